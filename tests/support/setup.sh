@@ -1,0 +1,57 @@
+# Sourced, from the repository's root, by tests/run, tests/bench/run and .ci/run.
+# Everything is installed outside the checkout, so that a new clone reuses it.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/icepress
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/target}
+mkdir -p "$cache"
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+need() {
+    command -v "$1" >/dev/null || fail "$1 is not on PATH. Install $2."
+}
+
+# Puts the test environment's python, pytest and linters first on PATH.
+install_python_packages() {
+    local venv=$cache/venv
+    if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
+        need python3 "Python 3.11 or newer"
+        python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+            fail "$(python3 --version) is too old. Install Python 3.11 or newer."
+        python3 -m venv --clear "$venv"
+    fi
+    if ! cmp -s tests/requirements.txt "$venv/requirements.txt"; then
+        echo "Installing Python packages into $venv" >&2
+        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+            --requirement tests/requirements.txt
+        cp tests/requirements.txt "$venv/requirements.txt"
+    fi
+    export PATH=$venv/bin:$PATH
+}
+
+install_jars() {
+    need java "Java 17 or newer"
+    local group name version
+    while IFS=: read -r group name version; do
+        [[ -f $cache/jars/$name-$version.jar ]] && continue
+        need mvn Maven
+        echo "Fetching $name $version into $cache/jars" >&2
+        mvn --batch-mode --quiet dependency:copy -Dartifact="$group:$name:$version" \
+            -DoutputDirectory="$cache/jars" </dev/null
+    done <tests/support/jars.txt
+}
+
+# Cargo judges freshness by modification times, so it could take what another checkout built in
+# the shared target folder for this one's.
+claim_target_folder() {
+    need cargo Rust
+    local last=$CARGO_TARGET_DIR/last-checkout
+    if [[ ! -f $last || $(<"$last") != "$PWD" ]]; then
+        find crates functions \( -name lib.rs -o -name main.rs \) -exec touch {} +
+        mkdir -p "$CARGO_TARGET_DIR"
+        echo "$PWD" >"$last"
+    fi
+}

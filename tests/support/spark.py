@@ -1,0 +1,70 @@
+"""One local Spark session for the whole run, started when a test first needs it."""
+
+import os
+import sys
+import tempfile
+from functools import cache
+
+from pyspark.sql import SparkSession
+
+from tests.support.paths import jars
+
+SETTINGS = {
+    "spark.master": "local[2]",
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.log.level": "ERROR",
+    "spark.driver.memory": "2g",
+    "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+    "spark.sql.session.timeZone": "UTC",
+    # The tables are tiny, so planning and compiling a query cost far more than running it.
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.shuffle.partitions": "1",
+    "spark.default.parallelism": "1",
+    "spark.sql.artifact.isolation.enabled": "false",
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+}
+JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms1g -Duser.timezone=UTC"
+
+
+@cache
+def session() -> SparkSession:
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    os.environ.pop("SPARK_HOME", None)
+    settings = {
+        **SETTINGS,
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, jars())),
+        "spark.driver.extraJavaOptions": JAVA_OPTIONS,
+        "spark.sql.warehouse.dir": _scratch().name,
+    }
+    return SparkSession.builder.config(map={**settings}).getOrCreate()
+
+
+def use_catalog(name: str, database: str, warehouse: str) -> SparkSession:
+    """The session, with a SQLite catalog as its current one."""
+    spark = session()
+    prefix = f"spark.sql.catalog.{name}"
+    if spark.conf.get(prefix, None) is None:
+        spark.conf.set(f"{prefix}.type", "jdbc")
+        spark.conf.set(f"{prefix}.uri", f"jdbc:sqlite:{database}")
+        spark.conf.set(f"{prefix}.warehouse", warehouse)
+        # icepress commits behind Spark's back.
+        spark.conf.set(f"{prefix}.cache-enabled", "false")
+        spark.conf.set(prefix, "org.apache.iceberg.spark.SparkCatalog")
+    spark.catalog.setCurrentCatalog(name)
+    return spark
+
+
+def stop() -> None:
+    if session.cache_info().currsize:
+        session().stop()
+        _scratch().cleanup()
+
+
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="icepress-spark-")
