@@ -1,0 +1,168 @@
+//! The S3 store.
+
+mod object;
+mod upload;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use aws_sdk_s3::Client;
+use aws_sdk_s3::config::retry::RetryConfig;
+use aws_sdk_s3::config::{Region, RequestChecksumCalculation, ResponseChecksumValidation};
+use bytes::Bytes;
+use icepress::{Error, ErrorKind, LocalStore, Result, Store, Upload};
+use tokio::sync::OnceCell;
+
+use crate::config::Aws;
+pub(crate) use object::{Condition, Object};
+use upload::MultipartUpload;
+
+/// The store for `s3://`, `s3a://` and `s3n://`. Other locations are passed on to local disk.
+#[derive(Clone, Debug)]
+pub struct S3Store {
+    aws: Aws,
+    client: Arc<OnceCell<Client>>,
+    kms_key: Option<String>,
+    /// A bucket that keeps its own default encryption.
+    exempt_bucket: Option<String>,
+    local: Option<LocalStore>,
+}
+
+impl S3Store {
+    /// A store on AWS, or on the endpoint that `AWS_ENDPOINT_URL` or `AWS_ENDPOINT_URL_S3` names.
+    pub fn new(aws: Aws) -> Self {
+        Self { aws, client: Arc::default(), kms_key: None, exempt_bucket: None, local: Some(LocalStore::default()) }
+    }
+
+    /// Encrypts what is written with this KMS key. Without one, the bucket's default applies.
+    pub fn with_kms_key(self, key: Option<String>) -> Self {
+        Self { kms_key: key, ..self }
+    }
+
+    pub(crate) fn with_exempt_bucket(self, bucket: &str) -> Self {
+        Self { exempt_bucket: Some(bucket.to_owned()), ..self }
+    }
+
+    /// A function's disk is gone after it returns, so a table must not be pointed at it.
+    pub(crate) fn without_local_disk(self) -> Self {
+        Self { local: None, ..self }
+    }
+
+    fn local(&self, location: &str) -> Result<&LocalStore> {
+        self.local.as_ref().ok_or_else(|| {
+            Error::new(ErrorKind::Unsupported, format!("cannot reach {location}: only S3 is supported here"))
+        })
+    }
+
+    /// The object at a location, unless that is not in S3.
+    pub(crate) async fn object(&self, location: &str) -> Result<Option<Object>> {
+        let Some((bucket, key)) = split(location) else { return Ok(None) };
+        if bucket.is_empty() || key.is_empty() {
+            return Err(Error::new(ErrorKind::InvalidInput, format!("{location} does not name an object")));
+        }
+        Ok(Some(Object {
+            client: self.client.get_or_init(|| self.connect()).await.clone(),
+            location: location.to_owned(),
+            bucket: bucket.to_owned(),
+            key: key.to_owned(),
+            kms_key: self.kms_key.clone().filter(|_| self.exempt_bucket.as_deref() != Some(bucket)),
+        }))
+    }
+
+    async fn connect(&self) -> Client {
+        let shared = self.aws.config().await;
+        let mut config =
+            aws_sdk_s3::config::Builder::from(shared).retry_config(RetryConfig::standard().with_max_attempts(5));
+        let own_endpoint = std::env::var("AWS_ENDPOINT_URL_S3").ok();
+        let endpoint = own_endpoint.as_deref().or(shared.endpoint_url()).filter(|endpoint| !endpoint.is_empty());
+        if endpoint.is_some_and(|endpoint| !endpoint.contains(".amazonaws.com")) {
+            // Compatible stores seldom have a host name for each bucket, and some refuse checksums.
+            config = config
+                .force_path_style(true)
+                .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
+                .response_checksum_validation(ResponseChecksumValidation::WhenRequired)
+                .region(shared.region().cloned().unwrap_or(Region::from_static("us-east-1")));
+        }
+        Client::from_conf(config.build())
+    }
+}
+
+#[async_trait]
+impl Store for S3Store {
+    async fn get(&self, location: &str) -> Result<Bytes> {
+        let Some(object) = self.object(location).await? else { return self.local(location)?.get(location).await };
+        Ok(object.get(None).await?.content)
+    }
+
+    async fn get_range(&self, location: &str, range: Range<u64>) -> Result<Bytes> {
+        let Some(object) = self.object(location).await? else {
+            return self.local(location)?.get_range(location, range).await;
+        };
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        let fetched = object.get(Some(format!("bytes={}-{}", range.start, range.end - 1))).await?;
+        if fetched.start != range.start || fetched.content.len() as u64 != range.end - range.start {
+            return Err(Error::new(
+                ErrorKind::Corrupt,
+                format!("cannot read {location}: the file ends before byte {}", range.end),
+            ));
+        }
+        Ok(fetched.content)
+    }
+
+    async fn get_tail(&self, location: &str, length: u64) -> Result<(Bytes, u64)> {
+        let Some(object) = self.object(location).await? else {
+            return self.local(location)?.get_tail(location, length).await;
+        };
+        let fetched = object.get(Some(format!("bytes=-{}", length.max(1)))).await?;
+        let size = fetched.start + fetched.content.len() as u64;
+        Ok((fetched.content.slice(fetched.content.len().saturating_sub(length as usize)..), size))
+    }
+
+    async fn put(&self, location: &str, content: Bytes) -> Result<()> {
+        let Some(object) = self.object(location).await? else {
+            return self.local(location)?.put(location, content).await;
+        };
+        object.put(content, Condition::None).await.map(drop)
+    }
+
+    async fn put_new(&self, location: &str, content: Bytes) -> Result<bool> {
+        let Some(object) = self.object(location).await? else {
+            return self.local(location)?.put_new(location, content).await;
+        };
+        object.put(content, Condition::Absent).await
+    }
+
+    async fn create(&self, location: &str) -> Result<Box<dyn Upload>> {
+        let Some(object) = self.object(location).await? else { return self.local(location)?.create(location).await };
+        Ok(Box::new(MultipartUpload::new(object)))
+    }
+
+    async fn delete(&self, location: &str) -> Result<()> {
+        let Some(object) = self.object(location).await? else { return self.local(location)?.delete(location).await };
+        object.delete().await
+    }
+}
+
+/// A location's bucket and key. The key is taken literally, with any `//`, `%2F`, `+`, `?` or `#`.
+pub(crate) fn split(location: &str) -> Option<(&str, &str)> {
+    let (scheme, rest) = location.split_once("://")?;
+    ["s3", "s3a", "s3n"]
+        .iter()
+        .any(|known| scheme.eq_ignore_ascii_case(known))
+        .then(|| rest.split_once('/').unwrap_or((rest, "")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_taken_literally_under_every_scheme() {
+        assert_eq!(split("s3a://lake/t//a%2Fb+c?d#e"), Some(("lake", "t//a%2Fb+c?d#e")));
+        assert_eq!(split("s3n://lake"), Some(("lake", "")));
+        assert_eq!(split("file:///lake/s3://x"), None);
+    }
+}

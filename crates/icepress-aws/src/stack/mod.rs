@@ -1,0 +1,162 @@
+//! The steps of the deployed stack, one for each Lambda function. This is not a public API: what
+//! the stack promises is its parameters, its execution input and its output.
+
+pub mod commit;
+mod input;
+mod lease;
+pub mod plan;
+pub mod rewrite;
+mod run;
+pub mod vacuum;
+
+use std::sync::Arc;
+
+use icepress::{Context, Error, ErrorKind};
+use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Aws, GlueCatalog, S3Store};
+
+/// The share of an invocation's time in which work is taken on. The rest is for saving it.
+const WORKING_SHARE: f64 = 0.8;
+/// The share of a function's memory that a rewrite plans to use.
+const MEMORY_SHARE: f64 = 0.6;
+
+/// What one invocation works with.
+#[derive(Clone)]
+pub struct Stack {
+    aws: Aws,
+    store: Arc<S3Store>,
+    catalog: GlueCatalog,
+    /// The state folder, with no closing slash.
+    state: String,
+    context: Context,
+    memory_budget: u64,
+}
+
+/// An error, under a name that the state machine matches.
+#[derive(Debug)]
+pub struct Fault {
+    name: &'static str,
+    message: String,
+}
+
+/// How far a step has come.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Progress {
+    Done,
+    Waiting,
+    MoreRunsNeeded,
+}
+
+/// The state that the machine is to go to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Next {
+    FanOut,
+    Plan,
+    Rewrite,
+    Commit,
+    Vacuum,
+    Finish,
+}
+
+/// Answers a function's invocations with `step`, until Lambda stops the process.
+pub async fn serve<Event, Reply>(
+    step: impl AsyncFn(Stack, Event) -> Result<Reply, Fault>,
+) -> Result<(), lambda_runtime::Error>
+where
+    Event: DeserializeOwned,
+    Reply: Serialize,
+{
+    let filter = tracing_subscriber::EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,icepress=info".into());
+    tracing_subscriber::fmt().json().with_env_filter(filter).without_time().init();
+    let stack = Stack::from_environment().await?;
+    let handle = async |event: LambdaEvent<serde_json::Value>| {
+        let stack = stack.for_invocation(event.context.deadline as i64, event.context.env_config.memory);
+        let outcome = match serde_json::from_value(event.payload) {
+            Ok(event) => Box::pin(step(stack, event)).await,
+            Err(error) => Err(Error::new(
+                ErrorKind::InvalidInput,
+                format!("the event is not one that the state machine sends: {error}"),
+            )
+            .into()),
+        };
+        outcome.map_err(|Fault { name, message }| {
+            tracing::error!(error = name, "{message}");
+            Diagnostic { error_type: name.to_owned(), error_message: message }
+        })
+    };
+    lambda_runtime::run(service_fn(&handle)).await
+}
+
+impl Stack {
+    async fn from_environment() -> icepress::Result<Self> {
+        let state = setting("ICEPRESS_STATE").unwrap_or_default().trim_end_matches('/').to_owned();
+        let Some((bucket, _)) = crate::s3::split(&state) else {
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                "ICEPRESS_STATE must name the state bucket, as s3://bucket",
+            ));
+        };
+        let aws = Aws::default();
+        let store = Arc::new(
+            S3Store::new(aws.clone())
+                .with_kms_key(setting("ICEPRESS_KMS_KEY"))
+                .with_exempt_bucket(bucket)
+                .without_local_disk(),
+        );
+        Ok(Self {
+            catalog: GlueCatalog::new(&aws).await?,
+            context: Context::new(store.clone()),
+            aws,
+            store,
+            state,
+            memory_budget: 0,
+        })
+    }
+
+    fn for_invocation(&self, deadline_ms: i64, memory_megabytes: i32) -> Self {
+        let now_ms = self.now_ms();
+        let context =
+            self.context.clone().with_deadline_ms(now_ms + ((deadline_ms - now_ms) as f64 * WORKING_SHARE) as i64);
+        Self {
+            context,
+            memory_budget: (f64::from(memory_megabytes.max(128)) * MEMORY_SHARE * 1e6) as u64,
+            ..self.clone()
+        }
+    }
+
+    fn now_ms(&self) -> i64 {
+        self.context.ambient().now_ms()
+    }
+}
+
+impl Fault {
+    fn new(name: &'static str, message: impl Into<String>) -> Self {
+        Self { name, message: message.into() }
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        let name = match error.kind() {
+            ErrorKind::InvalidInput => "Icepress.InvalidInput",
+            ErrorKind::NotFound => "Icepress.NotFound",
+            ErrorKind::AccessDenied => "Icepress.AccessDenied",
+            ErrorKind::Corrupt => "Icepress.Corrupt",
+            ErrorKind::Unsupported => "Icepress.Unsupported",
+            ErrorKind::Refused => "Icepress.Refused",
+            ErrorKind::Transient => "Icepress.Transient",
+            _ => "Icepress.Internal",
+        };
+        Self::new(name, error.to_string())
+    }
+}
+
+/// A variable of the function's environment. The template leaves an unset one empty.
+fn setting(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}

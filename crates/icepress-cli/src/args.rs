@@ -1,0 +1,139 @@
+//! The command line's words.
+
+use std::path::PathBuf;
+
+use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches, Parser, Subcommand};
+use icepress::{Options, TableName};
+
+const EXIT_STATUS: &str =
+    "Exit status: 0 done or nothing to do, 1 failed, 2 usage, 3 lost to a concurrent writer, 4 commit outcome unknown.";
+
+/// Keeps Apache Iceberg tables fast and small, with no cluster.
+#[derive(Parser)]
+#[command(name = "icepress", version, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten, next_help_heading = "Global options")]
+    pub global: Global,
+}
+
+#[derive(Args)]
+pub struct Global {
+    /// `glue`, or sqlite:////absolute/catalog.db
+    #[arg(long, global = true, env = "ICEPRESS_CATALOG", hide_env_values = true)]
+    pub catalog: Option<String>,
+    /// Which catalog, if an SQLite file holds several
+    #[arg(long, global = true, value_name = "NAME")]
+    pub catalog_name: Option<String>,
+    /// The state folder [default: the user's state directory]
+    #[arg(long, global = true, env = "ICEPRESS_STATE", value_name = "DIR")]
+    pub state: Option<String>,
+    /// Encrypt what is written to S3 with this KMS key
+    #[arg(long, global = true, env = "ICEPRESS_KMS_KEY", value_name = "ID")]
+    pub kms_key: Option<String>,
+    /// Print the result as one JSON object
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make a fragmented table in a scratch warehouse, maintain it, and show before and after
+    Demo {
+        /// Keep the warehouse in this folder
+        #[arg(long)]
+        dir: Option<PathBuf>,
+    },
+    /// Rewrite a table's small files, and those with many deletes, as few large ones
+    Compact {
+        /// db.name
+        table: TableName,
+        #[command(flatten)]
+        dry_run: DryRun,
+        #[command(flatten)]
+        options: OptionFlags,
+    },
+    /// Plan a compaction, for `rewrite` and `commit` to carry out on any machine
+    Plan {
+        /// db.name
+        table: TableName,
+        /// The folder for the plan, on disk or in S3
+        #[arg(long, value_name = "DIR")]
+        out: String,
+        #[command(flatten)]
+        dry_run: DryRun,
+        #[command(flatten)]
+        options: OptionFlags,
+    },
+    /// Write the new files of a plan's chunks
+    Rewrite {
+        /// The plan's folder
+        dir: String,
+        /// Only this chunk, counted from 0 [default: every chunk not yet done]
+        #[arg(long, value_name = "N")]
+        chunk: Option<u32>,
+        #[command(flatten)]
+        dry_run: DryRun,
+    },
+    /// Commit a plan's rewritten chunks as one snapshot
+    Commit {
+        /// The plan's folder
+        dir: String,
+        #[command(flatten)]
+        dry_run: DryRun,
+    },
+}
+
+#[derive(Args)]
+pub struct DryRun {
+    /// Say what would be done, and write nothing
+    #[arg(long = "dry-run")]
+    pub is_on: bool,
+}
+
+/// A flag for each of the library's options.
+pub struct OptionFlags(pub Options);
+
+impl Command {
+    pub fn table(&self) -> Option<&TableName> {
+        match self {
+            Self::Compact { table, .. } | Self::Plan { table, .. } => Some(table),
+            _ => None,
+        }
+    }
+}
+
+impl Args for OptionFlags {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        command.args(Options::ALL.iter().map(|option| {
+            let flag = Arg::new(option.name).long(option.name).help(option.help).action(ArgAction::Set);
+            match option.value_name {
+                Some(value_name) => flag.value_name(value_name).allow_negative_numbers(true),
+                None => flag.num_args(0).default_missing_value("true"),
+            }
+        }))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for OptionFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut flags = Self(Options::default());
+        flags.update_from_arg_matches(matches).map(|()| flags)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        for option in Options::ALL {
+            if let Ok(Some(text)) = matches.try_get_one::<String>(option.name) {
+                self.0
+                    .set(option.name, text)
+                    .map_err(|error| clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("--{error}")))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,305 @@
+//! The finished pages of a column chunk, with their statistics and indexes.
+
+use std::collections::VecDeque;
+use std::io::Read;
+use std::sync::Mutex;
+
+use bytes::{Buf, Bytes};
+use parquet::basic::{BoundaryOrder, Compression, ConvertedType, Encoding, PageType, Type as Physical};
+use parquet::bloom_filter::Sbbf;
+use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::data_type::{ByteArray, FixedLenByteArray};
+use parquet::file::metadata::{ColumnChunkMetaData, ColumnIndexBuilder, OffsetIndexBuilder, PageEncodingStats};
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::statistics::{Statistics, ValueStatistics};
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::ColumnDescPtr;
+use rayon::prelude::*;
+
+use crate::compress::compress;
+use crate::order::{Extremes, Number, Order};
+use crate::truncate::{lower_bound, upper_bound};
+use crate::values::Values;
+use crate::{Result, damaged};
+
+/// Pages wait until there are enough to share among cores.
+const MAX_WAITING_BYTES: usize = 4 << 20;
+/// The length to which the footer and the page index cut strings.
+const BOUND_LENGTH: usize = 64;
+
+/// An encoded page, not yet compressed.
+pub(crate) struct RawPage {
+    pub body: Vec<u8>,
+    pub encoding: Encoding,
+    pub rows: usize,
+    pub levels: usize,
+    pub nulls: usize,
+    pub extremes: Extremes,
+}
+
+pub(crate) struct Chunk {
+    column: ColumnDescPtr,
+    compression: Compression,
+    order: Order,
+    facts: Vec<PageFacts>,
+    waiting: Vec<Page>,
+    waiting_bytes: usize,
+    stored: Vec<StoredPage>,
+    stored_bytes: usize,
+    extremes: Extremes,
+}
+
+pub(crate) struct ClosedChunk {
+    pub pages: Pages,
+    pub result: ColumnCloseResult,
+    pub nulls: u64,
+    pub extremes: Extremes,
+}
+
+struct PageFacts {
+    encoding: Encoding,
+    rows: usize,
+    levels: usize,
+    nulls: usize,
+    bounds: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+/// A page as the file holds it: header, then compressed body.
+struct StoredPage {
+    bytes: Bytes,
+    uncompressed_size: usize,
+}
+
+impl Chunk {
+    pub(crate) fn new(column: ColumnDescPtr, compression: Compression, order: Order) -> Self {
+        Self {
+            column,
+            compression,
+            order,
+            facts: Vec::new(),
+            waiting: Vec::new(),
+            waiting_bytes: 0,
+            stored: Vec::new(),
+            stored_bytes: 0,
+            extremes: Extremes::default(),
+        }
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.facts.iter().map(|page| page.rows).sum()
+    }
+
+    /// The bytes of compressed pages, and of those that wait.
+    pub(crate) fn size(&self) -> (usize, usize) {
+        (self.stored_bytes, self.waiting_bytes)
+    }
+
+    pub(crate) fn has_dictionary_pages(&self) -> bool {
+        self.facts.first().is_some_and(|page| page.encoding == Encoding::RLE_DICTIONARY)
+    }
+
+    pub(crate) fn push(&mut self, page: RawPage) -> Result<()> {
+        let RawPage { body, encoding, rows, levels, nulls, extremes } = page;
+        if body.len().max(levels) > i32::MAX as usize {
+            return damaged("one row is too large for a page");
+        }
+        self.order.widen(&mut self.extremes, &extremes);
+        self.facts.push(PageFacts { encoding, rows, levels, nulls, bounds: self.bounds(&extremes) });
+        self.waiting_bytes += body.len();
+        self.waiting.push(Page::DataPage {
+            buf: body.into(),
+            num_values: levels as u32,
+            encoding,
+            def_level_encoding: Encoding::RLE,
+            rep_level_encoding: Encoding::RLE,
+            statistics: None,
+        });
+        if self.waiting_bytes >= MAX_WAITING_BYTES { self.compress() } else { Ok(()) }
+    }
+
+    pub(crate) fn compress(&mut self) -> Result<()> {
+        let compression = self.compression;
+        let pages = self.waiting.par_drain(..).map(|page| store(page, compression)).collect::<Result<Vec<_>>>()?;
+        self.stored_bytes += pages.iter().map(|page| page.bytes.len()).sum::<usize>();
+        self.stored.extend(pages);
+        self.waiting_bytes = 0;
+        Ok(())
+    }
+
+    pub(crate) fn close(mut self, dictionary: &Values<Vec<u8>>, bloom_filter: Option<Sbbf>) -> Result<ClosedChunk> {
+        self.compress()?;
+        let mut encoding_stats = Vec::new();
+        let mut data_start = 0;
+        if self.has_dictionary_pages() {
+            let page = Page::DictionaryPage {
+                buf: Bytes::copy_from_slice(dictionary.bytes()),
+                num_values: dictionary.len() as u32,
+                encoding: Encoding::PLAIN,
+                is_sorted: false,
+            };
+            self.stored.insert(0, store(page, self.compression)?);
+            data_start = self.stored[0].bytes.len() as i64;
+            encoding_stats.push(PageEncodingStats {
+                page_type: PageType::DICTIONARY_PAGE,
+                encoding: Encoding::PLAIN,
+                count: 1,
+            });
+        }
+        for pages in self.facts.chunk_by(|a, b| a.encoding == b.encoding) {
+            let (encoding, count) = (pages[0].encoding, pages.len() as i32);
+            encoding_stats.push(PageEncodingStats { page_type: PageType::DATA_PAGE, encoding, count });
+        }
+
+        let (mut offsets, mut size) = (OffsetIndexBuilder::new(), data_start);
+        for (facts, page) in self.facts.iter().zip(&self.stored[usize::from(data_start > 0)..]) {
+            offsets.append_offset_and_size(size, page.bytes.len() as i32);
+            offsets.append_row_count(facts.rows as i64);
+            size += page.bytes.len() as i64;
+        }
+
+        let nulls = self.facts.iter().map(|page| page.nulls as u64).sum();
+        let metadata = ColumnChunkMetaData::builder(self.column.clone())
+            .set_compression(self.compression)
+            .set_encodings(encoding_stats.iter().map(|stats| stats.encoding).chain([Encoding::RLE]).collect())
+            .set_page_encoding_stats(encoding_stats)
+            .set_total_compressed_size(size)
+            .set_total_uncompressed_size(self.stored.iter().map(|page| page.uncompressed_size as i64).sum())
+            .set_num_values(self.facts.iter().map(|page| page.levels as i64).sum())
+            .set_dictionary_page_offset((data_start > 0).then_some(0))
+            .set_data_page_offset(data_start)
+            .set_statistics(self.statistics(nulls))
+            .build()?;
+        let result = ColumnCloseResult {
+            bytes_written: size as u64,
+            rows_written: self.rows() as u64,
+            metadata,
+            bloom_filter,
+            column_index: self.column_index()?,
+            offset_index: Some(offsets.build()),
+        };
+        let pages = Pages(Mutex::new(self.stored.into_iter().map(|page| page.bytes).collect()), size as u64);
+        Ok(ClosedChunk { pages, result, nulls, extremes: self.extremes })
+    }
+
+    /// Bounds as Parquet wants them. There are none beside a NaN, which engines order differently.
+    fn bounds(&self, extremes: &Extremes) -> Option<(Vec<u8>, Vec<u8>)> {
+        let (min, max) = extremes.range.as_ref().filter(|_| extremes.nans == 0)?;
+        if self.column.physical_type() == Physical::BYTE_ARRAY {
+            let is_text = self.column.converted_type() == ConvertedType::UTF8;
+            return Some((lower_bound(min, BOUND_LENGTH, is_text)?.to_vec(), upper_bound(max, BOUND_LENGTH, is_text)?));
+        }
+        let (mut min, mut max) = (min.clone(), max.clone());
+        if matches!(self.order, Order::Float | Order::Double) {
+            // A zero bound must cover both zeros.
+            for (bound, sign) in [(&mut min, 0x80), (&mut max, 0)] {
+                if let [rest @ .., last @ (0 | 0x80)] = bound.as_mut_slice()
+                    && rest.iter().all(|&byte| byte == 0)
+                {
+                    *last = sign;
+                }
+            }
+        }
+        Some((min, max))
+    }
+
+    fn statistics(&self, nulls: u64) -> Statistics {
+        fn typed<T>(bounds: &Option<(Vec<u8>, Vec<u8>)>, nulls: u64, read: impl Fn(&[u8]) -> T) -> ValueStatistics<T> {
+            let (min, max) = bounds.as_ref().map(|(min, max)| (read(min), read(max))).unzip();
+            ValueStatistics::new(min, max, None, Some(nulls), false)
+        }
+        let bounds = self.bounds(&self.extremes);
+        match self.column.physical_type() {
+            Physical::BOOLEAN => typed(&bounds, nulls, |bytes| bytes == [1]).into(),
+            Physical::INT32 => typed(&bounds, nulls, i32::read).with_backwards_compatible_min_max(true).into(),
+            Physical::INT64 => typed(&bounds, nulls, i64::read).with_backwards_compatible_min_max(true).into(),
+            Physical::FLOAT => typed(&bounds, nulls, f32::read).with_backwards_compatible_min_max(true).into(),
+            Physical::DOUBLE => typed(&bounds, nulls, f64::read).with_backwards_compatible_min_max(true).into(),
+            Physical::FIXED_LEN_BYTE_ARRAY => {
+                typed(&bounds, nulls, |bytes| FixedLenByteArray::from(bytes.to_vec())).into()
+            }
+            Physical::BYTE_ARRAY | Physical::INT96 => {
+                let both = bounds.as_ref().zip(self.extremes.range.as_ref());
+                typed(&bounds, nulls, |bytes| ByteArray::from(bytes.to_vec()))
+                    .with_min_is_exact(both.is_some_and(|(cut, whole)| cut.0 == whole.0))
+                    .with_max_is_exact(both.is_some_and(|(cut, whole)| cut.1 == whole.1))
+                    .into()
+            }
+        }
+    }
+
+    fn column_index(&self) -> Result<Option<ColumnIndexMetaData>> {
+        let mut index = ColumnIndexBuilder::new(self.column.physical_type());
+        let (mut ascending, mut descending) = (true, true);
+        let mut previous: Option<&(Vec<u8>, Vec<u8>)> = None;
+        for page in &self.facts {
+            let is_all_null = page.nulls == page.levels;
+            if let Some(bounds) = &page.bounds {
+                if let Some(previous) = previous.replace(bounds) {
+                    let steps =
+                        [self.order.compare(&previous.0, &bounds.0), self.order.compare(&previous.1, &bounds.1)];
+                    ascending &= steps.iter().all(|step| step.is_le());
+                    descending &= steps.iter().all(|step| step.is_ge());
+                }
+            } else if !is_all_null {
+                return Ok(None);
+            }
+            let (min, max) = page.bounds.clone().unwrap_or_default();
+            index.append(is_all_null, min, max, page.nulls as i64);
+        }
+        index.set_boundary_order(match (ascending, descending) {
+            (true, _) => BoundaryOrder::ASCENDING,
+            (_, true) => BoundaryOrder::DESCENDING,
+            _ => BoundaryOrder::UNORDERED,
+        });
+        index.build().map(Some)
+    }
+}
+
+fn store(mut page: Page, compression: Compression) -> Result<StoredPage> {
+    let (Page::DataPage { buf, .. } | Page::DataPageV2 { buf, .. } | Page::DictionaryPage { buf, .. }) = &mut page;
+    let size = buf.len();
+    *buf = compress(compression, std::mem::take(buf).into())?.into();
+    let mut sink = TrackedWrite::new(Vec::with_capacity(buf.len() + 48));
+    let written = SerializedPageWriter::new(&mut sink).write_page(CompressedPage::new(page, size))?;
+    Ok(StoredPage { bytes: sink.into_inner()?.into(), uncompressed_size: written.uncompressed_size })
+}
+
+/// A chunk's pages and their total size. They can be read once, and each is freed as it is read.
+pub(crate) struct Pages(Mutex<VecDeque<Bytes>>, u64);
+
+pub(crate) struct PagesReader(VecDeque<Bytes>);
+
+impl Length for Pages {
+    fn len(&self) -> u64 {
+        self.1
+    }
+}
+
+impl ChunkReader for Pages {
+    type T = PagesReader;
+
+    fn get_read(&self, start: u64) -> Result<PagesReader> {
+        match self.0.lock() {
+            Ok(mut pages) if start == 0 => Ok(PagesReader(std::mem::take(&mut pages))),
+            _ => damaged("finished pages are read only from their start"),
+        }
+    }
+
+    fn get_bytes(&self, _start: u64, _length: usize) -> Result<Bytes> {
+        damaged("finished pages are read only from their start")
+    }
+}
+
+impl Read for PagesReader {
+    fn read(&mut self, out: &mut [u8]) -> std::io::Result<usize> {
+        let Some(page) = self.0.front_mut() else { return Ok(0) };
+        let count = page.len().min(out.len());
+        page.copy_to_slice(&mut out[..count]);
+        if page.is_empty() {
+            self.0.pop_front();
+        }
+        Ok(count)
+    }
+}

@@ -1,0 +1,286 @@
+//! Builds one column of a row group from the pages of many inputs.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parquet::basic::{Compression, Encoding, Type as Physical};
+use parquet::bloom_filter::Sbbf;
+use parquet::errors::ParquetError;
+use parquet::schema::types::ColumnDescPtr;
+
+use crate::chunk::{Chunk, ClosedChunk, RawPage};
+use crate::cursor::{ChunkCursor, Span, has_same_type};
+use crate::dictionary::Dictionary;
+use crate::order::Order;
+use crate::values::{Values, Width};
+use crate::{Result, hybrid};
+
+/// Marks an entry of an input's dictionary that no row has used yet. Entries are interned on
+/// first use, so the value of a skipped row never reaches the output.
+const UNSEEN: u32 = u32::MAX;
+
+/// How a column is written. The defaults are Iceberg's.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ColumnOptions {
+    /// The codec and its level.
+    pub compression: Compression,
+    /// A page ends once it holds this many bytes, before compression.
+    pub page_bytes: usize,
+    /// A page holds at most this many rows.
+    pub page_rows: usize,
+    /// Later pages are plain once the dictionary holds this many bytes.
+    pub dictionary_bytes: usize,
+    /// A bloom filter for each row group, if wanted.
+    pub bloom: Option<BloomOptions>,
+}
+
+/// The size of a bloom filter.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct BloomOptions {
+    /// The filter starts at this size.
+    pub max_bytes: usize,
+    /// It then shrinks as far as this rate of false positives allows.
+    pub false_positive_rate: f64,
+}
+
+/// One leaf column of the row group that is being built.
+pub struct ColumnMerger {
+    column: ColumnDescPtr,
+    options: ColumnOptions,
+    order: Order,
+    dictionary: Dictionary,
+    /// Tells a cursor whether its renumbering is for this dictionary.
+    dictionary_id: u64,
+    uses_dictionary: bool,
+    bloom: Option<Sbbf>,
+    page: OpenPage,
+    chunk: Chunk,
+}
+
+struct OpenPage {
+    rows: usize,
+    levels: usize,
+    repetitions: Vec<u8>,
+    definitions: Vec<u8>,
+    indices: Vec<u32>,
+    plain: Values<Vec<u8>>,
+}
+
+impl Default for ColumnOptions {
+    fn default() -> Self {
+        let compression = Compression::ZSTD(parquet::basic::ZstdLevel::try_new(3).unwrap_or_default());
+        Self { compression, page_bytes: 1 << 20, page_rows: 20_000, dictionary_bytes: 2 << 20, bloom: None }
+    }
+}
+
+impl Default for BloomOptions {
+    fn default() -> Self {
+        Self { max_bytes: 1 << 20, false_positive_rate: 0.01 }
+    }
+}
+
+impl ColumnMerger {
+    pub(crate) fn new(column: ColumnDescPtr, options: ColumnOptions) -> Result<Self> {
+        static NEXT_DICTIONARY_ID: AtomicU64 = AtomicU64::new(1);
+        let (width, order) = (Width::of(&column), Order::of(&column)?);
+        let is_boolean = column.physical_type() == Physical::BOOLEAN;
+        Ok(Self {
+            order,
+            dictionary: Dictionary::new(width),
+            dictionary_id: NEXT_DICTIONARY_ID.fetch_add(1, Ordering::Relaxed),
+            uses_dictionary: !is_boolean && options.dictionary_bytes > 0,
+            bloom: options.bloom.filter(|_| !is_boolean).map(|bloom| Sbbf::new_with_num_of_bytes(bloom.max_bytes)),
+            page: OpenPage {
+                rows: 0,
+                levels: 0,
+                repetitions: Vec::new(),
+                definitions: Vec::new(),
+                indices: Vec::new(),
+                plain: Values::new(width),
+            },
+            chunk: Chunk::new(column.clone(), options.compression, order),
+            column,
+            options,
+        })
+    }
+
+    /// Takes the next `rows` rows of `input`.
+    ///
+    /// Fails if the input is damaged, or if [`has_same_type`] does not hold. After a failure the
+    /// file must be abandoned.
+    pub fn append(&mut self, input: &mut ChunkCursor, mut rows: usize) -> Result<()> {
+        if input.renumbered_for != self.dictionary_id {
+            if !has_same_type(input.column(), &self.column) {
+                return Err(ParquetError::General(format!(
+                    "an input of column {} has another type",
+                    self.column.path()
+                )));
+            }
+            input.renumbered_for = self.dictionary_id;
+            input.renumbering.clear();
+        }
+        let page_rows = self.options.page_rows.max(1);
+        while input.has_more(rows)? {
+            let mut page_bytes = self.page_bytes();
+            // Page indexes need every page to start a row.
+            let is_full =
+                self.page.rows >= page_rows || page_bytes >= self.options.page_bytes || self.dictionary_is_full();
+            if is_full && input.is_at_row_start() {
+                self.close_page(false)?;
+                page_bytes = 0;
+            }
+            let room = self.options.page_bytes.saturating_sub(page_bytes).max(self.options.page_bytes / 16);
+            let span = input.take(rows.min(page_rows - self.page.rows), (room / input.widest_value()).max(1));
+            rows -= span.rows;
+            self.push(input, span);
+        }
+        Ok(())
+    }
+
+    /// Compresses the finished pages, on every free core.
+    pub fn compress(&mut self) -> Result<()> {
+        self.chunk.compress()
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.chunk.rows() + self.page.rows
+    }
+
+    /// The bytes of compressed pages, and the bytes still to be compressed.
+    pub(crate) fn size(&self) -> (usize, usize) {
+        let (compressed, raw) = self.chunk.size();
+        (compressed, raw + self.page_bytes() + self.dictionary.values().bytes().len())
+    }
+
+    pub(crate) fn memory(&self) -> usize {
+        let (page, (compressed, raw)) = (&self.page, self.chunk.size());
+        let bloom = self.options.bloom.map_or(0, |bloom| bloom.max_bytes);
+        let levels = page.repetitions.capacity() + page.definitions.capacity();
+        compressed + raw + bloom + levels + 4 * page.indices.capacity() + page.plain.memory() + self.dictionary.memory()
+    }
+
+    /// Ends the column's chunk, and starts the next.
+    pub(crate) fn close(&mut self) -> Result<ClosedChunk> {
+        self.close_page(true)?;
+        let next = Self::new(self.column.clone(), self.options.clone())?;
+        let Self { dictionary, mut bloom, chunk, options, .. } = std::mem::replace(self, next);
+        if let (Some(filter), Some(options)) = (&mut bloom, options.bloom) {
+            dictionary.values().iter().for_each(|value| filter.insert(value));
+            filter.fold_to_target_fpp(options.false_positive_rate);
+        }
+        chunk.close(dictionary.values(), bloom)
+    }
+
+    #[inline]
+    fn push(&mut self, input: &mut ChunkCursor, span: Span) {
+        let (page, dictionary) = (&mut self.page, &mut self.dictionary);
+        page.rows += span.rows;
+        page.levels += span.levels.len();
+        page.repetitions.extend_from_slice(input.repetitions.get(span.levels.clone()).unwrap_or_default());
+        page.definitions.extend_from_slice(input.definitions.get(span.levels).unwrap_or_default());
+        match (&input.plain, &input.dictionary, self.uses_dictionary) {
+            (Some(values), _, false) => page.plain.extend(values, span.values),
+            (Some(values), _, true) => page.indices.extend(span.values.map(|at| dictionary.intern(values.encoded(at)))),
+            (None, Some(entries), false) => page.plain.gather(entries, &input.indices[span.values]),
+            (None, Some(entries), true) => {
+                input.renumbering.resize(entries.len(), UNSEEN);
+                let renumbering = input.renumbering.as_mut_slice();
+                page.indices.extend(input.indices[span.values].iter().map(|&old| {
+                    let new = &mut renumbering[old as usize];
+                    if *new == UNSEEN {
+                        *new = dictionary.intern(entries.encoded(old as usize));
+                    }
+                    *new
+                }));
+            }
+            // The cursor refuses a page of indices that has no dictionary.
+            (None, None, _) => {}
+        }
+    }
+
+    fn index_width(&self) -> usize {
+        hybrid::width_of(self.dictionary.values().len().saturating_sub(1) as u32).max(1)
+    }
+
+    fn page_bytes(&self) -> usize {
+        let page = &self.page;
+        let bits = page.repetitions.len() + page.definitions.len() + page.indices.len() * self.index_width();
+        bits / 8 + page.plain.bytes().len()
+    }
+
+    fn dictionary_is_full(&self) -> bool {
+        self.uses_dictionary && self.dictionary.values().bytes().len() >= self.options.dictionary_bytes
+    }
+
+    /// Judged on the first page. While more may follow, only a column that has
+    /// hardly repeated itself is given up on.
+    fn dictionary_is_useless(&self, is_last: bool) -> bool {
+        let (entries, indices) = (self.dictionary.values(), &self.page.indices);
+        if !self.uses_dictionary || self.chunk.has_dictionary_pages() {
+            return false;
+        }
+        if !is_last && !self.dictionary_is_full() {
+            return indices.len() >= 10_000 && entries.len() * 100 >= indices.len() * 98;
+        }
+        let as_plain: usize = indices.iter().map(|&index| entries.encoded(index as usize).len()).sum();
+        entries.bytes().len() + indices.len() * self.index_width() / 8 >= as_plain
+    }
+
+    fn close_page(&mut self, is_last: bool) -> Result<()> {
+        if self.page.levels == 0 {
+            return Ok(());
+        }
+        if self.dictionary_is_useless(is_last) {
+            self.page.plain.gather(self.dictionary.values(), &self.page.indices);
+            self.page.indices.clear();
+            self.dictionary = Dictionary::new(Width::of(&self.column));
+            self.uses_dictionary = false;
+        }
+        let raw = self.encode_page();
+        let page = &mut self.page;
+        if let Some(filter) = &mut self.bloom {
+            page.plain.iter().for_each(|value| filter.insert(value));
+        }
+        (page.rows, page.levels) = (0, 0);
+        page.repetitions.clear();
+        page.definitions.clear();
+        page.indices.clear();
+        page.plain.clear();
+        if self.dictionary_is_full() {
+            self.uses_dictionary = false;
+            self.dictionary.seal();
+        }
+        self.chunk.push(raw)
+    }
+
+    fn encode_page(&self) -> RawPage {
+        let page = &self.page;
+        let mut body = Vec::with_capacity(self.page_bytes() + page.levels / 64 + 64);
+        for (levels, max) in
+            [(&page.repetitions, self.column.max_rep_level()), (&page.definitions, self.column.max_def_level())]
+        {
+            if max > 0 {
+                let start = body.len() + 4;
+                body.resize(start, 0);
+                hybrid::encode(levels, hybrid::width_of(max as u32), &mut body);
+                let length = (body.len() - start) as u32;
+                body[start - 4..start].copy_from_slice(&length.to_le_bytes());
+            }
+        }
+        let values = page.indices.len() + page.plain.len();
+        // A page of nulls counts as a dictionary page too: some readers expect none after a plain one.
+        let (encoding, extremes) = if self.uses_dictionary {
+            body.push(self.index_width() as u8);
+            hybrid::encode(&page.indices, self.index_width(), &mut body);
+            (Encoding::RLE_DICTIONARY, self.order.extremes(self.dictionary.values(), Some(&page.indices)))
+        } else {
+            match self.column.physical_type() {
+                Physical::BOOLEAN => hybrid::pack::<u8, 1>(page.plain.bytes(), &mut body),
+                _ => body.extend_from_slice(page.plain.bytes()),
+            }
+            (Encoding::PLAIN, self.order.extremes(&page.plain, None))
+        };
+        RawPage { body, encoding, rows: page.rows, levels: page.levels, nulls: page.levels - values, extremes }
+    }
+}

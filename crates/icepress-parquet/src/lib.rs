@@ -1,0 +1,33 @@
+//! Joins Parquet column chunks page by page, without decoding their values.
+//!
+//! Small files are nearly always dictionary-encoded. The *page merge* enters each input's
+//! dictionary into the output's once, then only renumbers the rows' indices. Levels carry over
+//! as they are, so nested columns merge like flat ones.
+//!
+//! - A [`ChunkCursor`] reads one column chunk of one input.
+//! - A [`ColumnMerger`] takes rows from cursors, and builds one column of a row group.
+//! - A [`FileMerger`] holds a merger for each leaf column, and writes the file.
+//!
+//! This crate knows nothing of Iceberg, and does no I/O of its own.
+
+mod chunk;
+mod column;
+mod compress;
+mod cursor;
+mod dictionary;
+mod file;
+mod hybrid;
+mod order;
+mod truncate;
+mod values;
+
+pub use column::{BloomOptions, ColumnMerger, ColumnOptions};
+pub use cursor::{ChunkCursor, has_mergeable_pages, has_same_type};
+pub use file::{ColumnSummary, FileMerger, FileSummary};
+pub use truncate::{lower_bound, upper_bound};
+
+use parquet::errors::{ParquetError, Result};
+
+fn damaged<T>(what: &str) -> Result<T> {
+    Err(ParquetError::General(what.to_owned()))
+}

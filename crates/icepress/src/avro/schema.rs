@@ -1,0 +1,106 @@
+//! A writer's schema.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Node {
+    Null,
+    Boolean,
+    /// Ints, longs and enums.
+    Integer,
+    Float,
+    Double,
+    /// Strings too.
+    Bytes,
+    Fixed(usize),
+    Array(Arc<Node>),
+    Map(Arc<Node>),
+    Union(Arc<[Node]>),
+    Record(Arc<[Field]>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Field {
+    pub id: Option<i32>,
+    pub name: String,
+    pub node: Node,
+    /// The field as its writer declared it.
+    pub declaration: Json,
+}
+
+impl Node {
+    pub(crate) fn parse(schema: &Json) -> Result<Self> {
+        parse(schema, &mut HashMap::new())
+    }
+
+    /// The type itself, or what it is when it is not null.
+    pub(crate) fn present(&self) -> &Self {
+        match self {
+            Self::Union(branches) => branches.iter().find(|branch| !matches!(branch, Self::Null)).unwrap_or(self),
+            _ => self,
+        }
+    }
+
+    pub(crate) fn fields(&self) -> Result<&[Field]> {
+        match self.present() {
+            Self::Record(fields) => Ok(fields),
+            _ => Err(Error::corrupt("the Avro schema lacks a record where Iceberg has one")),
+        }
+    }
+}
+
+/// Escapes a name as Iceberg Java does, for Avro and for Parquet.
+pub(crate) fn legal_name(name: &str) -> String {
+    let escape = |(at, letter): (usize, char)| match letter {
+        '0'..='9' if at == 0 => format!("_{letter}"),
+        _ if letter.is_ascii_alphanumeric() || letter == '_' => letter.to_string(),
+        _ => format!("_x{:X}", u32::from(letter)),
+    };
+    name.char_indices().map(escape).collect()
+}
+
+/// A name is known only once its type is complete, so a recursive type is an error.
+fn parse(schema: &Json, named: &mut HashMap<String, Node>) -> Result<Node> {
+    let invalid = || Error::corrupt(format!("the Avro type {schema} is not valid"));
+    let short = |name: &str| name.rsplit('.').next().unwrap_or(name).to_owned();
+    let node = match (schema, schema["type"].as_str()) {
+        (Json::String(name), _) => match name.as_str() {
+            "null" => Node::Null,
+            "boolean" => Node::Boolean,
+            "int" | "long" => Node::Integer,
+            "float" => Node::Float,
+            "double" => Node::Double,
+            "bytes" | "string" => Node::Bytes,
+            _ => named.get(&short(name)).ok_or_else(invalid)?.clone(),
+        },
+        (Json::Array(branches), _) => {
+            Node::Union(branches.iter().map(|branch| parse(branch, named)).collect::<Result<_>>()?)
+        }
+        (_, Some("enum")) => Node::Integer,
+        (_, Some("fixed")) => Node::Fixed(schema["size"].as_u64().ok_or_else(invalid)? as usize),
+        (_, Some("array")) => Node::Array(parse(&schema["items"], named)?.into()),
+        (_, Some("map")) => Node::Map(parse(&schema["values"], named)?.into()),
+        (_, Some("record")) => {
+            let fields = schema["fields"].as_array().ok_or_else(invalid)?.iter().map(|field| {
+                Ok(Field {
+                    id: field["field-id"].as_i64().and_then(|id| id.try_into().ok()),
+                    name: field["name"].as_str().ok_or_else(invalid)?.to_owned(),
+                    node: parse(&field["type"], named)?,
+                    declaration: field.clone(),
+                })
+            });
+            Node::Record(fields.collect::<Result<_>>()?)
+        }
+        (Json::Object(object), _) => parse(object.get("type").ok_or_else(invalid)?, named)?,
+        _ => return Err(invalid()),
+    };
+    if let Some(name) = schema["name"].as_str() {
+        named.insert(short(name), node.clone());
+    }
+    Ok(node)
+}

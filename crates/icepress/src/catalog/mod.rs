@@ -1,0 +1,91 @@
+//! Catalogs, which map a table's name to its current metadata file.
+
+mod sqlite;
+
+use std::fmt;
+use std::str::FromStr;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+pub use sqlite::SqliteCatalog;
+
+/// Holds a pointer for each table, and moves it atomically.
+#[async_trait]
+pub trait Catalog: Send + Sync {
+    /// The location of the table's current metadata file.
+    async fn metadata_location(&self, table: &TableName) -> Result<String>;
+
+    /// Moves the pointer to `new` if it is still at `base`, in one attempt.
+    ///
+    /// An error means that the pointer certainly did not move.
+    async fn swap(&self, table: &TableName, base: &str, new: &str) -> Result<Swap>;
+}
+
+/// What came of an attempt to move a table's pointer.
+#[derive(Debug)]
+#[must_use]
+pub enum Swap {
+    /// It moved.
+    Committed,
+    /// It did not, because the table had changed.
+    Conflict,
+    /// It may have moved, or may yet.
+    Unknown(Error),
+}
+
+/// A table's name: `db.name`. The namespace may itself hold dots.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct TableName {
+    namespace: String,
+    name: String,
+}
+
+impl TableName {
+    /// All that comes before the last dot.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// What comes after it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl FromStr for TableName {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().rsplit_once('.') {
+            Some((namespace, name))
+                if !namespace.is_empty() && !name.is_empty() && !text.trim().contains(char::is_control) =>
+            {
+                Ok(Self { namespace: namespace.to_owned(), name: name.to_owned() })
+            }
+            _ => Err(Error::invalid(format!("`{}` is not a table's name: write it as db.name", text.escape_debug()))),
+        }
+    }
+}
+
+impl TryFrom<String> for TableName {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl From<TableName> for String {
+    fn from(table: TableName) -> Self {
+        table.to_string()
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}.{}", self.namespace, self.name)
+    }
+}

@@ -1,0 +1,199 @@
+//! Works out what a commit adds to the head of a branch, and what it removes.
+
+use std::collections::{HashMap, HashSet};
+
+use super::results::Group;
+use super::staging::Staging;
+use super::validate::{Accepted, Head};
+use crate::context::Context;
+use crate::deletes::position::{PositionCache, PositionReader};
+use crate::deletes::{DeleteIndex, Liveness};
+use crate::error::Result;
+use crate::manifest::{Content, Counts, DataFile, Entry, FileId, Keep, Manifest, ManifestFile, ManifestList, Scanner};
+use crate::state::{Header, Kept};
+use crate::table::Table;
+
+/// Decoded entries that are kept between attempts, so that a retry is quick enough to win.
+const REMEMBERED_ENTRIES: usize = 300_000;
+
+#[derive(Default)]
+pub(super) struct Change {
+    pub added: Vec<Entry>,
+    pub removed: Vec<Entry>,
+    /// The paths of the manifests that hold the removed entries.
+    pub touched_manifests: HashSet<String>,
+    /// The counts of the head's manifests whose records lack them.
+    pub counts: HashMap<String, Counts>,
+    /// The groups that are left out, by their place in the list, and what a writer did.
+    pub lost: Vec<(usize, String)>,
+    /// What the head holds before the change.
+    pub data_files: u64,
+    pub data_bytes: u64,
+    pub delete_files: u64,
+}
+
+/// Keeps what it has read from one attempt to the next.
+pub(super) struct Surveyor<'a> {
+    plan: &'a Header,
+    groups: &'a [Group],
+    input_paths: HashSet<&'a str>,
+    pub scanner: Scanner,
+    positions: PositionCache,
+}
+
+/// What was learnt of a data file that stays.
+struct Learnt<'a> {
+    /// The delete files that its chunk read.
+    read: &'a HashSet<FileId<'a>>,
+    kept: &'a Kept,
+}
+
+impl<'a> Surveyor<'a> {
+    pub(super) fn new(context: &Context, plan: &'a Header, groups: &'a [Group]) -> Result<Self> {
+        let input_paths =
+            groups.iter().flat_map(|group| &group.inputs).map(|(entry, _)| entry.file.path.as_str()).collect();
+        let replaced = groups.iter().flat_map(Group::replaced).map(|entry| entry.file.path.clone()).collect();
+        let positions = PositionCache::new(PositionReader::new(context, plan.definition.clone(), replaced)?);
+        Ok(Self {
+            plan,
+            groups,
+            input_paths,
+            scanner: Scanner::new(context, &plan.definition, REMEMBERED_ENTRIES),
+            positions,
+        })
+    }
+
+    pub(super) async fn change(&mut self, table: &Table, list: &ManifestList, staging: &mut Staging) -> Result<Change> {
+        self.scanner.follow(&table.definition);
+        let deletes = DeleteIndex::load(&mut self.scanner, &table.definition, list).await?;
+        let keep = Keep::Columns(deletes.key_ids().into_iter().collect());
+        let live_deletes = deletes.entries.iter().map(|delete| delete.file.id()).collect();
+        let mut head = Head { plan: self.plan, deletes: &deletes, live_deletes, inputs: HashMap::new() };
+        let mut change = Change { delete_files: deletes.entries.len() as u64, ..Change::default() };
+        let find_inputs = |listed: &ManifestFile, manifest: &Manifest| {
+            change.counts.extend(listed.counts.is_none().then(|| (listed.path.clone(), manifest.counts)));
+            for entry in &manifest.entries {
+                change.data_files += 1;
+                change.data_bytes += entry.file.bytes();
+                if self.input_paths.contains(entry.file.path.as_str()) {
+                    head.inputs.entry(entry.file.path.clone()).or_default().push((listed.path.clone(), entry.clone()));
+                }
+            }
+            Ok(())
+        };
+        self.scanner.scan(&list.of_data(), &keep, find_inputs).await?;
+
+        let mut accepted = Vec::new();
+        for (at, group) in self.groups.iter().enumerate() {
+            match head.judge(group, &mut self.positions).await? {
+                Ok(verdict) => {
+                    change.add_group(&head, table, group, &verdict, staging).await?;
+                    accepted.push((group, verdict));
+                }
+                Err(cause) => change.lost.push((at, cause)),
+            }
+        }
+        if !deletes.entries.is_empty() {
+            self.drop_dead_deletes(table, list, &head, &accepted, &keep, &mut change).await?;
+        }
+        Ok(change)
+    }
+
+    /// Removes the delete files that apply to no file of the resulting snapshot.
+    async fn drop_dead_deletes(
+        &mut self,
+        table: &Table,
+        list: &ManifestList,
+        head: &Head<'_>,
+        accepted: &[(&Group, Accepted)],
+        keep: &Keep,
+        change: &mut Change,
+    ) -> Result<()> {
+        let read: Vec<HashSet<FileId<'_>>> =
+            accepted.iter().map(|(group, _)| group.deletes.iter().map(|delete| delete.file.id()).collect()).collect();
+        let mut learnt = HashMap::new();
+        for ((group, verdict), read) in accepted.iter().zip(&read) {
+            let sound = verdict.sound.iter().map(|&number| &group.inputs[number]);
+            learnt.extend(
+                sound.filter_map(|(entry, kept)| {
+                    Some((entry.file.path.as_str(), Learnt { read, kept: kept.as_ref()? }))
+                }),
+            );
+        }
+        let partitions: HashSet<_> =
+            accepted.iter().flat_map(|(group, _)| group.replaced()).map(|entry| &entry.file.partition).collect();
+        let likely_dead: Vec<usize> =
+            partitions.into_iter().flat_map(|partition| head.deletes.shared(partition)).copied().collect();
+        let mut liveness = Liveness::new(&table.definition, head.deletes, &mut self.positions, &likely_dead).await;
+
+        let removed: HashSet<&str> = change.removed.iter().map(|entry| entry.file.path.as_str()).collect();
+        let visit = |_: &ManifestFile, manifest: &Manifest| {
+            for entry in manifest.entries.iter().filter(|entry| !removed.contains(entry.file.path.as_str())) {
+                let learnt = learnt.get(entry.file.path.as_str());
+                liveness.visit(entry, |delete| learnt.is_some_and(|learnt| learnt.has_spent(&delete.file)));
+            }
+            Ok(())
+        };
+        self.scanner.scan(&list.of_data(), keep, visit).await?;
+        change
+            .added
+            .iter()
+            .filter(|entry| entry.file.content == Content::Data)
+            .for_each(|entry| liveness.visit_new(entry, |_| false));
+
+        let dead = liveness.dead();
+        let ids: HashSet<FileId<'_>> = dead.iter().map(|delete| delete.file.id()).collect();
+        let find_manifests = |listed: &ManifestFile, manifest: &Manifest| {
+            change.touched_manifests.extend(
+                manifest.entries.iter().any(|entry| ids.contains(&entry.file.id())).then(|| listed.path.clone()),
+            );
+            Ok(())
+        };
+        self.scanner.scan(&list.of_deletes(), &Keep::Everything, find_manifests).await?;
+        change.removed.extend(dead);
+        Ok(())
+    }
+}
+
+impl Change {
+    async fn add_group(
+        &mut self,
+        head: &Head<'_>,
+        table: &Table,
+        group: &Group,
+        verdict: &Accepted,
+        staging: &mut Staging,
+    ) -> Result<()> {
+        let added = |file: DataFile, sequence: i64| Entry { sequence_number: Some(sequence), file, ..Entry::default() };
+        for (manifest, entry) in group.replaced().filter_map(|input| head.inputs.get(&input.file.path)).flatten() {
+            self.touched_manifests.insert(manifest.clone());
+            self.removed.push(entry.clone());
+        }
+        // With the planned sequence number, deletes that landed since still apply, and earlier ones do not.
+        self.added.extend(group.outputs.iter().map(|output| added(output.file.clone(), head.plan.sequence_number)));
+        for (output, positions, sequence) in &verdict.carried {
+            self.added.push(added(
+                staging.carried_deletes(&table.definition, &group.outputs[*output].file, positions).await?,
+                *sequence,
+            ));
+        }
+        for &number in &verdict.sound {
+            if let (_, Some(Kept::Sound { merged: Some(merged), .. })) = &group.inputs[number] {
+                self.added.push(Entry::clone(merged));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Learnt<'_> {
+    /// Whether the file's rows are the same without this delete file.
+    fn has_spent(&self, delete: &DataFile) -> bool {
+        let Kept::Sound { is_unmatched, is_merged, merged } = self.kept else { return false };
+        self.read.contains(&delete.id())
+            && match delete.content {
+                Content::EqualityDeletes => *is_unmatched,
+                _ => *is_merged && (merged.is_some() || delete.target().is_none()),
+            }
+    }
+}

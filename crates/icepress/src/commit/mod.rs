@@ -1,0 +1,303 @@
+//! Committing: from a plan's results to one `replace` snapshot.
+
+mod change;
+mod results;
+mod retry;
+mod staging;
+mod summary;
+mod validate;
+
+use std::collections::{BTreeMap, HashSet};
+
+use futures::FutureExt;
+
+use crate::catalog::{Catalog, Swap};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::manifest::{Content, Entry, ManifestList};
+use crate::report::{Failure, Report, Status};
+use crate::state::{Folder, FollowUp, Header, Kept};
+use crate::table::definition::Definition;
+use crate::table::{NewSnapshot, Snapshot, Table};
+use crate::units::parse_count;
+use change::{Change, Surveyor};
+use results::Group;
+use retry::Retries;
+use staging::Staging;
+
+const PLAN_ID_KEY: &str = "icepress.plan-id";
+pub(crate) const RUN_ID_KEY: &str = "icepress.run-id";
+const MAX_RESULT_AGE_MS: u64 = 12 * 3_600_000;
+
+/// A commit's report, and what its caller may clean up.
+pub(crate) struct Outcome {
+    pub report: Report,
+    /// The files that the new snapshot took over from the results. It is unknown if an earlier
+    /// commit of the plan landed, or may have.
+    pub committed: Option<HashSet<String>>,
+}
+
+/// How an attempt ended.
+enum Ending {
+    /// The snapshot's id and summary.
+    Committed(i64, BTreeMap<String, String>),
+    /// The same, for a commit of this plan that another attempt made.
+    Repeated(i64, BTreeMap<String, String>),
+    /// The summary that it would have had.
+    Previewed(BTreeMap<String, String>),
+    NothingToCommit,
+    Conflict(String),
+    Unknown(Error),
+}
+
+struct Committer<'a> {
+    context: &'a Context,
+    catalog: &'a dyn Catalog,
+    plan: &'a Header,
+    groups: &'a [Group],
+    surveyor: Surveyor<'a>,
+    staging: Staging,
+    /// What the latest attempt set out to do.
+    change: Change,
+    was_quiet: bool,
+}
+
+pub(crate) async fn commit(
+    context: &Context,
+    catalog: &dyn Catalog,
+    folder: &Folder,
+    plan: &Header,
+    is_dry_run: bool,
+) -> Result<Outcome> {
+    let mut report = plan.report.clone();
+    if report.status == Status::NothingToDo {
+        return Ok(Outcome { report, committed: Some(HashSet::new()) });
+    }
+    let table = Table::load(context, catalog, &plan.table).await?;
+    let (mut groups, mut failures) = results::collect(folder, plan).await?;
+    if table.snapshots_with(PLAN_ID_KEY, &plan.id).next().is_none() {
+        failures.extend(results::verify(context, &mut groups, max_result_age_ms(&table.definition)?).await?);
+    }
+    note_unfit(&mut report, &groups);
+    groups.retain(|group| group.is_worthwhile(plan));
+
+    let staging = Staging::new(&if is_dry_run { context.without_writes() } else { context.clone() });
+    let surveyor = Surveyor::new(context, plan, &groups)?;
+    let mut committer = Committer {
+        context,
+        catalog,
+        plan,
+        groups: &groups,
+        surveyor,
+        staging,
+        change: Change::default(),
+        was_quiet: false,
+    };
+    let ending = committer.run(table, is_dry_run).boxed().await;
+    let Committer { staging, change, was_quiet, .. } = committer;
+    let committed = match &ending {
+        Ok(Ending::Unknown(_)) => None,
+        Ok(Ending::Committed(..)) => {
+            staging.discard_unused().await;
+            Some(change.added.iter().map(|entry| entry.file.path.clone()).collect())
+        }
+        other => {
+            staging.discard_all().await;
+            (!matches!(other, Ok(Ending::Repeated(..)))).then(HashSet::new)
+        }
+    };
+
+    let ending = ending?;
+    for (at, cause) in change.lost.iter().filter(|_| !matches!(ending, Ending::Repeated(..))) {
+        groups[*at]
+            .replaced()
+            .for_each(|entry| report.skip("lost_to_writer", || cause.clone(), &entry.file.path, entry.file.bytes()));
+    }
+    let was_interrupted =
+        groups.iter().any(|group| group.was_interrupted) && plan.settings.max_files_to_rewrite.is_none();
+    let may_remain =
+        was_interrupted || plan.follow_up == FollowUp::Yes || plan.follow_up == FollowUp::IfQuiet && was_quiet;
+    conclude(&mut report, ending, failures);
+    report.work_may_remain = may_remain && report.status == Status::Committed;
+    Ok(Outcome { report, committed })
+}
+
+impl Committer<'_> {
+    async fn run(&mut self, mut table: Table, is_dry_run: bool) -> Result<Ending> {
+        let mut retries = Retries::new(self.context, &table.definition)?;
+        loop {
+            self.context.check_cancelled()?;
+            let setback = match self.attempt(&table, is_dry_run).await {
+                Ok(Some(ending)) => return Ok(ending),
+                Ok(None) => Ok(Ending::Conflict("other writers committed first on every attempt".to_owned())),
+                Err(error) if retries.forgives(&error) => Err(error),
+                Err(error) => return Err(error),
+            };
+            if !retries.pause(self.context).await {
+                return setback;
+            }
+            table = Table::load(self.context, self.catalog, &self.plan.table).await?;
+        }
+    }
+
+    /// Gives nothing if the table changed meanwhile.
+    async fn attempt(&mut self, table: &Table, is_dry_run: bool) -> Result<Option<Ending>> {
+        let plan = self.plan;
+        if let Some(snapshot) = table.snapshots_with(PLAN_ID_KEY, &plan.id).next() {
+            self.was_quiet = snapshot.parent_snapshot_id == Some(plan.snapshot_id);
+            return Ok(Some(Ending::Repeated(snapshot.snapshot_id, snapshot.summary())));
+        }
+        let head = match self.head_of(table)? {
+            Ok(head) => head,
+            Err(cause) => return Ok(Some(Ending::Conflict(cause))),
+        };
+        self.was_quiet = head.snapshot_id == plan.snapshot_id;
+        self.staging.begin_attempt();
+        let list = ManifestList::of_snapshot(self.context, head).await?;
+        self.change = self.surveyor.change(table, &list, &mut self.staging).await?;
+        match self.change.lost.first() {
+            // Dropping dead delete files alone would hide that all the work was lost.
+            Some((_, cause)) if self.change.lost.len() == self.groups.len() || self.change.removed.is_empty() => {
+                return Ok(Some(Ending::Conflict(cause.clone())));
+            }
+            None if self.change.removed.is_empty() => return Ok(Some(Ending::NothingToCommit)),
+            _ => {}
+        }
+
+        let mut snapshot = NewSnapshot {
+            snapshot_id: self.staging.snapshot_id,
+            parent_snapshot_id: Some(head.snapshot_id),
+            sequence_number: table.next_sequence_number()?,
+            manifest_list: String::new(),
+            summary: self.summary(head),
+            first_row_id: table.next_row_id()?,
+            added_rows: None,
+        };
+        if is_dry_run {
+            return Ok(Some(Ending::Previewed(snapshot.summary)));
+        }
+        if table.snapshot(snapshot.snapshot_id).is_some() {
+            return Err(Error::other(format!("{} already has a snapshot {}", plan.table, snapshot.snapshot_id)));
+        }
+        self.staging
+            .snapshot(&table.definition, &mut self.surveyor.scanner, &list, &self.change, &mut snapshot)
+            .await?;
+        let next = table.with_snapshot(self.context, &plan.settings.branch, &snapshot)?;
+        self.staging.put_metadata(&next.location, next.content).await?;
+        let has_landed = |table: &Table| table.snapshot(snapshot.snapshot_id).is_some();
+        Ok(
+            match retry::swap(
+                self.context,
+                self.catalog,
+                &plan.table,
+                &table.metadata_location,
+                &next.location,
+                has_landed,
+            )
+            .await?
+            {
+                Swap::Committed => Some(Ending::Committed(snapshot.snapshot_id, snapshot.summary)),
+                Swap::Conflict => None,
+                Swap::Unknown(error) => Some(Ending::Unknown(error)),
+            },
+        )
+    }
+
+    /// The snapshot to build on, or why the plan no longer fits the table.
+    fn head_of<'t>(&self, table: &'t Table) -> Result<Result<&'t Snapshot, String>> {
+        let (plan, branch) = (self.plan, &self.plan.settings.branch);
+        Ok(match table.head(branch)? {
+            _ if table.definition.identity() != plan.definition.identity() => {
+                Err("another table has taken its name".to_owned())
+            }
+            _ if table.definition.format_version != plan.definition.format_version => {
+                Err("its format version changed".to_owned())
+            }
+            Some(head) if table.descends_from(head, plan.snapshot_id) => Ok(head),
+            _ => {
+                Err(format!("branch {branch} no longer descends from snapshot {}, which was planned", plan.snapshot_id))
+            }
+        })
+    }
+
+    fn summary(&self, head: &Snapshot) -> BTreeMap<String, String> {
+        let change = &self.change;
+        let totals = |entries: &[Entry]| {
+            let data = entries.iter().filter(|entry| entry.file.content == Content::Data).map(|entry| &entry.file);
+            let (files, bytes, rows) =
+                data.fold((0, 0, 0), |sum, file| (sum.0 + 1, sum.1 + file.bytes(), sum.2 + file.rows()));
+            (files, bytes, rows, entries.len() as u64 - files)
+        };
+        let (added, removed) = (totals(&change.added), totals(&change.removed));
+        let mut figures = Report {
+            bytes_rewritten: removed.1,
+            bytes_written: added.1,
+            rows_deleted: removed.2 - added.2,
+            files_after: change.data_files + added.0 - removed.0,
+            bytes_after: change.data_bytes + added.1 - removed.1,
+            delete_files_after: change.delete_files + added.3 - removed.3,
+            ..Report::default()
+        };
+        let mut summary = summary::of_replace(&head.summary(), &change.added, &change.removed);
+        let own = summary::figures(&mut figures).into_iter().filter(|(key, _)| key.starts_with("icepress."));
+        summary.extend(own.map(|(key, figure)| (key.to_owned(), figure.to_string())));
+        let marks = [
+            (PLAN_ID_KEY, self.plan.id.as_str()),
+            (RUN_ID_KEY, &self.plan.run_id),
+            ("icepress.version", crate::VERSION),
+        ];
+        summary.extend(marks.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        summary
+    }
+}
+
+/// Results must be well short of the age at which their files would count as orphans. Athena's
+/// VACUUM uses its snapshot age for that.
+fn max_result_age_ms(table: &Definition) -> Result<i64> {
+    let orphan_age_ms =
+        table.parsed("vacuum_max_snapshot_age_seconds", parse_count)?.map(|seconds| seconds.saturating_mul(1000));
+    Ok(orphan_age_ms.map_or(MAX_RESULT_AGE_MS, |age| (age / 2).min(MAX_RESULT_AGE_MS)) as i64)
+}
+
+fn note_unfit(report: &mut Report, groups: &[Group]) {
+    for (entry, kept) in groups.iter().flat_map(|group| &group.inputs) {
+        if let Some(Kept::Unfit(reason)) = kept {
+            report.skip("cannot_rewrite", || reason.clone(), &entry.file.path, entry.file.bytes());
+        }
+    }
+}
+
+/// Replaces the plan's estimates with what happened.
+fn conclude(report: &mut Report, ending: Ending, failures: Vec<Failure>) {
+    let (table, mut figures) = (report.table.clone(), BTreeMap::new());
+    match ending {
+        Ending::Committed(id, summary) | Ending::Repeated(id, summary) => {
+            (report.status, report.snapshot_id, report.rounds, figures) =
+                (Status::Committed, Some(id.to_string()), 1, summary);
+        }
+        Ending::Previewed(summary) => (report.status, figures) = (Status::DryRun, summary),
+        Ending::NothingToCommit => report.status = Status::NothingToDo,
+        Ending::Conflict(cause) => {
+            (report.status, report.message) =
+                (Status::Conflict, format!("Nothing was committed to {table}, because of a conflict: {cause}."));
+        }
+        Ending::Unknown(error) => {
+            let advice = "Nothing was deleted, and it is safe to run again.";
+            (report.status, report.message) =
+                (Status::Unknown, format!("It is unknown whether the commit to {table} landed: {error}. {advice}"));
+        }
+    }
+    for (key, figure) in summary::figures(report) {
+        *figure = figures.get(key).and_then(|text| text.parse().ok()).unwrap_or(0);
+    }
+    if figures.is_empty() {
+        (report.files_after, report.bytes_after, report.delete_files_after) =
+            (report.files_before, report.bytes_before, report.delete_files_before);
+    }
+    let is_unknown = report.status == Status::Unknown;
+    failures.into_iter().for_each(|failure| report.fail(failure.chunk, failure.error));
+    if is_unknown {
+        report.status = Status::Unknown;
+    }
+    report.describe();
+}

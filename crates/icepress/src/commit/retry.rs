@@ -1,0 +1,71 @@
+//! Moving a table's pointer: how often to try, and what to do when the catalog does not answer.
+
+use std::time::Duration;
+
+use crate::catalog::{Catalog, Swap, TableName};
+use crate::context::Context;
+use crate::error::{Error, ErrorKind, Result};
+use crate::table::Table;
+use crate::table::definition::Definition;
+use crate::units::parse_count;
+
+/// Far more than Java's four: an attempt is cheap, and losing throws away a whole rewrite.
+const MIN_RETRIES: u64 = 50;
+const MAX_TRANSIENT_ERRORS: u64 = 4;
+const MAX_PAUSE_MS: u64 = 400;
+const STATUS_CHECK_PAUSES_MS: [u64; 4] = [0, 250, 1000, 2000];
+
+pub(crate) struct Retries {
+    made: u64,
+    errors: u64,
+    allowed: u64,
+    give_up_ms: i64,
+}
+
+impl Retries {
+    pub(crate) fn new(context: &Context, table: &Definition) -> Result<Self> {
+        let allowed = table.parsed("commit.retry.num-retries", parse_count)?.unwrap_or(0).max(MIN_RETRIES);
+        let timeout_ms = table.parsed("commit.retry.total-timeout-ms", parse_count)?.unwrap_or(30 * 60_000);
+        Ok(Self { made: 0, errors: 0, allowed, give_up_ms: context.now_ms().saturating_add_unsigned(timeout_ms) })
+    }
+
+    /// Whether an attempt that certainly failed, with this error, is worth repeating.
+    pub(crate) fn forgives(&mut self, error: &Error) -> bool {
+        self.errors += 1;
+        error.kind() == ErrorKind::Transient && self.errors <= MAX_TRANSIENT_ERRORS
+    }
+
+    /// Waits a random while before another attempt, or says that there is to be none.
+    pub(crate) async fn pause(&mut self, context: &Context) -> bool {
+        self.made += 1;
+        if self.made > self.allowed || context.now_ms() >= self.give_up_ms || context.is_past_deadline() {
+            return false;
+        }
+        let longest_ms = (4 << self.made.min(10)).min(MAX_PAUSE_MS);
+        context.ambient().sleep(Duration::from_millis(context.random() as u64 % longest_ms)).await;
+        true
+    }
+}
+
+/// One attempt to move the pointer. If the answer is lost, looks for the new metadata in the table,
+/// or for whatever else `has_landed` recognises. Not finding it proves nothing.
+pub(crate) async fn swap(
+    context: &Context,
+    catalog: &dyn Catalog,
+    name: &TableName,
+    base: &str,
+    new: &str,
+    has_landed: impl Fn(&Table) -> bool,
+) -> Result<Swap> {
+    let error = match catalog.swap(name, base, new).await? {
+        Swap::Unknown(error) => error,
+        known => return Ok(known),
+    };
+    for pause_ms in STATUS_CHECK_PAUSES_MS {
+        context.ambient().sleep(Duration::from_millis(pause_ms)).await;
+        if Table::load(context, catalog, name).await.is_ok_and(|table| table.has_been_at(new) || has_landed(&table)) {
+            return Ok(Swap::Committed);
+        }
+    }
+    Ok(Swap::Unknown(error))
+}

@@ -1,0 +1,144 @@
+//! Everything that reaches outside the process: storage, time, randomness and the person watching.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use async_trait::async_trait;
+use uuid::Uuid;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::{MemoryStore, Store};
+
+/// What every step needs from its surroundings. Cloning is cheap.
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) store: Arc<dyn Store>,
+    ambient: Arc<dyn Ambient>,
+    progress: Arc<dyn Fn(Progress) + Send + Sync>,
+    deadline_ms: Option<i64>,
+    cancelled: Arc<AtomicBool>,
+}
+
+/// Time and randomness. A simulation supplies its own.
+#[async_trait]
+pub trait Ambient: Send + Sync {
+    /// Milliseconds since the Unix epoch.
+    fn now_ms(&self) -> i64;
+    /// Waits.
+    async fn sleep(&self, duration: Duration);
+    /// A random UUID.
+    fn uuid(&self) -> Uuid;
+}
+
+/// How far a rewrite has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Progress {
+    /// This many bytes of input are about to be rewritten.
+    Started(u64),
+    /// This many more bytes of input have been.
+    Advanced(u64),
+}
+
+struct System;
+
+#[async_trait]
+#[expect(clippy::disallowed_methods, reason = "the one place that reads the real clock")]
+impl Ambient for System {
+    fn now_ms(&self) -> i64 {
+        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        tokio::time::sleep(duration).await;
+    }
+
+    fn uuid(&self) -> Uuid {
+        Uuid::new_v4()
+    }
+}
+
+impl Context {
+    /// A context on the real clock, with no deadline.
+    pub fn new(store: Arc<dyn Store>) -> Self {
+        Self {
+            store,
+            ambient: Arc::new(System),
+            progress: Arc::new(|_| {}),
+            deadline_ms: None,
+            cancelled: Arc::default(),
+        }
+    }
+
+    /// Replaces the clock and the source of ids.
+    pub fn with_ambient(self, ambient: Arc<dyn Ambient>) -> Self {
+        Self { ambient, ..self }
+    }
+
+    /// Has `report` called as work advances, from any thread.
+    pub fn with_progress(self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { progress: Arc::new(report), ..self }
+    }
+
+    /// After this time, in milliseconds since the Unix epoch, steps take on no more work. They
+    /// save what is finished, which takes a little longer, and ask to be run again.
+    pub fn with_deadline_ms(self, deadline_ms: i64) -> Self {
+        Self { deadline_ms: Some(deadline_ms), ..self }
+    }
+
+    /// Asks the steps that use this context, or a clone of it, to stop and remove their unfinished files.
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    /// The clock and the source of ids.
+    pub fn ambient(&self) -> &dyn Ambient {
+        self.ambient.as_ref()
+    }
+
+    /// A context whose writes go nowhere, for the writing half of a dry run.
+    pub(crate) fn without_writes(&self) -> Self {
+        Self { store: Arc::new(MemoryStore::default()), ..self.clone() }
+    }
+
+    pub(crate) fn now_ms(&self) -> i64 {
+        self.ambient.now_ms()
+    }
+
+    pub(crate) fn new_id(&self) -> String {
+        self.ambient.uuid().to_string()
+    }
+
+    /// A random number from 1 to `i64::MAX`.
+    pub(crate) fn random(&self) -> i64 {
+        let (high, low) = self.ambient.uuid().as_u64_pair();
+        (((high ^ low) >> 1) as i64).max(1)
+    }
+
+    pub(crate) fn is_past_deadline(&self) -> bool {
+        self.deadline_ms.is_some_and(|deadline| self.now_ms() >= deadline)
+    }
+
+    pub(crate) fn check_cancelled(&self) -> Result<()> {
+        if self.cancelled.load(Ordering::Relaxed) {
+            Err(Error::new(ErrorKind::Cancelled, "stopped on request"))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn report(&self, progress: Progress) {
+        (self.progress)(progress);
+    }
+
+    /// Deletes files that this process wrote and that nothing refers to. What it cannot delete
+    /// is left to orphan removal.
+    pub(crate) async fn discard(&self, locations: impl IntoIterator<Item = String>) {
+        for location in locations {
+            if let Err(error) = self.store.delete(&location).await {
+                tracing::warn!("an unused file is left behind: {error}");
+            }
+        }
+    }
+}

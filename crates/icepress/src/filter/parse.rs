@@ -1,0 +1,250 @@
+//! From SQL to a [`Filter`].
+
+use iceberg::spec::{PrimitiveType, Schema, Type};
+use sqlparser::ast::{BinaryOperator, Expr, InTarget, Spanned, UnaryOperator, Value as SqlValue};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Location, Token};
+
+use super::{Comparison, Filter, Test, literal};
+use crate::error::{Error, Result};
+use crate::table::value::Value;
+
+struct Binder<'a> {
+    text: &'a str,
+    schema: &'a Schema,
+}
+
+struct Subject {
+    field_id: i32,
+    of_type: PrimitiveType,
+}
+
+pub(super) fn parse(text: &str, schema: &Schema) -> Result<Filter> {
+    let binder = Binder { text, schema };
+    let read = || {
+        let mut parser = Parser::new(&GenericDialect).try_with_sql(text)?;
+        let condition = parser.parse_expr()?;
+        let rest = parser.peek_token();
+        if rest.token == Token::EOF { Ok(condition) } else { parser.expected("the end of the condition", rest) }
+    };
+    let condition = read().map_err(|error: ParserError| {
+        let message = error.to_string().replace("sql parser error: ", "");
+        let (problem, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
+        let place = place
+            .split_once(", Column: ")
+            .and_then(|(line, column)| Some(Location::new(line.parse().ok()?, column.parse().ok()?)));
+        binder.fault_at(place.unwrap_or(Location::empty()), problem)
+    })?;
+    binder.condition(&condition, false)
+}
+
+impl Binder<'_> {
+    fn condition(&self, expr: &Expr, is_negated: bool) -> Result<Filter> {
+        let join = |is_and: bool, is_negated: bool, parts: Vec<Filter>| {
+            if is_and != is_negated { Filter::All(parts) } else { Filter::Any(parts) }
+        };
+        match expr {
+            Expr::Nested(inner) => self.condition(inner, is_negated),
+            Expr::UnaryOp { op: UnaryOperator::Not, expr } => self.condition(expr, !is_negated),
+            Expr::BinaryOp { left, op: op @ (BinaryOperator::And | BinaryOperator::Or), right } => Ok(join(
+                *op == BinaryOperator::And,
+                is_negated,
+                vec![self.condition(left, is_negated)?, self.condition(right, is_negated)?],
+            )),
+            Expr::BinaryOp { left, op, right } => {
+                let comparison = Comparison::of(op)
+                    .ok_or_else(|| self.fault(expr, &format!("the operator {op} is not supported")))?;
+                match is_column(right) && !is_column(left) {
+                    true => self.compare(right, comparison.mirrored(), left, is_negated),
+                    false => self.compare(left, comparison, right, is_negated),
+                }
+            }
+            Expr::Between { expr, negated, low, high } => {
+                let is_negated = is_negated != *negated;
+                let ends = [(Comparison::AtLeast, low), (Comparison::AtMost, high)];
+                let ends = ends.iter().map(|(comparison, end)| self.compare(expr, *comparison, end, is_negated));
+                Ok(join(true, is_negated, ends.collect::<Result<_>>()?))
+            }
+            Expr::In { expr, target: InTarget::List(list), negated, .. } => {
+                let is_negated = is_negated != *negated;
+                Ok(join(
+                    false,
+                    is_negated,
+                    list.iter()
+                        .map(|item| self.compare(expr, Comparison::Equal, item, is_negated))
+                        .collect::<Result<_>>()?,
+                ))
+            }
+            Expr::IsNull(column) | Expr::IsNotNull(column) => {
+                let wants_null = matches!(expr, Expr::IsNull(_)) != is_negated;
+                Ok(self.subject(column)?.test(if wants_null { Test::IsNull } else { Test::IsNotNull }))
+            }
+            Expr::Like { negated, any: false, expr, pattern, escape_char: None } => {
+                self.like(expr, pattern, is_negated != *negated)
+            }
+            Expr::Value(value) if matches!(value.value, SqlValue::Boolean(_)) => {
+                Ok(join(value.value == SqlValue::Boolean(true), is_negated, Vec::new()))
+            }
+            _ if is_column(expr) => match self.subject(expr)? {
+                flag if flag.of_type == PrimitiveType::Boolean => {
+                    Ok(flag.test(Test::Compare(Comparison::Equal, Value(vec![(!is_negated).into()]))))
+                }
+                _ => Err(self.fault(expr, &format!("column {expr} is not a condition: compare it with a value"))),
+            },
+            _ => Err(self.fault(
+                expr,
+                &format!(
+                    "`{expr}` is not supported: use comparisons, IN, BETWEEN, IS NULL, LIKE 'prefix%', AND, OR and NOT"
+                ),
+            )),
+        }
+    }
+
+    fn compare(&self, column: &Expr, comparison: Comparison, constant: &Expr, is_negated: bool) -> Result<Filter> {
+        let subject = self.subject(column)?;
+        let wrong = || {
+            self.fault(
+                constant,
+                &format!("{constant} is not a value of type {}, which column {column} has", subject.of_type),
+            )
+        };
+        let value = literal::read(&self.literal(constant)?, &subject.of_type).ok_or_else(wrong)?;
+        Ok(subject.test(Test::Compare(if is_negated { comparison.negated() } else { comparison }, value)))
+    }
+
+    fn like(&self, column: &Expr, pattern: &Expr, is_negated: bool) -> Result<Filter> {
+        let (subject, text) = (self.subject(column)?, self.literal(pattern)?);
+        if subject.of_type != PrimitiveType::String {
+            return Err(
+                self.fault(column, &format!("LIKE needs a string, and column {column} has type {}", subject.of_type))
+            );
+        }
+        let (prefix, rest) = text.split_at(text.find(['%', '_', '\\']).unwrap_or(text.len()));
+        match (rest, is_negated) {
+            ("", _) => self.compare(column, Comparison::Equal, pattern, is_negated),
+            (_, false) => Ok(subject.test(Test::StartsWith(prefix.into()))),
+            ("%", true) => Ok(subject.test(Test::DoesNotStartWith(prefix.into()))),
+            (_, true) => Ok(subject.test(Test::IsNotNull)),
+        }
+    }
+
+    fn subject(&self, expr: &Expr) -> Result<Subject> {
+        let name = match expr {
+            Expr::Identifier(name) => name.value.clone(),
+            Expr::CompoundIdentifier(parts) => {
+                parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")
+            }
+            _ => return Err(self.fault(expr, &format!("expected a column's name, not `{expr}`"))),
+        };
+        let Some(field) =
+            self.schema.field_by_name(&name).or_else(|| self.schema.field_by_name_case_insensitive(&name))
+        else {
+            let likeness = |known: &&String| (strsim::jaro_winkler(known, &name) * 1000.0) as u32;
+            let nearest = self
+                .schema
+                .field_id_to_name_map()
+                .values()
+                .max_by_key(|known| (likeness(known), *known))
+                .filter(|known| likeness(known) > 750);
+            let hint = nearest.map(|nearest| format!("; did you mean {nearest}?")).unwrap_or_default();
+            return Err(self.fault(expr, &format!("the table has no column {name}{hint}")));
+        };
+        match &*field.field_type {
+            Type::Primitive(of_type) if self.schema.accessor_by_field_id(field.id).is_some() => {
+                Ok(Subject { field_id: field.id, of_type: of_type.clone() })
+            }
+            _ => Err(self.fault(expr, &format!("column {name} is nested or repeated, so it cannot be tested"))),
+        }
+    }
+
+    fn literal(&self, expr: &Expr) -> Result<String> {
+        let value = match expr {
+            Expr::Nested(inner)
+            | Expr::Cast { expr: inner, .. }
+            | Expr::UnaryOp { op: UnaryOperator::Plus, expr: inner } => return self.literal(inner),
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr } => return Ok(format!("-{}", self.literal(expr)?)),
+            Expr::Value(value) => &value.value,
+            Expr::TypedString(typed) => &typed.value.value,
+            // Spark's procedures take strings in double quotes.
+            Expr::Identifier(name) if name.quote_style == Some('"') && self.subject(expr).is_err() => {
+                return Ok(name.value.clone());
+            }
+            _ => {
+                return Err(
+                    self.fault(expr, &format!("expected a constant, not `{expr}`; text and dates go in single quotes"))
+                );
+            }
+        };
+        match value {
+            SqlValue::Number(text, _) | SqlValue::SingleQuotedString(text) | SqlValue::HexStringLiteral(text) => {
+                Ok(text.clone())
+            }
+            SqlValue::Boolean(flag) => Ok(flag.to_string()),
+            SqlValue::Null => Err(self.fault(expr, "nothing equals NULL: use IS NULL")),
+            _ => Err(self.fault(expr, &format!("the constant {expr} is not supported"))),
+        }
+    }
+
+    fn fault(&self, expr: &Expr, problem: &str) -> Error {
+        self.fault_at(expr.span().start, problem)
+    }
+
+    /// Shows the line with a mark under the fault. One with no place is at the end.
+    fn fault_at(&self, place: Location, problem: &str) -> Error {
+        let line = self
+            .text
+            .lines()
+            .nth((place.line as usize).wrapping_sub(1))
+            .or(self.text.lines().last())
+            .unwrap_or_default();
+        let column = if place.line == 0 { line.chars().count() + 1 } else { place.column as usize };
+        Error::invalid(format!("where, at column {column}: {problem}\n  {line}\n  {:>column$}", "^"))
+    }
+}
+
+impl Subject {
+    fn test(self, test: Test) -> Filter {
+        Filter::Test { field_id: self.field_id, of_type: self.of_type, test }
+    }
+}
+
+impl Comparison {
+    fn of(operator: &BinaryOperator) -> Option<Self> {
+        Some(match operator {
+            BinaryOperator::Lt => Self::Below,
+            BinaryOperator::LtEq => Self::AtMost,
+            BinaryOperator::Eq => Self::Equal,
+            BinaryOperator::NotEq => Self::Unequal,
+            BinaryOperator::GtEq => Self::AtLeast,
+            BinaryOperator::Gt => Self::Above,
+            _ => return None,
+        })
+    }
+
+    /// The same comparison with its sides swapped.
+    fn mirrored(self) -> Self {
+        match self {
+            Self::Below => Self::Above,
+            Self::AtMost => Self::AtLeast,
+            Self::AtLeast => Self::AtMost,
+            Self::Above => Self::Below,
+            symmetric => symmetric,
+        }
+    }
+
+    fn negated(self) -> Self {
+        match self {
+            Self::Below => Self::AtLeast,
+            Self::AtMost => Self::Above,
+            Self::Equal => Self::Unequal,
+            Self::Unequal => Self::Equal,
+            Self::AtLeast => Self::Below,
+            Self::Above => Self::AtMost,
+        }
+    }
+}
+
+fn is_column(expr: &Expr) -> bool {
+    matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+}

@@ -1,0 +1,54 @@
+//! Apache Iceberg table maintenance with no cluster.
+//!
+//! [`compact`] does a whole run in one process. To spread it over many, make a [`Draft`], store it
+//! as a [`Plan`], have each process [rewrite](Plan::rewrite) some chunks, and [commit](Plan::commit).
+//!
+//! ```no_run
+//! # async fn example() -> icepress::Result<()> {
+//! use std::sync::Arc;
+//! use icepress::{Context, LocalStore, Options, SqliteCatalog};
+//!
+//! let context = Context::new(Arc::new(LocalStore::default()));
+//! let catalog = SqliteCatalog::open("sqlite:////lake/catalog.db", None).await?;
+//! let report = icepress::compact(&context, &catalog, &"db.events".parse()?, &Options::default()).await?;
+//! println!("{}", report.message);
+//! # Ok(())
+//! # }
+//! ```
+
+mod avro;
+mod catalog;
+mod commit;
+mod context;
+mod deletes;
+mod demo;
+mod error;
+mod filter;
+mod manifest;
+mod options;
+mod plan;
+mod read;
+mod report;
+mod rewrite;
+mod state;
+mod steps;
+mod store;
+mod table;
+mod task;
+mod units;
+mod write;
+
+pub use catalog::{Catalog, SqliteCatalog, Swap, TableName};
+pub use context::{Ambient, Context, Progress};
+pub use demo::create_demo_table;
+pub use error::{Error, ErrorKind, Result};
+pub use options::{JobOrder, OptionInfo, Options, OutputSpec, Strategy};
+pub use plan::Draft;
+pub use report::{Failure, Report, Skipped, Status};
+pub use steps::{MAX_ROUNDS, Plan, Rewritten, compact};
+pub use store::{LocalStore, Store, Upload};
+pub use table::TableInfo;
+pub use units::format_size;
+
+/// This library's version.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

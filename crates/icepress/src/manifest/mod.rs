@@ -1,0 +1,14 @@
+//! Manifests and manifest lists, of format versions 1 to 3.
+
+mod entry;
+mod list;
+mod read;
+mod scan;
+mod schema;
+mod write;
+
+pub(crate) use entry::{Content, DataFile, Entry, FileId, Metrics, Partition, Status};
+pub(crate) use list::{Counts, ManifestFile, ManifestList};
+pub(crate) use read::{Keep, Manifest};
+pub(crate) use scan::Scanner;
+pub(crate) use write::ManifestWriter;

@@ -1,0 +1,255 @@
+//! Reads a manifest.
+
+use std::sync::Arc;
+
+use iceberg::spec::PrimitiveType;
+
+use super::entry::{ById, Content, DataFile, Entry, Metrics, Status};
+use super::list::{Counts, ManifestFile};
+use crate::avro::{ContainerReader, Decoder, Field, Node};
+use crate::error::{Error, Result};
+use crate::table::definition::Definition;
+use crate::table::value::{Scalar, Value, unscaled};
+
+/// A manifest's live entries.
+pub(crate) struct Manifest {
+    pub entries: Vec<Entry>,
+    /// Counts of all its entries, deleted ones too.
+    pub counts: Counts,
+    pub(super) unknown_in_entry: Vec<Field>,
+    pub(super) unknown_in_file: Vec<Field>,
+}
+
+/// How much of each entry's metrics to keep. They are most of its size.
+#[derive(Clone, Debug)]
+pub(crate) enum Keep {
+    Everything,
+    /// The counts and bounds of these columns alone, and no split offsets.
+    Columns(Arc<[i32]>),
+}
+
+struct Reader<'a> {
+    listed: &'a ManifestFile,
+    keep: &'a Keep,
+    /// For each field of the stored partition, its place in the spec and its type if that is known.
+    partition: Vec<Option<(usize, Option<PrimitiveType>)>>,
+    partition_fields: usize,
+    next_row_id: Option<i64>,
+}
+
+impl Manifest {
+    pub(crate) fn parse(table: &Definition, listed: &ManifestFile, content: &[u8], keep: &Keep) -> Result<Self> {
+        let container = ContainerReader::open(content)?;
+        let schema = container.schema()?;
+        let fields = schema.fields()?;
+        let file_fields = find(fields, 2)?.fields()?;
+        [100, 101, 103, 104].into_iter().try_for_each(|id| find(file_fields, id).map(drop))?;
+        find(fields, 0)?;
+
+        let spec = table.spec(listed.spec_id)?;
+        let stored = if spec.fields.is_empty() {
+            find(file_fields, 102).and_then(Node::fields).unwrap_or(&[])
+        } else {
+            find(file_fields, 102)?.fields()?
+        };
+        let has_ids = spec.fields.iter().all(|field| stored.iter().any(|stored| stored.id == Some(field.field_id)));
+        if !has_ids && stored.len() != spec.fields.len() {
+            return Err(Error::corrupt(format!("its partitions do not have the fields of spec {}", spec.spec_id)));
+        }
+        let place = |(at, stored): (usize, &Field)| {
+            let at = if has_ids { spec.fields.iter().position(|field| stored.id == Some(field.field_id))? } else { at };
+            Some((at, spec.fields[at].result_type(table)))
+        };
+        let partition = stored.iter().enumerate().map(place).collect();
+        let mut reader =
+            Reader { listed, keep, partition, partition_fields: spec.fields.len(), next_row_id: listed.first_row_id };
+
+        let (mut entries, mut counts) = (Vec::new(), Counts::default());
+        container.for_each(|decoder| {
+            let entry = reader.entry(decoder, fields)?;
+            counts.add(&entry);
+            entries.extend((entry.status != Status::Deleted).then_some(entry));
+            Ok(())
+        })?;
+        // Avro cannot tell that a file was cut between two blocks.
+        if (content.len() as i64) < listed.length
+            && listed.counts.is_none_or(|listed| listed.live_files() != counts.live_files())
+        {
+            return Err(Error::corrupt(format!("it has {} bytes, but its list says {}", content.len(), listed.length)));
+        }
+        let unknown = |fields: &[Field], is_known: fn(i32) -> bool| {
+            fields.iter().filter(|field| !field.id.is_some_and(is_known)).cloned().collect()
+        };
+        Ok(Self {
+            entries,
+            counts,
+            unknown_in_entry: unknown(fields, |id| matches!(id, 0..=4)),
+            unknown_in_file: unknown(
+                file_fields,
+                |id| matches!(id, 100..=110 | 125 | 128 | 131 | 132 | 134 | 135 | 137 | 140 | 142..=145),
+            ),
+        })
+    }
+}
+
+impl Reader<'_> {
+    fn entry(&mut self, decoder: &mut Decoder<'_>, fields: &[Field]) -> Result<Entry> {
+        let (mut entry, mut unknown) =
+            (Entry { snapshot_id: self.listed.added_snapshot_id, ..Entry::default() }, Vec::new());
+        for Field { id, node, .. } in fields {
+            match id {
+                Some(0) => {
+                    entry.status =
+                        pick(decoder.long(node)?, [Status::Existing, Status::Added, Status::Deleted], "status")?
+                }
+                Some(1) => entry.snapshot_id = decoder.long(node)?.unwrap_or(entry.snapshot_id),
+                Some(2) => {
+                    let fields = decoder.branch(node)?.fields()?;
+                    entry.file = self.file(decoder, fields)?;
+                }
+                Some(3) => entry.sequence_number = decoder.long(node)?,
+                Some(4) => entry.file_sequence_number = decoder.long(node)?,
+                _ => unknown.extend_from_slice(decoder.span(node)?),
+            }
+        }
+        entry.unknown = unknown.into();
+        if entry.status == Status::Added || self.listed.sequence_number == 0 {
+            entry.sequence_number.get_or_insert(self.listed.sequence_number);
+            entry.file_sequence_number.get_or_insert(self.listed.sequence_number);
+        }
+        if entry.status == Status::Deleted {
+            return Ok(entry);
+        }
+        if entry.sequence_number.is_none() {
+            return Err(Error::corrupt(format!("the entry of {} has no sequence number", entry.file.path)));
+        }
+        if (entry.file.content != Content::Data) != self.listed.holds_deletes {
+            return Err(Error::corrupt(format!("{} is in a manifest of the other kind of content", entry.file.path)));
+        }
+        if let (Some(next), None, Content::Data) = (&mut self.next_row_id, entry.file.first_row_id, entry.file.content)
+        {
+            entry.file.first_row_id = Some(*next);
+            *next = next.saturating_add(entry.file.record_count);
+        }
+        Ok(entry)
+    }
+
+    fn file(&self, decoder: &mut Decoder<'_>, fields: &[Field]) -> Result<DataFile> {
+        let missing = || Error::corrupt("an entry lacks a required value");
+        let (mut file, mut metrics, mut unknown) = (DataFile::default(), Metrics::default(), Vec::new());
+        file.partition.spec_id = self.listed.spec_id;
+        let keeps_all = matches!(self.keep, Keep::Everything);
+        let bound = |decoder: &mut Decoder<'_>, node: &Node| Ok(decoder.bytes(node)?.map(|bytes| Value(bytes.into())));
+        let count = |decoder: &mut Decoder<'_>, node: &Node| decoder.long(node);
+        for Field { id, node, .. } in fields {
+            match id {
+                Some(100) => file.path = decoder.text(node)?.ok_or_else(missing)?,
+                Some(101) => file.format = decoder.text(node)?.ok_or_else(missing)?,
+                Some(102) => file.partition.values = self.partition(decoder, node)?,
+                Some(103) => file.record_count = decoder.long(node)?.ok_or_else(missing)?,
+                Some(104) => file.size = decoder.long(node)?.ok_or_else(missing)?,
+                // Deprecated in version 1, and gone since.
+                Some(105..=107) => decoder.skip(node)?,
+                Some(108 | 132) if !keeps_all => decoder.skip(node)?,
+                Some(108) => metrics.column_sizes = self.by_id(decoder, node, count)?,
+                Some(109) => metrics.value_counts = self.by_id(decoder, node, count)?,
+                Some(110) => metrics.null_counts = self.by_id(decoder, node, count)?,
+                Some(137) => metrics.nan_counts = self.by_id(decoder, node, count)?,
+                Some(125) => metrics.lower_bounds = self.by_id(decoder, node, bound)?,
+                Some(128) => metrics.upper_bounds = self.by_id(decoder, node, bound)?,
+                Some(131) => file.key_metadata = decoder.bytes(node)?.map(Into::into),
+                Some(132) => file.split_offsets = decoder.array(node, Decoder::long)?,
+                Some(134) => {
+                    let kinds = [Content::Data, Content::PositionDeletes, Content::EqualityDeletes];
+                    file.content = pick(decoder.long(node)?.or(Some(0)), kinds, "content")?;
+                }
+                Some(135) => file.equality_ids = decoder.array(node, Decoder::int)?,
+                Some(140) => file.sort_order_id = decoder.int(node)?,
+                Some(142) => file.first_row_id = decoder.long(node)?,
+                Some(143) => file.referenced_data_file = decoder.text(node)?,
+                Some(144) => file.content_offset = decoder.long(node)?,
+                Some(145) => file.content_size = decoder.long(node)?,
+                _ => unknown.extend_from_slice(decoder.span(node)?),
+            }
+        }
+        Ok(DataFile {
+            metrics: (metrics != Metrics::default()).then(|| metrics.into()),
+            unknown: unknown.into(),
+            ..file
+        })
+    }
+
+    fn by_id<T>(
+        &self,
+        decoder: &mut Decoder<'_>,
+        node: &Node,
+        read: impl Fn(&mut Decoder<'_>, &Node) -> Result<Option<T>>,
+    ) -> Result<ById<T>> {
+        if matches!(self.keep, Keep::Columns(ids) if ids.is_empty()) {
+            return decoder.skip(node).map(|()| None);
+        }
+        decoder.array(node, |decoder, item| {
+            let [key, value] = decoder.branch(item)?.fields()? else {
+                return Err(Error::corrupt("a map's item is not a key and a value"));
+            };
+            match (decoder.int(&key.node)?, self.keep) {
+                (Some(id), Keep::Columns(ids)) if !ids.contains(&id) => decoder.skip(&value.node).map(|()| None),
+                (id, _) => Ok(id.zip(read(decoder, &value.node)?)),
+            }
+        })
+    }
+
+    fn partition(&self, decoder: &mut Decoder<'_>, node: &Node) -> Result<Vec<Option<Value>>> {
+        let mut values = vec![None; self.partition_fields];
+        let fields = match decoder.branch(node)? {
+            Node::Null if values.is_empty() => return Ok(values),
+            record => record.fields()?,
+        };
+        for (field, place) in fields.iter().zip(&self.partition) {
+            match (decoder.branch(&field.node)?, place) {
+                (Node::Null, _) => {}
+                (node, None) => decoder.skip(node)?,
+                // Enough to tell partitions apart, which is all that is done with them.
+                (node, Some((at, None))) => values[*at] = Some(Value(decoder.span(node)?.into())),
+                (node, Some((at, Some(of_type)))) => {
+                    let wrong = || {
+                        Error::corrupt(format!(
+                            "partition field {} holds a value that is not of type {of_type}",
+                            field.name
+                        ))
+                    };
+                    values[*at] = Some(partition_value(decoder, node, of_type)?.ok_or_else(wrong)?);
+                }
+            }
+        }
+        Ok(values)
+    }
+}
+
+/// Reads a value as its field's type is today, which may be wider than it was.
+fn partition_value(decoder: &mut Decoder<'_>, node: &Node, of_type: &PrimitiveType) -> Result<Option<Value>> {
+    let encode = |scalar: Option<Scalar<'_>>| scalar.and_then(|scalar| Value::encode(scalar, of_type));
+    Ok(match (node, of_type) {
+        (Node::Boolean | Node::Integer, PrimitiveType::Decimal { .. }) => None,
+        (Node::Boolean | Node::Integer, _) => encode(decoder.long(node)?.map(|number| Scalar::Integer(number.into()))),
+        (Node::Float, _) => encode(Value(decoder.take(4)?.into()).decode(&PrimitiveType::Float)),
+        (Node::Double, _) => encode(Value(decoder.take(8)?.into()).decode(&PrimitiveType::Double)),
+        (_, PrimitiveType::Decimal { .. }) => encode(decoder.bytes(node)?.and_then(unscaled).map(Scalar::Integer)),
+        (_, _) => match decoder.bytes(node)? {
+            Some(text) if *of_type == PrimitiveType::Uuid && text.len() == 36 => {
+                uuid::Uuid::try_parse_ascii(text).ok().map(|uuid| Value(uuid.into()))
+            }
+            bytes => encode(bytes.map(Scalar::Bytes)),
+        },
+    })
+}
+
+fn find(fields: &[Field], id: i32) -> Result<&Node> {
+    let found = fields.iter().find(|field| field.id == Some(id));
+    found.map(|field| &field.node).ok_or_else(|| Error::corrupt(format!("not a manifest: it lacks field {id}")))
+}
+
+fn pick<T: Copy>(code: Option<i64>, choices: [T; 3], what: &str) -> Result<T> {
+    let chosen = code.and_then(|code| choices.get(usize::try_from(code).ok()?).copied());
+    chosen.ok_or_else(|| Error::corrupt(format!("an entry has the unknown {what} {}", code.unwrap_or(-1))))
+}

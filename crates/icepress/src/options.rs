@@ -1,0 +1,243 @@
+//! The options that flags, execution input and table properties share.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::units::{parse_count, parse_size, parse_switch};
+
+/// Options that describe one run. Left on a table, they would make every run rewrite it, or part of it alone.
+const NOT_PROPERTIES: [&str; 3] = ["rewrite-all", "where", "branch"];
+
+/// An option's name and description, for building a front end.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct OptionInfo {
+    /// The name, with hyphens.
+    pub name: &'static str,
+    /// A word for its value, or none if it is a switch.
+    pub value_name: Option<&'static str>,
+    /// What it does.
+    pub help: &'static str,
+}
+
+/// How a kind of value is read.
+struct Syntax<T> {
+    value_name: Option<&'static str>,
+    expected: &'static str,
+    parse: fn(&str) -> Option<T>,
+}
+
+const SIZE: Syntax<u64> =
+    Syntax { value_name: Some("SIZE"), expected: "a size such as 512MB or 536870912", parse: parse_size };
+const POSITIVE_SIZE: Syntax<u64> = Syntax {
+    expected: "a size above zero, such as 512MB or 536870912",
+    parse: |text| parse_size(text).filter(|&size| size > 0),
+    ..SIZE
+};
+const COUNT: Syntax<u64> = Syntax {
+    value_name: Some("N"),
+    expected: "a whole number above zero",
+    parse: |text| parse_count(text).filter(|&count| count > 0),
+};
+const RATIO: Syntax<f64> = Syntax {
+    value_name: Some("RATIO"),
+    expected: "a number above 0 and at most 1",
+    parse: |text| text.trim().parse().ok().filter(|&ratio| ratio > 0.0 && ratio <= 1.0),
+};
+const SWITCH: Syntax<bool> = Syntax { value_name: None, expected: "true or false", parse: parse_switch };
+const NAME: Syntax<String> = Syntax {
+    value_name: Some("NAME"),
+    expected: "a name",
+    parse: |text| Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
+};
+const EXPRESSION: Syntax<String> = Syntax { value_name: Some("EXPR"), expected: "an SQL condition", ..NAME };
+const STRATEGY: Syntax<Strategy> = Syntax { value_name: Some("NAME"), expected: "auto or binpack", parse: parse_word };
+const JOB_ORDER: Syntax<JobOrder> = Syntax {
+    value_name: Some("ORDER"),
+    expected: "none, bytes-asc, bytes-desc, files-asc or files-desc",
+    parse: parse_word,
+};
+const SPEC: Syntax<OutputSpec> = Syntax {
+    value_name: Some("ID"),
+    expected: "a partition spec's id, or `current`",
+    parse: |text| text.trim().parse().ok().map(OutputSpec::Id).or_else(|| parse_word(text)),
+};
+
+macro_rules! options {
+    ($(#[doc = $help:literal] $name:literal $field:ident: $type:ty = $syntax:ident,)*) => {
+        /// What the caller asked for. What is not set here comes from the table's `icepress.*`
+        /// properties, then its standard properties, then the defaults.
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub struct Options {
+            $(#[doc = $help] #[serde(default, skip_serializing_if = "Option::is_none")] pub $field: Option<$type>,)*
+        }
+
+        impl Options {
+            /// Every option.
+            pub const ALL: &[OptionInfo] =
+                &[$(OptionInfo { name: $name, value_name: $syntax.value_name, help: $help.trim_ascii() },)*];
+
+            /// Sets an option from text. The name may have hyphens or underscores.
+            pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
+                let wrong = |expected| Error::invalid(format!("{name} must be {expected}, not `{text}`"));
+                match name.replace('_', "-").as_str() {
+                    $($name => self.$field = Some(($syntax.parse)(text).ok_or_else(|| wrong($syntax.expected))?),)*
+                    _ => return Err(Self::unknown(name, &[])),
+                }
+                Ok(())
+            }
+
+            fn or(self, fallback: Self) -> Self {
+                Self { $($field: self.$field.or(fallback.$field),)* }
+            }
+        }
+    };
+}
+
+options! {
+    /// How rows are laid out in the new files [default: auto]
+    "strategy" strategy: Strategy = STRATEGY,
+    /// Consider only the files that may hold a row for which this SQL condition is true
+    "where" filter: String = EXPRESSION,
+    /// The branch to maintain [default: main]
+    "branch" branch: String = NAME,
+    /// Rewrite every file, whatever its size
+    "rewrite-all" rewrite_all: bool = SWITCH,
+    /// The size of the new files [default: write.target-file-size-bytes, else 512 MiB]
+    "target-file-size-bytes" target_file_size_bytes: u64 = POSITIVE_SIZE,
+    /// Smaller files are candidates [default: 0.75 of the target]
+    "min-file-size-bytes" min_file_size_bytes: u64 = SIZE,
+    /// Larger files are candidates [default: 1.8 times the target]
+    "max-file-size-bytes" max_file_size_bytes: u64 = POSITIVE_SIZE,
+    /// This many candidates in a partition are always worth rewriting [default: 5]
+    "min-input-files" min_input_files: u64 = COUNT,
+    /// Rewrite a file to which this many delete files apply [default: no limit]
+    "delete-file-threshold" delete_file_threshold: u64 = COUNT,
+    /// Rewrite a file once this share of its rows is deleted [default: 0.3]
+    "delete-ratio-threshold" delete_ratio_threshold: f64 = RATIO,
+    /// Retire a partition's equality delete files once it has this many [default: 10]
+    "equality-delete-file-threshold" equality_delete_file_threshold: u64 = COUNT,
+    /// Move the rows of every other partition spec to this one
+    "output-spec-id" output_spec_id: OutputSpec = SPEC,
+    /// The most bytes that are judged together as one file group [default: 100 GiB]
+    "max-file-group-size-bytes" max_file_group_size_bytes: u64 = POSITIVE_SIZE,
+    /// The most files in one file group [default: no limit]
+    "max-file-group-input-files" max_file_group_input_files: u64 = COUNT,
+    /// The most files that one run rewrites [default: no limit]
+    "max-files-to-rewrite" max_files_to_rewrite: u64 = COUNT,
+    /// Which file groups go first [default: none]
+    "rewrite-job-order" rewrite_job_order: JobOrder = JOB_ORDER,
+    /// The most chunks that one process rewrites at once [default: 5]
+    "max-concurrent-file-group-rewrites" max_concurrent_file_group_rewrites: u64 = COUNT,
+    /// The most input bytes in one chunk [default: 4 GiB, or twice the target if that is more]
+    "max-chunk-size-bytes" max_chunk_size_bytes: u64 = POSITIVE_SIZE,
+    /// Refuse a table whose live files are larger than this in all [default: no limit]
+    "max-table-size-bytes" max_table_size_bytes: u64 = SIZE,
+    /// The memory that one process uses for rewriting [default: 1 GiB]
+    "memory-budget-bytes" memory_budget_bytes: u64 = POSITIVE_SIZE,
+}
+
+/// How rows are laid out in the new files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Strategy {
+    /// Whatever suits the table.
+    Auto,
+    /// Rows keep their order.
+    Binpack,
+}
+
+/// Which file groups go first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum JobOrder {
+    /// No order is promised.
+    None,
+    /// The smallest.
+    BytesAsc,
+    /// The largest.
+    BytesDesc,
+    /// Those with the fewest files.
+    FilesAsc,
+    /// Those with the most files.
+    FilesDesc,
+}
+
+/// The partition spec that rows are moved to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum OutputSpec {
+    /// The table's default spec.
+    Current,
+    /// The spec with this id.
+    Id(i32),
+}
+
+impl Options {
+    /// The error for a name that is neither an option nor one of a front end's `other` keys.
+    /// It names the nearest that is.
+    pub fn unknown(name: &str, other: &[&str]) -> Error {
+        let separator = if name.contains('-') && other.is_empty() { "-" } else { "_" };
+        let known = other.iter().copied().chain(Self::ALL.iter().map(|option| option.name));
+        let known: Vec<String> = known.map(|known| known.replace(['-', '_'], separator)).collect();
+        let letters = |text: &str| text.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
+        let likeness = |known: &String| strsim::jaro_winkler(&letters(known), &letters(name));
+        let hint = match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+            Some(nearest) if likeness(nearest) > 0.75 => format!("did you mean `{nearest}`?"),
+            _ => format!("the known ones are {}", known.join(", ")),
+        };
+        Error::invalid(format!("there is no option `{name}`; {hint}"))
+    }
+
+    /// Fills what is not set from a table's `icepress.*` properties.
+    pub(crate) fn or_properties(&self, properties: &BTreeMap<String, String>) -> Result<Self> {
+        let mut from_table = Self::default();
+        for (key, value) in properties {
+            let Some(name) = key.strip_prefix("icepress.") else { continue };
+            let outcome = if NOT_PROPERTIES.contains(&name.replace('_', "-").as_str()) {
+                Err(Error::invalid("this option can be given only for one run"))
+            } else {
+                from_table.set(name, value)
+            };
+            outcome.map_err(|error| Error::refused(format!("table property {key}: {error}")))?;
+        }
+        Ok(self.clone().or(from_table))
+    }
+}
+
+fn parse_word<T: serde::de::DeserializeOwned>(text: &str) -> Option<T> {
+    serde_json::from_value(text.trim().to_ascii_lowercase().replace('_', "-").into()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_misspelt_name_gets_the_right_one_in_its_own_style() {
+        let message = |name| Options::default().set(name, "1").unwrap_err().to_string();
+        assert!(message("min_input_file").contains("`min_input_files`"));
+        assert!(message("target-file-size").contains("`target-file-size-bytes`"));
+        assert!(Options::unknown("dryRun", &["table", "dry_run"]).to_string().contains("`dry_run`"));
+    }
+
+    #[test]
+    fn what_the_caller_set_wins_over_table_properties() {
+        let properties = [("icepress.min-input-files", "3"), ("icepress.max-table-size-bytes", "1 KB"), ("owner", "x")];
+        let properties = properties.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+        let options = Options { min_input_files: Some(9), ..Options::default() }.or_properties(&properties).unwrap();
+        assert_eq!((options.min_input_files, options.max_table_size_bytes), (Some(9), Some(1024)));
+    }
+
+    #[test]
+    fn rewrite_all_cannot_be_left_on_a_table() {
+        let properties = [("icepress.rewrite-all".to_owned(), "true".to_owned())].into();
+        assert!(Options::default().or_properties(&properties).is_err());
+    }
+}

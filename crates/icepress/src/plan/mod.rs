@@ -1,0 +1,236 @@
+//! Planning: from a snapshot to chunks of work.
+//!
+//! A *candidate* is a file that some rule picks out. A partition's candidates are packed into
+//! *file groups*, which are judged as Iceberg Java judges them, and cut into *chunks* that each fit
+//! one invocation.
+
+mod pack;
+mod select;
+mod settings;
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use indexmap::IndexMap;
+
+use crate::catalog::{Catalog, TableName};
+use crate::commit::RUN_ID_KEY;
+use crate::context::Context;
+use crate::deletes::position::{PositionCache, PositionReader};
+use crate::deletes::{DeleteIndex, Liveness};
+use crate::error::{Error, ErrorKind, Result};
+use crate::filter::Filter;
+use crate::manifest::{Content, Keep, ManifestList, Partition, Scanner};
+use crate::options::{JobOrder, Options};
+use crate::read::Hints;
+use crate::report::{Report, Status};
+use crate::state::{Chunk, ChunkSummary, FollowUp, Header, Rewrite};
+use crate::table::{MAIN, Snapshot, Table};
+use crate::units::format_size;
+use crate::write::Layout;
+use pack::FileGroup;
+pub(crate) use pack::size_objection;
+use select::{Candidate, Selector};
+pub(crate) use settings::Settings;
+
+/// What one commit takes on. The rest waits for the next round.
+const MAX_PLAN_CHUNKS: usize = 10_000;
+const MAX_PLAN_FILES: u64 = 200_000;
+
+/// A plan that has not been stored. Making one writes nothing.
+pub struct Draft {
+    pub(crate) header: Header,
+    pub(crate) chunks: Vec<Chunk>,
+}
+
+impl Draft {
+    /// Plans one round of compaction. The rounds of one run share a `run_id`.
+    pub async fn new(
+        context: &Context,
+        catalog: &dyn Catalog,
+        name: &TableName,
+        options: &Options,
+        run_id: &str,
+    ) -> Result<Self> {
+        let table = Table::load(context, catalog, name).await?;
+        let settings = Settings::new(options, &table.definition)?;
+        let filter = settings.filter.as_deref().map(|text| Filter::parse(text, &table.definition)).transpose()?;
+        let head = table.head(&settings.branch)?;
+        if head.is_none() && settings.branch != MAIN {
+            return Err(Error::new(ErrorKind::NotFound, format!("{name} has no branch {}", settings.branch)));
+        }
+        let header = Header {
+            id: context.new_id(),
+            run_id: run_id.to_owned(),
+            created_ms: context.now_ms(),
+            table: name.clone(),
+            definition: Arc::new(table.definition.for_writing()),
+            snapshot_id: head.map_or(-1, |head| head.snapshot_id),
+            sequence_number: head.map_or(0, |head| head.sequence_number),
+            settings,
+            chunks: Vec::new(),
+            report: Report { table: name.to_string(), ..Report::default() },
+            follow_up: FollowUp::No,
+        };
+        let mut draft = Self { header, chunks: Vec::new() };
+        if let Some(head) = head {
+            draft.survey(context, &table, head, filter).boxed().await?;
+        }
+        draft.estimate();
+        Ok(draft)
+    }
+
+    /// What the plan would do, as a dry run reports it.
+    pub fn report(&self) -> Report {
+        self.header.report.clone()
+    }
+
+    /// Whether there is anything to rewrite or to commit.
+    pub fn has_work(&self) -> bool {
+        self.header.report.status != Status::NothingToDo
+    }
+
+    async fn survey(
+        &mut self,
+        context: &Context,
+        table: &Table,
+        head: &Snapshot,
+        filter: Option<Filter>,
+    ) -> Result<()> {
+        let (definition, Header { settings, report, run_id, .. }) = (&table.definition, &mut self.header);
+        let unwritable = match Layout::new(definition).and_then(|layout| Hints::new(definition, &layout.columns)) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => Some(error.to_string()),
+            outcome => outcome.map(|_| None)?,
+        };
+        let list = ManifestList::of_snapshot(context, head).await?;
+        let mut scanner = Scanner::new(context, definition, 0);
+        let deletes = DeleteIndex::load(&mut scanner, definition, &list).await?;
+        let mut positions =
+            PositionCache::new(PositionReader::new(context, Arc::new(definition.clone()), HashSet::new())?);
+        let mut liveness = Liveness::new(definition, &deletes, &mut positions, &[]).await;
+
+        let keep =
+            Keep::Columns(deletes.key_ids().into_iter().chain(filter.iter().flat_map(Filter::field_ids)).collect());
+        let own_snapshots = table.snapshots_with(RUN_ID_KEY, run_id).map(|snapshot| snapshot.snapshot_id).collect();
+        let understood_specs = definition.understood_specs();
+        let selector = Selector {
+            table: definition,
+            settings,
+            deletes: &deletes,
+            filter,
+            unwritable,
+            own_snapshots,
+            understood_specs,
+        };
+        let mut candidates = IndexMap::<Partition, Vec<Candidate>>::new();
+        let visit = |_: &_, manifest: &crate::manifest::Manifest| {
+            for entry in &manifest.entries {
+                report.files_before += 1;
+                report.bytes_before += entry.file.bytes();
+                liveness.visit(entry, |_| false);
+                if let Some(candidate) = selector.select(entry, report) {
+                    candidates.entry(entry.file.partition.clone()).or_default().push(candidate);
+                }
+            }
+            Ok(())
+        };
+        scanner.scan(&list.of_data(), &keep, visit).await?;
+
+        let size = report.bytes_before + deletes.entries.iter().map(|delete| delete.file.own_bytes()).sum::<u64>();
+        if let Some(limit) = settings.max_table_size.filter(|&limit| size > limit) {
+            let (table, shown, allowed) = (&report.table, format_size(size), format_size(limit));
+            return Err(Error::refused(format!(
+                "{table} holds {shown} ({size} bytes), and max-table-size-bytes allows {allowed}"
+            )));
+        }
+        report.delete_files_before = deletes.entries.len() as u64;
+        report.delete_files_removed = liveness.dead().len() as u64;
+        let groups =
+            candidates.into_values().flat_map(|candidates| pack::file_groups(candidates, settings, report)).collect();
+        self.add_groups(groups, &deletes);
+        Ok(())
+    }
+
+    fn add_groups(&mut self, mut groups: Vec<FileGroup>, deletes: &DeleteIndex) {
+        let Header { settings, report, chunks: summaries, follow_up, .. } = &mut self.header;
+        match settings.job_order {
+            JobOrder::None => {}
+            JobOrder::BytesAsc => groups.sort_by_cached_key(FileGroup::bytes),
+            JobOrder::BytesDesc => groups.sort_by_cached_key(|group| Reverse(group.bytes())),
+            JobOrder::FilesAsc => groups.sort_by_key(|group| group.candidates.len()),
+            JobOrder::FilesDesc => groups.sort_by_key(|group| Reverse(group.candidates.len())),
+        }
+        let mut files_left = settings.max_files_to_rewrite.unwrap_or(u64::MAX).min(MAX_PLAN_FILES) as usize;
+        let mut partitions = HashSet::new();
+        for mut group in groups {
+            let taken = group.candidates.len().min(files_left);
+            files_left -= taken;
+            let mut left_out: Vec<_> = group.candidates.drain(taken..).map(|candidate| candidate.entry.file).collect();
+            let is_rewritten = group.is_rewritten;
+            for together in pack::chunks(group, settings, deletes, report) {
+                if self.chunks.len() >= MAX_PLAN_CHUNKS {
+                    left_out.extend(
+                        together.into_iter().take(1).flat_map(|chunk| chunk.inputs).map(|input| input.entry.file),
+                    );
+                    continue;
+                }
+                let group = self.chunks.len();
+                for chunk in together {
+                    let is_plain = chunk.deletes.is_empty() && chunk.output_spec_id == chunk.partition.spec_id;
+                    let is_split = is_rewritten && !partitions.insert(chunk.partition.clone());
+                    *follow_up = (*follow_up).max(if is_split {
+                        FollowUp::Yes
+                    } else if is_plain {
+                        FollowUp::No
+                    } else {
+                        FollowUp::IfQuiet
+                    });
+                    summaries.push(summarise(&chunk, group));
+                    self.chunks.push(chunk);
+                }
+            }
+            for file in left_out {
+                *follow_up = FollowUp::Yes;
+                let rule = || "left for later by max-files-to-rewrite, or by the size of one commit".to_owned();
+                report.skip("over_limit", rule, &file.path, file.bytes());
+            }
+        }
+        if settings.max_files_to_rewrite.is_some() {
+            *follow_up = FollowUp::No;
+        }
+    }
+
+    fn estimate(&mut self) {
+        let Header { settings, report, .. } = &mut self.header;
+        for chunk in &self.chunks {
+            let rewritten = || chunk.inputs.iter().filter(|input| input.rewrite == Rewrite::Always);
+            let bytes: u64 = rewritten().map(|input| input.bytes()).sum();
+            report.files_rewritten += rewritten()
+                .filter(|input| input.byte_range.as_ref().is_none_or(|range| range.start == 0))
+                .count() as u64;
+            report.bytes_rewritten += bytes;
+            report.files_written += if bytes > 0 { settings.output_count(bytes) } else { 0 };
+        }
+        report.chunks = self.chunks.len() as u64;
+        report.bytes_written = report.bytes_rewritten;
+        report.bytes_after = report.bytes_before;
+        report.files_after = report.files_before - report.files_rewritten + report.files_written;
+        report.delete_files_after = report.delete_files_before - report.delete_files_removed;
+        if report.chunks + report.delete_files_removed > 0 {
+            report.status = Status::DryRun;
+        }
+        report.describe();
+    }
+}
+
+fn summarise(chunk: &Chunk, group: usize) -> ChunkSummary {
+    let equality = chunk.deletes.iter().filter(|delete| delete.file.content == Content::EqualityDeletes);
+    ChunkSummary {
+        group,
+        files: chunk.inputs.len() as u64,
+        bytes: chunk.inputs.iter().map(|input| input.bytes()).sum(),
+        equality_keys: equality.map(|delete| delete.file.rows()).sum(),
+    }
+}

@@ -1,0 +1,188 @@
+//! Parquet files.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_schema::{DataType, FieldRef, Schema};
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::{PARQUET_FIELD_ID_META_KEY, ProjectionMask};
+use parquet::basic::Type as Physical;
+use parquet::file::metadata::{
+    ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy, RowGroupMetaData,
+};
+use parquet::schema::types::ColumnDescPtr;
+
+use super::shape::{Hints, Ids, Shape, child_fields, locate};
+use super::source::Source;
+use super::{BATCH_BYTES, BATCH_ROWS, Batches};
+use crate::error::{Error, OrCorrupt, Result};
+use crate::store::Store;
+use crate::table::column::{Column, Kind};
+
+/// Enough for most footers.
+const TAIL_BYTES: u64 = 256 << 10;
+
+pub(crate) struct ParquetFile {
+    arrow: ArrowReaderMetadata,
+    pub row_groups: Vec<RowGroup>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct RowGroup {
+    pub number: usize,
+    /// The positions of its rows in the file.
+    pub rows: Range<u64>,
+    pub bytes: Range<u64>,
+}
+
+/// Fetches the end of a file, with the whole footer in it, and tells the file's size.
+pub(crate) async fn fetch_footer(store: &dyn Store, location: &str) -> Result<(Bytes, u64)> {
+    let (tail, size) = store.get_tail(location, TAIL_BYTES).await?;
+    match footer_length(&tail) {
+        Ok(length) if length > tail.len() as u64 && length <= size => store.get_tail(location, length).await,
+        _ => Ok((tail, size)),
+    }
+}
+
+/// Parses the footer at the end of `tail`.
+pub(crate) fn parse_footer(tail: &[u8]) -> Result<ParquetMetaData> {
+    let start = tail
+        .len()
+        .checked_sub(footer_length(tail)? as usize)
+        .ok_or_else(|| Error::corrupt("the footer is longer than the file"))?;
+    // Nothing that the inputs claim about their values is used.
+    let options = ParquetMetaDataOptions::new()
+        .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
+        .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
+        .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+    ParquetMetaDataReader::decode_metadata_with_options(&tail[start..tail.len() - 8], Some(&options)).or_corrupt()
+}
+
+impl ParquetFile {
+    pub(super) fn open(tail: &[u8], size: u64, hints: &Hints) -> Result<(Self, Vec<Shape>)> {
+        let footer = Arc::new(parse_footer(tail)?);
+        let mut next_row = 0u64;
+        let mut row_groups = Vec::new();
+        for (number, group) in footer.row_groups().iter().enumerate() {
+            let first_row = next_row;
+            next_row = next_row.saturating_add(group.num_rows().try_into().or_corrupt()?);
+            if next_row > first_row {
+                row_groups.push(RowGroup { number, rows: first_row..next_row, bytes: byte_range(group, size)? });
+            }
+        }
+
+        // A writer's Arrow hints are no part of the table.
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let mut arrow = ArrowReaderMetadata::try_new(footer.clone(), options).map_err(Error::unsupported)?;
+        let ids: Vec<Ids> = arrow.schema().fields().iter().map(ids_of).collect();
+        let shapes = Shape::of_file(arrow.schema().fields(), &ids, hints)?;
+        let leaves = footer.file_metadata().schema_descr().columns();
+        if shapes.last().map_or(0, |last| last.leaves.end) != leaves.len() {
+            return Err(Error::unsupported("the file's schema has a layout that icepress does not know"));
+        }
+        let is_int96 = |leaf: usize| leaves[leaf].physical_type() == Physical::INT96;
+        if (0..leaves.len()).any(is_int96) {
+            let fields: Vec<_> = shapes.iter().map(|shape| shape.with_units(hints, &is_int96)).collect();
+            let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+            arrow = ArrowReaderMetadata::try_new(footer.clone(), options).map_err(Error::unsupported)?;
+        }
+        Ok((Self { arrow, row_groups }, shapes))
+    }
+
+    pub(crate) fn rows(&self) -> u64 {
+        self.row_groups.last().map_or(0, |last| last.rows.end)
+    }
+
+    pub(crate) fn group(&self, group: &RowGroup) -> &RowGroupMetaData {
+        self.arrow.metadata().row_group(group.number)
+    }
+
+    /// For each of a column's `wanted` leaves, the stored leaf whose pages can be merged into it.
+    /// None if any leaf would need converting.
+    pub(super) fn mergeable_leaves(
+        &self,
+        column: &Column,
+        shape: &Shape,
+        wanted: &[ColumnDescPtr],
+    ) -> Option<Vec<usize>> {
+        let mut leaves = Vec::with_capacity(wanted.len());
+        pair_leaves(column, shape, &mut leaves)?;
+        let footer = self.arrow.metadata();
+        let can_merge = |(&leaf, wanted): (&usize, &ColumnDescPtr)| {
+            icepress_parquet::has_same_type(&footer.file_metadata().schema_descr().column(leaf), wanted)
+                && footer.row_groups().iter().all(|group| icepress_parquet::has_mergeable_pages(group.column(leaf)))
+        };
+        leaves.iter().zip(wanted).all(can_merge).then_some(leaves)
+    }
+
+    /// Reads top-level columns, which must be in the file's order, from one row group.
+    pub(super) fn batches(&self, source: &Source, group: &RowGroup, roots: &[&Shape]) -> Result<Batches> {
+        let leaves: Vec<usize> = roots.iter().flat_map(|shape| shape.leaves.clone()).collect();
+        let chunks = || leaves.iter().map(|&leaf| self.group(group).column(leaf));
+        let row_bytes = chunks().map(|chunk| chunk.uncompressed_size().max(0) as u64).sum::<u64>()
+            / (group.rows.end - group.rows.start);
+        let end = chunks().map(|chunk| chunk.byte_range().0 + chunk.byte_range().1).max().unwrap_or(0);
+        let source = source.part(leaves.len(), self.group(group).num_columns(), end);
+        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(source, self.arrow.clone())
+            .with_projection(ProjectionMask::leaves(self.arrow.parquet_schema(), leaves.iter().copied()))
+            .with_row_groups(vec![group.number])
+            .with_batch_size((BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS) as usize);
+        Ok(Box::new(reader.build().or_corrupt()?.map(OrCorrupt::or_corrupt)))
+    }
+}
+
+/// The footer's length, with the eight bytes that follow it.
+fn footer_length(tail: &[u8]) -> Result<u64> {
+    match tail.last_chunk() {
+        Some(&[a, b, c, d, b'P', b'A', b'R', b'1']) => Ok(u64::from(u32::from_le_bytes([a, b, c, d])) + 8),
+        Some([.., b'P', b'A', b'R', b'E']) => Err(Error::unsupported("the file is encrypted")),
+        _ => Err(Error::corrupt("the file does not end with a Parquet footer")),
+    }
+}
+
+fn byte_range(group: &RowGroupMetaData, size: u64) -> Result<Range<u64>> {
+    let (mut start, mut end) = (size, 0);
+    for chunk in group.columns() {
+        let first = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+        let last = first.saturating_add(chunk.compressed_size());
+        if first < 0 || last < first || last as u64 > size || chunk.file_path().is_some() {
+            return Err(Error::corrupt("the footer places a column outside the file"));
+        }
+        (start, end) = (start.min(first as u64), end.max(last as u64));
+    }
+    Ok(start.min(end)..end)
+}
+
+fn ids_of(field: &FieldRef) -> Ids {
+    // Arrow's writer marks a missing id as -1.
+    let id = field.metadata().get(PARQUET_FIELD_ID_META_KEY).and_then(|id| id.parse().ok()).filter(|&id| id >= 0);
+    Ids { id, children: child_fields(field).iter().map(ids_of).collect() }
+}
+
+/// Lists the stored leaf for each of the column's, if both nest alike, so that their levels mean the same.
+fn pair_leaves(column: &Column, shape: &Shape, leaves: &mut Vec<usize>) -> Option<()> {
+    if column.field.is_nullable() != shape.field.is_nullable() {
+        return None;
+    }
+    match (&column.kind, shape.field.data_type()) {
+        (Kind::Primitive(_), _) if shape.children.is_empty() => leaves.push(shape.leaves.start),
+        (Kind::Variant, _) if shape.children.len() != column.children.len() => return None,
+        (Kind::Struct | Kind::Variant, DataType::Struct(_)) => {
+            for child in &column.children {
+                pair_leaves(child, &shape.children[locate(child, &shape.children).ok()??], leaves)?;
+            }
+        }
+        (Kind::List, DataType::List(_)) | (Kind::Map, DataType::Map(..))
+            if shape.children.len() == column.children.len() =>
+        {
+            column
+                .children
+                .iter()
+                .zip(&shape.children)
+                .try_for_each(|(child, stored)| pair_leaves(child, stored, leaves))?;
+        }
+        _ => return None,
+    }
+    Some(())
+}

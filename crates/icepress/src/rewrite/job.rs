@@ -1,0 +1,281 @@
+//! What all the work on one part of a chunk shares, and the opening of its inputs.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use roaring::{RoaringBitmap, RoaringTreemap};
+
+use super::{Budget, OutputName};
+use crate::context::Context;
+use crate::deletes::DeleteIndex;
+use crate::deletes::equality::EqualityDeletes;
+use crate::deletes::position::{self, PositionReader};
+use crate::error::{Error, ErrorKind, Result};
+use crate::manifest::{Content, Entry, Partition};
+use crate::plan::Settings;
+use crate::read::parquet::RowGroup;
+use crate::read::{FileReader, Hints, Opener};
+use crate::state::{Chunk, Header, Kept, Part, Rewrite};
+use crate::table::definition::Definition;
+use crate::write::{LAST_UPDATED_SEQUENCE_NUMBER, Layout, ROW_ID};
+
+pub(super) struct Job {
+    pub context: Context,
+    pub table: Arc<Definition>,
+    pub settings: Settings,
+    pub layout: Layout,
+    pub chunk: Chunk,
+    pub budget: Budget,
+    opener: Opener,
+    deletes: Arc<DeleteIndex>,
+    /// For each input, the rows that positional deletes remove.
+    positions: Vec<RoaringTreemap>,
+    equality: EqualityDeletes,
+    name: OutputName,
+    /// Every location that this attempt has started to write.
+    written: Mutex<Vec<String>>,
+}
+
+/// The rows that go to one partition.
+pub(super) struct Pass {
+    pub partition: Partition,
+    /// For each input with any, its rows in this pass. Without it, the pass takes every row.
+    pub scopes: Option<BTreeMap<usize, RoaringTreemap>>,
+}
+
+pub(super) enum Opened {
+    ToRewrite(Arc<OpenInput>),
+    /// With the reason if it is unfit; without one if it just needs no rewriting.
+    ToKeep(Option<String>),
+}
+
+pub(super) struct OpenInput {
+    pub number: usize,
+    pub reader: Arc<FileReader>,
+    /// The row groups that belong to this chunk. Other formats have none.
+    pub row_groups: Vec<RowGroup>,
+    /// For each output column, the stored leaves to merge, unless it goes through Arrow.
+    pub mergeable: Vec<Option<Vec<usize>>>,
+    /// The rows that this pass does not write.
+    pub dropped: RoaringTreemap,
+    /// The deleted rows that this chunk and pass account for.
+    deleted: RoaringTreemap,
+}
+
+impl Job {
+    pub(super) async fn new(
+        context: &Context,
+        plan: &Header,
+        chunk: Chunk,
+        part: &Part,
+        budget: Budget,
+    ) -> Result<Self> {
+        let table = plan.definition.clone();
+        let layout = Layout::new(&table)?;
+        let hints = Arc::new(Hints::new(&table, &layout.columns)?);
+        let opener = Opener {
+            store: context.store.clone(),
+            table: table.clone(),
+            hints,
+            whole_file_bytes: budget.fetch_bytes(),
+        };
+        let deletes = Arc::new(DeleteIndex::new(&table, chunk.deletes.clone())?);
+
+        let first = if chunk.output_spec_id == chunk.partition.spec_id { part.start.input } else { 0 };
+        let positions = load_positions(context, &table, &chunk, &deletes).await?;
+        let matchable: Vec<_> = chunk
+            .inputs
+            .iter()
+            .enumerate()
+            .map(|(at, input)| (at >= first && input.rewrite != Rewrite::Never).then_some(&input.entry))
+            .collect();
+        let equality = EqualityDeletes::load(context, &opener, deletes.clone(), &matchable, budget.key_bytes()).await?;
+        let name = OutputName { attempt: part.attempt.clone(), target_file_size: plan.settings.target_file_size };
+        let (context, settings) = (context.clone(), plan.settings.clone());
+        Ok(Self {
+            context,
+            table,
+            settings,
+            layout,
+            chunk,
+            budget,
+            opener,
+            deletes,
+            positions,
+            equality,
+            name,
+            written: Mutex::default(),
+        })
+    }
+
+    /// The memory that an input takes between being opened and being used.
+    pub(super) fn fetched_bytes(&self, number: usize) -> u64 {
+        let input = &self.chunk.inputs[number];
+        if input.rewrite == Rewrite::Never { 0 } else { input.entry.file.bytes().min(self.budget.fetch_bytes()) }
+    }
+
+    pub(super) async fn open(self: Arc<Self>, pass: Arc<Pass>, number: usize) -> Result<Opened> {
+        let input = &self.chunk.inputs[number];
+        if input.rewrite == Rewrite::Never {
+            return Ok(Opened::ToKeep(None));
+        }
+        let mut opener = self.opener.clone();
+        // Most of such a file may never be read.
+        if input.rewrite == Rewrite::IfMatched || input.byte_range.is_some() {
+            opener.whole_file_bytes = opener.whole_file_bytes.min(16 << 20);
+        }
+        let job = self.clone();
+        match opener.with(&input.entry.file, move |reader| job.prepare(&pass, number, reader)).await {
+            Err(error) if error.kind() == ErrorKind::Unsupported => Ok(Opened::ToKeep(Some(error.to_string()))),
+            opened => opened,
+        }
+    }
+
+    /// Records that an input stays, having merged its position deletes if that was planned.
+    pub(super) async fn keep(&self, number: usize, unfit: Option<String>) -> Result<Kept> {
+        if let Some(reason) = unfit {
+            return Ok(Kept::Unfit(reason));
+        }
+        let (input, positions) = (&self.chunk.inputs[number], &self.positions[number]);
+        let sources: Vec<&Entry> =
+            self.deletes.positional(&input.entry).into_iter().map(|at| &self.deletes.entries[at]).collect();
+        let own: Vec<_> = sources.iter().filter(|source| source.file.target().is_some()).collect();
+        let mut is_merged = input.merge_deletes;
+        let needs_file = match own[..] {
+            _ if !is_merged => false,
+            [] => !positions.is_empty(),
+            [only] => self.read_positions(only).await?.get(&input.entry.file.path) != Some(positions),
+            _ => true,
+        };
+        let mut merged = None;
+        if needs_file && positions.is_empty() {
+            is_merged = false;
+        } else if needs_file {
+            let path = self.claim(|stem| position::location_for(&self.table, &input.entry.file, stem))?;
+            let file = position::write(&self.context, &self.table, &input.entry.file, positions.clone(), path).await?;
+            merged = Some(Box::new(Entry {
+                sequence_number: sources.iter().map(|source| source.sequence()).max(),
+                file,
+                ..Entry::default()
+            }));
+        }
+        Ok(Kept::Sound { is_unmatched: input.rewrite == Rewrite::IfMatched, is_merged, merged })
+    }
+
+    /// Gives `locate` a new name, and notes the location that it makes of it.
+    pub(super) fn claim(&self, locate: impl FnOnce(&str) -> Result<String>) -> Result<String> {
+        let mut written = self.written.lock().unwrap_or_else(PoisonError::into_inner);
+        let location = locate(&self.name.stem(written.len()))?;
+        written.push(location.clone());
+        Ok(location)
+    }
+
+    pub(super) fn written(&self) -> Vec<String> {
+        self.written.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    async fn read_positions(&self, delete: &Entry) -> Result<position::Named> {
+        let reader = PositionReader::new(
+            &self.context,
+            self.table.clone(),
+            delete.file.target().map(str::to_owned).into_iter().collect(),
+        )?;
+        Ok(reader.read_all([&delete.file].into_iter()).next().await?.unwrap_or_default())
+    }
+
+    fn prepare(&self, pass: &Pass, number: usize, reader: Arc<FileReader>) -> Result<Opened> {
+        let input = &self.chunk.inputs[number];
+        let (mut row_groups, mut rows) = (Vec::new(), 0..input.entry.file.rows());
+        if let Some(file) = reader.parquet() {
+            if file.rows() != rows.end {
+                return Err(Error::corrupt(format!(
+                    "the file has {} rows, and its manifest says {}",
+                    file.rows(),
+                    rows.end
+                )));
+            }
+            let is_ours =
+                |group: &&RowGroup| input.byte_range.as_ref().is_none_or(|range| range.contains(&group.bytes.start));
+            row_groups = file.row_groups.iter().filter(is_ours).cloned().collect();
+            rows = 0..0;
+        }
+        let mergeable = self.layout.columns.iter().zip(&self.layout.leaves).map(|(column, leaves)| {
+            let found = reader.mergeable_leaves(column, &self.layout.schema.columns()[leaves.clone()])?;
+            // Their nulls must be filled in.
+            Ok(found.filter(|_| !matches!(column.id, Some(ROW_ID | LAST_UPDATED_SEQUENCE_NUMBER))))
+        });
+        let mergeable = mergeable.collect::<Result<_>>()?;
+
+        // A match counts even on a row that is already deleted: a rewrite that another engine planned
+        // before that delete would still hold the row.
+        let matched = self.equality.matches(number, &input.entry, &reader)?;
+        if input.rewrite == Rewrite::IfMatched && matched.is_empty() {
+            return Ok(Opened::ToKeep(None));
+        }
+        let mut ours = RoaringTreemap::new();
+        for range in row_groups.iter().map(|group| group.rows.clone()).chain([rows]) {
+            ours.insert_range(range);
+        }
+        let scope = pass.scopes.as_ref().and_then(|scopes| scopes.get(&number)).unwrap_or(&ours);
+        let deleted = (matched | &self.positions[number]) & scope;
+        let dropped = (&ours - scope) | &deleted;
+        Ok(Opened::ToRewrite(Arc::new(OpenInput { number, reader, row_groups, mergeable, dropped, deleted })))
+    }
+}
+
+impl Pass {
+    pub(super) fn includes(&self, input: usize) -> bool {
+        self.scopes.as_ref().is_none_or(|scopes| scopes.contains_key(&input))
+    }
+}
+
+impl OpenInput {
+    pub(super) fn deleted_within(&self, rows: Range<u64>) -> u64 {
+        count_within(&self.deleted, rows)
+    }
+
+    pub(super) fn kept_within(&self, rows: Range<u64>) -> u64 {
+        rows.end - rows.start - count_within(&self.dropped, rows)
+    }
+}
+
+fn count_within(bitmap: &RoaringTreemap, rows: Range<u64>) -> u64 {
+    let below = |row: u64| row.checked_sub(1).map_or(0, |last| bitmap.rank(last));
+    below(rows.end) - below(rows.start)
+}
+
+async fn load_positions(
+    context: &Context,
+    table: &Arc<Definition>,
+    chunk: &Chunk,
+    deletes: &DeleteIndex,
+) -> Result<Vec<RoaringTreemap>> {
+    let mut positions = vec![RoaringTreemap::new(); chunk.inputs.len()];
+    let is_positional = |&number: &usize| deletes.entries[number].file.content == Content::PositionDeletes;
+    let numbers: Vec<usize> = (0..deletes.entries.len()).filter(is_positional).collect();
+    if numbers.is_empty() {
+        return Ok(positions);
+    }
+    let applicable =
+        |entry| deletes.positional(entry).into_iter().map(|number| number as u32).collect::<RoaringBitmap>();
+    let inputs: HashMap<&str, _> = chunk
+        .inputs
+        .iter()
+        .enumerate()
+        .map(|(at, input)| (input.entry.file.path.as_str(), (at, applicable(&input.entry))))
+        .collect();
+    let reader = PositionReader::new(context, table.clone(), inputs.keys().map(|&path| path.to_owned()).collect())?;
+    let mut contents = reader.read_all(numbers.iter().map(|&number| &deletes.entries[number].file));
+    for number in numbers {
+        context.check_cancelled()?;
+        for (path, rows) in contents.next().await?.unwrap_or_default() {
+            if let Some((at, _)) =
+                inputs.get(path.as_str()).filter(|(_, applicable)| applicable.contains(number as u32))
+            {
+                positions[*at] |= rows;
+            }
+        }
+    }
+    Ok(positions)
+}

@@ -1,0 +1,211 @@
+//! Files on local disk.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::{Store, Upload};
+use crate::error::{Error, ErrorKind, Result};
+use crate::task::blocking;
+
+/// The store for plain paths and `file:` URIs.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct LocalStore;
+
+struct LocalUpload {
+    location: String,
+    file: Arc<File>,
+}
+
+#[async_trait]
+impl Store for LocalStore {
+    async fn get(&self, location: &str) -> Result<Bytes> {
+        on_disk("read", location, |path| fs::read(path).map(Bytes::from)).await
+    }
+
+    async fn get_range(&self, location: &str, range: Range<u64>) -> Result<Bytes> {
+        on_disk("read", location, |path| read_range(&File::open(path)?, range)).await
+    }
+
+    async fn get_tail(&self, location: &str, length: u64) -> Result<(Bytes, u64)> {
+        on_disk("read", location, move |path| {
+            let file = File::open(path)?;
+            let size = file.metadata()?.len();
+            Ok((read_range(&file, size.saturating_sub(length)..size)?, size))
+        })
+        .await
+    }
+
+    async fn put(&self, location: &str, content: Bytes) -> Result<()> {
+        on_disk("write", location, move |path| {
+            draft(path, &content)?.persist(path)?;
+            sync_folder(path)
+        })
+        .await
+    }
+
+    async fn put_new(&self, location: &str, content: Bytes) -> Result<bool> {
+        on_disk("write", location, move |path| match draft(path, &content)?.persist_noclobber(path) {
+            Ok(_) => sync_folder(path).map(|()| true),
+            Err(lost) if lost.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            Err(failed) => Err(failed.error),
+        })
+        .await
+    }
+
+    async fn create(&self, location: &str) -> Result<Box<dyn Upload>> {
+        let file = on_disk("write", location, |path| {
+            make_folder(folder_of(path))?;
+            File::create_new(path)
+        });
+        Ok(Box::new(LocalUpload { location: location.to_owned(), file: Arc::new(file.await?) }))
+    }
+
+    async fn delete(&self, location: &str) -> Result<()> {
+        match on_disk("delete", location, |path| fs::remove_file(path)).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            outcome => outcome,
+        }
+    }
+}
+
+#[async_trait]
+impl Upload for LocalUpload {
+    async fn write(&mut self, content: Bytes) -> Result<()> {
+        let file = self.file.clone();
+        on_disk("write", &self.location, move |_| file.as_ref().write_all(&content)).await
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        let file = self.file.clone();
+        on_disk("write", &self.location, move |path| file.sync_all().and_then(|()| sync_folder(path))).await
+    }
+
+    async fn abort(&mut self) -> Result<()> {
+        LocalStore.delete(&self.location).await
+    }
+}
+
+/// The path that a location names. Percent signs are part of the name, as they are to Iceberg's writers.
+fn path_of(location: &str) -> Result<PathBuf> {
+    let has_drive =
+        |path: &str| matches!(path.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
+    let is_scheme =
+        |word: &str| word.len() > 1 && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
+    match location.split_once(':') {
+        Some((scheme, rest)) if scheme.eq_ignore_ascii_case("file") => {
+            let path = match rest.strip_prefix("//") {
+                Some(after) => after.strip_prefix("localhost").filter(|path| path.starts_with('/')).unwrap_or(after),
+                None => rest,
+            };
+            Ok(path.strip_prefix('/').filter(|path| has_drive(path)).unwrap_or(path).into())
+        }
+        Some((scheme, rest)) if is_scheme(scheme) && rest.starts_with('/') => {
+            Err(Error::unsupported(format!("cannot reach {location}: only local files and S3 are supported")))
+        }
+        _ => Ok(location.into()),
+    }
+}
+
+async fn on_disk<T: Send + 'static>(
+    verb: &str,
+    location: &str,
+    work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+) -> Result<T> {
+    let path = path_of(location)?;
+    blocking(move || Ok(work(&path))).await?.map_err(|error| {
+        let kind = match error.kind() {
+            io::ErrorKind::NotFound => ErrorKind::NotFound,
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => ErrorKind::AccessDenied,
+            io::ErrorKind::UnexpectedEof => ErrorKind::Corrupt,
+            _ => ErrorKind::Other,
+        };
+        Error::new(kind, format!("cannot {verb} {location}: {error}"))
+    })
+}
+
+fn read_range(mut file: &File, range: Range<u64>) -> io::Result<Bytes> {
+    let too_short = || io::Error::new(io::ErrorKind::UnexpectedEof, format!("the file ends before byte {}", range.end));
+    if file.metadata()?.len() < range.end {
+        return Err(too_short());
+    }
+    let length = range.end.saturating_sub(range.start);
+    let mut content = Vec::with_capacity(length as usize);
+    file.seek(SeekFrom::Start(range.start))?;
+    if file.take(length).read_to_end(&mut content)? as u64 == length { Ok(content.into()) } else { Err(too_short()) }
+}
+
+/// Writes `content` beside `path`, so that it can take that name in one step.
+fn draft(path: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+    make_folder(folder_of(path))?;
+    // Opened by hand, because a temporary file is otherwise readable by its owner alone.
+    let mut file = tempfile::Builder::new()
+        .prefix("icepress-")
+        .suffix(".tmp")
+        .make_in(folder_of(path), |path| File::create_new(path))?;
+    file.write_all(content)?;
+    file.as_file().sync_all()?;
+    Ok(file)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn make_folder(folder: &Path) -> io::Result<()> {
+    if folder.is_dir() {
+        return Ok(());
+    }
+    if folder_of(folder) != folder {
+        make_folder(folder_of(folder))?;
+    }
+    fs::create_dir_all(folder)?;
+    sync_folder(folder)
+}
+
+/// Makes a new name survive a power cut. Windows has no such call, and some file systems refuse it.
+fn sync_folder(path: &Path) -> io::Result<()> {
+    if !cfg!(unix) {
+        return Ok(());
+    }
+    match File::open(folder_of(path))?.sync_all() {
+        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_local_location_names_its_path() {
+        for (location, path) in [
+            ("/lake/a%2Fb/f", "/lake/a%2Fb/f"),
+            ("lake/t=10:00/f", "lake/t=10:00/f"),
+            ("file:/lake/f", "/lake/f"),
+            ("file:///lake/a+b#c?d", "/lake/a+b#c?d"),
+            ("FILE://localhost/lake/f", "/lake/f"),
+            ("file:///C:/lake/f", "C:/lake/f"),
+            ("file:/C:/lake/f", "C:/lake/f"),
+            ("file://C:\\lake/f", "C:\\lake/f"),
+            ("C:/lake/f", "C:/lake/f"),
+            ("c:\\lake\\f", "c:\\lake\\f"),
+        ] {
+            assert_eq!(path_of(location).unwrap().to_str(), Some(path), "{location}");
+        }
+    }
+
+    #[test]
+    fn another_scheme_is_never_taken_for_a_relative_path() {
+        for location in ["hdfs://host/lake/f", "gs://bucket/f", "hdfs:/lake/f"] {
+            assert_eq!(path_of(location).unwrap_err().kind(), ErrorKind::Unsupported);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Where files live. A *location* is a whole URI or path, byte for byte as a manifest spells it:
+//! nothing in it is ever decoded or tidied.
+
+mod local;
+mod memory;
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::error::Result;
+pub use local::LocalStore;
+pub(crate) use memory::MemoryStore;
+
+/// Reads and writes whole files. Every error names the location.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Reads a file with one request.
+    async fn get(&self, location: &str) -> Result<Bytes>;
+
+    /// Reads part of a file. It is an error if the file ends before the range does.
+    async fn get_range(&self, location: &str, range: Range<u64>) -> Result<Bytes>;
+
+    /// Reads the last `length` bytes, or all of a shorter file, and tells the file's size.
+    async fn get_tail(&self, location: &str, length: u64) -> Result<(Bytes, u64)>;
+
+    /// Writes a file durably. Readers see all of it or none.
+    async fn put(&self, location: &str, content: Bytes) -> Result<()>;
+
+    /// Like [`Store::put`], but only if no such file exists. `false` says that one does, and it
+    /// may be this call's own, if a request was sent twice.
+    async fn put_new(&self, location: &str, content: Bytes) -> Result<bool>;
+
+    /// Starts to write a file of unknown size, under a name that nothing else uses.
+    async fn create(&self, location: &str) -> Result<Box<dyn Upload>>;
+
+    /// Deletes a file. One that does not exist counts as deleted.
+    async fn delete(&self, location: &str) -> Result<()>;
+}
+
+/// A file that is being written.
+#[async_trait]
+pub trait Upload: Send {
+    /// Appends to the file.
+    async fn write(&mut self, content: Bytes) -> Result<()>;
+
+    /// Completes the file durably.
+    async fn finish(&mut self) -> Result<()>;
+
+    /// Gives up, after a failure or instead of finishing, and frees what was written.
+    async fn abort(&mut self) -> Result<()>;
+}
+
+/// The location of `name` in `folder`.
+pub(crate) fn join(folder: &str, name: &str) -> String {
+    format!("{}/{name}", folder.trim_end_matches('/'))
+}
+
+/// The last part of a location.
+pub(crate) fn file_name(location: &str) -> &str {
+    location.rsplit(['/', '\\']).next().unwrap_or(location)
+}

@@ -1,0 +1,124 @@
+//! The next metadata file of a table.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value as Json, json};
+
+use super::{Document, MAIN, Table, location};
+use crate::context::Context;
+use crate::error::{Error, OrCorrupt, Result};
+use crate::store::file_name;
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct NewSnapshot {
+    pub snapshot_id: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_snapshot_id: Option<i64>,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub sequence_number: i64,
+    pub manifest_list: String,
+    pub summary: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_row_id: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub added_rows: Option<i64>,
+}
+
+/// A metadata file that is yet to be written.
+pub(crate) struct NextMetadata {
+    pub location: String,
+    pub content: Bytes,
+}
+
+impl Table {
+    /// This metadata with a snapshot added, as the head of `branch`.
+    pub(crate) fn with_snapshot(
+        &self,
+        context: &Context,
+        branch: &str,
+        snapshot: &NewSnapshot,
+    ) -> Result<NextMetadata> {
+        let (mut document, now_ms) = self.next_document(context)?;
+        let mut record = serde_json::to_value(snapshot).or_corrupt()?;
+        record["timestamp-ms"] = now_ms.into();
+        if let Some(schema_id) = document.get::<i64>("current-schema-id")? {
+            record["schema-id"] = schema_id.into();
+        }
+        document.push("snapshots", &record, usize::MAX)?;
+        if snapshot.sequence_number > 0 {
+            document.set("last-sequence-number", &snapshot.sequence_number)?;
+        }
+        if let (Some(first), Some(added)) = (snapshot.first_row_id, snapshot.added_rows) {
+            document.set("next-row-id", &(first + added))?;
+        }
+
+        // The branch keeps its retention settings.
+        let mut refs: serde_json::Map<String, Json> = document.get("refs")?.unwrap_or_default();
+        let reference = refs.entry(branch).or_insert_with(|| json!({"type": "branch"}));
+        let reference =
+            reference.as_object_mut().ok_or_else(|| Error::corrupt(format!("ref {branch} is not an object")))?;
+        reference.insert("snapshot-id".to_owned(), snapshot.snapshot_id.into());
+        document.set("refs", &refs)?;
+        if branch == MAIN {
+            document.set("current-snapshot-id", &snapshot.snapshot_id)?;
+            document.push(
+                "snapshot-log",
+                &json!({"timestamp-ms": now_ms, "snapshot-id": snapshot.snapshot_id}),
+                usize::MAX,
+            )?;
+        }
+        self.serialise(context, &document)
+    }
+
+    /// A copy of the document with its time and log moved on, and that time.
+    fn next_document(&self, context: &Context) -> Result<(Document, i64)> {
+        let mut document = self.document.clone();
+        let last_updated_ms: i64 = document.require("last-updated-ms")?;
+        // Java refuses a table whose logs run backwards, so a clock that is behind must not show.
+        let newest_ms = self.snapshots.iter().map(|snapshot| snapshot.timestamp_ms).fold(last_updated_ms, i64::max);
+        let now_ms = context.now_ms().max(newest_ms + 1);
+        document.set("last-updated-ms", &now_ms)?;
+        let max_logged =
+            self.definition.parsed("write.metadata.previous-versions-max", |text| text.parse::<i64>().ok())?;
+        let entry = json!({"timestamp-ms": last_updated_ms, "metadata-file": self.metadata_location});
+        document.push("metadata-log", &entry, max_logged.unwrap_or(100).max(1) as usize)?;
+        Ok((document, now_ms))
+    }
+
+    fn serialise(&self, context: &Context, document: &Document) -> Result<NextMetadata> {
+        let mut content = serde_json::to_vec(&document.0).or_corrupt()?;
+        let codec = self.definition.property("write.metadata.compression-codec");
+        let is_gzipped = codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip"));
+        if is_gzipped {
+            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            content = encoder.write_all(&content).and_then(|()| encoder.finish()).map_err(Error::other)?;
+        }
+        let digits = file_name(&self.metadata_location).trim_start_matches('v').split(['-', '.']).next();
+        let version = digits.and_then(|digits| digits.parse::<u32>().ok()).map_or(0, |version| u64::from(version) + 1);
+        let name = format!("{version:05}-{}{}.metadata.json", context.new_id(), if is_gzipped { ".gz" } else { "" });
+        Ok(NextMetadata { location: location::of_metadata(&self.definition, &name), content: content.into() })
+    }
+}
+
+impl Document {
+    fn set(&mut self, key: &str, value: &impl Serialize) -> Result<()> {
+        self.0.insert(key.to_owned(), to_raw_value(value).or_corrupt()?);
+        Ok(())
+    }
+
+    /// Appends to an array, of which only the last `max_length` items are kept.
+    fn push(&mut self, key: &str, item: &Json, max_length: usize) -> Result<()> {
+        let mut items: Vec<Box<RawValue>> = self.get(key)?.unwrap_or_default();
+        items.push(to_raw_value(item).or_corrupt()?);
+        self.set(key, &&items[items.len().saturating_sub(max_length)..])
+    }
+}
+
+fn is_zero(number: &i64) -> bool {
+    *number == 0
+}

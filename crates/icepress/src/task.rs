@@ -1,0 +1,79 @@
+//! Work that runs beside the caller.
+
+use std::collections::VecDeque;
+use std::iter::Peekable;
+
+use futures::future::BoxFuture;
+use tokio::task::{JoinError, JoinHandle};
+
+use crate::error::{Error, Result};
+
+/// Runs work that blocks or computes on a thread of its own. A decoder's panic becomes an error.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(crashed)?
+}
+
+/// A future that runs in the background, and stops if it is dropped.
+pub(crate) struct Task<T>(JoinHandle<Result<T>>);
+
+impl<T: Send + 'static> Task<T> {
+    pub(crate) fn spawn(work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
+        Self(tokio::spawn(work))
+    }
+
+    pub(crate) async fn join(mut self) -> Result<T> {
+        (&mut self.0).await.map_err(crashed)?
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// A fetch, and the bytes that its result will hold.
+pub(crate) type Fetch<T> = (u64, BoxFuture<'static, Result<T>>);
+
+/// Runs fetches ahead of their use, and hands back the results in order.
+pub(crate) struct Lookahead<T> {
+    waiting: Peekable<Box<dyn Iterator<Item = Fetch<T>> + Send>>,
+    running: VecDeque<(u64, Task<T>)>,
+    running_bytes: u64,
+    max_bytes: u64,
+}
+
+impl<T: Send + 'static> Lookahead<T> {
+    /// Enough requests in flight to hide S3's latency on small files.
+    const MAX_RUNNING: usize = 48;
+
+    /// Keeps up to `max_bytes` ahead, and always one fetch however large.
+    pub(crate) fn new(fetches: impl Iterator<Item = Fetch<T>> + Send + 'static, max_bytes: u64) -> Self {
+        let waiting: Box<dyn Iterator<Item = _> + Send> = Box::new(fetches);
+        Self { waiting: waiting.peekable(), running: VecDeque::new(), running_bytes: 0, max_bytes }
+    }
+
+    pub(crate) async fn next(&mut self) -> Result<Option<T>> {
+        self.top_up();
+        let Some((bytes, task)) = self.running.pop_front() else { return Ok(None) };
+        let result = task.join().await?;
+        self.running_bytes -= bytes;
+        self.top_up();
+        Ok(Some(result))
+    }
+
+    fn top_up(&mut self) {
+        while self.running.len() < Self::MAX_RUNNING
+            && let Some((bytes, fetch)) = self
+                .waiting
+                .next_if(|(bytes, _)| self.running.is_empty() || self.running_bytes + bytes <= self.max_bytes)
+        {
+            self.running_bytes += bytes;
+            self.running.push_back((bytes, Task::spawn(fetch)));
+        }
+    }
+}
+
+fn crashed(error: JoinError) -> Error {
+    Error::other(format!("the work stopped unexpectedly: {error}"))
+}

@@ -1,0 +1,140 @@
+//! The counts and bounds in a new file's manifest entry, under the table's metrics modes.
+
+use iceberg::spec::{PrimitiveType, Schema};
+use icepress_parquet::{ColumnSummary, lower_bound, upper_bound};
+
+use crate::manifest::Metrics;
+use crate::table::column::{Column, Kind};
+use crate::table::definition::Definition;
+use crate::table::value::{Scalar, Value, unscaled};
+
+const DEFAULT_MODE: Mode = Mode::Truncate(16);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Mode {
+    None,
+    Counts,
+    Truncate(usize),
+}
+
+/// What is recorded of one leaf.
+pub(super) struct Measured {
+    /// Its field id and type. The parts of a variant have neither.
+    field: Option<(i32, PrimitiveType)>,
+    mode: Mode,
+    /// Inside a list or a map, only the size is recorded.
+    is_repeated: bool,
+}
+
+impl Measured {
+    pub(super) fn of_leaves(table: &Definition, schema: &Schema, columns: &[Column]) -> Vec<Self> {
+        // Like Java, pass over a mode that makes no sense: metrics are optional.
+        let mode = |key: &str| table.property(key).and_then(Mode::parse);
+        let default = mode("write.metadata.metrics.default");
+        let limit =
+            table.property("write.metadata.metrics.max-inferred-column-defaults").and_then(|text| text.parse().ok());
+        let mut inferred = Vec::new();
+        list_leaves_shallow_first(columns, &mut inferred);
+        inferred.retain(|id| schema.field_by_id(*id).is_some());
+        inferred.truncate(limit.unwrap_or(100));
+
+        let mode_of = |id: i32| {
+            let Some(name) = schema.name_by_field_id(id) else { return default.unwrap_or(DEFAULT_MODE) };
+            let general = default.unwrap_or(if inferred.contains(&id) { DEFAULT_MODE } else { Mode::None });
+            let is_too_little = table.sorted_field_ids.contains(&id) && !matches!(general, Mode::Truncate(_));
+            mode(&format!("write.metadata.metrics.column.{name}")).unwrap_or(if is_too_little {
+                DEFAULT_MODE
+            } else {
+                general
+            })
+        };
+        let measure = |(leaf, is_repeated): (&Column, bool)| match (leaf.id, &leaf.kind) {
+            (Some(id), Kind::Primitive(of_type)) => {
+                Self { field: Some((id, of_type.clone())), mode: mode_of(id), is_repeated }
+            }
+            _ => Self { field: None, mode: Mode::None, is_repeated },
+        };
+        columns.iter().flat_map(Column::leaves).map(measure).collect()
+    }
+}
+
+impl Mode {
+    fn parse(text: &str) -> Option<Self> {
+        match text.to_ascii_lowercase().as_str() {
+            "none" => Some(Self::None),
+            "counts" => Some(Self::Counts),
+            "full" => Some(Self::Truncate(usize::MAX)),
+            other => other
+                .strip_prefix("truncate(")?
+                .strip_suffix(')')?
+                .trim()
+                .parse()
+                .ok()
+                .filter(|&length| length > 0)
+                .map(Self::Truncate),
+        }
+    }
+}
+
+pub(super) fn of_file(leaves: &[Measured], summaries: &[ColumnSummary]) -> Metrics {
+    let (mut sizes, mut values, mut nulls, mut nans, mut lower, mut upper) =
+        (vec![], vec![], vec![], vec![], vec![], vec![]);
+    for (leaf, summary) in leaves.iter().zip(summaries).filter(|(leaf, _)| leaf.mode != Mode::None) {
+        let Some((id, of_type)) = &leaf.field else { continue };
+        sizes.push((*id, summary.bytes as i64));
+        if leaf.is_repeated {
+            continue;
+        }
+        values.push((*id, summary.values as i64));
+        nulls.push((*id, summary.nulls as i64));
+        if matches!(of_type, PrimitiveType::Float | PrimitiveType::Double) {
+            nans.push((*id, summary.nans as i64));
+        }
+        if let (Mode::Truncate(length), Some((min, max))) = (leaf.mode, &summary.range) {
+            let (least, greatest) = bounds(of_type, length, min, max);
+            lower.extend(least.map(|bound| (*id, bound)));
+            upper.extend(greatest.map(|bound| (*id, bound)));
+        }
+    }
+    Metrics {
+        column_sizes: Some(sizes),
+        value_counts: Some(values),
+        null_counts: Some(nulls),
+        nan_counts: Some(nans),
+        lower_bounds: Some(lower),
+        upper_bounds: Some(upper),
+    }
+}
+
+/// Parquet's plain encoding is Iceberg's binary form, but for decimals.
+fn bounds(of_type: &PrimitiveType, length: usize, min: &[u8], max: &[u8]) -> (Option<Value>, Option<Value>) {
+    match of_type {
+        PrimitiveType::String | PrimitiveType::Binary => {
+            let is_text = *of_type == PrimitiveType::String;
+            (
+                lower_bound(min, length, is_text).map(|bound| Value(bound.into())),
+                upper_bound(max, length, is_text).map(Value),
+            )
+        }
+        PrimitiveType::Decimal { precision, .. } => {
+            let bound = |plain: &[u8]| {
+                let big_endian: Vec<u8> =
+                    if *precision <= 18 { plain.iter().rev().copied().collect() } else { plain.into() };
+                Value::encode(Scalar::Integer(unscaled(&big_endian)?), of_type)
+            };
+            (bound(min), bound(max))
+        }
+        _ => (Some(Value(min.into())), Some(Value(max.into()))),
+    }
+}
+
+/// The order in which Java hands out the default mode: a struct's own primitives before nested ones.
+fn list_leaves_shallow_first(columns: &[Column], ids: &mut Vec<i32>) {
+    ids.extend(
+        columns
+            .iter()
+            .filter(|column| matches!(column.kind, Kind::Primitive(_) | Kind::Variant))
+            .filter_map(|column| column.id),
+    );
+    columns.iter().for_each(|column| list_leaves_shallow_first(&column.children, ids));
+}

@@ -1,0 +1,159 @@
+//! How a table's Parquet files are laid out, encoded and described.
+
+mod encoder;
+mod metrics;
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use iceberg::spec::{PrimitiveType, Schema};
+use icepress_parquet::{BloomOptions, ColumnOptions, FileMerger, FileSummary};
+use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
+use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor};
+
+use crate::error::{Error, OrCorrupt, Result};
+use crate::manifest::{DataFile, Partition};
+use crate::table::column::{Column, parquet_schema};
+use crate::table::definition::Definition;
+use crate::units::parse_count;
+pub(crate) use encoder::Encoder;
+use metrics::Measured;
+
+pub(crate) const ROW_ID: i32 = 2_147_483_540;
+pub(crate) const LAST_UPDATED_SEQUENCE_NUMBER: i32 = 2_147_483_539;
+
+/// The columns and the settings of a table's new data files.
+pub(crate) struct Layout {
+    /// The current schema's columns, then on version 3 those of row lineage.
+    pub columns: Vec<Column>,
+    /// The numbers of each column's leaves.
+    pub leaves: Vec<Range<usize>>,
+    pub encoders: Vec<Encoder>,
+    pub schema: SchemaDescPtr,
+    pub row_group_bytes: u64,
+    pub row_group_rows: u64,
+    options: ColumnOptions,
+    blooms: HashMap<i32, BloomOptions>,
+    measured: Vec<Measured>,
+    schema_json: String,
+}
+
+impl Layout {
+    pub(crate) fn new(table: &Definition) -> Result<Self> {
+        let schema = table.current_schema()?;
+        let mut columns =
+            schema.as_struct().fields().iter().map(|field| Column::of(field)).collect::<Result<Vec<_>>>()?;
+        if columns.is_empty() {
+            return Err(Error::unsupported("the table has no stored column"));
+        }
+        if table.format_version >= 3 {
+            for (id, name) in [(ROW_ID, "_row_id"), (LAST_UPDATED_SEQUENCE_NUMBER, "_last_updated_sequence_number")] {
+                columns.push(Column::primitive(id, name, true, PrimitiveType::Long)?);
+            }
+        }
+        let mut next_leaf = 0;
+        let leaves = columns.iter().map(|column| {
+            let first = next_leaf;
+            next_leaf += column.leaves().len();
+            first..next_leaf
+        });
+        Ok(Self {
+            leaves: leaves.collect(),
+            encoders: columns.iter().map(Encoder::new).collect::<Result<_>>()?,
+            schema: Arc::new(SchemaDescriptor::new(parquet_schema(&columns)?)),
+            row_group_bytes: table.size("write.parquet.row-group-size-bytes")?.unwrap_or(128 << 20),
+            row_group_rows: table.parsed("write.parquet.row-group-limit", parse_count)?.unwrap_or(u64::MAX).max(1),
+            options: column_options(table, "write.parquet")?,
+            blooms: blooms(table, &schema)?,
+            measured: Measured::of_leaves(table, &schema, &columns),
+            schema_json: table.schemas.first().map(ToString::to_string).unwrap_or_default(),
+            columns,
+        })
+    }
+
+    pub(crate) fn start_file<W: std::io::Write + Send>(&self, sink: W) -> Result<FileMerger<W>> {
+        let options = |leaf: &parquet::schema::types::ColumnDescriptor| {
+            let (info, mut options) = (leaf.self_type().get_basic_info(), self.options.clone());
+            options.bloom = info.has_id().then(|| self.blooms.get(&info.id()).copied()).flatten();
+            options
+        };
+        let mut file = FileMerger::new(sink, self.schema.root_schema_ptr(), options).or_corrupt()?;
+        file.add_metadata("iceberg.schema", self.schema_json.clone());
+        Ok(file)
+    }
+
+    /// The manifest entry of a finished file.
+    pub(crate) fn describe(&self, path: String, partition: Partition, summary: &FileSummary) -> DataFile {
+        DataFile {
+            path,
+            format: "PARQUET".to_owned(),
+            partition,
+            record_count: summary.rows as i64,
+            size: summary.bytes as i64,
+            metrics: Some(Box::new(metrics::of_file(&self.measured, &summary.columns))),
+            split_offsets: Some(summary.row_group_offsets.iter().map(|&offset| offset as i64).collect()),
+            ..DataFile::default()
+        }
+    }
+}
+
+pub(crate) fn delete_file_options(table: &Definition) -> Result<ColumnOptions> {
+    let has_own_codec = table.property("write.delete.parquet.compression-codec").is_some();
+    column_options(table, if has_own_codec { "write.delete.parquet" } else { "write.parquet" })
+}
+
+fn column_options(table: &Definition, prefix: &str) -> Result<ColumnOptions> {
+    let key = |name: &str| format!("{prefix}.{name}");
+    let mut options = ColumnOptions::default();
+    let level = table.parsed(&key("compression-level"), |text| text.parse::<i32>().ok())?;
+    let codec = |name: &str| compression(name, level);
+    // Athena has its own name for the codec.
+    let named = table
+        .parsed(&key("compression-codec"), codec)?
+        .map_or_else(|| table.parsed("write_compression", codec), |found| Ok(Some(found)))?;
+    options.compression = named.or_else(|| codec("zstd")).unwrap_or(options.compression);
+    options.page_bytes =
+        table.size(&key("page-size-bytes"))?.map_or(options.page_bytes, |bytes| bytes.min(256 << 20) as usize);
+    options.page_rows =
+        table.parsed(&key("page-row-limit"), parse_count)?.map_or(options.page_rows, |rows| rows.min(1 << 24) as usize);
+    options.dictionary_bytes =
+        table.size(&key("dict-size-bytes"))?.map_or(options.dictionary_bytes, |bytes| bytes.min(256 << 20) as usize);
+    Ok(options)
+}
+
+/// A level that the codec lacks becomes its nearest.
+fn compression(name: &str, level: Option<i32>) -> Option<Compression> {
+    Some(match name.to_ascii_lowercase().as_str() {
+        "zstd" => {
+            Compression::ZSTD(ZstdLevel::try_new(level.filter(|&level| level != 0).unwrap_or(3).clamp(1, 22)).ok()?)
+        }
+        "gzip" => {
+            Compression::GZIP(GzipLevel::try_new(level.filter(|&level| level >= 0).unwrap_or(6).min(9) as u32).ok()?)
+        }
+        "brotli" => Compression::BROTLI(BrotliLevel::try_new(level.unwrap_or(1).clamp(0, 11) as u32).ok()?),
+        "snappy" => Compression::SNAPPY,
+        // Parquet deprecates Hadoop's framing of LZ4, which many readers lack.
+        "lz4" | "lz4_raw" => Compression::LZ4_RAW,
+        "uncompressed" | "none" => Compression::UNCOMPRESSED,
+        _ => return None,
+    })
+}
+
+fn blooms(table: &Definition, schema: &Schema) -> Result<HashMap<i32, BloomOptions>> {
+    let mut blooms = HashMap::new();
+    for key in table.properties.keys() {
+        let Some(name) = key.strip_prefix("write.parquet.bloom-filter-enabled.column.") else { continue };
+        if let (Some(true), Some(id)) = (table.switch(key)?, schema.field_id_by_name(name)) {
+            let mut bloom = BloomOptions::default();
+            bloom.max_bytes = table
+                .size("write.parquet.bloom-filter-max-bytes")?
+                .map_or(bloom.max_bytes, |bytes| bytes.min(128 << 20) as usize);
+            let rate = |text: &str| text.parse().ok().filter(|&rate| 0.0 < rate && rate < 1.0);
+            let rate = table.parsed(&format!("write.parquet.bloom-filter-fpp.column.{name}"), rate)?;
+            bloom.false_positive_rate = rate.unwrap_or(bloom.false_positive_rate);
+            blooms.insert(id, bloom);
+        }
+    }
+    Ok(blooms)
+}
