@@ -107,7 +107,7 @@ Globals:
 # Two idioms recur in the policies, because CloudFormation has no string replacement:
 #   !Join [/, !Split [//, ...]] drops the extra slash left by a prefix that is empty or typed with slashes.
 #   The Glue resources turn each db.name into table/db/name. A Join's delimiter must be a literal, so these ARNs
-#   leave account and Region open. Glue also checks the catalog's ARN, which fixes both.
+#   leave partition, Region and account open. Glue also checks the catalog's ARN, which fixes all three.
 Resources:
   StateBucket:
     Type: AWS::S3::Bucket

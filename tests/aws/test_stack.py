@@ -1,0 +1,342 @@
+"""The deployed stack at work: the real template, state machine and functions, under IAM."""
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import pytest
+
+from tests.aws.athena import MORE_RUNS_NEEDED, SUCCEEDED
+from tests.aws.emulator import wait_for
+from tests.aws.lake import BUCKET
+from tests.aws.proxy import first, lose_reply, refuse
+from tests.aws.stack import Stack
+from tests.aws.walker import StateError, Walker, invoke
+from tests.support.cli import HANG_SECONDS
+
+pytestmark = pytest.mark.usefixtures("proxy", "athena")
+
+THREE_ROUNDS = (MORE_RUNS_NEEDED, MORE_RUNS_NEEDED, SUCCEEDED)
+INPUTS = r"/data/(?!.*icepress-).*\.parquet$"
+SHORT_TIMEOUT_SECONDS = 10
+HOUR_MS = 3_600_000
+
+
+@pytest.fixture
+def short_deadline(stack: Stack) -> Iterator[None]:
+    function = stack.function("rewrite-chunk")
+    update = stack.emulator.client("lambda").update_function_configuration
+    update(FunctionName=function["FunctionName"], Timeout=SHORT_TIMEOUT_SECONDS)
+    wait_for(lambda: stack.function("rewrite-chunk")["LastUpdateStatus"] == "Successful")
+    yield
+    update(FunctionName=function["FunctionName"], Timeout=function["Timeout"])
+
+
+def test_a_table_is_compacted_and_then_vacuumed_in_three_rounds(stack, lake, athena):
+    table = lake.table(regions=("eu", "us"))
+    athena.endings = list(THREE_ROUNDS)
+
+    summary = stack.run({"table": table.name}).succeeded()
+
+    table.assert_compacted(files=2)
+    assert (summary["table"], summary["compaction"]["status"]) == (table.name, "committed")
+    assert (summary["compaction"]["files_before"], summary["compaction"]["files_after"]) == (10, 2)
+    assert (summary["vacuum"]["status"], summary["vacuum"]["rounds"]) == ("done", 3)
+    assert summary["message"]
+    assert len({query.request["ClientRequestToken"] for query in athena.queries}) == 3
+    for query in athena.queries:
+        assert query.request["QueryString"] == "VACUUM events"
+        assert query.request["QueryExecutionContext"]["Database"] == "db"
+        assert query.request["WorkGroup"] == stack.resources["OwnWorkGroup"]
+        assert "ResultConfiguration" not in query.request
+
+
+def test_a_second_run_commits_nothing_and_vacuums_with_a_new_token(stack, lake, athena):
+    table = lake.table()
+    stack.run({"table": table.name}).succeeded()
+    before = table.objects(), table.glue()
+
+    summary = stack.run({"table": table.name}).succeeded()
+
+    assert summary["compaction"]["status"] == "nothing_to_do"
+    assert (table.objects(), table.glue()) == before
+    assert len(athena.queries) == 2
+
+
+def test_a_partition_cut_into_chunks_is_planned_again_until_it_is_one_file(stack, lake):
+    table = lake.table(files=0)
+    table.add_files({f"data/{number}.parquet": [b"a"] for number in range(10)})
+    half = sum(task.file.file_size_in_bytes for task in table.load().scan().plan_files()) // 2
+    options = {"max_chunk_size_bytes": half + 100, "min_input_files": 2}
+
+    report = stack.run({"table": table.name, **options}).succeeded()["compaction"]
+
+    assert (report["rounds"], report["files_before"], report["files_after"]) == (2, 10, 1)
+    assert table.compactions() == 2
+    assert table.rows() == table.written
+
+
+def test_the_schedule_maintains_every_table_and_a_missing_one_stops_no_other(stack, lake, emulator):
+    tables = [lake.table("events"), lake.table("2024-events")]
+    machines, schedule = emulator.client("stepfunctions"), stack.schedule()
+
+    def executions() -> set[str]:
+        listed = machines.list_executions(stateMachineArn=stack.resources["StateMachine"])
+        return {execution["executionArn"] for execution in listed["executions"]}
+
+    assert (schedule["ScheduleExpression"], schedule["State"]) == ("rate(1 hour)", "ENABLED")
+    earlier = executions()
+    # The same target, due now and not in an hour.
+    emulator.client("scheduler").create_schedule(
+        Name="now",
+        ScheduleExpression="at(2020-01-01T00:00:00)",
+        FlexibleTimeWindow=schedule["FlexibleTimeWindow"],
+        Target=schedule["Target"],
+    )
+    wait_for(lambda: len(executions() - earlier) == 4)
+
+    outputs = [stack.wait(execution).output for execution in executions() - earlier]
+    (started,) = (output["executions"] for output in outputs if "executions" in (output or {}))
+    runs = {run["table"]: stack.wait(run["execution"]) for run in started}
+    assert "db.orders" in runs["db.orders"].failed("Icepress.NotFound")
+    for table in tables:
+        assert runs[table.name].succeeded()["table"] == table.name
+        table.assert_compacted()
+
+
+def test_options_reach_each_of_several_tables(stack, lake, athena):
+    tables = [lake.table("events", files=2), lake.table("2024-events", files=2)]
+    names = ", ".join(table.name for table in tables)
+
+    output = stack.run({"tables": names, "min_input_files": 2, "vacuum": False}).succeeded()
+
+    for started in output["executions"]:
+        assert stack.wait(started["execution"]).succeeded()["vacuum"]["status"] == "skipped"
+    for table in tables:
+        table.assert_compacted()
+    assert athena.requests == []
+
+
+def test_a_dry_run_says_what_it_would_do_and_writes_nothing(stack, lake, athena):
+    table = lake.table()
+    before = table.objects(), table.glue(), stack.state()
+
+    summary = stack.run({"table": table.name, "dry_run": True}).succeeded()
+
+    assert summary["compaction"]["status"] == "dry_run"
+    assert summary["compaction"]["files_rewritten"] == 5
+    assert (table.objects(), table.glue(), stack.state()) == before
+    assert athena.requests == []
+
+
+@pytest.mark.parametrize(
+    ("value", "named"),
+    [
+        ({"table": "db.events", "dryrun": True}, "dry_run"),
+        ({"table": "db.events", "min_input_file": 2}, "min_input_files"),
+        ({"table": "db.events", "dry_run": "perhaps"}, "dry_run"),
+        ({"tabel": "db.events"}, "table"),
+        ({"Comment": "Insert your JSON here"}, "table"),
+        ({}, "table"),
+        ("db.events", "table"),
+    ],
+)
+def test_wrong_input_fails_at_once_and_names_the_right_key(stack, proxy, value, named):
+    assert named in stack.run(value).failed("Icepress.InvalidInput")
+    assert proxy.requests == []
+
+
+def test_a_failed_chunk_leaves_its_files_commits_the_others_and_fails_the_run(
+    stack, lake, emulator, athena
+):
+    table = lake.table(regions=("eu", "us"))
+    broken = [key for key in table.files() if "region=us" in key]
+    s3, victim = emulator.client("s3"), {"Bucket": BUCKET, "Key": broken[2]}
+    whole = s3.get_object(**victim)["Body"].read()
+    s3.put_object(**victim, Body=whole[:-20])
+
+    cause = stack.run({"table": table.name}).failed("Icepress.Corrupt")
+
+    assert broken[2] in cause
+    assert set(broken) < set(table.files())
+    assert athena.requests == []
+    s3.put_object(**victim, Body=whole)
+    table.assert_compacted(files=6)
+    # The failed run let go of the table.
+    assert stack.run({"table": table.name}).succeeded()["compaction"]["files_after"] == 2
+
+
+def test_a_chunk_that_keeps_crashing_fails_the_run_with_lambdas_reason(stack, lake):
+    table = lake.table()
+
+    def crashing(resource: str, event: dict[str, Any]) -> Any:
+        if event.get("action") == "rewrite":
+            raise StateError("Runtime.ExitError", "Runtime exited with error: signal: killed")
+        return invoke(stack, resource, event)
+
+    execution = Walker(crashing, "crashing").run({"table": table.name})
+
+    assert "Runtime.ExitError" in execution.failed("Icepress.Internal")
+    assert "signal: killed" in execution.cause
+    table.assert_not_compacted()
+
+
+def test_a_missing_input_is_reported_as_missing_and_not_as_denied(stack, lake, emulator):
+    table = lake.table()
+    files = table.files()
+    emulator.client("s3").delete_object(Bucket=BUCKET, Key=files[0])
+
+    assert files[0] in stack.run({"table": table.name}).failed("Icepress.NotFound")
+    assert table.files() == files
+
+
+def test_a_table_outside_the_prefix_is_denied_and_the_permission_is_named(stack, lake):
+    table = lake.table(prefix="warehouse-2")
+
+    cause = stack.run({"table": table.name}).failed("Icepress.AccessDenied")
+
+    assert "s3:GetObject" in cause
+    assert table.folder in cause
+
+
+def test_a_denied_commit_fails_the_run_with_a_readable_cause(stack, lake, proxy):
+    table = lake.table()
+    proxy.on("UpdateTable", refuse(400, "AccessDeniedException"))
+
+    cause = stack.run({"table": table.name}).failed("Icepress.AccessDenied")
+
+    assert "glue:UpdateTable" in cause
+    assert "errorMessage" not in cause
+    table.assert_not_compacted()
+
+
+def test_a_lost_glue_reply_ends_as_success_and_deletes_nothing(stack, lake, proxy):
+    table = lake.table()
+    proxy.on("UpdateTable", lose_reply, times=1)
+
+    assert stack.run({"table": table.name}).succeeded()["compaction"]["status"] == "committed"
+    table.assert_compacted()
+    assert proxy.seen("DeleteObject", "DeleteObjects") == []
+
+
+def test_an_append_that_beats_the_commit_is_kept_and_the_lost_attempt_is_cleared(
+    stack, lake, proxy
+):
+    table = lake.table()
+    proxy.on("UpdateTable", first(table.append), times=1)
+
+    stack.run({"table": table.name}).succeeded()
+
+    table.assert_compacted(files=2)
+    deleted = {request.key for request in proxy.seen("DeleteObject")}
+    assert any(key.endswith(".metadata.json") for key in deleted)
+    assert not deleted & table.objects().keys()
+
+
+def test_a_second_execution_finds_the_table_busy_and_leaves_it_to_the_first(
+    stack, lake, proxy, athena
+):
+    table = lake.table()
+    go_on = threading.Event()
+    proxy.on("UpdateTable", first(lambda: go_on.wait(HANG_SECONDS)), times=1)
+    holder = stack.start({"table": table.name})
+    wait_for(lambda: proxy.seen("UpdateTable"))
+
+    # Twice, because a busy execution must not release a lease that is not its own.
+    others = [stack.run({"table": table.name}) for _ in range(2)]
+    go_on.set()
+
+    assert [other.succeeded()["status"] for other in others] == ["busy", "busy"]
+    assert stack.wait(holder).succeeded()["compaction"]["status"] == "committed"
+    table.assert_compacted()
+    assert len(athena.queries) == 1
+
+
+def test_the_lease_of_an_execution_that_was_stopped_is_taken_over_once_it_expires(
+    stack, lake, emulator
+):
+    table = lake.table()
+    start = {"action": "start", "execution_id": "stopped", "input": {"table": table.name}}
+    invoke(stack, "PlanFunctionArn", start)
+    assert stack.run({"table": table.name}).succeeded()["status"] == "busy"
+
+    s3, key = emulator.client("s3"), f"leases/{table.load().metadata.table_uuid}.json"
+    lease = {"Bucket": stack.resources["StateBucket"], "Key": key}
+    held = json.load(s3.get_object(**lease)["Body"])
+    s3.put_object(**lease, Body=json.dumps({**held, "expires_ms": held["expires_ms"] - HOUR_MS}))
+
+    assert stack.run({"table": table.name}).succeeded()["status"] == "committed"
+
+
+def test_two_executions_started_together_do_the_work_once(stack, lake, proxy):
+    table = lake.table()
+    together = threading.Barrier(2, timeout=HANG_SECONDS)
+    proxy.on("PutObject", first(together.wait), key="^leases/", times=2)
+
+    for execution in [stack.start({"table": table.name}) for _ in range(2)]:
+        stack.wait(execution).succeeded()
+
+    table.assert_compacted()
+    assert len(proxy.seen("PutObject", key=r"/data/icepress-")) == 1
+
+
+def test_every_step_run_again_changes_nothing_more(stack, lake, athena):
+    table = lake.table(regions=("eu", "us"))
+    athena.endings = list(THREE_ROUNDS)
+
+    def twice(resource: str, event: dict[str, Any]) -> Any:
+        invoke(stack, resource, event)
+        before = table.objects(), table.glue()
+        reply = invoke(stack, resource, event)
+        assert (table.objects(), table.glue()) == before, (resource, event)
+        return reply
+
+    summary = Walker(twice, "one-after-the-other").run({"table": table.name}).succeeded()
+
+    table.assert_compacted(files=2)
+    assert summary["compaction"]["status"] == "committed"
+    assert (summary["compaction"]["files_before"], summary["compaction"]["files_after"]) == (10, 2)
+    assert summary["vacuum"]["rounds"] == len(athena.queries) == 3
+
+
+def test_every_step_run_twice_at_once_commits_once(stack, lake, athena):
+    table = lake.table(regions=("eu", "us"))
+
+    def twins(resource: str, event: dict[str, Any]) -> Any:
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(invoke, [stack] * 2, [resource] * 2, [event] * 2))[-1]
+
+    summary = Walker(twins, "at-once").run({"table": table.name}).succeeded()
+
+    table.assert_compacted(files=2)
+    assert summary["compaction"]["status"] == "committed"
+    assert len(athena.queries) == 1
+
+
+@pytest.mark.usefixtures("short_deadline")
+def test_a_chunk_near_its_deadline_keeps_its_work_and_goes_on_in_another_invocation(
+    stack, lake, proxy
+):
+    table = lake.table(files=0)
+    table.add_files({f"data/{number:03}.parquet": [b"a"] for number in range(150)})
+    invoked: list[float] = []
+
+    def note_invocation() -> None:
+        invoked.append(time.monotonic())
+
+    def stall_until_work_is_saved() -> None:
+        if not proxy.seen("PutObject", key="/results/"):
+            time.sleep(max(0, invoked[-1] + 0.8 * SHORT_TIMEOUT_SECONDS - time.monotonic()))
+
+    proxy.on("GetObject", first(note_invocation), key="/chunks/0.json$")
+    proxy.on("GetObject", first(stall_until_work_is_saved), key=INPUTS)
+
+    summary = stack.run({"table": table.name, "vacuum": False}).succeeded()
+
+    assert summary["compaction"]["chunks"] == 1
+    parts = proxy.seen("PutObject", key="/results/0/")
+    assert len(parts) > 1
+    table.assert_compacted(files=len(parts))
