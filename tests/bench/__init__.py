@@ -1,0 +1,1 @@
+"""Benchmarks of the release binary. Start them with `tests/bench/run`."""

@@ -1,0 +1,64 @@
+"""An input table, which is generated once and kept in the cache folder."""
+
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tests.support.paths import CACHE
+from tests.support.warehouse import Table, Warehouse
+
+FOLDER = CACHE / "bench"
+
+
+@dataclass(frozen=True)
+class Generated:
+    metadata_file: Path
+    facts: dict[str, Any]
+    """What a run's outcome is checked against, worked out without icepress."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    generate: Callable[[Path, float], Generated]
+    """Takes an empty folder and the scale."""
+
+    def load(self, scale: float) -> Generated:
+        folder = FOLDER / f"{self.name}-{scale:g}"
+        # Written last, so that an interrupted attempt starts again.
+        index = folder / "dataset.json"
+        if not index.exists():
+            print(f"Generating {folder}, once", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            made = self.generate(folder, scale)
+            index.write_text(json.dumps([str(made.metadata_file), made.facts]))
+        metadata_file, facts = json.loads(index.read_text())
+        return Generated(Path(metadata_file), facts)
+
+
+@contextmanager
+def in_new_catalog(metadata_file: Path) -> Iterator[Table]:
+    """The table where it is, in a scratch warehouse on the same disk."""
+    with (
+        tempfile.TemporaryDirectory(prefix="scratch-", dir=FOLDER) as scratch,
+        closing(Warehouse(Path(scratch))) as warehouse,
+    ):
+        yield warehouse.register("db.t", f"file://{metadata_file}")
+
+
+@contextmanager
+def writing_to_scratch(metadata_file: Path) -> Iterator[Table]:
+    """The table with its location moved to a scratch warehouse, so that new files go there."""
+    with in_new_catalog(metadata_file) as table:
+        folder = table.warehouse.folder
+        copy = folder / metadata_file.name
+        copy.write_text(json.dumps(table.metadata() | {"location": f"file://{folder}"}))
+        table.warehouse.query("UPDATE iceberg_tables SET metadata_location = ?", f"file://{copy}")
+        yield table

@@ -1,0 +1,27 @@
+"""Runs a command, and writes what it cost to a JSON file: stopwatch.py FILE COMMAND...
+
+A process starts out with its parent's peak memory as its own. The benchmark is large, so it
+measures through this small one.
+"""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+
+def main(file: str, command: list[str]) -> int:
+    start = time.perf_counter()
+    _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ), 0)
+    cost = {
+        "wall_seconds": time.perf_counter() - start,
+        "cpu_seconds": usage.ru_utime + usage.ru_stime,
+        "peak_bytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+    }
+    Path(file).write_text(json.dumps(cost))
+    return os.waitstatus_to_exitcode(status)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1], sys.argv[2:]))
