@@ -35,6 +35,17 @@ impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E, Htt
 }
 
 impl Refusal {
+    /// The failure of one key in a request for many.
+    pub(crate) fn of_key(code: Option<&str>, message: Option<&str>) -> Self {
+        let code = code.unwrap_or_default().to_owned();
+        Self {
+            status: None,
+            detail: format!("{code}: {}", message.unwrap_or_default()),
+            is_unreachable: code == "ServiceUnavailable",
+            code,
+        }
+    }
+
     pub(crate) fn is_throttling(&self) -> bool {
         self.status == Some(429)
             || ["Throttl", "TooManyRequests", "SlowDown", "RequestLimitExceeded"]

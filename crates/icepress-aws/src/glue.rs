@@ -7,7 +7,7 @@ use aws_sdk_glue::Client;
 use aws_sdk_glue::config::retry::RetryConfig;
 use aws_sdk_glue::config::timeout::TimeoutConfig;
 use aws_sdk_glue::types::{Table, TableInput};
-use icepress::{Catalog, Error, ErrorKind, Result, Swap, TableName};
+use icepress::{Catalog, Error, ErrorKind, Neighbour, Result, Swap, TableName};
 
 use crate::config::Aws;
 use crate::error::Refusal;
@@ -72,6 +72,41 @@ impl GlueCatalog {
 impl Catalog for GlueCatalog {
     async fn metadata_location(&self, table: &TableName) -> Result<String> {
         Ok(self.get(table).await?.1)
+    }
+
+    async fn neighbours(&self, name: &TableName) -> Result<Vec<Neighbour>> {
+        let mut neighbours = Vec::new();
+        let mut databases = self.client.get_databases().into_paginator().send();
+        let denied = |refusal: Refusal, permission| {
+            refusal.into_error("list Glue's tables, to see which share a location", permission)
+        };
+        while let Some(page) = databases.try_next().await.map_err(|error| denied(error.into(), "glue:GetDatabases"))? {
+            // A link is another name for what is listed elsewhere.
+            for database in page.database_list.into_iter().filter(|database| database.target_database.is_none()) {
+                let mut tables = self.client.get_tables().database_name(&database.name).into_paginator().send();
+                loop {
+                    let page = match tables.try_next().await.map_err(Refusal::from) {
+                        Ok(Some(page)) => page.table_list.unwrap_or_default(),
+                        Err(refusal) if refusal.code != "EntityNotFoundException" => {
+                            return Err(denied(refusal, "glue:GetTables"));
+                        }
+                        _ => break,
+                    };
+                    for table in page.into_iter().filter(|table| table.target_table.is_none()) {
+                        let full_name = format!("{}.{}", database.name, table.name);
+                        if full_name.to_lowercase() != name.to_string().to_lowercase() {
+                            let metadata = table.parameters.and_then(|mut parameters| parameters.remove(LOCATION));
+                            neighbours.push(Neighbour::new(
+                                full_name,
+                                table.storage_descriptor.and_then(|storage| storage.location),
+                                metadata,
+                            ));
+                        }
+                    }
+                }
+            }
+        }
+        Ok(neighbours)
     }
 
     async fn swap(&self, name: &TableName, base: &str, new: &str) -> Result<Swap> {

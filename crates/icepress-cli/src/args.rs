@@ -8,6 +8,13 @@ use icepress::{Options, TableName};
 const EXIT_STATUS: &str =
     "Exit status: 0 done or nothing to do, 1 failed, 2 usage, 3 lost to a concurrent writer, 4 commit outcome unknown.";
 
+const OPERATIONS: [&str; 5] = ["maintain", "compact", "manifests", "expire", "orphans"];
+const MAINTAIN: usize = 0;
+const COMPACT: usize = 1;
+const MANIFESTS: usize = 2;
+const EXPIRE: usize = 3;
+const ORPHANS: usize = 4;
+
 /// Keeps Apache Iceberg tables fast and small, with no cluster.
 #[derive(Parser)]
 #[command(name = "icepress", version, after_help = EXIT_STATUS)]
@@ -45,6 +52,16 @@ pub enum Command {
         #[arg(long)]
         dir: Option<PathBuf>,
     },
+    /// Do what is due: compact, merge manifests, expire snapshots, remove orphans
+    Maintain {
+        /// db.name, one or more
+        #[arg(required = true, value_name = "TABLE")]
+        tables: Vec<TableName>,
+        #[command(flatten)]
+        dry_run: DryRun,
+        #[command(flatten)]
+        options: OptionFlags<MAINTAIN>,
+    },
     /// Rewrite a table's small files, and those with many deletes, as few large ones
     Compact {
         /// db.name
@@ -52,7 +69,7 @@ pub enum Command {
         #[command(flatten)]
         dry_run: DryRun,
         #[command(flatten)]
-        options: OptionFlags,
+        options: OptionFlags<COMPACT>,
     },
     /// Plan a compaction, for `rewrite` and `commit` to carry out on any machine
     Plan {
@@ -64,7 +81,7 @@ pub enum Command {
         #[command(flatten)]
         dry_run: DryRun,
         #[command(flatten)]
-        options: OptionFlags,
+        options: OptionFlags<COMPACT>,
     },
     /// Write the new files of a plan's chunks
     Rewrite {
@@ -83,6 +100,33 @@ pub enum Command {
         #[command(flatten)]
         dry_run: DryRun,
     },
+    /// Expire old snapshots, and delete the files that only they needed
+    Expire {
+        /// db.name
+        table: TableName,
+        #[command(flatten)]
+        dry_run: DryRun,
+        #[command(flatten)]
+        options: OptionFlags<EXPIRE>,
+    },
+    /// Delete old files in a table's location that no snapshot needs
+    Orphans {
+        /// db.name
+        table: TableName,
+        #[command(flatten)]
+        dry_run: DryRun,
+        #[command(flatten)]
+        options: OptionFlags<ORPHANS>,
+    },
+    /// Merge small manifests
+    Manifests {
+        /// db.name
+        table: TableName,
+        #[command(flatten)]
+        dry_run: DryRun,
+        #[command(flatten)]
+        options: OptionFlags<MANIFESTS>,
+    },
 }
 
 #[derive(Args)]
@@ -92,22 +136,33 @@ pub struct DryRun {
     pub is_on: bool,
 }
 
-/// A flag for each of the library's options.
-pub struct OptionFlags(pub Options);
+/// A flag for each option of one of the [`OPERATIONS`].
+pub struct OptionFlags<const OPERATION: usize>(pub Options);
 
 impl Command {
     pub fn table(&self) -> Option<&TableName> {
         match self {
-            Self::Compact { table, .. } | Self::Plan { table, .. } => Some(table),
+            Self::Compact { table, .. }
+            | Self::Plan { table, .. }
+            | Self::Expire { table, .. }
+            | Self::Orphans { table, .. }
+            | Self::Manifests { table, .. } => Some(table),
             _ => None,
         }
     }
 }
 
-impl Args for OptionFlags {
+impl<const OPERATION: usize> Args for OptionFlags<OPERATION> {
     fn augment_args(command: clap::Command) -> clap::Command {
-        command.args(Options::ALL.iter().map(|option| {
-            let flag = Arg::new(option.name).long(option.name).help(option.help).action(ArgAction::Set);
+        let operation = OPERATIONS[OPERATION];
+        command.args(Options::ALL.iter().filter(|option| option.is_for(operation)).map(|option| {
+            // `expire --older-than` says what `maintain --expire-older-than` does.
+            let short_name = option.name.strip_prefix(operation).and_then(|rest| rest.strip_prefix('-'));
+            let flag = Arg::new(option.name)
+                .long(short_name.unwrap_or(option.name))
+                .aliases(short_name.map(|_| option.name))
+                .help(option.help)
+                .action(ArgAction::Set);
             match option.value_name {
                 Some(value_name) => flag.value_name(value_name).allow_negative_numbers(true),
                 None => flag.num_args(0).default_missing_value("true"),
@@ -120,7 +175,7 @@ impl Args for OptionFlags {
     }
 }
 
-impl FromArgMatches for OptionFlags {
+impl<const OPERATION: usize> FromArgMatches for OptionFlags<OPERATION> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut flags = Self(Options::default());
         flags.update_from_arg_matches(matches).map(|()| flags)

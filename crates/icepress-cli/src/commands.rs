@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use icepress::{Catalog, Context, Draft, Error, ErrorKind, Options, Plan, Result, SqliteCatalog};
+use icepress::{Catalog, Cleanup, Context, Draft, Error, ErrorKind, Options, Plan, Result, SqliteCatalog};
 use icepress_aws::{Aws, GlueCatalog, S3Store};
 
-use crate::args::{Cli, Command, Global};
+use crate::args::{Cli, Command, Global, OptionFlags};
+use crate::maintain::maintain;
 use crate::output::Answer;
 
 pub fn context(global: &Global) -> Context {
@@ -16,12 +17,30 @@ pub fn context(global: &Global) -> Context {
 }
 
 pub async fn run(context: &Context, Cli { command, global }: &Cli) -> Result<Answer> {
-    let draft = async |table, options| {
-        let run_id = context.ambient().uuid().to_string();
-        Draft::new(context, open_catalog(global).await?.as_ref(), table, options, &run_id).await
-    };
+    let run_id = context.ambient().uuid().to_string();
+    let draft =
+        async |table, options| Draft::new(context, open_catalog(global).await?.as_ref(), table, options, &run_id).await;
     let report = match command {
         Command::Demo { dir } => return demo(context, dir.as_deref()).await,
+        Command::Maintain { tables, dry_run, options } => {
+            let (catalog, state, mut maintained) = (open_catalog(global).await?, state_folder(global)?, Vec::new());
+            for table in tables {
+                maintained.push(maintain(context, catalog.as_ref(), table, &options.0, &state, dry_run.is_on).await);
+            }
+            return Ok(Answer::of_maintenance(&maintained));
+        }
+        Command::Manifests { table, dry_run, options: OptionFlags(options) }
+        | Command::Expire { table, dry_run, options: OptionFlags(options) }
+        | Command::Orphans { table, dry_run, options: OptionFlags(options) } => {
+            let (catalog, state) = (open_catalog(global).await?, state_folder(global)?);
+            let cleanup =
+                Cleanup::new(context, catalog.as_ref(), table, options, &state, &run_id).with_dry_run(dry_run.is_on);
+            return Ok(Answer::of_cleanup(&match command {
+                Command::Manifests { .. } => cleanup.manifests().await,
+                Command::Expire { .. } => cleanup.expire().await,
+                _ => cleanup.orphans().await,
+            }));
+        }
         Command::Compact { table, dry_run, options } | Command::Plan { table, dry_run, options, .. }
             if dry_run.is_on =>
         {
@@ -70,6 +89,14 @@ async fn open_catalog(global: &Global) -> Result<Box<dyn Catalog>> {
     }
 }
 
+fn state_folder(global: &Global) -> Result<String> {
+    let default = || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("icepress").to_str()?.to_owned());
+    let folder = global.state.clone().filter(|folder| !folder.is_empty()).or_else(default);
+    folder.ok_or_else(|| {
+        Error::new(ErrorKind::InvalidInput, "this user has no state directory: give --state or ICEPRESS_STATE")
+    })
+}
+
 async fn demo(context: &Context, kept: Option<&Path>) -> Result<Answer> {
     let scratch = tempfile::Builder::new().prefix("icepress-demo-").tempdir();
     let scratch =
@@ -77,7 +104,9 @@ async fn demo(context: &Context, kept: Option<&Path>) -> Result<Answer> {
     let folder = kept.unwrap_or(scratch.path());
     eprintln!("Writing a table of small files, as a streaming writer would, in {}", folder.display());
     let (catalog, table) = icepress::create_demo_table(context, folder).await?;
-    let answer = Answer::of_report(&icepress::compact(context, &catalog, &table, &Options::default()).await?);
+    let state = folder.join("state").display().to_string();
+    let answer =
+        Answer::of_maintenance(&[maintain(context, &catalog, &table, &Options::default(), &state, false).await]);
     Ok(answer.with_note(&match kept.and_then(|folder| std::path::absolute(folder.join("catalog.db")).ok()) {
         Some(path) => format!("The table is {table} in the catalog sqlite:///{}", path.display()),
         None => "The scratch warehouse has been removed. To keep one, give --dir.".to_owned(),

@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod maintain;
 mod output;
 mod progress;
 

@@ -3,8 +3,12 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use icepress::{Error, ErrorKind, Failure, Report, Rewritten, Status, TableName, format_size};
+use icepress::{
+    CleanupReport, DeadFile, Error, ErrorKind, Failure, Report, Rewritten, Skipped, Status, TableName, format_size,
+};
 use serde_json::{Value as Json, json};
+
+use crate::maintain::{Maintained, worst};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
@@ -27,25 +31,75 @@ pub struct Answer {
 
 impl Answer {
     pub fn of_report(report: &Report) -> Self {
-        let exit = match report.status {
+        let mut answer = Self::new(json!(report), &report.table, report.status, &report.message, &report.failures);
+        if answer.exit != Exit::Done && report.snapshot_id.is_some() {
+            answer.lines.push(format!("{}: Part of the work was committed.", report.table));
+        }
+        if report.snapshot_id.is_some() || matches!(report.status, Status::Planned | Status::DryRun) {
+            answer.lines.extend(before_and_after(report));
+            answer.lines.extend(describe_skipped(&report.skipped));
+        }
+        answer
+    }
+
+    pub fn of_cleanup(report: &CleanupReport) -> Self {
+        let mut answer = Self::new(json!(report), &report.table, report.status, &report.message, &report.failures);
+        let describe = |file: &DeadFile| {
+            format!(
+                "  {:<14}{:>11}  {}",
+                json!(file.reason).as_str().unwrap_or_default(),
+                format_size(file.bytes),
+                file.path
+            )
+        };
+        answer.lines.extend(report.files.iter().map(describe));
+        answer.lines.extend(describe_skipped(&report.skipped));
+        answer
+            .lines
+            .extend(report.deletion_lists.iter().map(|folder| format!("  The deleted files are listed in {folder}")));
+        answer
+    }
+
+    pub fn of_maintenance(tables: &[Maintained]) -> Self {
+        let status = worst(tables.iter().map(|table| table.status));
+        let mut whole = Self::new(json!({"status": status, "tables": tables}), "", status, "", &[]);
+        (whole.lines, whole.problems) = (Vec::new(), Vec::new());
+        for table in tables {
+            for step in
+                [Self::of_report(&table.compaction)].into_iter().chain(table.vacuum.reports().map(Self::of_cleanup))
+            {
+                whole.lines.extend((!whole.lines.is_empty() && !step.lines.is_empty()).then(String::new));
+                whole.lines.extend(step.lines);
+                whole.problems.extend(step.problems.iter().map(|problem| format!("{}: {problem}", table.table)));
+                whole.exit =
+                    if step.exit == Exit::Usage && status == Status::Failed { Exit::Usage } else { whole.exit };
+            }
+        }
+        whole
+    }
+
+    fn new(json: Json, table: &str, status: Status, message: &str, failures: &[Failure]) -> Self {
+        let exit = match status {
+            Status::Failed
+                if failures
+                    .iter()
+                    .any(|failure| failure.chunk.is_none() && failure.error.kind() == ErrorKind::InvalidInput) =>
+            {
+                Exit::Usage
+            }
             Status::Failed => Exit::Failed,
             Status::Conflict => Exit::Conflict,
             Status::Unknown => Exit::Unknown,
             _ => Exit::Done,
         };
-        let (mut lines, mut problems) = (Vec::new(), describe_failures(&report.failures));
-        if matches!(exit, Exit::Conflict | Exit::Unknown) {
-            problems.push(report.message.clone());
+        let mut problems = describe_failures(failures);
+        problems.extend(matches!(exit, Exit::Conflict | Exit::Unknown).then(|| message.to_owned()));
+        Self {
+            json,
+            lines: Vec::from_iter((exit == Exit::Done).then(|| format!("{table}: {message}"))),
+            problems,
+            exit,
         }
-        if exit == Exit::Done {
-            lines.push(format!("{}: {}", report.table, report.message));
-        } else if report.snapshot_id.is_some() {
-            lines.push(format!("{}: Part of the work was committed.", report.table));
-        }
-        if report.snapshot_id.is_some() || matches!(report.status, Status::Planned | Status::DryRun) {
-            lines.extend(before_and_after(report));
-        }
-        Self { json: json!(report), lines, problems, exit }
     }
 
     pub fn of_rewrite(rewritten: &Rewritten, is_dry_run: bool) -> Self {
@@ -68,8 +122,7 @@ impl Answer {
     }
 
     pub fn of_error(table: Option<&TableName>, error: Error) -> Self {
-        let exit = if error.kind() == ErrorKind::InvalidInput { Exit::Usage } else { Exit::Failed };
-        Self { exit, ..Self::of_report(&Report::of_error(&table.map(ToString::to_string).unwrap_or_default(), error)) }
+        Self::of_report(&Report::of_error(&table.map(ToString::to_string).unwrap_or_default(), error))
     }
 
     pub fn with_note(mut self, note: &str) -> Self {
@@ -126,14 +179,11 @@ fn before_and_after(report: &Report) -> Vec<String> {
     if report.delete_files_before + report.delete_files_after > 0 {
         lines.push(row("delete files", report.delete_files_before.to_string(), report.delete_files_after.to_string()));
     }
-    if !report.skipped.is_empty() {
-        lines.push(String::new());
-    }
-    lines.extend(
-        report
-            .skipped
-            .iter()
-            .map(|skipped| format!("  Skipped {} ({}): {}", skipped.files, format_size(skipped.bytes), skipped.detail)),
-    );
     lines
+}
+
+fn describe_skipped(skipped: &[Skipped]) -> impl Iterator<Item = String> {
+    skipped
+        .iter()
+        .map(|skipped| format!("  Skipped {} ({}): {}", skipped.files, format_size(skipped.bytes), skipped.detail))
 }

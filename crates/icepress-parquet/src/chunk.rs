@@ -5,7 +5,7 @@ use std::io::Read;
 use std::sync::Mutex;
 
 use bytes::{Buf, Bytes};
-use parquet::basic::{BoundaryOrder, Compression, ConvertedType, Encoding, PageType, Type as Physical};
+use parquet::basic::{BoundaryOrder, Compression, ConvertedType, Encoding, LogicalType, PageType, Type as Physical};
 use parquet::bloom_filter::Sbbf;
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
@@ -189,6 +189,10 @@ impl Chunk {
         if self.column.physical_type() == Physical::BYTE_ARRAY {
             let is_text = self.column.converted_type() == ConvertedType::UTF8;
             return Some((lower_bound(min, BOUND_LENGTH, is_text)?.to_vec(), upper_bound(max, BOUND_LENGTH, is_text)?));
+        }
+        // Some readers compare UUIDs as signed numbers.
+        if self.column.logical_type_ref() == Some(&LogicalType::Uuid) && (min[0] ^ max[0]) >> 7 == 1 {
+            return None;
         }
         let (mut min, mut max) = (min.clone(), max.clone());
         if matches!(self.order, Order::Float | Order::Double) {

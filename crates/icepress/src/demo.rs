@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_array::{ArrayRef, Decimal128Array, Int64Array, StringArray, TimestampMicrosecondArray};
+use async_trait::async_trait;
 use serde_json::json;
 
 use crate::catalog::{SqliteCatalog, TableName};
-use crate::context::Context;
+use crate::context::{Ambient, Context};
 use crate::error::{Error, OrCorrupt, Result};
 use crate::manifest::{DataFile, Entry, ManifestList, ManifestWriter, Partition, Status};
+use crate::store::path_of;
 use crate::table::value::Value;
 use crate::table::{MAIN, NewSnapshot, Table, location};
 use crate::write::Layout;
@@ -22,6 +25,24 @@ const ROWS_PER_FILE: i64 = 500;
 /// 1 January 2026.
 const FIRST_DAY: i64 = 20_454;
 
+/// A clock that is a week behind, so that the table's history is old enough to expire.
+struct LastWeek(Context);
+
+#[async_trait]
+impl Ambient for LastWeek {
+    fn now_ms(&self) -> i64 {
+        self.0.now_ms() - 7 * 86_400_000
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        self.0.ambient().sleep(duration).await;
+    }
+
+    fn uuid(&self) -> uuid::Uuid {
+        self.0.ambient().uuid()
+    }
+}
+
 /// Makes the table `demo.events`, and a catalog for it, `catalog.db`, in a folder that has none.
 /// The context's store must be able to write local files.
 pub async fn create_demo_table(context: &Context, folder: &Path) -> Result<(SqliteCatalog, TableName)> {
@@ -31,13 +52,17 @@ pub async fn create_demo_table(context: &Context, folder: &Path) -> Result<(Sqli
     }
     let home =
         format!("file://{}", folder.join("demo").join("events").display()).replace(std::path::MAIN_SEPARATOR, "/");
+    let context = &context.clone().with_ambient(Arc::new(LastWeek(context.clone())));
     let mut table = create_empty(context, &home).await?;
     let (layout, mut manifests) = (Layout::new(&table.definition)?, Vec::new());
     for commit in 0..COMMITS {
         let (snapshot_id, mut bytes) = (context.random(), 0);
         let mut writer = ManifestWriter::new(context, &table.definition, 0, false, None)?;
         for number in commit * FILES_PER_COMMIT..(commit + 1) * FILES_PER_COMMIT {
-            let file = write_file(context, &table, &layout, number).await?;
+            // Now and then a few rows come late, for a day of their own.
+            let is_late = number % (3 * FILES_PER_COMMIT) == 0;
+            let day = if is_late { FIRST_DAY - 1 - commit } else { FIRST_DAY + number % DAYS };
+            let file = write_file(context, &table, &layout, number, day).await?;
             bytes += file.size;
             writer.add(&Entry { status: Status::Added, snapshot_id, file, ..Entry::default() })?;
         }
@@ -70,6 +95,13 @@ pub async fn create_demo_table(context: &Context, folder: &Path) -> Result<(Sqli
         context.store.put(&next.location, next.content.clone()).await?;
         table = Table::parse(&next.location, &next.content)?;
     }
+    let abandoned = write_file(context, &table, &layout, 0, FIRST_DAY).await?.path;
+    let written = std::time::UNIX_EPOCH + Duration::from_millis(context.now_ms() as u64);
+    std::fs::File::options()
+        .write(true)
+        .open(path_of(&abandoned)?)
+        .and_then(|file| file.set_modified(written))
+        .map_err(Error::other)?;
     let name: TableName = "demo.events".parse()?;
     Ok((SqliteCatalog::create(&folder.join("catalog.db"), &name, &table.metadata_location).await?, name))
 }
@@ -104,9 +136,9 @@ async fn create_empty(context: &Context, home: &str) -> Result<Table> {
     Table::parse(&location, content.as_bytes())
 }
 
-async fn write_file(context: &Context, table: &Table, layout: &Layout, number: i64) -> Result<DataFile> {
+async fn write_file(context: &Context, table: &Table, layout: &Layout, number: i64, day: i64) -> Result<DataFile> {
     const KINDS: [&str; 4] = ["view", "click", "add_to_cart", "purchase"];
-    let (day, ids) = (FIRST_DAY + number % DAYS, number * ROWS_PER_FILE..(number + 1) * ROWS_PER_FILE);
+    let ids = number * ROWS_PER_FILE..(number + 1) * ROWS_PER_FILE;
     let scatter = |id: i64| (id.wrapping_mul(0x2545_f491_4f6c_dd1d) >> 40).unsigned_abs() as usize;
     let times =
         ids.clone().map(|id| (day * 86_400 + id * 86_400 / (COMMITS * FILES_PER_COMMIT * ROWS_PER_FILE)) * 1_000_000);
@@ -117,7 +149,7 @@ async fn write_file(context: &Context, table: &Table, layout: &Layout, number: i
         Arc::new(StringArray::from_iter_values(ids.map(|id| KINDS[scatter(id) % 4]))),
         Arc::new(Decimal128Array::from_iter(amounts).with_precision_and_scale(9, 2).or_corrupt()?),
     ];
-    let mut file = layout.start_file(Vec::new())?;
+    let mut file = layout.start_file(Vec::new(), true)?;
     for (at, array) in arrays.into_iter().enumerate() {
         layout.encoders[at].append(array, &mut file.columns_mut()[at..=at])?;
     }

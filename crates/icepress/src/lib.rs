@@ -36,9 +36,10 @@ mod store;
 mod table;
 mod task;
 mod units;
+mod vacuum;
 mod write;
 
-pub use catalog::{Catalog, SqliteCatalog, Swap, TableName};
+pub use catalog::{Catalog, Neighbour, SqliteCatalog, Swap, TableName};
 pub use context::{Ambient, Context, Progress};
 pub use demo::create_demo_table;
 pub use error::{Error, ErrorKind, Result};
@@ -46,9 +47,10 @@ pub use options::{JobOrder, OptionInfo, Options, OutputSpec, Strategy};
 pub use plan::Draft;
 pub use report::{Failure, Report, Skipped, Status};
 pub use steps::{MAX_ROUNDS, Plan, Rewritten, compact};
-pub use store::{LocalStore, Store, Upload};
+pub use store::{Listed, LocalStore, Store, Upload};
 pub use table::TableInfo;
 pub use units::format_size;
+pub use vacuum::{Cleanup, CleanupReport, DeadFile, Reason, Vacuumed};
 
 /// This library's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,14 +1,16 @@
 //! The options that flags, execution input and table properties share.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::units::{parse_count, parse_size, parse_switch};
+use crate::units::{parse_age, parse_count, parse_size, parse_switch};
 
-/// Options that describe one run. Left on a table, they would make every run rewrite it, or part of it alone.
-const NOT_PROPERTIES: [&str; 3] = ["rewrite-all", "where", "branch"];
+/// Options that describe one run. Left on a table, they would make every run rewrite it, keep to part
+/// of it, or go without a guard.
+const NOT_PROPERTIES: [&str; 5] = ["rewrite-all", "where", "branch", "allow-recent-orphans", "allow-mass-deletion"];
 
 /// An option's name and description, for building a front end.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +22,35 @@ pub struct OptionInfo {
     pub value_name: Option<&'static str>,
     /// What it does.
     pub help: &'static str,
+    scope: Scope,
+}
+
+/// The operations that an option matters to.
+#[derive(Clone, Copy, Debug)]
+enum Scope {
+    Compact,
+    Manifests,
+    Expire,
+    Orphans,
+    Maintain,
+    /// Those that add a snapshot.
+    Snapshots,
+    /// Those that delete files.
+    Deletion,
+}
+
+impl OptionInfo {
+    /// Whether it matters to `compact`, `manifests`, `expire`, `orphans` or `maintain`.
+    pub fn is_for(&self, operation: &str) -> bool {
+        matches!(
+            (self.scope, operation),
+            (_, "maintain")
+                | (Scope::Compact | Scope::Snapshots, "compact")
+                | (Scope::Manifests | Scope::Snapshots, "manifests")
+                | (Scope::Expire | Scope::Deletion, "expire")
+                | (Scope::Orphans | Scope::Deletion, "orphans")
+        )
+    }
 }
 
 /// How a kind of value is read.
@@ -46,6 +77,8 @@ const RATIO: Syntax<f64> = Syntax {
     expected: "a number above 0 and at most 1",
     parse: |text| text.trim().parse().ok().filter(|&ratio| ratio > 0.0 && ratio <= 1.0),
 };
+const AGE: Syntax<Duration> =
+    Syntax { value_name: Some("AGE"), expected: "an age such as 36h or `5 days`", parse: parse_age };
 const SWITCH: Syntax<bool> = Syntax { value_name: None, expected: "true or false", parse: parse_switch };
 const NAME: Syntax<String> = Syntax {
     value_name: Some("NAME"),
@@ -66,7 +99,7 @@ const SPEC: Syntax<OutputSpec> = Syntax {
 };
 
 macro_rules! options {
-    ($(#[doc = $help:literal] $name:literal $field:ident: $type:ty = $syntax:ident,)*) => {
+    ($(#[doc = $help:literal] $scope:ident $name:literal $field:ident: $type:ty = $syntax:ident,)*) => {
         /// What the caller asked for. What is not set here comes from the table's `icepress.*`
         /// properties, then its standard properties, then the defaults.
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -78,7 +111,7 @@ macro_rules! options {
         impl Options {
             /// Every option.
             pub const ALL: &[OptionInfo] =
-                &[$(OptionInfo { name: $name, value_name: $syntax.value_name, help: $help.trim_ascii() },)*];
+                &[$(OptionInfo { name: $name, scope: Scope::$scope, value_name: $syntax.value_name, help: $help.trim_ascii() },)*];
 
             /// Sets an option from text. The name may have hyphens or underscores.
             pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
@@ -99,45 +132,61 @@ macro_rules! options {
 
 options! {
     /// How rows are laid out in the new files [default: auto]
-    "strategy" strategy: Strategy = STRATEGY,
+    Compact "strategy" strategy: Strategy = STRATEGY,
     /// Consider only the files that may hold a row for which this SQL condition is true
-    "where" filter: String = EXPRESSION,
+    Compact "where" filter: String = EXPRESSION,
     /// The branch to maintain [default: main]
-    "branch" branch: String = NAME,
+    Snapshots "branch" branch: String = NAME,
     /// Rewrite every file, whatever its size
-    "rewrite-all" rewrite_all: bool = SWITCH,
+    Compact "rewrite-all" rewrite_all: bool = SWITCH,
     /// The size of the new files [default: write.target-file-size-bytes, else 512 MiB]
-    "target-file-size-bytes" target_file_size_bytes: u64 = POSITIVE_SIZE,
+    Compact "target-file-size-bytes" target_file_size_bytes: u64 = POSITIVE_SIZE,
     /// Smaller files are candidates [default: 0.75 of the target]
-    "min-file-size-bytes" min_file_size_bytes: u64 = SIZE,
+    Compact "min-file-size-bytes" min_file_size_bytes: u64 = SIZE,
     /// Larger files are candidates [default: 1.8 times the target]
-    "max-file-size-bytes" max_file_size_bytes: u64 = POSITIVE_SIZE,
+    Compact "max-file-size-bytes" max_file_size_bytes: u64 = POSITIVE_SIZE,
     /// This many candidates in a partition are always worth rewriting [default: 5]
-    "min-input-files" min_input_files: u64 = COUNT,
+    Compact "min-input-files" min_input_files: u64 = COUNT,
     /// Rewrite a file to which this many delete files apply [default: no limit]
-    "delete-file-threshold" delete_file_threshold: u64 = COUNT,
+    Compact "delete-file-threshold" delete_file_threshold: u64 = COUNT,
     /// Rewrite a file once this share of its rows is deleted [default: 0.3]
-    "delete-ratio-threshold" delete_ratio_threshold: f64 = RATIO,
+    Compact "delete-ratio-threshold" delete_ratio_threshold: f64 = RATIO,
     /// Retire a partition's equality delete files once it has this many [default: 10]
-    "equality-delete-file-threshold" equality_delete_file_threshold: u64 = COUNT,
+    Compact "equality-delete-file-threshold" equality_delete_file_threshold: u64 = COUNT,
     /// Move the rows of every other partition spec to this one
-    "output-spec-id" output_spec_id: OutputSpec = SPEC,
+    Compact "output-spec-id" output_spec_id: OutputSpec = SPEC,
     /// The most bytes that are judged together as one file group [default: 100 GiB]
-    "max-file-group-size-bytes" max_file_group_size_bytes: u64 = POSITIVE_SIZE,
+    Compact "max-file-group-size-bytes" max_file_group_size_bytes: u64 = POSITIVE_SIZE,
     /// The most files in one file group [default: no limit]
-    "max-file-group-input-files" max_file_group_input_files: u64 = COUNT,
+    Compact "max-file-group-input-files" max_file_group_input_files: u64 = COUNT,
     /// The most files that one run rewrites [default: no limit]
-    "max-files-to-rewrite" max_files_to_rewrite: u64 = COUNT,
+    Compact "max-files-to-rewrite" max_files_to_rewrite: u64 = COUNT,
     /// Which file groups go first [default: none]
-    "rewrite-job-order" rewrite_job_order: JobOrder = JOB_ORDER,
+    Compact "rewrite-job-order" rewrite_job_order: JobOrder = JOB_ORDER,
     /// The most chunks that one process rewrites at once [default: 5]
-    "max-concurrent-file-group-rewrites" max_concurrent_file_group_rewrites: u64 = COUNT,
+    Compact "max-concurrent-file-group-rewrites" max_concurrent_file_group_rewrites: u64 = COUNT,
     /// The most input bytes in one chunk [default: 4 GiB, or twice the target if that is more]
-    "max-chunk-size-bytes" max_chunk_size_bytes: u64 = POSITIVE_SIZE,
+    Compact "max-chunk-size-bytes" max_chunk_size_bytes: u64 = POSITIVE_SIZE,
     /// Refuse a table whose live files are larger than this in all [default: no limit]
-    "max-table-size-bytes" max_table_size_bytes: u64 = SIZE,
+    Compact "max-table-size-bytes" max_table_size_bytes: u64 = SIZE,
     /// The memory that one process uses for rewriting [default: 1 GiB]
-    "memory-budget-bytes" memory_budget_bytes: u64 = POSITIVE_SIZE,
+    Compact "memory-budget-bytes" memory_budget_bytes: u64 = POSITIVE_SIZE,
+    /// Merge small manifests once there are this many of one kind [default: 2, or 10 under maintain]
+    Manifests "min-input-manifests" min_input_manifests: u64 = COUNT,
+    /// Snapshots older than this may expire [default: history.expire.max-snapshot-age-ms, else 5 days]
+    Expire "expire-older-than" expire_older_than: Duration = AGE,
+    /// Keep at least this many snapshots of each branch [default: history.expire.min-snapshots-to-keep, else 1]
+    Expire "retain-last" retain_last: u64 = COUNT,
+    /// For this long, keep what a Flink job needs to restore a checkpoint [default: 35 days]
+    Deletion "flink-checkpoint-age" flink_checkpoint_age: Duration = AGE,
+    /// Only files older than this can be orphans. It must exceed the longest write [default: 3 days]
+    Orphans "orphans-older-than" orphans_older_than: Duration = AGE,
+    /// Accept an orphan age under 24 hours, which can delete the files of a write in progress
+    Orphans "allow-recent-orphans" allow_recent_orphans: bool = SWITCH,
+    /// Go on even if most of the table's objects look orphaned
+    Orphans "allow-mass-deletion" allow_mass_deletion: bool = SWITCH,
+    /// How often to look for orphans [default: 24 hours]
+    Maintain "orphans-interval" orphans_interval: Duration = AGE,
 }
 
 /// How rows are laid out in the new files.

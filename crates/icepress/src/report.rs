@@ -78,6 +78,10 @@ pub enum Status {
     DryRun,
     /// A snapshot was committed.
     Committed,
+    /// A clean-up changed the table or deleted files, and is finished.
+    Done,
+    /// The deadline passed. Running the step again goes on from where it stopped.
+    MoreRunsNeeded,
     /// A concurrent writer won, and nothing was committed.
     Conflict,
     /// The catalog did not say whether the commit landed. Nothing was deleted.
@@ -157,22 +161,7 @@ impl Report {
     }
 
     pub(crate) fn skip(&mut self, reason: &str, detail: impl FnOnce() -> String, path: &str, bytes: u64) {
-        let at = self.skipped.iter().position(|skipped| skipped.reason == reason).unwrap_or_else(|| {
-            self.skipped.push(Skipped {
-                reason: reason.to_owned(),
-                detail: detail(),
-                files: 0,
-                bytes: 0,
-                examples: Vec::new(),
-            });
-            self.skipped.len() - 1
-        });
-        let skipped = &mut self.skipped[at];
-        skipped.files += 1;
-        skipped.bytes += bytes;
-        if skipped.examples.len() < MAX_EXAMPLES {
-            skipped.examples.push(path.to_owned());
-        }
+        Skipped::add_to(&mut self.skipped, reason, detail, path, bytes);
     }
 
     pub(crate) fn fail(&mut self, chunk: Option<u64>, error: Error) {
@@ -207,7 +196,7 @@ impl Report {
                     None => cause,
                 }
             }
-            Status::Conflict | Status::Unknown => return,
+            Status::Conflict | Status::Unknown | Status::Done | Status::MoreRunsNeeded => return,
         };
     }
 
@@ -220,6 +209,28 @@ impl Report {
             (0, _) => deletes,
             (_, 0) => data,
             _ => format!("{data} and {deletes}"),
+        }
+    }
+}
+
+impl Skipped {
+    /// Counts a file under its reason.
+    pub(crate) fn add_to(list: &mut Vec<Self>, reason: &str, detail: impl FnOnce() -> String, path: &str, bytes: u64) {
+        let at = list.iter().position(|skipped| skipped.reason == reason).unwrap_or_else(|| {
+            list.push(Skipped {
+                reason: reason.to_owned(),
+                detail: detail(),
+                files: 0,
+                bytes: 0,
+                examples: Vec::new(),
+            });
+            list.len() - 1
+        });
+        let skipped = &mut list[at];
+        skipped.files += 1;
+        skipped.bytes += bytes;
+        if skipped.examples.len() < MAX_EXAMPLES {
+            skipped.examples.push(path.to_owned());
         }
     }
 }

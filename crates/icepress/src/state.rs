@@ -153,7 +153,7 @@ pub(crate) enum Kept {
     },
 }
 
-/// The folder of one plan.
+/// A folder of state files: that of one plan, or of one table's clean-up.
 #[derive(Clone)]
 pub(crate) struct Folder {
     pub store: Arc<dyn Store>,

@@ -1,4 +1,6 @@
-//! Sizes, counts and switches as people type them.
+//! Sizes, ages, counts and switches as people type them.
+
+use std::time::Duration;
 
 const UNITS: [&str; 6] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
 
@@ -19,6 +21,36 @@ pub(crate) fn parse_size(text: &str) -> Option<u64> {
         return None;
     }
     scale(number, 1 << (10 * power))
+}
+
+/// Reads `0s`, `36h`, `1.5 days` or `1d 12h`. A number without a unit could mean anything, so only zero may lack one.
+pub(crate) fn parse_age(text: &str) -> Option<Duration> {
+    const UNITS: [(&[&str], u64); 6] = [
+        (&["ms", "millisecond", "milliseconds"], 1),
+        (&["s", "sec", "secs", "second", "seconds"], 1000),
+        (&["m", "min", "mins", "minute", "minutes"], 60_000),
+        (&["h", "hr", "hrs", "hour", "hours"], 3_600_000),
+        (&["d", "day", "days"], 86_400_000),
+        (&["w", "week", "weeks"], 604_800_000),
+    ];
+    let text = text.trim();
+    let unit_start = text.find(char::is_alphabetic).unwrap_or(text.len());
+    let (first, rest) = text.split_at(
+        text[unit_start..].find(|letter: char| !letter.is_alphabetic()).map_or(text.len(), |at| unit_start + at),
+    );
+    let (number, unit) = split_unit(first);
+    let milliseconds = match UNITS.iter().find(|(names, _)| names.contains(&unit.as_str())) {
+        // To some, `3M` is three months.
+        _ if first.ends_with('M') => return None,
+        Some((_, milliseconds)) => scale(number, *milliseconds)?,
+        None => return (text == "0").then_some(Duration::ZERO),
+    };
+    let total = Duration::from_millis(milliseconds).checked_add(if rest.is_empty() {
+        Duration::ZERO
+    } else {
+        parse_age(rest)?
+    })?;
+    (total.as_millis() < 1 << 60).then_some(total)
 }
 
 /// Reads a whole number, which may have `_` or `,` between its thousands.
@@ -73,6 +105,20 @@ mod tests {
     fn unclear_sizes_are_refused() {
         for text in ["", "MB", "1,5 GB", "1.500", "-1", "-0.5GB", "12 XB", "5ib", "1e9", "99999999 PB", "5 1 MB"] {
             assert_eq!(parse_size(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn ages_read_the_same_however_they_are_typed() {
+        for text in ["36h", "36 Hours", "1.5d", "1d12h", "1 day 12 hours", "2160m", "129,600 s"] {
+            assert_eq!(parse_age(text), Some(Duration::from_hours(36)), "{text}");
+        }
+    }
+
+    #[test]
+    fn unclear_ages_are_refused() {
+        for text in ["", "5", "-1d", "3M", "1 month", "1d 12", "1d-1h", "1,5d", "d"] {
+            assert_eq!(parse_age(text), None, "{text}");
         }
     }
 

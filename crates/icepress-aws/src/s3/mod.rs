@@ -1,5 +1,6 @@
 //! The S3 store.
 
+mod bulk;
 mod object;
 mod upload;
 
@@ -11,7 +12,8 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::{Region, RequestChecksumCalculation, ResponseChecksumValidation};
 use bytes::Bytes;
-use icepress::{Error, ErrorKind, LocalStore, Result, Store, Upload};
+use futures::stream::{self, BoxStream};
+use icepress::{Error, ErrorKind, Listed, LocalStore, Result, Store, Upload};
 use tokio::sync::OnceCell;
 
 use crate::config::Aws;
@@ -143,6 +145,39 @@ impl Store for S3Store {
     async fn delete(&self, location: &str) -> Result<()> {
         let Some(object) = self.object(location).await? else { return self.local(location)?.delete(location).await };
         object.delete().await
+    }
+
+    async fn delete_many(&self, locations: &[String]) -> Vec<Result<()>> {
+        let mut outcomes = Vec::new();
+        for alike in locations.chunk_by(|a, b| split(a).unzip().0 == split(b).unzip().0) {
+            let objects: Result<Vec<_>> =
+                futures::future::try_join_all(alike.iter().map(|location| self.object(location))).await;
+            outcomes.extend(
+                match (objects.map(|objects| objects.into_iter().collect::<Option<Vec<_>>>()), self.local(&alike[0])) {
+                    (Ok(Some(objects)), _) => bulk::delete_objects(&objects).await,
+                    (Ok(None), Ok(local)) => local.delete_many(alike).await,
+                    (Err(error), _) | (_, Err(error)) => vec![Err(error); alike.len()],
+                },
+            );
+        }
+        outcomes
+    }
+
+    fn list<'a>(&'a self, folder: &'a str, after: Option<&'a str>) -> BoxStream<'a, Result<Vec<Listed>>> {
+        let Some((bucket, key)) = split(folder.trim_end_matches('/')) else {
+            return self
+                .local(folder)
+                .map_or_else(|error| Box::pin(stream::iter([Err(error)])) as _, |local| local.list(folder, after));
+        };
+        // The state is the next page's token, which the first page lacks, and is absent after the last.
+        Box::pin(stream::try_unfold(Some(None), move |next: Option<Option<String>>| async move {
+            let (Some(token), client) = (next, self.client.get_or_init(|| self.connect()).await) else {
+                return Ok(None);
+            };
+            let prefix = if key.is_empty() { String::new() } else { format!("{key}/") };
+            let (page, token) = bulk::list_page(client, bucket, &prefix, after, token).await?;
+            Ok(Some((page, token.map(Some))))
+        }))
     }
 }
 

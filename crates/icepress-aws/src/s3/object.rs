@@ -99,11 +99,13 @@ impl Object {
 
     pub(super) async fn delete(&self) -> Result<()> {
         match self.client.delete_object().bucket(&self.bucket).key(&self.key).send().await.map_err(Refusal::from) {
-            Err(refusal) if refusal.code != "NoSuchKey" => {
-                Err(refusal.into_error(&format!("delete {}", self.location), "s3:DeleteObject"))
-            }
+            Err(refusal) if refusal.code != "NoSuchKey" => Err(self.delete_error(refusal)),
             _ => Ok(()),
         }
+    }
+
+    pub(super) fn delete_error(&self, refusal: Refusal) -> Error {
+        refusal.into_error(&format!("delete {}", self.location), "s3:DeleteObject")
     }
 
     pub(super) fn encryption(&self) -> Option<ServerSideEncryption> {

@@ -3,13 +3,16 @@
 use icepress::{Error, ErrorKind, Options, Result, TableName};
 use serde_json::{Map, Value as Json};
 
-const OWN_KEYS: [&str; 4] = ["table", "tables", "dry_run", "vacuum"];
+use super::run::Engine;
+
+const OWN_KEYS: [&str; 5] = ["table", "tables", "dry_run", "vacuum", "vacuum_engine"];
 
 #[derive(Debug)]
 pub(super) struct Input {
     pub tables: Vec<TableName>,
     pub is_dry_run: bool,
     pub wants_vacuum: bool,
+    pub vacuum_engine: Option<Engine>,
     pub options: Options,
     /// Every key but the tables, as it was given.
     rest: Map<String, Json>,
@@ -22,6 +25,7 @@ impl Input {
             tables: Vec::new(),
             is_dry_run: false,
             wants_vacuum: true,
+            vacuum_engine: None,
             options: Options::default(),
             rest: Map::new(),
         };
@@ -40,6 +44,7 @@ impl Input {
                 "dry_run" => parsed.is_dry_run |= switch(key, value)?,
                 "vacuum" => parsed.wants_vacuum &= switch(key, value)?,
                 _ if value.is_null() => {}
+                "vacuum_engine" => parsed.vacuum_engine = Some(Engine::parse(key, &text(key, value)?)?),
                 _ => parsed.options.set(key, &text(key, value)?)?,
             }
             parsed.rest.insert(key.clone(), value.clone());

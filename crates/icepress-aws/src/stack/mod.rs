@@ -1,6 +1,7 @@
 //! The steps of the deployed stack, one for each Lambda function. This is not a public API: what
 //! the stack promises is its parameters, its execution input and its output.
 
+mod athena_loop;
 pub mod commit;
 mod input;
 mod lease;
@@ -32,6 +33,8 @@ pub struct Stack {
     /// The state folder, with no closing slash.
     state: String,
     context: Context,
+    /// The same, without the deadline.
+    unhurried: Context,
     memory_budget: u64,
 }
 
@@ -108,9 +111,11 @@ impl Stack {
                 .with_exempt_bucket(bucket)
                 .without_local_disk(),
         );
+        let context = Context::new(store.clone());
         Ok(Self {
             catalog: GlueCatalog::new(&aws).await?,
-            context: Context::new(store.clone()),
+            unhurried: context.clone(),
+            context,
             aws,
             store,
             state,

@@ -1,12 +1,12 @@
 //! The plan function: starts a run, plans each round, and ends the run.
 
-use icepress::{Draft, Error, ErrorKind, Plan, Result, Store, TableInfo};
+use icepress::{Draft, Error, ErrorKind, Plan, Result, Status, Store, TableInfo};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::input::Input;
-use super::run::{Caught, Run, Vacuum, VacuumStatus};
-use super::{Fault, Next, Progress, Stack, lease};
+use super::run::{Caught, Engine, Run, Vacuum, VacuumStatus};
+use super::{Fault, Next, Progress, Stack, lease, setting};
 use crate::athena::vacuum_statement;
 
 /// What a Fail state accepts.
@@ -57,24 +57,28 @@ async fn start(stack: &Stack, execution_id: String, input: &Input) -> Result<Pla
     let [table] = input.tables.as_slice() else {
         return Ok(Planned { inputs: input.for_each_table(), ..Planned::new(Next::FanOut, None) });
     };
-    if input.wants_vacuum {
+    let stacks_engine =
+        setting("ICEPRESS_VACUUM_ENGINE").map(|text| Engine::parse("ICEPRESS_VACUUM_ENGINE", &text)).transpose()?;
+    let engine = input.vacuum_engine.or(stacks_engine).unwrap_or_default();
+    if input.wants_vacuum && engine == Engine::Athena {
         vacuum_statement(table)?;
     }
     let info = TableInfo::load(&stack.context, &stack.catalog, table).await?;
     let mut run = Run {
         execution_id,
         table: table.clone(),
-        vacuum: vacuum_of(input, &info),
+        vacuum: vacuum_of(input, engine, &info),
         identity: info.identity,
         options: input.options.clone(),
         round: 1,
+        is_dry_run: input.is_dry_run,
         holds_lease: false,
         busy_with: None,
         report: None,
     };
     if input.is_dry_run {
         run.report = Some(Draft::new(&stack.context, &stack.catalog, table, &run.options, &run.id()).await?.report());
-        return Ok(Planned::new(Next::Finish, Some(run)));
+        return Ok(Planned::new(run.after_compaction(), Some(run)));
     }
     run.busy_with = lease::acquire(stack, &run).await?;
     run.holds_lease = run.busy_with.is_none();
@@ -88,15 +92,16 @@ async fn start(stack: &Stack, execution_id: String, input: &Input) -> Result<Pla
     planned
 }
 
-fn vacuum_of(input: &Input, table: &TableInfo) -> Vacuum {
+fn vacuum_of(input: &Input, engine: Engine, table: &TableInfo) -> Vacuum {
     let message = match () {
-        () if input.is_dry_run => "A dry run does not vacuum.",
         () if !input.wants_vacuum => "The input turned vacuum off.",
+        () if engine == Engine::Native => return Vacuum::default(),
+        () if input.is_dry_run => "Athena's VACUUM has no dry run.",
         () if !table.allows_deletion => "The table sets gc.enabled to false.",
         () if table.format_version > 2 => "Athena cannot open a table of format version 3.",
-        () => return Vacuum::default(),
+        () => return Vacuum { engine, ..Vacuum::default() },
     };
-    Vacuum { status: VacuumStatus::Skipped, message: message.to_owned(), ..Vacuum::default() }
+    Vacuum { engine, status: VacuumStatus::Skipped, message: message.to_owned(), ..Vacuum::default() }
 }
 
 async fn plan(stack: &Stack, mut run: Run) -> Result<Planned> {
@@ -132,17 +137,29 @@ fn summary(run: Run, caught: Option<Caught>) -> Json {
             Some((caught.error.clone().unwrap_or_else(|| "Icepress.Internal".to_owned()), caught.message()))
         }
         (None, Some(failure)) => Some((Fault::from(failure.error.clone()).name.to_owned(), compaction.to_owned())),
-        (None, None) => None,
+        (None, None) => vacuum
+            .native
+            .reports()
+            .flat_map(|report| &report.failures)
+            .next()
+            .map(|failure| (Fault::from(failure.error.clone()).name.to_owned(), failure.error.to_string())),
     };
+    let changes_in_vacuum = vacuum
+        .native
+        .reports()
+        .map(|report| report.status)
+        .find(|status| matches!(status, Status::Done | Status::DryRun));
+    let compacted = report.as_ref().map(|report| report.status);
     if vacuum.status == VacuumStatus::NotRun {
         vacuum.message = "Vacuum did not finish.".to_owned();
     }
     let (status, message) = match (&failure, busy_with) {
         (Some((_, cause)), _) => (json!("failed"), cause.clone()),
         (None, Some(holder)) => (json!("busy"), format!("Another execution is working on {table}: {holder}")),
-        (None, None) => {
-            (json!(report.as_ref().map(|report| report.status)), format!("{compaction} {}", vacuum.message))
-        }
+        (None, None) => (
+            json!(compacted.filter(|&status| status != Status::NothingToDo).or(changes_in_vacuum).or(compacted)),
+            format!("{compaction} {}", vacuum.message),
+        ),
     };
     let (error, cause) = failure.clone().unwrap_or_default();
     let cut = |text: &str, length| text.chars().take(length).collect::<String>();
@@ -156,7 +173,15 @@ fn summary(run: Run, caught: Option<Caught>) -> Json {
             "status": status,
             "message": cut(&message, MAX_CAUSE_CHARS),
             "compaction": report,
-            "vacuum": {"status": vacuum.status, "rounds": vacuum.rounds, "message": vacuum.message},
+            "vacuum": {
+                "status": vacuum.status,
+                "engine": vacuum.engine,
+                "rounds": vacuum.rounds,
+                "message": vacuum.message,
+                "manifests": vacuum.native.manifests,
+                "expire": vacuum.native.expire,
+                "orphans": vacuum.native.orphans,
+            },
         },
     })
 }

@@ -1,6 +1,6 @@
 //! The record of a run, which the state machine passes from step to step.
 
-use icepress::{Options, Plan, Report, Result, TableName};
+use icepress::{Error, ErrorKind, Options, Plan, Report, Result, TableName, Vacuumed};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -16,6 +16,7 @@ pub(super) struct Run {
     pub options: Options,
     /// The round of compaction, from 1.
     pub round: u64,
+    pub is_dry_run: bool,
     pub holds_lease: bool,
     /// The execution that holds the lease instead.
     pub busy_with: Option<String>,
@@ -25,9 +26,12 @@ pub(super) struct Run {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Vacuum {
+    pub engine: Engine,
+    /// What the native engine has done so far.
+    pub native: Vacuumed,
     pub status: VacuumStatus,
     pub message: String,
-    /// The queries that made progress.
+    /// The queries, or native steps, that made progress.
     pub rounds: u64,
     pub steps: u64,
     /// The queries that have ended. Each next one needs a token of its own.
@@ -44,6 +48,14 @@ pub(super) enum VacuumStatus {
     NotRun,
     Skipped,
     Done,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Engine {
+    #[default]
+    Native,
+    Athena,
 }
 
 /// An error that the state machine caught.
@@ -79,6 +91,14 @@ impl Run {
     pub(super) fn after_compaction(&self) -> Next {
         let has_failed = self.report.as_ref().is_some_and(|report| !report.failures.is_empty());
         if has_failed || self.vacuum.status == VacuumStatus::Skipped { Next::Finish } else { Next::Vacuum }
+    }
+}
+
+impl Engine {
+    /// `source` names the setting, for the error.
+    pub(super) fn parse(source: &str, text: &str) -> Result<Self> {
+        let wrong = |_| Error::new(ErrorKind::InvalidInput, format!("{source} must be native or athena, not `{text}`"));
+        serde_json::from_value(text.trim().to_lowercase().into()).map_err(wrong)
     }
 }
 

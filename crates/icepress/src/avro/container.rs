@@ -21,6 +21,7 @@ pub(crate) struct ContainerReader<'a> {
 
 pub(crate) struct ContainerWriter {
     file: Encoder,
+    header_bytes: usize,
     marker: [u8; 16],
     block: Encoder,
     records: i64,
@@ -94,7 +95,7 @@ impl ContainerWriter {
             out.bytes(value);
         });
         file.raw(marker);
-        Ok(Self { file, marker, block: Encoder::default(), records: 0 })
+        Ok(Self { header_bytes: file.out.len(), file, marker, block: Encoder::default(), records: 0 })
     }
 
     /// Where the next record is to be written.
@@ -104,6 +105,10 @@ impl ContainerWriter {
         }
         self.records += 1;
         Ok(&mut self.block)
+    }
+
+    pub(crate) fn has_no_block(&self) -> bool {
+        self.file.out.len() == self.header_bytes
     }
 
     pub(crate) fn len(&self) -> usize {

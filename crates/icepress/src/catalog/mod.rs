@@ -21,6 +21,28 @@ pub trait Catalog: Send + Sync {
     ///
     /// An error means that the pointer certainly did not move.
     async fn swap(&self, table: &TableName, base: &str, new: &str) -> Result<Swap>;
+
+    /// Every table but this one, Iceberg or not. Orphan removal must know whose files lie where.
+    async fn neighbours(&self, table: &TableName) -> Result<Vec<Neighbour>>;
+}
+
+/// What a catalog knows of where another table keeps its files.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Neighbour {
+    /// Its name, for messages.
+    pub name: String,
+    /// Its folder, if the catalog records that.
+    pub location: Option<String>,
+    /// Its current metadata file, if it is an Iceberg table.
+    pub metadata_location: Option<String>,
+}
+
+impl Neighbour {
+    /// Describes a table.
+    pub fn new(name: String, location: Option<String>, metadata_location: Option<String>) -> Self {
+        Self { name, location, metadata_location }
+    }
 }
 
 /// What came of an attempt to move a table's pointer.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 
-use super::{Catalog, Swap, TableName};
+use super::{Catalog, Neighbour, Swap, TableName};
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::blocking;
 
@@ -117,6 +117,20 @@ impl Catalog for SqliteCatalog {
         let missing =
             || Error::new(ErrorKind::NotFound, format!("there is no table {table} in {}", self.path.display()));
         self.run(find).await?.flatten().ok_or_else(missing)
+    }
+
+    async fn neighbours(&self, table: &TableName) -> Result<Vec<Neighbour>> {
+        let table = table.clone();
+        let list = move |db: &Connection, name: &str| {
+            let query = "SELECT table_namespace || '.' || table_name, metadata_location FROM iceberg_tables
+                WHERE NOT (catalog_name = ? AND table_namespace = ? AND table_name = ?)";
+            db.prepare(query)?
+                .query_map(params![name, table.namespace(), table.name()], |row| {
+                    Ok(Neighbour::new(row.get(0)?, None, row.get(1)?))
+                })?
+                .collect()
+        };
+        self.run(list).await
     }
 
     async fn swap(&self, table: &TableName, base: &str, new: &str) -> Result<Swap> {

@@ -4,12 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use super::results::Group;
 use super::staging::Staging;
+use super::summary::Totals;
 use super::validate::{Accepted, Head};
 use crate::context::Context;
 use crate::deletes::position::{PositionCache, PositionReader};
 use crate::deletes::{DeleteIndex, Liveness};
 use crate::error::Result;
-use crate::manifest::{Content, Counts, DataFile, Entry, FileId, Keep, Manifest, ManifestFile, ManifestList, Scanner};
+use crate::manifest::{Content, DataFile, Entry, FileId, Keep, Manifest, ManifestFile, ManifestList, Scanner};
 use crate::state::{Header, Kept};
 use crate::table::Table;
 
@@ -22,11 +23,15 @@ pub(super) struct Change {
     pub removed: Vec<Entry>,
     /// The paths of the manifests that hold the removed entries.
     pub touched_manifests: HashSet<String>,
-    /// The counts of the head's manifests whose records lack them.
-    pub counts: HashMap<String, Counts>,
+
+    /// The Puffin files that still hold a live vector afterwards.
+    pub live_puffin_files: HashSet<String>,
+    /// Whether a writer made what was learnt of some file that stays worthless.
+    pub was_overtaken: bool,
     /// The groups that are left out, by their place in the list, and what a writer did.
     pub lost: Vec<(usize, String)>,
     /// What the head holds before the change.
+    pub totals: Totals,
     pub data_files: u64,
     pub data_bytes: u64,
     pub delete_files: u64,
@@ -70,9 +75,10 @@ impl<'a> Surveyor<'a> {
         let live_deletes = deletes.entries.iter().map(|delete| delete.file.id()).collect();
         let mut head = Head { plan: self.plan, deletes: &deletes, live_deletes, inputs: HashMap::new() };
         let mut change = Change { delete_files: deletes.entries.len() as u64, ..Change::default() };
+        deletes.entries.iter().for_each(|delete| change.totals.add(&delete.file));
         let find_inputs = |listed: &ManifestFile, manifest: &Manifest| {
-            change.counts.extend(listed.counts.is_none().then(|| (listed.path.clone(), manifest.counts)));
             for entry in &manifest.entries {
+                change.totals.add(&entry.file);
                 change.data_files += 1;
                 change.data_bytes += entry.file.bytes();
                 if self.input_paths.contains(entry.file.path.as_str()) {
@@ -143,6 +149,9 @@ impl<'a> Surveyor<'a> {
 
         let dead = liveness.dead();
         let ids: HashSet<FileId<'_>> = dead.iter().map(|delete| delete.file.id()).collect();
+        let live_vectors =
+            head.deletes.entries.iter().filter(|delete| delete.file.is_vector() && !ids.contains(&delete.file.id()));
+        change.live_puffin_files = live_vectors.map(|vector| vector.file.path.clone()).collect();
         let find_manifests = |listed: &ManifestFile, manifest: &Manifest| {
             change.touched_manifests.extend(
                 manifest.entries.iter().any(|entry| ids.contains(&entry.file.id())).then(|| listed.path.clone()),
@@ -177,6 +186,7 @@ impl Change {
                 *sequence,
             ));
         }
+        self.was_overtaken |= verdict.was_overtaken;
         for &number in &verdict.sound {
             if let (_, Some(Kept::Sound { merged: Some(merged), .. })) = &group.inputs[number] {
                 self.added.push(Entry::clone(merged));

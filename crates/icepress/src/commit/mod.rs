@@ -1,13 +1,14 @@
 //! Committing: from a plan's results to one `replace` snapshot.
 
 mod change;
+pub(crate) mod publish;
 mod results;
-mod retry;
-mod staging;
-mod summary;
+pub(crate) mod staging;
+pub(crate) mod summary;
 mod validate;
 
 use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
 
 use futures::FutureExt;
 
@@ -15,19 +16,20 @@ use crate::catalog::{Catalog, Swap};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::manifest::{Content, Entry, ManifestList};
+use crate::options::Options;
 use crate::report::{Failure, Report, Status};
 use crate::state::{Folder, FollowUp, Header, Kept};
 use crate::table::definition::Definition;
 use crate::table::{NewSnapshot, Snapshot, Table};
 use crate::units::parse_count;
 use change::{Change, Surveyor};
+use publish::Retries;
 use results::Group;
-use retry::Retries;
 use staging::Staging;
 
 const PLAN_ID_KEY: &str = "icepress.plan-id";
 pub(crate) const RUN_ID_KEY: &str = "icepress.run-id";
-const MAX_RESULT_AGE_MS: u64 = 12 * 3_600_000;
+const MAX_RESULT_AGE: Duration = Duration::from_hours(12);
 
 /// A commit's report, and what its caller may clean up.
 pub(crate) struct Outcome {
@@ -160,47 +162,33 @@ impl Committer<'_> {
             Some((_, cause)) if self.change.lost.len() == self.groups.len() || self.change.removed.is_empty() => {
                 return Ok(Some(Ending::Conflict(cause.clone())));
             }
+            None if self.change.removed.is_empty() && self.change.was_overtaken => {
+                return Ok(Some(Ending::Conflict(
+                    "a writer changed the files whose deletes were to be tidied".to_owned(),
+                )));
+            }
             None if self.change.removed.is_empty() => return Ok(Some(Ending::NothingToCommit)),
             _ => {}
         }
 
-        let mut snapshot = NewSnapshot {
-            snapshot_id: self.staging.snapshot_id,
-            parent_snapshot_id: Some(head.snapshot_id),
-            sequence_number: table.next_sequence_number()?,
-            manifest_list: String::new(),
-            summary: self.summary(head),
-            first_row_id: table.next_row_id()?,
-            added_rows: None,
-        };
+        let mut snapshot = NewSnapshot::after(table, head, self.staging.snapshot_id, self.summary(head))?;
         if is_dry_run {
             return Ok(Some(Ending::Previewed(snapshot.summary)));
         }
-        if table.snapshot(snapshot.snapshot_id).is_some() {
-            return Err(Error::other(format!("{} already has a snapshot {}", plan.table, snapshot.snapshot_id)));
-        }
-        self.staging
-            .snapshot(&table.definition, &mut self.surveyor.scanner, &list, &self.change, &mut snapshot)
-            .await?;
+        let (definition, scanner) = (&table.definition, &mut self.surveyor.scanner);
+        let fresh = self.staging.manifests_of(definition, scanner, &list, &self.change).await?;
+        self.staging.list(definition, scanner, &list, &fresh, &self.change.touched_manifests, &mut snapshot).await?;
         let next = table.with_snapshot(self.context, &plan.settings.branch, &snapshot)?;
-        self.staging.put_metadata(&next.location, next.content).await?;
+        self.staging.claim(|_| Ok(next.location.clone()))?;
         let has_landed = |table: &Table| table.snapshot(snapshot.snapshot_id).is_some();
-        Ok(
-            match retry::swap(
-                self.context,
-                self.catalog,
-                &plan.table,
-                &table.metadata_location,
-                &next.location,
-                has_landed,
-            )
-            .await?
-            {
-                Swap::Committed => Some(Ending::Committed(snapshot.snapshot_id, snapshot.summary)),
-                Swap::Conflict => None,
-                Swap::Unknown(error) => Some(Ending::Unknown(error)),
-            },
-        )
+        Ok(match publish::publish(self.context, self.catalog, &plan.table, table, &next, has_landed).await? {
+            Swap::Committed => {
+                self.context.discard(next.obsolete).await;
+                Some(Ending::Committed(snapshot.snapshot_id, snapshot.summary))
+            }
+            Swap::Conflict => None,
+            Swap::Unknown(error) => Some(Ending::Unknown(error)),
+        })
     }
 
     /// The snapshot to build on, or why the plan no longer fits the table.
@@ -238,25 +226,21 @@ impl Committer<'_> {
             delete_files_after: change.delete_files + added.3 - removed.3,
             ..Report::default()
         };
-        let mut summary = summary::of_replace(&head.summary(), &change.added, &change.removed);
+        let mut summary = summary::of_replace(&change.totals.correct(head.summary()), &change.added, &change.removed);
         let own = summary::figures(&mut figures).into_iter().filter(|(key, _)| key.starts_with("icepress."));
         summary.extend(own.map(|(key, figure)| (key.to_owned(), figure.to_string())));
-        let marks = [
-            (PLAN_ID_KEY, self.plan.id.as_str()),
-            (RUN_ID_KEY, &self.plan.run_id),
-            ("icepress.version", crate::VERSION),
-        ];
+        let marks = [(PLAN_ID_KEY, self.plan.id.as_str()), (RUN_ID_KEY, &self.plan.run_id)];
         summary.extend(marks.map(|(key, value)| (key.to_owned(), value.to_owned())));
         summary
     }
 }
 
-/// Results must be well short of the age at which their files would count as orphans. Athena's
-/// VACUUM uses its snapshot age for that.
+/// Results must be well short of the age at which their files would count as orphans: ours, or that of
+/// Athena's VACUUM, which uses its snapshot age.
 fn max_result_age_ms(table: &Definition) -> Result<i64> {
-    let orphan_age_ms =
-        table.parsed("vacuum_max_snapshot_age_seconds", parse_count)?.map(|seconds| seconds.saturating_mul(1000));
-    Ok(orphan_age_ms.map_or(MAX_RESULT_AGE_MS, |age| (age / 2).min(MAX_RESULT_AGE_MS)) as i64)
+    let athenas = table.parsed("vacuum_max_snapshot_age_seconds", parse_count)?.map(Duration::from_secs);
+    let ours = Options::default().or_properties(&table.properties)?.orphans_older_than;
+    Ok(athenas.into_iter().chain(ours).map(|age| age / 2).fold(MAX_RESULT_AGE, Duration::min).as_millis() as i64)
 }
 
 fn note_unfit(report: &mut Report, groups: &[Group]) {
@@ -282,9 +266,7 @@ fn conclude(report: &mut Report, ending: Ending, failures: Vec<Failure>) {
                 (Status::Conflict, format!("Nothing was committed to {table}, because of a conflict: {cause}."));
         }
         Ending::Unknown(error) => {
-            let advice = "Nothing was deleted, and it is safe to run again.";
-            (report.status, report.message) =
-                (Status::Unknown, format!("It is unknown whether the commit to {table} landed: {error}. {advice}"));
+            (report.status, report.message) = (Status::Unknown, publish::unknown_outcome(&table, &error))
         }
     }
     for (key, figure) in summary::figures(report) {

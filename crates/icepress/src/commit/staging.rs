@@ -1,8 +1,7 @@
 //! Writes the files of a new snapshot. Those that a lost attempt wrote serve the next if they can.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use bytes::Bytes;
 use futures::{StreamExt, stream};
 use roaring::RoaringTreemap;
 
@@ -19,7 +18,7 @@ use crate::task::blocking;
 
 const CONCURRENT_MANIFESTS: usize = 8;
 
-pub(super) struct Staging {
+pub(crate) struct Staging {
     context: Context,
     pub snapshot_id: i64,
     /// What the names of this commit's files start with.
@@ -36,23 +35,35 @@ pub(super) struct Staging {
 /// What went into some manifests: the manifest that they replace, if any, and the entries that
 /// they remove or add.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Recipe(Option<String>, Vec<(String, Option<i64>, i64)>);
+struct Recipe {
+    source: Option<(String, Option<i64>)>,
+    entries: Vec<(String, Option<i64>, i64)>,
+    /// Vectors in these files are removed without a tombstone. Java's expiry would take one as
+    /// leave to delete the whole Puffin file, live vectors and all.
+    unmarked: BTreeSet<String>,
+}
 
 impl Recipe {
-    fn new<'a>(source: Option<&ManifestFile>, entries: impl Iterator<Item = &'a Entry>) -> Self {
-        let entries = entries.map(|entry| (entry.file.path.clone(), entry.file.content_offset, entry.sequence()));
-        Self(source.map(|source| source.path.clone()), entries.collect())
+    fn new<'a>(
+        source: Option<&ManifestFile>,
+        entries: impl Iterator<Item = &'a Entry>,
+        live_puffin_files: &HashSet<String>,
+    ) -> Self {
+        let entries: Vec<_> =
+            entries.map(|entry| (entry.file.path.clone(), entry.file.content_offset, entry.sequence())).collect();
+        let unmarked = entries.iter().filter_map(|(path, ..)| live_puffin_files.get(path).cloned()).collect();
+        Self { source: source.map(|source| (source.path.clone(), source.first_row_id)), entries, unmarked }
     }
 }
 
 impl Staging {
-    pub(super) fn new(context: &Context) -> Self {
+    pub(crate) fn new(context: &Context) -> Self {
         let (prefix, snapshot_id) = (format!("icepress-{}", context.new_id()), context.random());
         let (written, used, deletes, manifests) = Default::default();
         Self { context: context.clone(), snapshot_id, prefix, named: 0, written, used, deletes, manifests }
     }
 
-    pub(super) fn begin_attempt(&mut self) {
+    pub(crate) fn begin_attempt(&mut self) {
         self.used.clear();
     }
 
@@ -75,32 +86,49 @@ impl Staging {
         Ok(file)
     }
 
-    /// Writes the manifests and the list of the snapshot that makes a change. Fills in what the
-    /// snapshot's record says of them.
-    pub(super) async fn snapshot(
+    /// Writes the manifests that a change adds, and those that take the place of the ones it touches.
+    pub(super) async fn manifests_of(
         &mut self,
         table: &Definition,
         scanner: &mut Scanner,
         list: &ManifestList,
         change: &Change,
+    ) -> Result<Vec<ManifestFile>> {
+        let mut fresh = self.added_manifests(table, &change.added).await?;
+        let touched: Vec<_> =
+            list.manifests.iter().filter(|listed| change.touched_manifests.contains(&listed.path)).collect();
+        fresh.extend(self.replacements(table, scanner, &touched, change).await?);
+        Ok(fresh)
+    }
+
+    /// Writes the list that follows `list`, and fills in what the snapshot's record says of it.
+    pub(crate) async fn list(
+        &mut self,
+        table: &Definition,
+        scanner: &mut Scanner,
+        list: &ManifestList,
+        fresh: &[ManifestFile],
+        replaced: &HashSet<String>,
         snapshot: &mut NewSnapshot,
     ) -> Result<()> {
-        let mut fresh = self.added_manifests(table, &change.added).await?;
-        let (touched, untouched): (Vec<_>, Vec<_>) =
-            list.manifests.iter().partition(|listed| change.touched_manifests.contains(&listed.path));
-        fresh.extend(self.replacements(table, scanner, &touched, &change.removed).await?);
         self.used.extend(fresh.iter().map(|manifest| manifest.path.clone()));
-
-        let kept = untouched.into_iter().filter(|listed| listed.may_be_live());
+        let kept = list.manifests.iter().filter(|listed| !replaced.contains(&listed.path) && listed.may_be_live());
+        let mut counts = HashMap::new();
+        let count = |listed: &ManifestFile, manifest: &Manifest| {
+            counts.insert(listed.path.clone(), manifest.counts);
+            Ok(())
+        };
+        let uncounted: Vec<_> = kept.clone().filter(|listed| listed.counts.is_none()).collect();
+        scanner.scan(&uncounted, &Keep::Columns([].into()), count).await?;
         let kept = kept.map(|listed| ManifestFile {
-            counts: listed.counts.or(change.counts.get(&listed.path).copied()),
+            counts: listed.counts.or(counts.get(&listed.path).copied()),
             ..listed.clone()
         });
         let mut manifests: Vec<_> =
             fresh.iter().map(|manifest| manifest.in_commit(snapshot.sequence_number)).chain(kept).collect();
         manifests.sort_by_key(|manifest| manifest.holds_deletes);
         for (key, count) in
-            [("created", fresh.len()), ("kept", manifests.len() - fresh.len()), ("replaced", touched.len())]
+            [("created", fresh.len()), ("kept", manifests.len() - fresh.len()), ("replaced", replaced.len())]
         {
             snapshot.summary.insert(format!("manifests-{key}"), count.to_string());
         }
@@ -121,22 +149,18 @@ impl Staging {
         self.context.store.put(&snapshot.manifest_list, content).await
     }
 
-    pub(super) async fn put_metadata(&mut self, location: &str, content: Bytes) -> Result<()> {
-        self.claim(|_| Ok(location.to_owned()))?;
-        self.context.store.put(location, content).await
-    }
-
     /// After a commit that landed, deletes what only earlier attempts used.
-    pub(super) async fn discard_unused(self) {
+    pub(crate) async fn discard_unused(self) {
         self.context.discard(self.written.into_iter().filter(|location| !self.used.contains(location))).await;
     }
 
     /// After attempts that all certainly failed, deletes everything.
-    pub(super) async fn discard_all(self) {
+    pub(crate) async fn discard_all(self) {
         self.context.discard(self.written).await;
     }
 
-    fn claim(&mut self, locate: impl FnOnce(&str) -> Result<String>) -> Result<String> {
+    /// Gives `locate` a new name, and notes the location that it makes.
+    pub(crate) fn claim(&mut self, locate: impl FnOnce(&str) -> Result<String>) -> Result<String> {
         self.named += 1;
         let location = locate(&format!("{}-{:05}", self.prefix, self.named))?;
         self.written.push(location.clone());
@@ -145,23 +169,23 @@ impl Staging {
     }
 
     async fn added_manifests(&mut self, table: &Definition, added: &[Entry]) -> Result<Vec<ManifestFile>> {
-        let max_bytes = table.size("commit.manifest.target-size-bytes")?.unwrap_or(8 << 20) as usize;
         let mut kinds = BTreeMap::<_, Vec<&Entry>>::new();
         for entry in added {
             kinds.entry((entry.file.content != Content::Data, entry.file.partition.spec_id)).or_default().push(entry);
         }
         let mut all = Vec::new();
         for ((holds_deletes, spec_id), entries) in kinds {
-            let recipe = Recipe::new(None, entries.iter().copied());
+            let recipe = Recipe::new(None, entries.iter().copied(), &HashSet::new());
             if !self.manifests.contains_key(&recipe) {
-                let (mut entries, mut manifests) = (entries.into_iter().peekable(), Vec::new());
-                while entries.peek().is_some() {
-                    let mut writer = ManifestWriter::new(&self.context, table, spec_id, holds_deletes, None)?;
-                    while let Some(entry) = entries.next_if(|_| writer.is_empty() || writer.len() < max_bytes) {
-                        writer.add(&Entry { status: Status::Added, snapshot_id: self.snapshot_id, ..entry.clone() })?;
-                    }
-                    let path = self.claim_manifest(table)?;
-                    manifests.push(store_manifest(&self.context, writer, path, self.snapshot_id).await?);
+                let entries = entries.into_iter().map(|entry| Entry {
+                    status: Status::Added,
+                    snapshot_id: self.snapshot_id,
+                    ..entry.clone()
+                });
+                let start = || ManifestWriter::new(&self.context, table, spec_id, holds_deletes, None);
+                let mut manifests = Vec::new();
+                for writer in ManifestWriter::fill(entries, table.manifest_target_bytes()?, start)? {
+                    manifests.push(self.add_manifest(table, writer).await?);
                 }
                 self.manifests.insert(recipe.clone(), manifests);
             }
@@ -176,19 +200,21 @@ impl Staging {
         table: &Definition,
         scanner: &mut Scanner,
         sources: &[&ManifestFile],
-        removed: &[Entry],
+        change: &Change,
     ) -> Result<Vec<ManifestFile>> {
+        let removed = &change.removed;
         let ids: HashSet<FileId<'_>> = removed.iter().map(|entry| entry.file.id()).collect();
         let mut recipes = Vec::new();
         let note = |listed: &ManifestFile, manifest: &Manifest| {
             recipes.push(Recipe::new(
                 Some(listed),
                 manifest.entries.iter().filter(|entry| ids.contains(&entry.file.id())),
+                &change.live_puffin_files,
             ));
             Ok(())
         };
         scanner.scan(sources, &Keep::Everything, note).await?;
-        if recipes.iter().map(|recipe| recipe.1.len()).sum::<usize>() != removed.len() {
+        if recipes.iter().map(|recipe| recipe.entries.len()).sum::<usize>() != removed.len() {
             return Err(Error::corrupt("the snapshot lists a file more than once"));
         }
 
@@ -211,6 +237,11 @@ impl Staging {
             self.manifests.insert(recipe, vec![manifest]);
         }
         Ok(recipes.iter().filter_map(|recipe| self.manifests.get(recipe)).flatten().cloned().collect())
+    }
+
+    pub(crate) async fn add_manifest(&mut self, table: &Definition, writer: ManifestWriter) -> Result<ManifestFile> {
+        let path = self.claim_manifest(table)?;
+        store_manifest(&self.context, writer, path, self.snapshot_id).await
     }
 
     fn claim_manifest(&mut self, table: &Definition) -> Result<String> {
@@ -237,9 +268,10 @@ impl Replacement {
         let mut writer = ManifestWriter::new(&context, table, source.spec_id, source.holds_deletes, Some(&manifest))?;
         let copy = move || {
             let removed: HashSet<FileId<'_>> =
-                recipe.1.iter().map(|(path, offset, _)| (path.as_str(), *offset)).collect();
+                recipe.entries.iter().map(|(path, offset, _)| (path.as_str(), *offset)).collect();
             for entry in manifest.entries {
                 writer.add(&match removed.contains(&entry.file.id()) {
+                    true if recipe.unmarked.contains(&entry.file.path) => continue,
                     true => Entry { status: Status::Deleted, snapshot_id, ..entry },
                     false => Entry { status: Status::Existing, ..entry },
                 })?;

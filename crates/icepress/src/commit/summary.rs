@@ -15,8 +15,33 @@ const TOTALS: [(&str, &str, &str); 6] = [
     ("total-equality-deletes", "added-equality-deletes", "removed-equality-deletes"),
 ];
 
+/// The totals of a snapshot, counted from its files. A parent's summary can be wrong.
+#[derive(Default)]
+pub(super) struct Totals([u64; TOTALS.len()]);
+
+impl Totals {
+    pub(super) fn add(&mut self, file: &DataFile) {
+        let (rows, files) = match file.content {
+            Content::Data => (0, 2),
+            Content::PositionDeletes => (4, 3),
+            Content::EqualityDeletes => (5, 3),
+        };
+        self.0[rows] += file.rows();
+        self.0[1] += file.own_bytes();
+        self.0[files] += 1;
+    }
+
+    /// A summary with these totals in place of those that it has.
+    pub(super) fn correct(&self, mut summary: BTreeMap<String, String>) -> BTreeMap<String, String> {
+        for ((key, ..), total) in TOTALS.iter().zip(self.0) {
+            summary.get_mut(*key).into_iter().for_each(|text| *text = total.to_string());
+        }
+        summary
+    }
+}
+
 /// The figures of a `replace` snapshot. A total is left out if the parent lacks it.
-pub(super) fn of_replace(
+pub(crate) fn of_replace(
     parent: &BTreeMap<String, String>,
     added: &[Entry],
     removed: &[Entry],
@@ -34,6 +59,7 @@ pub(super) fn of_replace(
     let partitions: HashSet<_> = added.iter().chain(removed).map(|entry| &entry.file.partition).collect();
     counts.insert("changed-partition-count".to_owned(), partitions.len() as u64);
     let mut summary: BTreeMap<_, _> = counts.into_iter().map(|(key, count)| (key, count.to_string())).collect();
+    summary.insert("icepress.version".to_owned(), crate::VERSION.to_owned());
     summary.insert("operation".to_owned(), "replace".to_owned());
     summary
 }

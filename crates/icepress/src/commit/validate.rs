@@ -30,6 +30,8 @@ pub(super) struct Accepted {
     pub carried: Vec<(usize, RoaringTreemap, i64)>,
     /// The inputs that stay and are as they were planned, so that what was learnt of them holds.
     pub sound: Vec<usize>,
+    /// Whether that is not so for some other.
+    pub was_overtaken: bool,
 }
 
 impl Head<'_> {
@@ -44,7 +46,10 @@ impl Head<'_> {
             let path = &input.file.path;
             let entry = match (self.live_entry(input), kept) {
                 (Some(entry), _) => entry,
-                (None, Some(_)) => continue,
+                (None, Some(_)) => {
+                    accepted.was_overtaken = true;
+                    continue;
+                }
                 (None, None) => return Ok(Err(format!("a writer removed or replaced {path}"))),
             };
             let then: Vec<&Entry> = planned.positional(input).into_iter().map(|at| &planned.entries[at]).collect();
@@ -58,8 +63,12 @@ impl Head<'_> {
             if let Some(kept) = kept {
                 // A new vector takes the place of the files that were merged; a new file only adds to them.
                 let is_overtaken = !gone.is_empty() || !new.is_empty() && self.plan.definition.format_version >= 3;
+                accepted.was_overtaken |= is_overtaken;
                 accepted.sound.extend((matches!(kept, Kept::Sound { .. }) && !is_overtaken).then_some(number));
                 continue;
+            }
+            if entry.file.first_row_id != input.file.first_row_id {
+                return Ok(Err(format!("a writer gave row ids to {path}")));
             }
             if let Some(cause) =
                 self.deletes.fault(entry).map(str::to_owned).or_else(|| self.equality_conflict(group, entry, &applied))
@@ -90,11 +99,11 @@ impl Head<'_> {
     }
 
     /// The head's entry of a planned input, if it is live once and is the same file.
-    pub(super) fn live_entry(&self, input: &Entry) -> Option<&Entry> {
+    fn live_entry(&self, input: &Entry) -> Option<&Entry> {
         let [(_, entry)] = self.inputs.get(&input.file.path)?.as_slice() else { return None };
         let (then, now) = (&input.file, &entry.file);
-        let is_same = input.sequence() == entry.sequence()
-            && (then.size, then.record_count, then.first_row_id) == (now.size, now.record_count, now.first_row_id);
+        let is_same =
+            input.sequence() == entry.sequence() && (then.size, then.record_count) == (now.size, now.record_count);
         // Promoting a partition's source column changes how its values are spelt, which is a conflict too.
         (is_same && then.partition == now.partition).then_some(entry)
     }

@@ -12,7 +12,7 @@ use roaring::RoaringTreemap;
 use super::DeleteIndex;
 use super::keys::KeySet;
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::manifest::{Content, Entry};
 use crate::read::{Arrays, FileReader, Opener};
 use crate::table::column::Column;
@@ -23,8 +23,8 @@ const WHOLE_FILE_BYTES: u64 = 8 << 20;
 
 pub(crate) struct EqualityDeletes {
     window: Arc<Window>,
-    /// For each data file, the rows that earlier windows matched.
-    matched: Vec<RoaringTreemap>,
+    /// For each data file, the rows that earlier windows matched, or why it is unfit.
+    matched: Vec<Result<RoaringTreemap>>,
 }
 
 struct Window {
@@ -50,7 +50,7 @@ impl EqualityDeletes {
             .filter(|&number| index.entries[number].file.content == Content::EqualityDeletes)
             .collect();
         let mut window = Window::new(&opener, index.clone(), &numbers, max_bytes)?;
-        let mut matched = vec![RoaringTreemap::new(); data.len()];
+        let mut matched = vec![Ok(RoaringTreemap::new()); data.len()];
 
         let open = |&number: &usize| {
             let (opener, file) = (opener.clone(), index.entries[number].file.clone());
@@ -84,7 +84,7 @@ impl EqualityDeletes {
 
     /// Every row of the `number`th data file that a delete matches. This blocks.
     pub(crate) fn matches(&self, number: usize, data: &Entry, reader: &Arc<FileReader>) -> Result<RoaringTreemap> {
-        Ok(self.window.matches(data, reader)? | &self.matched[number])
+        Ok(self.window.matches(data, reader)? | self.matched[number].clone()?)
     }
 }
 
@@ -139,7 +139,7 @@ impl Window {
         context: &Context,
         opener: &Opener,
         data: &[Option<&Entry>],
-        matched: &mut [RoaringTreemap],
+        matched: &mut [Result<RoaringTreemap>],
     ) -> Result<Self> {
         let window = Arc::new(self);
         let affected = data
@@ -151,17 +151,22 @@ impl Window {
             let (opener, window, data) = (opener.clone(), window.clone(), data.clone());
             let bytes = data.file.bytes().min(WHOLE_FILE_BYTES);
             let scan = async move {
-                opener.with(&data.file.clone(), move |reader| Ok((number, window.matches(&data, &reader)?))).await
+                Ok((number, opener.with(&data.file.clone(), move |reader| window.matches(&data, &reader)).await))
             };
             (bytes, Box::pin(scan) as _)
         };
-        let mut scans = Lookahead::<(usize, RoaringTreemap)>::new(
+        let mut scans = Lookahead::<(usize, Result<RoaringTreemap>)>::new(
             affected.map(scan).collect::<Vec<_>>().into_iter(),
             4 * WHOLE_FILE_BYTES,
         );
         while let Some((number, rows)) = scans.next().await? {
             context.check_cancelled()?;
-            matched[number] |= rows;
+            match (rows, &mut matched[number]) {
+                (Err(error), _) if error.kind() != ErrorKind::Unsupported => return Err(error),
+                (Err(unfit), earlier) => *earlier = Err(unfit),
+                (Ok(rows), Ok(earlier)) => *earlier |= rows,
+                (Ok(_), Err(_)) => {}
+            }
         }
         let mut window =
             Arc::into_inner(window).ok_or_else(|| Error::other("the keys of equality deletes are still in use"))?;

@@ -10,9 +10,9 @@ use arrow_schema::DataType;
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
-use crate::error::{OrCorrupt, Result};
+use crate::error::{Error, OrCorrupt, Result};
 use crate::read::convert::cast;
-use crate::read::only_leaf;
+use crate::read::{null_depths, only_leaf};
 use crate::table::column::Column;
 
 /// A slot and the hash table's own byte for it.
@@ -31,6 +31,8 @@ pub(super) struct KeySet {
     /// Encoded keys, each after its length.
     arena: Vec<u8>,
     null_age: Option<u32>,
+    /// For each part of the key that lies in a struct, the depths at which deletes have nulls.
+    null_depths: Vec<u64>,
     max_keys: usize,
     max_arena_bytes: usize,
 }
@@ -56,6 +58,7 @@ impl KeySet {
         // The table's size is a power of two, and it grows when seven eighths full.
         let capacity = (1usize << (slot_bytes / SLOT_BYTES).max(1).ilog2()) / 8 * 7;
         Ok(Self {
+            null_depths: vec![0; columns.len()],
             columns,
             converter,
             slots: HashTable::with_capacity(capacity.min(expected_keys as usize)),
@@ -82,6 +85,10 @@ impl KeySet {
     }
 
     pub(super) fn insert(&mut self, arrays: Vec<ArrayRef>, age: u32) -> Result<()> {
+        for (seen, array) in self.null_depths.iter_mut().zip(&arrays).filter(|(_, array)| array.data_type().is_nested())
+        {
+            *seen = null_depths(array).into_iter().fold(*seen, |seen, depth| seen | depth);
+        }
         let (state, arena) = (FixedState::default(), &mut self.arena);
         let Some(converter) = &self.converter else {
             for key in &integers(arrays)? {
@@ -116,7 +123,23 @@ impl KeySet {
     }
 
     /// The rows whose keys a delete of at least `min_age` has.
+    ///
+    /// To the spec, a key under a null struct equals a null key. To Java it does not. Neither answer
+    /// may be written into the table, so a match that could rest on it is refused.
     pub(super) fn matches(&self, arrays: Vec<ArrayRef>, min_age: u32) -> Result<Vec<usize>> {
+        let rows = self.matches_by_spec(arrays.clone(), min_age)?;
+        for (seen, array) in self.null_depths.iter().zip(&arrays).filter(|(seen, _)| **seen != 0) {
+            let depths = null_depths(array);
+            if rows.iter().any(|&row| depths[row] != 0 && depths[row] != *seen) {
+                return Err(Error::unsupported(
+                    "an equality delete matches a row only if a null struct equals a struct of nulls, on which readers disagree",
+                ));
+            }
+        }
+        Ok(rows)
+    }
+
+    fn matches_by_spec(&self, arrays: Vec<ArrayRef>, min_age: u32) -> Result<Vec<usize>> {
         let state = FixedState::default();
         let is_deleted = |(row, age): (usize, Option<u32>)| age.is_some_and(|age| age >= min_age).then_some(row);
         let Some(converter) = &self.converter else {

@@ -4,12 +4,14 @@
 mod literal;
 mod parse;
 
-use iceberg::spec::{Datum, PrimitiveType, Transform};
-use iceberg::transform::create_transform_function;
+use iceberg::spec::{PrimitiveType, Transform};
 
 use crate::error::Result;
 use crate::manifest::DataFile;
+use crate::read::convert::{repeat, value_at};
+use crate::table::column::Column;
 use crate::table::definition::Definition;
+use crate::table::transform;
 use crate::table::value::{Scalar, Value};
 
 /// A condition with its negations pushed down to the tests.
@@ -118,7 +120,9 @@ impl Test {
             }
             Self::Compare(comparison, value) => {
                 /// SQL has one zero.
-fn plain(scalar: Scalar<'_>) -> Scalar<'_> { if let Scalar::Float(number) = scalar { Scalar::Float(number + 0.0) } else { scalar } }
+                fn plain(scalar: Scalar<'_>) -> Scalar<'_> {
+                    if let Scalar::Float(number) = scalar { Scalar::Float(number + 0.0) } else { scalar }
+                }
                 let order = |bound: Option<Scalar<'_>>| plain(bound?).partial_cmp(&plain(value.decode(of_type)?));
                 let (lower, upper) = (order(span.lower), order(span.upper));
                 let by_bounds = match comparison {
@@ -165,8 +169,9 @@ fn plain(scalar: Scalar<'_>) -> Scalar<'_> { if let Scalar::Float(number) = scal
             }
             _ => return None,
         };
-        let datum = Datum::try_from_bytes(&value.0, source.clone()).ok()?;
-        let transformed = create_transform_function(&transform).ok()?.transform_literal(&datum).ok()??;
-        Some(Self::Compare(comparison, Value::of_literal(transformed.literal(), result)?))
+        let column = Column::primitive(0, "literal", false, source.clone()).ok()?;
+        let transformed =
+            transform::apply(transform, repeat(&value, source, column.field.data_type(), 1).ok()?).ok()?;
+        Some(Self::Compare(comparison, value_at(&transformed, 0, result).ok()??))
     }
 }

@@ -9,11 +9,14 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::table::value::Value;
 use crate::table::{NewSnapshot, Snapshot};
+use crate::task::blocking;
 
 /// The manifests of one snapshot.
 #[derive(Default)]
 pub(crate) struct ManifestList {
     pub manifests: Vec<ManifestFile>,
+    /// The size of the list's own file.
+    pub bytes: u64,
     /// The fields of its records that icepress does not know.
     unknown: Vec<Field>,
 }
@@ -71,6 +74,14 @@ impl Counts {
 }
 
 impl ManifestFile {
+    /// Avro cannot tell that a file was cut between two blocks.
+    pub(super) fn check_whole(&self, length: usize, live_files: usize) -> Result<()> {
+        if (length as i64) < self.length && self.counts.is_none_or(|counts| counts.live_files() != live_files as i64) {
+            return Err(Error::corrupt(format!("it has {length} bytes, but its list says {}", self.length)));
+        }
+        Ok(())
+    }
+
     pub(crate) fn may_be_live(&self) -> bool {
         self.counts.is_none_or(|counts| counts.live_files() != 0)
     }
@@ -79,7 +90,13 @@ impl ManifestFile {
 impl ManifestList {
     pub(crate) async fn of_snapshot(context: &Context, snapshot: &Snapshot) -> Result<Self> {
         if let Some(location) = &snapshot.manifest_list {
-            return Self::parse(&context.store.get(location).await?).map_err(|error| error.about(location));
+            let content = context.store.get(location).await?;
+            let list = blocking(move || Self::parse(&content)).await.map_err(|error| error.about(location))?;
+            if list.manifests.is_empty() && snapshot.summary().get("total-data-files").is_some_and(|total| total != "0")
+            {
+                return Err(Error::corrupt(format!("{location} lists no manifest, but its snapshot has data files")));
+            }
+            return Ok(list);
         }
         let paths = snapshot
             .manifests
@@ -119,8 +136,11 @@ impl ManifestList {
             return Err(Error::corrupt("not a manifest list"));
         }
         let is_known = |field: &Field| matches!(field.id, Some(500..=507 | 512..=517 | 519 | 520));
-        let mut list =
-            Self { manifests: Vec::new(), unknown: fields.iter().filter(|field| !is_known(field)).cloned().collect() };
+        let mut list = Self {
+            manifests: Vec::new(),
+            bytes: content.len() as u64,
+            unknown: fields.iter().filter(|field| !is_known(field)).cloned().collect(),
+        };
         container.for_each(|decoder| read_record(decoder, fields).map(|manifest| list.manifests.push(manifest)))?;
         Ok(list)
     }

@@ -2,13 +2,15 @@
 
 mod entry;
 mod list;
+mod paths;
 mod read;
 mod scan;
 mod schema;
 mod write;
 
 pub(crate) use entry::{Content, DataFile, Entry, FileId, Metrics, Partition, Status};
-pub(crate) use list::{Counts, ManifestFile, ManifestList};
+pub(crate) use list::{ManifestFile, ManifestList};
+pub(crate) use paths::{LiveFile, live_files};
 pub(crate) use read::{Keep, Manifest};
 pub(crate) use scan::Scanner;
 pub(crate) use write::ManifestWriter;

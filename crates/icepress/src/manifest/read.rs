@@ -71,12 +71,7 @@ impl Manifest {
             entries.extend((entry.status != Status::Deleted).then_some(entry));
             Ok(())
         })?;
-        // Avro cannot tell that a file was cut between two blocks.
-        if (content.len() as i64) < listed.length
-            && listed.counts.is_none_or(|listed| listed.live_files() != counts.live_files())
-        {
-            return Err(Error::corrupt(format!("it has {} bytes, but its list says {}", content.len(), listed.length)));
-        }
+        listed.check_whole(content.len(), entries.len())?;
         let unknown = |fields: &[Field], is_known: fn(i32) -> bool| {
             fields.iter().filter(|field| !field.id.is_some_and(is_known)).cloned().collect()
         };
@@ -89,6 +84,12 @@ impl Manifest {
                 |id| matches!(id, 100..=110 | 125 | 128 | 131 | 132 | 134 | 135 | 137 | 140 | 142..=145),
             ),
         })
+    }
+
+    /// Equal for manifests whose entries can be written side by side.
+    pub(crate) fn unknown_fields(&self) -> String {
+        let declared = |fields: &[Field]| fields.iter().map(|field| field.declaration.to_string()).collect::<String>();
+        format!("{} {}", declared(&self.unknown_in_entry), declared(&self.unknown_in_file))
     }
 }
 
@@ -244,7 +245,7 @@ fn partition_value(decoder: &mut Decoder<'_>, node: &Node, of_type: &PrimitiveTy
     })
 }
 
-fn find(fields: &[Field], id: i32) -> Result<&Node> {
+pub(super) fn find(fields: &[Field], id: i32) -> Result<&Node> {
     let found = fields.iter().find(|field| field.id == Some(id));
     found.map(|field| &field.node).ok_or_else(|| Error::corrupt(format!("not a manifest: it lacks field {id}")))
 }

@@ -17,7 +17,8 @@ const LOOKAHEAD_BYTES: u64 = 12 << 20;
 pub(crate) struct Scanner {
     context: Context,
     table: Arc<Definition>,
-    remembered: HashMap<String, Arc<Manifest>>,
+    /// By path and first row id, which an upgrade gives to a manifest that has not changed.
+    remembered: HashMap<(String, Option<i64>), Arc<Manifest>>,
     /// How many more entries may be remembered.
     room: usize,
 }
@@ -49,7 +50,10 @@ impl Scanner {
         keep: &Keep,
         mut visit: impl FnMut(&ManifestFile, &Manifest) -> Result<()> + Send,
     ) -> Result<()> {
-        let known: Vec<_> = manifests.iter().map(|listed| self.remembered.get(&listed.path).cloned()).collect();
+        let known: Vec<_> = manifests
+            .iter()
+            .map(|listed| self.remembered.get(&(listed.path.clone(), listed.first_row_id)).cloned())
+            .collect();
         let unread = manifests.iter().zip(&known).filter(|(_, known)| known.is_none());
         let fetches: Vec<_> =
             unread.map(|(listed, _)| (listed.length.max(0) as u64, Box::pin(self.read(listed, keep)) as _)).collect();
@@ -64,7 +68,7 @@ impl Scanner {
             visit(listed, &manifest)?;
             if let Some(room) = self.room.checked_sub(manifest.entries.len() + 1) {
                 self.room = room;
-                self.remembered.insert(listed.path.clone(), Arc::new(manifest));
+                self.remembered.insert((listed.path.clone(), listed.first_row_id), Arc::new(manifest));
             }
         }
         Ok(())

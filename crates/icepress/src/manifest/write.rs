@@ -11,7 +11,7 @@ use crate::avro::{ContainerWriter, Encoder};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::table::definition::Definition;
-use crate::table::value::{Scalar, Value};
+use crate::table::value::{Scalar, Value, are_portable_bounds};
 
 /// Version 1 requires a block size, which nothing reads.
 const BLOCK_SIZE: i64 = 64 << 20;
@@ -62,12 +62,23 @@ impl ManifestWriter {
         })
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.container.len()
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.counts == Counts::default()
+    /// Spreads entries over as many manifests of about `target_bytes` as they need.
+    pub(crate) fn fill(
+        entries: impl Iterator<Item = Entry>,
+        target_bytes: u64,
+        start: impl Fn() -> Result<Self>,
+    ) -> Result<Vec<Self>> {
+        let mut writers = Vec::<Self>::new();
+        for entry in entries {
+            // Size shows only when a block ends, and the header alone may exceed a tiny target.
+            let is_open =
+                |last: &&mut Self| last.container.has_no_block() || (last.container.len() as u64) < target_bytes;
+            match writers.last_mut().filter(is_open) {
+                Some(last) => last.add(&entry)?,
+                None => writers.push(start().and_then(|mut writer| writer.add(&entry).map(|()| writer))?),
+            }
+        }
+        Ok(writers)
     }
 
     pub(crate) fn add(&mut self, entry: &Entry) -> Result<()> {
@@ -100,7 +111,16 @@ impl ManifestWriter {
     /// The manifest, and its record. [`ManifestFile::in_commit`] completes the record.
     pub(crate) fn finish(self, path: String, snapshot_id: i64) -> Result<(Bytes, ManifestFile)> {
         let content = self.container.finish()?;
-        let (length, counts, partitions) = (content.len() as i64, Some(self.counts), Some(self.summaries));
+        let is_portable = |(summary, of_type): (&FieldSummary, _)| {
+            summary
+                .lower
+                .as_ref()
+                .zip(summary.upper.as_ref())
+                .is_none_or(|(lower, upper)| are_portable_bounds(of_type, &lower.0, &upper.0))
+        };
+        // A summary without bounds would say that every value is null, so it is all of them or none.
+        let partitions = self.summaries.iter().zip(&self.types).all(is_portable).then_some(self.summaries);
+        let (length, counts) = (content.len() as i64, Some(self.counts));
         Ok((content, ManifestFile { path, length, added_snapshot_id: snapshot_id, counts, partitions, ..self.listed }))
     }
 }

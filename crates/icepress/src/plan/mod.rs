@@ -37,7 +37,9 @@ pub(crate) use settings::Settings;
 
 /// What one commit takes on. The rest waits for the next round.
 const MAX_PLAN_CHUNKS: usize = 10_000;
-const MAX_PLAN_FILES: u64 = 200_000;
+const MAX_PLAN_FILES: usize = 200_000;
+/// A global delete file counts once for each chunk that it applies to.
+const MAX_PLAN_DELETES: usize = 300_000;
 
 /// A plan that has not been stored. Making one writes nothing.
 pub struct Draft {
@@ -162,11 +164,22 @@ impl Draft {
             JobOrder::FilesAsc => groups.sort_by_key(|group| group.candidates.len()),
             JobOrder::FilesDesc => groups.sort_by_key(|group| Reverse(group.candidates.len())),
         }
-        let mut files_left = settings.max_files_to_rewrite.unwrap_or(u64::MAX).min(MAX_PLAN_FILES) as usize;
+        // Tending may come to nothing, run after run, so it must not use up what rewriting could.
+        groups.sort_by_key(|group| !group.is_rewritten);
+        let mut rewrites_left = settings.max_files_to_rewrite.map_or(usize::MAX, |count| count as usize);
+        let (mut files_left, mut deletes_left) = (MAX_PLAN_FILES, MAX_PLAN_DELETES);
         let mut partitions = HashSet::new();
         for mut group in groups {
-            let taken = group.candidates.len().min(files_left);
-            files_left -= taken;
+            let is_full = self.chunks.len() >= MAX_PLAN_CHUNKS || deletes_left == 0;
+            let room = if is_full {
+                0
+            } else if group.is_rewritten {
+                files_left.min(rewrites_left)
+            } else {
+                files_left
+            };
+            let taken = group.candidates.len().min(room);
+            (files_left, rewrites_left) = (files_left - taken, rewrites_left.saturating_sub(taken));
             let mut left_out: Vec<_> = group.candidates.drain(taken..).map(|candidate| candidate.entry.file).collect();
             let is_rewritten = group.is_rewritten;
             for together in pack::chunks(group, settings, deletes, report) {
@@ -187,6 +200,7 @@ impl Draft {
                     } else {
                         FollowUp::IfQuiet
                     });
+                    deletes_left = deletes_left.saturating_sub(chunk.deletes.len());
                     summaries.push(summarise(&chunk, group));
                     self.chunks.push(chunk);
                 }

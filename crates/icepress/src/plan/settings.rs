@@ -1,11 +1,12 @@
 //! Options with their defaults filled in, and the size rules that follow from them.
 
+use iceberg::spec::{PrimitiveType, Transform};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::options::{JobOrder, Options, OutputSpec};
 use crate::table::MAIN;
-use crate::table::definition::Definition;
+use crate::table::definition::{Definition, SpecField};
 
 /// Below this, the buffers that cannot shrink would exceed it anyway.
 const MIN_MEMORY_BUDGET: u64 = 1 << 20;
@@ -80,6 +81,15 @@ impl Settings {
             let spec = table
                 .spec(id)
                 .map_err(|_| Error::invalid(format!("output-spec-id: the table has no partition spec {id}")))?;
+            let is_fixed = |field: &SpecField| {
+                matches!(field.result_type(table), Some(PrimitiveType::Fixed(_)))
+                    && field.transform() == Transform::Identity
+            };
+            if spec.fields.iter().any(is_fixed) {
+                return Err(Error::unsupported(format!(
+                    "partition spec {id} has values of a fixed type, whose manifests Iceberg Java cannot read as the spec defines them"
+                )));
+            }
             if !spec.is_understood(table) {
                 return Err(Error::unsupported(format!(
                     "partition spec {id} has a transform that icepress does not know"

@@ -58,7 +58,7 @@ pub(super) fn promote(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
 }
 
 /// An array of one value.
-pub(super) fn repeat(value: &Value, of_type: &PrimitiveType, wanted: &DataType, rows: usize) -> Result<ArrayRef> {
+pub(crate) fn repeat(value: &Value, of_type: &PrimitiveType, wanted: &DataType, rows: usize) -> Result<ArrayRef> {
     let wrong = || Error::corrupt(format!("a partition value or a default is not of type {of_type}"));
     match (value.decode(of_type).ok_or_else(wrong)?, wanted) {
         (Scalar::Integer(number), DataType::Boolean) => Ok(Arc::new(BooleanArray::from(vec![number != 0; rows]))),

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use ::parquet::schema::types::ColumnDescPtr;
 use arrow_array::{ArrayRef, RecordBatch, new_empty_array};
+use arrow_schema::DataType;
 use iceberg::spec::Transform;
 
 use self::parquet::{ParquetFile, RowGroup};
@@ -21,8 +22,8 @@ use crate::store::Store;
 use crate::table::column::Column;
 use crate::table::definition::Definition;
 use crate::task::blocking;
-pub(crate) use project::only_leaf;
 use project::{Constants, project};
+pub(crate) use project::{null_depths, only_leaf};
 pub(crate) use shape::Hints;
 use shape::{Shape, locate};
 pub(crate) use source::Source;
@@ -103,9 +104,8 @@ impl Opener {
             false => Source::remote(self.store.clone(), &file.path, size, self.whole_file_bytes.max(64 << 10)),
         };
 
-        let sequential = [("orc", orc::open as Open), ("avro", avro::open)]
-            .into_iter()
-            .find(|(name, _)| file.has_format(name));
+        let sequential =
+            [("orc", orc::open as Open), ("avro", avro::open)].into_iter().find(|(name, _)| file.has_format(name));
         let (path, hints, constants) = (file.path.clone(), self.hints.clone(), self.constants(file)?);
         blocking(move || {
             let failed = source.clone();
@@ -143,12 +143,22 @@ impl FileReader {
 
     /// The stored leaves whose pages can be merged into a column's. If there are none, it goes
     /// through Arrow, and this fails if its type cannot.
-    pub(crate) fn mergeable_leaves(&self, column: &Column, wanted: &[ColumnDescPtr]) -> Result<Option<Vec<usize>>> {
+    pub(crate) fn mergeable_leaves(
+        self: &Arc<Self>,
+        column: &Column,
+        wanted: &[ColumnDescPtr],
+    ) -> Result<Option<Vec<usize>>> {
         let shape = locate(column, &self.shapes)?.map(|at| &self.shapes[at]);
         let leaves = self.parquet().zip(shape).and_then(|(file, shape)| file.mergeable_leaves(column, shape, wanted));
         if leaves.is_none() {
             let empty = shape.map(|shape| new_empty_array(shape.field.data_type()));
             project(column, shape.zip(empty.as_ref()), 0, &self.constants)?;
+            // Times are the one conversion that can fail on a value. That must show before any row is written.
+            let has_times =
+                column.leaves().iter().any(|(leaf, _)| matches!(leaf.field.data_type(), DataType::Timestamp(..)));
+            if has_times && shape.is_some() && self.parquet().is_some() {
+                self.read(std::slice::from_ref(column))?.try_for_each(|arrays| arrays.map(drop))?;
+            }
         }
         Ok(leaves)
     }

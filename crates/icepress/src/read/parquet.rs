@@ -7,11 +7,14 @@ use arrow_schema::{DataType, FieldRef, Schema};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::{PARQUET_FIELD_ID_META_KEY, ProjectionMask};
-use parquet::basic::Type as Physical;
+use parquet::basic::{Encoding, LogicalType, Type as Physical};
+use parquet::column::page::Page;
 use parquet::file::metadata::{
-    ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy, RowGroupMetaData,
+    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
+    RowGroupMetaData,
 };
-use parquet::schema::types::ColumnDescPtr;
+use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::schema::types::{ColumnDescPtr, Type};
 
 use super::shape::{Hints, Ids, Shape, child_fields, locate};
 use super::source::Source;
@@ -94,6 +97,15 @@ impl ParquetFile {
         self.row_groups.last().map_or(0, |last| last.rows.end)
     }
 
+    /// Whether any column carries Parquet's `VARIANT` annotation.
+    pub(crate) fn marks_variants(&self) -> bool {
+        fn is_marked(stored: &Type) -> bool {
+            matches!(stored.get_basic_info().logical_type_ref(), Some(LogicalType::Variant { .. }))
+                || stored.is_group() && stored.get_fields().iter().any(|field| is_marked(field))
+        }
+        is_marked(self.arrow.parquet_schema().root_schema())
+    }
+
     pub(crate) fn group(&self, group: &RowGroup) -> &RowGroupMetaData {
         self.arrow.metadata().row_group(group.number)
     }
@@ -124,12 +136,35 @@ impl ParquetFile {
             / (group.rows.end - group.rows.start);
         let end = chunks().map(|chunk| chunk.byte_range().0 + chunk.byte_range().1).max().unwrap_or(0);
         let source = source.part(leaves.len(), self.group(group).num_columns(), end);
+        // A few bytes of dictionary indices can stand for any amount of text.
+        let expansions = chunks().map(|chunk| {
+            widest_entry(&source, chunk).map(|widest| widest.saturating_mul(chunk.num_values().max(0) as u64))
+        });
+        let widest_row = expansions.sum::<Result<u64>>()? / (group.rows.end - group.rows.start);
+        let row_bytes = row_bytes.max(widest_row / 4);
         let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(source, self.arrow.clone())
             .with_projection(ProjectionMask::leaves(self.arrow.parquet_schema(), leaves.iter().copied()))
             .with_row_groups(vec![group.number])
             .with_batch_size((BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS) as usize);
         Ok(Box::new(reader.build().or_corrupt()?.map(OrCorrupt::or_corrupt)))
     }
+}
+
+/// The length of the longest string in a chunk's dictionary, if it has one.
+fn widest_entry(source: &Source, chunk: &ColumnChunkMetaData) -> Result<u64> {
+    let has_dictionary =
+        chunk.encodings().any(|encoding| matches!(encoding, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY));
+    if chunk.column_type() != Physical::BYTE_ARRAY || !has_dictionary {
+        return Ok(0);
+    }
+    let mut pages = SerializedPageReader::new(Arc::new(source.clone()), chunk, 0, None).or_corrupt()?;
+    let Some(Page::DictionaryPage { buf, .. }) = pages.next().transpose().or_corrupt()? else { return Ok(0) };
+    let (mut rest, mut widest) = (buf.as_ref(), 0);
+    while let Some((length, after)) = rest.split_first_chunk() {
+        widest = widest.max(u32::from_le_bytes(*length));
+        rest = after.get(u32::from_le_bytes(*length) as usize..).unwrap_or_default();
+    }
+    Ok(widest.into())
 }
 
 /// The footer's length, with the eight bytes that follow it.

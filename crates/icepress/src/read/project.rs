@@ -83,6 +83,14 @@ pub(crate) fn only_leaf(array: ArrayRef) -> Result<ArrayRef> {
     only_leaf(arrow_select::nullif::nullif(parent.column(0), &is_null).or_corrupt()?)
 }
 
+/// For each row of such a column, a bit for the depth at which it first meets a null, or zero.
+pub(crate) fn null_depths(array: &ArrayRef) -> Vec<u64> {
+    let inner = array.as_struct_opt().map(|parent| null_depths(parent.column(0)));
+    (0..array.len())
+        .map(|row| if array.is_null(row) { 1 } else { inner.as_ref().map_or(0, |inner| inner[row] << 1) })
+        .collect()
+}
+
 /// A column that the file lacks: its partition value, else its initial default, else null.
 fn absent(column: &Column, rows: usize, constants: &Constants) -> Result<ArrayRef> {
     let unusable = || Error::unsupported(format!("the default of column {} cannot be applied", column.name()));

@@ -34,6 +34,8 @@ pub(super) struct OutputWriter {
     expected_bytes: f64,
     /// The share of each input's size that counts in this pass.
     shares: Vec<f64>,
+    /// Whether variants get Parquet's annotation, once an input has shown what the table's writers do.
+    marks_variants: Option<bool>,
 }
 
 #[derive(Default)]
@@ -78,6 +80,7 @@ impl OutputWriter {
                 .map(|(input, share)| input.bytes() as f64 * share)
                 .sum(),
             shares,
+            marks_variants: None,
         }
     }
 
@@ -94,6 +97,7 @@ impl OutputWriter {
             self.expect_less(bytes as u64);
             return Ok(());
         }
+        self.follow_variant_style(&unit.input).await?;
         let row_bytes = (bytes / rows as f64).max(1e-3);
         self.batch.memory += unit.bytes + unit.decoded_bytes;
         while next < rows {
@@ -125,6 +129,24 @@ impl OutputWriter {
 
     pub(super) async fn abort(&mut self) {
         self.uploader.abort().await;
+    }
+
+    /// Some writers leave the annotation off, and some readers then show other values. It stays off
+    /// for as long as every input has it off.
+    async fn follow_variant_style(&mut self, input: &OpenInput) -> Result<()> {
+        if self.marks_variants == Some(true)
+            || !self.job.layout.variant_ids.iter().any(|&id| input.reader.stores_field(id))
+        {
+            return Ok(());
+        }
+        let is_marked = input.reader.parquet().is_none_or(|file| file.marks_variants());
+        if is_marked && self.marks_variants == Some(false) {
+            self.merge_batch().await?;
+            self.end_file().await?;
+            self.file = None;
+        }
+        self.marks_variants = Some(is_marked);
+        Ok(())
     }
 
     /// The bytes of the open file's finished row groups, and of its open one.
@@ -172,7 +194,7 @@ impl OutputWriter {
                     .claim(|stem| location::of_data(&self.job.table, *spec_id, values, &format!("{stem}.parquet")))?;
                 OpenFile {
                     location,
-                    merger: self.job.layout.start_file(Pieces::default())?,
+                    merger: self.job.layout.start_file(Pieces::default(), self.marks_variants != Some(false))?,
                     origins: Vec::new(),
                     row_group_rows: 0,
                 }

@@ -9,17 +9,17 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, BooleanArray};
 use arrow_row::{RowConverter, SortField};
 use iceberg::spec::Transform;
-use iceberg::transform::create_transform_function;
 use roaring::RoaringTreemap;
 
 use super::job::{Job, OpenInput, Opened, Pass};
-use crate::error::{Error, OrCorrupt, Result};
+use crate::error::{OrCorrupt, Result};
 use crate::manifest::Partition;
 use crate::read::convert::value_at;
 use crate::read::{Arrays, only_leaf};
 use crate::state::{Cursor, Kept, Part};
 use crate::table::column::Column;
 use crate::table::definition::SpecField;
+use crate::table::transform;
 use crate::task::{Lookahead, blocking};
 
 /// The passes of a chunk, in an order that every attempt agrees on.
@@ -80,7 +80,7 @@ fn assign(job: &Job, input: &OpenInput) -> Result<Vec<(Partition, RoaringTreemap
             let mut values = Vec::new();
             for field in &spec.fields {
                 values.push(match source(field).and_then(|_| sources.next()) {
-                    Some(array) => transform(field, only_leaf(array)?)?,
+                    Some(array) => transform::apply(field.transform(), only_leaf(array)?)?,
                     None => nulls.clone(),
                 });
             }
@@ -106,10 +106,4 @@ fn assign(job: &Job, input: &OpenInput) -> Result<Vec<(Partition, RoaringTreemap
         }
     }
     Ok(found)
-}
-
-fn transform(field: &SpecField, source: ArrayRef) -> Result<ArrayRef> {
-    let transformed = create_transform_function(&field.transform()).and_then(|function| function.transform(source));
-    transformed
-        .map_err(|error| Error::unsupported(format!("partition field {} cannot be computed: {error}", field.name)))
 }

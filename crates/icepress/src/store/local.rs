@@ -8,8 +8,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::stream::BoxStream;
 
-use super::{Store, Upload};
+use super::walk::Walk;
+use super::{Listed, Store, Upload};
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::blocking;
 
@@ -68,10 +70,21 @@ impl Store for LocalStore {
     }
 
     async fn delete(&self, location: &str) -> Result<()> {
-        match on_disk("delete", location, |path| fs::remove_file(path)).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            outcome => outcome,
-        }
+        let location = location.to_owned();
+        blocking(move || remove(&location)).await
+    }
+
+    async fn delete_many(&self, locations: &[String]) -> Vec<Result<()>> {
+        let owned = locations.to_vec();
+        let outcomes = blocking(move || Ok(owned.iter().map(|location| remove(location)).collect())).await;
+        outcomes.unwrap_or_else(|error| vec![Err(error); locations.len()])
+    }
+
+    fn list<'a>(&'a self, folder: &'a str, after: Option<&'a str>) -> BoxStream<'a, Result<Vec<Listed>>> {
+        let next_page = move |mut walk: Walk| {
+            on_disk("list", folder, move |root| Ok(walk.next_page(root)?.map(|page| (page, walk))))
+        };
+        Box::pin(futures::stream::try_unfold(Walk::new(after), next_page))
     }
 }
 
@@ -93,7 +106,7 @@ impl Upload for LocalUpload {
 }
 
 /// The path that a location names. Percent signs are part of the name, as they are to Iceberg's writers.
-fn path_of(location: &str) -> Result<PathBuf> {
+pub(crate) fn path_of(location: &str) -> Result<PathBuf> {
     let has_drive =
         |path: &str| matches!(path.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
     let is_scheme =
@@ -119,15 +132,24 @@ async fn on_disk<T: Send + 'static>(
     work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
     let path = path_of(location)?;
-    blocking(move || Ok(work(&path))).await?.map_err(|error| {
-        let kind = match error.kind() {
-            io::ErrorKind::NotFound => ErrorKind::NotFound,
-            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => ErrorKind::AccessDenied,
-            io::ErrorKind::UnexpectedEof => ErrorKind::Corrupt,
-            _ => ErrorKind::Other,
-        };
-        Error::new(kind, format!("cannot {verb} {location}: {error}"))
-    })
+    blocking(move || Ok(work(&path))).await?.map_err(|error| explain(verb, location, &error))
+}
+
+fn remove(location: &str) -> Result<()> {
+    match fs::remove_file(path_of(location)?) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(explain("delete", location, &error)),
+        _ => Ok(()),
+    }
+}
+
+fn explain(verb: &str, location: &str, error: &io::Error) -> Error {
+    let kind = match error.kind() {
+        io::ErrorKind::NotFound => ErrorKind::NotFound,
+        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => ErrorKind::AccessDenied,
+        io::ErrorKind::UnexpectedEof => ErrorKind::Corrupt,
+        _ => ErrorKind::Other,
+    };
+    Error::new(kind, format!("cannot {verb} {location}: {error}"))
 }
 
 fn read_range(mut file: &File, range: Range<u64>) -> io::Result<Bytes> {

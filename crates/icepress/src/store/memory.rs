@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::stream::BoxStream;
 
-use super::{Store, Upload};
+use super::{Listed, Store, Upload, join};
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Clone, Default)]
@@ -64,6 +65,18 @@ impl Store for MemoryStore {
     async fn delete(&self, location: &str) -> Result<()> {
         self.files().remove(location);
         Ok(())
+    }
+
+    fn list<'a>(&'a self, folder: &'a str, after: Option<&'a str>) -> BoxStream<'a, Result<Vec<Listed>>> {
+        let (files, prefix) = (self.files(), join(folder, ""));
+        let inside = files
+            .iter()
+            .filter_map(|(location, content)| Some((location.strip_prefix(&prefix)?, content.len() as u64)));
+        let page = inside
+            .filter(|(name, _)| Some(*name) > after)
+            .map(|(name, bytes)| Listed::new(name.to_owned(), bytes, None))
+            .collect();
+        Box::pin(futures::stream::iter([Ok(page)]))
     }
 }
 

@@ -3,14 +3,17 @@
 
 mod local;
 mod memory;
+mod walk;
 
 use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::stream::BoxStream;
 
 use crate::error::Result;
 pub use local::LocalStore;
+pub(crate) use local::path_of;
 pub(crate) use memory::MemoryStore;
 
 /// Reads and writes whole files. Every error names the location.
@@ -37,6 +40,38 @@ pub trait Store: Send + Sync {
 
     /// Deletes a file. One that does not exist counts as deleted.
     async fn delete(&self, location: &str) -> Result<()>;
+
+    /// Deletes up to 1,000 files, and gives the outcome for each, in order.
+    async fn delete_many(&self, locations: &[String]) -> Vec<Result<()>> {
+        let mut outcomes = Vec::new();
+        for location in locations {
+            outcomes.push(self.delete(location).await);
+        }
+        outcomes
+    }
+
+    /// Lists the files at any depth under `folder` and a slash, a page at a time, in the byte order
+    /// of their names. With `after`, only those whose names follow it.
+    fn list<'a>(&'a self, folder: &'a str, after: Option<&'a str>) -> BoxStream<'a, Result<Vec<Listed>>>;
+}
+
+/// A file that a listing found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Listed {
+    /// Its location within the folder, with `/` between parts.
+    pub name: String,
+    /// Its size.
+    pub bytes: u64,
+    /// When it was last written, in milliseconds since the Unix epoch, if that is known.
+    pub modified_ms: Option<i64>,
+}
+
+impl Listed {
+    /// Describes a file.
+    pub fn new(name: String, bytes: u64, modified_ms: Option<i64>) -> Self {
+        Self { name, bytes, modified_ms }
+    }
 }
 
 /// A file that is being written.

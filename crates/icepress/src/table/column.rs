@@ -82,11 +82,17 @@ impl Column {
         self.children.iter().flat_map(Self::leaves).map(|(leaf, is_repeated)| (leaf, repeats || is_repeated)).collect()
     }
 
+    pub(crate) fn variant_ids(&self) -> Vec<i32> {
+        let own = self.id.filter(|_| self.kind == Kind::Variant);
+        own.into_iter().chain(self.children.iter().flat_map(Self::variant_ids)).collect()
+    }
+
     /// The type that the Iceberg spec gives the column in a Parquet file.
-    pub(crate) fn parquet_type(&self) -> Result<TypePtr> {
+    fn parquet_type(&self, marks_variants: bool) -> Result<TypePtr> {
         let name = legal_name(self.name());
         let repetition = if self.field.is_nullable() { Repetition::OPTIONAL } else { Repetition::REQUIRED };
-        let children = self.children.iter().map(Self::parquet_type).collect::<Result<Vec<_>>>()?;
+        let children =
+            self.children.iter().map(|child| child.parquet_type(marks_variants)).collect::<Result<Vec<_>>>()?;
         let repeated = |name, fields| {
             let group = ParquetType::group_type_builder(name).with_repetition(Repetition::REPEATED).with_fields(fields);
             group.build().map(|group| vec![Arc::new(group)]).or_corrupt()
@@ -95,7 +101,9 @@ impl Column {
             Kind::Struct => (None, children),
             Kind::List => (Some(LogicalType::List), repeated("list", children)?),
             Kind::Map => (Some(LogicalType::Map), repeated("key_value", children)?),
-            Kind::Variant => (Some(LogicalType::Variant { specification_version: Some(1) }), children),
+            Kind::Variant => {
+                (marks_variants.then_some(LogicalType::Variant { specification_version: Some(1) }), children)
+            }
             Kind::Primitive(primitive) => {
                 let (physical, length, logical) = stored_as(primitive)?;
                 let mut leaf = ParquetType::primitive_type_builder(&name, physical).with_length(length);
@@ -152,7 +160,12 @@ impl Column {
 
 /// The schema of a Parquet file of these columns.
 pub(crate) fn parquet_schema(columns: &[Column]) -> Result<TypePtr> {
-    let fields = columns.iter().map(Column::parquet_type).collect::<Result<_>>()?;
+    parquet_schema_with(columns, true)
+}
+
+/// The same, with or without the annotation on variants.
+pub(crate) fn parquet_schema_with(columns: &[Column], marks_variants: bool) -> Result<TypePtr> {
+    let fields = columns.iter().map(|column| column.parquet_type(marks_variants)).collect::<Result<_>>()?;
     ParquetType::group_type_builder("table").with_fields(fields).build().map(Arc::new).or_corrupt()
 }
 

@@ -49,7 +49,15 @@ pub(crate) struct SpecField {
 impl Definition {
     /// The name under which state is kept. Tools rename tables, and rebuild them under one name.
     pub(crate) fn identity(&self) -> String {
-        self.uuid.clone().unwrap_or_else(|| format!("at-{:08x}", crc32fast::hash(self.location.as_bytes())))
+        // It becomes a folder's name, so nothing but a real UUID is used as it is.
+        let uuid = self.uuid.as_ref().filter(|uuid| uuid.len() == 36 && uuid::Uuid::try_parse(uuid).is_ok());
+        let other = || {
+            format!(
+                "at-{:016x}",
+                twox_hash::XxHash64::oneshot(0, self.uuid.as_ref().unwrap_or(&self.location).as_bytes())
+            )
+        };
+        uuid.cloned().unwrap_or_else(other)
     }
 
     pub(crate) fn spec(&self, spec_id: i32) -> Result<&Spec> {
@@ -101,6 +109,10 @@ impl Definition {
 
     pub(crate) fn switch(&self, key: &str) -> Result<Option<bool>> {
         self.parsed(key, parse_switch)
+    }
+
+    pub(crate) fn manifest_target_bytes(&self) -> Result<u64> {
+        Ok(self.size("commit.manifest.target-size-bytes")?.unwrap_or(8 << 20))
     }
 
     /// Like Java, takes any value of `gc.enabled` but `true` as a no.

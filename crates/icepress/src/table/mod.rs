@@ -5,7 +5,9 @@
 
 pub(crate) mod column;
 pub(crate) mod definition;
+pub(crate) mod home;
 pub(crate) mod location;
+pub(crate) mod transform;
 mod update;
 pub(crate) mod value;
 
@@ -13,8 +15,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
 
 use indexmap::IndexMap;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
@@ -23,9 +25,10 @@ use crate::context::Context;
 use crate::error::{Error, OrCorrupt, Result};
 use crate::task::blocking;
 use definition::{Definition, Spec};
-pub(crate) use update::NewSnapshot;
+pub(crate) use update::{NewSnapshot, NextMetadata};
 
 pub(crate) const MAIN: &str = "main";
+const STATISTICS: [&str; 2] = ["statistics", "partition-statistics"];
 
 /// What a scheduler needs to know of a table before it starts work on it.
 #[derive(Clone, Debug)]
@@ -55,12 +58,12 @@ pub(crate) struct Table {
     pub metadata_location: String,
     pub definition: Definition,
     pub snapshots: Vec<Snapshot>,
-    /// The snapshot of each branch.
-    branches: HashMap<String, i64>,
+    /// Branches and tags. The main branch is here whenever there is a current snapshot.
+    pub refs: BTreeMap<String, Reference>,
     document: Document,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Snapshot {
     pub snapshot_id: i64,
@@ -71,7 +74,29 @@ pub(crate) struct Snapshot {
     pub manifest_list: Option<String>,
     /// Version 1 may list manifests here instead.
     pub manifests: Option<Vec<String>>,
+    #[serde(skip_serializing)]
     summary: Option<Box<RawValue>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct Reference {
+    pub snapshot_id: i64,
+    #[serde(rename = "type")]
+    kind: String,
+    pub min_snapshots_to_keep: Option<u64>,
+    pub max_snapshot_age_ms: Option<i64>,
+    pub max_ref_age_ms: Option<i64>,
+}
+
+/// A file of statistics about one snapshot.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct Statistics {
+    pub snapshot_id: i64,
+    pub statistics_path: String,
+    #[serde(default)]
+    pub file_size_in_bytes: u64,
 }
 
 /// The top-level members of a metadata file, each as its own text.
@@ -80,7 +105,10 @@ struct Document(IndexMap<String, Box<RawValue>>);
 
 impl Table {
     pub(crate) async fn load(context: &Context, catalog: &dyn Catalog, name: &TableName) -> Result<Self> {
-        let location = catalog.metadata_location(name).await?;
+        Self::read(context, catalog.metadata_location(name).await?).await
+    }
+
+    pub(crate) async fn read(context: &Context, location: String) -> Result<Self> {
         let content = context.store.get(&location).await?;
         blocking(move || Self::parse(&location, &content).map_err(|error| error.about(&location))).await
     }
@@ -96,19 +124,15 @@ impl Table {
         );
         let definition = document.definition()?;
 
-        let mut branches = HashMap::new();
-        for (name, reference) in document.get::<BTreeMap<String, Json>>("refs")?.unwrap_or_default() {
-            if reference["type"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("branch")) {
-                branches.extend(reference["snapshot-id"].as_i64().map(|id| (name, id)));
+        let mut refs: BTreeMap<String, Reference> = document.get("refs")?.unwrap_or_default();
+        if let Some(snapshot_id) = document.get("current-snapshot-id")?.filter(|&id| id != -1) {
+            let implied = Reference { snapshot_id, kind: "branch".to_owned(), ..Reference::default() };
+            if refs.entry(MAIN.to_owned()).or_insert(implied).snapshot_id != snapshot_id {
+                return Err(Error::corrupt("the main branch and current-snapshot-id disagree"));
             }
         }
-        if let Some(current) = document.get("current-snapshot-id")?.filter(|&id| id != -1)
-            && branches.insert(MAIN.to_owned(), current).is_some_and(|listed| listed != current)
-        {
-            return Err(Error::corrupt("the main branch and current-snapshot-id disagree"));
-        }
         let snapshots = document.get("snapshots")?.unwrap_or_default();
-        Ok(Self { metadata_location: metadata_location.to_owned(), definition, snapshots, branches, document })
+        Ok(Self { metadata_location: metadata_location.to_owned(), definition, snapshots, refs, document })
     }
 
     pub(crate) fn snapshot(&self, snapshot_id: i64) -> Option<&Snapshot> {
@@ -120,15 +144,16 @@ impl Table {
         let missing = |id| {
             Error::corrupt(format!("{}: branch {branch} is at snapshot {id}, which is missing", self.metadata_location))
         };
-        self.branches.get(branch).map(|&id| self.snapshot(id).ok_or_else(|| missing(id))).transpose()
+        let id = self.refs.get(branch).filter(|reference| reference.is_branch()).map(|reference| reference.snapshot_id);
+        id.map(|id| self.snapshot(id).ok_or_else(|| missing(id))).transpose()
     }
 
     /// Whether parent links lead from `head` back to a snapshot, which may itself have expired.
     pub(crate) fn descends_from(&self, head: &Snapshot, ancestor_id: i64) -> bool {
-        let parents: HashMap<_, _> =
-            self.snapshots.iter().map(|snapshot| (snapshot.snapshot_id, snapshot.parent_snapshot_id)).collect();
-        let line = std::iter::successors(Some(head.snapshot_id), |id| *parents.get(id)?);
-        line.take(parents.len() + 1).any(|id| id == ancestor_id)
+        let is_it_or_its_child = |snapshot: &&Snapshot| {
+            snapshot.snapshot_id == ancestor_id || snapshot.parent_snapshot_id == Some(ancestor_id)
+        };
+        self.ancestry()(head.snapshot_id).iter().any(is_it_or_its_child)
     }
 
     /// The snapshots whose summaries have this entry.
@@ -141,9 +166,30 @@ impl Table {
 
     /// Whether a metadata file is the current one, or is in the log of earlier ones.
     pub(crate) fn has_been_at(&self, metadata_location: &str) -> bool {
-        let log: Vec<Json> = self.document.get("metadata-log").ok().flatten().unwrap_or_default();
         self.metadata_location == metadata_location
-            || log.iter().any(|entry| entry["metadata-file"] == metadata_location)
+            || self.metadata_log().is_ok_and(|log| log.iter().any(|file| file == metadata_location))
+    }
+
+    /// The earlier metadata files that this one remembers, oldest first.
+    pub(crate) fn metadata_log(&self) -> Result<Vec<String>> {
+        self.document.metadata_log()
+    }
+
+    /// Statistics files of both kinds.
+    pub(crate) fn statistics(&self) -> Result<Vec<Statistics>> {
+        let lists = STATISTICS.iter().map(|key| self.document.get::<Vec<Statistics>>(key));
+        Ok(lists.collect::<Result<Vec<_>>>()?.into_iter().flatten().flatten().collect())
+    }
+
+    /// Finds a snapshot by its id, and its ancestors that have not expired, newest first.
+    pub(crate) fn ancestry<'a>(&'a self) -> impl Fn(i64) -> Vec<&'a Snapshot> + 'a {
+        let by_id: HashMap<i64, &Snapshot> =
+            self.snapshots.iter().map(|snapshot| (snapshot.snapshot_id, snapshot)).collect();
+        move |id| {
+            std::iter::successors(by_id.get(&id).copied(), |child| by_id.get(&child.parent_snapshot_id?).copied())
+                .take(by_id.len())
+                .collect()
+        }
     }
 
     pub(crate) fn next_sequence_number(&self) -> Result<i64> {
@@ -157,6 +203,12 @@ impl Table {
     /// The first row id that no row has. Only version 3 gives rows ids.
     pub(crate) fn next_row_id(&self) -> Result<Option<i64>> {
         (self.definition.format_version >= 3).then(|| self.document.require("next-row-id")).transpose()
+    }
+}
+
+impl Reference {
+    pub(crate) fn is_branch(&self) -> bool {
+        self.kind.eq_ignore_ascii_case("branch")
     }
 }
 
@@ -178,6 +230,17 @@ impl Document {
 
     fn require<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
         self.get(key)?.ok_or_else(|| Error::corrupt(format!("the table metadata lacks `{key}`")))
+    }
+
+    fn metadata_log(&self) -> Result<Vec<String>> {
+        let log: Vec<Json> = self.get("metadata-log")?.unwrap_or_default();
+        let file = |entry: &Json| {
+            entry["metadata-file"]
+                .as_str()
+                .map(str::to_owned)
+                .ok_or_else(|| Error::corrupt("the metadata log cannot be read"))
+        };
+        log.iter().map(file).collect()
     }
 
     fn definition(&self) -> Result<Definition> {

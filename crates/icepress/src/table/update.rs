@@ -1,14 +1,15 @@
 //! The next metadata file of a table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
 
 use bytes::Bytes;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value as Json, json};
 
-use super::{Document, MAIN, Table, location};
+use super::home::{Home, is_metadata_file, metadata_version};
+use super::{Document, MAIN, STATISTICS, Snapshot, Table, location};
 use crate::context::Context;
 use crate::error::{Error, OrCorrupt, Result};
 use crate::store::file_name;
@@ -33,6 +34,32 @@ pub(crate) struct NewSnapshot {
 pub(crate) struct NextMetadata {
     pub location: String,
     pub content: Bytes,
+    /// Earlier metadata files that the table wants deleted once this one is current.
+    pub obsolete: Vec<String>,
+}
+
+impl NewSnapshot {
+    /// The snapshot that follows `parent`, before it has a manifest list.
+    pub(crate) fn after(
+        table: &Table,
+        parent: &Snapshot,
+        snapshot_id: i64,
+        summary: BTreeMap<String, String>,
+    ) -> Result<Self> {
+        if table.snapshot(snapshot_id).is_some() {
+            return Err(Error::other(format!("the table already has a snapshot {snapshot_id}")));
+        }
+        let (sequence_number, first_row_id) = (table.next_sequence_number()?, table.next_row_id()?);
+        Ok(Self {
+            snapshot_id,
+            parent_snapshot_id: Some(parent.snapshot_id),
+            sequence_number,
+            manifest_list: String::new(),
+            summary,
+            first_row_id,
+            added_rows: None,
+        })
+    }
 }
 
 impl Table {
@@ -75,6 +102,46 @@ impl Table {
         self.serialise(context, &document)
     }
 
+    /// This metadata without some snapshots and refs.
+    pub(crate) fn without(
+        &self,
+        context: &Context,
+        snapshot_ids: &HashSet<i64>,
+        ref_names: &[String],
+    ) -> Result<NextMetadata> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        struct Item {
+            snapshot_id: i64,
+        }
+        let (mut document, _) = self.next_document(context)?;
+        let kept: HashSet<i64> = self
+            .snapshots
+            .iter()
+            .map(|snapshot| snapshot.snapshot_id)
+            .filter(|id| !snapshot_ids.contains(id))
+            .collect();
+        for key in ["snapshots", "snapshot-log"].into_iter().chain(STATISTICS) {
+            let Some((items, ids)) = document.get::<Vec<Box<RawValue>>>(key)?.zip(document.get::<Vec<Item>>(key)?)
+            else {
+                continue;
+            };
+            // A gap in the log would send time travel to the wrong snapshot, so all before it goes too.
+            let gap = ids.iter().rposition(|item| !kept.contains(&item.snapshot_id)).filter(|_| key == "snapshot-log");
+            let items = items
+                .iter()
+                .zip(&ids)
+                .skip(gap.map_or(0, |at| at + 1))
+                .filter(|(_, item)| !snapshot_ids.contains(&item.snapshot_id));
+            document.set(key, &items.map(|(item, _)| item).collect::<Vec<_>>())?;
+        }
+        if let Some(mut refs) = document.get::<serde_json::Map<String, Json>>("refs")? {
+            refs.retain(|name, _| !ref_names.contains(name));
+            document.set("refs", &refs)?;
+        }
+        self.serialise(context, &document)
+    }
+
     /// A copy of the document with its time and log moved on, and that time.
     fn next_document(&self, context: &Context) -> Result<(Document, i64)> {
         let mut document = self.document.clone();
@@ -83,8 +150,9 @@ impl Table {
         let newest_ms = self.snapshots.iter().map(|snapshot| snapshot.timestamp_ms).fold(last_updated_ms, i64::max);
         let now_ms = context.now_ms().max(newest_ms + 1);
         document.set("last-updated-ms", &now_ms)?;
+        let limit = |key| self.definition.parsed(key, |text| text.parse::<i64>().ok());
         let max_logged =
-            self.definition.parsed("write.metadata.previous-versions-max", |text| text.parse::<i64>().ok())?;
+            limit("write.metadata.previous-versions-max")?.max(limit("vacuum_max_metadata_files_to_keep")?);
         let entry = json!({"timestamp-ms": last_updated_ms, "metadata-file": self.metadata_location});
         document.push("metadata-log", &entry, max_logged.unwrap_or(100).max(1) as usize)?;
         Ok((document, now_ms))
@@ -98,10 +166,21 @@ impl Table {
             let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
             content = encoder.write_all(&content).and_then(|()| encoder.finish()).map_err(Error::other)?;
         }
-        let digits = file_name(&self.metadata_location).trim_start_matches('v').split(['-', '.']).next();
-        let version = digits.and_then(|digits| digits.parse::<u32>().ok()).map_or(0, |version| u64::from(version) + 1);
+        let version = metadata_version(&self.metadata_location).map_or(0, |version| version + 1);
         let name = format!("{version:05}-{}{}.metadata.json", context.new_id(), if is_gzipped { ".gz" } else { "" });
-        Ok(NextMetadata { location: location::of_metadata(&self.definition, &name), content: content.into() })
+        let mut obsolete = Vec::new();
+        if self.definition.switch("write.metadata.delete-after-commit.enabled")? == Some(true)
+            && self.definition.allows_deletion()
+        {
+            let (logged, home) = (document.metadata_log()?, Home::of(&self.definition));
+            let is_obsolete = |file: &String| {
+                is_metadata_file(file)
+                    && home.contains(file)
+                    && !logged.iter().any(|kept| file_name(kept) == file_name(file))
+            };
+            obsolete.extend(self.metadata_log()?.into_iter().filter(is_obsolete));
+        }
+        Ok(NextMetadata { location: location::of_metadata(&self.definition, &name), content: content.into(), obsolete })
     }
 }
 

@@ -87,6 +87,12 @@ impl Value {
     }
 }
 
+/// Whether two bounds hold in every reader's order. Java compares UUIDs as signed numbers, and
+/// would skip everything between bounds that lie on both sides of its zero.
+pub(crate) fn are_portable_bounds(of_type: &PrimitiveType, lower: &[u8], upper: &[u8]) -> bool {
+    *of_type != PrimitiveType::Uuid || lower.first().map(|byte| byte >> 7) == upper.first().map(|byte| byte >> 7)
+}
+
 /// Reads big-endian two's complement.
 pub(crate) fn unscaled(bytes: &[u8]) -> Option<i128> {
     let sign = i128::from(*bytes.first()? as i8 >> 7);

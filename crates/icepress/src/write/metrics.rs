@@ -6,7 +6,7 @@ use icepress_parquet::{ColumnSummary, lower_bound, upper_bound};
 use crate::manifest::Metrics;
 use crate::table::column::{Column, Kind};
 use crate::table::definition::Definition;
-use crate::table::value::{Scalar, Value, unscaled};
+use crate::table::value::{Scalar, Value, are_portable_bounds, unscaled};
 
 const DEFAULT_MODE: Mode = Mode::Truncate(16);
 
@@ -124,6 +124,7 @@ fn bounds(of_type: &PrimitiveType, length: usize, min: &[u8], max: &[u8]) -> (Op
             };
             (bound(min), bound(max))
         }
+        _ if !are_portable_bounds(of_type, min, max) => (None, None),
         _ => (Some(Value(min.into())), Some(Value(max.into()))),
     }
 }

@@ -14,7 +14,7 @@ use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor};
 
 use crate::error::{Error, OrCorrupt, Result};
 use crate::manifest::{DataFile, Partition};
-use crate::table::column::{Column, parquet_schema};
+use crate::table::column::{Column, parquet_schema, parquet_schema_with};
 use crate::table::definition::Definition;
 use crate::units::parse_count;
 pub(crate) use encoder::Encoder;
@@ -31,6 +31,7 @@ pub(crate) struct Layout {
     pub leaves: Vec<Range<usize>>,
     pub encoders: Vec<Encoder>,
     pub schema: SchemaDescPtr,
+    pub variant_ids: Vec<i32>,
     pub row_group_bytes: u64,
     pub row_group_rows: u64,
     options: ColumnOptions,
@@ -60,6 +61,7 @@ impl Layout {
         });
         Ok(Self {
             leaves: leaves.collect(),
+            variant_ids: columns.iter().flat_map(Column::variant_ids).collect(),
             encoders: columns.iter().map(Encoder::new).collect::<Result<_>>()?,
             schema: Arc::new(SchemaDescriptor::new(parquet_schema(&columns)?)),
             row_group_bytes: table.size("write.parquet.row-group-size-bytes")?.unwrap_or(128 << 20),
@@ -72,13 +74,15 @@ impl Layout {
         })
     }
 
-    pub(crate) fn start_file<W: std::io::Write + Send>(&self, sink: W) -> Result<FileMerger<W>> {
+    pub(crate) fn start_file<W: std::io::Write + Send>(&self, sink: W, marks_variants: bool) -> Result<FileMerger<W>> {
         let options = |leaf: &parquet::schema::types::ColumnDescriptor| {
             let (info, mut options) = (leaf.self_type().get_basic_info(), self.options.clone());
             options.bloom = info.has_id().then(|| self.blooms.get(&info.id()).copied()).flatten();
             options
         };
-        let mut file = FileMerger::new(sink, self.schema.root_schema_ptr(), options).or_corrupt()?;
+        let schema =
+            if marks_variants { self.schema.root_schema_ptr() } else { parquet_schema_with(&self.columns, false)? };
+        let mut file = FileMerger::new(sink, schema, options).or_corrupt()?;
         file.add_metadata("iceberg.schema", self.schema_json.clone());
         Ok(file)
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use crate::catalog::{Catalog, Swap, TableName};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::table::Table;
 use crate::table::definition::Definition;
+use crate::table::{NextMetadata, Table};
 use crate::units::parse_count;
 
 /// Far more than Java's four: an attempt is cheap, and losing throws away a whole rewrite.
@@ -47,25 +47,40 @@ impl Retries {
     }
 }
 
-/// One attempt to move the pointer. If the answer is lost, looks for the new metadata in the table,
-/// or for whatever else `has_landed` recognises. Not finding it proves nothing.
-pub(crate) async fn swap(
+pub(crate) fn unknown_outcome(table: &impl std::fmt::Display, cause: &Error) -> String {
+    format!(
+        "It is unknown whether the commit to {table} landed: {cause}. Nothing was deleted, and it is safe to run again."
+    )
+}
+
+/// Writes the table's next metadata file, and makes one attempt to move the pointer to it.
+///
+/// If the answer is lost, looks for the new file in the table's log, or for whatever else
+/// `has_landed` recognises. Not finding it proves nothing.
+pub(crate) async fn publish(
     context: &Context,
     catalog: &dyn Catalog,
     name: &TableName,
-    base: &str,
-    new: &str,
+    base: &Table,
+    next: &NextMetadata,
     has_landed: impl Fn(&Table) -> bool,
 ) -> Result<Swap> {
-    let error = match catalog.swap(name, base, new).await? {
-        Swap::Unknown(error) => error,
-        known => return Ok(known),
-    };
-    for pause_ms in STATUS_CHECK_PAUSES_MS {
+    context.store.put(&next.location, next.content.clone()).await?;
+    let mut swap = catalog.swap(name, &base.metadata_location, &next.location).await?;
+    // A conflict can be the answer to a copy of a request that had landed, if anything on the way repeats requests.
+    let checks = if matches!(swap, Swap::Conflict) { 1 } else { STATUS_CHECK_PAUSES_MS.len() };
+    for &pause_ms in &STATUS_CHECK_PAUSES_MS[..checks] {
+        if matches!(swap, Swap::Committed) {
+            break;
+        }
         context.ambient().sleep(Duration::from_millis(pause_ms)).await;
-        if Table::load(context, catalog, name).await.is_ok_and(|table| table.has_been_at(new) || has_landed(&table)) {
-            return Ok(Swap::Committed);
+        match Table::load(context, catalog, name).await {
+            Ok(table) if table.has_been_at(&next.location) || has_landed(&table) => swap = Swap::Committed,
+            Err(error) if matches!(swap, Swap::Conflict) && error.kind() == ErrorKind::Transient => {
+                swap = Swap::Unknown(error)
+            }
+            _ => {}
         }
     }
-    Ok(Swap::Unknown(error))
+    Ok(swap)
 }

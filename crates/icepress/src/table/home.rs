@@ -1,0 +1,143 @@
+//! Compares locations, and tells which are a table's own.
+
+use std::borrow::Cow;
+
+use super::definition::Definition;
+use crate::store::{file_name, path_of};
+
+/// The folders in which a table keeps its files. Nothing outside them is ever deleted.
+pub(crate) struct Home(Vec<String>);
+
+/// A location, split so that its spellings compare equal: `s3`, `s3a` and `s3n` are one scheme, and
+/// a `file:` URI is its path. The path is left as it is.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Address<'a> {
+    /// The scheme and the bucket or host. Local disk has none.
+    pub origin: String,
+    pub path: Cow<'a, str>,
+}
+
+impl Home {
+    pub(crate) fn of(table: &Definition) -> Self {
+        let configured =
+            ["write.data.path", "write.metadata.path", "write.object-storage.path", "write.folder-storage.path"];
+        Self(
+            configured
+                .iter()
+                .filter_map(|key| table.property(key))
+                .chain([table.location.as_str()])
+                .map(str::to_owned)
+                .collect(),
+        )
+    }
+
+    pub(crate) fn folders(&self) -> &[String] {
+        &self.0
+    }
+
+    pub(crate) fn contains(&self, location: &str) -> bool {
+        let file = Address::of(location);
+        // On disk, `..` leads out again.
+        let is_direct = |rest: &str| !rest.is_empty() && !rest.split(['/', '\\']).any(|part| part == "..");
+        self.0.iter().any(|folder| file.within(&Address::of(folder)).is_some_and(is_direct))
+    }
+}
+
+impl<'a> Address<'a> {
+    pub(crate) fn of(location: &'a str) -> Self {
+        if let Ok(path) = path_of(location) {
+            return Self {
+                origin: String::new(),
+                path: path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/").into(),
+            };
+        }
+        let (scheme, rest) = location.split_once(':').unwrap_or_default();
+        let (host, path) =
+            rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_at(rest.find('/').unwrap_or(rest.len())));
+        let scheme = scheme.to_ascii_lowercase();
+        Self {
+            origin: format!("{}://{host}", if matches!(scheme.as_str(), "s3a" | "s3n") { "s3" } else { &scheme }),
+            path: path.into(),
+        }
+    }
+
+    pub(crate) fn is_root(&self) -> bool {
+        matches!(self.path.trim_matches('/').as_bytes(), [] | [_, b':'])
+    }
+
+    /// The rest of the path, if this is `folder` or lies in it.
+    pub(crate) fn within(&self, folder: &Address<'_>) -> Option<&str> {
+        let rest =
+            self.path.strip_prefix(folder.path.trim_end_matches('/')).filter(|_| self.origin == folder.origin)?;
+        if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+    }
+
+    /// The path with every difference removed that some tool takes for none: doubled slashes,
+    /// escapes, `+` for a space, and dots. It is for finding doubts, and never names a file.
+    pub(crate) fn loose_path(&self) -> Vec<u8> {
+        let mut bytes = self.path.as_bytes().to_vec();
+        let mut at = 0;
+        while at < bytes.len() {
+            let mut decoded = [0];
+            match bytes[at..] {
+                // What comes out may itself be an escape, so the place stays.
+                [b'%', high, low, ..] if hex::decode_to_slice([high, low], &mut decoded).is_ok() => {
+                    drop(bytes.splice(at..at + 3, decoded))
+                }
+                [b'+', ..] => bytes[at] = b' ',
+                _ => at += 1,
+            }
+        }
+        let mut parts = Vec::new();
+        for part in bytes.split(|&byte| byte == b'/') {
+            match part {
+                b"" | b"." => {}
+                b".." => drop(parts.pop()),
+                _ => parts.push(part),
+            }
+        }
+        parts.join(&b'/')
+    }
+}
+
+pub(crate) fn is_metadata_file(location: &str) -> bool {
+    [".metadata.json", ".metadata.json.gz"].iter().any(|ending| file_name(location).ends_with(ending))
+}
+
+/// The number in `00012-<uuid>.metadata.json` or `v12.metadata.json`.
+pub(crate) fn metadata_version(location: &str) -> Option<u64> {
+    let (digits, rest) = file_name(location).trim_start_matches('v').split_once(['-', '.'])?;
+    // A name that is only a UUID can start with eight digits.
+    let is_bare_uuid = digits.len() == 8 && rest.as_bytes().get(4) == Some(&b'-');
+    digits.parse::<u32>().ok().filter(|_| !is_bare_uuid).map(u64::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_lies_under_a_tables_folder_is_its_own() {
+        let home = Home(vec!["s3://lake/db/t/".to_owned(), "file:/lake/t".to_owned()]);
+        for inside in ["s3a://lake/db/t/data/f", "s3://lake/db/t//f", "/lake/t/f", "file:///lake/t/a=..%2Fx/f"] {
+            assert!(home.contains(inside), "{inside}");
+        }
+        for outside in [
+            "s3://lake/db/t2/f",
+            "s3://lake2/db/t/f",
+            "gs://lake/db/t/f",
+            "/lake/t/../u/f",
+            "s3://lake/db/t",
+            "/db/t/f",
+        ] {
+            assert!(!home.contains(outside), "{outside}");
+        }
+    }
+
+    #[test]
+    fn spellings_that_tools_confuse_have_one_loose_path() {
+        for location in ["s3://lake/t//a=x+y/f", "/t/./a%3Dx%20y/f", "gs://other/t/u/../a%253Dx y/f"] {
+            assert_eq!(Address::of(location).loose_path(), b"t/a=x y/f", "{location}");
+        }
+    }
+}

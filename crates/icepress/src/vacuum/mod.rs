@@ -1,0 +1,261 @@
+//! Clean-up: merging manifests, expiring snapshots and removing orphans.
+//!
+//! Each stops at the context's deadline, and goes on from a *checkpoint* in the state folder:
+//!
+//! ```text
+//! tables/<table uuid>/expire.json, orphans.json     checkpoints
+//! tables/<table uuid>/candidates/                   files about to be deleted
+//! deleted/<table uuid>/<time>-<id>/                 files that were
+//! ```
+
+mod expire;
+mod guards;
+mod manifests;
+mod orphans;
+mod reach;
+mod report;
+mod retention;
+mod sweep;
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::catalog::{Catalog, TableName};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::options::Options;
+use crate::report::Status;
+use crate::state::Folder;
+use crate::store::{MemoryStore, join};
+use crate::table::Table;
+use crate::table::home::Home;
+pub use report::{CleanupReport, DeadFile, Reason, Vacuumed};
+
+/// Every merge adds a snapshot, so unattended runs wait until it is worth one.
+const MIN_MANIFESTS_WHEN_DUE: u64 = 10;
+
+/// The clean-up of one table in one run. Every method can run twice, or twice at once.
+pub struct Cleanup<'a> {
+    context: &'a Context,
+    catalog: &'a dyn Catalog,
+    table: &'a TableName,
+    options: &'a Options,
+    state: &'a str,
+    run_id: &'a str,
+    is_dry_run: bool,
+}
+
+/// One operation in progress.
+struct Work<'a> {
+    context: &'a Context,
+    catalog: &'a dyn Catalog,
+    name: &'a TableName,
+    run_id: &'a str,
+    is_dry_run: bool,
+    /// With the table's own filled in.
+    options: Options,
+    /// The table as last seen. In a dry run, as it would be.
+    table: Table,
+    /// The table's own state folder. A dry run's is in memory.
+    state: Folder,
+    /// Kept apart from it, so that a lifecycle rule can expire them and not the checkpoints.
+    deletion_lists: String,
+    report: CleanupReport,
+}
+
+#[derive(Clone, Copy)]
+enum Operation {
+    Manifests,
+    Expire,
+    Orphans,
+}
+
+/// How an operation ended, short of an error.
+enum Ended {
+    Finished,
+    NotDue,
+    Interrupted,
+    Conflict,
+    Unknown(Error),
+}
+
+impl<'a> Cleanup<'a> {
+    /// `state` is the state folder, on disk or in the context's object store. The calls that
+    /// continue one run share a `run_id`.
+    pub fn new(
+        context: &'a Context,
+        catalog: &'a dyn Catalog,
+        table: &'a TableName,
+        options: &'a Options,
+        state: &'a str,
+        run_id: &'a str,
+    ) -> Self {
+        Self { context, catalog, table, options, state, run_id, is_dry_run: false }
+    }
+
+    /// In a dry run nothing is written or deleted, and reports list the files that would be.
+    pub fn with_dry_run(self, is_dry_run: bool) -> Self {
+        Self { is_dry_run, ..self }
+    }
+
+    /// Merges small manifests.
+    pub async fn manifests(&self) -> CleanupReport {
+        self.run(Operation::Manifests, false, None).await
+    }
+
+    /// Expires snapshots, and deletes the files that only they needed.
+    pub async fn expire(&self) -> CleanupReport {
+        self.run(Operation::Expire, false, None).await
+    }
+
+    /// Deletes the old files in the table's location that no snapshot needs.
+    pub async fn orphans(&self) -> CleanupReport {
+        self.run(Operation::Orphans, false, None).await
+    }
+
+    /// Does those of the three that are due, and that `so_far` does not show as over. It stops at
+    /// the deadline, at a failure, and at a commit whose outcome is unknown.
+    pub async fn whatever_is_due(&self, mut so_far: Vacuumed) -> Vacuumed {
+        let steps = [
+            (Operation::Manifests, &mut so_far.manifests),
+            (Operation::Expire, &mut so_far.expire),
+            (Operation::Orphans, &mut so_far.orphans),
+        ];
+        for (operation, report) in steps {
+            if report.as_ref().is_none_or(|report| report.status == Status::MoreRunsNeeded) {
+                *report = Some(self.run(operation, true, report.take()).await);
+            }
+            if report.as_ref().is_some_and(|report| {
+                matches!(report.status, Status::MoreRunsNeeded | Status::Failed | Status::Unknown)
+            }) {
+                break;
+            }
+        }
+        so_far
+    }
+
+    /// `earlier` is the report of the steps that this one continues.
+    async fn run(&self, operation: Operation, only_if_due: bool, earlier: Option<CleanupReport>) -> CleanupReport {
+        let mut report =
+            earlier.unwrap_or_else(|| CleanupReport { table: self.table.to_string(), ..CleanupReport::default() });
+        let mut work = match self.begin().await {
+            Ok(work) => Work { report, ..work },
+            Err(error) => {
+                report.fail(error);
+                return report;
+            }
+        };
+        let is_forbidden = only_if_due && !work.table.definition.allows_deletion();
+        let (ended, idle) = match operation {
+            Operation::Manifests => {
+                let min_inputs = if only_if_due { MIN_MANIFESTS_WHEN_DUE } else { 2 };
+                (
+                    manifests::run(&mut work, min_inputs).boxed().await,
+                    "Too few manifests are small to be worth merging (min-input-manifests).",
+                )
+            }
+            _ if is_forbidden => (Ok(Ended::Finished), "Skipped, because the table sets gc.enabled to false."),
+            Operation::Expire => (expire::run(&mut work).boxed().await, "No snapshot has expired."),
+            Operation::Orphans => (orphans::run(&mut work, only_if_due).boxed().await, "No file is an orphan."),
+        };
+        let (mut report, table) = (work.report, self.table);
+        match ended {
+            Ok(Ended::Finished) => report.conclude(true, self.is_dry_run, idle),
+            Ok(Ended::NotDue) => {
+                report.conclude(true, self.is_dry_run, "The next look for orphans is not due yet (orphans-interval).")
+            }
+            Ok(Ended::Interrupted) => report.conclude(false, self.is_dry_run, idle),
+            Ok(Ended::Conflict) => {
+                (report.status, report.message) = (
+                    Status::Conflict,
+                    format!("Nothing was committed to {table}: other writers were first on every attempt."),
+                );
+            }
+            Ok(Ended::Unknown(error)) => {
+                (report.status, report.message) =
+                    (Status::Unknown, crate::commit::publish::unknown_outcome(table, &error))
+            }
+            Err(error) => report.fail(error),
+        }
+        report
+    }
+
+    async fn begin(&self) -> Result<Work<'a>> {
+        let Self { context, catalog, table: name, run_id, is_dry_run, .. } = *self;
+        let table = Table::load(context, catalog, name).await?;
+        let location = join(self.state, &format!("tables/{}", table.definition.identity()));
+        if Home::of(&table.definition).contains(&location) {
+            return Err(Error::refused(format!(
+                "the state folder, {}, lies inside the table's own locations: choose another",
+                self.state
+            )));
+        }
+        let state = Folder {
+            store: if is_dry_run { Arc::new(MemoryStore::default()) } else { context.store.clone() },
+            location,
+        };
+        let options = self.options.or_properties(&table.definition.properties)?;
+        let deletion_lists = join(self.state, &format!("deleted/{}", table.definition.identity()));
+        Ok(Work {
+            context,
+            catalog,
+            name,
+            run_id,
+            is_dry_run,
+            options,
+            table,
+            state,
+            deletion_lists,
+            report: CleanupReport::default(),
+        })
+    }
+}
+
+impl Work<'_> {
+    /// Moves on to the table's newest metadata.
+    async fn refresh(&mut self) -> Result<()> {
+        if self.is_dry_run {
+            return Ok(());
+        }
+        let location = self.catalog.metadata_location(self.name).await?;
+        if location != self.table.metadata_location {
+            let table = Table::read(self.context, location).await?;
+            if table.definition.identity() != self.table.definition.identity() {
+                return Err(Error::refused(format!(
+                    "another table has taken the name {}, so nothing more is done to it",
+                    self.name
+                )));
+            }
+            self.table = table;
+        }
+        Ok(())
+    }
+
+    fn check_deletion_is_allowed(&self) -> Result<()> {
+        match self.table.definition.allows_deletion() {
+            true => Ok(()),
+            false => Err(Error::refused(format!(
+                "{} sets gc.enabled to false, so none of its files may be deleted",
+                self.name
+            ))),
+        }
+    }
+
+    /// A file of the table's state folder. A dry run sees what real runs have left there too.
+    async fn recall<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let location = join(&self.state.location, name);
+        match self.state.read_if_present(&location).await? {
+            None if self.is_dry_run => {
+                Folder { store: self.context.store.clone(), ..self.state.clone() }.read_if_present(&location).await
+            }
+            found => Ok(found),
+        }
+    }
+
+    async fn save(&self, name: &str, checkpoint: &(impl Serialize + Sync)) -> Result<()> {
+        if self.is_dry_run { Ok(()) } else { self.state.write(&join(&self.state.location, name), checkpoint).await }
+    }
+}

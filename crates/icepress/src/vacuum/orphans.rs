@@ -1,0 +1,259 @@
+//! Orphan removal: deletes the old objects in a table's location that its metadata does not reach.
+//!
+//! The whole location is listed, and every guard passed, before the first is deleted.
+
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
+
+use super::guards::{self, stop};
+use super::reach::{Likeness, Reach, read_manifests};
+use super::report::{DeadFile, Reason};
+use super::retention::flink_age_ms;
+use super::sweep::Sweep;
+use super::{Ended, Work};
+use crate::error::{Error, ErrorKind, Result};
+use crate::manifest::ManifestFile;
+use crate::store::{Listed, file_name, join};
+use crate::table::definition::Definition;
+use crate::table::home::{Address, is_metadata_file, metadata_version};
+
+const CHECKPOINT: &str = "orphans.json";
+const DEFAULT_AGE: Duration = Duration::from_hours(72);
+const MIN_AGE: Duration = Duration::from_hours(24);
+const DEFAULT_INTERVAL: Duration = Duration::from_hours(24);
+/// An older listing says too little about what is there now.
+const MAX_JOB_AGE_MS: i64 = 3 * 86_400_000;
+/// More orphans than this, if they are also over half of the objects, suggest a mistake.
+const MASS_DELETION_FILES: u64 = 1000;
+/// Folders that show a table of another format.
+const FOREIGN_FOLDERS: [&str; 2] = ["_delta_log", ".hoodie"];
+
+#[derive(Default, Serialize, Deserialize)]
+struct Checkpoint {
+    /// When the last job that ended was started, even if a guard ended it.
+    last_started_ms: Option<i64>,
+    job: Option<Job>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Job {
+    started_ms: i64,
+    terms: Terms,
+    reach: Reach,
+    /// The name at which the listing stopped.
+    after: Option<String>,
+    is_listed: bool,
+    /// The highest-numbered metadata file that the table does not remember.
+    newest_metadata: Option<(u64, String)>,
+    objects: u64,
+    orphans: u64,
+    sweep: Sweep,
+}
+
+/// What a job was started under. With other terms, it starts again.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Terms {
+    location: String,
+    age_ms: i64,
+    flink_age_ms: i64,
+}
+
+pub(super) async fn run(work: &mut Work<'_>, only_if_due: bool) -> Result<Ended> {
+    work.check_deletion_is_allowed()?;
+    let age = work.options.orphans_older_than.unwrap_or(DEFAULT_AGE);
+    if age < MIN_AGE && work.options.allow_recent_orphans != Some(true) {
+        return Err(Error::invalid(
+            "an orphan age under 24 hours can delete the files of a write in progress; allow-recent-orphans accepts that",
+        ));
+    }
+    let (now_ms, location) = (work.context.now_ms(), work.table.definition.location.clone());
+    let terms = Terms { location, age_ms: age.as_millis() as i64, flink_age_ms: flink_age_ms(&work.options) };
+    let mut checkpoint: Checkpoint = work.recall(CHECKPOINT).await?.unwrap_or_default();
+    if let Some(stale) = checkpoint.job.take_if(|job| job.terms != terms || now_ms - job.started_ms > MAX_JOB_AGE_MS) {
+        stale.sweep.abandon(work).await;
+    }
+    // A little short of the interval, or an hourly schedule would slip by an hour each day.
+    let interval_ms = work.options.orphans_interval.unwrap_or(DEFAULT_INTERVAL).as_millis() as i64 / 50 * 49;
+    let is_overridden = work.options.allow_mass_deletion == Some(true);
+    if only_if_due
+        && !is_overridden
+        && checkpoint.job.is_none()
+        && checkpoint.last_started_ms.is_some_and(|last| (0..interval_ms).contains(&(now_ms - last)))
+    {
+        return Ok(Ended::NotDue);
+    }
+
+    let mut job = checkpoint.job.take().unwrap_or_else(|| Job {
+        started_ms: now_ms,
+        terms,
+        sweep: Sweep::new(work.context),
+        ..Job::default()
+    });
+    let outcome = job.advance(work).await;
+    match &outcome {
+        Ok(false) => checkpoint.job = Some(job),
+        // The next step goes on from the last checkpoint.
+        Err(error) if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Cancelled) => return Err(error.clone()),
+        Ok(true) | Err(_) => {
+            checkpoint.last_started_ms = Some(job.started_ms);
+            job.sweep.abandon(work).await;
+        }
+    }
+    work.save(CHECKPOINT, &checkpoint).await?;
+    Ok(if outcome? { Ended::Finished } else { Ended::Interrupted })
+}
+
+impl Job {
+    /// Gives false if the deadline came first.
+    async fn advance(&mut self, work: &mut Work<'_>) -> Result<bool> {
+        if !self.is_listed {
+            if self.after.is_none() {
+                guards::check_location(work, false).await?;
+            }
+            if !self.reach.extend(work.context, &work.table).await? {
+                return Ok(false);
+            }
+            self.is_listed = self.list(work).await?;
+            self.sweep.flush(work).await?;
+            if !self.is_listed {
+                return Ok(false);
+            }
+        }
+        if self.orphans == 0 {
+            return Ok(true);
+        }
+        guards::check_location(work, true).await?;
+        work.refresh().await?;
+        guards::check_no_other_catalog(work, self.newest_metadata.as_ref())?;
+        if self.orphans > MASS_DELETION_FILES.max(self.objects / 2) && work.options.allow_mass_deletion != Some(true) {
+            let (orphans, objects) = (self.orphans, self.objects);
+            let cause = format!(
+                "{orphans} of the {objects} objects look orphaned; if a dry run shows that they are, give allow-mass-deletion"
+            );
+            // A dry run is how to find out, so it goes on to list them.
+            if !work.is_dry_run {
+                return Err(stop(cause));
+            }
+            self.sweep.run(work, &mut self.reach).await?;
+            return Err(stop(cause));
+        }
+        self.sweep.run(work, &mut self.reach).await
+    }
+
+    async fn list(&mut self, work: &mut Work<'_>) -> Result<bool> {
+        let (context, location, after) = (work.context, self.terms.location.clone(), self.after.clone());
+        // Flink stages its manifests in one of these, which may lie elsewhere while the files that they name lie here.
+        let staging_folders = ["flink.manifests.location", "write.metadata.path"]
+            .iter()
+            .filter_map(|key| work.table.definition.property(key));
+        for folder in staging_folders
+            .filter(|folder| after.is_none() && Address::of(folder).within(&Address::of(&location)).is_none())
+        {
+            let mut pages = context.store.list(folder, None);
+            while let Some(page) = pages.try_next().await? {
+                self.spare_staged_files(work, folder, &page).await?;
+            }
+        }
+        let (mut pages, mut has_worked) = (context.store.list(&location, after.as_deref()), false);
+        while let Some(page) = pages.try_next().await? {
+            context.check_cancelled()?;
+            if std::mem::replace(&mut has_worked, true) && context.is_past_deadline() {
+                return Ok(false);
+            }
+            self.spare_staged_files(work, &location, &page).await?;
+            let metadata = page
+                .iter()
+                .filter(|object| is_metadata_file(&object.name))
+                .map(|object| (join(&location, &object.name), object.bytes));
+            let unknown: Vec<_> =
+                metadata.filter(|(file, _)| self.reach.likeness(file) != Some(Likeness::Same)).collect();
+            guards::check_metadata_files(work, &unknown).await?;
+            self.newest_metadata = unknown
+                .iter()
+                .filter_map(|(file, _)| Some((metadata_version(file)?, file.clone())))
+                .chain(self.newest_metadata.take())
+                .max();
+            for object in page {
+                self.judge(work, &object).await?;
+                self.after = Some(object.name);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn judge(&mut self, work: &mut Work<'_>, object: &Listed) -> Result<()> {
+        let path = join(&self.terms.location, &object.name);
+        self.objects += 1;
+        work.report.objects_listed += 1;
+        if object.name.split('/').any(|part| FOREIGN_FOLDERS.contains(&part)) {
+            return Err(stop(format!("another table, of another format, lies inside the table's location: {path}")));
+        }
+        if is_never_an_orphan(&work.table.definition, &object.name) {
+            return Ok(());
+        }
+        let (reason, detail) = match (self.reach.likeness(&path), object.modified_ms) {
+            (Some(Likeness::Same), _) => return Ok(()),
+            (Some(Likeness::OtherOrigin), _) => {
+                return Err(stop(format!("the metadata names the path of {path} under another scheme or authority")));
+            }
+            (Some(_), _) => ("ambiguous", "it could be another spelling of a file that the table needs"),
+            (None, None) => return Err(stop(format!("the modification time of {path} is unknown"))),
+            (None, Some(modified_ms)) if self.started_ms - modified_ms <= self.terms.age_ms => {
+                ("too_recent", "it may belong to a write in progress")
+            }
+            (None, Some(_)) => {
+                self.orphans += 1;
+                return self.sweep.add(work, DeadFile { path, reason: Reason::Orphan, bytes: object.bytes }).await;
+            }
+        };
+        work.report.skip(reason, || detail.to_owned(), &path, object.bytes);
+        Ok(())
+    }
+
+    /// Flink writes manifests at each checkpoint that only its saved state refers to. The sweep asks
+    /// again what is reached, so their files are spared even if they were listed earlier.
+    async fn spare_staged_files(&mut self, work: &Work<'_>, folder: &str, page: &[Listed]) -> Result<()> {
+        let is_young = |object: &&Listed| {
+            object.modified_ms.is_none_or(|modified_ms| self.started_ms - modified_ms <= self.terms.flink_age_ms)
+        };
+        let staged = page.iter().filter(is_young).filter(|object| is_staged_by_flink(file_name(&object.name)));
+        let staged =
+            staged.map(|object| ManifestFile { path: join(folder, &object.name), ..ManifestFile::default() }).collect();
+        let mut manifests = read_manifests(work.context, staged);
+        while let Some((listed, files)) = manifests.next().await? {
+            match files {
+                Ok(files) => {
+                    files.iter().map(|file| &file.path).chain([&listed.path]).for_each(|path| self.reach.add(path))
+                }
+                // Flink has just committed it, and the table now has its files.
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+                Err(error) => return Err(stop(format!("a manifest that Flink staged cannot be read: {error}"))),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Hidden files, folder markers and the version hint are not the table's to judge.
+fn is_never_an_orphan(table: &Definition, name: &str) -> bool {
+    let is_partition = |part: &str| {
+        let field = part.split_once('=').map(|(field, _)| field);
+        table.specs.iter().flat_map(|spec| &spec.fields).any(|known| Some(known.name.as_str()) == field)
+    };
+    let (folders, file) = name.rsplit_once('/').unwrap_or(("", name));
+    let is_hidden = file.starts_with(['_', '.'])
+        || folders.split('/').any(|part| part.starts_with(['_', '.']) && !is_partition(part));
+    is_hidden || file.is_empty() || file.ends_with("_$folder$") || file == "version-hint.text"
+}
+
+/// `<job id>-<operator id>-<subtask>-<attempt>-<checkpoint>-<count>.avro`. Old versions have no operator
+/// id, and some add a suffix.
+fn is_staged_by_flink(name: &str) -> bool {
+    let Some((job, rest)) = name.strip_suffix(".avro").and_then(|stem| stem.split_once('-')) else { return false };
+    let is_number = |part: &&str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let has_counters = rest.split('-').collect::<Vec<_>>().windows(4).any(|parts| parts.iter().all(is_number));
+    job.len() == 32 && job.bytes().all(|byte| byte.is_ascii_hexdigit()) && has_counters
+}
