@@ -7,8 +7,8 @@ Metadata:
     ParameterGroups:
       - Label: {default: Tables}
         Parameters: [Tables, DataBucket, DataPrefix, KmsKeyArn]
-      - Label: {default: Athena}
-        Parameters: [AthenaWorkGroup, AthenaOutputBucket, AthenaOutputPrefix]
+      - Label: {default: Vacuum}
+        Parameters: [VacuumEngine, AthenaWorkGroup, AthenaOutputBucket, AthenaOutputPrefix]
       - Label: {default: Running}
         Parameters: [ScheduleExpression, AlarmTopicArn, MemorySize, Architecture]
 
@@ -16,7 +16,7 @@ Metadata:
 Parameters:
   Tables:
     Type: CommaDelimitedList
-    Description: The Glue tables to maintain, as db.name, separated by commas. The stack has no rights on any other.
+    Description: The Glue tables to maintain, as db.name, separated by commas. The stack can change no other.
     AllowedPattern: "[a-z0-9_-]{1,255}\\.[a-z0-9_-]{1,255}"
     ConstraintDescription: must be a list such as sales.orders,sales.refunds, in lower case as Glue stores names
   DataBucket:
@@ -36,6 +36,11 @@ Parameters:
     Description: The KMS key that encrypts the tables' files, if there is one. New files are written with it.
     AllowedPattern: "(arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+)?"
     ConstraintDescription: must be the ARN of a key, not of an alias
+  VacuumEngine:
+    Type: String
+    Default: native
+    AllowedValues: [native, athena]
+    Description: What expires snapshots and removes orphans, unless a run's input says otherwise. athena runs its VACUUM.
   AthenaWorkGroup:
     Type: String
     Default: ""
@@ -71,7 +76,7 @@ Parameters:
     Default: 3008
     MinValue: 512
     MaxValue: 10240
-    Description: Megabytes of memory for the functions that read table files. Lambda gives CPU in proportion.
+    Description: Megabytes of memory for each function. Lambda gives CPU in proportion.
   Architecture:
     Type: String
     Default: x86_64
@@ -124,11 +129,13 @@ Resources:
         BlockPublicPolicy: true
         IgnorePublicAcls: true
         RestrictPublicBuckets: true
+      # Nothing under tables/ expires: a checkpoint there may list files that are still to be deleted.
       LifecycleConfiguration:
         Rules:
           - {Id: runs, Status: Enabled, Prefix: runs/, ExpirationInDays: 14}
           - {Id: leases, Status: Enabled, Prefix: leases/, ExpirationInDays: 14}
           - {Id: athena, Status: Enabled, Prefix: athena/, ExpirationInDays: 14}
+          - {Id: deleted, Status: Enabled, Prefix: deleted/, ExpirationInDays: 90}
           - {Id: uploads, Status: Enabled, AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}}
 
   OwnWorkGroup:
@@ -194,6 +201,8 @@ Resources:
       CodeUri: ../target/lambda/plan/bootstrap.zip
       Role: !GetAtt PlanRole.Arn
       LoggingConfig: {LogGroup: !Ref PlanLogs}
+      Environment:
+        Variables: {ICEPRESS_VACUUM_ENGINE: !Ref VacuumEngine}
 
   PlanLogs:
     Type: AWS::Logs::LogGroup
@@ -327,11 +336,10 @@ Resources:
   VacuumLoopFunction:
     Type: AWS::Serverless::Function
     Properties:
-      Description: Starts and polls Athena's VACUUM.
+      Description: Runs one step of clean-up, by itself or through Athena.
       CodeUri: ../target/lambda/vacuum-loop/bootstrap.zip
       Role: !GetAtt VacuumLoopRole.Arn
       LoggingConfig: {LogGroup: !Ref VacuumLoopLogs}
-      MemorySize: 256
       Environment:
         Variables:
           ICEPRESS_ATHENA_WORKGROUP: !If [OwnsWorkGroup, !Ref OwnWorkGroup, !Ref AthenaWorkGroup]
@@ -364,20 +372,22 @@ Resources:
                 Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt VacuumLoopLogs.Arn
-              - Sid: RunVacuum
+              - Sid: KeepCheckpoints
                 Effect: Allow
-                Action:
-                  - athena:StartQueryExecution
-                  - athena:GetQueryExecution
-                  - athena:StopQueryExecution
-                  - athena:GetWorkGroup
-                  - athena:GetDataCatalog
+                Action: [s3:GetObject, s3:PutObject, s3:AbortMultipartUpload, s3:DeleteObject]
+                Resource: !Sub ${StateBucket.Arn}/tables/*
+              - Sid: RecordDeletions
+                Effect: Allow
+                Action: [s3:GetObject, s3:PutObject, s3:AbortMultipartUpload]
+                Resource: !Sub ${StateBucket.Arn}/deleted/*
+              # Orphan removal must see every table, to refuse a location that another one shares.
+              - Sid: FindOverlappingTables
+                Effect: Allow
+                Action: [glue:GetDatabases, glue:GetTables]
                 Resource:
-                  - !Sub
-                    - arn:${AWS::Partition}:athena:${AWS::Region}:${AWS::AccountId}:workgroup/${Name}
-                    - Name: !If [OwnsWorkGroup, !Ref OwnWorkGroup, !Ref AthenaWorkGroup]
-                  - !Sub arn:${AWS::Partition}:athena:${AWS::Region}:${AWS::AccountId}:datacatalog/AwsDataCatalog
-              # Athena acts with its caller's rights. The statements below are for Athena, not for the function.
+                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
+                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/*
+                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/*
               - Sid: ExpireSnapshots
                 Effect: Allow
                 Action: [glue:GetDatabase, glue:GetTable, glue:UpdateTable]
@@ -391,6 +401,20 @@ Resources:
                 Effect: Allow
                 Action: [s3:PutObject, s3:AbortMultipartUpload, s3:DeleteObject]
                 Resource: !Join [/, !Split [//, !Sub "arn:${AWS::Partition}:s3:::${DataBucket}/${DataPrefix}/*"]]
+              # The rest is for Athena, which acts with its caller's rights. Any run's input may choose it.
+              - Sid: RunVacuum
+                Effect: Allow
+                Action:
+                  - athena:StartQueryExecution
+                  - athena:GetQueryExecution
+                  - athena:StopQueryExecution
+                  - athena:GetWorkGroup
+                  - athena:GetDataCatalog
+                Resource:
+                  - !Sub
+                    - arn:${AWS::Partition}:athena:${AWS::Region}:${AWS::AccountId}:workgroup/${Name}
+                    - Name: !If [OwnsWorkGroup, !Ref OwnWorkGroup, !Ref AthenaWorkGroup]
+                  - !Sub arn:${AWS::Partition}:athena:${AWS::Region}:${AWS::AccountId}:datacatalog/AwsDataCatalog
               - Sid: LocateTables
                 Effect: Allow
                 Action: s3:GetBucketLocation
@@ -566,5 +590,5 @@ Outputs:
     Description: 'Start it with {"table": "db.name"}.'
     Value: !Ref StateMachine
   StateBucket:
-    Description: Plans, results and leases. It stays when the stack is deleted.
+    Description: Plans, checkpoints and lists of deleted files. It stays when the stack is deleted.
     Value: !Ref StateBucket

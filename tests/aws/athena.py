@@ -4,6 +4,7 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
+from tests.aws.lake import Table
 from tests.aws.proxy import Reply, Request, Server, error_reply, json_reply
 
 Status = dict[str, Any]
@@ -17,6 +18,11 @@ def failed(reason: str) -> Status:
 SUCCEEDED: Status = {"State": "SUCCEEDED"}
 MORE_RUNS_NEEDED = failed("ICEBERG_VACUUM_MORE_RUNS_NEEDED: Removed 20000 files in this round.")
 COMMIT_ERROR = failed("ICEBERG_COMMIT_ERROR: Failed to commit Iceberg update to the table.")
+
+
+def with_athena(table: Table) -> dict[str, str]:
+    """The input of an execution that leaves the vacuum to Athena."""
+    return {"table": table.name, "vacuum_engine": "athena"}
 
 
 @dataclass

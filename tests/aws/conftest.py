@@ -89,4 +89,6 @@ def icepress(proxy: Proxy, tmp_path: Path) -> Icepress:
         def start(self, *arguments, env=None):
             return super().start(*arguments, env={"AWS_ENDPOINT_URL": proxy.url, **(env or {})})
 
-    return ThroughProxy(tmp_path / "home", "--catalog", "glue", "--json")
+    return ThroughProxy(
+        tmp_path / "home", "--catalog", "glue", "--state", tmp_path / "state", "--json"
+    )

@@ -1,7 +1,9 @@
 """Iceberg tables in the emulator's Glue and S3, written and read by PyIceberg."""
 
 import io
-from contextlib import suppress
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -44,7 +46,8 @@ class Lake:
         name: str = "events",
         files: int = 5,
         regions: tuple[str, ...] = (),
-        prefix: str = PREFIX,
+        folder: str | None = None,
+        properties: dict[str, str] | None = None,
     ) -> "Table":
         """A new table of small files, in place of any of that name.
 
@@ -53,8 +56,10 @@ class Lake:
         with suppress(NoSuchTableError):
             self.catalog.drop_table((DATABASE, name))
         self._made += 1
-        folder = f"{prefix}/table-{self._made}/"
-        created = self.catalog.create_table((DATABASE, name), SCHEMA, f"s3://{BUCKET}/{folder}")
+        folder = folder or f"{PREFIX}/table-{self._made}/"
+        created = self.catalog.create_table(
+            (DATABASE, name), SCHEMA, f"s3://{BUCKET}/{folder}", properties=properties or {}
+        )
         if regions:
             with created.update_spec() as spec:
                 spec.add_identity("region")
@@ -80,8 +85,13 @@ class Table:
             for _ in range(files):
                 transaction.append(self._new_rows([b"a", None, b"b"], regions))
 
-    def add_files(self, payloads_by_key: dict[str, list[bytes]]) -> None:
-        """Adds a file under exactly each key, in row groups of 128 rows."""
+    def add_files(
+        self, payloads_by_key: dict[str, list[bytes]], root: str = f"s3://{BUCKET}"
+    ) -> None:
+        """Adds a file under exactly each key, in row groups of 128 rows.
+
+        The manifest spells the bucket as `root`.
+        """
         table, s3 = self.load(), self._lake.emulator.client("s3")
         schema = schema_to_pyarrow(table.schema())
         with table.transaction() as transaction, transaction.update_snapshot().fast_append() as add:
@@ -91,7 +101,7 @@ class Table:
                 s3.put_object(Bucket=BUCKET, Key=self.folder + key, Body=file.getvalue())
                 data_file = DataFile.from_args(
                     content=DataFileContent.DATA,
-                    file_path=f"s3://{BUCKET}/{self.folder}{key}",
+                    file_path=f"{root}/{self.folder}{key}",
                     file_format=FileFormat.PARQUET,
                     partition=Record(),
                     record_count=len(payloads),
@@ -107,6 +117,41 @@ class Table:
         rows = [(number, *pair) for number, pair in enumerate(pairs, len(self.written))]
         self.written = sorted([*self.written, *rows], key=repr)
         return pa.table(list(map(list, zip(*rows, strict=True))), SCHEMA)
+
+    def overwrite(self) -> None:
+        """Leaves the data files so far to the older snapshots alone."""
+        self.written = []
+        self.load().overwrite(self._new_rows([b"new"]))
+
+    def put(self, *names: str) -> set[str]:
+        """Stores objects in the table's folder behind its back, and gives their keys."""
+        keys = {self.folder + name for name in names}
+        for key in keys:
+            self._lake.emulator.client("s3").put_object(Bucket=BUCKET, Key=key, Body=b"stray")
+        return keys
+
+    @contextmanager
+    def edit_metadata(self) -> Iterator[dict[str, Any]]:
+        """For what PyIceberg cannot write."""
+        s3 = self._lake.emulator.client("s3")
+        file = {"Bucket": BUCKET, "Key": key_of(self.load().metadata_location)}
+        metadata = json.load(s3.get_object(**file)["Body"])
+        yield metadata
+        s3.put_object(**file, Body=json.dumps(metadata))
+
+    def reachable(self) -> set[str]:
+        """The keys of the metadata files, and of all that some snapshot needs."""
+        table = self.load()
+        found = {
+            table.metadata_location,
+            *(old.metadata_file for old in table.metadata.metadata_log),
+        }
+        manifests = {m for snapshot in table.snapshots() for m in snapshot.manifests(table.io)}
+        found.update(snapshot.manifest_list for snapshot in table.snapshots())
+        for manifest in manifests:
+            found.add(manifest.manifest_path)
+            found.update(e.data_file.file_path for e in manifest.fetch_manifest_entry(table.io))
+        return set(map(key_of, found))
 
     def rows(self) -> list[Row]:
         return rows_of(self.load().scan().to_arrow())
@@ -130,6 +175,12 @@ class Table:
         assert self.rows() == self.written
         assert len(self.files()) == files
         assert self.compactions() == 1
+
+    def assert_clean(self) -> None:
+        """One snapshot is left, with all that it needs and nothing else."""
+        assert len(self.load().snapshots()) == 1
+        assert self.objects().keys() == self.reachable()
+        assert self.rows() == self.written
 
     def assert_not_compacted(self) -> None:
         assert self.rows() == self.written

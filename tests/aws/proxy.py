@@ -12,6 +12,7 @@ from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qs, unquote
+from xml.etree import ElementTree
 
 
 @dataclass
@@ -40,6 +41,11 @@ class Request:
     def key(self) -> str:
         """The object's key in a path-style S3 request, else empty."""
         return unquote(self.target.partition("?")[0][1:].partition("/")[2])
+
+    @property
+    def deleted_keys(self) -> list[str]:
+        """The keys that a DeleteObjects request names."""
+        return [key.text for key in ElementTree.fromstring(self.body).findall(".//{*}Key")]
 
     @property
     def json(self) -> dict[str, Any]:
@@ -166,6 +172,19 @@ def first(action: Callable[[], object]) -> Fault:
         return forward()
 
     return fault
+
+
+def backdate_listing(_request: Request, forward: Forward) -> Reply:
+    """Makes listed objects years old, unless their keys hold `recent`."""
+
+    def backdate(item: re.Match[bytes]) -> bytes:
+        old = re.sub(rb"(?<=<LastModified>)[^<]*", b"2020-01-01T00:00:00.000Z", item[0])
+        return item[0] if b"recent" in item[0] else old
+
+    reply = forward()
+    return Reply(
+        reply.status, reply.headers, re.sub(rb"<Contents>.*?</Contents>", backdate, reply.body)
+    )
 
 
 def _end_to_end(headers: list[tuple[str, str]]) -> dict[str, str]:

@@ -4,7 +4,8 @@ import json
 import os
 import subprocess
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -92,6 +93,23 @@ class Stack:
     def function(self, name: str) -> dict[str, Any]:
         function = self.resources[FUNCTIONS[name]]
         return self.emulator.client("lambda").get_function_configuration(FunctionName=function)
+
+    @contextmanager
+    def reconfigured(self, name: str, **settings: Any) -> Iterator[None]:
+        """Changes a function's settings for a while, which is quicker than deploying again."""
+        before = self.function(name)
+
+        def update(values: Mapping[str, Any]) -> None:
+            self.emulator.client("lambda").update_function_configuration(
+                FunctionName=before["FunctionName"], **{key: values[key] for key in settings}
+            )
+            wait_for(lambda: self.function(name)["LastUpdateStatus"] == "Successful")
+
+        update(settings)
+        try:
+            yield
+        finally:
+            update(before)
 
     def schedule(self) -> dict[str, Any]:
         return self.emulator.client("scheduler").get_schedule(Name=self.resources["Schedule"])

@@ -188,3 +188,14 @@ def test_a_missing_table_and_one_that_is_not_iceberg_are_named(icepress, emulato
     assert "db.absent" in missing["message"]
     assert "db.hive" in other["message"]
     assert "Iceberg" in other["message"]
+
+
+@pytest.mark.parametrize("command", ["compact", "expire", "orphans"])
+def test_a_table_of_s3_tables_is_refused_unread(icepress, lake, proxy, command):
+    table = lake.table(files=0)
+    managed = table.glue()["Parameters"] | {"metadata_location": "s3://1a2b--table-s3/m.json"}
+    answer = {"Name": "events", "TableType": "customer", "VersionId": "1", "Parameters": managed}
+    proxy.on("GetTable", lambda _request, _forward: json_reply(200, {"Table": answer}))
+
+    assert "S3 Tables" in icepress(command, table.name, expect=1).report["message"]
+    assert {request.operation for request in proxy.requests} == {"GetTable"}

@@ -1,6 +1,7 @@
 """The command line on S3: the requests that it makes, and what it does when they fail."""
 
 import random
+import re
 from collections import Counter
 
 import pytest
@@ -125,6 +126,18 @@ def test_a_missing_input_is_named_and_only_its_partition_is_left(icepress, lake,
     assert left[0] in failure["message"]
     assert set(left) < set(table.files())
     assert len(table.files()) == 6
+
+
+def test_an_archived_input_is_skipped_with_a_reason(icepress, lake, proxy):
+    table = lake.table(files=6)
+    archived = table.files()[2]
+    proxy.on("GetObject", refuse(403, "InvalidObjectState"), key=re.escape(archived))
+
+    report = icepress("compact", table.name).report
+
+    assert any(archived in example for skip in report["skipped"] for example in skip["examples"])
+    assert archived in table.files()
+    table.assert_compacted(files=2)
 
 
 def test_slow_down_cut_off_bodies_and_lost_replies_are_retried(icepress, lake, proxy):

@@ -92,7 +92,7 @@ def second(emulator: Emulator, build_folder: Path) -> Stack:
     parameters.write_text(
         f"{example}KmsKeyArn = {KEY}\nAthenaWorkGroup=maintenance\nAthenaOutputBucket=results\n"
         f'AthenaOutputPrefix=/athena/icepress/\nScheduleExpression="cron(0 3 * * ? *)"\n'
-        f"AlarmTopicArn={TOPIC}\nMemorySize=1024\nArchitecture=arm64",
+        f"AlarmTopicArn={TOPIC}\nVacuumEngine=athena\nMemorySize=1024\nArchitecture=arm64",
         encoding="utf-8-sig",
         newline="\r\n",
     )
@@ -111,9 +111,10 @@ def test_the_functions_are_built_for_the_architecture_that_is_deployed(second, b
 def test_optional_parameters_reach_the_functions_and_the_schedule(second):
     vacuum = second.function("vacuum-loop")["Environment"]["Variables"]
 
+    assert second.function("plan")["Environment"]["Variables"]["ICEPRESS_VACUUM_ENGINE"] == "athena"
     assert vacuum["ICEPRESS_ATHENA_WORKGROUP"] == "maintenance"
     assert vacuum["ICEPRESS_ATHENA_OUTPUT"] == "s3://results/athena/icepress/"
-    assert second.function("rewrite-chunk")["MemorySize"] == 1024
+    assert {second.function(name)["MemorySize"] for name in FUNCTIONS} == {1024}
     assert second.function("commit")["Environment"]["Variables"]["ICEPRESS_KMS_KEY"] == KEY
     assert second.schedule()["ScheduleExpression"] == "cron(0 3 * * ? *)"
 
@@ -123,12 +124,12 @@ def test_two_stacks_in_one_region_share_no_resource(stack, second):
 
 
 def test_empty_prefixes_and_prefixes_typed_with_slashes_give_patterns_that_match(stack, second):
-    assert grants(stack, "VacuumLoopRole")["s3:DeleteObject"] == {
-        f"arn:aws:s3:::{BUCKET}/{PREFIX}/*"
-    }
-    vacuum = grants(second, "VacuumLoopRole")
-    assert vacuum["s3:DeleteObject"] == {"arn:aws:s3:::example-lake/*"}
-    assert "arn:aws:s3:::results/athena/icepress/*" in vacuum["s3:PutObject"]
+    for deployed, data in ((stack, f"{BUCKET}/{PREFIX}"), (second, "example-lake")):
+        checkpoints = f"{deployed.resources['StateBucket']}/tables"
+        expected = {f"arn:aws:s3:::{folder}/*" for folder in (data, checkpoints)}
+        assert grants(deployed, "VacuumLoopRole")["s3:DeleteObject"] == expected
+    results = "arn:aws:s3:::results/athena/icepress/*"
+    assert results in grants(second, "VacuumLoopRole")["s3:PutObject"]
 
 
 def test_compaction_can_delete_only_files_of_the_kinds_that_it_writes(stack):
@@ -184,7 +185,7 @@ def test_failed_and_timed_out_runs_raise_alarms_on_the_topic(emulator, second):
     assert all((a["Dimensions"], a["AlarmActions"]) == (machine, [TOPIC]) for a in alarms)
 
 
-def test_the_state_bucket_is_private_encrypted_and_clears_old_runs(emulator, second):
+def test_the_state_bucket_is_private_encrypted_and_clears_all_but_checkpoints(emulator, second):
     # The emulator drops these settings, so they are read from the template that it was given.
     found = emulator.client("cloudformation").get_template(
         StackName=second.name, TemplateStage="Processed"
@@ -194,7 +195,8 @@ def test_the_state_bucket_is_private_encrypted_and_clears_old_runs(emulator, sec
 
     assert list(bucket["PublicAccessBlockConfiguration"].values()) == [True] * 4
     assert bucket["BucketEncryption"]["ServerSideEncryptionConfiguration"]
-    assert any(rule.get("Prefix") == "runs/" and rule["ExpirationInDays"] for rule in rules)
+    expiring = {rule["Prefix"] for rule in rules if "ExpirationInDays" in rule}
+    assert expiring == {"runs/", "leases/", "athena/", "deleted/"}
 
 
 def test_an_update_keeps_earlier_values_and_deletion_keeps_state_and_tables(

@@ -3,17 +3,15 @@
 import json
 import threading
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pytest
 
-from tests.aws.athena import MORE_RUNS_NEEDED, SUCCEEDED
+from tests.aws.athena import MORE_RUNS_NEEDED, SUCCEEDED, with_athena
 from tests.aws.emulator import wait_for
 from tests.aws.lake import BUCKET
 from tests.aws.proxy import first, lose_reply, refuse
-from tests.aws.stack import Stack
 from tests.aws.walker import StateError, Walker, invoke
 from tests.support.cli import HANG_SECONDS
 
@@ -25,21 +23,16 @@ SHORT_TIMEOUT_SECONDS = 10
 HOUR_MS = 3_600_000
 
 
-@pytest.fixture
-def short_deadline(stack: Stack) -> Iterator[None]:
-    function = stack.function("rewrite-chunk")
-    update = stack.emulator.client("lambda").update_function_configuration
-    update(FunctionName=function["FunctionName"], Timeout=SHORT_TIMEOUT_SECONDS)
-    wait_for(lambda: stack.function("rewrite-chunk")["LastUpdateStatus"] == "Successful")
-    yield
-    update(FunctionName=function["FunctionName"], Timeout=function["Timeout"])
-
-
-def test_a_table_is_compacted_and_then_vacuumed_in_three_rounds(stack, lake, athena):
+def test_a_table_is_compacted_and_then_vacuumed_by_athena_in_three_rounds(stack, lake, athena):
     table = lake.table(regions=("eu", "us"))
     athena.endings = list(THREE_ROUNDS)
+    # What the parameter VacuumEngine=athena sets.
+    variables = stack.function("plan")["Environment"]["Variables"] | {
+        "ICEPRESS_VACUUM_ENGINE": "athena"
+    }
 
-    summary = stack.run({"table": table.name}).succeeded()
+    with stack.reconfigured("plan", Environment={"Variables": variables}):
+        summary = stack.run({"table": table.name}).succeeded()
 
     table.assert_compacted(files=2)
     assert (summary["table"], summary["compaction"]["status"]) == (table.name, "committed")
@@ -56,10 +49,10 @@ def test_a_table_is_compacted_and_then_vacuumed_in_three_rounds(stack, lake, ath
 
 def test_a_second_run_commits_nothing_and_vacuums_with_a_new_token(stack, lake, athena):
     table = lake.table()
-    stack.run({"table": table.name}).succeeded()
+    stack.run(with_athena(table)).succeeded()
     before = table.objects(), table.glue()
 
-    summary = stack.run({"table": table.name}).succeeded()
+    summary = stack.run(with_athena(table)).succeeded()
 
     assert summary["compaction"]["status"] == "nothing_to_do"
     assert (table.objects(), table.glue()) == before
@@ -124,7 +117,7 @@ def test_a_dry_run_says_what_it_would_do_and_writes_nothing(stack, lake, athena)
     table = lake.table()
     before = table.objects(), table.glue(), stack.state()
 
-    summary = stack.run({"table": table.name, "dry_run": True}).succeeded()
+    summary = stack.run({**with_athena(table), "dry_run": True}).succeeded()
 
     assert summary["compaction"]["status"] == "dry_run"
     assert summary["compaction"]["files_rewritten"] == 5
@@ -138,6 +131,7 @@ def test_a_dry_run_says_what_it_would_do_and_writes_nothing(stack, lake, athena)
         ({"table": "db.events", "dryrun": True}, "dry_run"),
         ({"table": "db.events", "min_input_file": 2}, "min_input_files"),
         ({"table": "db.events", "dry_run": "perhaps"}, "dry_run"),
+        ({"table": "db.events", "vacuum_engine": "spark"}, "athena"),
         ({"tabel": "db.events"}, "table"),
         ({"Comment": "Insert your JSON here"}, "table"),
         ({}, "table"),
@@ -158,7 +152,7 @@ def test_a_failed_chunk_leaves_its_files_commits_the_others_and_fails_the_run(
     whole = s3.get_object(**victim)["Body"].read()
     s3.put_object(**victim, Body=whole[:-20])
 
-    cause = stack.run({"table": table.name}).failed("Icepress.Corrupt")
+    cause = stack.run(with_athena(table)).failed("Icepress.Corrupt")
 
     assert broken[2] in cause
     assert set(broken) < set(table.files())
@@ -194,7 +188,7 @@ def test_a_missing_input_is_reported_as_missing_and_not_as_denied(stack, lake, e
 
 
 def test_a_table_outside_the_prefix_is_denied_and_the_permission_is_named(stack, lake):
-    table = lake.table(prefix="warehouse-2")
+    table = lake.table(folder="warehouse-2/events/")
 
     cause = stack.run({"table": table.name}).failed("Icepress.AccessDenied")
 
@@ -217,7 +211,9 @@ def test_a_lost_glue_reply_ends_as_success_and_deletes_nothing(stack, lake, prox
     table = lake.table()
     proxy.on("UpdateTable", lose_reply, times=1)
 
-    assert stack.run({"table": table.name}).succeeded()["compaction"]["status"] == "committed"
+    summary = stack.run({"table": table.name, "vacuum": False}).succeeded()
+
+    assert summary["compaction"]["status"] == "committed"
     table.assert_compacted()
     assert proxy.seen("DeleteObject", "DeleteObjects") == []
 
@@ -242,11 +238,11 @@ def test_a_second_execution_finds_the_table_busy_and_leaves_it_to_the_first(
     table = lake.table()
     go_on = threading.Event()
     proxy.on("UpdateTable", first(lambda: go_on.wait(HANG_SECONDS)), times=1)
-    holder = stack.start({"table": table.name})
+    holder = stack.start(with_athena(table))
     wait_for(lambda: proxy.seen("UpdateTable"))
 
     # Twice, because a busy execution must not release a lease that is not its own.
-    others = [stack.run({"table": table.name}) for _ in range(2)]
+    others = [stack.run(with_athena(table)) for _ in range(2)]
     go_on.set()
 
     assert [other.succeeded()["status"] for other in others] == ["busy", "busy"]
@@ -294,7 +290,7 @@ def test_every_step_run_again_changes_nothing_more(stack, lake, athena):
         assert (table.objects(), table.glue()) == before, (resource, event)
         return reply
 
-    summary = Walker(twice, "one-after-the-other").run({"table": table.name}).succeeded()
+    summary = Walker(twice, "one-after-the-other").run(with_athena(table)).succeeded()
 
     table.assert_compacted(files=2)
     assert summary["compaction"]["status"] == "committed"
@@ -309,14 +305,13 @@ def test_every_step_run_twice_at_once_commits_once(stack, lake, athena):
         with ThreadPoolExecutor() as pool:
             return list(pool.map(invoke, [stack] * 2, [resource] * 2, [event] * 2))[-1]
 
-    summary = Walker(twins, "at-once").run({"table": table.name}).succeeded()
+    summary = Walker(twins, "at-once").run(with_athena(table)).succeeded()
 
     table.assert_compacted(files=2)
     assert summary["compaction"]["status"] == "committed"
     assert len(athena.queries) == 1
 
 
-@pytest.mark.usefixtures("short_deadline")
 def test_a_chunk_near_its_deadline_keeps_its_work_and_goes_on_in_another_invocation(
     stack, lake, proxy
 ):
@@ -334,7 +329,8 @@ def test_a_chunk_near_its_deadline_keeps_its_work_and_goes_on_in_another_invocat
     proxy.on("GetObject", first(note_invocation), key="/chunks/0.json$")
     proxy.on("GetObject", first(stall_until_work_is_saved), key=INPUTS)
 
-    summary = stack.run({"table": table.name, "vacuum": False}).succeeded()
+    with stack.reconfigured("rewrite-chunk", Timeout=SHORT_TIMEOUT_SECONDS):
+        summary = stack.run({"table": table.name, "vacuum": False}).succeeded()
 
     assert summary["compaction"]["chunks"] == 1
     parts = proxy.seen("PutObject", key="/results/0/")

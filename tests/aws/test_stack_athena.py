@@ -1,8 +1,8 @@
-"""The deployed vacuum loop against a scripted Athena."""
+"""The deployed vacuum loop with Athena as its engine, against a scripted server."""
 
 import pytest
 
-from tests.aws.athena import COMMIT_ERROR, MORE_RUNS_NEEDED, SUCCEEDED, failed
+from tests.aws.athena import COMMIT_ERROR, MORE_RUNS_NEEDED, SUCCEEDED, failed, with_athena
 from tests.aws.lake import Lake, Table
 from tests.aws.walker import Walker, invoke
 
@@ -27,7 +27,7 @@ def test_throttling_that_outlasts_the_sdks_retries_is_waited_out(
 ):
     athena.refuse(operation, code, "Rate exceeded", times=4)
 
-    assert stack.run({"table": table.name}).succeeded()["vacuum"]["status"] == "done"
+    assert stack.run(with_athena(table)).succeeded()["vacuum"]["status"] == "done"
     assert len(athena.seen(operation)) > 4
     assert len(athena.queries) == 1
 
@@ -35,14 +35,14 @@ def test_throttling_that_outlasts_the_sdks_retries_is_waited_out(
 def test_a_commit_error_is_retried_with_a_new_token(stack, table, athena):
     athena.endings = [COMMIT_ERROR, MORE_RUNS_NEEDED, COMMIT_ERROR, SUCCEEDED]
 
-    assert stack.run({"table": table.name}).succeeded()["vacuum"]["status"] == "done"
+    assert stack.run(with_athena(table)).succeeded()["vacuum"]["status"] == "done"
     assert len(athena.queries) == 4
 
 
 def test_commit_errors_without_end_fail_the_run_with_athenas_reason(stack, table, athena):
     athena.endings = [COMMIT_ERROR] * 50
 
-    cause = stack.run({"table": table.name}).failed("Icepress.AthenaFailed")
+    cause = stack.run(with_athena(table)).failed("Icepress.AthenaFailed")
 
     assert COMMIT_ERROR["StateChangeReason"] in cause
     assert 1 < len(athena.queries) < 50
@@ -59,7 +59,7 @@ def test_commit_errors_without_end_fail_the_run_with_athenas_reason(stack, table
 def test_any_other_ending_fails_the_run_with_athenas_reason(stack, table, athena, ending):
     athena.endings = [MORE_RUNS_NEEDED, ending]
 
-    cause = stack.run({"table": table.name}).failed("Icepress.AthenaFailed")
+    cause = stack.run(with_athena(table)).failed("Icepress.AthenaFailed")
 
     assert ending["StateChangeReason"] in cause
     assert len(athena.queries) == 2
@@ -78,7 +78,7 @@ def test_a_query_that_cannot_start_fails_the_run_but_keeps_the_compaction(
     table = lake.table()
     athena.refuse("StartQueryExecution", code, "No output location provided", times=50)
 
-    assert named in stack.run({"table": table.name}).failed(error)
+    assert named in stack.run(with_athena(table)).failed(error)
     assert len(athena.seen("StartQueryExecution")) == 1
     table.assert_compacted()
 
@@ -92,7 +92,7 @@ def test_a_query_that_never_ends_is_stopped_when_the_loop_gives_up(stack, table,
             reply["run"]["vacuum"]["steps"] += 499
         return reply
 
-    Walker(skipping_ahead, "endless").run({"table": table.name}).failed("Icepress.LimitReached")
+    Walker(skipping_ahead, "endless").run(with_athena(table)).failed("Icepress.LimitReached")
 
     stopped = [request.json for request in athena.seen("StopQueryExecution")]
     assert stopped == [{"QueryExecutionId": "query-0"}]
@@ -101,7 +101,7 @@ def test_a_query_that_never_ends_is_stopped_when_the_loop_gives_up(stack, table,
 def test_a_table_that_forbids_deletion_is_not_vacuumed(stack, table, athena):
     table.load().transaction().set_properties({"gc.enabled": "false"}).commit_transaction()
 
-    assert "gc.enabled" in stack.run({"table": table.name}).succeeded()["vacuum"]["message"]
+    assert "gc.enabled" in stack.run(with_athena(table)).succeeded()["vacuum"]["message"]
     assert athena.requests == []
 
 
@@ -109,7 +109,7 @@ def test_a_table_that_forbids_deletion_is_not_vacuumed(stack, table, athena):
 def test_a_name_that_is_not_plain_reaches_athena_only_inside_backticks(stack, lake, athena, name):
     table = lake.table(name, files=1)
 
-    stack.run({"table": table.name}).succeeded()
+    stack.run(with_athena(table)).succeeded()
 
     assert [query.request["QueryString"] for query in athena.queries] == [f"VACUUM `{name}`"]
 
@@ -118,6 +118,6 @@ def test_a_name_that_is_not_plain_reaches_athena_only_inside_backticks(stack, la
 def test_a_name_that_cannot_be_quoted_never_reaches_athena(stack, lake, athena, name):
     table = lake.table(name, files=1)
 
-    stack.run({"table": table.name}).failed("Icepress.InvalidInput")
+    stack.run(with_athena(table)).failed("Icepress.InvalidInput")
 
     assert athena.requests == []
