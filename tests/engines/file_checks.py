@@ -131,6 +131,9 @@ def _metrics(leaf: Leaf, size: int, mode: str) -> dict[str, Any]:
         return metrics
 
     lower, upper = ordered[0], ordered[-1]
+    if leaf.type == pa.uuid() and lower < b"\x80" <= upper:
+        # Java orders UUIDs as signed, so no pair of bounds suits both it and the other engines.
+        return metrics
     if mode != "full" and _has_any_length(leaf.type):
         width = int(mode.removeprefix("truncate(").removesuffix(")"))
         lower, upper = lower[:width], _round_up(upper, width)

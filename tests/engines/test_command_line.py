@@ -6,9 +6,10 @@ from contextlib import closing
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
 
-from tests.engines.checks import check_rows, unchanged
+from tests.engines.checks import paths, unchanged
 from tests.engines.samples import PLAIN, plain_table
 from tests.support.cli import Icepress
+from tests.support.warehouse import READERS
 
 
 @pytest.fixture
@@ -30,11 +31,16 @@ def test_the_demo_leaves_a_table_that_other_engines_read(icepress, warehouse, tm
         ((location,),) = connection.execute("SELECT metadata_location FROM iceberg_tables")
     table = warehouse.register("db.demo", location)
 
-    assert report["status"] == "committed"
-    assert len(table.data_files()) == report["files_after"] < report["files_before"] / 5
-    rows = table.rows("duckdb")
-    assert len(rows) == report["rows_written"]
-    check_rows(table, rows, ["pyiceberg", "spark"])
+    (maintained,) = report["tables"]
+    compaction, files = maintained["compaction"], table.data_files()
+    assert compaction["status"] == "committed"
+    assert len(files) == compaction["files_after"] < compaction["files_before"] / 5
+    assert [maintained[step]["status"] for step in ("manifests", "expire", "orphans")] == [
+        "done"
+    ] * 3
+    assert set((tmp_path / "demo").rglob("*.parquet")) == paths(files)
+    for reader in READERS:
+        assert table.arrow(reader).num_rows == sum(file.records for file in files), reader
 
 
 def test_plain_output_gives_the_table_and_the_file_counts(icepress, warehouse):

@@ -111,6 +111,18 @@ def test_a_truncated_binary_bound_is_rounded_up(warehouse, value, upper):
     assert bounds(table) == (value[:16], upper)
 
 
+@pytest.mark.parametrize(
+    ("first_bytes", "has_bounds"), [(b"\x00\x7f", True), (b"\x80\xff", True), (b"\x7f\x80", False)]
+)
+def test_uuids_have_bounds_only_where_all_engines_order_them_alike(
+    warehouse, first_bytes, has_bounds
+):
+    low, high = (bytes([first]) * 16 for first in first_bytes)
+    table = one_column_table(warehouse, pa.uuid(), [low, high])
+    compact_and_check(table)
+    assert bounds(table) == ((low, high) if has_bounds else (None, None))
+
+
 def test_a_column_of_only_nan_and_null_has_no_bounds(warehouse):
     table = one_column_table(warehouse, pa.float64(), [math.nan, None])
     compact_and_check(table)
@@ -125,8 +137,10 @@ def test_negative_zero_is_below_positive_zero(warehouse):
 
 
 def test_the_check_itself_agrees_with_the_metrics_that_spark_writes(warehouse):
-    warehouse.create(samples.WIDE, "db.source").append(samples.wide(0, 300))
-    table = warehouse.create(samples.WIDE)
+    # We leave out some bounds of UUIDs that Java writes.
+    rows = samples.wide(0, 300).drop_columns("token")
+    warehouse.create(rows.schema, "db.source").append(rows)
+    table = warehouse.create(rows.schema)
     warehouse.sql("INSERT INTO db.t SELECT * FROM db.source")
 
     (file,) = table.data_files()
