@@ -13,13 +13,11 @@ def binary(name: str) -> Path:
     return _installed(Path(os.environ.get("ICEPRESS_BIN_DIR") or target / "debug") / name)
 
 
-def jars() -> list[Path]:
-    """The jars that Spark needs beyond its own."""
-    lines = Path(__file__).with_name("jars.txt").read_text().split()
+def jars(group: str = "jars") -> list[Path]:
+    """The jars that Spark needs beyond its own, or those of another list in this folder."""
+    lines = Path(__file__).with_name(f"{group}.txt").read_text().split()
     coordinates = (line.split(":") for line in lines)
-    return [
-        _installed(CACHE / "jars" / f"{name}-{version}.jar") for _, name, version in coordinates
-    ]
+    return [_installed(CACHE / group / f"{name}-{version}.jar") for _, name, version in coordinates]
 
 
 def local_path(location: str) -> Path:

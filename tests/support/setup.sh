@@ -32,16 +32,19 @@ install_python_packages() {
     export PATH=$venv/bin:$PATH
 }
 
+# Iceberg 1.4 has a list and a folder of its own, to keep it off the newer version's class path.
 install_jars() {
     need java "Java 17 or newer"
-    local group name version
-    while IFS=: read -r group name version; do
-        [[ -f $cache/jars/$name-$version.jar ]] && continue
-        need mvn Maven
-        echo "Fetching $name $version into $cache/jars" >&2
-        mvn --batch-mode --quiet dependency:copy -Dartifact="$group:$name:$version" \
-            -DoutputDirectory="$cache/jars" </dev/null
-    done <tests/support/jars.txt
+    local list group name version
+    for list in jars old-jars; do
+        while IFS=: read -r group name version; do
+            [[ -f $cache/$list/$name-$version.jar ]] && continue
+            need mvn Maven
+            echo "Fetching $name $version into $cache/$list" >&2
+            mvn --batch-mode --quiet dependency:copy -Dartifact="$group:$name:$version" \
+                -DoutputDirectory="$cache/$list" </dev/null
+        done <"tests/support/$list.txt"
+    done
 }
 
 # Cargo judges freshness by modification times, so it could take what another checkout built in

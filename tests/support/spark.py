@@ -28,7 +28,18 @@ SETTINGS = {
     "spark.sql.artifact.isolation.enabled": "false",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
-JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms1g -Duser.timezone=UTC"
+# Most code runs only a few times, so verifying and optimizing it would cost more than it does.
+JAVA_OPTIONS = (
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+    "-XX:ReservedCodeCacheSize=256m",
+    "-XX:+UseSerialGC",
+    "-XX:MetaspaceSize=512m",
+    "-Xms1g",
+    "-Duser.timezone=UTC",
+    "-Diceberg.scan.plan-in-worker-pool=false",
+)
 
 
 @cache
@@ -38,7 +49,7 @@ def session() -> SparkSession:
     settings = {
         **SETTINGS,
         "spark.driver.extraClassPath": os.pathsep.join(map(str, jars())),
-        "spark.driver.extraJavaOptions": JAVA_OPTIONS,
+        "spark.driver.extraJavaOptions": " ".join(JAVA_OPTIONS),
         "spark.sql.warehouse.dir": _scratch().name,
     }
     return SparkSession.builder.config(map={**settings}).getOrCreate()
@@ -50,7 +61,7 @@ def use_catalog(name: str, database: str, warehouse: str) -> SparkSession:
     prefix = f"spark.sql.catalog.{name}"
     if spark.conf.get(prefix, None) is None:
         spark.conf.set(f"{prefix}.type", "jdbc")
-        spark.conf.set(f"{prefix}.uri", f"jdbc:sqlite:{database}")
+        spark.conf.set(f"{prefix}.uri", f"jdbc:sqlite:{database}?synchronous=off")
         spark.conf.set(f"{prefix}.warehouse", warehouse)
         # icepress commits behind Spark's back.
         spark.conf.set(f"{prefix}.cache-enabled", "false")
