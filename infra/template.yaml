@@ -247,6 +247,8 @@ Resources:
       CodeUri: ../target/lambda/rewrite-chunk/bootstrap.zip
       Role: !GetAtt RewriteChunkRole.Arn
       LoggingConfig: {LogGroup: !Ref RewriteChunkLogs}
+      # Sorts spill here.
+      EphemeralStorage: {Size: 10240}
 
   RewriteChunkLogs:
     Type: AWS::Logs::LogGroup

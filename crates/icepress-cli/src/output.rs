@@ -179,6 +179,13 @@ fn before_and_after(report: &Report) -> Vec<String> {
     if report.delete_files_before + report.delete_files_after > 0 {
         lines.push(row("delete files", report.delete_files_before.to_string(), report.delete_files_after.to_string()));
     }
+    if let Some(before) = report.overlap_before {
+        lines.push(row(
+            "overlap",
+            before.to_string(),
+            report.overlap_after.map(|after| after.to_string()).unwrap_or_default(),
+        ));
+    }
     lines
 }
 

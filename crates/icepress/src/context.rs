@@ -117,7 +117,11 @@ impl Context {
     }
 
     pub(crate) fn is_past_deadline(&self) -> bool {
-        self.deadline_ms.is_some_and(|deadline| self.now_ms() >= deadline)
+        self.will_be_past_deadline(0)
+    }
+
+    pub(crate) fn will_be_past_deadline(&self, after_ms: i64) -> bool {
+        self.deadline_ms.is_some_and(|deadline| self.now_ms().saturating_add(after_ms) >= deadline)
     }
 
     pub(crate) fn check_cancelled(&self) -> Result<()> {

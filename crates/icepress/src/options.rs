@@ -12,6 +12,8 @@ use crate::units::{parse_age, parse_count, parse_size, parse_switch};
 /// of it, or go without a guard.
 const NOT_PROPERTIES: [&str; 5] = ["rewrite-all", "where", "branch", "allow-recent-orphans", "allow-mass-deletion"];
 
+const MIN_ORPHAN_AGE: Duration = Duration::from_hours(24);
+
 /// An option's name and description, for building a front end.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -86,7 +88,9 @@ const NAME: Syntax<String> = Syntax {
     parse: |text| Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
 };
 const EXPRESSION: Syntax<String> = Syntax { value_name: Some("EXPR"), expected: "an SQL condition", ..NAME };
-const STRATEGY: Syntax<Strategy> = Syntax { value_name: Some("NAME"), expected: "auto or binpack", parse: parse_word };
+const ORDER: Syntax<String> = Syntax { value_name: Some("ORDER"), expected: "a list of columns", ..NAME };
+const STRATEGY: Syntax<Strategy> =
+    Syntax { value_name: Some("NAME"), expected: "auto, binpack, sort or zorder", parse: parse_word };
 const JOB_ORDER: Syntax<JobOrder> = Syntax {
     value_name: Some("ORDER"),
     expected: "none, bytes-asc, bytes-desc, files-asc or files-desc",
@@ -131,8 +135,12 @@ macro_rules! options {
 }
 
 options! {
-    /// How rows are laid out in the new files [default: auto]
+    /// binpack, sort, zorder, or auto: sort if there is a sort order [default: auto]
     Compact "strategy" strategy: Strategy = STRATEGY,
+    /// Such as 'a DESC, bucket(16, b)' or 'zorder(a, b)' [default: the table's sort order]
+    Compact "sort-order" sort_order: String = ORDER,
+    /// Sort a file again once overlapping files bring it this share of its rows [default: 0.15]
+    Compact "overlap-threshold" overlap_threshold: f64 = RATIO,
     /// Consider only the files that may hold a row for which this SQL condition is true
     Compact "where" filter: String = EXPRESSION,
     /// The branch to maintain [default: main]
@@ -171,6 +179,8 @@ options! {
     Compact "max-table-size-bytes" max_table_size_bytes: u64 = SIZE,
     /// The memory that one process uses for rewriting [default: 1 GiB]
     Compact "memory-budget-bytes" memory_budget_bytes: u64 = POSITIVE_SIZE,
+    /// The room in the temporary folder that one process uses for sorting [default: 16 GiB]
+    Compact "disk-budget-bytes" disk_budget_bytes: u64 = SIZE,
     /// Merge small manifests once there are this many of one kind [default: 2, or 10 under maintain]
     Manifests "min-input-manifests" min_input_manifests: u64 = COUNT,
     /// Snapshots older than this may expire [default: history.expire.max-snapshot-age-ms, else 5 days]
@@ -194,10 +204,16 @@ options! {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Strategy {
-    /// Whatever suits the table.
+    /// Sorts if the options or the table give an order.
     Auto,
     /// Rows keep their order.
+    #[serde(alias = "bin-pack")]
     Binpack,
+    /// Rows are sorted.
+    Sort,
+    /// Rows are clustered on several columns at once.
+    #[serde(alias = "z-order")]
+    Zorder,
 }
 
 /// Which file groups go first.
@@ -242,6 +258,23 @@ impl Options {
             _ => format!("the known ones are {}", known.join(", ")),
         };
         Error::invalid(format!("there is no option `{name}`; {hint}"))
+    }
+
+    /// Refuses options that contradict each other, or are unsafe on any table.
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.strategy == Some(Strategy::Binpack) && self.sort_order.is_some() {
+            return Err(Error::invalid("the strategy binpack keeps rows in their order, so it takes no sort-order"));
+        }
+        self.check_orphan_age()
+    }
+
+    pub(crate) fn check_orphan_age(&self) -> Result<()> {
+        if self.orphans_older_than.is_some_and(|age| age < MIN_ORPHAN_AGE) && self.allow_recent_orphans != Some(true) {
+            return Err(Error::invalid(
+                "an orphan age under 24 hours can delete the files of a write in progress; allow-recent-orphans accepts that",
+            ));
+        }
+        Ok(())
     }
 
     /// Fills what is not set from a table's `icepress.*` properties.

@@ -55,6 +55,10 @@ pub struct Report {
     pub delete_files_removed: u64,
     /// New delete files.
     pub delete_files_written: u64,
+    /// When sorting, how many other files a file overlapped on average. Files of one pass do not count.
+    pub overlap_before: Option<f64>,
+    /// The same afterwards. A plan does not know it.
+    pub overlap_after: Option<f64>,
     /// What was left alone, and why.
     pub skipped: Vec<Skipped>,
     /// What went wrong; at most the first twenty.
@@ -138,12 +142,16 @@ impl Report {
         if matches!(next.status, Status::NothingToDo | Status::Conflict) {
             return;
         }
+        // What one round lost, the next has planned again.
+        self.skipped.retain(|skipped| skipped.reason != "lost_to_writer");
+        self.skipped.extend(next.skipped.into_iter().filter(|skipped| skipped.reason == "lost_to_writer"));
         self.status = next.status;
         self.rounds += next.rounds;
         self.chunks += next.chunks;
         self.failures.extend(next.failures);
         if next.snapshot_id.is_some() {
             self.snapshot_id = next.snapshot_id;
+            self.overlap_after = next.overlap_after;
             self.files_after = next.files_after;
             self.bytes_after = next.bytes_after;
             self.delete_files_after = next.delete_files_after;

@@ -5,6 +5,7 @@
 //! <plan id>/chunks/<chunk>.json
 //! <plan id>/results/<chunk>/<start cursor>.json
 //! <plan id>/failures/<chunk>.json
+//! <plan id>/maps/
 //! ```
 //!
 //! These are stored formats: a change that an older file does not fit needs a new [`VERSION`].
@@ -23,6 +24,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::manifest::{DataFile, Entry, Partition};
 use crate::plan::Settings;
 use crate::report::Report;
+use crate::shuffle::Shuffle;
 use crate::store::{Store, join};
 use crate::table::definition::Definition;
 
@@ -43,6 +45,8 @@ pub(crate) struct Header {
     pub chunks: Vec<ChunkSummary>,
     pub report: Report,
     pub follow_up: FollowUp,
+    /// Whether the table's writers seem to use position deletes.
+    pub deletes_are_likely: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -123,9 +127,12 @@ pub(crate) struct Part {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Output {
-    pub file: DataFile,
-    /// Where its rows came from, in order. This maps old positions to new.
+    /// One file, or all those of a sorted pass.
+    pub files: Vec<DataFile>,
+    /// Where their rows came from. Unless they were sorted, this maps old positions to new.
     pub origins: Vec<Origin>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shuffle: Option<Shuffle>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -180,7 +187,13 @@ impl Part {
             .kept
             .iter()
             .filter_map(|(_, kept)| if let Kept::Sound { merged, .. } = kept { merged.as_deref() } else { None });
-        self.outputs.iter().map(|output| &output.file).chain(merged.map(|entry| &entry.file))
+        self.outputs.iter().flat_map(|output| &output.files).chain(merged.map(|entry| &entry.file))
+    }
+}
+
+impl Output {
+    pub(crate) fn rows(&self) -> u64 {
+        self.files.iter().map(DataFile::rows).sum()
     }
 }
 

@@ -158,7 +158,12 @@ impl Plan {
 
     /// Sets the memory that rewriting uses when the plan's options do not say.
     pub fn with_default_memory_budget(self, bytes: u64) -> Self {
-        Self { default_budget: Budget(bytes), ..self }
+        Self { default_budget: Budget { memory: bytes, ..self.default_budget }, ..self }
+    }
+
+    /// The same for the room in the temporary folder that sorting uses.
+    pub fn with_default_disk_budget(self, bytes: u64) -> Self {
+        Self { default_budget: Budget { disk: bytes, ..self.default_budget }, ..self }
     }
 
     /// The plan's id, which its snapshot's summary will carry.
@@ -203,13 +208,18 @@ impl Plan {
     /// Rewrites those of these chunks that are not done, several at once if memory allows.
     pub async fn rewrite(&self, context: &Context, chunks: Range<usize>) -> Result<Rewritten> {
         self.check_range(&chunks)?;
-        let budget = self.header.settings.memory_budget.map_or(self.default_budget, Budget);
+        let settings = &self.header.settings;
+        let budget = Budget {
+            memory: settings.memory_budget.unwrap_or(self.default_budget.memory),
+            disk: settings.disk_budget.unwrap_or(self.default_budget.disk),
+        };
         let in_kibibytes = |bytes: u64| u32::try_from(bytes >> 10).unwrap_or(u32::MAX);
-        let memory = &Semaphore::new(in_kibibytes(budget.0) as usize);
+        let memory = &Semaphore::new(in_kibibytes(budget.memory) as usize);
         context.report(Progress::Started(self.header.chunks[chunks.clone()].iter().map(|chunk| chunk.bytes).sum()));
         let has_begun = &std::sync::atomic::AtomicBool::new(false);
         let run = |number: usize| async move {
-            let _memory = memory.acquire_many(in_kibibytes(budget.needed_by(&self.header.chunks[number]))).await;
+            let (needed, budget) = budget.share_of(&self.header.chunks[number], settings.order.is_some());
+            let _memory = memory.acquire_many(in_kibibytes(needed)).await;
             let outcome = self.rewrite_chunk(context, number, budget, has_begun).await;
             (number, outcome)
         };
@@ -298,9 +308,10 @@ impl Plan {
         // Every call does some work, however late it starts.
         while !has_begun.swap(true, std::sync::atomic::Ordering::Relaxed) || !context.is_past_deadline() {
             context.check_cancelled()?;
-            let part = rewrite_part(context, header, folder.read(&folder.chunk(header, number)).await?, start, budget)
-                .boxed()
-                .await?;
+            let part =
+                rewrite_part(context, folder, header, folder.read(&folder.chunk(header, number)).await?, start, budget)
+                    .boxed()
+                    .await?;
             match self.publish(context, number, part).await?.end {
                 Some(next) => start = next,
                 None => return Ok(ChunkState::Done),

@@ -6,6 +6,9 @@ use sha2::{Digest, Sha256};
 
 use super::{Next, Stack};
 
+/// Most of the 10 GiB that the template gives rewrite-chunk.
+const DISK_BUDGET: u64 = 9 << 30;
+
 /// One execution's work on one table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Run {
@@ -77,7 +80,10 @@ impl Run {
     }
 
     pub(super) async fn plan(&self, stack: &Stack) -> Result<Plan> {
-        Ok(Plan::open(&stack.context, &self.folder(stack)).await?.with_default_memory_budget(stack.memory_budget))
+        Ok(Plan::open(&stack.context, &self.folder(stack))
+            .await?
+            .with_default_memory_budget(stack.memory_budget)
+            .with_default_disk_budget(DISK_BUDGET))
     }
 
     pub(super) fn add_round(&mut self, report: Report) {

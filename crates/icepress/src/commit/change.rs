@@ -11,7 +11,9 @@ use crate::deletes::position::{PositionCache, PositionReader};
 use crate::deletes::{DeleteIndex, Liveness};
 use crate::error::Result;
 use crate::manifest::{Content, DataFile, Entry, FileId, Keep, Manifest, ManifestFile, ManifestList, Scanner};
-use crate::state::{Header, Kept};
+use crate::order::{Census, Order};
+use crate::shuffle::Maps;
+use crate::state::{Folder, Header, Kept};
 use crate::table::Table;
 
 /// Decoded entries that are kept between attempts, so that a retry is quick enough to win.
@@ -30,6 +32,8 @@ pub(super) struct Change {
     pub was_overtaken: bool,
     /// The groups that are left out, by their place in the list, and what a writer did.
     pub lost: Vec<(usize, String)>,
+    /// How far files overlap after the change, if they are to be in some order.
+    pub overlap: Option<f64>,
     /// What the head holds before the change.
     pub totals: Totals,
     pub data_files: u64,
@@ -44,6 +48,7 @@ pub(super) struct Surveyor<'a> {
     input_paths: HashSet<&'a str>,
     pub scanner: Scanner,
     positions: PositionCache,
+    maps: Maps,
 }
 
 /// What was learnt of a data file that stays.
@@ -54,7 +59,7 @@ struct Learnt<'a> {
 }
 
 impl<'a> Surveyor<'a> {
-    pub(super) fn new(context: &Context, plan: &'a Header, groups: &'a [Group]) -> Result<Self> {
+    pub(super) fn new(context: &Context, folder: &Folder, plan: &'a Header, groups: &'a [Group]) -> Result<Self> {
         let input_paths =
             groups.iter().flat_map(|group| &group.inputs).map(|(entry, _)| entry.file.path.as_str()).collect();
         let replaced = groups.iter().flat_map(Group::replaced).map(|entry| entry.file.path.clone()).collect();
@@ -65,13 +70,16 @@ impl<'a> Surveyor<'a> {
             input_paths,
             scanner: Scanner::new(context, &plan.definition, REMEMBERED_ENTRIES),
             positions,
+            maps: Maps::new(folder),
         })
     }
 
     pub(super) async fn change(&mut self, table: &Table, list: &ManifestList, staging: &mut Staging) -> Result<Change> {
         self.scanner.follow(&table.definition);
         let deletes = DeleteIndex::load(&mut self.scanner, &table.definition, list).await?;
-        let keep = Keep::Columns(deletes.key_ids().into_iter().collect());
+        let (order, mut census) = (self.plan.settings.order.as_ref(), Census::default());
+        let keep =
+            Keep::Columns(deletes.key_ids().into_iter().chain(order.into_iter().flat_map(Order::source_ids)).collect());
         let live_deletes = deletes.entries.iter().map(|delete| delete.file.id()).collect();
         let mut head = Head { plan: self.plan, deletes: &deletes, live_deletes, inputs: HashMap::new() };
         let mut change = Change { delete_files: deletes.entries.len() as u64, ..Change::default() };
@@ -83,6 +91,8 @@ impl<'a> Surveyor<'a> {
                 change.data_bytes += entry.file.bytes();
                 if self.input_paths.contains(entry.file.path.as_str()) {
                     head.inputs.entry(entry.file.path.clone()).or_default().push((listed.path.clone(), entry.clone()));
+                } else if let Some(order) = order {
+                    census.add(order, &table.definition, &entry.file);
                 }
             }
             Ok(())
@@ -91,13 +101,26 @@ impl<'a> Surveyor<'a> {
 
         let mut accepted = Vec::new();
         for (at, group) in self.groups.iter().enumerate() {
-            match head.judge(group, &mut self.positions).await? {
+            match head.judge(group, &mut self.positions, &mut self.maps).await? {
                 Ok(verdict) => {
                     change.add_group(&head, table, group, &verdict, staging).await?;
                     accepted.push((group, verdict));
                 }
                 Err(cause) => change.lost.push((at, cause)),
             }
+        }
+        if let Some(order) = order {
+            let removed: HashSet<&str> = change.removed.iter().map(|entry| entry.file.path.as_str()).collect();
+            let left = head
+                .inputs
+                .values()
+                .flatten()
+                .map(|(_, entry)| entry)
+                .filter(|entry| !removed.contains(entry.file.path.as_str()));
+            for entry in left.chain(&change.added).filter(|entry| entry.file.content == Content::Data) {
+                census.add(order, &table.definition, &entry.file);
+            }
+            change.overlap = Some(census.mean_overlap());
         }
         if !deletes.entries.is_empty() {
             self.drop_dead_deletes(table, list, &head, &accepted, &keep, &mut change).await?;
@@ -111,7 +134,7 @@ impl<'a> Surveyor<'a> {
         table: &Table,
         list: &ManifestList,
         head: &Head<'_>,
-        accepted: &[(&Group, Accepted)],
+        accepted: &[(&Group, Accepted<'_>)],
         keep: &Keep,
         change: &mut Change,
     ) -> Result<()> {
@@ -170,7 +193,7 @@ impl Change {
         head: &Head<'_>,
         table: &Table,
         group: &Group,
-        verdict: &Accepted,
+        verdict: &Accepted<'_>,
         staging: &mut Staging,
     ) -> Result<()> {
         let added = |file: DataFile, sequence: i64| Entry { sequence_number: Some(sequence), file, ..Entry::default() };
@@ -179,12 +202,9 @@ impl Change {
             self.removed.push(entry.clone());
         }
         // With the planned sequence number, deletes that landed since still apply, and earlier ones do not.
-        self.added.extend(group.outputs.iter().map(|output| added(output.file.clone(), head.plan.sequence_number)));
-        for (output, positions, sequence) in &verdict.carried {
-            self.added.push(added(
-                staging.carried_deletes(&table.definition, &group.outputs[*output].file, positions).await?,
-                *sequence,
-            ));
+        self.added.extend(group.new_files().map(|file| added(file.clone(), head.plan.sequence_number)));
+        for (file, positions, sequence) in &verdict.carried {
+            self.added.push(added(staging.carried_deletes(&table.definition, file, positions).await?, *sequence));
         }
         self.was_overtaken |= verdict.was_overtaken;
         for &number in &verdict.sound {

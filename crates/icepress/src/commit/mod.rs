@@ -29,6 +29,7 @@ use staging::Staging;
 
 const PLAN_ID_KEY: &str = "icepress.plan-id";
 pub(crate) const RUN_ID_KEY: &str = "icepress.run-id";
+const OVERLAP_KEY: &str = "icepress.overlap-after";
 const MAX_RESULT_AGE: Duration = Duration::from_hours(12);
 
 /// A commit's report, and what its caller may clean up.
@@ -84,7 +85,7 @@ pub(crate) async fn commit(
     groups.retain(|group| group.is_worthwhile(plan));
 
     let staging = Staging::new(&if is_dry_run { context.without_writes() } else { context.clone() });
-    let surveyor = Surveyor::new(context, plan, &groups)?;
+    let surveyor = Surveyor::new(context, folder, plan, &groups)?;
     let mut committer = Committer {
         context,
         catalog,
@@ -120,7 +121,12 @@ pub(crate) async fn commit(
     let may_remain =
         was_interrupted || plan.follow_up == FollowUp::Yes || plan.follow_up == FollowUp::IfQuiet && was_quiet;
     conclude(&mut report, ending, failures);
-    report.work_may_remain = may_remain && report.status == Status::Committed;
+    let has_unmapped = change.lost.iter().any(|(_, cause)| cause == validate::UNMAPPED);
+    report.work_may_remain = match report.status {
+        Status::Committed => may_remain || has_unmapped,
+        Status::Conflict => has_unmapped,
+        _ => false,
+    };
     Ok(Outcome { report, committed })
 }
 
@@ -229,6 +235,7 @@ impl Committer<'_> {
         let mut summary = summary::of_replace(&change.totals.correct(head.summary()), &change.added, &change.removed);
         let own = summary::figures(&mut figures).into_iter().filter(|(key, _)| key.starts_with("icepress."));
         summary.extend(own.map(|(key, figure)| (key.to_owned(), figure.to_string())));
+        summary.extend(change.overlap.map(|overlap| (OVERLAP_KEY.to_owned(), overlap.to_string())));
         let marks = [(PLAN_ID_KEY, self.plan.id.as_str()), (RUN_ID_KEY, &self.plan.run_id)];
         summary.extend(marks.map(|(key, value)| (key.to_owned(), value.to_owned())));
         summary
@@ -272,7 +279,9 @@ fn conclude(report: &mut Report, ending: Ending, failures: Vec<Failure>) {
     for (key, figure) in summary::figures(report) {
         *figure = figures.get(key).and_then(|text| text.parse().ok()).unwrap_or(0);
     }
+    report.overlap_after = figures.get(OVERLAP_KEY).and_then(|text| text.parse().ok());
     if figures.is_empty() {
+        report.overlap_after = report.overlap_before;
         (report.files_after, report.bytes_after, report.delete_files_after) =
             (report.files_before, report.bytes_before, report.delete_files_before);
     }

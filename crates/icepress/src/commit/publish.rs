@@ -76,9 +76,7 @@ pub(crate) async fn publish(
         context.ambient().sleep(Duration::from_millis(pause_ms)).await;
         match Table::load(context, catalog, name).await {
             Ok(table) if table.has_been_at(&next.location) || has_landed(&table) => swap = Swap::Committed,
-            Err(error) if matches!(swap, Swap::Conflict) && error.kind() == ErrorKind::Transient => {
-                swap = Swap::Unknown(error)
-            }
+            Err(error) if matches!(swap, Swap::Conflict) => swap = Swap::Unknown(error),
             _ => {}
         }
     }

@@ -11,6 +11,7 @@ use crate::manifest::{DataFile, Entry};
 use crate::plan::size_objection;
 use crate::read::parquet::{fetch_footer, parse_footer};
 use crate::report::Failure;
+use crate::rewrite::OutputName;
 use crate::state::{Chunk, Folder, Header, Kept, Output, Part};
 use crate::task::blocking;
 
@@ -38,6 +39,10 @@ impl Group {
         self.inputs.iter().filter(|(_, kept)| kept.is_none()).map(|(entry, _)| entry)
     }
 
+    pub(super) fn new_files(&self) -> impl Iterator<Item = &DataFile> + Clone {
+        self.outputs.iter().flat_map(|output| &output.files)
+    }
+
     /// False if so many files turned out unfit that the rest would not have been chosen. Committing
     /// that would be repeated on every run.
     pub(super) fn is_worthwhile(&self, plan: &Header) -> bool {
@@ -47,7 +52,9 @@ impl Group {
             .any(|entry| plan.settings.output_spec_id.is_some_and(|id| id != entry.file.partition.spec_id));
         let is_plain = self.rows_deleted == 0 && !plan.settings.rewrite_all && !is_moved;
         let sizes: Vec<u64> = self.replaced().map(|entry| entry.file.bytes()).collect();
-        !has_unfit || !is_plain || sizes.is_empty() || size_objection(&sizes, &plan.settings).is_none()
+        let names: Vec<_> = self.replaced().map(|entry| OutputName::of(&entry.file.path)).collect();
+        let is_one_pass = plan.settings.order.is_some() && names.iter().all(|name| name.is_some() && *name == names[0]);
+        !has_unfit || !is_plain || sizes.is_empty() || !is_one_pass && size_objection(&sizes, &plan.settings).is_none()
     }
 }
 
@@ -136,13 +143,9 @@ fn assemble(number: usize, chunk: Chunk, parts: Vec<Part>, chunks: usize) -> Res
                 *seen |= these - &origin.dropped;
                 rows += seen.len() - before;
             }
-            if rows != output.file.rows()
-                || rows != output.origins.iter().map(|origin| origin.written_rows()).sum::<u64>()
-            {
-                return Err(wrong(format!(
-                    "{} has {} rows, but {rows} went into it",
-                    output.file.path, output.file.record_count
-                )));
+            if rows != output.rows() || rows != output.origins.iter().map(|origin| origin.written_rows()).sum::<u64>() {
+                let path = output.files.first().map_or("an output", |file| &file.path);
+                return Err(wrong(format!("{path} has {} rows, but {rows} went into it", output.rows())));
             }
             group.outputs.push(output);
         }

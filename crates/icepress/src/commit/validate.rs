@@ -10,7 +10,8 @@ use super::results::Group;
 use crate::deletes::DeleteIndex;
 use crate::deletes::position::PositionCache;
 use crate::error::Result;
-use crate::manifest::{Content, Entry, FileId};
+use crate::manifest::{Content, DataFile, Entry, FileId};
+use crate::shuffle::Maps;
 use crate::state::{Header, Kept, Output};
 
 /// What the newest snapshot holds that matters to a plan.
@@ -24,19 +25,27 @@ pub(super) struct Head<'a> {
 
 /// How a group can be committed.
 #[derive(Default)]
-pub(super) struct Accepted {
-    /// Deletes that landed on the inputs, at their new positions: the output's number, the
-    /// positions, and the sequence number to give them.
-    pub carried: Vec<(usize, RoaringTreemap, i64)>,
+pub(super) struct Accepted<'a> {
+    /// Deletes that landed on the inputs, at their new positions: the new file, the positions, and
+    /// the sequence number to give them.
+    pub carried: Vec<(&'a DataFile, RoaringTreemap, i64)>,
     /// The inputs that stay and are as they were planned, so that what was learnt of them holds.
     pub sound: Vec<usize>,
     /// Whether that is not so for some other.
     pub was_overtaken: bool,
 }
 
+/// The one loss that planning again at once is sure to mend: the table then has delete files, so a map is kept.
+pub(super) const UNMAPPED: &str = "a writer deleted rows by position while they were being sorted";
+
 impl Head<'_> {
     /// Accepts a group, or says what a writer did that it cannot follow.
-    pub(super) async fn judge(&self, group: &Group, positions: &mut PositionCache) -> Result<Result<Accepted, String>> {
+    pub(super) async fn judge<'g>(
+        &self,
+        group: &'g Group,
+        positions: &mut PositionCache,
+        maps: &mut Maps,
+    ) -> Result<Result<Accepted<'g>, String>> {
         let planned = DeleteIndex::new(&self.plan.definition, group.deletes.clone())?;
         let applied: HashSet<FileId<'_>> = group.deletes.iter().map(|delete| delete.file.id()).collect();
         let is_live = |delete: &&Entry| self.live_deletes.contains(&delete.file.id());
@@ -91,9 +100,21 @@ impl Head<'_> {
                 (deleted, new.iter().map(|delete| delete.sequence()).fold(self.plan.sequence_number, i64::max)),
             );
         }
-        for (number, output) in group.outputs.iter().enumerate().filter(|_| !late.is_empty()) {
-            let (moved, sequence) = translate(output, &late);
-            accepted.carried.extend((!moved.is_empty()).then_some((number, moved, sequence)));
+        for output in group.outputs.iter().filter(|_| !late.is_empty()) {
+            let (mut moved, sequence) = translate(output, &late);
+            if let Some(shuffle) = output.shuffle.as_ref().filter(|_| !moved.is_empty()) {
+                let Some(followed) = maps.follow(shuffle, output.rows(), &moved).await? else {
+                    return Ok(Err(UNMAPPED.to_owned()));
+                };
+                moved = followed;
+            }
+            let (mut moved, mut start) = (moved.into_iter().peekable(), 0);
+            for file in &output.files {
+                let within = std::iter::from_fn(|| moved.next_if(|&position| position < start + file.rows()));
+                let within: RoaringTreemap = within.map(|position| position - start).collect();
+                accepted.carried.extend((!within.is_empty()).then_some((file, within, sequence)));
+                start += file.rows();
+            }
         }
         Ok(Ok(accepted))
     }
@@ -112,13 +133,8 @@ impl Head<'_> {
     /// have found the inputs. These are the cases in which they would not.
     fn equality_conflict(&self, group: &Group, input: &Entry, applied: &HashSet<FileId<'_>>) -> Option<String> {
         let is_later = |delete: &Entry| delete.sequence() > self.plan.sequence_number;
-        let moved_to = || {
-            group
-                .outputs
-                .iter()
-                .map(|output| &output.file.partition)
-                .filter(|partition| **partition != input.file.partition)
-        };
+        let moved_to =
+            || group.new_files().map(|file| &file.partition).filter(|partition| **partition != input.file.partition);
         for number in self.deletes.equality(input) {
             let delete = &self.deletes.entries[number];
             let was_dropped =
@@ -144,7 +160,7 @@ impl Head<'_> {
     }
 }
 
-/// The positions in an output of the rows that are deleted in its inputs, and their newest sequence number.
+/// The places among an output's origins of the rows that are deleted in its inputs, and their newest sequence number.
 fn translate(output: &Output, deleted: &HashMap<usize, (RoaringTreemap, i64)>) -> (RoaringTreemap, i64) {
     let (mut moved, mut newest, mut offset) = (RoaringTreemap::new(), 0, 0);
     for origin in &output.origins {
@@ -170,8 +186,11 @@ mod tests {
     fn a_late_delete_follows_its_row_past_dropped_ones_and_earlier_inputs() {
         let origin = |input, rows, dropped: &[u64]| Origin { input, rows, dropped: dropped.iter().collect() };
         // The output holds rows 5, 7, 8 and 9 of input 0, then rows 2 and 3 of input 1.
-        let output =
-            Output { file: Default::default(), origins: vec![origin(0, 5..10, &[6]), origin(1, 0..4, &[0, 1])] };
+        let output = Output {
+            files: Vec::new(),
+            shuffle: None,
+            origins: vec![origin(0, 5..10, &[6]), origin(1, 0..4, &[0, 1])],
+        };
         let deleted = [(0, ([4, 6, 8, 10].into(), 7)), (1, ([1, 3].into(), 9))].into();
         assert_eq!(translate(&output, &deleted), ([2, 5].into(), 9));
     }

@@ -8,8 +8,6 @@ use iceberg::spec::{PrimitiveType, Transform};
 
 use crate::error::Result;
 use crate::manifest::DataFile;
-use crate::read::convert::{repeat, value_at};
-use crate::table::column::Column;
 use crate::table::definition::Definition;
 use crate::table::transform;
 use crate::table::value::{Scalar, Value};
@@ -169,9 +167,6 @@ impl Test {
             }
             _ => return None,
         };
-        let column = Column::primitive(0, "literal", false, source.clone()).ok()?;
-        let transformed =
-            transform::apply(transform, repeat(&value, source, column.field.data_type(), 1).ok()?).ok()?;
-        Some(Self::Compare(comparison, value_at(&transformed, 0, result).ok()??))
+        Some(Self::Compare(comparison, transform::apply_to_one(transform, &value, source, result)?))
     }
 }

@@ -1,45 +1,19 @@
 //! From SQL to a [`Filter`].
 
-use iceberg::spec::{PrimitiveType, Schema, Type};
-use sqlparser::ast::{BinaryOperator, Expr, InTarget, Spanned, UnaryOperator, Value as SqlValue};
-use sqlparser::dialect::GenericDialect;
-use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Location, Token};
+use iceberg::spec::{PrimitiveType, Schema};
+use sqlparser::ast::{BinaryOperator, Expr, InTarget, UnaryOperator, Value as SqlValue};
 
 use super::{Comparison, Filter, Test, literal};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::sql::{Sql, Subject, is_column};
 use crate::table::value::Value;
 
-struct Binder<'a> {
-    text: &'a str,
-    schema: &'a Schema,
-}
-
-struct Subject {
-    field_id: i32,
-    of_type: PrimitiveType,
-}
-
 pub(super) fn parse(text: &str, schema: &Schema) -> Result<Filter> {
-    let binder = Binder { text, schema };
-    let read = || {
-        let mut parser = Parser::new(&GenericDialect).try_with_sql(text)?;
-        let condition = parser.parse_expr()?;
-        let rest = parser.peek_token();
-        if rest.token == Token::EOF { Ok(condition) } else { parser.expected("the end of the condition", rest) }
-    };
-    let condition = read().map_err(|error: ParserError| {
-        let message = error.to_string().replace("sql parser error: ", "");
-        let (problem, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
-        let place = place
-            .split_once(", Column: ")
-            .and_then(|(line, column)| Some(Location::new(line.parse().ok()?, column.parse().ok()?)));
-        binder.fault_at(place.unwrap_or(Location::empty()), problem)
-    })?;
-    binder.condition(&condition, false)
+    let sql = Sql { option: "where", text, schema };
+    sql.condition(&sql.parse("condition", |parser| parser.parse_expr())?, false)
 }
 
-impl Binder<'_> {
+impl Sql<'_> {
     fn condition(&self, expr: &Expr, is_negated: bool) -> Result<Filter> {
         let join = |is_and: bool, is_negated: bool, parts: Vec<Filter>| {
             if is_and != is_negated { Filter::All(parts) } else { Filter::Any(parts) }
@@ -129,35 +103,6 @@ impl Binder<'_> {
         }
     }
 
-    fn subject(&self, expr: &Expr) -> Result<Subject> {
-        let name = match expr {
-            Expr::Identifier(name) => name.value.clone(),
-            Expr::CompoundIdentifier(parts) => {
-                parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")
-            }
-            _ => return Err(self.fault(expr, &format!("expected a column's name, not `{expr}`"))),
-        };
-        let Some(field) =
-            self.schema.field_by_name(&name).or_else(|| self.schema.field_by_name_case_insensitive(&name))
-        else {
-            let likeness = |known: &&String| (strsim::jaro_winkler(known, &name) * 1000.0) as u32;
-            let nearest = self
-                .schema
-                .field_id_to_name_map()
-                .values()
-                .max_by_key(|known| (likeness(known), *known))
-                .filter(|known| likeness(known) > 750);
-            let hint = nearest.map(|nearest| format!("; did you mean {nearest}?")).unwrap_or_default();
-            return Err(self.fault(expr, &format!("the table has no column {name}{hint}")));
-        };
-        match &*field.field_type {
-            Type::Primitive(of_type) if self.schema.accessor_by_field_id(field.id).is_some() => {
-                Ok(Subject { field_id: field.id, of_type: of_type.clone() })
-            }
-            _ => Err(self.fault(expr, &format!("column {name} is nested or repeated, so it cannot be tested"))),
-        }
-    }
-
     fn literal(&self, expr: &Expr) -> Result<String> {
         let value = match expr {
             Expr::Nested(inner)
@@ -184,22 +129,6 @@ impl Binder<'_> {
             SqlValue::Null => Err(self.fault(expr, "nothing equals NULL: use IS NULL")),
             _ => Err(self.fault(expr, &format!("the constant {expr} is not supported"))),
         }
-    }
-
-    fn fault(&self, expr: &Expr, problem: &str) -> Error {
-        self.fault_at(expr.span().start, problem)
-    }
-
-    /// Shows the line with a mark under the fault. One with no place is at the end.
-    fn fault_at(&self, place: Location, problem: &str) -> Error {
-        let line = self
-            .text
-            .lines()
-            .nth((place.line as usize).wrapping_sub(1))
-            .or(self.text.lines().last())
-            .unwrap_or_default();
-        let column = if place.line == 0 { line.chars().count() + 1 } else { place.column as usize };
-        Error::invalid(format!("where, at column {column}: {problem}\n  {line}\n  {:>column$}", "^"))
     }
 }
 
@@ -243,8 +172,4 @@ impl Comparison {
             Self::Above => Self::AtMost,
         }
     }
-}
-
-fn is_column(expr: &Expr) -> bool {
-    matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
 }

@@ -4,6 +4,7 @@
 //! *file groups*, which are judged as Iceberg Java judges them, and cut into *chunks* that each fit
 //! one invocation.
 
+mod cluster;
 mod pack;
 mod select;
 mod settings;
@@ -24,6 +25,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::filter::Filter;
 use crate::manifest::{Content, Keep, ManifestList, Partition, Scanner};
 use crate::options::{JobOrder, Options};
+use crate::order::{Census, Order};
 use crate::read::Hints;
 use crate::report::{Report, Status};
 use crate::state::{Chunk, ChunkSummary, FollowUp, Header, Rewrite};
@@ -75,6 +77,7 @@ impl Draft {
             chunks: Vec::new(),
             report: Report { table: name.to_string(), ..Report::default() },
             follow_up: FollowUp::No,
+            deletes_are_likely: false,
         };
         let mut draft = Self { header, chunks: Vec::new() };
         if let Some(head) = head {
@@ -101,7 +104,8 @@ impl Draft {
         head: &Snapshot,
         filter: Option<Filter>,
     ) -> Result<()> {
-        let (definition, Header { settings, report, run_id, .. }) = (&table.definition, &mut self.header);
+        let (definition, Header { settings, report, run_id, deletes_are_likely, .. }) =
+            (&table.definition, &mut self.header);
         let unwritable = match Layout::new(definition).and_then(|layout| Hints::new(definition, &layout.columns)) {
             Err(error) if error.kind() == ErrorKind::Unsupported => Some(error.to_string()),
             outcome => outcome.map(|_| None)?,
@@ -113,8 +117,17 @@ impl Draft {
             PositionCache::new(PositionReader::new(context, Arc::new(definition.clone()), HashSet::new())?);
         let mut liveness = Liveness::new(definition, &deletes, &mut positions, &[]).await;
 
-        let keep =
-            Keep::Columns(deletes.key_ids().into_iter().chain(filter.iter().flat_map(Filter::field_ids)).collect());
+        let merges_on_read = |statement| {
+            definition
+                .property(&format!("write.{statement}.mode"))
+                .is_some_and(|mode| mode.eq_ignore_ascii_case("merge-on-read"))
+        };
+        *deletes_are_likely =
+            !deletes.entries.is_empty() || ["delete", "update", "merge"].into_iter().any(merges_on_read);
+        let measured =
+            filter.iter().flat_map(Filter::field_ids).chain(settings.order.iter().flat_map(Order::source_ids));
+        let (keep, mut census) =
+            (Keep::Columns(deletes.key_ids().into_iter().chain(measured).collect()), Census::default());
         let own_snapshots = table.snapshots_with(RUN_ID_KEY, run_id).map(|snapshot| snapshot.snapshot_id).collect();
         let understood_specs = definition.understood_specs();
         let selector = Selector {
@@ -132,7 +145,8 @@ impl Draft {
                 report.files_before += 1;
                 report.bytes_before += entry.file.bytes();
                 liveness.visit(entry, |_| false);
-                if let Some(candidate) = selector.select(entry, report) {
+                let extent = settings.order.as_ref().map(|order| census.add(order, definition, &entry.file));
+                if let Some(candidate) = selector.select(entry, extent, report) {
                     candidates.entry(entry.file.partition.clone()).or_default().push(candidate);
                 }
             }
@@ -147,6 +161,7 @@ impl Draft {
                 "{table} holds {shown} ({size} bytes), and max-table-size-bytes allows {allowed}"
             )));
         }
+        report.overlap_before = settings.order.as_ref().map(|_| census.mean_overlap());
         report.delete_files_before = deletes.entries.len() as u64;
         report.delete_files_removed = liveness.dead().len() as u64;
         let groups =
@@ -191,7 +206,9 @@ impl Draft {
                 }
                 let group = self.chunks.len();
                 for chunk in together {
-                    let is_plain = chunk.deletes.is_empty() && chunk.output_spec_id == chunk.partition.spec_id;
+                    let is_plain = chunk.deletes.is_empty()
+                        && settings.order.is_none()
+                        && chunk.output_spec_id == chunk.partition.spec_id;
                     let is_split = is_rewritten && !partitions.insert(chunk.partition.clone());
                     *follow_up = (*follow_up).max(if is_split {
                         FollowUp::Yes
@@ -234,6 +251,8 @@ impl Draft {
         report.delete_files_after = report.delete_files_before - report.delete_files_removed;
         if report.chunks + report.delete_files_removed > 0 {
             report.status = Status::DryRun;
+        } else {
+            report.overlap_after = report.overlap_before;
         }
         report.describe();
     }

@@ -1,9 +1,10 @@
 //! Packs a partition's candidates into file groups, judges the groups, and cuts them into chunks.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap};
 
-use super::Settings;
 use super::select::Candidate;
+use super::{Settings, cluster};
 use crate::deletes::DeleteIndex;
 use crate::report::Report;
 use crate::rewrite::OutputName;
@@ -12,6 +13,7 @@ use crate::units::format_size;
 
 /// Bounds a chunk's requests, and the size of its file in the plan.
 const MAX_CHUNK_FILES: usize = 20_000;
+const WELL_CLUSTERED: &str = "well sized, and overlapped too little to be worth sorting again (overlap-threshold)";
 
 /// Files of one partition that are worth working on together.
 pub(super) struct FileGroup {
@@ -31,40 +33,93 @@ pub(super) fn file_groups(mut candidates: Vec<Candidate>, settings: &Settings, r
     drop_duplicates(&mut candidates, report);
     // Rows that arrived together stay together.
     candidates.sort_by_key(|candidate| candidate.entry.sequence());
-    let (packable, mut tended): (Vec<_>, Vec<_>) =
-        candidates.into_iter().partition(|candidate| candidate.is_badly_sized || candidate.is_urgent);
-    let mut groups = Vec::new();
-    let max_files = settings.max_file_group_files.map_or(usize::MAX, |count| count as usize);
-    for candidates in split(packable, settings.max_file_group_size, max_files) {
-        let Some((reason, detail)) = objection(&candidates, settings) else {
-            groups.push(FileGroup { candidates, is_rewritten: true });
-            continue;
-        };
+    let clusters = if settings.order.is_some() { take_clusters(&mut candidates, settings) } else { Vec::new() };
+    let (packable, others): (Vec<_>, Vec<_>) = candidates.into_iter().partition(Candidate::is_packable);
+    let (mut groups, mut tended) = (Vec::new(), Vec::new());
+    let mut pass_over = |candidates: Vec<Candidate>, reason: &str, detail: &str| {
         for candidate in candidates {
             if candidate.holds_equality_deletes || candidate.has_deletes_to_merge {
                 tended.push(candidate);
             } else {
-                report.skip(reason, || detail.clone(), &candidate.entry.file.path, candidate.entry.file.bytes());
+                report.skip(reason, || detail.to_owned(), &candidate.entry.file.path, candidate.entry.file.bytes());
             }
+        }
+    };
+    pass_over(others, "well_clustered", WELL_CLUSTERED);
+    let max_files = settings.max_file_group_files.map_or(usize::MAX, |count| count as usize);
+    for candidates in
+        clusters.into_iter().chain([packable]).flat_map(|all| split(all, settings.max_file_group_size, max_files))
+    {
+        match objection(&candidates.iter().collect::<Vec<_>>(), settings) {
+            Some((reason, detail)) => pass_over(candidates, reason, &detail),
+            None => groups.push(FileGroup { candidates, is_rewritten: true }),
         }
     }
     groups.extend((!tended.is_empty()).then_some(FileGroup { candidates: tended, is_rewritten: false }));
     groups
 }
 
+/// Puts the candidates in key order, and marks those that overlap badly. A cluster with a well-sized file in it
+/// is taken out to be sorted by itself: a file that joined two of them would span all that lies between.
+fn take_clusters(candidates: &mut Vec<Candidate>, settings: &Settings) -> Vec<Vec<Candidate>> {
+    candidates
+        .sort_by(|a, b| a.extent.as_ref().zip(b.extent.as_ref()).map_or(Ordering::Equal, |(a, b)| a.compare(b, 0)));
+    let is_due =
+        objection(&candidates.iter().filter(|candidate| candidate.is_packable()).collect::<Vec<_>>(), settings)
+            .is_none();
+    let forced: Vec<bool> = candidates.iter().map(|candidate| is_due && candidate.is_packable()).collect();
+    let extents: Vec<_> = candidates.iter().filter_map(|candidate| candidate.extent.clone()).collect();
+    let (mut left, mut taken) = (Vec::from_iter(candidates.drain(..).map(Some)), Vec::new());
+    for members in cluster::clusters(&extents, &forced, settings) {
+        let stands_alone = members.iter().flat_map(|&at| &left[at]).any(|member| !member.is_packable());
+        members.iter().for_each(|&at| left[at].iter_mut().for_each(|member| member.overlaps_badly = true));
+        taken.extend(stands_alone.then(|| members.iter().filter_map(|&at| left[at].take()).collect()));
+    }
+    candidates.extend(left.into_iter().flatten());
+    taken
+}
+
+/// Whether sorting these files together would gain nothing, because what they overlap is in other chunks.
+fn is_futile(candidates: &[Candidate], settings: &Settings) -> bool {
+    let is_needed =
+        |candidate: &Candidate| candidate.is_urgent || candidate.entry.file.bytes() > settings.max_file_size;
+    let extents: Vec<_> = candidates.iter().filter_map(|candidate| candidate.extent.as_deref()).collect();
+    let overlaps_later = |at: usize| {
+        extents[at + 1..].iter().any(|other| cluster::serious_overlap(extents[at], other, settings).is_some())
+    };
+    candidates.iter().any(|candidate| candidate.overlaps_badly)
+        && !candidates.iter().any(is_needed)
+        && candidates.iter().filter(|candidate| candidate.is_badly_sized).count() < 2
+        && !(0..extents.len()).any(overlaps_later)
+}
+
 /// Cuts a group into chunks of even size. The chunks of each inner list share an input.
 pub(super) fn chunks(
-    group: FileGroup,
+    mut group: FileGroup,
     settings: &Settings,
     deletes: &DeleteIndex,
     report: &mut Report,
 ) -> Vec<Vec<Chunk>> {
     let (bytes, is_rewritten) = (group.bytes(), group.is_rewritten);
     let largest = group.candidates.iter().map(|candidate| candidate.entry.file.bytes()).max().unwrap_or(0);
-    let even_size =
+    let mut even_size =
         (bytes.div_ceil(bytes.div_ceil(settings.max_chunk_size).max(1)) + largest).min(settings.max_chunk_size);
+    if let Some(order) = &settings.order {
+        // Files that overlap can be put in order only if two fit in a chunk.
+        even_size = even_size.max(largest.min(settings.max_file_size).saturating_mul(2));
+        if order.is_z && bytes > even_size {
+            cluster::arrange(&mut group.candidates, &|candidate| candidate.extent.as_deref(), 0, order.fields.len());
+        }
+    }
     let mut chunks = Vec::new();
     for candidates in split(group.candidates, even_size, MAX_CHUNK_FILES) {
+        if is_futile(&candidates, settings) {
+            for Candidate { entry, .. } in candidates {
+                let rule = || "the files that it overlaps are in another chunk, or left for later".to_owned();
+                report.skip("overlap_elsewhere", rule, &entry.file.path, entry.file.bytes());
+            }
+            continue;
+        }
         if let [only] = &candidates[..]
             && is_rewritten
         {
@@ -116,8 +171,8 @@ pub(crate) fn size_objection(sizes: &[u64], settings: &Settings) -> Option<Strin
     (!(has_enough_files || has_enough_content || has_too_much_content)).then(rule)
 }
 
-fn objection(candidates: &[Candidate], settings: &Settings) -> Option<(&'static str, String)> {
-    if candidates.iter().any(|candidate| candidate.is_urgent) {
+fn objection(candidates: &[&Candidate], settings: &Settings) -> Option<(&'static str, String)> {
+    if candidates.iter().any(|candidate| candidate.is_urgent || candidate.overlaps_badly) {
         return None;
     }
     let sizes: Vec<u64> = candidates.iter().map(|candidate| candidate.entry.file.bytes()).collect();

@@ -1,11 +1,13 @@
 //! Decides, file by file, what needs work. The rules and their names are those of Iceberg Java.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::Settings;
 use crate::deletes::DeleteIndex;
 use crate::filter::Filter;
 use crate::manifest::Entry;
+use crate::order::Extent;
 use crate::read::is_readable;
 use crate::report::Report;
 use crate::table::definition::Definition;
@@ -19,6 +21,9 @@ pub(super) struct Candidate {
     /// It keeps equality deletes alive that are due to be retired.
     pub holds_equality_deletes: bool,
     pub has_deletes_to_merge: bool,
+    /// Where its rows lie, if they are to be in some order.
+    pub extent: Option<Arc<Extent>>,
+    pub overlaps_badly: bool,
 }
 
 pub(super) struct Selector<'a> {
@@ -33,9 +38,15 @@ pub(super) struct Selector<'a> {
     pub understood_specs: Vec<i32>,
 }
 
+impl Candidate {
+    pub(super) fn is_packable(&self) -> bool {
+        self.is_badly_sized || self.is_urgent || self.overlaps_badly
+    }
+}
+
 impl Selector<'_> {
     /// The work that a file needs. If it gets none, `report` is told why.
-    pub(super) fn select(&self, entry: &Entry, report: &mut Report) -> Option<Candidate> {
+    pub(super) fn select(&self, entry: &Entry, extent: Option<Arc<Extent>>, report: &mut Report) -> Option<Candidate> {
         let (file, settings) = (&entry.file, self.settings);
         if self.filter.as_ref().is_some_and(|filter| !filter.may_match(self.table, file)) {
             report.skip(
@@ -53,7 +64,8 @@ impl Selector<'_> {
             || self.has_many_deleted_rows(entry);
         let holds_equality_deletes = self.holds_piled_equality_deletes(entry);
         let has_deletes_to_merge = self.has_scattered_position_deletes(entry);
-        if !(is_badly_sized || is_urgent || holds_equality_deletes || has_deletes_to_merge) {
+        // Whether a file overlaps others shows only once all are known.
+        if !(extent.is_some() || is_badly_sized || is_urgent || holds_equality_deletes || has_deletes_to_merge) {
             let (min, max) = (settings.min_file_size, settings.max_file_size);
             let rule = || {
                 format!(
@@ -75,6 +87,8 @@ impl Selector<'_> {
             is_urgent,
             holds_equality_deletes,
             has_deletes_to_merge,
+            extent,
+            overlaps_badly: false,
         })
     }
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::options::{JobOrder, Options, OutputSpec};
+use crate::order::Order;
 use crate::table::MAIN;
 use crate::table::definition::{Definition, SpecField};
 
@@ -15,6 +16,8 @@ const MIN_MEMORY_BUDGET: u64 = 1 << 20;
 pub(crate) struct Settings {
     pub branch: String,
     pub filter: Option<String>,
+    pub order: Option<Order>,
+    pub overlap_threshold: f64,
     pub rewrite_all: bool,
     pub target_file_size: u64,
     pub min_file_size: u64,
@@ -32,10 +35,12 @@ pub(crate) struct Settings {
     pub max_chunk_size: u64,
     pub max_table_size: Option<u64>,
     pub memory_budget: Option<u64>,
+    pub disk_budget: Option<u64>,
 }
 
 impl Settings {
     pub(crate) fn new(options: &Options, table: &Definition) -> Result<Self> {
+        options.check()?;
         let options = options.or_properties(&table.properties)?;
         let declared =
             || Ok(table.size("write.target-file-size-bytes")?.or(table.size("write_target_data_file_size_bytes")?));
@@ -44,6 +49,9 @@ impl Settings {
             .map_or_else(declared, |given| Ok::<_, Error>(Some(given)))?
             .unwrap_or(512 << 20);
         let settings = Self {
+            order: Order::new(&options, table)?,
+            overlap_threshold: options.overlap_threshold.unwrap_or(0.15),
+            disk_budget: options.disk_budget_bytes,
             branch: options.branch.unwrap_or_else(|| MAIN.to_owned()),
             filter: options.filter,
             rewrite_all: options.rewrite_all.unwrap_or(false),
@@ -105,6 +113,11 @@ impl Settings {
         if whole == 0 {
             return 1;
         }
+        // A short last file would later be merged with others from far away in the order.
+        if self.order.is_some() {
+            let nearest = whole + u64::from(remainder > self.target_file_size / 2);
+            return nearest.max(bytes.div_ceil(self.max_file_size - self.max_file_size / 16));
+        }
         let can_spread = remainder <= self.min_file_size
             && ((bytes / whole) as f64) < (1.1 * self.target_file_size as f64).min(self.roll_size() as f64);
         if can_spread { whole } else { whole + u64::from(remainder > 0) }
@@ -113,6 +126,8 @@ impl Settings {
     /// The size at which to end the first of the files that this many bytes make.
     pub(crate) fn output_size(&self, bytes: u64) -> u64 {
         match self.output_count(bytes) {
+            1 if self.order.is_some() => self.max_file_size,
+            count if self.order.is_some() => bytes / count,
             1 => self.roll_size(),
             count => self.target_file_size.max(bytes / count),
         }

@@ -23,7 +23,7 @@ use crate::table::column::Column;
 use crate::table::definition::Definition;
 use crate::task::blocking;
 use project::{Constants, project};
-pub(crate) use project::{null_depths, only_leaf};
+pub(crate) use project::{null_depths, only_leaf, within_parent};
 pub(crate) use shape::Hints;
 use shape::{Shape, locate};
 pub(crate) use source::Source;
@@ -169,16 +169,17 @@ impl FileReader {
             Format::Sequential(open) => {
                 self.projected(open(&self.source, &self.hints)?.1, (0..self.shapes.len()).collect(), columns)
             }
-            Format::Parquet(file) => {
-                let (reader, columns) = (self.clone(), columns.to_vec());
-                let read = move |group| {
-                    reader
-                        .read_group(&reader.source, &group, &columns)
-                        .unwrap_or_else(|error| Box::new([Err(error)].into_iter()))
-                };
-                Ok(Box::new(file.row_groups.clone().into_iter().flat_map(read)))
-            }
+            Format::Parquet(file) => Ok(self.read_groups(file.row_groups.clone(), columns)),
         }
+    }
+
+    /// Reads some row groups of a Parquet file, one after another.
+    pub(crate) fn read_groups(self: &Arc<Self>, groups: Vec<RowGroup>, columns: &[Column]) -> Arrays {
+        let (reader, columns) = (self.clone(), columns.to_vec());
+        Box::new(groups.into_iter().flat_map(move |group| {
+            let batches = reader.read_group(&reader.source, &group, &columns);
+            batches.unwrap_or_else(|error| Box::new([Err(reader.explain(error))].into_iter()))
+        }))
     }
 
     /// Reads one row group of a Parquet file from `source`.

@@ -79,8 +79,13 @@ pub(super) fn project(
 /// The leaf of a column made by [`Column::leading_to`]. It is null wherever a parent is.
 pub(crate) fn only_leaf(array: ArrayRef) -> Result<ArrayRef> {
     let Some(parent) = array.as_struct_opt() else { return Ok(array) };
-    let is_null = arrow_array::BooleanArray::from_iter((0..parent.len()).map(|row| Some(parent.is_null(row))));
-    only_leaf(arrow_select::nullif::nullif(parent.column(0), &is_null).or_corrupt()?)
+    only_leaf(within_parent(parent, parent.column(0))?)
+}
+
+/// A struct's field, made null wherever the struct is.
+pub(crate) fn within_parent(parent: &StructArray, field: &ArrayRef) -> Result<ArrayRef> {
+    let Some(present) = parent.nulls() else { return Ok(field.clone()) };
+    arrow_select::nullif::nullif(field, &arrow_array::BooleanArray::from(!present.inner())).or_corrupt()
 }
 
 /// For each row of such a column, a bit for the depth at which it first meets a null, or zero.

@@ -40,32 +40,35 @@ struct Run {
 pub(super) fn merge(
     job: &Job,
     slices: &[Slice],
-    mut leaves: &mut [ColumnMerger],
+    leaves: &mut [ColumnMerger],
     carried: &mut [Option<Feed>],
 ) -> Result<()> {
     let runs: Vec<Vec<Run>> = slices.iter().map(runs_of).collect();
-    let mut columns = Vec::new();
-    for range in &job.layout.leaves {
-        columns.extend(leaves.split_off_mut(..range.len()));
-    }
-    columns.into_par_iter().zip(carried).enumerate().with_max_len(1).try_for_each(|(column, (leaves, carried))| {
-        for (slice, runs) in slices.iter().zip(&runs) {
-            let unit = &slice.unit;
-            let mut copy = || {
-                let mut feed = if slice.rows.start == unit.rows.start {
-                    Feed::open(job, unit, column)?
-                } else {
-                    carried.take().ok_or_else(lost_place)?
+    split_leaves(job, leaves).into_par_iter().zip(carried).enumerate().with_max_len(1).try_for_each(
+        |(column, (leaves, carried))| {
+            for (slice, runs) in slices.iter().zip(&runs) {
+                let unit = &slice.unit;
+                let mut copy = || {
+                    let mut feed = if slice.rows.start == unit.rows.start {
+                        Feed::open(job, unit, column)?
+                    } else {
+                        carried.take().ok_or_else(lost_place)?
+                    };
+                    runs.iter().try_for_each(|&run| feed.advance(job, unit, column, run, leaves))?;
+                    *carried = (slice.rows.end < unit.rows.end).then_some(feed);
+                    Ok(())
                 };
-                runs.iter().try_for_each(|&run| feed.advance(job, unit, column, run, leaves))?;
-                *carried = (slice.rows.end < unit.rows.end).then_some(feed);
-                Ok(())
-            };
-            let name = job.layout.columns[column].name();
-            copy().map_err(|error: Error| unit.input.reader.explain(error.about(&format!("column {name}"))))?;
-        }
-        leaves.iter_mut().try_for_each(ColumnMerger::compress).map_err(Error::other)
-    })
+                let name = job.layout.columns[column].name();
+                copy().map_err(|error: Error| unit.input.reader.explain(error.about(&format!("column {name}"))))?;
+            }
+            leaves.iter_mut().try_for_each(ColumnMerger::compress).map_err(Error::other)
+        },
+    )
+}
+
+/// The leaves of each column.
+pub(super) fn split_leaves<'a>(job: &Job, mut leaves: &'a mut [ColumnMerger]) -> Vec<&'a mut [ColumnMerger]> {
+    job.layout.leaves.iter().filter_map(|range| leaves.split_off_mut(..range.len())).collect()
 }
 
 impl Feed {
@@ -130,7 +133,7 @@ impl Feed {
 }
 
 /// Writes out the row lineage that rows inherit from their file, since they are about to leave it.
-fn with_lineage(field_id: Option<i32>, array: ArrayRef, source: &Entry, first_row: u64) -> ArrayRef {
+pub(super) fn with_lineage(field_id: Option<i32>, array: ArrayRef, source: &Entry, first_row: u64) -> ArrayRef {
     let (first, step) = match (field_id, source.file.first_row_id) {
         (Some(ROW_ID), Some(first_row_id)) => (first_row_id + first_row as i64, 1),
         (Some(LAST_UPDATED_SEQUENCE_NUMBER), Some(_)) => (source.sequence(), 0),

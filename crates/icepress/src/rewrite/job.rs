@@ -1,11 +1,11 @@
 //! What all the work on one part of a chunk shares, and the opening of its inputs.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use roaring::{RoaringBitmap, RoaringTreemap};
 
+use super::input::OpenInput;
 use super::{Budget, OutputName};
 use crate::context::Context;
 use crate::deletes::DeleteIndex;
@@ -13,10 +13,12 @@ use crate::deletes::equality::EqualityDeletes;
 use crate::deletes::position::{self, PositionReader};
 use crate::error::{Error, ErrorKind, Result};
 use crate::manifest::{Content, Entry, Partition};
+use crate::order::Extent;
 use crate::plan::Settings;
 use crate::read::parquet::RowGroup;
 use crate::read::{FileReader, Hints, Opener};
-use crate::state::{Chunk, Header, Kept, Part, Rewrite};
+use crate::shuffle::Recorder;
+use crate::state::{Chunk, Folder, Header, Kept, Part, Rewrite};
 use crate::table::definition::Definition;
 use crate::write::{LAST_UPDATED_SEQUENCE_NUMBER, Layout, ROW_ID};
 
@@ -27,12 +29,17 @@ pub(super) struct Job {
     pub layout: Layout,
     pub chunk: Chunk,
     pub budget: Budget,
-    opener: Opener,
+    pub opener: Opener,
     deletes: Arc<DeleteIndex>,
     /// For each input, the rows that positional deletes remove.
     positions: Vec<RoaringTreemap>,
     equality: EqualityDeletes,
     name: OutputName,
+    /// The inputs that claim to be in order, as many as can be open at once, ascending.
+    presorted: Vec<usize>,
+    /// Where a sort's maps go, and what their names start with.
+    maps: (Folder, String),
+    deletes_are_likely: bool,
     /// Every location that this attempt has started to write.
     written: Mutex<Vec<String>>,
 }
@@ -50,22 +57,10 @@ pub(super) enum Opened {
     ToKeep(Option<String>),
 }
 
-pub(super) struct OpenInput {
-    pub number: usize,
-    pub reader: Arc<FileReader>,
-    /// The row groups that belong to this chunk. Other formats have none.
-    pub row_groups: Vec<RowGroup>,
-    /// For each output column, the stored leaves to merge, unless it goes through Arrow.
-    pub mergeable: Vec<Option<Vec<usize>>>,
-    /// The rows that this pass does not write.
-    pub dropped: RoaringTreemap,
-    /// The deleted rows that this chunk and pass account for.
-    deleted: RoaringTreemap,
-}
-
 impl Job {
     pub(super) async fn new(
         context: &Context,
+        folder: &Folder,
         plan: &Header,
         chunk: Chunk,
         part: &Part,
@@ -91,7 +86,19 @@ impl Job {
             .map(|(at, input)| (at >= first && input.rewrite != Rewrite::Never).then_some(&input.entry))
             .collect();
         let equality = EqualityDeletes::load(context, &opener, deletes.clone(), &matchable, budget.key_bytes()).await?;
-        let name = OutputName { attempt: part.attempt.clone(), target_file_size: plan.settings.target_file_size };
+        let order = plan.settings.order.as_ref();
+        let level = |number: usize| order.map_or(0, |order| Extent::lineage(order, &chunk.inputs[number].entry.file).0);
+        let lowest = (0..chunk.inputs.len()).map(level).min().unwrap_or(0);
+        let sorted = order.map(|order| (order.fingerprint(), lowest.saturating_add(1)));
+        let name =
+            OutputName { attempt: part.attempt.clone(), sorted, target_file_size: plan.settings.target_file_size };
+        // A z-order's keys differ from pass to pass, with its sample.
+        let claims_order = |&number: &usize| level(number) > 0 && order.is_some_and(|order| !order.is_z);
+        let mut presorted: Vec<usize> = (first..chunk.inputs.len()).filter(claims_order).collect();
+        presorted.sort_by_key(|&number| std::cmp::Reverse(chunk.inputs[number].bytes()));
+        presorted.truncate(budget.presorted_inputs());
+        presorted.sort_unstable();
+        let (maps, deletes_are_likely) = ((folder.clone(), format!("{}/maps", plan.id)), plan.deletes_are_likely);
         let (context, settings) = (context.clone(), plan.settings.clone());
         Ok(Self {
             context,
@@ -105,8 +112,20 @@ impl Job {
             positions,
             equality,
             name,
+            presorted,
+            maps,
+            deletes_are_likely,
             written: Mutex::default(),
         })
+    }
+
+    pub(super) fn is_presorted(&self, number: usize) -> bool {
+        self.presorted.binary_search(&number).is_ok()
+    }
+
+    /// The recorder for a sorted pass of so many rows.
+    pub(super) fn recorder(&self, rows: u64) -> Recorder {
+        Recorder::new(rows, &self.maps.0, format!("{}/{}", self.maps.1, self.context.new_id()), self.deletes_are_likely)
     }
 
     /// The memory that an input takes between being opened and being used.
@@ -124,6 +143,9 @@ impl Job {
         // Most of such a file may never be read.
         if input.rewrite == Rewrite::IfMatched || input.byte_range.is_some() {
             opener.whole_file_bytes = opener.whole_file_bytes.min(16 << 20);
+        }
+        if self.is_presorted(number) {
+            opener.whole_file_bytes /= self.presorted.len() as u64;
         }
         let job = self.clone();
         match opener.with(&input.entry.file, move |reader| job.prepare(&pass, number, reader)).await {
@@ -198,7 +220,13 @@ impl Job {
             let is_ours =
                 |group: &&RowGroup| input.byte_range.as_ref().is_none_or(|range| range.contains(&group.bytes.start));
             row_groups = file.row_groups.iter().filter(is_ours).cloned().collect();
-            rows = 0..0;
+            rows =
+                row_groups.first().zip(row_groups.last()).map_or(0..0, |(first, last)| first.rows.start..last.rows.end);
+            if rows.end - rows.start != row_groups.iter().map(|group| group.rows.end - group.rows.start).sum::<u64>() {
+                return Err(Error::unsupported(
+                    "the file's row groups are not stored in their order, so it cannot be split",
+                ));
+            }
         }
         let mergeable = self.layout.columns.iter().zip(&self.layout.leaves).map(|(column, leaves)| {
             let found = reader.mergeable_leaves(column, &self.layout.schema.columns()[leaves.clone()])?;
@@ -214,13 +242,11 @@ impl Job {
             return Ok(Opened::ToKeep(None));
         }
         let mut ours = RoaringTreemap::new();
-        for range in row_groups.iter().map(|group| group.rows.clone()).chain([rows]) {
-            ours.insert_range(range);
-        }
+        ours.insert_range(rows.clone());
         let scope = pass.scopes.as_ref().and_then(|scopes| scopes.get(&number)).unwrap_or(&ours);
         let deleted = (matched | &self.positions[number]) & scope;
         let dropped = (&ours - scope) | &deleted;
-        Ok(Opened::ToRewrite(Arc::new(OpenInput { number, reader, row_groups, mergeable, dropped, deleted })))
+        Ok(Opened::ToRewrite(Arc::new(OpenInput { number, reader, rows, row_groups, mergeable, dropped, deleted })))
     }
 }
 
@@ -228,21 +254,6 @@ impl Pass {
     pub(super) fn includes(&self, input: usize) -> bool {
         self.scopes.as_ref().is_none_or(|scopes| scopes.contains_key(&input))
     }
-}
-
-impl OpenInput {
-    pub(super) fn deleted_within(&self, rows: Range<u64>) -> u64 {
-        count_within(&self.deleted, rows)
-    }
-
-    pub(super) fn kept_within(&self, rows: Range<u64>) -> u64 {
-        rows.end - rows.start - count_within(&self.dropped, rows)
-    }
-}
-
-fn count_within(bitmap: &RoaringTreemap, rows: Range<u64>) -> u64 {
-    let below = |row: u64| row.checked_sub(1).map_or(0, |last| bitmap.rank(last));
-    below(rows.end) - below(rows.start)
 }
 
 async fn load_positions(

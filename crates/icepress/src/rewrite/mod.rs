@@ -1,15 +1,19 @@
 //! Rewriting: from one chunk to new files and a result.
 //!
-//! Inputs are fetched ahead and cut into *units*: row groups, or batches of a format that has none.
-//! Units gather into *batches*, whose columns are merged in parallel. A finished row group is
-//! uploaded while the next is built.
+//! A *pass* writes the rows of one partition: [`packed`] in their order, or [`sorted`]. Inputs are
+//! fetched ahead, and a finished row group is uploaded while the next is built.
 
 mod budget;
 mod columns;
+mod files;
+mod input;
+mod inputs;
 mod job;
 mod name;
-mod output;
+mod packed;
 mod repartition;
+mod sample;
+mod sorted;
 mod unit;
 mod upload;
 
@@ -17,25 +21,24 @@ use std::sync::Arc;
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::state::{Chunk, Cursor, Header, Part};
-use crate::task::Lookahead;
+use crate::state::{Chunk, Cursor, Folder, Header, Part};
 pub(crate) use budget::Budget;
-use job::{Job, Opened, Pass};
+use files::Files;
+use job::{Job, Pass};
 pub(crate) use name::OutputName;
-use output::OutputWriter;
-use unit::Units;
 
 /// Works on a chunk from `start` until it is done or the deadline has passed. On failure, whatever
 /// was written is deleted.
 pub(crate) async fn rewrite_part(
     context: &Context,
+    folder: &Folder,
     plan: &Header,
     chunk: Chunk,
     start: Cursor,
     budget: Budget,
 ) -> Result<Part> {
     let mut part = Part { attempt: context.new_id(), started_ms: context.now_ms(), start, ..Part::default() };
-    let job = Arc::new(Job::new(context, plan, chunk, &part, budget).await?);
+    let job = Arc::new(Job::new(context, folder, plan, chunk, &part, budget).await?);
     match run_passes(&job, &mut part).await {
         Ok(()) => Ok(part),
         Err(error) => {
@@ -52,72 +55,21 @@ async fn run_passes(job: &Arc<Job>, part: &mut Part) -> Result<()> {
     };
     for (number, pass) in passes.into_iter().enumerate().skip(part.start.pass) {
         let start = part.start.max(Cursor { pass: number, input: 0, row: 0 });
-        let mut writer = OutputWriter::new(job, &pass, start);
-        let outcome = match run_pass(job, Arc::new(pass), start, &mut writer, part).await {
-            Ok(()) => writer.finish().await,
-            Err(error) => Err(error),
+        let mut files = Files::new(job, pass.partition.clone());
+        let write = async {
+            let outputs = match &job.settings.order {
+                Some(order) => sorted::run(job, order, Arc::new(pass), start, &mut files, part).await?,
+                None => packed::run(job, Arc::new(pass), start, &mut files, part).await?,
+            };
+            files.finish().await.map(|()| outputs)
         };
-        match outcome {
+        match write.await {
             Ok(outputs) => part.outputs.extend(outputs),
             Err(error) => {
-                writer.abort().await;
+                files.abort().await;
                 return Err(error);
             }
         }
-        if part.end.is_some() {
-            break;
-        }
-    }
-    Ok(())
-}
-
-/// Sets `part.end` if it stops early.
-async fn run_pass(
-    job: &Arc<Job>,
-    pass: Arc<Pass>,
-    start: Cursor,
-    writer: &mut OutputWriter,
-    part: &mut Part,
-) -> Result<()> {
-    let numbers: Vec<usize> = (start.input..job.chunk.inputs.len()).filter(|&number| pass.includes(number)).collect();
-    let fetches = numbers.clone().into_iter().map({
-        let (job, pass) = (job.clone(), pass.clone());
-        move |number| (job.fetched_bytes(number), Box::pin(job.clone().open(pass.clone(), number)) as _)
-    });
-    let mut inputs = Lookahead::new(fetches, job.budget.lookahead_bytes());
-    // Every part does some work, however late it starts.
-    let mut has_worked = start > part.start;
-    for number in numbers {
-        job.context.check_cancelled()?;
-        let mut at = start.max(Cursor { pass: start.pass, input: number, row: 0 });
-        if has_worked && job.context.is_past_deadline() {
-            part.end = Some(at);
-            break;
-        }
-        let input = match inputs.next().await? {
-            Some(Opened::ToRewrite(input)) => input,
-            Some(Opened::ToKeep(reason)) => {
-                part.kept.push((number, job.keep(number, reason).await?));
-                writer.expect_less(job.chunk.inputs[number].bytes());
-                has_worked = true;
-                continue;
-            }
-            None => break,
-        };
-        let (first_row, mut units) = (at.row, Units::new(job, input.clone(), at.row));
-        while let Some(unit) = units.next().await? {
-            job.context.check_cancelled()?;
-            let is_mid_file = at.row > first_row;
-            if is_mid_file && job.context.is_past_deadline() {
-                part.end = Some(at);
-                break;
-            }
-            at.row = unit.rows.end;
-            writer.push(unit).await?;
-        }
-        has_worked = true;
-        let deleted = input.deleted_within(first_row..part.end.map_or(u64::MAX, |end| end.row));
-        part.rows_deleted.extend((deleted > 0).then_some((number, deleted)));
         if part.end.is_some() {
             break;
         }

@@ -11,11 +11,12 @@ use arrow_row::{RowConverter, SortField};
 use iceberg::spec::Transform;
 use roaring::RoaringTreemap;
 
-use super::job::{Job, OpenInput, Opened, Pass};
+use super::input::OpenInput;
+use super::job::{Job, Opened, Pass};
 use crate::error::{OrCorrupt, Result};
 use crate::manifest::Partition;
 use crate::read::convert::value_at;
-use crate::read::{Arrays, only_leaf};
+use crate::read::only_leaf;
 use crate::state::{Cursor, Kept, Part};
 use crate::table::column::Column;
 use crate::table::definition::SpecField;
@@ -62,47 +63,35 @@ fn assign(job: &Job, input: &OpenInput) -> Result<Vec<(Partition, RoaringTreemap
     if columns.is_empty() {
         columns.extend(job.layout.columns.first().cloned());
     }
-    let reader = &input.reader;
-    let stretches: Vec<(u64, Arrays)> = match reader.parquet() {
-        Some(_) => input
-            .row_groups
-            .iter()
-            .map(|group| Ok((group.rows.start, reader.read_group(&reader.source, group, &columns)?)))
-            .collect::<Result<_>>()?,
-        None => vec![(0, reader.read(&columns)?)],
-    };
-
     let (mut found, mut numbers) = (Vec::<(Partition, RoaringTreemap)>::new(), HashMap::<Vec<u8>, usize>::new());
-    for (mut position, batches) in stretches {
-        for arrays in batches {
-            let mut sources = arrays?.into_iter().peekable();
-            let nulls: ArrayRef = Arc::new(BooleanArray::new_null(sources.peek().map_or(0, |array| array.len())));
-            let mut values = Vec::new();
-            for field in &spec.fields {
-                values.push(match source(field).and_then(|_| sources.next()) {
-                    Some(array) => transform::apply(field.transform(), only_leaf(array)?)?,
-                    None => nulls.clone(),
-                });
-            }
-            let keyed = [values.as_slice(), &[nulls]].concat();
-            let converter =
-                RowConverter::new(keyed.iter().map(|array| SortField::new(array.data_type().clone())).collect())
-                    .or_corrupt()?;
-            for (row, key) in converter.convert_columns(&keyed).or_corrupt()?.iter().enumerate() {
-                let number = match numbers.get(key.data()) {
-                    Some(&number) => number,
-                    None => {
-                        let value = |(field, array): (&SpecField, _)| {
-                            field.result_type(&job.table).map_or(Ok(None), |of_type| value_at(array, row, &of_type))
-                        };
-                        let values = spec.fields.iter().zip(&values).map(value).collect::<Result<_>>()?;
-                        found.push((Partition { spec_id: spec.spec_id, values }, RoaringTreemap::new()));
-                        *numbers.entry(key.data().to_vec()).or_insert(found.len() - 1)
-                    }
-                };
-                found[number].1.insert(position);
-                position += 1;
-            }
+    for batch in input.read(&columns, 0)? {
+        let (rows, arrays) = batch?;
+        let mut sources = arrays.into_iter().peekable();
+        let nulls: ArrayRef = Arc::new(BooleanArray::new_null(sources.peek().map_or(0, |array| array.len())));
+        let mut values = Vec::new();
+        for field in &spec.fields {
+            values.push(match source(field).and_then(|_| sources.next()) {
+                Some(array) => transform::apply(field.transform(), only_leaf(array)?)?,
+                None => nulls.clone(),
+            });
+        }
+        let keyed = [values.as_slice(), &[nulls]].concat();
+        let converter =
+            RowConverter::new(keyed.iter().map(|array| SortField::new(array.data_type().clone())).collect())
+                .or_corrupt()?;
+        for (row, key) in converter.convert_columns(&keyed).or_corrupt()?.iter().enumerate() {
+            let number = match numbers.get(key.data()) {
+                Some(&number) => number,
+                None => {
+                    let value = |(field, array): (&SpecField, _)| {
+                        field.result_type(&job.table).map_or(Ok(None), |of_type| value_at(array, row, &of_type))
+                    };
+                    let values = spec.fields.iter().zip(&values).map(value).collect::<Result<_>>()?;
+                    found.push((Partition { spec_id: spec.spec_id, values }, RoaringTreemap::new()));
+                    *numbers.entry(key.data().to_vec()).or_insert(found.len() - 1)
+                }
+            };
+            found[number].1.insert(rows.start + row as u64);
         }
     }
     Ok(found)

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 
-use super::job::{Job, OpenInput};
+use super::input::OpenInput;
+use super::job::Job;
 use crate::error::{Error, Result};
 use crate::read::parquet::RowGroup;
 use crate::read::{Arrays, Source};

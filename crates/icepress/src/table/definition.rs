@@ -21,8 +21,8 @@ pub(crate) struct Definition {
     pub schemas: Vec<Json>,
     pub specs: Vec<Spec>,
     pub default_spec_id: i32,
-    /// The columns by whose values the table's sort order sorts.
-    pub sorted_field_ids: Vec<i32>,
+    pub sort_orders: Vec<Json>,
+    pub default_sort_order_id: i64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,6 +67,19 @@ impl Definition {
 
     pub(crate) fn understood_specs(&self) -> Vec<i32> {
         self.specs.iter().filter(|spec| spec.is_understood(self)).map(|spec| spec.spec_id).collect()
+    }
+
+    /// The table's sort order, if it has any fields.
+    pub(crate) fn default_sort_order(&self) -> Option<&Json> {
+        let order = self.sort_orders.iter().find(|order| order["order-id"] == self.default_sort_order_id);
+        order.filter(|order| order["fields"].as_array().is_some_and(|fields| !fields.is_empty()))
+    }
+
+    /// Whether the table's sort order sorts by the values of a column.
+    pub(crate) fn is_sorted_by(&self, field_id: i32) -> bool {
+        let keeps_order = |name: &str| !name.starts_with("bucket") && name != "void";
+        let mut fields = self.default_sort_order().and_then(|order| order["fields"].as_array()).into_iter().flatten();
+        fields.any(|field| field["source-id"] == field_id && field["transform"].as_str().is_some_and(keeps_order))
     }
 
     /// The current schema. Fails as unsupported if it has a type that cannot be rewritten.

@@ -1,8 +1,12 @@
 //! Compares locations, and tells which are a table's own.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
+use super::Document;
 use super::definition::Definition;
+use crate::error::Result;
 use crate::store::{file_name, path_of};
 
 /// The folders in which a table keeps its files. Nothing outside them is ever deleted.
@@ -19,16 +23,19 @@ pub(crate) struct Address<'a> {
 
 impl Home {
     pub(crate) fn of(table: &Definition) -> Self {
-        let configured =
-            ["write.data.path", "write.metadata.path", "write.object-storage.path", "write.folder-storage.path"];
-        Self(
-            configured
-                .iter()
-                .filter_map(|key| table.property(key))
-                .chain([table.location.as_str()])
-                .map(str::to_owned)
-                .collect(),
-        )
+        Self::new(&table.location, &table.properties)
+    }
+
+    /// The home of any table, even one that icepress cannot maintain.
+    pub(crate) fn of_metadata(content: &[u8]) -> Result<Self> {
+        let document = Document::parse(content)?;
+        Ok(Self::new(&document.require::<String>("location")?, &document.properties()?))
+    }
+
+    fn new(location: &str, properties: &BTreeMap<String, String>) -> Self {
+        let keys = ["write.data.path", "write.metadata.path", "write.object-storage.path", "write.folder-storage.path"];
+        let configured = keys.iter().filter_map(|key| properties.get(*key)).map(|folder| folder.trim());
+        Self(configured.filter(|folder| !folder.is_empty()).chain([location]).map(str::to_owned).collect())
     }
 
     pub(crate) fn folders(&self) -> &[String] {
@@ -45,7 +52,12 @@ impl Home {
 
 impl<'a> Address<'a> {
     pub(crate) fn of(location: &'a str) -> Self {
-        if let Ok(path) = path_of(location) {
+        let has_host = |path: &PathBuf| {
+            path.is_relative()
+                && location.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("file://"))
+                && path.to_str().and_then(|path| path.get(1..2)) != Some(":")
+        };
+        if let Some(path) = path_of(location).ok().filter(|path| !has_host(path)) {
             return Self {
                 origin: String::new(),
                 path: path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/").into(),

@@ -114,14 +114,7 @@ impl Table {
     }
 
     pub(crate) fn parse(metadata_location: &str, content: &[u8]) -> Result<Self> {
-        let mut unzipped = Vec::new();
-        if content.starts_with(&[0x1f, 0x8b]) {
-            flate2::read::MultiGzDecoder::new(content).read_to_end(&mut unzipped).or_corrupt()?;
-        }
-        let text = if unzipped.is_empty() { content } else { &unzipped };
-        let document = Document(
-            serde_json::from_slice(text).map_err(|error| Error::corrupt(format!("not table metadata: {error}")))?,
-        );
+        let document = Document::parse(content)?;
         let definition = document.definition()?;
 
         let mut refs: BTreeMap<String, Reference> = document.get("refs")?.unwrap_or_default();
@@ -223,6 +216,19 @@ impl Snapshot {
 }
 
 impl Document {
+    fn parse(content: &[u8]) -> Result<Self> {
+        let mut unzipped = Vec::new();
+        if content.starts_with(&[0x1f, 0x8b]) {
+            flate2::read::MultiGzDecoder::new(content).read_to_end(&mut unzipped).or_corrupt()?;
+        }
+        let text = if unzipped.is_empty() { content } else { &unzipped };
+        serde_json::from_slice(text).map(Self).map_err(|error| Error::corrupt(format!("not table metadata: {error}")))
+    }
+
+    fn properties(&self) -> Result<BTreeMap<String, String>> {
+        Ok(as_text(self.get("properties")?.unwrap_or_default()))
+    }
+
     fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let Some(member) = self.0.get(key) else { return Ok(None) };
         serde_json::from_str(member.get()).map_err(|error| Error::corrupt(format!("`{key}` cannot be read: {error}")))
@@ -253,7 +259,7 @@ impl Document {
                 "the table has format version {format_version}, and icepress knows 1 to 3"
             )));
         }
-        let properties = as_text(self.get("properties")?.unwrap_or_default());
+        let properties = self.properties()?;
         if properties.contains_key("encryption.key-id")
             || self.get::<Vec<Json>>("encryption-keys")?.is_some_and(|keys| !keys.is_empty())
         {
@@ -280,7 +286,8 @@ impl Document {
             schemas: self.schemas()?,
             specs,
             default_spec_id: self.get("default-spec-id")?.unwrap_or(0),
-            sorted_field_ids: self.sorted_field_ids()?,
+            sort_orders: self.get("sort-orders")?.unwrap_or_default(),
+            default_sort_order_id: self.get("default-sort-order-id")?.unwrap_or(0),
         })
     }
 
@@ -296,20 +303,6 @@ impl Document {
             Some(first) if id(first) == current => Ok(schemas),
             _ => Err(Error::corrupt(format!("the current schema, {current}, is missing"))),
         }
-    }
-
-    fn sorted_field_ids(&self) -> Result<Vec<i32>> {
-        let default: i64 = self.get("default-sort-order-id")?.unwrap_or(0);
-        let orders: Vec<Json> = self.get("sort-orders")?.unwrap_or_default();
-        let fields = orders
-            .iter()
-            .filter(|order| order["order-id"] == default)
-            .filter_map(|order| order["fields"].as_array())
-            .flatten();
-        let keeps_order = |field: &&Json| {
-            field["transform"].as_str().is_some_and(|name| !name.starts_with("bucket") && name != "void")
-        };
-        Ok(fields.filter(keeps_order).filter_map(|field| field["source-id"].as_i64()?.try_into().ok()).collect())
     }
 }
 

@@ -6,14 +6,17 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, Int32Type, Int64Type};
 use arrow_array::{ArrayRef, Int64Array};
 use arrow_schema::{DataType, TimeUnit};
-use iceberg::spec::Transform;
+use iceberg::spec::{PrimitiveType, Transform};
 use iceberg::transform::create_transform_function;
 
+use super::column::Column;
+use super::value::Value;
 use crate::error::{Error, Result};
-use crate::read::convert::cast;
+use crate::read::convert::{cast, repeat, value_at};
 
 pub(crate) fn apply(transform: Transform, source: ArrayRef) -> Result<ArrayRef> {
     let source = match (transform, source.data_type()) {
+        (Transform::Identity, _) => return Ok(source),
         // The crate rounds some times before 1970 up into the next day.
         (Transform::Year | Transform::Month | Transform::Day | Transform::Hour, DataType::Timestamp(unit, _)) => {
             let per_hour: i64 = if *unit == TimeUnit::Nanosecond { 3_600_000_000_000 } else { 3_600_000_000 };
@@ -34,6 +37,20 @@ pub(crate) fn apply(transform: Transform, source: ArrayRef) -> Result<ArrayRef> 
         return Err(Error::unsupported(format!("a value is out of range for the transform {transform}")));
     }
     Ok(values)
+}
+
+/// The same for one value, if it can be done.
+pub(crate) fn apply_to_one(
+    transform: Transform,
+    value: &Value,
+    source: &PrimitiveType,
+    result: &PrimitiveType,
+) -> Option<Value> {
+    if transform == Transform::Identity {
+        return Some(value.clone());
+    }
+    let column = Column::primitive(0, "value", false, source.clone()).ok()?;
+    value_at(&apply(transform, repeat(value, source, column.field.data_type(), 1).ok()?).ok()?, 0, result).ok()?
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use super::reach::{Likeness, Reach, SNAPSHOTS_AT_ONCE, Seen, read_lists, read_ma
 use super::report::{DeadFile, Reason};
 use super::retention::Retention;
 use super::sweep::Sweep;
-use super::{Ended, Work};
+use super::{Ended, Work, guards};
 use crate::catalog::Swap;
 use crate::commit::publish::{Retries, publish};
 use crate::error::{ErrorKind, Result};
@@ -73,11 +73,13 @@ pub(super) async fn run(work: &mut Work<'_>) -> Result<Ended> {
 async fn remove_snapshots(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> Result<Option<Ended>> {
     let (context, mut retries) = (work.context, Retries::new(work.context, &work.table.definition)?);
     // What an unfinished job took for reached may be about to expire.
-    let earlier =
-        checkpoint.job.as_mut().map(|job| (job.snapshots.clone(), job.files.clone(), std::mem::take(&mut job.reach)));
-    let (earlier_snapshots, earlier_files, _) = earlier.unwrap_or_default();
+    if let Some(job) = &mut checkpoint.job {
+        job.reach = Reach::default();
+    }
+    let mut is_alone = false;
     loop {
         context.check_cancelled()?;
+        work.check_deletion_is_allowed()?;
         let table = &work.table;
         let selection = Retention::new(table, &work.options, context.now_ms())?.select(table);
         work.report.skipped.clear();
@@ -94,6 +96,9 @@ async fn remove_snapshots(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> R
             checkpoint.run_id = work.run_id.to_owned();
             return Ok(None);
         }
+        if !std::mem::replace(&mut is_alone, true) {
+            guards::check_registered_once(work).await?;
+        }
         let next = table.without(context, &selection.snapshot_ids, &selection.ref_names)?;
         let is_expired = |id: &i64| selection.snapshot_ids.contains(id);
         let statistics = table.statistics()?.into_iter().filter(|file| is_expired(&file.snapshot_id));
@@ -105,12 +110,12 @@ async fn remove_snapshots(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> R
         let metadata =
             next.obsolete.iter().map(|path| DeadFile { path: path.clone(), reason: Reason::Metadata, bytes: 0 });
         let job = checkpoint.job.get_or_insert_with(|| Job { sweep: Sweep::new(context), ..Job::default() });
-        job.files = earlier_files.iter().cloned().chain(statistics).chain(metadata).collect();
-        job.snapshots = earlier_snapshots
-            .iter()
-            .chain(table.snapshots.iter().filter(|snapshot| is_expired(&snapshot.snapshot_id)))
-            .cloned()
-            .collect();
+        // Whoever beat an earlier attempt may have removed its snapshots, so they stay in the job.
+        job.files.extend(statistics.chain(metadata));
+        job.files.sort_by(|a, b| a.path.cmp(&b.path));
+        job.files.dedup_by(|a, b| a.path == b.path);
+        job.snapshots.retain(|snapshot| !is_expired(&snapshot.snapshot_id));
+        job.snapshots.extend(table.snapshots.iter().filter(|snapshot| is_expired(&snapshot.snapshot_id)).cloned());
         work.save(CHECKPOINT, checkpoint).await?;
 
         let swap = match work.is_dry_run {
@@ -127,12 +132,12 @@ async fn remove_snapshots(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> R
                 return Ok(None);
             }
             Ok(Swap::Unknown(error)) => return Ok(Some(Ended::Unknown(error))),
-            Ok(Swap::Conflict) => Ok(Some(Ended::Conflict)),
+            Ok(Swap::Conflict) => Ok(()),
             Err(error) => Err(error),
         };
         context.discard([next.location]).await;
         if setback.as_ref().is_err_and(|error| !retries.forgives(error)) || !retries.pause(context).await {
-            return setback;
+            return setback.map(|()| Some(work.lost()));
         }
         work.refresh().await?;
     }

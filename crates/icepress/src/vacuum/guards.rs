@@ -1,4 +1,4 @@
-//! Makes sure that a table's location is its alone, before anything in it is taken for an orphan.
+//! Makes sure that a table's files are its alone, before any is deleted.
 
 use std::io::Read;
 
@@ -8,8 +8,10 @@ use super::Work;
 use crate::catalog::Neighbour;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
+use crate::store::{file_name, path_of};
 use crate::table::Table;
 use crate::table::home::{Address, Home, metadata_version};
+use crate::task::blocking;
 
 const CONCURRENT_READS: usize = 8;
 /// Writers put the UUID near the start of a metadata file, which may be megabytes long.
@@ -21,21 +23,33 @@ pub(super) fn stop(cause: impl std::fmt::Display) -> Error {
 
 /// Checks against the catalog's other tables. Reading their metadata too is costly, and matters only
 /// when there is something to delete.
-pub(super) async fn check_location(work: &Work<'_>, reads_metadata: bool) -> Result<()> {
+pub(super) async fn check_location(work: &mut Work<'_>, reads_metadata: bool) -> Result<()> {
     let location = work.table.definition.location.as_str();
     let ours = Address::of(location);
     if ours.is_root() {
         return Err(stop(format!("the table's location, {location}, is a bucket root")));
     }
-    if ours.origin.is_empty() && !std::path::Path::new(&*ours.path).is_absolute() {
+    if path_of(location).is_ok_and(|path| path.is_relative()) {
         return Err(stop(format!("the table's location, {location}, is a relative path")));
     }
     let neighbours = work.catalog.neighbours(work.name).await?;
-    let lookups: Vec<_> =
-        neighbours.iter().map(|neighbour| folders_of(work.context, neighbour, reads_metadata)).collect();
+    let lookups: Vec<_> = neighbours
+        .iter()
+        .map(|neighbour| folders_of(work.context, neighbour.metadata_location.as_ref().filter(|_| reads_metadata)))
+        .collect();
     let mut lookups = stream::iter(lookups).buffered(CONCURRENT_READS);
-    for Neighbour { name, metadata_location, .. } in &neighbours {
-        for folder in lookups.next().await.transpose()?.unwrap_or_default() {
+    for Neighbour { name, location: listed, metadata_location, .. } in &neighbours {
+        let named = match lookups.next().await.transpose() {
+            Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+            // One broken table must not stop the clean-up of all others.
+            Err(error) => {
+                let detail = || format!("another table was judged only by where the catalog says it is: {error}");
+                work.report.skip("unread_neighbour", detail, name, 0);
+                Vec::new()
+            }
+            Ok(named) => named.unwrap_or_default(),
+        };
+        for folder in named.into_iter().chain(listed.clone().filter(|folder| !folder.is_empty())) {
             let theirs = Address::of(&folder);
             let relation = match (theirs.within(&ours), ours.within(&theirs)) {
                 (Some(_), Some(_)) => "is shared with",
@@ -69,37 +83,72 @@ pub(super) async fn check_metadata_files(work: &Work<'_>, files: &[(String, u64)
             // A writer has just cleaned it up.
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
-            Err(error) => {
-                return Err(stop(format!("a metadata file cannot be read, and could be another table's: {error}")));
-            }
+            Err(error) => return Err(unreadable_metadata(error)),
             Ok(_) => {}
         }
     }
     Ok(())
 }
 
-/// A failed commit leaves a metadata file that is one ahead of the catalog's. One that is further ahead
-/// shows that writers have moved to another catalog, and all their files would look orphaned here.
-pub(super) fn check_no_other_catalog(work: &Work<'_>, newest: Option<&(u64, String)>) -> Result<()> {
-    match newest.zip(metadata_version(&work.table.metadata_location)) {
-        Some(((version, file), current)) if *version > current + 1 => Err(stop(format!(
-            "the location is shared: {file} is well ahead of this catalog's metadata, so the table is written through another catalog"
-        ))),
-        _ => Ok(()),
-    }
-}
-
-/// A neighbour whose metadata is out of reach is judged by what the catalog says of it.
-async fn folders_of(context: &Context, neighbour: &Neighbour, reads_metadata: bool) -> Result<Vec<String>> {
-    let mut folders: Vec<String> = neighbour.location.iter().filter(|location| !location.is_empty()).cloned().collect();
-    if let Some(location) = neighbour.metadata_location.as_ref().filter(|_| reads_metadata) {
-        match Table::read(context, location.clone()).await {
-            Ok(table) => folders.extend_from_slice(Home::of(&table.definition).folders()),
+/// Writers that have moved to another catalog leave a line of metadata files beside ours, and all their
+/// files would look orphaned here. A failed commit leaves only one, which follows one of ours.
+pub(super) async fn check_no_other_catalog(work: &Work<'_>, strays: &[(u64, String)]) -> Result<()> {
+    let mut ours = work.table.metadata_log()?;
+    ours.push(work.table.metadata_location.clone());
+    let is_ours = |file: &str| ours.iter().any(|own| file_name(own) == file_name(file));
+    let versions = || ours.iter().filter_map(|file| metadata_version(file));
+    let Some((oldest, current)) = versions().min().zip(versions().next_back()) else { return Ok(()) };
+    for (version, file) in strays.iter().filter(|(version, file)| *version > oldest && !is_ours(file)) {
+        let parent = match Table::read(work.context, file.clone()).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
             Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
-            Err(error) => tracing::debug!("the metadata of {} was not read: {error}", neighbour.name),
+            read => read.and_then(|stray| stray.metadata_log()).map_err(unreadable_metadata)?.pop(),
+        };
+        let has_forked = parent.is_some_and(|parent| !is_ours(&parent) && metadata_version(&parent) >= Some(oldest));
+        if has_forked || *version > current + 1 {
+            return Err(stop(format!(
+                "the location is shared: {file} does not follow this catalog's metadata, so the table is written through another catalog"
+            )));
         }
     }
-    Ok(folders)
+    Ok(())
+}
+
+/// A table that the catalog has under a second name has a second history, which may need any of the files.
+pub(super) async fn check_registered_once(work: &Work<'_>) -> Result<()> {
+    let neighbours = match work.catalog.neighbours(work.name).await {
+        // Rights to one table are enough for any other engine's expiry.
+        Err(error) if error.kind() == ErrorKind::AccessDenied => {
+            tracing::warn!("whether the catalog has {} under another name too is not known: {error}", work.name);
+            return Ok(());
+        }
+        listed => listed?,
+    };
+    let home = Home::of(&work.table.definition);
+    for Neighbour { name, metadata_location, .. } in neighbours {
+        let Some(file) = metadata_location.filter(|file| home.contains(file)) else { continue };
+        let is_same = match Table::read(work.context, file).await {
+            Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+            read => read.is_ok_and(|other| other.definition.identity() == work.table.definition.identity()),
+        };
+        if is_same {
+            return Err(Error::refused(format!(
+                "no snapshot is expired, because the catalog has the same table as {name} too, which may need its files: unregister one of them"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn unreadable_metadata(error: Error) -> Error {
+    stop(format!("a metadata file cannot be read, and could be another table's: {error}"))
+}
+
+/// The folders that a neighbour's metadata names, unless that is out of reach.
+async fn folders_of(context: &Context, metadata_location: Option<&String>) -> Result<Vec<String>> {
+    let Some(location) = metadata_location else { return Ok(Vec::new()) };
+    let content = context.store.get(location).await?;
+    Ok(blocking(move || Home::of_metadata(&content)).await?.folders().to_vec())
 }
 
 async fn uuid_in(context: &Context, location: &str, bytes: u64) -> Result<Option<String>> {

@@ -108,7 +108,7 @@ async fn round(work: &mut Work<'_>, staging: &mut Staging, min_inputs: usize) ->
             }
             Swap::Unknown(error) => return Ok((Ended::Unknown(error), None)),
             Swap::Conflict if retries.pause(context).await => work.refresh().await?,
-            Swap::Conflict => return Ok((Ended::Conflict, None)),
+            Swap::Conflict => return Ok((work.lost(), None)),
         }
     }
 }

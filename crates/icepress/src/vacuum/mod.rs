@@ -55,7 +55,8 @@ struct Work<'a> {
     name: &'a TableName,
     run_id: &'a str,
     is_dry_run: bool,
-    /// With the table's own filled in.
+    asked: &'a Options,
+    /// The same, with the table's own filled in.
     options: Options,
     /// The table as last seen. In a dry run, as it would be.
     table: Table,
@@ -205,6 +206,7 @@ impl<'a> Cleanup<'a> {
             name,
             run_id,
             is_dry_run,
+            asked: self.options,
             options,
             table,
             state,
@@ -229,9 +231,15 @@ impl Work<'_> {
                     self.name
                 )));
             }
+            self.options = self.asked.or_properties(&table.definition.properties)?;
             self.table = table;
         }
         Ok(())
+    }
+
+    /// How work ends whose last attempt lost to a writer.
+    fn lost(&self) -> Ended {
+        if self.context.is_past_deadline() { Ended::Interrupted } else { Ended::Conflict }
     }
 
     fn check_deletion_is_allowed(&self) -> Result<()> {

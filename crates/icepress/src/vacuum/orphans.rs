@@ -13,7 +13,7 @@ use super::report::{DeadFile, Reason};
 use super::retention::flink_age_ms;
 use super::sweep::Sweep;
 use super::{Ended, Work};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::manifest::ManifestFile;
 use crate::store::{Listed, file_name, join};
 use crate::table::definition::Definition;
@@ -21,20 +21,22 @@ use crate::table::home::{Address, is_metadata_file, metadata_version};
 
 const CHECKPOINT: &str = "orphans.json";
 const DEFAULT_AGE: Duration = Duration::from_hours(72);
-const MIN_AGE: Duration = Duration::from_hours(24);
 const DEFAULT_INTERVAL: Duration = Duration::from_hours(24);
 /// An older listing says too little about what is there now.
 const MAX_JOB_AGE_MS: i64 = 3 * 86_400_000;
 /// More orphans than this, if they are also over half of the objects, suggest a mistake.
 const MASS_DELETION_FILES: u64 = 1000;
+const MAX_STRAY_METADATA: usize = 32;
+/// The guards that read every other table hold for this long.
+const GUARD_AGE_MS: i64 = 3_600_000;
 /// Folders that show a table of another format.
 const FOREIGN_FOLDERS: [&str; 2] = ["_delta_log", ".hoodie"];
 
 #[derive(Default, Serialize, Deserialize)]
-struct Checkpoint {
+struct Checkpoint<J = Job> {
     /// When the last job that ended was started, even if a guard ended it.
     last_started_ms: Option<i64>,
-    job: Option<Job>,
+    job: Option<J>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -45,8 +47,10 @@ struct Job {
     /// The name at which the listing stopped.
     after: Option<String>,
     is_listed: bool,
-    /// The highest-numbered metadata file that the table does not remember.
-    newest_metadata: Option<(u64, String)>,
+    /// The highest-numbered metadata files that the table does not remember, highest first.
+    stray_metadata: Vec<(u64, String)>,
+    /// When the guards that read other tables last passed.
+    guarded_ms: Option<i64>,
     objects: u64,
     orphans: u64,
     sweep: Sweep,
@@ -63,11 +67,7 @@ struct Terms {
 pub(super) async fn run(work: &mut Work<'_>, only_if_due: bool) -> Result<Ended> {
     work.check_deletion_is_allowed()?;
     let age = work.options.orphans_older_than.unwrap_or(DEFAULT_AGE);
-    if age < MIN_AGE && work.options.allow_recent_orphans != Some(true) {
-        return Err(Error::invalid(
-            "an orphan age under 24 hours can delete the files of a write in progress; allow-recent-orphans accepts that",
-        ));
-    }
+    work.options.check_orphan_age()?;
     let (now_ms, location) = (work.context.now_ms(), work.table.definition.location.clone());
     let terms = Terms { location, age_ms: age.as_millis() as i64, flink_age_ms: flink_age_ms(&work.options) };
     let mut checkpoint: Checkpoint = work.recall(CHECKPOINT).await?.unwrap_or_default();
@@ -91,7 +91,16 @@ pub(super) async fn run(work: &mut Work<'_>, only_if_due: bool) -> Result<Ended>
         sweep: Sweep::new(work.context),
         ..Job::default()
     });
-    let outcome = job.advance(work).await;
+    let was_listed = job.is_listed;
+    let mut outcome = job.find_orphans(work).await;
+    if matches!(outcome, Ok(true)) && job.orphans > 0 {
+        if !was_listed {
+            // A step that is killed from here on does not cost the listing.
+            work.save(CHECKPOINT, &Checkpoint { last_started_ms: checkpoint.last_started_ms, job: Some(&job) }).await?;
+        }
+        outcome =
+            if was_listed || !work.context.is_past_deadline() { job.delete_orphans(work).await } else { Ok(false) };
+    }
     match &outcome {
         Ok(false) => checkpoint.job = Some(job),
         // The next step goes on from the last checkpoint.
@@ -107,7 +116,7 @@ pub(super) async fn run(work: &mut Work<'_>, only_if_due: bool) -> Result<Ended>
 
 impl Job {
     /// Gives false if the deadline came first.
-    async fn advance(&mut self, work: &mut Work<'_>) -> Result<bool> {
+    async fn find_orphans(&mut self, work: &mut Work<'_>) -> Result<bool> {
         if !self.is_listed {
             if self.after.is_none() {
                 guards::check_location(work, false).await?;
@@ -117,16 +126,19 @@ impl Job {
             }
             self.is_listed = self.list(work).await?;
             self.sweep.flush(work).await?;
-            if !self.is_listed {
-                return Ok(false);
-            }
         }
-        if self.orphans == 0 {
-            return Ok(true);
+        Ok(self.is_listed)
+    }
+
+    /// The same.
+    async fn delete_orphans(&mut self, work: &mut Work<'_>) -> Result<bool> {
+        let now_ms = work.context.now_ms();
+        if self.guarded_ms.is_none_or(|guarded_ms| !(0..GUARD_AGE_MS).contains(&(now_ms - guarded_ms))) {
+            guards::check_location(work, true).await?;
+            work.refresh().await?;
+            guards::check_no_other_catalog(work, &self.stray_metadata).await?;
+            self.guarded_ms = Some(now_ms);
         }
-        guards::check_location(work, true).await?;
-        work.refresh().await?;
-        guards::check_no_other_catalog(work, self.newest_metadata.as_ref())?;
         if self.orphans > MASS_DELETION_FILES.max(self.objects / 2) && work.options.allow_mass_deletion != Some(true) {
             let (orphans, objects) = (self.orphans, self.objects);
             let cause = format!(
@@ -170,11 +182,10 @@ impl Job {
             let unknown: Vec<_> =
                 metadata.filter(|(file, _)| self.reach.likeness(file) != Some(Likeness::Same)).collect();
             guards::check_metadata_files(work, &unknown).await?;
-            self.newest_metadata = unknown
-                .iter()
-                .filter_map(|(file, _)| Some((metadata_version(file)?, file.clone())))
-                .chain(self.newest_metadata.take())
-                .max();
+            self.stray_metadata
+                .extend(unknown.into_iter().filter_map(|(file, _)| Some((metadata_version(&file)?, file))));
+            self.stray_metadata.sort_by(|a, b| b.cmp(a));
+            self.stray_metadata.truncate(MAX_STRAY_METADATA);
             for object in page {
                 self.judge(work, &object).await?;
                 self.after = Some(object.name);

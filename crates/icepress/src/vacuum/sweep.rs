@@ -66,24 +66,35 @@ impl Sweep {
         self.flush(work).await?;
         self.segments.sort();
         let folder = join(&work.deletion_lists, &self.name);
-        while let Some((_, name)) = self.segments.first() {
+        // A file that cannot be deleted stays in its segment, and does not hold up the others.
+        let (mut stuck, mut failure) = (0, None);
+        while let Some((_, name)) = self.segments.get(stuck) {
             work.refresh().await?;
             work.check_deletion_is_allowed()?;
             if !reach.extend(work.context, &work.table).await? {
-                return Ok(false);
+                break;
             }
+            let mut left = Vec::new();
             // A step that was killed may have done this one since the checkpoint.
             if let Some(FileList { files }) = work.recall(&format!("{CANDIDATES}/{name}")).await? {
                 let dead = still_dead(work, reach, files);
-                delete_and_record(work, dead, &folder, name).await?;
-                work.state.store.delete(&candidates(work, name)).await?;
+                left = delete_and_record(work, dead, &folder, name).await?;
+                if left.is_empty() {
+                    work.state.store.delete(&candidates(work, name)).await?;
+                }
             }
-            self.segments.remove(0);
-            if !self.segments.is_empty() && work.context.is_past_deadline() {
-                return Ok(false);
+            if left.is_empty() {
+                self.segments.remove(stuck);
+            } else {
+                let (files, errors): (_, Vec<_>) = left.into_iter().unzip();
+                work.state.write(&candidates(work, name), &FileList { files }).await?;
+                (stuck, failure) = (stuck + 1, failure.or(errors.into_iter().next()));
+            }
+            if work.context.is_past_deadline() {
+                break;
             }
         }
-        Ok(true)
+        failure.map_or(Ok(self.segments.is_empty()), Err)
     }
 
     /// Gives the job up.
@@ -117,9 +128,15 @@ fn still_dead(work: &mut Work<'_>, reach: &Reach, mut files: Vec<DeadFile>) -> V
     files
 }
 
-async fn delete_and_record(work: &mut Work<'_>, files: Vec<DeadFile>, folder: &str, name: &str) -> Result<()> {
+/// Gives the files that could not be deleted.
+async fn delete_and_record(
+    work: &mut Work<'_>,
+    files: Vec<DeadFile>,
+    folder: &str,
+    name: &str,
+) -> Result<Vec<(DeadFile, Error)>> {
     work.context.check_cancelled()?;
-    let (mut deleted, mut failure) = (Vec::new(), None);
+    let (mut deleted, mut left) = (Vec::new(), Vec::new());
     if work.is_dry_run {
         deleted = files;
     } else {
@@ -128,7 +145,7 @@ async fn delete_and_record(work: &mut Work<'_>, files: Vec<DeadFile>, folder: &s
         for (file, outcome) in files.into_iter().zip(outcomes) {
             match outcome {
                 Ok(()) => deleted.push(file),
-                Err(error) => failure = failure.or(Some(error)),
+                Err(error) => left.push((file, error)),
             }
         }
     }
@@ -141,10 +158,11 @@ async fn delete_and_record(work: &mut Work<'_>, files: Vec<DeadFile>, folder: &s
         if !report.deletion_lists.iter().any(|listed| listed == folder) {
             report.deletion_lists.push(folder.to_owned());
         }
-        // A segment that is tried again deletes all of it again, so its later list covers this one.
-        work.state.write(&join(folder, name), &FileList { files: deleted }).await?;
+        // What is left of a segment will have a list of its own.
+        let name = if left.is_empty() { name.to_owned() } else { format!("part-{}.json", work.context.new_id()) };
+        work.state.write(&join(folder, &name), &FileList { files: deleted }).await?;
     }
-    failure.map_or(Ok(()), Err)
+    Ok(left)
 }
 
 /// Tries again, ever more slowly, the files that the store was too busy for.

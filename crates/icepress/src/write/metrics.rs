@@ -41,7 +41,7 @@ impl Measured {
         let mode_of = |id: i32| {
             let Some(name) = schema.name_by_field_id(id) else { return default.unwrap_or(DEFAULT_MODE) };
             let general = default.unwrap_or(if inferred.contains(&id) { DEFAULT_MODE } else { Mode::None });
-            let is_too_little = table.sorted_field_ids.contains(&id) && !matches!(general, Mode::Truncate(_));
+            let is_too_little = table.is_sorted_by(id) && !matches!(general, Mode::Truncate(_));
             mode(&format!("write.metadata.metrics.column.{name}")).unwrap_or(if is_too_little {
                 DEFAULT_MODE
             } else {

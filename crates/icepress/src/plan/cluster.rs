@@ -1,0 +1,97 @@
+//! Finds the files that overlap badly enough to be sorted together.
+//!
+//! Each file's rows are shared out among the files that it overlaps, by how much of its range lies
+//! in each. A file is rewritten when the rows that others bring it reach a share of its own. So a
+//! few new rows cause the rewrite of a bounded multiple of them, however widely they are spread.
+
+use std::sync::Arc;
+
+use super::Settings;
+use crate::order::Extent;
+
+/// Bounds the planner's memory where everything overlaps. Later rounds see what this one misses.
+const MAX_PAIRS: usize = 4_000_000;
+/// The boxes of neighbouring z-order passes always overlap somewhat.
+const MIN_SHARE_OF_BOXES: f64 = 0.5;
+/// Files that have both been through this many passes are left alone, so that sorting always ends.
+const TOP_LEVEL: u8 = 10;
+const TOP_Z_LEVEL: u8 = 4;
+
+/// One end of an overlapping pair.
+struct Link {
+    to: usize,
+    /// The share of this file's range that lies in the other's, and the reverse.
+    shares: (f64, f64),
+}
+
+/// The sets of files, by number, that are worth sorting together. The files are in the order of
+/// [`Extent::compare`]. Those that are `forced` are rewritten in any case.
+pub(super) fn clusters(files: &[Arc<Extent>], forced: &[bool], settings: &Settings) -> Vec<Vec<usize>> {
+    let links = links(files, forced, settings);
+    let rows_per_share = |(file, links): (&Arc<Extent>, &Vec<Link>)| {
+        file.rows as f64 / links.iter().map(|link| link.shares.0).sum::<f64>()
+    };
+    let rates: Vec<f64> = files.iter().zip(&links).map(rows_per_share).collect();
+    let contested = |from: usize, link: &Link| (rates[from] * link.shares.0).min(rates[link.to] * link.shares.1);
+    let mut brought: Vec<f64> =
+        (0..files.len()).map(|from| links[from].iter().map(|link| contested(from, link)).sum()).collect();
+
+    // A file that stays brings nothing to the others, which may let them stay too.
+    let (mut is_chosen, mut doubtful) = (vec![true; files.len()], Vec::from_iter(0..files.len()));
+    while let Some(at) = doubtful.pop() {
+        if is_chosen[at] && !forced[at] && brought[at] < settings.overlap_threshold * files[at].rows as f64 {
+            is_chosen[at] = false;
+            for link in &links[at] {
+                brought[link.to] -= contested(at, link);
+                doubtful.push(link.to);
+            }
+        }
+    }
+
+    let mut clusters = Vec::new();
+    for first in 0..files.len() {
+        let (mut cluster, mut reached) = (Vec::new(), vec![first]);
+        while let Some(at) = reached.pop() {
+            if std::mem::take(&mut is_chosen[at]) {
+                cluster.push(at);
+                reached.extend(links[at].iter().map(|link| link.to));
+            }
+        }
+        cluster.sort_unstable();
+        clusters.extend((cluster.len() > 1).then_some(cluster));
+    }
+    clusters
+}
+
+/// The shares of two files' ranges that they have in common, if that is enough to matter.
+pub(super) fn serious_overlap(a: &Extent, b: &Extent, settings: &Settings) -> Option<(f64, f64)> {
+    let (is_z, level) = (settings.order.as_ref()?.is_z, a.level.min(b.level));
+    let enough = settings.overlap_threshold.max(if is_z && level > 0 { MIN_SHARE_OF_BOXES } else { 0.0 });
+    a.overlap(b).filter(|(a, b)| a.max(*b) >= enough && level < if is_z { TOP_Z_LEVEL } else { TOP_LEVEL })
+}
+
+/// Puts neighbours in a z-order's space next to each other, by halving on one field after another.
+pub(super) fn arrange<T>(files: &mut [T], extent: &impl Fn(&T) -> Option<&Extent>, field: usize, fields: usize) {
+    if files.len() > 2 {
+        files.sort_by(|a, b| extent(a).zip(extent(b)).map_or(std::cmp::Ordering::Equal, |(a, b)| a.compare(b, field)));
+        let (lower, upper) = files.split_at_mut(files.len() / 2);
+        [lower, upper].into_iter().for_each(|half| arrange(half, extent, (field + 1) % fields, fields));
+    }
+}
+
+fn links(files: &[Arc<Extent>], forced: &[bool], settings: &Settings) -> Vec<Vec<Link>> {
+    let (all, free) = (Vec::from_iter(0..files.len()), Vec::from_iter((0..files.len()).filter(|&at| !forced[at])));
+    let mut links: Vec<Vec<Link>> = files.iter().map(|_| Vec::new()).collect();
+    for (at, file) in files.iter().enumerate() {
+        // How two forced files overlap decides nothing.
+        let others = if forced[at] { &free } else { &all };
+        let later = &others[others.partition_point(|&other| other <= at)..];
+        let near = later.iter().take_while(|&&other| !file.is_before(&files[other]));
+        let found = near.filter_map(|&other| Some((other, serious_overlap(file, &files[other], settings)?)));
+        for (other, (own, others)) in found.take(MAX_PAIRS.div_ceil(files.len())) {
+            links[at].push(Link { to: other, shares: (own, others) });
+            links[other].push(Link { to: at, shares: (others, own) });
+        }
+    }
+    links
+}

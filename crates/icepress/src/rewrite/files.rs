@@ -1,0 +1,168 @@
+//! Writes the files of one pass, and decides where row groups and files end.
+
+use std::sync::Arc;
+
+use icepress_parquet::{ColumnMerger, FileMerger};
+
+use super::input::OpenInput;
+use super::job::Job;
+use super::upload::{Pieces, Uploader};
+use crate::context::Progress;
+use crate::error::{Error, Result};
+use crate::manifest::{DataFile, Partition};
+use crate::table::location;
+use crate::task::blocking;
+
+const MAX_ROW_GROUPS: usize = 32_000;
+
+/// Sizes of output are estimated from those of input, at the ratio seen so far.
+pub(super) struct Files {
+    job: Arc<Job>,
+    partition: Partition,
+    uploader: Uploader,
+    file: Option<OpenFile>,
+    /// The size of the files that have ended.
+    ended_bytes: u64,
+    /// Input bytes that have been merged, and that are still to come.
+    merged_bytes: f64,
+    pub expected_bytes: f64,
+    /// Whether variants get Parquet's annotation, once an input has shown what the table's writers do.
+    pub marks_variants: Option<bool>,
+}
+
+struct OpenFile {
+    location: String,
+    merger: FileMerger<Pieces>,
+    rows: u64,
+    row_group_rows: u64,
+}
+
+impl Files {
+    pub(super) fn new(job: &Arc<Job>, partition: Partition) -> Self {
+        Self {
+            job: job.clone(),
+            partition,
+            uploader: Uploader::new(job.context.store.clone()),
+            file: None,
+            ended_bytes: 0,
+            merged_bytes: 0.0,
+            expected_bytes: 0.0,
+            marks_variants: None,
+        }
+    }
+
+    /// Notes that some input will not come after all.
+    pub(super) fn expect_less(&mut self, bytes: u64) {
+        self.expected_bytes -= bytes as f64;
+        self.job.context.report(Progress::Advanced(bytes));
+    }
+
+    /// What [`Files::marks_variants`] must be for an input's rows too. Some writers leave the annotation
+    /// off, and some readers then show other values. It stays off for as long as every input has it off.
+    pub(super) fn variant_style_with(&self, input: &OpenInput) -> Option<bool> {
+        let has_variants = self.job.layout.variant_ids.iter().any(|&id| input.reader.stores_field(id));
+        self.marks_variants.max(has_variants.then(|| input.reader.parquet().is_none_or(|file| file.marks_variants())))
+    }
+
+    /// How many more rows of this size a batch may take that has so many input bytes and rows.
+    pub(super) fn room_in_batch(&self, row_bytes: f64, bytes: f64, rows: u64) -> u64 {
+        let row_group_rows = self.file.as_ref().map_or(0, |file| file.row_group_rows) + rows;
+        let by_size = ((self.batch_limit() - bytes) / row_bytes).ceil().max(1.0) as u64;
+        by_size.min(self.job.layout.row_group_rows - row_group_rows)
+    }
+
+    /// Has `fill` add a batch of so many rows and input bytes to the leaves, where it may block.
+    pub(super) async fn append<T: Send + 'static>(
+        &mut self,
+        rows: u64,
+        bytes: f64,
+        fill: impl FnOnce(&Job, &mut [ColumnMerger]) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (job, mut file) = (self.job.clone(), self.file.take().map_or_else(|| self.start_file(), Ok)?);
+        file.rows += rows;
+        file.row_group_rows += rows;
+        let (filled, file) = blocking(move || Ok((fill(&job, file.merger.columns_mut())?, file))).await?;
+        self.file = Some(file);
+        self.merged_bytes += bytes;
+        self.expected_bytes -= bytes;
+        self.job.context.report(Progress::Advanced(bytes as u64));
+        self.job.context.check_cancelled().map(|()| filled)
+    }
+
+    /// Gives the file, if that was full too.
+    pub(super) async fn end_what_is_full(&mut self) -> Result<Option<DataFile>> {
+        let (file_limit, row_group_limit, job) = (self.file_limit(), self.row_group_limit(), &self.job);
+        let is_full = |file: &mut OpenFile| {
+            file.merger.open_bytes() >= row_group_limit
+                || file.row_group_rows >= job.layout.row_group_rows
+                || file.merger.memory() >= job.budget.row_group_memory()
+        };
+        let Some(mut file) = self.file.take_if(is_full) else { return Ok(None) };
+        let mut file = blocking(move || file.merger.end_row_group().map(|()| file).map_err(Error::other)).await?;
+        file.row_group_rows = 0;
+        // An estimate may have been too high, so only what is written decides.
+        let enough = (file_limit - file_limit / 16).max(job.settings.min_file_size);
+        let is_done = file.merger.written_bytes() >= enough || file.merger.row_groups() >= MAX_ROW_GROUPS;
+        let file = self.file.insert(file);
+        if is_done {
+            return self.end_file().await;
+        }
+        self.uploader.send(&file.location, std::mem::take(file.merger.sink_mut()), false).await.map(|()| None)
+    }
+
+    /// Gives the open file, unless it has no rows.
+    pub(super) async fn end_file(&mut self) -> Result<Option<DataFile>> {
+        let Some(mut file) = self.file.take().filter(|file| file.rows > 0) else { return Ok(None) };
+        let (summary, mut file) =
+            blocking(move || file.merger.finish().map(|summary| (summary, file)).map_err(Error::other)).await?;
+        self.uploader.send(&file.location, std::mem::take(file.merger.sink_mut()), true).await?;
+        self.ended_bytes += summary.bytes;
+        Ok(Some(self.job.layout.describe(file.location, self.partition.clone(), &summary)))
+    }
+
+    /// Waits until every file that has ended is stored.
+    pub(super) async fn finish(&mut self) -> Result<()> {
+        self.uploader.finish().await
+    }
+
+    pub(super) async fn abort(&mut self) {
+        self.uploader.abort().await;
+    }
+
+    fn start_file(&self) -> Result<OpenFile> {
+        let (Partition { spec_id, values }, job) = (&self.partition, &self.job);
+        let location = job.claim(|stem| location::of_data(&job.table, *spec_id, values, &format!("{stem}.parquet")))?;
+        let merger = job.layout.start_file(Pieces::default(), self.marks_variants != Some(false))?;
+        Ok(OpenFile { location, merger, rows: 0, row_group_rows: 0 })
+    }
+
+    /// The bytes of the open file's finished row groups, and of its open one.
+    fn file_bytes(&self) -> (u64, u64) {
+        self.file.as_ref().map_or((0, 0), |file| (file.merger.written_bytes(), file.merger.open_bytes()))
+    }
+
+    /// Output bytes for each byte of input.
+    fn ratio(&self) -> Option<f64> {
+        let (written, open) = self.file_bytes();
+        (self.merged_bytes > 0.0).then(|| ((self.ended_bytes + written + open) as f64 / self.merged_bytes).max(0.01))
+    }
+
+    /// The size that the open file should reach.
+    fn file_limit(&self) -> u64 {
+        let (written, open) = self.file_bytes();
+        self.job.settings.output_size(written + open + (self.expected_bytes * self.ratio().unwrap_or(1.0)) as u64)
+    }
+
+    /// The size that the open row group should reach.
+    fn row_group_limit(&self) -> u64 {
+        self.job.layout.row_group_bytes.min(self.file_limit().saturating_sub(self.file_bytes().0))
+    }
+
+    /// The input bytes for one batch. Near the end of a row group the steps get shorter.
+    fn batch_limit(&self) -> f64 {
+        let whole = self.job.layout.row_group_bytes.min(self.job.settings.target_file_size) as f64;
+        let room = self.row_group_limit().saturating_sub(self.file_bytes().1) as f64;
+        let step = self.ratio().map_or(whole / 16.0, |ratio| (room / 2.0).max(whole / 32.0) / ratio);
+        step.min(self.job.budget.batch_bytes() as f64)
+    }
+}

@@ -1,0 +1,116 @@
+//! An input that is open for rewriting.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BooleanArray};
+use arrow_buffer::BooleanBufferBuilder;
+use arrow_select::filter::FilterBuilder;
+use roaring::RoaringTreemap;
+
+use crate::error::{Error, OrCorrupt, Result};
+use crate::read::FileReader;
+use crate::read::parquet::RowGroup;
+use crate::state::{Origin, Part};
+use crate::table::column::Column;
+
+pub(super) struct OpenInput {
+    pub number: usize,
+    pub reader: Arc<FileReader>,
+    /// The rows that belong to this chunk.
+    pub rows: Range<u64>,
+    /// Their row groups. Other formats have none.
+    pub row_groups: Vec<RowGroup>,
+    /// For each output column, the stored leaves to merge, unless it goes through Arrow.
+    pub mergeable: Vec<Option<Vec<usize>>>,
+    /// The rows that this pass does not write.
+    pub dropped: RoaringTreemap,
+    /// The deleted rows that this chunk and pass account for.
+    pub deleted: RoaringTreemap,
+}
+
+impl OpenInput {
+    pub(super) fn kept_within(&self, rows: Range<u64>) -> u64 {
+        rows.end - rows.start - count_within(&self.dropped, rows)
+    }
+
+    /// Records the deleted rows that a part has passed over, from `first_row` to its end.
+    pub(super) fn count_deleted(&self, first_row: u64, part: &mut Part) {
+        let deleted = count_within(&self.deleted, first_row..part.end.map_or(u64::MAX, |end| end.row));
+        part.rows_deleted.extend((deleted > 0).then_some((self.number, deleted)));
+    }
+
+    /// Records that some rows follow those of `origins`.
+    pub(super) fn note_origin(&self, rows: Range<u64>, origins: &mut Vec<Origin>) {
+        let mut dropped = RoaringTreemap::new();
+        if !self.dropped.is_empty() {
+            dropped.insert_range(rows.clone());
+            dropped &= &self.dropped;
+        }
+        match origins.last_mut().filter(|last| last.input == self.number && last.rows.end == rows.start) {
+            Some(last) => {
+                last.rows.end = rows.end;
+                last.dropped |= dropped;
+            }
+            None => origins.push(Origin { input: self.number, rows, dropped }),
+        }
+    }
+
+    /// Reads this chunk's rows from `first_row` on, dropped ones too, each batch with its positions.
+    /// Advancing it blocks.
+    pub(super) fn read(
+        &self,
+        columns: &[Column],
+        first_row: u64,
+    ) -> Result<impl Iterator<Item = Result<(Range<u64>, Vec<ArrayRef>)>> + Send + use<>> {
+        let groups: Vec<RowGroup> =
+            self.row_groups.iter().filter(|group| group.rows.end > first_row).cloned().collect();
+        let (start, batches) = match self.reader.parquet() {
+            Some(_) => (
+                groups.first().map_or(self.rows.end, |group| group.rows.start),
+                self.reader.read_groups(groups, columns),
+            ),
+            None => (0, self.reader.read(columns)?),
+        };
+        let (mut batches, mut next_row, end) = (batches, Some(start), self.rows.end);
+        Ok(std::iter::from_fn(move || {
+            loop {
+                let start = next_row.take()?;
+                let arrays = match batches.next() {
+                    None if start == end => return None,
+                    Some(Err(error)) => return Some(Err(error)),
+                    Some(Ok(arrays)) if start + arrays[0].len() as u64 <= end => arrays,
+                    _ => {
+                        return Some(Err(Error::corrupt(format!(
+                            "the file does not have the {end} rows that its manifest says"
+                        ))));
+                    }
+                };
+                let rows = start.max(first_row)..*next_row.insert(start + arrays[0].len() as u64);
+                if !rows.is_empty() {
+                    let cut =
+                        |array: &ArrayRef| array.slice((rows.start - start) as usize, (rows.end - rows.start) as usize);
+                    return Some(Ok((rows.clone(), arrays.iter().map(cut).collect())));
+                }
+            }
+        }))
+    }
+
+    pub(super) fn without_dropped(&self, rows: Range<u64>, arrays: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
+        let count = (rows.end - rows.start) as usize;
+        if self.kept_within(rows.clone()) == count as u64 {
+            return Ok(arrays);
+        }
+        let (mut is_kept, mut dropped) = (BooleanBufferBuilder::new(count), self.dropped.iter());
+        is_kept.append_n(count, true);
+        dropped.advance_to(rows.start);
+        dropped.take_while(|&row| row < rows.end).for_each(|row| is_kept.set_bit((row - rows.start) as usize, false));
+        let filter = FilterBuilder::new(&BooleanArray::from(is_kept.finish())).optimize().build();
+        arrays.iter().map(|array| filter.filter(array).or_corrupt()).collect()
+    }
+}
+
+fn count_within(bitmap: &RoaringTreemap, rows: Range<u64>) -> u64 {
+    let below = |row: u64| row.checked_sub(1).map_or(0, |last| bitmap.rank(last));
+    below(rows.end) - below(rows.start)
+}

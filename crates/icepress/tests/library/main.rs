@@ -1,0 +1,6 @@
+//! The public API, on local disk. Tests against other engines are in the repository's `tests/`.
+
+#![expect(clippy::unwrap_used, reason = "helpers of tests")]
+
+mod deadlines;
+mod local_store;
