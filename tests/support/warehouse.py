@@ -6,7 +6,9 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cache, cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
@@ -14,6 +16,7 @@ import pyarrow as pa
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.table import Table as PyIcebergTable
 from pyspark.sql import DataFrame, SparkSession
+from sqlalchemy import event
 
 from tests.support import duck, spark
 from tests.support.cli import Icepress
@@ -22,6 +25,7 @@ from tests.support.paths import local_path
 from tests.support.rows import Row, rows_of
 
 READERS = ("pyiceberg", "duckdb", "spark")
+NO_SYNC = "PRAGMA synchronous = OFF"
 
 _numbers = itertools.count()
 
@@ -37,9 +41,16 @@ class Warehouse:
         self.uri = f"sqlite:///{self.database}"
         # Spark keeps a catalog for good under its name, so no two warehouses share one.
         self.name = f"w{next(_numbers)}"
-        self.catalog = SqlCatalog(self.name, uri=self.uri, warehouse=f"file://{self.folder}")
-        self.catalog.create_namespace("db")
+        self.database.write_bytes(_empty_catalog())
+        self.query("UPDATE iceberg_namespace_properties SET catalog_name = ?", self.name)
         self.icepress = Icepress(root / "home", "--catalog", self.uri, "--json")
+
+    @cached_property
+    def catalog(self) -> SqlCatalog:
+        """PyIceberg's view of it."""
+        catalog = SqlCatalog(self.name, uri=self.uri, warehouse=f"file://{self.folder}")
+        event.listen(catalog.engine, "checkout", lambda opened, *_: opened.execute(NO_SYNC))
+        return catalog
 
     @property
     def spark(self) -> SparkSession:
@@ -71,6 +82,7 @@ class Warehouse:
     def query(self, statement: str, *values: object) -> list[Any]:
         """Runs SQL on the catalog's own database."""
         with closing(sqlite3.connect(self.database)) as connection, connection:
+            connection.execute(NO_SYNC)
             return connection.execute(statement, values).fetchall()
 
     def files(self) -> set[Path]:
@@ -78,7 +90,18 @@ class Warehouse:
         return {path for path in self.folder.rglob("*") if path.is_file() and path.suffix != ".crc"}
 
     def close(self) -> None:
-        self.catalog.close()
+        if "catalog" in vars(self):
+            self.catalog.close()
+
+
+@cache
+def _empty_catalog() -> bytes:
+    with TemporaryDirectory() as folder:
+        database = Path(folder, "catalog.db")
+        catalog = SqlCatalog("empty", uri=f"sqlite:///{database}")
+        catalog.create_namespace("db")
+        catalog.close()
+        return database.read_bytes()
 
 
 class Table:
