@@ -1,0 +1,61 @@
+"""Java processes without Spark, in which Python calls Iceberg and the classes of tests/java."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyspark
+from py4j.java_gateway import GatewayParameters, JavaGateway, launch_gateway
+
+from tests.support.paths import REPOSITORY, jars
+from tests.support.spark import JAVA_OPTIONS
+
+SOURCES = REPOSITORY / "tests" / "java"
+SPARK_JARS = Path(pyspark.__file__).parent / "jars"
+# What Iceberg's Spark jar expects Spark to bring.
+LIBRARIES = ("commons-", "hadoop-client-", "jackson-", "log4j-", "slf4j-", "snappy-", "zstd-")
+
+
+@contextmanager
+def new_iceberg() -> Iterator[JavaGateway]:
+    with _gateway(jars(), SOURCES.glob("*.java")) as gateway:
+        yield gateway
+
+
+@contextmanager
+def old_iceberg() -> Iterator[JavaGateway]:
+    others = [jar for jar in jars() if not jar.name.startswith("iceberg-")]
+    with _gateway([*jars("old-jars"), *others], [SOURCES / "Catalogs.java"]) as gateway:
+        yield gateway
+
+
+@contextmanager
+def _gateway(libraries: list[Path], sources: Iterable[Path]) -> Iterator[JavaGateway]:
+    sparks = sorted(jar for jar in SPARK_JARS.iterdir() if jar.name.startswith(LIBRARIES))
+    with TemporaryDirectory(prefix="icepress-java-") as classes:
+        classpath = os.pathsep.join(map(str, [classes, *libraries, *sparks]))
+        compiler = ["javac", *(f"-J{option}" for option in JAVA_OPTIONS), "-proc:none"]
+        subprocess.run([*compiler, "-d", classes, "-classpath", classpath, *sources], check=True)
+        port, token, process = launch_gateway(
+            classpath=classpath,
+            javaopts=list(JAVA_OPTIONS),
+            die_on_exit=True,
+            enable_auth=True,
+            return_proc=True,
+            redirect_stderr=sys.__stderr__,
+        )
+        # Python's garbage collector would otherwise call into Java, even after the process is gone.
+        parameters = GatewayParameters(
+            port=port, auth_token=token, auto_convert=True, enable_memory_management=False
+        )
+        gateway = JavaGateway(gateway_parameters=parameters)
+        try:
+            yield gateway
+        finally:
+            gateway.close()
+            process.kill()
+            process.wait()
