@@ -65,7 +65,11 @@ impl Refusal {
             (code, _) if code.starts_with("KMS.") || self.detail.contains("kms:") => {
                 (ErrorKind::AccessDenied, "; it needs kms:Decrypt and kms:GenerateDataKey on the key".to_owned())
             }
-            (code, _) if code.starts_with("AccessDenied") => {
+            _ if self.detail.contains("Lake Formation permission") => (
+                ErrorKind::AccessDenied,
+                "; grant DESCRIBE on the database, and ALL on the table, in Lake Formation".to_owned(),
+            ),
+            (code, _) if code.starts_with("AccessDenied") || code == "AuthorizationError" => {
                 (ErrorKind::AccessDenied, format!("; it needs the permission {permission}"))
             }
             ("", Some(403)) => (ErrorKind::AccessDenied, format!("; it needs the permission {permission}")),

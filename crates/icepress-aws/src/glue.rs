@@ -11,6 +11,7 @@ use icepress::{Catalog, Error, ErrorKind, Neighbour, Result, Swap, TableName};
 
 use crate::config::Aws;
 use crate::error::Refusal;
+use crate::lake_formation::Governed;
 
 const LOCATION: &str = "metadata_location";
 const UPDATE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -28,7 +29,9 @@ const DEFINITE_REFUSALS: [&str; 7] = [
 /// The Glue catalog of the caller's account and region.
 #[derive(Clone, Debug)]
 pub struct GlueCatalog {
-    client: Client,
+    pub(crate) client: Client,
+    pub(crate) catalog_id: Option<String>,
+    aws: Aws,
 }
 
 impl GlueCatalog {
@@ -36,7 +39,7 @@ impl GlueCatalog {
     pub async fn new(aws: &Aws) -> Result<Self> {
         let config = aws.config().await;
         match config.region() {
-            Some(_) => Ok(Self { client: Client::new(config) }),
+            Some(_) => Ok(Self { client: Client::new(config), catalog_id: None, aws: aws.clone() }),
             None => Err(Error::new(
                 ErrorKind::InvalidInput,
                 "Glue needs a region: set AWS_REGION, or use a profile that has one",
@@ -44,14 +47,31 @@ impl GlueCatalog {
         }
     }
 
+    /// Uses another account's catalog, given its twelve digits.
+    pub fn with_catalog_id(self, catalog_id: Option<String>) -> Result<Self> {
+        match catalog_id.as_ref().filter(|id| id.len() != 12 || !id.bytes().all(|byte| byte.is_ascii_digit())) {
+            Some(id) => Err(Error::new(
+                ErrorKind::InvalidInput,
+                format!("a catalog id is an account's twelve digits, not `{id}`"),
+            )),
+            None => Ok(Self { catalog_id, ..self }),
+        }
+    }
+
     /// The table, and the location of its metadata.
-    async fn get(&self, name: &TableName) -> Result<(Table, String)> {
-        let reply = self.client.get_table().database_name(name.namespace()).name(name.name()).send().await;
+    pub(crate) async fn get(&self, name: &TableName) -> Result<(Table, String)> {
+        let request = self.client.get_table().set_catalog_id(self.catalog_id.clone());
+        let reply = request.database_name(name.namespace()).name(name.name()).send().await;
         let table = reply
             .map_err(|error| Refusal::from(error).into_error(&format!("load {name} from Glue"), "glue:GetTable"))?
             .table;
         let table =
             table.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("there is no table {name} in Glue")))?;
+        self.open(name, &table).map(|location| (table, location))
+    }
+
+    /// The location of a table's metadata, if icepress can maintain it.
+    fn open(&self, name: &TableName, table: &Table) -> Result<String> {
         let parameter = |key: &str| table.parameters.as_ref()?.get(key).cloned();
         let is_iceberg = parameter("table_type").is_some_and(|kind| kind.eq_ignore_ascii_case("iceberg"));
         let location = parameter(LOCATION);
@@ -61,10 +81,51 @@ impl GlueCatalog {
         let obstacle = match location {
             _ if is_managed => "is in S3 Tables, which does its own maintenance and allows no other",
             _ if table.target_table.is_some() => "is a resource link: name the table that it points to",
-            Some(location) if is_iceberg => return Ok((table, location)),
+            Some(location) if is_iceberg && table.table_type.as_deref() != Some("VIRTUAL_VIEW") => {
+                let governed = table.is_registered_with_lake_formation.then(|| self.governed(name, table, &location));
+                self.aws.registry().note(name, governed);
+                return Ok(location);
+            }
             _ => "is not an Iceberg table",
         };
         Err(Error::new(ErrorKind::Unsupported, format!("{name} {obstacle}")))
+    }
+
+    fn governed(&self, name: &TableName, table: &Table, metadata_location: &str) -> Governed {
+        let region = self.client.config().region().map(ToString::to_string).unwrap_or_default();
+        let partitions = [("cn-", "aws-cn"), ("us-gov-", "aws-us-gov"), ("eusc-", "aws-eusc")];
+        let partition =
+            partitions.iter().find(|(start, _)| region.starts_with(start)).map_or("aws", |(_, partition)| partition);
+        let account = table.catalog_id.as_ref().or(self.catalog_id.as_ref()).cloned().unwrap_or_default();
+        let storage = table.storage_descriptor.iter();
+        let folders =
+            storage.flat_map(|storage| storage.location.iter().chain(storage.additional_locations())).cloned();
+        Governed {
+            table: name.clone(),
+            arn: format!(
+                "arn:{partition}:glue:{region}:{account}:table/{}/{}",
+                name.namespace().to_lowercase(),
+                table.name
+            ),
+            folders: folders.chain(metadata_location.rsplit_once('/').map(|(folder, _)| folder.to_owned())).collect(),
+        }
+    }
+
+    /// Every table of a database, Iceberg or not, but for links, which are other names for what is listed elsewhere.
+    async fn list(&self, database: &str) -> Result<Vec<Table>> {
+        let request = self.client.get_tables().set_catalog_id(self.catalog_id.clone()).database_name(database);
+        let (mut pages, mut tables) = (request.into_paginator().send(), Vec::new());
+        loop {
+            match pages.try_next().await.map_err(Refusal::from) {
+                Ok(Some(page)) => {
+                    tables.extend(page.table_list.into_iter().flatten().filter(|table| table.target_table.is_none()))
+                }
+                Err(refusal) if refusal.code != "EntityNotFoundException" => {
+                    return Err(refusal.into_error(&format!("list the tables of {database} in Glue"), "glue:GetTables"));
+                }
+                _ => return Ok(tables),
+            }
+        }
     }
 }
 
@@ -74,35 +135,41 @@ impl Catalog for GlueCatalog {
         Ok(self.get(table).await?.1)
     }
 
+    async fn namespaces(&self) -> Result<Vec<String>> {
+        let pages = self
+            .client
+            .get_databases()
+            .set_catalog_id(self.catalog_id.clone())
+            .into_paginator()
+            .send()
+            .try_collect()
+            .await;
+        let pages =
+            pages.map_err(|error| Refusal::from(error).into_error("list Glue's databases", "glue:GetDatabases"))?;
+        let databases = pages.into_iter().flat_map(|page| page.database_list);
+        Ok(databases.filter(|database| database.target_database.is_none()).map(|database| database.name).collect())
+    }
+
+    async fn tables(&self, namespace: &str) -> Result<Vec<(TableName, String)>> {
+        let open = |table: &Table| {
+            let name = format!("{namespace}.{}", table.name)
+                .parse::<TableName>()
+                .ok()
+                .filter(|name| name.name() == table.name)?;
+            self.open(&name, table).ok().map(|location| (name, location))
+        };
+        Ok(self.list(namespace).await?.iter().filter_map(open).collect())
+    }
+
     async fn neighbours(&self, name: &TableName) -> Result<Vec<Neighbour>> {
         let mut neighbours = Vec::new();
-        let mut databases = self.client.get_databases().into_paginator().send();
-        let denied = |refusal: Refusal, permission| {
-            refusal.into_error("list Glue's tables, to see which share a location", permission)
-        };
-        while let Some(page) = databases.try_next().await.map_err(|error| denied(error.into(), "glue:GetDatabases"))? {
-            // A link is another name for what is listed elsewhere.
-            for database in page.database_list.into_iter().filter(|database| database.target_database.is_none()) {
-                let mut tables = self.client.get_tables().database_name(&database.name).into_paginator().send();
-                loop {
-                    let page = match tables.try_next().await.map_err(Refusal::from) {
-                        Ok(Some(page)) => page.table_list.unwrap_or_default(),
-                        Err(refusal) if refusal.code != "EntityNotFoundException" => {
-                            return Err(denied(refusal, "glue:GetTables"));
-                        }
-                        _ => break,
-                    };
-                    for table in page.into_iter().filter(|table| table.target_table.is_none()) {
-                        let full_name = format!("{}.{}", database.name, table.name);
-                        if full_name.to_lowercase() != name.to_string().to_lowercase() {
-                            let metadata = table.parameters.and_then(|mut parameters| parameters.remove(LOCATION));
-                            neighbours.push(Neighbour::new(
-                                full_name,
-                                table.storage_descriptor.and_then(|storage| storage.location),
-                                metadata,
-                            ));
-                        }
-                    }
+        for database in self.namespaces().await? {
+            for table in self.list(&database).await? {
+                let full_name = format!("{database}.{}", table.name);
+                if full_name.to_lowercase() != name.to_string().to_lowercase() {
+                    let metadata = table.parameters.and_then(|mut parameters| parameters.remove(LOCATION));
+                    let location = table.storage_descriptor.and_then(|storage| storage.location);
+                    neighbours.push(Neighbour::new(full_name, location, metadata));
                 }
             }
         }
@@ -120,7 +187,13 @@ impl Catalog for GlueCatalog {
                 format!("Glue gave no VersionId for {name}, so an update could overwrite another writer's"),
             ));
         };
-        let request = self.client.update_table().database_name(name.namespace()).version_id(version).skip_archive(true);
+        let request = self
+            .client
+            .update_table()
+            .set_catalog_id(self.catalog_id.clone())
+            .database_name(name.namespace())
+            .version_id(version)
+            .skip_archive(true);
         // A retry of an update that had landed would be told of a conflict, and its files cleaned up.
         let once = aws_sdk_glue::Config::builder().retry_config(RetryConfig::disabled());
         let once = once.timeout_config(TimeoutConfig::builder().operation_timeout(UPDATE_TIMEOUT).build());

@@ -1,13 +1,27 @@
-//! S3, Glue and Athena for icepress, and the steps of the deployed stack.
+//! S3 and Glue for icepress.
+//!
+//! The hidden modules serve the command line and the deployed stack, and are not a public API.
 
-mod athena;
 mod config;
+#[doc(hidden)]
+pub mod deployment;
+#[doc(hidden)]
+pub mod doctor;
+#[doc(hidden)]
+pub mod engine;
 mod error;
 mod glue;
+mod lake_formation;
 mod s3;
 #[doc(hidden)]
 pub mod stack;
 
+use sha2::{Digest, Sha256};
+
 pub use config::Aws;
 pub use glue::GlueCatalog;
 pub use s3::S3Store;
+
+fn digest(text: &str) -> String {
+    hex::encode(Sha256::digest(text))
+}

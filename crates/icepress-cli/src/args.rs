@@ -3,17 +3,19 @@
 use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches, Parser, Subcommand};
+use icepress::lake::Pattern;
 use icepress::{Options, TableName};
 
 const EXIT_STATUS: &str =
     "Exit status: 0 done or nothing to do, 1 failed, 2 usage, 3 lost to a concurrent writer, 4 commit outcome unknown.";
 
-const OPERATIONS: [&str; 5] = ["maintain", "compact", "manifests", "expire", "orphans"];
+const OPERATIONS: [&str; 6] = ["maintain", "compact", "manifests", "expire", "orphans", "plan"];
 const MAINTAIN: usize = 0;
 const COMPACT: usize = 1;
 const MANIFESTS: usize = 2;
 const EXPIRE: usize = 3;
 const ORPHANS: usize = 4;
+const PLAN: usize = 5;
 
 /// Keeps Apache Iceberg tables fast and small, with no cluster.
 #[derive(Parser)]
@@ -33,6 +35,15 @@ pub struct Global {
     /// Which catalog, if an SQLite file holds several
     #[arg(long, global = true, value_name = "NAME")]
     pub catalog_name: Option<String>,
+    /// The account that owns the Glue catalog, if it is not yours
+    #[arg(long, global = true, env = "ICEPRESS_CATALOG_ID", value_name = "ID")]
+    pub catalog_id: Option<String>,
+    /// Take the catalog, the state folder and the policy from this deployed stack
+    #[arg(long, global = true, env = "ICEPRESS_STACK", value_name = "NAME")]
+    pub stack: Option<String>,
+    /// The policy file [default: policy.toml in the state folder, if it is there]
+    #[arg(long, global = true, env = "ICEPRESS_POLICY", value_name = "FILE")]
+    pub policy: Option<String>,
     /// The state folder [default: the user's state directory]
     #[arg(long, global = true, env = "ICEPRESS_STATE", value_name = "DIR")]
     pub state: Option<String>,
@@ -53,10 +64,10 @@ pub enum Command {
         dir: Option<PathBuf>,
     },
     /// Do what is due: compact, merge manifests, expire snapshots, remove orphans
+    #[command(mut_arg("patterns", required))]
     Maintain {
-        /// db.name, one or more
-        #[arg(required = true, value_name = "TABLE")]
-        tables: Vec<TableName>,
+        #[command(flatten)]
+        tables: Tables,
         #[command(flatten)]
         dry_run: DryRun,
         #[command(flatten)]
@@ -68,6 +79,9 @@ pub enum Command {
         table: TableName,
         #[command(flatten)]
         dry_run: DryRun,
+        /// Start another engine's job, and return at once
+        #[arg(long)]
+        no_wait: bool,
         #[command(flatten)]
         options: OptionFlags<COMPACT>,
     },
@@ -81,7 +95,7 @@ pub enum Command {
         #[command(flatten)]
         dry_run: DryRun,
         #[command(flatten)]
-        options: OptionFlags<COMPACT>,
+        options: OptionFlags<PLAN>,
     },
     /// Write the new files of a plan's chunks
     Rewrite {
@@ -127,6 +141,82 @@ pub enum Command {
         #[command(flatten)]
         options: OptionFlags<MANIFESTS>,
     },
+    /// Show a table's health, its settings, and what the next run would do
+    #[command(mut_arg("patterns", required))]
+    Inspect {
+        #[command(flatten)]
+        tables: Tables,
+        /// Write a page with charts
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
+        #[command(flatten)]
+        options: OptionFlags<MAINTAIN>,
+    },
+    /// Check, without writing anything, that tables can be maintained safely
+    Doctor {
+        #[command(flatten)]
+        tables: Tables,
+    },
+    /// List tables, with their state and their last run
+    Status {
+        #[command(flatten)]
+        tables: Tables,
+    },
+    /// Show the latest runs
+    History {
+        #[command(flatten)]
+        tables: Tables,
+        /// How many of each table
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        limit: usize,
+    },
+    /// Stop all work on tables, even runs that are under way
+    #[command(mut_arg("patterns", required))]
+    Pause {
+        #[command(flatten)]
+        tables: Tables,
+        #[command(flatten)]
+        dry_run: DryRun,
+    },
+    /// Let work go on, on tables that are paused or suspended
+    #[command(mut_arg("patterns", required))]
+    Resume {
+        #[command(flatten)]
+        tables: Tables,
+        #[command(flatten)]
+        dry_run: DryRun,
+    },
+    /// Check, upload or show the policy
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+}
+
+#[derive(Subcommand)]
+pub enum PolicyCommand {
+    /// Check a policy file
+    Check { file: String },
+    /// Check a policy file, and store it in the state folder
+    Upload {
+        file: String,
+        #[command(flatten)]
+        dry_run: DryRun,
+    },
+    /// Print the policy that is in force
+    Show,
+}
+
+#[derive(Args)]
+pub struct Tables {
+    /// db.name, or a pattern such as 'sales.*'
+    #[arg(value_name = "TABLE", value_delimiter = ',')]
+    pub patterns: Vec<Pattern>,
+    /// Leave out the tables that this pattern names
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    pub exclude: Vec<Pattern>,
+}
+
+fn required(argument: Arg) -> Arg {
+    argument.required(true)
 }
 
 #[derive(Args)]

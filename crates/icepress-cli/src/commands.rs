@@ -1,112 +1,139 @@
 //! What each command does.
 
 use std::path::Path;
-use std::sync::Arc;
 
-use icepress::{Catalog, Cleanup, Context, Draft, Error, ErrorKind, Options, Plan, Result, SqliteCatalog};
-use icepress_aws::{Aws, GlueCatalog, S3Store};
+use icepress::lake::{Lake, Outcome, Sighting, Ticket};
+use icepress::{Catalog, Cleanup, Context, Draft, Error, ErrorKind, Options, Plan, Report, Result, TableName};
 
-use crate::args::{Cli, Command, Global, OptionFlags};
-use crate::maintain::maintain;
+use crate::args::{Command, OptionFlags};
+use crate::maintain::{self, maintain};
 use crate::output::Answer;
+use crate::session::Session;
+use crate::{inspect, watch};
 
-pub fn context(global: &Global) -> Context {
-    Context::new(Arc::new(
-        S3Store::new(Aws::default()).with_kms_key(global.kms_key.clone().filter(|key| !key.is_empty())),
-    ))
+/// One operation that a person asked for on one table. It obeys a pause, but no other restraint on unattended runs.
+struct Errand<'a> {
+    lake: &'a Lake,
+    catalog: Box<dyn Catalog>,
+    context: Context,
+    sighting: Sighting,
+    options: Options,
+    ticket: Ticket,
+    is_dry_run: bool,
 }
 
-pub async fn run(context: &Context, Cli { command, global }: &Cli) -> Result<Answer> {
-    let run_id = context.ambient().uuid().to_string();
-    let draft =
-        async |table, options| Draft::new(context, open_catalog(global).await?.as_ref(), table, options, &run_id).await;
+pub async fn run(session: &Session<'_>, command: &Command) -> Result<Answer> {
+    let context = &session.context;
     let report = match command {
-        Command::Demo { dir } => return demo(context, dir.as_deref()).await,
+        Command::Demo { dir } => return demo(session, dir.as_deref()).await,
         Command::Maintain { tables, dry_run, options } => {
-            let (catalog, state, mut maintained) = (open_catalog(global).await?, state_folder(global)?, Vec::new());
-            for table in tables {
-                maintained.push(maintain(context, catalog.as_ref(), table, &options.0, &state, dry_run.is_on).await);
+            let (policy, catalog, mut maintained) = (session.policy().await?, session.catalog().await?, Vec::new());
+            for table in session.tables(catalog.as_ref(), tables).await? {
+                let options = policy.behind(&options.0, &table);
+                maintained
+                    .push(maintain(session, &session.lake, catalog.as_ref(), &table, &options, dry_run.is_on).await);
+                if context.check_permitted().await.is_err() {
+                    break;
+                }
             }
             return Ok(Answer::of_maintenance(&maintained));
         }
         Command::Manifests { table, dry_run, options: OptionFlags(options) }
         | Command::Expire { table, dry_run, options: OptionFlags(options) }
         | Command::Orphans { table, dry_run, options: OptionFlags(options) } => {
-            let (catalog, state) = (open_catalog(global).await?, state_folder(global)?);
-            let cleanup =
-                Cleanup::new(context, catalog.as_ref(), table, options, &state, &run_id).with_dry_run(dry_run.is_on);
-            return Ok(Answer::of_cleanup(&match command {
+            let errand = Errand::new(session, table, options, dry_run.is_on).await?;
+            let Errand { context, catalog, options, lake, ticket, .. } = &errand;
+            let cleanup = Cleanup::new(context, catalog.as_ref(), table, options, lake.location(), &ticket.run)
+                .with_dry_run(dry_run.is_on);
+            let report = match command {
                 Command::Manifests { .. } => cleanup.manifests().await,
                 Command::Expire { .. } => cleanup.expire().await,
                 _ => cleanup.orphans().await,
-            }));
+            };
+            errand.record(Outcome { cleanups: vec![&report], ..Outcome::default() }).await;
+            return Ok(Answer::of_cleanup(&report));
         }
-        Command::Compact { table, dry_run, options } | Command::Plan { table, dry_run, options, .. }
-            if dry_run.is_on =>
-        {
-            draft(table, &options.0).await?.report()
+        Command::Compact { table, dry_run, no_wait, options } => {
+            let errand = Errand::new(session, table, &options.0, dry_run.is_on).await?;
+            let Errand { context, catalog, sighting, options, ticket, .. } = &errand;
+            let work =
+                maintain::Work { session, context, catalog: catalog.as_ref(), sighting, options, run: &ticket.run };
+            let report = work
+                .compact(dry_run.is_on, !no_wait)
+                .await
+                .unwrap_or_else(|error| Report::of_error(&table.to_string(), error));
+            errand.record(Outcome { compaction: Some(&report), ..Outcome::default() }).await;
+            report
         }
-        Command::Compact { table, options, .. } => {
-            icepress::compact(context, open_catalog(global).await?.as_ref(), table, &options.0).await?
-        }
-        Command::Plan { table, out, options, .. } => {
-            draft(table, &options.0).await?.store_replacing(context, out).await?.report()
+        Command::Plan { table, out, dry_run, options } => {
+            let (options, run_id) =
+                (session.policy().await?.behind(&options.0, table), context.ambient().uuid().to_string());
+            let draft = Draft::new(context, session.catalog().await?.as_ref(), table, &options, &run_id).await?;
+            if dry_run.is_on { draft.report() } else { draft.store_replacing(context, out).await?.report() }
         }
         Command::Rewrite { dir, chunk, dry_run } => {
             let plan = Plan::open(context, dir).await?;
+            // Only the catalog knows whether the table's files need Lake Formation's credentials.
+            if let Ok(Some(glue)) = session.glue().await
+                && let Err(error) = glue.metadata_location(plan.table()).await
+            {
+                tracing::debug!("{error}");
+            }
             let chunks = chunk.map_or(0..plan.chunks(), |number| number as usize..number as usize + 1);
             let rewritten =
                 if dry_run.is_on { plan.preview_rewrite(chunks).await? } else { plan.rewrite(context, chunks).await? };
             return Ok(Answer::of_rewrite(&rewritten, dry_run.is_on));
         }
         Command::Commit { dir, dry_run } => {
-            let (catalog, plan) = (open_catalog(global).await?, Plan::open(context, dir).await?);
-            if dry_run.is_on {
-                plan.preview_commit(context, catalog.as_ref()).await?
-            } else {
-                plan.commit(context, catalog.as_ref()).await?
+            let (catalog, plan) = (session.catalog().await?, Plan::open(context, dir).await?);
+            match dry_run.is_on {
+                true => plan.preview_commit(context, catalog.as_ref()).await?,
+                false => plan.commit(&session.lake.guard(context, &(&plan).into()), catalog.as_ref()).await?,
             }
         }
+        Command::Inspect { tables, html, options } => {
+            return inspect::run(session, tables, &options.0, html.as_deref()).await;
+        }
+        Command::Doctor { tables } => return watch::doctor(session, tables).await,
+        Command::Status { tables } => return watch::status(session, tables).await,
+        Command::History { tables, limit } => return watch::history(session, tables, *limit).await,
+        Command::Pause { tables, dry_run } => return watch::hold(session, tables, true, dry_run.is_on).await,
+        Command::Resume { tables, dry_run } => return watch::hold(session, tables, false, dry_run.is_on).await,
+        Command::Policy(command) => return watch::policy(session, command).await,
     };
     Ok(Answer::of_report(&report))
 }
 
-async fn open_catalog(global: &Global) -> Result<Box<dyn Catalog>> {
-    let usage = |problem: &str| {
-        Error::new(
-            ErrorKind::InvalidInput,
-            format!("{problem}: give --catalog or ICEPRESS_CATALOG as `glue` or sqlite:////absolute/catalog.db"),
-        )
-    };
-    match global.catalog.as_deref().map(str::trim).unwrap_or_default() {
-        "" => Err(usage("no catalog is named")),
-        glue if glue.eq_ignore_ascii_case("glue") => Ok(Box::new(GlueCatalog::new(&Aws::default()).await?)),
-        uri if uri.starts_with("sqlite:") || uri.starts_with("jdbc:sqlite:") => {
-            Ok(Box::new(SqliteCatalog::open(uri, global.catalog_name.as_deref()).await?))
+impl<'a> Errand<'a> {
+    async fn new(session: &'a Session<'_>, table: &TableName, options: &Options, is_dry_run: bool) -> Result<Self> {
+        let (lake, options, catalog) =
+            (&session.lake, session.policy().await?.behind(options, table), session.catalog().await?);
+        let sighting = lake.sight(catalog.as_ref(), table).await?;
+        let context = if is_dry_run { session.context.clone() } else { lake.guard(&session.context, &sighting.key) };
+        context.check_permitted().await?;
+        let ticket = lake.ticket(&sighting, &options, &context.ambient().uuid().to_string(), "manual", false);
+        Ok(Self { lake, catalog, context, sighting, options, ticket, is_dry_run })
+    }
+
+    async fn record(&self, outcome: Outcome<'_>) {
+        if !self.is_dry_run
+            && let Err(error) = self.lake.record(self.catalog.as_ref(), &self.ticket, &outcome).await
+        {
+            tracing::warn!("the run is missing from the history: {error}");
         }
-        // Not echoed, since a URL may hold a password.
-        _ => Err(usage("this kind of catalog is not supported")),
     }
 }
 
-fn state_folder(global: &Global) -> Result<String> {
-    let default = || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("icepress").to_str()?.to_owned());
-    let folder = global.state.clone().filter(|folder| !folder.is_empty()).or_else(default);
-    folder.ok_or_else(|| {
-        Error::new(ErrorKind::InvalidInput, "this user has no state directory: give --state or ICEPRESS_STATE")
-    })
-}
-
-async fn demo(context: &Context, kept: Option<&Path>) -> Result<Answer> {
+async fn demo(session: &Session<'_>, kept: Option<&Path>) -> Result<Answer> {
     let scratch = tempfile::Builder::new().prefix("icepress-demo-").tempdir();
     let scratch =
         scratch.map_err(|error| Error::new(ErrorKind::Other, format!("cannot make a scratch folder: {error}")))?;
     let folder = kept.unwrap_or(scratch.path());
     eprintln!("Writing a table of small files, as a streaming writer would, in {}", folder.display());
-    let (catalog, table) = icepress::create_demo_table(context, folder).await?;
-    let state = folder.join("state").display().to_string();
+    let (catalog, table) = icepress::create_demo_table(&session.context, folder).await?;
+    let lake = Lake::new(&session.context, &folder.join("state").display().to_string());
     let answer =
-        Answer::of_maintenance(&[maintain(context, &catalog, &table, &Options::default(), &state, false).await]);
+        Answer::of_maintenance(&[maintain(session, &lake, &catalog, &table, &Options::default(), false).await]);
     Ok(answer.with_note(&match kept.and_then(|folder| std::path::absolute(folder.join("catalog.db")).ok()) {
         Some(path) => format!("The table is {table} in the catalog sqlite:///{}", path.display()),
         None => "The scratch warehouse has been removed. To keep one, give --dir.".to_owned(),

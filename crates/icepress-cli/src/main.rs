@@ -2,9 +2,13 @@
 
 mod args;
 mod commands;
+mod inspect;
 mod maintain;
 mod output;
+mod page;
 mod progress;
+mod session;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -32,18 +36,22 @@ async fn main() -> ExitCode {
         .init();
 
     let bar = progress::Bar::new();
-    let context = commands::context(&cli.global).with_progress(bar.listener());
-    let stop = context.clone();
-    tokio::spawn(async move {
-        if tokio::signal::ctrl_c().await.is_ok() {
-            eprintln!("Stopping, and removing unfinished files. Press Ctrl-C again to leave them.");
-            stop.cancel();
-            if tokio::signal::ctrl_c().await.is_ok() {
-                std::process::exit(Exit::Failed as i32);
-            }
-        }
-    });
-    let answer = commands::run(&context, &cli).await;
+    let run = async {
+        let session = session::Session::open(&cli.global, bar.listener()).await?;
+        tokio::spawn(stop_on_interrupt(session.context.clone()));
+        Box::pin(commands::run(&session, &cli.command)).await
+    };
+    let answer = run.await;
     bar.clear();
     answer.unwrap_or_else(|error| output::Answer::of_error(cli.command.table(), error)).print(cli.global.json).into()
+}
+
+async fn stop_on_interrupt(context: icepress::Context) {
+    if tokio::signal::ctrl_c().await.is_ok() {
+        eprintln!("Stopping, and removing unfinished files. Press Ctrl-C again to leave them.");
+        context.cancel();
+        if tokio::signal::ctrl_c().await.is_ok() {
+            std::process::exit(Exit::Failed as i32);
+        }
+    }
 }

@@ -1,54 +1,198 @@
 //! `maintain`: everything that is due on a table, in order.
 
-use icepress::{Catalog, Cleanup, Context, Draft, Options, Report, Status, TableName, Vacuumed};
+use std::time::Duration;
+
+use icepress::lake::{Admission, Handover, Lake, Lease, Outcome, Sighting, Terms};
+use icepress::{
+    Catalog, Cleanup, Context, Draft, Engine, Error, ErrorKind, Options, Report, Result, Status, TableName, Vacuumed,
+};
+use icepress_aws::engine::{Job, Step};
 use serde::Serialize;
 
-/// From the least to the most in need of attention.
-const SEVERITY: [Status; 6] =
-    [Status::NothingToDo, Status::DryRun, Status::Done, Status::Conflict, Status::Failed, Status::Unknown];
+use crate::session::Session;
 
-#[derive(Serialize)]
+/// How soon Ctrl-C is noticed while another engine works.
+const NAP: Duration = Duration::from_millis(100);
+
+#[derive(Default, Serialize)]
 pub struct Maintained {
     pub table: String,
     pub status: Status,
     pub message: String,
-    pub compaction: Report,
+    pub compaction: Option<Report>,
     #[serde(flatten)]
     pub vacuum: Vacuumed,
+    /// What Athena's `VACUUM` came to, if that was the engine.
+    #[serde(skip)]
+    pub note: Option<Result<String>>,
+}
+
+/// What the steps on one table share.
+pub struct Work<'a> {
+    pub session: &'a Session<'a>,
+    pub context: &'a Context,
+    pub catalog: &'a dyn Catalog,
+    pub sighting: &'a Sighting,
+    pub options: &'a Options,
+    pub run: &'a str,
 }
 
 pub async fn maintain(
-    context: &Context,
+    session: &Session<'_>,
+    lake: &Lake,
     catalog: &dyn Catalog,
     table: &TableName,
     options: &Options,
-    state: &str,
     is_dry_run: bool,
 ) -> Maintained {
-    let run_id = context.ambient().uuid().to_string();
-    let compaction = match is_dry_run {
-        true => Draft::new(context, catalog, table, options, &run_id).await.map(|draft| draft.report()),
-        false => icepress::compact(context, catalog, table, options).await,
-    };
-    let compaction = compaction.unwrap_or_else(|error| Report::of_error(&table.to_string(), error));
-    let mut vacuum = Vacuumed::default();
-    // Nothing is deleted from a table on which something has just gone wrong.
-    if !matches!(compaction.status, Status::Failed | Status::Unknown) {
-        vacuum = Cleanup::new(context, catalog, table, options, state, &run_id)
-            .with_dry_run(is_dry_run)
-            .whatever_is_due(vacuum)
-            .await;
-    }
-    let messages: Vec<&str> = [&compaction.message]
-        .into_iter()
-        .chain(vacuum.reports().map(|report| &report.message))
-        .map(String::as_str)
-        .collect();
-    let status = worst([compaction.status].into_iter().chain(vacuum.reports().map(|report| report.status)));
-    Maintained { table: table.to_string(), status, message: messages.join(" "), compaction, vacuum }
+    let outcome = Box::pin(try_to_maintain(session, lake, catalog, table, options, is_dry_run)).await;
+    let done = outcome.unwrap_or_else(|error| Maintained {
+        status: Status::Failed,
+        message: error.to_string(),
+        ..Maintained::of_error(table, error)
+    });
+    Maintained { table: table.to_string(), ..done }
 }
 
-pub fn worst(statuses: impl Iterator<Item = Status>) -> Status {
-    let statuses = statuses.map(|status| if status == Status::Committed { Status::Done } else { status });
-    statuses.max_by_key(|status| SEVERITY.iter().position(|known| known == status)).unwrap_or_default()
+async fn try_to_maintain(
+    session: &Session<'_>,
+    lake: &Lake,
+    catalog: &dyn Catalog,
+    table: &TableName,
+    options: &Options,
+    is_dry_run: bool,
+) -> Result<Maintained> {
+    let (sighting, run) = (&lake.sight(catalog, table).await?, &session.context.ambient().uuid().to_string());
+    if let Some(error) = sighting.error().filter(|_| sighting.is_gone) {
+        return Err(error.clone());
+    }
+    let ticket = lake.ticket(sighting, options, run, "manual", options.filter.is_none() && options.branch.is_none());
+    let mut lease = lake.lease(&sighting.key.identity, run);
+    let (mut done, terms) = match lake.admit(sighting, options, is_dry_run).await {
+        Ok(Admission::Declined(status, message)) => return Ok(Maintained { status, message, ..Maintained::default() }),
+        Ok(Admission::Granted(terms)) => {
+            if !is_dry_run && let Some(holder) = lease.acquire(None).await? {
+                let message = format!("Another run is working on {table}: {holder}");
+                return Ok(Maintained { status: Status::Busy, message, ..Maintained::default() });
+            }
+            let context =
+                &if terms.is_dry_run { session.context.clone() } else { lake.guard(&session.context, &sighting.key) };
+            let work = Work { session, context, catalog, sighting, options: &terms.options, run };
+            let done = tokio::select! {
+                done = work.all(lake, &terms) => done,
+                never = keep_renewed(context, &mut lease), if !is_dry_run => never,
+            };
+            (done, Some(terms))
+        }
+        Err(error) => (Maintained::of_error(table, error), None),
+    };
+    let outcome = Outcome {
+        terms: terms.as_deref(),
+        compaction: done.compaction.as_ref(),
+        cleanups: done.vacuum.reports().collect(),
+        note: done.note.as_ref().and_then(|note| note.as_deref().ok()),
+        error: done.note.clone().and_then(Result::err),
+    };
+    let stored = if is_dry_run { Ok(None) } else { lake.record(catalog, &ticket, &outcome).await.map(Some) };
+    let record = match stored.inspect_err(|error| tracing::warn!("the run is missing from the history: {error}")) {
+        Ok(Some(record)) => record,
+        _ => lake.judge(catalog, &ticket, &outcome).await,
+    };
+    if !is_dry_run {
+        lease.release().await;
+    }
+    if record.suspended {
+        tracing::warn!("{table} has failed four times in a row, and is suspended until `icepress resume {table}`");
+    }
+    (done.status, done.message) = (record.status, record.message);
+    Ok(done)
+}
+
+async fn keep_renewed(context: &Context, lease: &mut Lease) -> Maintained {
+    loop {
+        context.ambient().sleep(Lease::RENEWAL).await;
+        if let Err(error) = lease.acquire(None).await {
+            tracing::warn!("the lease was not renewed: {error}");
+        }
+    }
+}
+
+impl Maintained {
+    fn of_error(table: &TableName, error: Error) -> Self {
+        Self { compaction: Some(Report::of_error(&table.to_string(), error)), ..Self::default() }
+    }
+}
+
+impl Work<'_> {
+    /// Compacts with the engine that the options name.
+    pub async fn compact(&self, is_dry_run: bool, waits: bool) -> Result<Report> {
+        let Self { context, catalog, sighting, options, run, .. } = *self;
+        let table = &sighting.key.table;
+        match sighting.resolve(options)?.engine.unwrap_or_default() {
+            Engine::Native if !waits => {
+                Err(Error::new(ErrorKind::InvalidInput, "--no-wait is for another engine's job: give --engine"))
+            }
+            Engine::Native if is_dry_run => Ok(Draft::new(context, catalog, table, options, run).await?.report()),
+            Engine::Native => icepress::compact(context, catalog, table, options).await,
+            _ if is_dry_run => Ok(Handover::compaction(sighting, options)?.report(Status::DryRun, None)),
+            _ => match self.hand_over(Handover::compaction(sighting, options)?, waits).await? {
+                job if waits => job.work.outcome(context, catalog, job.id.clone(), job.bytes_scanned).await,
+                job => Ok(job.work.report(Status::Started, job.id.clone())),
+            },
+        }
+    }
+
+    async fn all(&self, lake: &Lake, terms: &Terms) -> Maintained {
+        let table = &self.sighting.key.table;
+        let compaction = match &terms.no_compaction {
+            Some(why) => Report::idle(&table.to_string(), why),
+            None => self
+                .compact(terms.is_dry_run, true)
+                .await
+                .unwrap_or_else(|error| Report::of_error(&table.to_string(), error)),
+        };
+        let mut done = Maintained::default();
+        match terms.vacuum_engine.or_else(|| self.session.stack.as_ref()?.vacuum_engine).unwrap_or_default() {
+            // Nothing is deleted from a table on which something has just gone wrong.
+            _ if matches!(compaction.status, Status::Failed | Status::Unknown) => {}
+            Engine::Native => {
+                let cleanup = Cleanup::new(self.context, self.catalog, table, self.options, lake.location(), self.run);
+                let cleanup = cleanup.with_dry_run(terms.is_dry_run).of_table(&self.sighting.key.identity);
+                done.vacuum = cleanup.whatever_is_due(Vacuumed::default()).await;
+            }
+            _ => done.note = Some(self.vacuum_by_athena(terms.is_dry_run).await),
+        }
+        Maintained { compaction: Some(compaction), ..done }
+    }
+
+    async fn vacuum_by_athena(&self, is_dry_run: bool) -> Result<String> {
+        match Handover::vacuum(self.sighting, self.options, is_dry_run)? {
+            Ok(work) => Ok(format!("Athena's VACUUM finished in round {}.", self.hand_over(work, true).await?.rounds)),
+            Err(why) => Ok(why.to_owned()),
+        }
+    }
+
+    async fn hand_over(&self, work: Handover, waits: bool) -> Result<Job> {
+        // The engine would look the name up in Glue, and might find some other table.
+        if self.session.glue().await?.is_none() {
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                format!("the engine {} works only on the Glue catalog", work.engine),
+            ));
+        }
+        let mut job = Job::new(work, self.run);
+        loop {
+            let seconds = match job.step(&self.session.engines, self.context).await? {
+                Step::Done => return Ok(job),
+                _ if !waits && job.id.is_some() => return Ok(job),
+                Step::Waiting(seconds) => seconds,
+                Step::MoreRunsNeeded => 0,
+            };
+            for _ in 0..Duration::from_secs(seconds).as_millis() / NAP.as_millis() {
+                if self.session.context.check_permitted().await.is_ok() {
+                    self.context.ambient().sleep(NAP).await;
+                }
+            }
+        }
+    }
 }

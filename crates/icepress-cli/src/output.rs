@@ -3,12 +3,15 @@
 use std::io::Write;
 use std::process::ExitCode;
 
+use icepress::lake::{count_of, worst};
 use icepress::{
     CleanupReport, DeadFile, Error, ErrorKind, Failure, Report, Rewritten, Skipped, Status, TableName, format_size,
 };
 use serde_json::{Value as Json, json};
 
-use crate::maintain::{Maintained, worst};
+use crate::maintain::Maintained;
+
+const MAX_COLUMN_WIDTH: usize = 80;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
@@ -29,13 +32,32 @@ pub struct Answer {
     exit: Exit,
 }
 
+/// What a command has to say of one table.
+pub struct Row {
+    pub json: Json,
+    pub lines: Vec<String>,
+    pub problem: Option<String>,
+}
+
+impl Row {
+    pub fn of_error(table: &TableName, error: &Error) -> Self {
+        Self {
+            json: json!({"table": table, "error": error}),
+            lines: Vec::new(),
+            problem: Some(format!("{table}: {error}")),
+        }
+    }
+}
+
 impl Answer {
     pub fn of_report(report: &Report) -> Self {
         let mut answer = Self::new(json!(report), &report.table, report.status, &report.message, &report.failures);
         if answer.exit != Exit::Done && report.snapshot_id.is_some() {
             answer.lines.push(format!("{}: Part of the work was committed.", report.table));
         }
-        if report.snapshot_id.is_some() || matches!(report.status, Status::Planned | Status::DryRun) {
+        if report.snapshot_id.is_some()
+            || matches!(report.status, Status::Planned | Status::DryRun) && report.job.is_none()
+        {
             answer.lines.extend(before_and_after(report));
             answer.lines.extend(describe_skipped(&report.skipped));
         }
@@ -44,14 +66,8 @@ impl Answer {
 
     pub fn of_cleanup(report: &CleanupReport) -> Self {
         let mut answer = Self::new(json!(report), &report.table, report.status, &report.message, &report.failures);
-        let describe = |file: &DeadFile| {
-            format!(
-                "  {:<14}{:>11}  {}",
-                json!(file.reason).as_str().unwrap_or_default(),
-                format_size(file.bytes),
-                file.path
-            )
-        };
+        let describe =
+            |file: &DeadFile| format!("  {:<14}{:>11}  {}", word(&file.reason), format_size(file.bytes), file.path);
         answer.lines.extend(report.files.iter().map(describe));
         answer.lines.extend(describe_skipped(&report.skipped));
         answer
@@ -61,13 +77,23 @@ impl Answer {
     }
 
     pub fn of_maintenance(tables: &[Maintained]) -> Self {
-        let status = worst(tables.iter().map(|table| table.status));
-        let mut whole = Self::new(json!({"status": status, "tables": tables}), "", status, "", &[]);
-        (whole.lines, whole.problems) = (Vec::new(), Vec::new());
+        let (status, message) = (worst(tables.iter().map(|table| table.status)), describe_count(tables.len()));
+        let mut whole = Self::new(json!({"status": status, "message": message, "tables": tables}), "", status, "", &[]);
+        (whole.lines, whole.problems) = (Vec::from_iter(tables.is_empty().then_some(message)), Vec::new());
         for table in tables {
-            for step in
-                [Self::of_report(&table.compaction)].into_iter().chain(table.vacuum.reports().map(Self::of_cleanup))
-            {
+            let note = |note: &icepress::Result<String>| match note {
+                Ok(note) => Self::of_report(&Report::idle(&table.table, note)),
+                Err(error) => Self::of_error(None, error.clone()),
+            };
+            let steps =
+                table.compaction.iter().map(Self::of_report).chain(table.vacuum.reports().map(Self::of_cleanup));
+            let steps: Vec<Self> = match table.status {
+                Status::Paused | Status::Suspended | Status::Blackout | Status::Busy | Status::Skipped => {
+                    vec![note(&Ok(table.message.clone()))]
+                }
+                _ => steps.chain(table.note.iter().map(note)).collect(),
+            };
+            for step in steps {
                 whole.lines.extend((!whole.lines.is_empty() && !step.lines.is_empty()).then(String::new));
                 whole.lines.extend(step.lines);
                 whole.problems.extend(step.problems.iter().map(|problem| format!("{}: {problem}", table.table)));
@@ -76,6 +102,44 @@ impl Answer {
             }
         }
         whole
+    }
+
+    pub fn of_rows(rows: Vec<Row>) -> Self {
+        let mut answer = Self::of_message(
+            json!({"tables": Vec::from_iter(rows.iter().map(|row| &row.json))}),
+            &describe_count(rows.len()),
+        );
+        answer.lines.retain(|_| rows.is_empty());
+        for row in rows {
+            answer.lines.extend(row.lines);
+            answer.problems.extend(row.problem);
+        }
+        if !answer.problems.is_empty() {
+            (answer.json["status"], answer.json["message"], answer.exit) =
+                (json!(Status::Failed), answer.problems[0].as_str().into(), Exit::Failed);
+        }
+        answer
+    }
+
+    pub fn of_nothing_matched() -> Self {
+        Self::of_error(None, Error::new(ErrorKind::NotFound, describe_count(0)))
+    }
+
+    pub fn of_message(mut json: Json, message: &str) -> Self {
+        (json["status"], json["message"]) = (json!(Status::Done), message.into());
+        Self { json, lines: message.lines().map(str::to_owned).collect(), problems: Vec::new(), exit: Exit::Done }
+    }
+
+    pub fn dry_run_if(mut self, is_dry_run: bool) -> Self {
+        if is_dry_run && self.exit == Exit::Done {
+            self.json["status"] = json!(Status::DryRun);
+        }
+        self
+    }
+
+    pub fn with_lines(mut self, lines: Vec<String>) -> Self {
+        self.lines.extend(lines);
+        self
     }
 
     fn new(json: Json, table: &str, status: Status, message: &str, failures: &[Failure]) -> Self {
@@ -125,16 +189,17 @@ impl Answer {
         Self::of_report(&Report::of_error(&table.map(ToString::to_string).unwrap_or_default(), error))
     }
 
-    pub fn with_note(mut self, note: &str) -> Self {
-        self.lines.extend([String::new(), note.to_owned()]);
-        self
+    pub fn with_note(self, note: &str) -> Self {
+        self.with_lines(vec![String::new(), note.to_owned()])
     }
 
     pub fn print(self, as_json: bool) -> Exit {
-        let lines = if as_json { vec![self.json.to_string()] } else { self.lines };
+        let lines =
+            if as_json { vec![self.json.to_string()] } else { self.lines.iter().map(|line| printable(line)).collect() };
         // A reader that has gone away is no reason to hide how the work ended.
         let _ = lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "{line}"));
-        let _ = self.problems.iter().try_for_each(|problem| writeln!(std::io::stderr(), "error: {problem}"));
+        let _ =
+            self.problems.iter().try_for_each(|problem| writeln!(std::io::stderr(), "error: {}", printable(problem)));
         self.exit
     }
 }
@@ -158,6 +223,38 @@ pub fn usage_error(error: &clap::Error) -> Exit {
             .print(true);
     }
     Exit::Usage
+}
+
+/// Text from a table, with whatever a terminal would act on spelt out.
+pub fn printable(text: &str) -> String {
+    let is_safe = |letter: char| !letter.is_control() || matches!(letter, '\n' | '\t');
+    text.chars()
+        .map(|letter| if is_safe(letter) { letter.to_string() } else { letter.escape_default().to_string() })
+        .collect()
+}
+
+/// A value's name in JSON.
+pub fn word(value: &impl serde::Serialize) -> String {
+    json!(value).as_str().unwrap_or_default().to_owned()
+}
+
+/// Lines up cells under their headings. With no rows there are no lines.
+pub fn columns(headings: &[&str], mut rows: Vec<Vec<String>>) -> Vec<String> {
+    if !rows.is_empty() {
+        rows.insert(0, headings.iter().map(|&heading| heading.to_owned()).collect());
+    }
+    let width =
+        |at: usize| rows.iter().filter_map(|row| row.get(at)).map(|cell| cell.chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..=headings.len()).map(|at| width(at).min(MAX_COLUMN_WIDTH)).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{:<width$}  ", cell.replace('\n', " ")));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+fn describe_count(tables: usize) -> String {
+    if tables == 0 { "No table matches.".to_owned() } else { format!("{}.", count_of(tables as u64, "table")) }
 }
 
 fn describe_failures(failures: &[Failure]) -> Vec<String> {

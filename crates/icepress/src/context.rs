@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use uuid::Uuid;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -18,6 +19,7 @@ pub struct Context {
     progress: Arc<dyn Fn(Progress) + Send + Sync>,
     deadline_ms: Option<i64>,
     cancelled: Arc<AtomicBool>,
+    brake: Option<Arc<dyn Fn() -> BoxFuture<'static, Result<()>> + Send + Sync>>,
 }
 
 /// Time and randomness. A simulation supplies its own.
@@ -68,6 +70,7 @@ impl Context {
             progress: Arc::new(|_| {}),
             deadline_ms: None,
             cancelled: Arc::default(),
+            brake: None,
         }
     }
 
@@ -95,6 +98,20 @@ impl Context {
     /// The clock and the source of ids.
     pub fn ambient(&self) -> &dyn Ambient {
         self.ambient.as_ref()
+    }
+
+    /// Has `brake` asked before each commit and each batch of deletes. An error from it stops them.
+    pub(crate) fn with_brake(self, brake: impl Fn() -> BoxFuture<'static, Result<()>> + Send + Sync + 'static) -> Self {
+        Self { brake: Some(Arc::new(brake)), ..self }
+    }
+
+    /// Fails, as cancelled, if the work has been asked to stop or its table has been paused.
+    pub async fn check_permitted(&self) -> Result<()> {
+        self.check_cancelled()?;
+        match &self.brake {
+            Some(brake) => brake().await,
+            None => Ok(()),
+        }
     }
 
     /// A context whose writes go nowhere, for the writing half of a dry run.

@@ -24,6 +24,8 @@ mod deletes;
 mod demo;
 mod error;
 mod filter;
+#[doc(hidden)]
+pub mod lake;
 mod manifest;
 mod options;
 mod order;
@@ -47,12 +49,11 @@ pub use catalog::{Catalog, Neighbour, SqliteCatalog, Swap, TableName};
 pub use context::{Ambient, Context, Progress};
 pub use demo::create_demo_table;
 pub use error::{Error, ErrorKind, Result};
-pub use options::{JobOrder, OptionInfo, Options, OutputSpec, Strategy};
+pub use options::{Engine, JobOrder, OptionInfo, Options, OutputSpec, Strategy};
 pub use plan::Draft;
-pub use report::{Failure, Report, Skipped, Status};
+pub use report::{Failure, JobReport, Report, Skipped, Status};
 pub use steps::{MAX_ROUNDS, Plan, Rewritten, compact};
 pub use store::{Listed, LocalStore, Store, Upload};
-pub use table::TableInfo;
 pub use units::format_size;
 pub use vacuum::{Cleanup, CleanupReport, DeadFile, Reason, Vacuumed};
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
+use crate::options::Engine;
 use crate::units::{count_of, format_size};
 
 /// Few enough that a report fits in any payload.
@@ -63,9 +64,26 @@ pub struct Report {
     pub skipped: Vec<Skipped>,
     /// What went wrong; at most the first twenty.
     pub failures: Vec<Failure>,
+    /// The job, if another engine did the work.
+    #[serde(flatten)]
+    pub job: Option<JobReport>,
     /// Whether planning again may find more to do.
     #[serde(skip)]
     pub(crate) work_may_remain: bool,
+}
+
+/// A compaction that another engine was given.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JobReport {
+    /// The engine.
+    pub engine: Engine,
+    /// What it was told.
+    pub statement: String,
+    /// Its id for the last query, step or job run, once there is one.
+    pub job_id: Option<String>,
+    /// The bytes that Athena bills.
+    pub bytes_scanned: u64,
 }
 
 /// How a step or a run ended.
@@ -92,6 +110,22 @@ pub enum Status {
     Unknown,
     /// Something failed. Groups that did not may have been committed.
     Failed,
+    /// Another engine's job was started, and not waited for.
+    Started,
+    /// Nothing was changed, and what would have been was recorded.
+    Observed,
+    /// The table is paused.
+    Paused,
+    /// The table is suspended, after repeated failures.
+    Suspended,
+    /// No run may start at this hour.
+    Blackout,
+    /// Another run is working on the table.
+    Busy,
+    /// The table was dropped or replaced.
+    Skipped,
+    /// Someone stopped the run.
+    Stopped,
 }
 
 /// Files that were left alone for one reason.
@@ -130,6 +164,11 @@ impl Report {
         report
     }
 
+    /// The report of a run that did not look at the table, for this reason.
+    pub fn idle(table: &str, message: &str) -> Self {
+        Self { table: table.to_owned(), message: message.to_owned(), ..Self::default() }
+    }
+
     /// Whether another round of planning may find more to do.
     pub fn work_may_remain(&self) -> bool {
         self.work_may_remain
@@ -142,9 +181,10 @@ impl Report {
         if matches!(next.status, Status::NothingToDo | Status::Conflict) {
             return;
         }
-        // What one round lost, the next has planned again.
-        self.skipped.retain(|skipped| skipped.reason != "lost_to_writer");
-        self.skipped.extend(next.skipped.into_iter().filter(|skipped| skipped.reason == "lost_to_writer"));
+        // What one round lost or left, the next has planned again.
+        let is_retried = |skipped: &Skipped| matches!(skipped.reason.as_str(), "lost_to_writer" | "over_limit");
+        self.skipped.retain(|skipped| !is_retried(skipped));
+        self.skipped.extend(next.skipped.into_iter().filter(is_retried));
         self.status = next.status;
         self.rounds += next.rounds;
         self.chunks += next.chunks;
@@ -204,7 +244,7 @@ impl Report {
                     None => cause,
                 }
             }
-            Status::Conflict | Status::Unknown | Status::Done | Status::MoreRunsNeeded => return,
+            _ => return,
         };
     }
 

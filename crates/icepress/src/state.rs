@@ -29,6 +29,7 @@ use crate::store::{Store, join};
 use crate::table::definition::Definition;
 
 const VERSION: u64 = 1;
+const UPDATE_ATTEMPTS: usize = 16;
 
 /// `plan.json`: all of a plan but its chunks' files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,6 +78,9 @@ pub(crate) struct Chunk {
     pub output_spec_id: i32,
     pub inputs: Vec<Input>,
     pub deletes: Vec<Entry>,
+    /// The family of sorted files that the new ones join.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub family: Option<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -242,18 +246,33 @@ impl Folder {
     }
 
     pub(crate) async fn read<T: DeserializeOwned>(&self, location: &str) -> Result<T> {
-        #[derive(Deserialize)]
-        struct Stamp {
-            version: u64,
+        decode(location, &self.store.get(location).await?)
+    }
+
+    /// Changes a file that others may be changing too, and gives what then stands. A missing one counts as
+    /// the default. `change` may be called again, even on its own result.
+    pub(crate) async fn update<T: Default + Serialize + DeserializeOwned>(
+        &self,
+        location: &str,
+        change: impl Fn(&mut T),
+    ) -> Result<T> {
+        for _ in 0..UPDATE_ATTEMPTS {
+            let (mut content, tag) = match self.store.get_tagged(location).await {
+                Err(error) if error.kind() == ErrorKind::NotFound => (T::default(), None),
+                read => read.and_then(|(bytes, tag)| Ok((decode(location, &bytes)?, Some(tag))))?,
+            };
+            let before = encode(&content)?;
+            change(&mut content);
+            let stands = match (encode(&content)?, tag) {
+                (after, _) if after == before => true,
+                (after, Some(tag)) => self.store.put_if(location, after, &tag).await?,
+                (after, None) => self.store.put_new(location, after).await?,
+            };
+            if stands {
+                return Ok(content);
+            }
         }
-        let content = self.store.get(location).await?;
-        let damaged = |error| Error::corrupt(format!("{location} is not a state file that icepress wrote: {error}"));
-        match serde_json::from_slice::<Stamp>(&content).map_err(damaged)?.version {
-            VERSION => serde_json::from_slice(&content).map_err(damaged),
-            other => Err(Error::unsupported(format!(
-                "{location} has version {other}, and this icepress knows version {VERSION}: upgrade it"
-            ))),
-        }
+        Err(Error::new(ErrorKind::Transient, format!("{location} keeps changing")))
     }
 
     pub(crate) async fn read_if_present<T: DeserializeOwned>(&self, location: &str) -> Result<Option<T>> {
@@ -269,6 +288,21 @@ impl Folder {
 
     pub(crate) async fn write_new(&self, location: &str, content: &(impl Serialize + Sync)) -> Result<bool> {
         self.store.put_new(location, encode(content)?).await
+    }
+}
+
+fn decode<T: DeserializeOwned>(location: &str, content: &[u8]) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Stamp {
+        version: u64,
+    }
+
+    let damaged = |error| Error::corrupt(format!("{location} is not a state file that icepress wrote: {error}"));
+    match serde_json::from_slice::<Stamp>(content).map_err(damaged)?.version {
+        VERSION => serde_json::from_slice(content).map_err(damaged),
+        other => Err(Error::unsupported(format!(
+            "{location} has version {other}, and this icepress knows version {VERSION}: upgrade it"
+        ))),
     }
 }
 

@@ -28,7 +28,7 @@ const REUSABLE_PLAN_AGE_MS: i64 = 3_600_000;
 /// A stored plan. Each of its steps can run twice, or twice at once.
 pub struct Plan {
     folder: Folder,
-    header: Header,
+    pub(crate) header: Header,
     default_budget: Budget,
 }
 
@@ -164,6 +164,11 @@ impl Plan {
     /// The same for the room in the temporary folder that sorting uses.
     pub fn with_default_disk_budget(self, bytes: u64) -> Self {
         Self { default_budget: Budget { disk: bytes, ..self.default_budget }, ..self }
+    }
+
+    /// The table that it is for.
+    pub fn table(&self) -> &TableName {
+        &self.header.table
     }
 
     /// The plan's id, which its snapshot's summary will carry.

@@ -12,6 +12,22 @@ pub fn format_size(bytes: u64) -> String {
     }
 }
 
+/// Shows an age in its largest units, such as `1d 12h`.
+pub fn format_age(age: Duration) -> String {
+    let mut left_ms = age.as_millis();
+    let parts = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)].map(|(unit, ms)| {
+        let count = left_ms / ms;
+        left_ms %= ms;
+        (count > 0).then(|| format!("{count}{unit}"))
+    });
+    parts.into_iter().flatten().reduce(|all, part| format!("{all} {part}")).unwrap_or_else(|| "0s".to_owned())
+}
+
+/// Shows milliseconds since the Unix epoch as a time in UTC.
+pub fn format_time(time_ms: i64) -> String {
+    chrono::DateTime::from_timestamp_millis(time_ms).unwrap_or_default().format("%Y-%m-%d %H:%M UTC").to_string()
+}
+
 /// Reads `536870912`, `512MB` or `0.5 GiB`. As in Spark, every unit is a power of 1024.
 pub(crate) fn parse_size(text: &str) -> Option<u64> {
     let (number, unit) = split_unit(text);
@@ -70,7 +86,7 @@ pub(crate) fn parse_switch(text: &str) -> Option<bool> {
 }
 
 /// `1 file`, `2 files`.
-pub(crate) fn count_of(count: u64, noun: &str) -> String {
+pub fn count_of(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

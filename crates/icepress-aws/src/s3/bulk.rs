@@ -2,23 +2,24 @@
 
 use std::collections::HashMap;
 
-use aws_sdk_s3::Client;
 use aws_sdk_s3::types::{Delete, ObjectIdentifier};
 use icepress::{Error, ErrorKind, Listed, Result};
 
 use super::Object;
 use crate::error::Refusal;
+use crate::lake_formation::Access;
 
 /// One page of the keys under a prefix, and the token for the next if there is one.
 pub(super) async fn list_page(
-    client: &Client,
+    access: &Access,
     bucket: &str,
     prefix: &str,
     after: Option<&str>,
     token: Option<String>,
 ) -> Result<(Vec<Listed>, Option<String>)> {
     let start_after = after.filter(|_| token.is_none()).map(|after| format!("{prefix}{after}"));
-    let request = client
+    let request = access
+        .client
         .list_objects_v2()
         .bucket(bucket)
         .prefix(prefix)
@@ -27,7 +28,7 @@ pub(super) async fn list_page(
     let reply = request
         .send()
         .await
-        .map_err(|error| Refusal::from(error).into_error(&format!("list s3://{bucket}/{prefix}"), "s3:ListBucket"))?;
+        .map_err(|error| access.explain(error, &format!("list s3://{bucket}/{prefix}"), "s3:ListBucket"))?;
     let listed = reply.contents().iter().filter_map(|object| {
         let (name, modified_ms) =
             (object.key()?.strip_prefix(prefix)?, object.last_modified().and_then(|time| time.to_millis().ok()));
@@ -57,14 +58,22 @@ async fn delete_together(objects: &[Object]) -> Option<Vec<Result<()>>> {
     let (first, keys) =
         (objects.first()?, objects.iter().map(|object| ObjectIdentifier::builder().key(&object.key).build()));
     let delete = Delete::builder().set_objects(Some(keys.collect::<Result<_, _>>().ok()?)).quiet(true).build().ok()?;
-    let reply =
-        match first.client.delete_objects().bucket(&first.bucket).delete(delete).send().await.map_err(Refusal::from) {
-            Ok(reply) => reply,
-            Err(refusal) if matches!(refusal.status, Some(400 | 405 | 411 | 501)) && !refusal.is_throttling() => {
-                return None;
-            }
-            Err(refusal) => return Some(vec![Err(first.delete_error(refusal)); objects.len()]),
-        };
+    let reply = match first
+        .access
+        .client
+        .delete_objects()
+        .bucket(&first.bucket)
+        .delete(delete)
+        .send()
+        .await
+        .map_err(Refusal::from)
+    {
+        Ok(reply) => reply,
+        Err(refusal) if matches!(refusal.status, Some(400 | 405 | 411 | 501)) && !refusal.is_throttling() => {
+            return None;
+        }
+        Err(refusal) => return Some(vec![Err(first.delete_error(refusal)); objects.len()]),
+    };
     // The request succeeds even if every key fails.
     let mut errors: HashMap<_, _> =
         reply.errors().iter().map(|error| (error.key().unwrap_or_default(), error)).collect();

@@ -17,7 +17,8 @@ use icepress::{Error, ErrorKind, Listed, LocalStore, Result, Store, Upload};
 use tokio::sync::OnceCell;
 
 use crate::config::Aws;
-pub(crate) use object::{Condition, Object};
+use crate::lake_formation::Access;
+use object::{Condition, Object};
 use upload::MultipartUpload;
 
 /// The store for `s3://`, `s3a://` and `s3n://`. Other locations are passed on to local disk.
@@ -42,7 +43,8 @@ impl S3Store {
         Self { kms_key: key, ..self }
     }
 
-    pub(crate) fn with_exempt_bucket(self, bucket: &str) -> Self {
+    /// Leaves one bucket, such as the state's, to its default encryption.
+    pub fn with_exempt_bucket(self, bucket: &str) -> Self {
         Self { exempt_bucket: Some(bucket.to_owned()), ..self }
     }
 
@@ -58,18 +60,30 @@ impl S3Store {
     }
 
     /// The object at a location, unless that is not in S3.
-    pub(crate) async fn object(&self, location: &str) -> Result<Option<Object>> {
+    async fn object(&self, location: &str) -> Result<Option<Object>> {
         let Some((bucket, key)) = split(location) else { return Ok(None) };
         if bucket.is_empty() || key.is_empty() {
             return Err(Error::new(ErrorKind::InvalidInput, format!("{location} does not name an object")));
         }
         Ok(Some(Object {
-            client: self.client.get_or_init(|| self.connect()).await.clone(),
+            access: self.access(bucket, key).await?,
             location: location.to_owned(),
             bucket: bucket.to_owned(),
             key: key.to_owned(),
             kms_key: self.kms_key.clone().filter(|_| self.exempt_bucket.as_deref() != Some(bucket)),
         }))
+    }
+
+    pub(crate) async fn own_client(&self) -> &Client {
+        self.client.get_or_init(|| self.connect()).await
+    }
+
+    async fn access(&self, bucket: &str, key: &str) -> Result<Access> {
+        let own = self.own_client().await;
+        match self.aws.registry().of_key(bucket, key) {
+            Some(grant) => grant.access(self.aws.config().await, own).await,
+            None => Ok(Access { client: own.clone(), advice: None }),
+        }
     }
 
     async fn connect(&self) -> Client {
@@ -137,6 +151,20 @@ impl Store for S3Store {
         object.put(content, Condition::Absent).await
     }
 
+    async fn get_tagged(&self, location: &str) -> Result<(Bytes, String)> {
+        let Some(object) = self.object(location).await? else {
+            return self.local(location)?.get_tagged(location).await;
+        };
+        object.get(None).await.map(|fetched| (fetched.content, fetched.etag.unwrap_or_default()))
+    }
+
+    async fn put_if(&self, location: &str, content: Bytes, tag: &str) -> Result<bool> {
+        let Some(object) = self.object(location).await? else {
+            return self.local(location)?.put_if(location, content, tag).await;
+        };
+        object.put(content, Condition::Etag(tag.to_owned())).await
+    }
+
     async fn create(&self, location: &str) -> Result<Box<dyn Upload>> {
         let Some(object) = self.object(location).await? else { return self.local(location)?.create(location).await };
         Ok(Box::new(MultipartUpload::new(object)))
@@ -171,11 +199,10 @@ impl Store for S3Store {
         };
         // The state is the next page's token, which the first page lacks, and is absent after the last.
         Box::pin(stream::try_unfold(Some(None), move |next: Option<Option<String>>| async move {
-            let (Some(token), client) = (next, self.client.get_or_init(|| self.connect()).await) else {
-                return Ok(None);
-            };
+            let Some(token) = next else { return Ok(None) };
             let prefix = if key.is_empty() { String::new() } else { format!("{key}/") };
-            let (page, token) = bulk::list_page(client, bucket, &prefix, after, token).await?;
+            let (page, token) =
+                bulk::list_page(&self.access(bucket, &prefix).await?, bucket, &prefix, after, token).await?;
             Ok(Some((page, token.map(Some))))
         }))
     }

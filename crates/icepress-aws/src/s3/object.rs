@@ -1,18 +1,18 @@
 //! Single requests for one S3 object.
 
-use aws_sdk_s3::Client;
 use aws_sdk_s3::types::ServerSideEncryption;
 use bytes::Bytes;
 use icepress::{Error, ErrorKind, Result};
 
 use crate::error::{Refusal, causes};
+use crate::lake_formation::Access;
 
 /// The SDK retries a request, but not a body that breaks off or a race between conditional writes.
 const ATTEMPTS: usize = 4;
 
 #[derive(Clone)]
 pub(crate) struct Object {
-    pub client: Client,
+    pub access: Access,
     pub location: String,
     pub bucket: String,
     pub key: String,
@@ -39,12 +39,13 @@ impl Object {
     pub(crate) async fn get(&self, range: Option<String>) -> Result<Fetched> {
         let mut broken = String::new();
         for _ in 0..ATTEMPTS {
-            let request = self.client.get_object().bucket(&self.bucket).key(&self.key).set_range(range.clone());
+            let request = self.access.client.get_object().bucket(&self.bucket).key(&self.key).set_range(range.clone());
             let mut reply = match request.send().await.map_err(Refusal::from) {
                 Ok(reply) => reply,
                 Err(refusal) if refusal.status == Some(416) => return Ok(Fetched::default()),
                 Err(refusal) => {
-                    return Err(refusal.into_error(
+                    return Err(self.access.explain(
+                        refusal,
                         &format!("read {}", self.location),
                         "s3:GetObject, and s3:ListBucket to tell a missing object",
                     ));
@@ -75,7 +76,8 @@ impl Object {
     /// Gives false if the condition does not hold.
     pub(crate) async fn put(&self, content: Bytes, condition: Condition) -> Result<bool> {
         for _ in 0..ATTEMPTS {
-            let request = self.client.put_object().bucket(&self.bucket).key(&self.key).body(content.clone().into());
+            let request =
+                self.access.client.put_object().bucket(&self.bucket).key(&self.key).body(content.clone().into());
             let request = request.set_server_side_encryption(self.encryption()).set_ssekms_key_id(self.kms_key.clone());
             let request = match &condition {
                 Condition::None => request,
@@ -98,14 +100,15 @@ impl Object {
     }
 
     pub(super) async fn delete(&self) -> Result<()> {
-        match self.client.delete_object().bucket(&self.bucket).key(&self.key).send().await.map_err(Refusal::from) {
+        match self.access.client.delete_object().bucket(&self.bucket).key(&self.key).send().await.map_err(Refusal::from)
+        {
             Err(refusal) if refusal.code != "NoSuchKey" => Err(self.delete_error(refusal)),
             _ => Ok(()),
         }
     }
 
     pub(super) fn delete_error(&self, refusal: Refusal) -> Error {
-        refusal.into_error(&format!("delete {}", self.location), "s3:DeleteObject")
+        self.access.explain(refusal, &format!("delete {}", self.location), "s3:DeleteObject")
     }
 
     pub(super) fn encryption(&self) -> Option<ServerSideEncryption> {
@@ -113,6 +116,6 @@ impl Object {
     }
 
     pub(super) fn write_error(&self, refusal: impl Into<Refusal>) -> Error {
-        refusal.into().into_error(&format!("write {}", self.location), "s3:PutObject")
+        self.access.explain(refusal, &format!("write {}", self.location), "s3:PutObject")
     }
 }

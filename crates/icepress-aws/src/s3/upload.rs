@@ -33,7 +33,7 @@ impl MultipartUpload {
     }
 
     fn checksum(&self) -> Option<ChecksumAlgorithm> {
-        let is_off = self.object.client.config().request_checksum_calculation()
+        let is_off = self.object.access.client.config().request_checksum_calculation()
             == Some(&RequestChecksumCalculation::WhenRequired);
         (!is_off).then_some(ChecksumAlgorithm::Crc32)
     }
@@ -42,6 +42,7 @@ impl MultipartUpload {
         let (object, checksum) = (self.object.clone(), self.checksum());
         if self.id.is_none() {
             let request = object
+                .access
                 .client
                 .create_multipart_upload()
                 .bucket(&object.bucket)
@@ -56,6 +57,7 @@ impl MultipartUpload {
         let number = (self.sent.len() + self.sending.len() + 1) as i32;
         self.sending.push_back(tokio::spawn(async move {
             let request = object
+                .access
                 .client
                 .upload_part()
                 .bucket(&object.bucket)
@@ -108,6 +110,7 @@ impl Upload for MultipartUpload {
         let (object, parts) =
             (&self.object, CompletedMultipartUpload::builder().set_parts(Some(self.sent.clone())).build());
         let request = object
+            .access
             .client
             .complete_multipart_upload()
             .bucket(&object.bucket)
@@ -121,6 +124,7 @@ impl Upload for MultipartUpload {
         while self.wait_until(0).await.is_err() {}
         let (object, Some(id)) = (&self.object, self.id.take()) else { return Ok(()) };
         match object
+            .access
             .client
             .abort_multipart_upload()
             .bucket(&object.bucket)

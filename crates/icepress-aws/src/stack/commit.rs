@@ -4,7 +4,7 @@ use icepress::{MAX_ROUNDS, Status};
 use serde::{Deserialize, Serialize};
 
 use super::run::Run;
-use super::{Fault, Next, Progress, Stack, lease};
+use super::{Fault, Next, Progress, Stack};
 
 /// The run whose current round is to be committed.
 #[derive(Deserialize)]
@@ -22,7 +22,7 @@ pub struct Reply {
 
 /// Handles one invocation.
 pub async fn step(stack: Stack, Event { mut run }: Event) -> Result<Reply, Fault> {
-    lease::renew(&stack, &run).await;
+    let stack = stack.resume(&run).await?;
     let report = run.plan(&stack).await?.commit(&stack.context, &stack.catalog).await?;
     tracing::info!(table = report.table, "{}", report.message);
     if report.status == Status::Unknown {

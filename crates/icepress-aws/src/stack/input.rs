@@ -1,75 +1,50 @@
 //! An execution's input, as people type it in the console.
 
 use icepress::{Error, ErrorKind, Options, Result, TableName};
-use serde_json::{Map, Value as Json};
+use serde_json::Value as Json;
 
-use super::run::Engine;
-
-const OWN_KEYS: [&str; 5] = ["table", "tables", "dry_run", "vacuum", "vacuum_engine"];
+const OWN_KEYS: [&str; 5] = ["table", "dry_run", "vacuum", "max_concurrency", "trigger"];
 
 #[derive(Debug)]
 pub(super) struct Input {
-    pub tables: Vec<TableName>,
+    pub table: TableName,
     pub is_dry_run: bool,
     pub wants_vacuum: bool,
-    pub vacuum_engine: Option<Engine>,
+    pub max_concurrency: Option<u64>,
+    /// Why dispatch started it, if it did.
+    pub trigger: Option<String>,
     pub options: Options,
-    /// Every key but the tables, as it was given.
-    rest: Map<String, Json>,
 }
 
 impl Input {
     pub(super) fn parse(input: &Json) -> Result<Self> {
         let needs_table = || invalid(r#"the input must name a table, as in {"table": "db.name"}"#);
-        let mut parsed = Self {
-            tables: Vec::new(),
-            is_dry_run: false,
-            wants_vacuum: true,
-            vacuum_engine: None,
-            options: Options::default(),
-            rest: Map::new(),
-        };
+        let (mut table, mut options, mut max_concurrency, mut trigger) = (None, Options::default(), None, None);
+        let (mut is_dry_run, mut wants_vacuum) = (false, true);
         for (key, value) in input.as_object().ok_or_else(needs_table)? {
             let name = key.replace('-', "_");
             let is_option = Options::ALL.iter().any(|option| option.name == name.replace('_', "-"));
             match name.as_str() {
                 // The console's own example input has one.
-                "Comment" => continue,
+                "Comment" => {}
                 _ if !is_option && !OWN_KEYS.contains(&name.as_str()) => return Err(Options::unknown(key, &OWN_KEYS)),
-                "table" | "tables" => {
-                    parsed.add_tables(key, value)?;
-                    continue;
-                }
                 // A null must not pass for false: it would turn a dry run into a real one.
-                "dry_run" => parsed.is_dry_run |= switch(key, value)?,
-                "vacuum" => parsed.wants_vacuum &= switch(key, value)?,
+                "dry_run" => is_dry_run |= switch(key, value)?,
+                "vacuum" => wants_vacuum &= switch(key, value)?,
                 _ if value.is_null() => {}
-                "vacuum_engine" => parsed.vacuum_engine = Some(Engine::parse(key, &text(key, value)?)?),
-                _ => parsed.options.set(key, &text(key, value)?)?,
-            }
-            parsed.rest.insert(key.clone(), value.clone());
-        }
-        if parsed.tables.is_empty() { Err(needs_table()) } else { Ok(parsed) }
-    }
-
-    /// The same input for each table alone.
-    pub(super) fn for_each_table(&self) -> Vec<Json> {
-        let alone = |table: &TableName| {
-            [("table".to_owned(), table.to_string().into())].into_iter().chain(self.rest.clone()).collect()
-        };
-        self.tables.iter().map(|table| Json::Object(alone(table))).collect()
-    }
-
-    fn add_tables(&mut self, key: &str, value: &Json) -> Result<()> {
-        for item in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
-            let names =
-                item.as_str().ok_or_else(|| invalid(format!(r#"{key} must be text such as "db.name", not {item}"#)))?;
-            for name in names.split(',').filter(|name| !name.trim().is_empty()) {
-                let table = name.parse()?;
-                self.tables.extend((!self.tables.contains(&table)).then_some(table));
+                "table" => table = Some(text(key, value)?.parse()?),
+                "trigger" => trigger = Some(text(key, value)?),
+                "max_concurrency" => {
+                    let count = text(key, value)?.trim().parse().ok().filter(|&count| count > 0);
+                    max_concurrency = Some(
+                        count
+                            .ok_or_else(|| invalid(format!("{key} must be a whole number above zero, not {value}")))?,
+                    );
+                }
+                _ => options.set(key, &text(key, value)?)?,
             }
         }
-        Ok(())
+        Ok(Self { table: table.ok_or_else(needs_table)?, is_dry_run, wants_vacuum, max_concurrency, trigger, options })
     }
 }
 
@@ -102,13 +77,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_list_of_tables_becomes_one_input_for_each_with_the_same_options() {
-        let input =
-            Input::parse(&json!({"tables": "db.a, db.b,db.a,", "min_input_files": 2.0, "dry_run": "True"})).unwrap();
-        assert!(input.is_dry_run);
-        assert_eq!(input.options.min_input_files, Some(2));
-        let each = ["db.a", "db.b"].map(|table| json!({"table": table, "min_input_files": 2.0, "dry_run": "True"}));
-        assert_eq!(input.for_each_table(), each);
+    fn values_are_read_as_tools_write_them() {
+        let input = Input::parse(&json!({"table": " db.a", "min_input_files": 2.0, "dry_run": "True"})).unwrap();
+        assert_eq!(
+            (input.table.to_string().as_str(), input.is_dry_run, input.options.min_input_files),
+            ("db.a", true, Some(2))
+        );
     }
 
     #[test]

@@ -1,10 +1,12 @@
 //! The steps of the deployed stack, one for each Lambda function. This is not a public API: what
 //! the stack promises is its parameters, its execution input and its output.
 
-mod athena_loop;
 pub mod commit;
+pub mod dispatch;
+mod finish;
 mod input;
 mod lease;
+mod monitor;
 pub mod plan;
 pub mod rewrite;
 mod run;
@@ -12,17 +14,36 @@ pub mod vacuum;
 
 use std::sync::Arc;
 
+use icepress::lake::{Lake, Pattern, Selection};
 use icepress::{Context, Error, ErrorKind};
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::engine::Engines;
 use crate::{Aws, GlueCatalog, S3Store};
+use run::Run;
 
 /// The share of an invocation's time in which work is taken on. The rest is for saving it.
 const WORKING_SHARE: f64 = 0.8;
 /// The share of a function's memory that a rewrite plans to use.
 const MEMORY_SHARE: f64 = 0.6;
+/// The most functions that one run uses at once, unless its input says otherwise.
+const MAX_WIDTH: u64 = 20;
+/// Two pollers of the queue, and a schedule.
+const DISPATCHERS: u64 = 3;
+/// What a Fail state accepts.
+const MAX_CAUSE_CHARS: usize = 8000;
+const FAULT_NAMES: [(ErrorKind, &str); 8] = [
+    (ErrorKind::InvalidInput, "Icepress.InvalidInput"),
+    (ErrorKind::NotFound, "Icepress.NotFound"),
+    (ErrorKind::AccessDenied, "Icepress.AccessDenied"),
+    (ErrorKind::Corrupt, "Icepress.Corrupt"),
+    (ErrorKind::Unsupported, "Icepress.Unsupported"),
+    (ErrorKind::Refused, "Icepress.Refused"),
+    (ErrorKind::Transient, "Icepress.Transient"),
+    (ErrorKind::Cancelled, "Icepress.Stopped"),
+];
 
 /// What one invocation works with.
 #[derive(Clone)]
@@ -30,12 +51,14 @@ pub struct Stack {
     aws: Aws,
     store: Arc<S3Store>,
     catalog: GlueCatalog,
-    /// The state folder, with no closing slash.
-    state: String,
+    lake: Lake,
     context: Context,
     /// The same, without the deadline.
     unhurried: Context,
     memory_budget: u64,
+    /// When Lambda ends the invocation, and when it stops taking on work.
+    deadline_ms: i64,
+    working_until_ms: i64,
 }
 
 /// An error, under a name that the state machine matches.
@@ -58,7 +81,6 @@ enum Progress {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Next {
-    FanOut,
     Plan,
     Rewrite,
     Commit,
@@ -113,25 +135,73 @@ impl Stack {
         );
         let context = Context::new(store.clone());
         Ok(Self {
-            catalog: GlueCatalog::new(&aws).await?,
+            catalog: GlueCatalog::new(&aws).await?.with_catalog_id(setting("ICEPRESS_CATALOG_ID"))?,
+            lake: Lake::new(&context, &state),
             unhurried: context.clone(),
             context,
             aws,
             store,
-            state,
             memory_budget: 0,
+            deadline_ms: 0,
+            working_until_ms: 0,
         })
     }
 
     fn for_invocation(&self, deadline_ms: i64, memory_megabytes: i32) -> Self {
         let now_ms = self.now_ms();
-        let context =
-            self.context.clone().with_deadline_ms(now_ms + ((deadline_ms - now_ms) as f64 * WORKING_SHARE) as i64);
+        let working_until_ms = now_ms + ((deadline_ms - now_ms) as f64 * WORKING_SHARE) as i64;
         Self {
-            context,
+            context: self.context.clone().with_deadline_ms(working_until_ms),
+            deadline_ms,
+            working_until_ms,
             memory_budget: (f64::from(memory_megabytes.max(128)) * MEMORY_SHARE * 1e6) as u64,
             ..self.clone()
         }
+    }
+
+    /// The same, able to reach a run's table, and obeying its pause.
+    fn for_run(self, run: &Run) -> Self {
+        self.aws.registry().note(run.table(), run.governed.clone());
+        if run.terms.is_dry_run {
+            self
+        } else {
+            Self { context: self.lake.guard(&self.context, &run.ticket.key), ..self }
+        }
+    }
+
+    /// The same, for a step that is about to do the run's work.
+    async fn resume(self, run: &Run) -> icepress::Result<Self> {
+        let stack = self.for_run(run);
+        stack.context.check_permitted().await?;
+        lease::renew(&stack, run).await;
+        Ok(stack)
+    }
+
+    fn tables(&self) -> icepress::Result<Selection> {
+        let [included, excluded] =
+            ["ICEPRESS_TABLES", "ICEPRESS_EXCLUDE"].map(|name| Pattern::list(&setting(name).unwrap_or_default()));
+        Ok(Selection { included: included?, excluded: excluded? })
+    }
+
+    /// The functions that all runs together may use at once.
+    fn free_concurrency(&self) -> u64 {
+        let cap = setting("ICEPRESS_MAX_CONCURRENCY").and_then(|text| text.trim().parse::<u64>().ok()).unwrap_or(100);
+        cap.saturating_sub(DISPATCHERS).max(1)
+    }
+
+    fn engines(&self) -> Engines {
+        Engines {
+            aws: self.aws.clone(),
+            store: S3Store::clone(&self.store),
+            catalog_id: self.catalog.catalog_id.clone(),
+            athena_workgroup: setting("ICEPRESS_ATHENA_WORKGROUP"),
+            athena_output: setting("ICEPRESS_ATHENA_OUTPUT"),
+            script_folder: Some(self.lake.path("emr")),
+        }
+    }
+
+    fn has_time(&self) -> bool {
+        self.now_ms() < self.working_until_ms
     }
 
     fn now_ms(&self) -> i64 {
@@ -147,18 +217,14 @@ impl Fault {
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
-        let name = match error.kind() {
-            ErrorKind::InvalidInput => "Icepress.InvalidInput",
-            ErrorKind::NotFound => "Icepress.NotFound",
-            ErrorKind::AccessDenied => "Icepress.AccessDenied",
-            ErrorKind::Corrupt => "Icepress.Corrupt",
-            ErrorKind::Unsupported => "Icepress.Unsupported",
-            ErrorKind::Refused => "Icepress.Refused",
-            ErrorKind::Transient => "Icepress.Transient",
-            _ => "Icepress.Internal",
-        };
+        let name =
+            FAULT_NAMES.iter().find(|(kind, _)| *kind == error.kind()).map_or("Icepress.Internal", |(_, name)| name);
         Self::new(name, error.to_string())
     }
+}
+
+fn cut(text: &str, length: usize) -> String {
+    text.chars().take(length).collect()
 }
 
 /// A variable of the function's environment. The template leaves an unset one empty.

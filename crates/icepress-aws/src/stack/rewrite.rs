@@ -6,7 +6,7 @@ use icepress::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
 use super::run::{Caught, Run};
-use super::{Fault, Progress, Stack, lease};
+use super::{Fault, Progress, Stack};
 
 /// Some chunks to work on. The reply is the event for the next invocation.
 #[derive(Deserialize, Serialize)]
@@ -34,7 +34,13 @@ pub async fn step(stack: Stack, event: Event) -> Result<Event, Fault> {
     let plan = event.run.plan(&stack).await?;
     let status = match event.action {
         Action::Rewrite => {
-            lease::renew(&stack, &event.run).await;
+            let stack = match stack.resume(&event.run).await {
+                // The commit says so, once for all chunks.
+                Err(error) if error.kind() == ErrorKind::Cancelled => {
+                    return Ok(Event { status: Some(Progress::Done), ..event });
+                }
+                resumed => resumed?,
+            };
             let rewritten = plan.rewrite(&stack.context, event.item.clone()).await?;
             // An error that may pass goes first, since it earns the whole item a retry.
             let error = rewritten

@@ -1,10 +1,12 @@
 //! The record of a run, which the state machine passes from step to step.
 
-use icepress::{Error, ErrorKind, Options, Plan, Report, Result, TableName, Vacuumed};
+use icepress::lake::{Terms, Ticket};
+use icepress::{Engine, Error, ErrorKind, Plan, Report, Result, Status, TableName, Vacuumed};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::{Next, Stack};
+use super::{FAULT_NAMES, Next, Stack};
+use crate::engine::Job;
+use crate::lake_formation::Governed;
 
 /// Most of the 10 GiB that the template gives rewrite-chunk.
 const DISK_BUDGET: u64 = 9 << 30;
@@ -12,17 +14,20 @@ const DISK_BUDGET: u64 = 9 << 30;
 /// One execution's work on one table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Run {
-    pub execution_id: String,
-    pub table: TableName,
-    /// The table's UUID when the run started.
-    pub identity: String,
-    pub options: Options,
+    pub ticket: Ticket,
+    pub terms: Terms,
+    pub governed: Option<Governed>,
+    /// The most chunks that are rewritten at once.
+    pub concurrency: u64,
     /// The round of compaction, from 1.
     pub round: u64,
-    pub is_dry_run: bool,
     pub holds_lease: bool,
-    /// The execution that holds the lease instead.
-    pub busy_with: Option<String>,
+    /// Why no work was started, if that is no failure.
+    pub declined: Option<(Status, String)>,
+    /// What went wrong at the start, where the state machine catches nothing.
+    pub error: Option<Error>,
+    /// Another engine's compaction, until it has ended.
+    pub job: Option<Job>,
     pub report: Option<Report>,
     pub vacuum: Vacuum,
 }
@@ -32,16 +37,13 @@ pub(super) struct Vacuum {
     pub engine: Engine,
     /// What the native engine has done so far.
     pub native: Vacuumed,
+    pub job: Option<Job>,
     pub status: VacuumStatus,
     pub message: String,
     /// The queries, or native steps, that made progress.
     pub rounds: u64,
+    /// The invocations of vacuum-loop.
     pub steps: u64,
-    /// The queries that have ended. Each next one needs a token of its own.
-    pub queries: u64,
-    pub retries_in_a_row: u32,
-    pub query_id: Option<String>,
-    pub polls: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,37 +55,31 @@ pub(super) enum VacuumStatus {
     Done,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Engine {
-    #[default]
-    Native,
-    Athena,
-}
-
 /// An error that the state machine caught.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct Caught {
     pub error: Option<String>,
-    cause: Option<String>,
+    pub cause: Option<String>,
 }
 
 impl Run {
+    pub(super) fn table(&self) -> &TableName {
+        &self.ticket.key.table
+    }
+
     /// The same for every repeat of a step, and safe in a key.
     pub(super) fn id(&self) -> String {
-        digest(&self.execution_id)[..32].to_owned()
+        crate::digest(&self.ticket.run)[..32].to_owned()
     }
 
     pub(super) fn folder(&self, stack: &Stack) -> String {
-        format!("{}/runs/{}/{}/{}", stack.state, self.identity, self.id(), self.round)
+        stack.lake.path(&format!("runs/{}/{}/{}", self.ticket.key.identity, self.id(), self.round))
     }
 
     pub(super) async fn plan(&self, stack: &Stack) -> Result<Plan> {
-        Ok(Plan::open(&stack.context, &self.folder(stack))
-            .await?
-            .with_default_memory_budget(stack.memory_budget)
-            .with_default_disk_budget(DISK_BUDGET))
+        let plan = Plan::open(&stack.context, &self.folder(stack)).await?;
+        Ok(plan.with_default_memory_budget(stack.memory_budget).with_default_disk_budget(DISK_BUDGET))
     }
 
     pub(super) fn add_round(&mut self, report: Report) {
@@ -98,13 +94,17 @@ impl Run {
         let has_failed = self.report.as_ref().is_some_and(|report| !report.failures.is_empty());
         if has_failed || self.vacuum.status == VacuumStatus::Skipped { Next::Finish } else { Next::Vacuum }
     }
-}
 
-impl Engine {
-    /// `source` names the setting, for the error.
-    pub(super) fn parse(source: &str, text: &str) -> Result<Self> {
-        let wrong = |_| Error::new(ErrorKind::InvalidInput, format!("{source} must be native or athena, not `{text}`"));
-        serde_json::from_value(text.trim().to_lowercase().into()).map_err(wrong)
+    /// The run was admitted for one table, and must not go on to another that has taken its name.
+    pub(super) async fn check_same_table(&self, stack: &Stack) -> Result<()> {
+        let now = stack.lake.sight(&stack.catalog, self.table()).await?;
+        match now.error() {
+            Some(error) => Err(error.clone()),
+            None if self.ticket.is_of_another_table(&now.key) => {
+                Err(Error::new(ErrorKind::Refused, format!("another table has taken the name {}", self.table())))
+            }
+            None => Ok(()),
+        }
     }
 }
 
@@ -115,8 +115,13 @@ impl Caught {
         let parsed = serde_json::from_str::<serde_json::Value>(cause).unwrap_or_default();
         parsed["errorMessage"].as_str().unwrap_or(cause).to_owned()
     }
-}
 
-pub(super) fn digest(text: &str) -> String {
-    hex::encode(Sha256::digest(text))
+    pub(super) fn to_error(&self) -> Error {
+        let known = FAULT_NAMES.iter().find(|(_, name)| self.error.as_deref() == Some(name));
+        let message = Some(self.message()).filter(|message| !message.is_empty()).or(self.error.clone());
+        Error::new(
+            known.map_or(ErrorKind::Other, |(kind, _)| *kind),
+            super::cut(&message.unwrap_or_default(), super::MAX_CAUSE_CHARS),
+        )
+    }
 }

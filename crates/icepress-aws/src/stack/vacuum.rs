@@ -1,13 +1,17 @@
-//! The vacuum-loop function: one bounded step of a table's clean-up.
+//! The vacuum-loop function: one bounded step of a table's clean-up, or before that, of another
+//! engine's compaction.
 
-use icepress::{Cleanup, Status};
+use icepress::{Cleanup, Engine, ErrorKind, Status};
 use serde::{Deserialize, Serialize};
 
-use super::run::{Engine, Run, VacuumStatus};
-use super::{Fault, Progress, Stack, athena_loop, lease};
+use super::run::{Run, VacuumStatus};
+use super::{Fault, Next, Progress, Stack};
+use crate::engine::{Job, JobError, Step};
 
 /// Each of these is a whole invocation.
 const MAX_NATIVE_STEPS: u64 = 500;
+/// Each step costs the execution's history about ten of its 25,000 events.
+const MAX_STEPS: u64 = 2000;
 
 /// The run whose table is to be vacuumed.
 #[derive(Deserialize)]
@@ -26,33 +30,85 @@ pub struct Reply {
 
 /// Handles one invocation.
 pub async fn step(stack: Stack, Event { mut run }: Event) -> Result<Reply, Fault> {
-    if run.holds_lease {
-        lease::renew(&stack, &run).await;
-    }
+    let stack = stack.for_run(&run);
+    super::lease::renew(&stack, &run).await;
     run.vacuum.steps += 1;
-    let (status, wait_seconds) = match run.vacuum.engine {
-        Engine::Native => (native_step(&stack, &mut run).await?, 0),
-        Engine::Athena => athena_loop::step(&stack, &mut run).await?,
+    let steps = run.vacuum.steps;
+    if run.job.as_ref().or(run.vacuum.job.as_ref()).is_some_and(|job| job.id.is_none()) {
+        run.check_same_table(&stack).await?;
+    }
+    let step = if let Some(job) = &mut run.job {
+        let step = job_step(&stack, job, steps).await?;
+        if step == Step::Done {
+            run.report =
+                Some(job.work.outcome(&stack.context, &stack.catalog, job.id.clone(), job.bytes_scanned).await?);
+            run.job = None;
+        }
+        if step == Step::Done && run.after_compaction() == Next::Vacuum { Step::MoreRunsNeeded } else { step }
+    } else if let Some(job) = &mut run.vacuum.job {
+        let step = job_step(&stack, job, steps).await?;
+        run.vacuum.rounds = job.rounds;
+        if step == Step::Done {
+            (run.vacuum.status, run.vacuum.message) =
+                (VacuumStatus::Done, format!("Athena's VACUUM finished in round {}.", job.rounds));
+        }
+        step
+    } else {
+        native_step(&stack, &mut run).await?
     };
-    Ok(Reply { status, wait_seconds, steps: run.vacuum.steps, run })
+    let (status, wait_seconds) = match step {
+        Step::Done => (Progress::Done, 0),
+        Step::Waiting(seconds) => (Progress::Waiting, seconds),
+        Step::MoreRunsNeeded => (Progress::MoreRunsNeeded, (run.job.is_some() || run.vacuum.job.is_some()).into()),
+    };
+    Ok(Reply { status, wait_seconds, steps, run })
 }
 
-async fn native_step(stack: &Stack, run: &mut Run) -> Result<Progress, Fault> {
-    if run.vacuum.steps > MAX_NATIVE_STEPS {
+async fn job_step(stack: &Stack, job: &mut Job, steps: u64) -> Result<Step, Fault> {
+    if steps > MAX_STEPS {
+        job.cancel(&stack.engines()).await;
+        let message = format!(
+            "the job on {} is not done after {MAX_STEPS} steps; the next run goes on from here",
+            job.work.table
+        );
+        return Err(Fault::new("Icepress.LimitReached", message));
+    }
+    job.step(&stack.engines(), &stack.context).await.map_err(|error| match error {
+        JobError::Failed(message) if job.work.engine == Engine::Athena => Fault::new("Icepress.AthenaFailed", message),
+        JobError::Failed(message) => Fault::new("Icepress.EngineFailed", message),
+        JobError::LimitReached(message) => Fault::new("Icepress.LimitReached", message),
+        JobError::Other(error) => error.into(),
+    })
+}
+
+async fn native_step(stack: &Stack, run: &mut Run) -> Result<Step, Fault> {
+    run.vacuum.rounds += 1;
+    if run.vacuum.rounds > MAX_NATIVE_STEPS {
         let message = format!(
             "the clean-up of {} is not done after {MAX_NATIVE_STEPS} invocations; the next run goes on from here",
-            run.table
+            run.table()
         );
         return Err(Fault::new("Icepress.LimitReached", message));
     }
     // A dry run has no checkpoint to go on from, so it takes all the time that there is.
-    let (run_id, context) = (run.id(), if run.is_dry_run { &stack.unhurried } else { &stack.context });
-    let cleanup = Cleanup::new(context, &stack.catalog, &run.table, &run.options, &stack.state, &run_id)
-        .with_dry_run(run.is_dry_run);
-    let done = cleanup.whatever_is_due(std::mem::take(&mut run.vacuum.native)).await.without_files();
+    let (run_id, context) = (run.id(), if run.terms.is_dry_run { &stack.unhurried } else { &stack.context });
+    let cleanup = Cleanup::new(
+        context,
+        &stack.catalog,
+        &run.ticket.key.table,
+        &run.terms.options,
+        stack.lake.location(),
+        &run_id,
+    );
+    let done = cleanup
+        .of_table(&run.ticket.key.identity)
+        .with_dry_run(run.terms.is_dry_run)
+        .whatever_is_due(std::mem::take(&mut run.vacuum.native))
+        .await
+        .without_files();
     for report in done.reports() {
         match report.failures.first().map(|failure| &failure.error) {
-            Some(error) if error.kind() == icepress::ErrorKind::Transient => return Err(error.clone().into()),
+            Some(error) if error.kind() == ErrorKind::Transient => return Err(error.clone().into()),
             None if report.status == Status::Unknown => {
                 return Err(Fault::new("Icepress.CommitUnknown", &report.message));
             }
@@ -60,11 +116,9 @@ async fn native_step(stack: &Stack, run: &mut Run) -> Result<Progress, Fault> {
             _ => {}
         }
     }
-    let (vacuum, progress) =
-        (&mut run.vacuum, if done.needs_more_runs() { Progress::MoreRunsNeeded } else { Progress::Done });
+    let (vacuum, step) = (&mut run.vacuum, if done.needs_more_runs() { Step::MoreRunsNeeded } else { Step::Done });
     vacuum.message = done.reports().map(|report| report.message.as_str()).collect::<Vec<_>>().join(" ");
-    let is_whole = !done.needs_more_runs() && done.reports().all(|report| report.failures.is_empty());
-    (vacuum.status, vacuum.rounds, vacuum.native) =
-        (if is_whole { VacuumStatus::Done } else { VacuumStatus::NotRun }, vacuum.steps, done);
-    Ok(progress)
+    let is_whole = step == Step::Done && done.reports().all(|report| report.failures.is_empty());
+    (vacuum.status, vacuum.native) = (if is_whole { VacuumStatus::Done } else { VacuumStatus::NotRun }, done);
+    Ok(step)
 }

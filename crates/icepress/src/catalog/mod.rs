@@ -22,6 +22,13 @@ pub trait Catalog: Send + Sync {
     /// An error means that the pointer certainly did not move.
     async fn swap(&self, table: &TableName, base: &str, new: &str) -> Result<Swap>;
 
+    /// The names of its namespaces.
+    async fn namespaces(&self) -> Result<Vec<String>>;
+
+    /// The Iceberg tables that icepress could maintain in a namespace, whatever the case of its letters,
+    /// each with its current metadata file. A namespace that does not exist has none.
+    async fn tables(&self, namespace: &str) -> Result<Vec<(TableName, String)>>;
+
     /// Every table but this one, Iceberg or not. Orphan removal must know whose files lie where.
     async fn neighbours(&self, table: &TableName) -> Result<Vec<Neighbour>>;
 }

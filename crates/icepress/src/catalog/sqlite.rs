@@ -119,6 +119,29 @@ impl Catalog for SqliteCatalog {
         self.run(find).await?.flatten().ok_or_else(missing)
     }
 
+    async fn namespaces(&self) -> Result<Vec<String>> {
+        let query = "SELECT DISTINCT table_namespace FROM iceberg_tables WHERE catalog_name = ?";
+        self.run(|db, name| db.prepare(query)?.query_map([name], |row| row.get(0))?.collect()).await
+    }
+
+    async fn tables(&self, namespace: &str) -> Result<Vec<(TableName, String)>> {
+        let namespace = namespace.to_owned();
+        let list = move |db: &Connection, name: &str| {
+            let query = "SELECT * FROM iceberg_tables WHERE catalog_name = ? AND table_namespace = ? COLLATE NOCASE";
+            let read = |row: &rusqlite::Row<'_>| {
+                // Only newer catalogs have views, and the column that marks them.
+                let is_view = row.get::<_, String>("iceberg_type").is_ok_and(|kind| kind == "VIEW");
+                let table = TableName { namespace: row.get("table_namespace")?, name: row.get("table_name")? };
+                Ok(row
+                    .get::<_, Option<String>>("metadata_location")?
+                    .filter(|_| !is_view)
+                    .map(|location| (table, location)))
+            };
+            db.prepare(query)?.query_map(params![name, namespace], read)?.filter_map(Result::transpose).collect()
+        };
+        self.run(list).await
+    }
+
     async fn neighbours(&self, table: &TableName) -> Result<Vec<Neighbour>> {
         let table = table.clone();
         let list = move |db: &Connection, name: &str| {

@@ -246,7 +246,7 @@ impl Committer<'_> {
 /// Athena's VACUUM, which uses its snapshot age.
 fn max_result_age_ms(table: &Definition) -> Result<i64> {
     let athenas = table.parsed("vacuum_max_snapshot_age_seconds", parse_count)?.map(Duration::from_secs);
-    let ours = Options::default().or_properties(&table.properties)?.orphans_older_than;
+    let ours = Options::default().resolve(table)?.orphans_older_than;
     Ok(athenas.into_iter().chain(ours).map(|age| age / 2).fold(MAX_RESULT_AGE, Duration::min).as_millis() as i64)
 }
 

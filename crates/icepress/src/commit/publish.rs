@@ -66,6 +66,7 @@ pub(crate) async fn publish(
     has_landed: impl Fn(&Table) -> bool,
 ) -> Result<Swap> {
     context.store.put(&next.location, next.content.clone()).await?;
+    context.check_permitted().await?;
     let mut swap = catalog.swap(name, &base.metadata_location, &next.location).await?;
     // A conflict can be the answer to a copy of a request that had landed, if anything on the way repeats requests.
     let checks = if matches!(swap, Swap::Conflict) { 1 } else { STATUS_CHECK_PAUSES_MS.len() };

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use crate::manifest::{Content, DataFile, Entry};
 use crate::report::Report;
 
+pub(crate) const BYTES_REWRITTEN_KEY: &str = "icepress.bytes-rewritten";
 /// Each total, with the entries that add to it and take from it.
 const TOTALS: [(&str, &str, &str); 6] = [
     ("total-records", "added-records", "deleted-records"),
@@ -72,7 +73,7 @@ pub(super) fn figures(report: &mut Report) -> [(&'static str, &mut u64); 11] {
         ("added-records", &mut report.rows_written),
         ("removed-delete-files", &mut report.delete_files_removed),
         ("added-delete-files", &mut report.delete_files_written),
-        ("icepress.bytes-rewritten", &mut report.bytes_rewritten),
+        (BYTES_REWRITTEN_KEY, &mut report.bytes_rewritten),
         ("icepress.bytes-written", &mut report.bytes_written),
         ("icepress.rows-deleted", &mut report.rows_deleted),
         ("icepress.files-after", &mut report.files_after),

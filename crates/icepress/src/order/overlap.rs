@@ -24,9 +24,9 @@ const MAX_COMPARISONS: usize = 20_000_000;
 #[derive(Debug)]
 pub(crate) struct Extent {
     pub rows: u64,
-    /// Zero for a raw file. A pass is one level above the lowest of its inputs.
+    /// Zero for a raw file.
     pub level: u8,
-    pass: Option<String>,
+    pub family: Option<u32>,
     is_z: bool,
     spans: Vec<Span>,
 }
@@ -53,23 +53,21 @@ pub(crate) struct Census(HashMap<Partition, Vec<Arc<Extent>>>);
 impl Extent {
     pub(crate) fn new(order: &Order, table: &Definition, file: &DataFile) -> Self {
         let spans = order.fields.iter().map(|field| Span::of(field, table, file).unwrap_or(Span::Unknown)).collect();
-        let (level, pass) = Self::lineage(order, file);
-        Self { rows: file.rows(), level, pass, is_z: order.is_z, spans }
+        let (level, family) = Self::lineage(order, file);
+        Self { rows: file.rows(), level, family, is_z: order.is_z, spans }
     }
 
-    /// A file's level, and its pass if icepress made it.
-    pub(crate) fn lineage(order: &Order, file: &DataFile) -> (u8, Option<String>) {
-        match OutputName::of(&file.path) {
-            Some(OutputName { attempt, sorted: Some((of_order, level)), .. }) if of_order == order.fingerprint() => {
-                (level, Some(attempt))
-            }
+    /// A file's level, and its family if icepress made it.
+    pub(crate) fn lineage(order: &Order, file: &DataFile) -> (u8, Option<u32>) {
+        match OutputName::of(&file.path).and_then(|name| name.sorted) {
+            Some(sorted) if sorted.order == order.fingerprint() => (sorted.level, Some(sorted.family)),
             _ => ((order.id.is_some() && file.sort_order_id == order.id).into(), None),
         }
     }
 
     /// If two files overlap, the share of each one's range that lies within the other's.
     pub(crate) fn overlap(&self, other: &Self) -> Option<(f64, f64)> {
-        if self.pass.is_some() && self.pass == other.pass {
+        if self.family.is_some() && self.family == other.family {
             return None;
         }
         // Files that are apart in one field only, as those in order of time are, still need a z-order.

@@ -4,6 +4,7 @@
 //! in each. A file is rewritten when the rows that others bring it reach a share of its own. So a
 //! few new rows cause the rewrite of a bounded multiple of them, however widely they are spread.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Settings;
@@ -68,6 +69,34 @@ pub(super) fn serious_overlap(a: &Extent, b: &Extent, settings: &Settings) -> Op
     let (is_z, level) = (settings.order.as_ref()?.is_z, a.level.min(b.level));
     let enough = settings.overlap_threshold.max(if is_z && level > 0 { MIN_SHARE_OF_BOXES } else { 0.0 });
     a.overlap(b).filter(|(a, b)| a.max(*b) >= enough && level < if is_z { TOP_Z_LEVEL } else { TOP_LEVEL })
+}
+
+/// The family that the z-order of some files, in so many chunks, is to join. `sizes` has the rows of each
+/// of their partition's.
+///
+/// A z-order's boxes overlap their neighbours', so bounds cannot tell files that fill a gap in a family from
+/// files that lie on top of it. In a family of their own, they would have their neighbours rewritten, and so on.
+pub(super) fn family_for(files: &[&Extent], chunks: u64, sizes: &HashMap<u32, u64>) -> Option<u32> {
+    let level = files.iter().map(|file| file.level).min()?;
+    // Each level divides a file's box by the files in a chunk. Chunks lie apart once boxes are well smaller than they are.
+    if chunks > 1 && (files.len() as u64 / chunks).saturating_pow(level.into()) < 2 * chunks {
+        return None;
+    }
+    let present = family_sizes(files.iter().copied());
+    let least_rows = if chunks > 1 { 0 } else { files.iter().map(|file| file.rows).sum::<u64>() / 4 };
+    present
+        .into_iter()
+        .filter(|(_, rows)| *rows >= least_rows)
+        .map(|(family, _)| family)
+        .max_by_key(|family| (sizes.get(family), *family))
+}
+
+pub(super) fn family_sizes<'a>(files: impl Iterator<Item = &'a Extent>) -> HashMap<u32, u64> {
+    let mut sizes = HashMap::new();
+    for (family, rows) in files.filter_map(|file| Some((file.family?, file.rows))) {
+        *sizes.entry(family).or_default() += rows;
+    }
+    sizes
 }
 
 /// Puts neighbours in a z-order's space next to each other, by halving on one field after another.

@@ -18,6 +18,7 @@ use indexmap::IndexMap;
 
 use crate::catalog::{Catalog, TableName};
 use crate::commit::RUN_ID_KEY;
+use crate::commit::summary::BYTES_REWRITTEN_KEY;
 use crate::context::Context;
 use crate::deletes::position::{PositionCache, PositionReader};
 use crate::deletes::{DeleteIndex, Liveness};
@@ -139,12 +140,16 @@ impl Draft {
             own_snapshots,
             understood_specs,
         };
+        let recent = recent_writes(table, context.now_ms(), settings.quiet_time_ms);
+        let recent_deletes = deletes.entries.iter().filter(|delete| recent.contains(&delete.snapshot_id));
+        let mut busy: HashSet<Partition> = recent_deletes.map(|delete| delete.file.partition.clone()).collect();
         let mut candidates = IndexMap::<Partition, Vec<Candidate>>::new();
         let visit = |_: &_, manifest: &crate::manifest::Manifest| {
             for entry in &manifest.entries {
                 report.files_before += 1;
                 report.bytes_before += entry.file.bytes();
                 liveness.visit(entry, |_| false);
+                busy.extend(recent.contains(&entry.snapshot_id).then(|| entry.file.partition.clone()));
                 let extent = settings.order.as_ref().map(|order| census.add(order, definition, &entry.file));
                 if let Some(candidate) = selector.select(entry, extent, report) {
                     candidates.entry(entry.file.partition.clone()).or_default().push(candidate);
@@ -164,13 +169,22 @@ impl Draft {
         report.overlap_before = settings.order.as_ref().map(|_| census.mean_overlap());
         report.delete_files_before = deletes.entries.len() as u64;
         report.delete_files_removed = liveness.dead().len() as u64;
+        for Candidate { entry, .. } in busy.iter().filter_map(|partition| candidates.shift_remove(partition)).flatten()
+        {
+            let rule = || "a writer added to the partition within quiet-time".to_owned();
+            report.skip("not_quiet", rule, &entry.file.path, entry.file.bytes());
+        }
+        let earlier_rounds = table.snapshots_with(RUN_ID_KEY, run_id);
+        let bytes_done: u64 =
+            earlier_rounds.filter_map(|round| round.summary().get(BYTES_REWRITTEN_KEY)?.parse::<u64>().ok()).sum();
+        let bytes_left = settings.max_bytes_per_run.unwrap_or(u64::MAX).saturating_sub(bytes_done);
         let groups =
             candidates.into_values().flat_map(|candidates| pack::file_groups(candidates, settings, report)).collect();
-        self.add_groups(groups, &deletes);
+        self.add_groups(groups, &deletes, bytes_left);
         Ok(())
     }
 
-    fn add_groups(&mut self, mut groups: Vec<FileGroup>, deletes: &DeleteIndex) {
+    fn add_groups(&mut self, mut groups: Vec<FileGroup>, deletes: &DeleteIndex, mut bytes_left: u64) {
         let Header { settings, report, chunks: summaries, follow_up, .. } = &mut self.header;
         match settings.job_order {
             JobOrder::None => {}
@@ -193,7 +207,10 @@ impl Draft {
             } else {
                 files_left
             };
-            let taken = group.candidates.len().min(room);
+            let fits = |candidate: &&Candidate| {
+                bytes_left.checked_sub(candidate.entry.file.bytes()).map(|left| bytes_left = left).is_some()
+            };
+            let taken = group.candidates.iter().take(room).take_while(fits).count();
             (files_left, rewrites_left) = (files_left - taken, rewrites_left.saturating_sub(taken));
             let mut left_out: Vec<_> = group.candidates.drain(taken..).map(|candidate| candidate.entry.file).collect();
             let is_rewritten = group.is_rewritten;
@@ -224,7 +241,10 @@ impl Draft {
             }
             for file in left_out {
                 *follow_up = FollowUp::Yes;
-                let rule = || "left for later by max-files-to-rewrite, or by the size of one commit".to_owned();
+                let rule = || {
+                    "left for later by max-files-to-rewrite, max-bytes-per-run or -day, or the size of one commit"
+                        .to_owned()
+                };
                 report.skip("over_limit", rule, &file.path, file.bytes());
             }
         }
@@ -256,6 +276,15 @@ impl Draft {
         }
         report.describe();
     }
+}
+
+/// The snapshots that writers made within the quiet time.
+fn recent_writes(table: &Table, now_ms: i64, quiet_time_ms: i64) -> HashSet<i64> {
+    let recent = table
+        .snapshots
+        .iter()
+        .filter(|snapshot| quiet_time_ms > 0 && now_ms.saturating_sub(snapshot.timestamp_ms) < quiet_time_ms);
+    recent.filter(|snapshot| !snapshot.only_replaces()).map(|snapshot| snapshot.snapshot_id).collect()
 }
 
 fn summarise(chunk: &Chunk, group: usize) -> ChunkSummary {

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use super::select::Candidate;
 use super::{Settings, cluster};
@@ -20,6 +21,8 @@ pub(super) struct FileGroup {
     pub candidates: Vec<Candidate>,
     /// If not, each file is only tended: rewritten if equality deletes match it, or its deletes merged.
     pub is_rewritten: bool,
+    /// The rows of each family of sorted files in the partition.
+    families: Arc<HashMap<u32, u64>>,
 }
 
 impl FileGroup {
@@ -33,6 +36,8 @@ pub(super) fn file_groups(mut candidates: Vec<Candidate>, settings: &Settings, r
     drop_duplicates(&mut candidates, report);
     // Rows that arrived together stay together.
     candidates.sort_by_key(|candidate| candidate.entry.sequence());
+    let families =
+        Arc::new(cluster::family_sizes(candidates.iter().filter_map(|candidate| candidate.extent.as_deref())));
     let clusters = if settings.order.is_some() { take_clusters(&mut candidates, settings) } else { Vec::new() };
     let (packable, others): (Vec<_>, Vec<_>) = candidates.into_iter().partition(Candidate::is_packable);
     let (mut groups, mut tended) = (Vec::new(), Vec::new());
@@ -52,10 +57,10 @@ pub(super) fn file_groups(mut candidates: Vec<Candidate>, settings: &Settings, r
     {
         match objection(&candidates.iter().collect::<Vec<_>>(), settings) {
             Some((reason, detail)) => pass_over(candidates, reason, &detail),
-            None => groups.push(FileGroup { candidates, is_rewritten: true }),
+            None => groups.push(FileGroup { candidates, is_rewritten: true, families: families.clone() }),
         }
     }
-    groups.extend((!tended.is_empty()).then_some(FileGroup { candidates: tended, is_rewritten: false }));
+    groups.extend((!tended.is_empty()).then_some(FileGroup { candidates: tended, is_rewritten: false, families }));
     groups
 }
 
@@ -104,10 +109,13 @@ pub(super) fn chunks(
     let largest = group.candidates.iter().map(|candidate| candidate.entry.file.bytes()).max().unwrap_or(0);
     let mut even_size =
         (bytes.div_ceil(bytes.div_ceil(settings.max_chunk_size).max(1)) + largest).min(settings.max_chunk_size);
+    let mut family = None;
     if let Some(order) = &settings.order {
         // Files that overlap can be put in order only if two fit in a chunk.
         even_size = even_size.max(largest.min(settings.max_file_size).saturating_mul(2));
-        if order.is_z && bytes > even_size {
+        if order.is_z {
+            let extents: Vec<_> = group.candidates.iter().filter_map(|candidate| candidate.extent.as_deref()).collect();
+            family = cluster::family_for(&extents, bytes.div_ceil(even_size.max(1)), &group.families);
             cluster::arrange(&mut group.candidates, &|candidate| candidate.extent.as_deref(), 0, order.fields.len());
         }
     }
@@ -140,18 +148,13 @@ pub(super) fn chunks(
                 continue;
             }
             if !only.is_urgent && !only.holds_equality_deletes && file.bytes() <= settings.max_file_size {
-                let rule = || {
-                    "max-chunk-size-bytes or max-files-to-rewrite leaves the file with none to merge it with".to_owned()
-                };
+                let rule = || "a limit on the chunk or the run leaves the file with none to merge it with".to_owned();
                 report.skip("alone_in_chunk", rule, &file.path, file.bytes());
                 continue;
             }
         }
-        chunks.push(vec![chunk(
-            candidates.iter().map(|candidate| input(candidate, is_rewritten)).collect(),
-            settings,
-            deletes,
-        )]);
+        let inputs = candidates.iter().map(|candidate| input(candidate, is_rewritten)).collect();
+        chunks.push(vec![Chunk { family, ..chunk(inputs, settings, deletes) }]);
     }
     chunks
 }
@@ -251,6 +254,7 @@ fn chunk(inputs: Vec<Input>, settings: &Settings, deletes: &DeleteIndex) -> Chun
         output_spec_id: settings.output_spec_id.unwrap_or(partition.spec_id),
         partition,
         inputs,
+        family: None,
         deletes: numbers.into_iter().map(|number| deletes.entries[number].clone()).collect(),
     }
 }

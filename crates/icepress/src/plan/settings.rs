@@ -30,6 +30,8 @@ pub(crate) struct Settings {
     pub max_file_group_size: u64,
     pub max_file_group_files: Option<u64>,
     pub max_files_to_rewrite: Option<u64>,
+    pub max_bytes_per_run: Option<u64>,
+    pub quiet_time_ms: i64,
     pub job_order: JobOrder,
     pub max_concurrent_chunks: u64,
     pub max_chunk_size: u64,
@@ -41,7 +43,7 @@ pub(crate) struct Settings {
 impl Settings {
     pub(crate) fn new(options: &Options, table: &Definition) -> Result<Self> {
         options.check()?;
-        let options = options.or_properties(&table.properties)?;
+        let options = options.resolve(table)?;
         let declared =
             || Ok(table.size("write.target-file-size-bytes")?.or(table.size("write_target_data_file_size_bytes")?));
         let target = options
@@ -68,6 +70,8 @@ impl Settings {
             max_file_group_size: options.max_file_group_size_bytes.unwrap_or(100 << 30),
             max_file_group_files: options.max_file_group_input_files,
             max_files_to_rewrite: options.max_files_to_rewrite,
+            max_bytes_per_run: options.max_bytes_per_run,
+            quiet_time_ms: options.quiet_time.unwrap_or_default().as_millis() as i64,
             job_order: options.rewrite_job_order.unwrap_or(JobOrder::None),
             max_concurrent_chunks: options.max_concurrent_file_group_rewrites.unwrap_or(5),
             max_chunk_size: options.max_chunk_size_bytes.unwrap_or(target.saturating_mul(2).max(4 << 30)).max(1),

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use roaring::{RoaringBitmap, RoaringTreemap};
 
 use super::input::OpenInput;
+use super::name::Sorted;
 use super::{Budget, OutputName};
 use crate::context::Context;
 use crate::deletes::DeleteIndex;
@@ -34,7 +35,7 @@ pub(super) struct Job {
     /// For each input, the rows that positional deletes remove.
     positions: Vec<RoaringTreemap>,
     equality: EqualityDeletes,
-    name: OutputName,
+    name: Mutex<OutputName>,
     /// The inputs that claim to be in order, as many as can be open at once, ascending.
     presorted: Vec<usize>,
     /// Where a sort's maps go, and what their names start with.
@@ -89,9 +90,13 @@ impl Job {
         let order = plan.settings.order.as_ref();
         let level = |number: usize| order.map_or(0, |order| Extent::lineage(order, &chunk.inputs[number].entry.file).0);
         let lowest = (0..chunk.inputs.len()).map(level).min().unwrap_or(0);
-        let sorted = order.map(|order| (order.fingerprint(), lowest.saturating_add(1)));
-        let name =
-            OutputName { attempt: part.attempt.clone(), sorted, target_file_size: plan.settings.target_file_size };
+        let family = crc32fast::hash(part.attempt.as_bytes());
+        let sorted = order.map(|order| Sorted { order: order.fingerprint(), level: lowest.saturating_add(1), family });
+        let name = Mutex::new(OutputName {
+            attempt: part.attempt.clone(),
+            sorted,
+            target_file_size: plan.settings.target_file_size,
+        });
         // A z-order's keys differ from pass to pass, with its sample.
         let claims_order = |&number: &usize| level(number) > 0 && order.is_some_and(|order| !order.is_z);
         let mut presorted: Vec<usize> = (first..chunk.inputs.len()).filter(claims_order).collect();
@@ -121,6 +126,15 @@ impl Job {
 
     pub(super) fn is_presorted(&self, number: usize) -> bool {
         self.presorted.binary_search(&number).is_ok()
+    }
+
+    /// Has the new files join the family that the plan chose, if it chose one.
+    pub(super) fn join_family(&self) {
+        if let Some((sorted, family)) =
+            self.name.lock().unwrap_or_else(PoisonError::into_inner).sorted.as_mut().zip(self.chunk.family)
+        {
+            sorted.family = family;
+        }
     }
 
     /// The recorder for a sorted pass of so many rows.
@@ -188,7 +202,7 @@ impl Job {
     /// Gives `locate` a new name, and notes the location that it makes of it.
     pub(super) fn claim(&self, locate: impl FnOnce(&str) -> Result<String>) -> Result<String> {
         let mut written = self.written.lock().unwrap_or_else(PoisonError::into_inner);
-        let location = locate(&self.name.stem(written.len()))?;
+        let location = locate(&self.name.lock().unwrap_or_else(PoisonError::into_inner).stem(written.len()))?;
         written.push(location.clone());
         Ok(location)
     }

@@ -83,6 +83,11 @@ pub(super) async fn run(
     if rows == 0 {
         return Ok(Vec::new());
     }
+    // The parts of a chunk overlap each other, and a later round must see that.
+    if part.start == Cursor::default() && part.end.is_none() && job.chunk.output_spec_id == job.chunk.partition.spec_id
+    {
+        job.join_family();
+    }
     files.expected_bytes = bytes;
     let (mut output, mut recorder) = (Output { files: Vec::new(), origins, shuffle: None }, job.recorder(rows));
     write(blocking(move || sorter.finish()).await?, bytes / rows as f64, files, &mut recorder, &mut output).await?;

@@ -19,6 +19,7 @@ use spill::Spill;
 
 /// Each open run holds a file, a decoder and a block.
 const MAX_SPILLS: usize = 64;
+const MIN_BLOCK_BYTES: u64 = 128 << 10;
 const MAX_BLOCK_ROWS: u64 = 16_384;
 
 #[derive(Clone)]
@@ -158,8 +159,8 @@ impl Sorter {
             false => entries.par_sort_by(|a, b| a.prefix.cmp(&b.prefix).then_with(|| key(a).cmp(key(b)))),
         }
         let row_bytes = bytes.checked_div(entries.len() as u64)?;
-        let block_rows =
-            (self.memory_bytes / (4 * MAX_SPILLS as u64) / row_bytes.max(1)).clamp(1, MAX_BLOCK_ROWS) as usize;
+        let block_rows = ((self.memory_bytes / (4 * MAX_SPILLS as u64)).max(MIN_BLOCK_BYTES) / row_bytes.max(1))
+            .clamp(1, MAX_BLOCK_ROWS) as usize;
         Some(Box::new((0..entries.len()).step_by(block_rows).map(move |first| {
             let some = entries[first..].iter().take(block_rows);
             Block::gather(&blocks, &some.map(|entry| (entry.block as usize, entry.row as usize)).collect::<Vec<_>>())

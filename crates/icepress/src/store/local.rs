@@ -11,7 +11,7 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 
 use super::walk::Walk;
-use super::{Listed, Store, Upload};
+use super::{Listed, Store, Upload, tag_of};
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::blocking;
 
@@ -57,6 +57,24 @@ impl Store for LocalStore {
             Ok(_) => sync_folder(path).map(|()| true),
             Err(lost) if lost.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
             Err(failed) => Err(failed.error),
+        })
+        .await
+    }
+
+    async fn get_tagged(&self, location: &str) -> Result<(Bytes, String)> {
+        self.get(location).await.map(|content| (content.clone(), tag_of(&content)))
+    }
+
+    async fn put_if(&self, location: &str, content: Bytes, tag: &str) -> Result<bool> {
+        let tag = tag.to_owned();
+        on_disk("write", location, move |path| {
+            let lock = open_lock_file(path)?;
+            lock.lock()?;
+            if tag_of(&fs::read(path)?) != tag {
+                return Ok(false);
+            }
+            draft(path, &content)?.persist(path)?;
+            sync_folder(path).map(|()| true)
         })
         .await
     }
@@ -124,6 +142,12 @@ pub(crate) fn path_of(location: &str) -> Result<PathBuf> {
         }
         _ => Ok(location.into()),
     }
+}
+
+/// The file beside `path` that stands for it in locks. It is never removed, since another process may be waiting on it.
+pub(crate) fn open_lock_file(path: &Path) -> io::Result<File> {
+    make_folder(folder_of(path))?;
+    File::options().create(true).append(true).read(true).open(path.with_extension("lock"))
 }
 
 async fn on_disk<T: Send + 'static>(

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 
-use super::{Listed, Store, Upload, join};
+use super::{Listed, Store, Upload, join, tag_of};
 use crate::error::{Error, ErrorKind, Result};
 
 const MAX_MEMORY_BYTES: usize = 64 << 20;
@@ -98,6 +98,18 @@ impl Store for MemoryStore {
     async fn put_new(&self, location: &str, content: Bytes) -> Result<bool> {
         let mut files = self.files();
         if files.contents.contains_key(location) {
+            return Ok(false);
+        }
+        files.write(location, content).map(|()| true).map_err(disk_error)
+    }
+
+    async fn get_tagged(&self, location: &str) -> Result<(Bytes, String)> {
+        self.get(location).await.map(|content| (content.clone(), tag_of(&content)))
+    }
+
+    async fn put_if(&self, location: &str, content: Bytes, tag: &str) -> Result<bool> {
+        let mut files = self.files();
+        if files.read(location).map_err(disk_error)?.is_none_or(|old| tag_of(&old) != tag) {
             return Ok(false);
         }
         files.write(location, content).map(|()| true).map_err(disk_error)

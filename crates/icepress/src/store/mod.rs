@@ -13,7 +13,7 @@ use futures::stream::BoxStream;
 
 use crate::error::Result;
 pub use local::LocalStore;
-pub(crate) use local::path_of;
+pub(crate) use local::{open_lock_file, path_of};
 pub(crate) use memory::MemoryStore;
 
 /// Reads and writes whole files. Every error names the location.
@@ -34,6 +34,12 @@ pub trait Store: Send + Sync {
     /// Like [`Store::put`], but only if no such file exists. `false` says that one does, and it
     /// may be this call's own, if a request was sent twice.
     async fn put_new(&self, location: &str, content: Bytes) -> Result<bool>;
+
+    /// Reads a file, and a tag that changes when it does.
+    async fn get_tagged(&self, location: &str) -> Result<(Bytes, String)>;
+
+    /// Like [`Store::put`], but only if the file still has this tag.
+    async fn put_if(&self, location: &str, content: Bytes, tag: &str) -> Result<bool>;
 
     /// Starts to write a file of unknown size, under a name that nothing else uses.
     async fn create(&self, location: &str) -> Result<Box<dyn Upload>>;
@@ -90,6 +96,11 @@ pub trait Upload: Send {
 /// The location of `name` in `folder`.
 pub(crate) fn join(folder: &str, name: &str) -> String {
     format!("{}/{name}", folder.trim_end_matches('/'))
+}
+
+/// A tag for stores that keep none.
+fn tag_of(content: &[u8]) -> String {
+    twox_hash::XxHash64::oneshot(0, content).to_string()
 }
 
 /// The last part of a location.

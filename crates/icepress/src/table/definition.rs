@@ -128,6 +128,20 @@ impl Definition {
         Ok(self.size("commit.manifest.target-size-bytes")?.unwrap_or(8 << 20))
     }
 
+    /// The age in milliseconds, and the count, of the snapshots that the table says to keep. Where it has
+    /// both Iceberg's property and Athena's, the one that keeps more wins.
+    pub(crate) fn declared_retention(&self) -> Result<(Option<i64>, Option<u64>)> {
+        let athenas_age_ms =
+            self.number("vacuum_max_snapshot_age_seconds")?.map(|seconds| seconds.saturating_mul(1000));
+        let count =
+            self.number("history.expire.min-snapshots-to-keep")?.max(self.number("vacuum_min_snapshots_to_keep")?);
+        Ok((self.number("history.expire.max-snapshot-age-ms")?.max(athenas_age_ms), count.map(i64::unsigned_abs)))
+    }
+
+    pub(crate) fn number(&self, key: &str) -> Result<Option<i64>> {
+        self.parsed(key, |text| text.parse::<i64>().ok().filter(|&number| number >= 0))
+    }
+
     /// Like Java, takes any value of `gc.enabled` but `true` as a no.
     pub(crate) fn allows_deletion(&self) -> bool {
         self.properties.get("gc.enabled").is_none_or(|value| value.eq_ignore_ascii_case("true"))

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use super::Document;
 use super::definition::Definition;
-use crate::error::Result;
-use crate::store::{file_name, path_of};
+use crate::error::{Error, Result};
+use crate::store::{file_name, join, path_of};
 
 /// The folders in which a table keeps its files. Nothing outside them is ever deleted.
 pub(crate) struct Home(Vec<String>);
@@ -40,6 +40,15 @@ impl Home {
 
     pub(crate) fn folders(&self) -> &[String] {
         &self.0
+    }
+
+    pub(crate) fn check_state_is_outside(&self, state: &str) -> Result<()> {
+        match self.contains(&join(state, "tables")) {
+            true => Err(Error::refused(format!(
+                "the state folder, {state}, lies inside the table's own locations: choose another"
+            ))),
+            false => Ok(()),
+        }
     }
 
     pub(crate) fn contains(&self, location: &str) -> bool {

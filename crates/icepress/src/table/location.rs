@@ -7,6 +7,7 @@ use iceberg::spec::{PrimitiveType, Transform};
 use super::definition::{Definition, SpecField};
 use super::value::{Scalar, Value};
 use crate::error::{Error, Result};
+use crate::manifest::Partition;
 use crate::store::join;
 
 /// A folder's name means nothing to readers, so a long value is cut to what file systems allow.
@@ -54,10 +55,22 @@ pub(crate) fn of_data(table: &Definition, spec_id: i32, partition: &[Option<Valu
     })
 }
 
-fn folder_name(table: &Definition, field: &SpecField, value: Option<&Value>) -> String {
+/// A partition as people read it.
+pub(crate) fn describe(table: &Definition, partition: &Partition) -> Result<String> {
+    let fields = table.spec(partition.spec_id)?.fields.iter().zip(&partition.values);
+    let parts: Vec<_> =
+        fields.map(|(field, value)| format!("{}={}", field.name, show_field(table, field, value.as_ref()))).collect();
+    Ok(if parts.is_empty() { "(unpartitioned)".to_owned() } else { parts.join("/") })
+}
+
+fn show_field(table: &Definition, field: &SpecField, value: Option<&Value>) -> String {
     let shown =
         value.zip(field.result_type(table)).and_then(|(value, of_type)| show(value, field.transform(), &of_type));
-    let mut name = format!("{}={}", escape(&field.name), escape(shown.as_deref().unwrap_or("null")));
+    shown.unwrap_or_else(|| "null".to_owned())
+}
+
+fn folder_name(table: &Definition, field: &SpecField, value: Option<&Value>) -> String {
+    let mut name = format!("{}={}", escape(&field.name), escape(&show_field(table, field, value)));
     if name.len() > MAX_FOLDER_NAME {
         // Never in the middle of an escape.
         let end =
@@ -76,7 +89,7 @@ fn escape(text: &str) -> String {
     text.bytes().map(escape_byte).collect()
 }
 
-fn show(value: &Value, transform: Transform, of_type: &PrimitiveType) -> Option<String> {
+pub(crate) fn show(value: &Value, transform: Transform, of_type: &PrimitiveType) -> Option<String> {
     use PrimitiveType as T;
     let number = match (value.decode(of_type)?, of_type) {
         (Scalar::Integer(number), _) => number,

@@ -30,30 +30,6 @@ pub(crate) use update::{NewSnapshot, NextMetadata};
 pub(crate) const MAIN: &str = "main";
 const STATISTICS: [&str; 2] = ["statistics", "partition-statistics"];
 
-/// What a scheduler needs to know of a table before it starts work on it.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct TableInfo {
-    /// Its UUID, or for an old table without one, a name made from its location.
-    pub identity: String,
-    /// Its format version.
-    pub format_version: u8,
-    /// Whether it lets maintenance delete its files (`gc.enabled`).
-    pub allows_deletion: bool,
-}
-
-impl TableInfo {
-    /// Reads the table's current metadata file, and nothing else.
-    pub async fn load(context: &Context, catalog: &dyn Catalog, name: &TableName) -> Result<Self> {
-        let table = Table::load(context, catalog, name).await?.definition;
-        Ok(Self {
-            identity: table.identity(),
-            format_version: table.format_version,
-            allows_deletion: table.allows_deletion(),
-        })
-    }
-}
-
 pub(crate) struct Table {
     pub metadata_location: String,
     pub definition: Definition,
@@ -206,6 +182,11 @@ impl Reference {
 }
 
 impl Snapshot {
+    /// Whether it changes no row, as those of icepress and of other compactors do not.
+    pub(crate) fn only_replaces(&self) -> bool {
+        self.summary().get("operation").is_some_and(|kind| kind == "replace")
+    }
+
     pub(crate) fn summary(&self) -> BTreeMap<String, String> {
         self.summary
             .as_ref()

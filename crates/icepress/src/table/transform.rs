@@ -26,6 +26,15 @@ pub(crate) fn apply(transform: Transform, source: ArrayRef) -> Result<ArrayRef> 
             }
             Arc::new(ticks.unary::<_, Date32Type>(|ticks| ticks.div_euclid(24 * per_hour) as i32))
         }
+        // The crate overflows near the least value. Java wraps round there, and so must partitions.
+        (Transform::Truncate(width), DataType::Int32) => {
+            let floor = |number: i32| number.wrapping_sub(i64::from(number).rem_euclid(width.max(1).into()) as i32);
+            return Ok(Arc::new(source.as_primitive::<Int32Type>().unary::<_, Int32Type>(floor)));
+        }
+        (Transform::Truncate(width), DataType::Int64) => {
+            let floor = |number: i64| number.wrapping_sub(number.rem_euclid(width.max(1).into()));
+            return Ok(Arc::new(source.as_primitive::<Int64Type>().unary::<_, Int64Type>(floor)));
+        }
         (Transform::Truncate(_), DataType::LargeBinary) => cast(&source, &DataType::Binary)?,
         _ => source,
     };

@@ -32,7 +32,9 @@ use crate::state::Folder;
 use crate::store::{MemoryStore, join};
 use crate::table::Table;
 use crate::table::home::Home;
+pub(crate) use orphans::DEFAULT_AGE as DEFAULT_ORPHAN_AGE;
 pub use report::{CleanupReport, DeadFile, Reason, Vacuumed};
+pub(crate) use retention::expirable_snapshots;
 
 /// Every merge adds a snapshot, so unattended runs wait until it is worth one.
 const MIN_MANIFESTS_WHEN_DUE: u64 = 10;
@@ -46,6 +48,7 @@ pub struct Cleanup<'a> {
     state: &'a str,
     run_id: &'a str,
     is_dry_run: bool,
+    identity: Option<&'a str>,
 }
 
 /// One operation in progress.
@@ -94,12 +97,17 @@ impl<'a> Cleanup<'a> {
         state: &'a str,
         run_id: &'a str,
     ) -> Self {
-        Self { context, catalog, table, options, state, run_id, is_dry_run: false }
+        Self { context, catalog, table, options, state, run_id, is_dry_run: false, identity: None }
     }
 
     /// In a dry run nothing is written or deleted, and reports list the files that would be.
     pub fn with_dry_run(self, is_dry_run: bool) -> Self {
         Self { is_dry_run, ..self }
+    }
+
+    /// Refuses to work on any table but the one with this UUID.
+    pub fn of_table(self, uuid: &'a str) -> Self {
+        Self { identity: Some(uuid), ..self }
     }
 
     /// Merges small manifests.
@@ -138,6 +146,16 @@ impl<'a> Cleanup<'a> {
         so_far
     }
 
+    /// What an unattended run's expiry would do.
+    pub(crate) async fn preview_expiry(self) -> CleanupReport {
+        self.with_dry_run(true).run(Operation::Expire, true, None).await
+    }
+
+    /// Fails if another table of the catalog overlaps this one.
+    pub(crate) async fn check_location(&self) -> Result<()> {
+        guards::check_location(&mut self.begin().await?, true).await
+    }
+
     /// `earlier` is the report of the steps that this one continues.
     async fn run(&self, operation: Operation, only_if_due: bool, earlier: Option<CleanupReport>) -> CleanupReport {
         let mut report =
@@ -150,7 +168,15 @@ impl<'a> Cleanup<'a> {
             }
         };
         let is_forbidden = only_if_due && !work.table.definition.allows_deletion();
+        let is_off = |switch: Option<bool>| only_if_due && switch == Some(false);
         let (ended, idle) = match operation {
+            Operation::Manifests if is_off(work.options.manifest_merging) => {
+                (Ok(Ended::Finished), "Merging manifests is switched off.")
+            }
+            Operation::Expire if is_off(work.options.expiry) => (Ok(Ended::Finished), "Expiry is switched off."),
+            Operation::Orphans if is_off(work.options.orphan_removal) => {
+                (Ok(Ended::Finished), "Orphan removal is switched off.")
+            }
             Operation::Manifests => {
                 let min_inputs = if only_if_due { MIN_MANIFESTS_WHEN_DUE } else { 2 };
                 (
@@ -188,17 +214,15 @@ impl<'a> Cleanup<'a> {
         let Self { context, catalog, table: name, run_id, is_dry_run, .. } = *self;
         let table = Table::load(context, catalog, name).await?;
         let location = join(self.state, &format!("tables/{}", table.definition.identity()));
-        if Home::of(&table.definition).contains(&location) {
-            return Err(Error::refused(format!(
-                "the state folder, {}, lies inside the table's own locations: choose another",
-                self.state
-            )));
+        Home::of(&table.definition).check_state_is_outside(self.state)?;
+        if self.identity.is_some_and(|identity| identity != table.definition.identity()) {
+            return Err(replaced(name));
         }
         let state = Folder {
             store: if is_dry_run { Arc::new(MemoryStore::default()) } else { context.store.clone() },
             location,
         };
-        let options = self.options.or_properties(&table.definition.properties)?;
+        let options = self.options.resolve(&table.definition)?;
         let deletion_lists = join(self.state, &format!("deleted/{}", table.definition.identity()));
         Ok(Work {
             context,
@@ -216,6 +240,10 @@ impl<'a> Cleanup<'a> {
     }
 }
 
+fn replaced(name: &TableName) -> Error {
+    Error::refused(format!("another table has taken the name {name}, so nothing more is done to it"))
+}
+
 impl Work<'_> {
     /// Moves on to the table's newest metadata.
     async fn refresh(&mut self) -> Result<()> {
@@ -226,12 +254,9 @@ impl Work<'_> {
         if location != self.table.metadata_location {
             let table = Table::read(self.context, location).await?;
             if table.definition.identity() != self.table.definition.identity() {
-                return Err(Error::refused(format!(
-                    "another table has taken the name {}, so nothing more is done to it",
-                    self.name
-                )));
+                return Err(replaced(self.name));
             }
-            self.options = self.asked.or_properties(&table.definition.properties)?;
+            self.options = self.asked.resolve(&table.definition)?;
             self.table = table;
         }
         Ok(())

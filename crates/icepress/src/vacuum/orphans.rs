@@ -20,7 +20,7 @@ use crate::table::definition::Definition;
 use crate::table::home::{Address, is_metadata_file, metadata_version};
 
 const CHECKPOINT: &str = "orphans.json";
-const DEFAULT_AGE: Duration = Duration::from_hours(72);
+pub(crate) const DEFAULT_AGE: Duration = Duration::from_hours(72);
 const DEFAULT_INTERVAL: Duration = Duration::from_hours(24);
 /// An older listing says too little about what is there now.
 const MAX_JOB_AGE_MS: i64 = 3 * 86_400_000;

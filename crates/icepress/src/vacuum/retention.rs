@@ -30,15 +30,13 @@ pub(super) fn flink_age_ms(options: &Options) -> i64 {
     options.flink_checkpoint_age.unwrap_or(DEFAULT_FLINK_AGE).as_millis() as i64
 }
 
+pub(crate) fn expirable_snapshots(table: &Table, options: &Options, now_ms: i64) -> Result<usize> {
+    Ok(Retention::new(table, options, now_ms)?.select(table).snapshot_ids.len())
+}
+
 impl Retention {
-    /// Where a table has both Iceberg's property and Athena's, the one that keeps more wins.
     pub(super) fn new(table: &Table, options: &Options, now_ms: i64) -> Result<Self> {
-        let number =
-            |key: &str| table.definition.parsed(key, |text| text.parse::<i64>().ok().filter(|&number| number >= 0));
-        let athenas_age_ms = number("vacuum_max_snapshot_age_seconds")?.map(|seconds| seconds.saturating_mul(1000));
-        let declared_age_ms = number("history.expire.max-snapshot-age-ms")?.max(athenas_age_ms);
-        let declared_count =
-            number("history.expire.min-snapshots-to-keep")?.max(number("vacuum_min_snapshots_to_keep")?);
+        let (declared_age_ms, declared_count) = table.definition.declared_retention()?;
         Ok(Self {
             now_ms,
             max_snapshot_age_ms: options
@@ -46,8 +44,8 @@ impl Retention {
                 .map(|age| age.as_millis() as i64)
                 .or(declared_age_ms)
                 .unwrap_or(DEFAULT_AGE_MS),
-            min_snapshots: options.retain_last.or(declared_count.map(i64::unsigned_abs)).unwrap_or(1),
-            max_ref_age_ms: number("history.expire.max-ref-age-ms")?.unwrap_or(i64::MAX),
+            min_snapshots: options.retain_last.or(declared_count).unwrap_or(1),
+            max_ref_age_ms: table.definition.number("history.expire.max-ref-age-ms")?.unwrap_or(i64::MAX),
             flink_age_ms: flink_age_ms(options),
         })
     }

@@ -69,6 +69,7 @@ impl Sweep {
         // A file that cannot be deleted stays in its segment, and does not hold up the others.
         let (mut stuck, mut failure) = (0, None);
         while let Some((_, name)) = self.segments.get(stuck) {
+            work.context.check_permitted().await?;
             work.refresh().await?;
             work.check_deletion_is_allowed()?;
             if !reach.extend(work.context, &work.table).await? {
@@ -178,6 +179,10 @@ async fn delete_batch(context: &Context, files: &[DeadFile]) -> Vec<Result<()>> 
         if attempt > 0 {
             let shortest_ms = 50 << attempt;
             context.ambient().sleep(Duration::from_millis(shortest_ms + context.random() as u64 % shortest_ms)).await;
+        }
+        if let Err(error) = context.check_permitted().await {
+            pending.into_iter().for_each(|at| outcomes[at] = Err(error.clone()));
+            continue;
         }
         let locations: Vec<String> = pending.iter().map(|&at| files[at].path.clone()).collect();
         pending

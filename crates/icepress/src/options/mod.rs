@@ -1,16 +1,19 @@
-//! The options that flags, execution input and table properties share.
+//! The options that flags, execution input, table properties and the policy share.
 
-use std::collections::BTreeMap;
+mod blackout;
+mod layers;
+mod syntax;
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use sqlparser::parser::Parser;
 
 use crate::error::{Error, Result};
-use crate::units::{parse_age, parse_count, parse_size, parse_switch};
-
-/// Options that describe one run. Left on a table, they would make every run rewrite it, keep to part
-/// of it, or go without a guard.
-const NOT_PROPERTIES: [&str; 5] = ["rewrite-all", "where", "branch", "allow-recent-orphans", "allow-mass-deletion"];
+use crate::sql::Sql;
+use blackout::{Blackout, parse_zone};
+pub(crate) use layers::FOR_ONE_RUN;
+use syntax::*;
 
 const MIN_ORPHAN_AGE: Duration = Duration::from_hours(24);
 
@@ -35,6 +38,9 @@ enum Scope {
     Expire,
     Orphans,
     Maintain,
+    /// Those that can hand a compaction to another engine.
+    Engine,
+    Policy,
     /// Those that add a snapshot.
     Snapshots,
     /// Those that delete files.
@@ -42,74 +48,32 @@ enum Scope {
 }
 
 impl OptionInfo {
-    /// Whether it matters to `compact`, `manifests`, `expire`, `orphans` or `maintain`.
+    /// Whether it matters to `compact`, `plan`, `manifests`, `expire`, `orphans` or `maintain`.
     pub fn is_for(&self, operation: &str) -> bool {
-        matches!(
-            (self.scope, operation),
-            (_, "maintain")
-                | (Scope::Compact | Scope::Snapshots, "compact")
-                | (Scope::Manifests | Scope::Snapshots, "manifests")
-                | (Scope::Expire | Scope::Deletion, "expire")
-                | (Scope::Orphans | Scope::Deletion, "orphans")
-        )
+        !matches!(self.scope, Scope::Policy)
+            && matches!(
+                (self.scope, operation),
+                (_, "maintain")
+                    | (Scope::Engine, "compact")
+                    | (Scope::Compact | Scope::Snapshots, "compact" | "plan")
+                    | (Scope::Manifests | Scope::Snapshots, "manifests")
+                    | (Scope::Expire | Scope::Deletion, "expire")
+                    | (Scope::Orphans | Scope::Deletion, "orphans")
+            )
     }
 }
-
-/// How a kind of value is read.
-struct Syntax<T> {
-    value_name: Option<&'static str>,
-    expected: &'static str,
-    parse: fn(&str) -> Option<T>,
-}
-
-const SIZE: Syntax<u64> =
-    Syntax { value_name: Some("SIZE"), expected: "a size such as 512MB or 536870912", parse: parse_size };
-const POSITIVE_SIZE: Syntax<u64> = Syntax {
-    expected: "a size above zero, such as 512MB or 536870912",
-    parse: |text| parse_size(text).filter(|&size| size > 0),
-    ..SIZE
-};
-const COUNT: Syntax<u64> = Syntax {
-    value_name: Some("N"),
-    expected: "a whole number above zero",
-    parse: |text| parse_count(text).filter(|&count| count > 0),
-};
-const RATIO: Syntax<f64> = Syntax {
-    value_name: Some("RATIO"),
-    expected: "a number above 0 and at most 1",
-    parse: |text| text.trim().parse().ok().filter(|&ratio| ratio > 0.0 && ratio <= 1.0),
-};
-const AGE: Syntax<Duration> =
-    Syntax { value_name: Some("AGE"), expected: "an age such as 36h or `5 days`", parse: parse_age };
-const SWITCH: Syntax<bool> = Syntax { value_name: None, expected: "true or false", parse: parse_switch };
-const NAME: Syntax<String> = Syntax {
-    value_name: Some("NAME"),
-    expected: "a name",
-    parse: |text| Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
-};
-const EXPRESSION: Syntax<String> = Syntax { value_name: Some("EXPR"), expected: "an SQL condition", ..NAME };
-const ORDER: Syntax<String> = Syntax { value_name: Some("ORDER"), expected: "a list of columns", ..NAME };
-const STRATEGY: Syntax<Strategy> =
-    Syntax { value_name: Some("NAME"), expected: "auto, binpack, sort or zorder", parse: parse_word };
-const JOB_ORDER: Syntax<JobOrder> = Syntax {
-    value_name: Some("ORDER"),
-    expected: "none, bytes-asc, bytes-desc, files-asc or files-desc",
-    parse: parse_word,
-};
-const SPEC: Syntax<OutputSpec> = Syntax {
-    value_name: Some("ID"),
-    expected: "a partition spec's id, or `current`",
-    parse: |text| text.trim().parse().ok().map(OutputSpec::Id).or_else(|| parse_word(text)),
-};
 
 macro_rules! options {
     ($(#[doc = $help:literal] $scope:ident $name:literal $field:ident: $type:ty = $syntax:ident,)*) => {
         /// What the caller asked for. What is not set here comes from the table's `icepress.*`
-        /// properties, then its standard properties, then the defaults.
+        /// properties, then the policy, then the table's standard properties, then the defaults.
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         #[non_exhaustive]
         pub struct Options {
             $(#[doc = $help] #[serde(default, skip_serializing_if = "Option::is_none")] pub $field: Option<$type>,)*
+            /// What the policy says of the table.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            pub(crate) policy: Option<Box<Options>>,
         }
 
         impl Options {
@@ -127,8 +91,16 @@ macro_rules! options {
                 Ok(())
             }
 
+            /// An option as text, if it is set.
+            pub(crate) fn get(&self, name: &str) -> Option<String> {
+                match name {
+                    $($name => self.$field.as_ref().map($syntax.show),)*
+                    _ => None,
+                }
+            }
+
             fn or(self, fallback: Self) -> Self {
-                Self { $($field: self.$field.or(fallback.$field),)* }
+                Self { $($field: self.$field.or(fallback.$field),)* policy: None }
             }
         }
     };
@@ -169,6 +141,10 @@ options! {
     Compact "max-file-group-input-files" max_file_group_input_files: u64 = COUNT,
     /// The most files that one run rewrites [default: no limit]
     Compact "max-files-to-rewrite" max_files_to_rewrite: u64 = COUNT,
+    /// The most bytes that one run rewrites [default: none for compact, else 1 TiB]
+    Compact "max-bytes-per-run" max_bytes_per_run: u64 = POSITIVE_SIZE,
+    /// Leave a partition alone until no writer has added to it for this long [default: 0s]
+    Compact "quiet-time" quiet_time: Duration = AGE,
     /// Which file groups go first [default: none]
     Compact "rewrite-job-order" rewrite_job_order: JobOrder = JOB_ORDER,
     /// The most chunks that one process rewrites at once [default: 5]
@@ -197,6 +173,52 @@ options! {
     Orphans "allow-mass-deletion" allow_mass_deletion: bool = SWITCH,
     /// How often to look for orphans [default: 24 hours]
     Maintain "orphans-interval" orphans_interval: Duration = AGE,
+    /// Whether to compact [default: true]
+    Maintain "compaction" compaction: bool = ON_OR_OFF,
+    /// Whether to merge manifests [default: true]
+    Maintain "manifest-merging" manifest_merging: bool = ON_OR_OFF,
+    /// Whether to expire snapshots [default: true]
+    Maintain "expiry" expiry: bool = ON_OR_OFF,
+    /// Whether to remove orphans [default: true]
+    Maintain "orphan-removal" orphan_removal: bool = ON_OR_OFF,
+    /// Change nothing, and record in the history what would have happened [default: false]
+    Maintain "observe" observe: bool = SWITCH,
+    /// Hours in which no run starts, such as 'mon-fri 08:00-18:00' [default: none]
+    Maintain "blackout" blackout: String = HOURS,
+    /// The time zone of those hours [default: UTC]
+    Maintain "time-zone" time_zone: String = ZONE,
+    /// The most bytes of one table that are rewritten in a day, in UTC [default: 2 TiB]
+    Maintain "max-bytes-per-day" max_bytes_per_day: u64 = POSITIVE_SIZE,
+    /// Commit notices start a run after this many commits [default: 20]
+    Maintain "due-after-commits" due_after_commits: u64 = COUNT,
+    /// They also start one this long after the last, if there was any commit [default: 6h]
+    Maintain "due-after" due_after: Duration = AGE,
+    /// They never start one sooner than this after the last [default: 10m]
+    Maintain "min-interval" min_interval: Duration = AGE,
+    /// Let the policy keep less history than the table declares [default: false]
+    Policy "shorten-retention" shorten_retention: bool = SWITCH,
+    /// What expires snapshots and removes orphans: native or athena [default: the stack's VacuumEngine, else native]
+    Maintain "vacuum-engine" vacuum_engine: Engine = VACUUM_ENGINE,
+    /// What compacts: native, athena, emr-ec2 or emr-eks [default: native]
+    Engine "engine" engine: Engine = ENGINE,
+    /// Cancel another engine's job after this long [default: 12h]
+    Engine "engine-timeout" engine_timeout: Duration = AGE,
+    /// Accept that Athena's OPTIMIZE may cut timestamps to milliseconds [default: false]
+    Engine "allow-timestamp-truncation" allow_timestamp_truncation: bool = SWITCH,
+    /// Athena's workgroup [default: the stack's, else primary]
+    Engine "athena-workgroup" athena_workgroup: String = NAME,
+    /// Where Athena puts query results [default: the workgroup's]
+    Engine "athena-output" athena_output: String = S3_FOLDER,
+    /// The cluster, for emr-ec2
+    Engine "emr-cluster-id" emr_cluster_id: String = NAME,
+    /// The virtual cluster, for emr-eks
+    Engine "emr-virtual-cluster-id" emr_virtual_cluster_id: String = NAME,
+    /// The ARN of the job's role, for emr-eks
+    Engine "emr-execution-role" emr_execution_role: String = NAME,
+    /// The release, such as emr-7.10.0-latest, for emr-eks
+    Engine "emr-release-label" emr_release_label: String = NAME,
+    /// Where the job's SQL file is put, for emr-eks [default: emr/ in the state folder]
+    Engine "emr-script-folder" emr_script_folder: String = S3_FOLDER,
 }
 
 /// How rows are laid out in the new files.
@@ -214,6 +236,22 @@ pub enum Strategy {
     /// Rows are clustered on several columns at once.
     #[serde(alias = "z-order")]
     Zorder,
+}
+
+/// What does the work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Engine {
+    /// icepress itself.
+    #[default]
+    Native,
+    /// Athena's `OPTIMIZE` or `VACUUM`.
+    Athena,
+    /// Spark's `rewrite_data_files`, on EMR on EC2.
+    EmrEc2,
+    /// The same, on EMR on EKS.
+    EmrEks,
 }
 
 /// Which file groups go first.
@@ -248,7 +286,11 @@ impl Options {
     /// The error for a name that is neither an option nor one of a front end's `other` keys.
     /// It names the nearest that is.
     pub fn unknown(name: &str, other: &[&str]) -> Error {
-        let separator = if name.contains('-') && other.is_empty() { "-" } else { "_" };
+        Self::unknown_in_style(name, other, name.contains('-') && other.is_empty())
+    }
+
+    pub(crate) fn unknown_in_style(name: &str, other: &[&str], has_hyphens: bool) -> Error {
+        let separator = if has_hyphens { "-" } else { "_" };
         let known = other.iter().copied().chain(Self::ALL.iter().map(|option| option.name));
         let known: Vec<String> = known.map(|known| known.replace(['-', '_'], separator)).collect();
         let letters = |text: &str| text.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
@@ -277,24 +319,30 @@ impl Options {
         Ok(())
     }
 
-    /// Fills what is not set from a table's `icepress.*` properties.
-    pub(crate) fn or_properties(&self, properties: &BTreeMap<String, String>) -> Result<Self> {
-        let mut from_table = Self::default();
-        for (key, value) in properties {
-            let Some(name) = key.strip_prefix("icepress.") else { continue };
-            let outcome = if NOT_PROPERTIES.contains(&name.replace('_', "-").as_str()) {
-                Err(Error::invalid("this option can be given only for one run"))
-            } else {
-                from_table.set(name, value)
-            };
-            outcome.map_err(|error| Error::refused(format!("table property {key}: {error}")))?;
+    /// Refuses SQL that no table could accept.
+    pub(crate) fn check_syntax(&self) -> Result<()> {
+        let schema = &iceberg::spec::Schema::builder().build().map_err(Error::other)?;
+        if let Some(text) = &self.filter {
+            Sql { option: "where", text, schema }.parse("condition", |parser| parser.parse_expr())?;
         }
-        Ok(self.clone().or(from_table))
+        if let Some(text) = &self.sort_order {
+            Sql { option: "sort-order", text, schema }
+                .parse("sort order", |parser| parser.parse_comma_separated(Parser::parse_order_by_expr))?;
+        }
+        Ok(())
+    }
+
+    /// If no run may start at this time, when one may.
+    pub(crate) fn blackout_end_ms(&self, now_ms: i64) -> Option<i64> {
+        let zone = self.time_zone.as_deref().and_then(parse_zone).unwrap_or(chrono_tz::UTC);
+        Blackout::parse(self.blackout.as_deref()?)?.end_ms(zone, now_ms)
     }
 }
 
-fn parse_word<T: serde::de::DeserializeOwned>(text: &str) -> Option<T> {
-    serde_json::from_value(text.trim().to_ascii_lowercase().replace('_', "-").into()).ok()
+impl std::fmt::Display for Engine {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&(ENGINE.show)(self))
+    }
 }
 
 #[cfg(test)]
@@ -307,19 +355,5 @@ mod tests {
         assert!(message("min_input_file").contains("`min_input_files`"));
         assert!(message("target-file-size").contains("`target-file-size-bytes`"));
         assert!(Options::unknown("dryRun", &["table", "dry_run"]).to_string().contains("`dry_run`"));
-    }
-
-    #[test]
-    fn what_the_caller_set_wins_over_table_properties() {
-        let properties = [("icepress.min-input-files", "3"), ("icepress.max-table-size-bytes", "1 KB"), ("owner", "x")];
-        let properties = properties.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
-        let options = Options { min_input_files: Some(9), ..Options::default() }.or_properties(&properties).unwrap();
-        assert_eq!((options.min_input_files, options.max_table_size_bytes), (Some(9), Some(1024)));
-    }
-
-    #[test]
-    fn rewrite_all_cannot_be_left_on_a_table() {
-        let properties = [("icepress.rewrite-all".to_owned(), "true".to_owned())].into();
-        assert!(Options::default().or_properties(&properties).is_err());
     }
 }

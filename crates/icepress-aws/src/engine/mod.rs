@@ -1,0 +1,283 @@
+//! Runs a statement on Athena or EMR. Each step makes about one request, and the caller does the waiting.
+
+mod athena;
+mod emr_ec2;
+mod emr_eks;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use icepress::lake::{Handover, format_age};
+use icepress::{Context, Engine, Error, ErrorKind, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::config::Aws;
+use crate::error::Refusal;
+use crate::s3::S3Store;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_hours(12);
+const MAX_ROUNDS: u64 = 200;
+const MAX_RETRIES_IN_A_ROW: u32 = 8;
+const MAX_WAIT_SECONDS: u64 = 60;
+
+/// What jobs need from their surroundings.
+#[derive(Clone)]
+pub struct Engines {
+    pub aws: Aws,
+    pub store: S3Store,
+    /// Another account's Glue catalog.
+    pub catalog_id: Option<String>,
+    /// These serve where the options are silent.
+    pub athena_workgroup: Option<String>,
+    pub athena_output: Option<String>,
+    pub script_folder: Option<String>,
+}
+
+/// A statement that is run until it succeeds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub work: Handover,
+    /// The id of the latest query, step or job run.
+    pub id: Option<String>,
+    /// Those that made progress.
+    pub rounds: u64,
+    pub bytes_scanned: u64,
+    /// The same for a repeat of a step, so that it starts nothing new.
+    seed: String,
+    /// Those that have ended. Each next one needs a token of its own.
+    ended: u64,
+    is_running: bool,
+    started_ms: Option<i64>,
+    retries_in_a_row: u32,
+    polls: u64,
+}
+
+/// What a step came to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Done,
+    /// Call again after so many seconds.
+    Waiting(u64),
+    /// A round made progress, and another is needed.
+    MoreRunsNeeded,
+}
+
+#[derive(Debug)]
+pub enum JobError {
+    /// The engine gave this reason.
+    Failed(String),
+    /// It used up its rounds or its time.
+    LimitReached(String),
+    Other(Error),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum State {
+    Running,
+    Succeeded,
+    /// It made progress, and stopped at one of the engine's limits.
+    MoreRunsNeeded,
+    /// It was throttled or lost a commit race, for this reason.
+    Retry(String),
+    Failed(String),
+}
+
+/// A refused request, and the permission that it needs.
+type Refused = (Refusal, &'static str);
+
+#[async_trait]
+trait Service: Send + Sync {
+    /// Gives the id. The same token never starts a second job.
+    async fn start(&self, token: &str) -> Result<String, Refused>;
+
+    /// Gives the bytes that are billed too.
+    async fn poll(&self, id: &str) -> Result<(State, u64), Refused>;
+
+    async fn stop(&self, id: &str) -> Result<(), Refused>;
+}
+
+impl Engines {
+    async fn service(&self, job: &Job) -> Result<Box<dyn Service>> {
+        Ok(match job.work.engine {
+            Engine::Athena => Box::new(athena::Athena::new(self, &job.work).await?),
+            Engine::EmrEc2 => Box::new(emr_ec2::Cluster::new(self, &job.work).await?),
+            _ => Box::new(emr_eks::VirtualCluster::new(self, job).await?),
+        })
+    }
+
+    /// The settings with which Spark finds the table.
+    fn spark_settings(&self, work: &Handover) -> Vec<String> {
+        let catalog = format!("spark.sql.catalog.{}", Handover::SPARK_CATALOG);
+        // Only new tables go there, and none is made. EKS takes all settings as one line.
+        let bucket = crate::s3::split(&work.location).map_or("", |(bucket, _)| bucket);
+        let bucket = bucket.replace(|letter: char| !letter.is_ascii_alphanumeric() && !"-.".contains(letter), "");
+        let settings = [
+            "spark.sql.extensions=org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions".to_owned(),
+            "spark.sql.variable.substitute=false".to_owned(),
+            format!("{catalog}=org.apache.iceberg.spark.SparkCatalog"),
+            format!("{catalog}.catalog-impl=org.apache.iceberg.aws.glue.GlueCatalog"),
+            format!("{catalog}.warehouse=s3://{bucket}/"),
+        ];
+        let account = self.catalog_id.as_ref().map(|id| format!("{catalog}.glue.id={id}"));
+        settings.into_iter().chain(account).flat_map(|setting| ["--conf".to_owned(), setting]).collect()
+    }
+}
+
+impl Job {
+    pub fn new(work: Handover, run: &str) -> Self {
+        let seed = format!("{run} {} {}", work.table, work.statement);
+        let seed = crate::digest(&seed);
+        Self {
+            work,
+            id: None,
+            rounds: 0,
+            bytes_scanned: 0,
+            seed,
+            ended: 0,
+            is_running: false,
+            started_ms: None,
+            retries_in_a_row: 0,
+            polls: 0,
+        }
+    }
+
+    /// A job that is paused, stopped or out of time is cancelled.
+    pub async fn step(&mut self, engines: &Engines, context: &Context) -> Result<Step, JobError> {
+        let (service, now_ms) = (engines.service(self).await?, context.ambient().now_ms());
+        let timeout = self.work.options.engine_timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let is_late = now_ms - *self.started_ms.get_or_insert(now_ms) > timeout.as_millis() as i64;
+        let outcome = match (context.check_permitted().await, self.id.clone().filter(|_| self.is_running)) {
+            (Err(error), _) => Err(error.into()),
+            (_, Some(id)) => self.poll(service.as_ref(), context, &id).await,
+            _ if is_late => Ok(Step::Waiting(0)),
+            _ => self.start(service.as_ref(), context).await,
+        };
+        let outcome = match outcome {
+            Ok(step) if step != Step::Done && is_late => Err(JobError::LimitReached(format!(
+                "{} was cancelled after {} (engine-timeout)",
+                self.name(),
+                format_age(timeout)
+            ))),
+            Ok(Step::MoreRunsNeeded) if self.rounds >= MAX_ROUNDS => Err(JobError::LimitReached(format!(
+                "{} is not done after {MAX_ROUNDS} rounds; the next run goes on from here",
+                self.name()
+            ))),
+            other => other,
+        };
+        // After trouble that may pass, the step is run again, and the job should still be there.
+        if outcome
+            .as_ref()
+            .is_err_and(|error| !matches!(error, JobError::Other(error) if error.kind() == ErrorKind::Transient))
+        {
+            self.cancel(engines).await;
+        }
+        outcome
+    }
+
+    pub async fn cancel(&self, engines: &Engines) {
+        let Some(id) = self.id.as_ref().filter(|_| self.is_running) else { return };
+        let stop = async {
+            engines
+                .service(self)
+                .await?
+                .stop(id)
+                .await
+                .map_err(|(refusal, needs)| refusal.into_error("cancel it", needs))
+        };
+        if let Err(error) = stop.await {
+            tracing::warn!("{} may still be running, as {id}: {error}", self.name());
+        }
+    }
+
+    fn token(&self) -> String {
+        crate::digest(&format!("{} {}", self.seed, self.ended))
+    }
+
+    fn name(&self) -> String {
+        let verb = if self.work.engine == Engine::Athena { self.work.statement.split(' ').next() } else { None };
+        format!("{} of {}", verb.unwrap_or("rewrite_data_files"), self.work.table)
+    }
+
+    async fn start(&mut self, service: &dyn Service, context: &Context) -> Result<Step, JobError> {
+        match service.start(&self.token()).await {
+            Ok(id) => {
+                (self.id, self.is_running, self.polls) = (Some(id), true, 0);
+                Ok(Step::Waiting(2))
+            }
+            Err(refused) => self.refused(context, refused, "start"),
+        }
+    }
+
+    async fn poll(&mut self, service: &dyn Service, context: &Context, id: &str) -> Result<Step, JobError> {
+        let (state, bytes) = match service.poll(id).await {
+            Ok(polled) => polled,
+            // The job goes on, so being throttled here is only a longer wait.
+            Err((refusal, _)) if refusal.is_throttling() => (State::Running, 0),
+            Err(refused) => return self.refused(context, refused, "check on"),
+        };
+        if state == State::Running {
+            self.polls += 1;
+            return Ok(Step::Waiting((3 * self.polls).min(MAX_WAIT_SECONDS)));
+        }
+        (self.is_running, self.ended, self.bytes_scanned) = (false, self.ended + 1, self.bytes_scanned + bytes);
+        match state {
+            State::Retry(reason) => self.retry(context, &reason),
+            State::Failed(reason) => Err(JobError::Failed(format!("{} failed ({id}): {reason}", self.name()))),
+            _ => {
+                (self.rounds, self.retries_in_a_row) = (self.rounds + 1, 0);
+                Ok(if state == State::Succeeded { Step::Done } else { Step::MoreRunsNeeded })
+            }
+        }
+    }
+
+    fn refused(&mut self, context: &Context, (refusal, permission): Refused, verb: &str) -> Result<Step, JobError> {
+        let error = refusal.into_error(&format!("{verb} the {}", self.name()), permission);
+        match error.kind() {
+            ErrorKind::Transient => self.retry(context, &error.to_string()),
+            ErrorKind::AccessDenied => Err(error.into()),
+            _ => Err(JobError::Failed(error.to_string())),
+        }
+    }
+
+    fn retry(&mut self, context: &Context, reason: &str) -> Result<Step, JobError> {
+        self.retries_in_a_row += 1;
+        if self.retries_in_a_row > MAX_RETRIES_IN_A_ROW {
+            return Err(JobError::Failed(format!(
+                "{} still failed after {MAX_RETRIES_IN_A_ROW} retries: {reason}",
+                self.name()
+            )));
+        }
+        let longest = (4 << self.retries_in_a_row).min(5 * MAX_WAIT_SECONDS);
+        Ok(Step::Waiting(longest / 4 + context.ambient().uuid().as_u64_pair().1 % (longest - longest / 4)))
+    }
+}
+
+impl From<Error> for JobError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl From<JobError> for Error {
+    fn from(error: JobError) -> Self {
+        match error {
+            JobError::Failed(message) | JobError::LimitReached(message) => Self::new(ErrorKind::Other, message),
+            JobError::Other(error) => error,
+        }
+    }
+}
+
+fn required(work: &Handover, value: &Option<String>, option: &str) -> Result<String> {
+    value.clone().ok_or_else(|| {
+        Error::new(ErrorKind::InvalidInput, format!("the engine {} needs the option {option}", work.engine))
+    })
+}
+
+/// EMR gives reasons as free text, in several fields.
+fn failure<'a>(state: &str, reasons: impl IntoIterator<Item = Option<&'a str>>) -> State {
+    let reasons: Vec<&str> = reasons.into_iter().flatten().collect();
+    State::Failed(format!(
+        "it ended as {state}: {}",
+        if reasons.is_empty() { "EMR gave no reason".to_owned() } else { reasons.join("; ") }
+    ))
+}

@@ -1,0 +1,229 @@
+//! A table's health, its settings, and what the next run would do. Nothing is written.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::{Admission, Handover, Lake, Sighting, cost};
+use crate::catalog::{Catalog, TableName};
+use crate::deletes::DeleteIndex;
+use crate::error::Result;
+use crate::manifest::{Content, Keep, Manifest, ManifestList, Partition, Scanner};
+use crate::options::{Engine, Options};
+use crate::plan::{Draft, Settings};
+use crate::report::{Report, Status};
+use crate::table::definition::Definition;
+use crate::table::{Table, location};
+use crate::units::{format_age, format_size};
+use crate::vacuum::{Cleanup, CleanupReport};
+
+/// The upper ends of the histogram's bars.
+const SIZE_LIMITS: [u64; 7] = [64 << 10, 1 << 20, 8 << 20, 32 << 20, 128 << 20, 384 << 20, 1 << 30];
+const WORST_PARTITIONS: usize = 10;
+
+#[derive(Serialize)]
+pub struct Inspection {
+    pub table: TableName,
+    pub files: u64,
+    pub bytes: u64,
+    /// Before deletes.
+    pub rows: u64,
+    pub file_sizes: Vec<SizeClass>,
+    pub worst_partitions: Vec<PartitionLoad>,
+    pub deletes: DeleteLoad,
+    pub snapshots: Snapshots,
+    /// What expiry would free now. Orphans are not looked for.
+    pub reclaimable_bytes: u64,
+    pub settings: Vec<Setting>,
+    pub next_run: NextRun,
+}
+
+#[derive(Serialize)]
+pub struct SizeClass {
+    pub label: String,
+    pub files: u64,
+    pub bytes: u64,
+}
+
+#[derive(Default, Serialize)]
+pub struct PartitionLoad {
+    pub partition: String,
+    pub files: u64,
+    pub small_files: u64,
+    pub bytes: u64,
+    pub delete_files: u64,
+}
+
+#[derive(Default, Serialize)]
+pub struct DeleteLoad {
+    pub position_files: u64,
+    pub equality_files: u64,
+    pub vectors: u64,
+    pub rows: u64,
+    pub bytes: u64,
+}
+
+#[derive(Serialize)]
+pub struct Snapshots {
+    pub count: u64,
+    pub oldest_ms: Option<i64>,
+    pub newest_ms: Option<i64>,
+    pub expirable: u64,
+}
+
+#[derive(Serialize)]
+pub struct Setting {
+    pub name: &'static str,
+    pub value: String,
+    pub source: &'static str,
+}
+
+#[derive(Serialize)]
+pub struct NextRun {
+    pub message: String,
+    pub compaction: Option<Report>,
+    pub estimated_cost_usd: f64,
+}
+
+impl Lake {
+    pub async fn inspect(&self, catalog: &dyn Catalog, sighting: &Sighting, options: &Options) -> Result<Inspection> {
+        let (table, name) = (sighting.table()?, &sighting.key.table);
+        let settings = Settings::new(options, &table.definition)?;
+        let expiry =
+            Cleanup::new(&self.context, catalog, name, options, self.location(), "inspect").preview_expiry().await;
+        let times = || table.snapshots.iter().map(|snapshot| snapshot.timestamp_ms);
+        let labels = SIZE_LIMITS.iter().map(|&limit| format!("under {}", format_size(limit).replace(".0 ", " ")));
+        let mut inspection = Inspection {
+            table: name.clone(),
+            files: 0,
+            bytes: 0,
+            rows: 0,
+            file_sizes: labels
+                .chain(["larger".to_owned()])
+                .map(|label| SizeClass { label, files: 0, bytes: 0 })
+                .collect(),
+            worst_partitions: Vec::new(),
+            deletes: DeleteLoad::default(),
+            snapshots: Snapshots {
+                count: times().len() as u64,
+                oldest_ms: times().min(),
+                newest_ms: times().max(),
+                expirable: expiry.snapshots_expired,
+            },
+            reclaimable_bytes: expiry.bytes_deleted,
+            settings: explain(options, &table.definition, &settings)?,
+            next_run: self.next_run(catalog, sighting, options, &expiry).await?,
+        };
+        self.count_files(table, &settings, &mut inspection).await?;
+        Ok(inspection)
+    }
+
+    async fn next_run(
+        &self,
+        catalog: &dyn Catalog,
+        sighting: &Sighting,
+        options: &Options,
+        expiry: &CleanupReport,
+    ) -> Result<NextRun> {
+        let terms = match self.admit(sighting, options, false).await? {
+            Admission::Granted(terms) => terms,
+            Admission::Declined(_, message) => {
+                return Ok(NextRun { message, compaction: None, estimated_cost_usd: 0.0 });
+            }
+        };
+        let name = &sighting.key.table;
+        let compaction = match (&terms.no_compaction, terms.engine) {
+            (Some(why), _) => Ok(Report::idle(&name.to_string(), why)),
+            (None, Engine::Native) => {
+                Draft::new(&self.context, catalog, name, &terms.options, "inspect").await.map(|draft| draft.report())
+            }
+            (None, _) => Handover::compaction(sighting, &terms.options).map(|work| work.report(Status::DryRun, None)),
+        };
+        let compaction = compaction.unwrap_or_else(|error| Report::of_error(&name.to_string(), error));
+        let mode = if terms.is_observing { "The table is only observed. " } else { "" };
+        Ok(NextRun {
+            message: format!("{mode}{} {}", compaction.message, expiry.message),
+            estimated_cost_usd: cost::of_run(Some(&compaction), [expiry].into_iter()),
+            compaction: Some(compaction),
+        })
+    }
+
+    async fn count_files(&self, table: &Table, settings: &Settings, inspection: &mut Inspection) -> Result<()> {
+        let Some(head) = table.head(&settings.branch)? else { return Ok(()) };
+        let (list, mut scanner) =
+            (ManifestList::of_snapshot(&self.context, head).await?, Scanner::new(&self.context, &table.definition, 0));
+        let mut partitions = HashMap::<Partition, PartitionLoad>::new();
+        for delete in DeleteIndex::load(&mut scanner, &table.definition, &list).await?.entries {
+            let (file, load) = (delete.file, &mut inspection.deletes);
+            *match file.content {
+                _ if file.is_vector() => &mut load.vectors,
+                Content::EqualityDeletes => &mut load.equality_files,
+                _ => &mut load.position_files,
+            } += 1;
+            (load.rows, load.bytes) = (load.rows + file.rows(), load.bytes + file.own_bytes());
+            partitions.entry(file.partition).or_default().delete_files += 1;
+        }
+        let visit = |_: &_, manifest: &Manifest| {
+            for file in manifest.entries.iter().map(|entry| &entry.file) {
+                let class = &mut inspection.file_sizes[SIZE_LIMITS.partition_point(|&limit| limit <= file.bytes())];
+                let load = partitions.entry(file.partition.clone()).or_default();
+                for (files, bytes) in [
+                    (&mut class.files, &mut class.bytes),
+                    (&mut load.files, &mut load.bytes),
+                    (&mut inspection.files, &mut inspection.bytes),
+                ] {
+                    (*files, *bytes) = (*files + 1, *bytes + file.bytes());
+                }
+                load.small_files += u64::from(file.bytes() < settings.min_file_size);
+                inspection.rows += file.rows();
+            }
+            Ok(())
+        };
+        scanner.scan(&list.of_data(), &Keep::Columns([].into()), visit).await?;
+        let mut worst = Vec::from_iter(partitions);
+        worst.sort_by(|(a, of_a), (b, of_b)| {
+            (of_b.small_files + of_b.delete_files).cmp(&(of_a.small_files + of_a.delete_files)).then(a.cmp(b))
+        });
+        for (partition, load) in worst.into_iter().take(WORST_PARTITIONS) {
+            inspection
+                .worst_partitions
+                .push(PartitionLoad { partition: location::describe(&table.definition, &partition)?, ..load });
+        }
+        Ok(())
+    }
+}
+
+fn explain(options: &Options, table: &Definition, settings: &Settings) -> Result<Vec<Setting>> {
+    let (layers, resolved, (age_ms, count)) =
+        (options.layers(table)?, options.resolve(table)?, table.declared_retention()?);
+    let declared =
+        |keys: [&'static str; 2]| keys.into_iter().find(|key| table.property(key).is_some()).unwrap_or("default");
+    let explain = |name: &'static str, help: &str| {
+        let given = resolved
+            .get(name)
+            .and_then(|_| layers.iter().find_map(|(source, layer)| Some((layer.get(name)?, *source))));
+        let derived = || match name {
+            "target-file-size-bytes" => Some((
+                format_size(settings.target_file_size),
+                declared(["write.target-file-size-bytes", "write_target_data_file_size_bytes"]),
+            )),
+            "min-file-size-bytes" => Some((format_size(settings.min_file_size), "default")),
+            "max-file-size-bytes" => Some((format_size(settings.max_file_size), "default")),
+            "max-chunk-size-bytes" => Some((format_size(settings.max_chunk_size), "default")),
+            "expire-older-than" => age_ms.map(|age_ms| {
+                let age = format_age(std::time::Duration::from_millis(age_ms as u64));
+                (age, declared(["history.expire.max-snapshot-age-ms", "vacuum_max_snapshot_age_seconds"]))
+            }),
+            "retain-last" => count.map(|count| {
+                (count.to_string(), declared(["history.expire.min-snapshots-to-keep", "vacuum_min_snapshots_to_keep"]))
+            }),
+            _ => None,
+        };
+        let documented = help.rsplit_once("[default: ").map_or("not set", |(_, rest)| rest.trim_end_matches(']'));
+        let (value, source) = given
+            .or_else(derived)
+            .unwrap_or_else(|| (documented.rsplit(", else ").next().unwrap_or(documented).to_owned(), "default"));
+        Setting { name, value, source }
+    };
+    Ok(Options::ALL.iter().map(|option| explain(option.name, option.help)).collect())
+}

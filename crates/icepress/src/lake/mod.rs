@@ -1,0 +1,155 @@
+//! Looking after many tables unattended. The command line and the stack share this; it is not a public API.
+//!
+//! A [`Lake`] is a state folder:
+//!
+//! ```text
+//! policy.toml                        the policy
+//! holds.json                         the tables that are paused or suspended
+//! leases/<uuid>.json                 who is working on a table
+//! tables/<uuid>/standing.json        how a table's runs have gone lately
+//! history/<uuid>/<time>-<run>.json   each run
+//! names/<hash>.json                  the UUID that a name last had, for when its table cannot be read
+//! ```
+
+mod admission;
+mod checkup;
+mod cost;
+mod dialect;
+mod due;
+mod handover;
+mod history;
+mod holds;
+mod inspect;
+mod lease;
+mod pattern;
+mod policy;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::{Catalog, TableName};
+use crate::context::Context;
+use crate::error::{Error, ErrorKind, Result};
+use crate::options::Options;
+use crate::state::Folder;
+use crate::steps::Plan;
+use crate::store::join;
+use crate::table::Table;
+use crate::table::home::Home;
+pub use crate::units::{count_of, format_age, format_time};
+pub use admission::{Admission, Terms};
+pub use checkup::{Finding, Level};
+pub use due::{Assessment, Due, Occasion};
+pub use handover::Handover;
+pub use history::{Outcome, RunRecord, Standing, Ticket, worst};
+pub use holds::{Hold, Holds};
+pub use inspect::Inspection;
+pub use lease::Lease;
+pub use pattern::{Pattern, Selection};
+pub use policy::Policy;
+
+/// A state folder, on disk or in the context's object store.
+#[derive(Clone)]
+pub struct Lake {
+    context: Context,
+    folder: Folder,
+}
+
+/// A table's name, and the name under which its state is kept.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TableKey {
+    pub table: TableName,
+    pub identity: String,
+}
+
+/// One look at a table's metadata file.
+pub struct Sighting {
+    pub key: TableKey,
+    /// Whether the catalog has no such table.
+    pub is_gone: bool,
+    table: Result<Table>,
+}
+
+impl Lake {
+    pub fn new(context: &Context, location: &str) -> Self {
+        let location = location.trim_end_matches('/').to_owned();
+        Self { context: context.clone(), folder: Folder { store: context.store.clone(), location } }
+    }
+
+    pub fn location(&self) -> &str {
+        &self.folder.location
+    }
+
+    /// Fails only for what may pass. A table that cannot be read still has a history, and can be paused.
+    pub async fn sight(&self, catalog: &dyn Catalog, name: &TableName) -> Result<Sighting> {
+        self.sight_at(name, catalog.metadata_location(name).await).await
+    }
+
+    /// The same, given the catalog's answer.
+    pub async fn sight_at(&self, name: &TableName, metadata_location: Result<String>) -> Result<Sighting> {
+        let is_gone = metadata_location.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        let table = async { Table::read(&self.context, metadata_location?).await }.await;
+        let identity = match &table {
+            Ok(table) => table.definition.identity(),
+            Err(error) if error.kind() == ErrorKind::Transient => return Err(error.clone()),
+            Err(_) => match self.read::<TableKey>(&name_file(name)).await? {
+                Some(known) => known.identity,
+                None => format!("named-{:016x}", hash(&name.to_string())),
+            },
+        };
+        Ok(Sighting { key: TableKey { table: name.clone(), identity }, is_gone, table })
+    }
+
+    fn check_outside(&self, sighting: &Sighting) -> Result<()> {
+        Home::of(&sighting.table()?.definition).check_state_is_outside(self.location())
+    }
+
+    /// A versioned file of the state folder, if it is there.
+    pub async fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        self.folder.read_if_present(&self.path(name)).await
+    }
+
+    pub async fn write(&self, name: &str, content: &(impl Serialize + Sync)) -> Result<()> {
+        self.folder.write(&self.path(name), content).await
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        join(&self.folder.location, name)
+    }
+}
+
+impl From<&Plan> for TableKey {
+    fn from(plan: &Plan) -> Self {
+        Self { table: plan.header.table.clone(), identity: plan.header.definition.identity() }
+    }
+}
+
+impl Sighting {
+    /// Why the table cannot be read, if it cannot.
+    pub fn error(&self) -> Option<&Error> {
+        self.table.as_ref().err()
+    }
+
+    /// The folders in which the table keeps its files.
+    pub fn folders(&self) -> Vec<String> {
+        self.table.as_ref().map(|table| Home::of(&table.definition).folders().to_vec()).unwrap_or_default()
+    }
+
+    /// The options with the table's own and the policy's filled in.
+    pub fn resolve(&self, options: &Options) -> Result<Options> {
+        options.resolve(&self.table()?.definition)
+    }
+
+    fn table(&self) -> Result<&Table> {
+        self.table.as_ref().map_err(Error::clone)
+    }
+}
+
+fn name_file(name: &TableName) -> String {
+    format!("names/{:016x}.json", hash(&name.to_string()))
+}
+
+/// A short name for some text. It is stored, so it must not change.
+pub fn hash(text: &str) -> u64 {
+    twox_hash::XxHash64::oneshot(0, text.as_bytes())
+}
