@@ -47,6 +47,19 @@ install_jars() {
     done
 }
 
+# The one thing that is installed system-wide, and only for root, as in CI.
+install_chromium() {
+    local name
+    for name in chromium-headless-shell chromium chromium-browser google-chrome; do
+        command -v "$name" >/dev/null && return
+    done
+    ((EUID == 0)) && command -v apt-get >/dev/null || need chromium Chromium
+    echo "Installing Debian's headless Chromium" >&2
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+        chromium-headless-shell </dev/null >/dev/null
+}
+
 # Cargo judges freshness by modification times, so it could take what another checkout built in
 # the shared target folder for this one's.
 claim_target_folder() {

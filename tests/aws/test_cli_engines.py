@@ -1,0 +1,628 @@
+"""`compact --engine`: Athena, EMR on EC2 and EMR on EKS, each as a scripted server.
+
+The scenarios spend their time waiting between polls, so all of them run side by side, each with a
+server and a state folder of its own.
+"""
+
+import json
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pytest
+
+from tests.aws.emulator import wait_for
+from tests.aws.lake import BUCKET, PREFIX, Lake
+from tests.aws.proxy import Reply, Request, Server, json_reply
+from tests.support.cli import Icepress, Running
+
+TABLE = "db.for_engines"
+REASON = "the executor ran out of memory"
+ROLE = "arn:aws:iam::000000000000:role/spark"
+Json = dict[str, Any]
+
+
+@dataclass
+class Job:
+    id: str
+    request: Json
+    states: list[str]
+    """What the coming polls will see. The last one stays."""
+    reason: str = REASON
+    polls: int = 0
+    is_cancelled: bool = False
+
+
+def error(status: int, code: str, message: str = "") -> Reply:
+    return json_reply(status, {"__type": code, "message": message})
+
+
+class Engine(Server):
+    """Runs nothing: each new job ends as the script says."""
+
+    NAME: ClassVar[str]
+    VARIABLE: ClassVar[str]
+    OPTIONS: ClassVar[tuple[str, ...]]
+    WAITING: ClassVar[str] = "PENDING"
+    SUCCEEDED: ClassVar[str] = "COMPLETED"
+    THROTTLED: ClassVar[Reply] = error(400, "ThrottlingException", "Rate exceeded")
+    PERMISSION: ClassVar[str]
+    """The one that starts a job."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.jobs: list[Job] = []
+        self.endings: list[tuple[str, str]] = []
+        """The last state of each coming job, with its reason. Further jobs succeed."""
+        self.refusals: dict[str, list[Reply | None]] = {"start": [], "poll": [], "cancel": []}
+        """The replies to the next such requests, which have no effect."""
+        self.spoilt_starts: list[Reply | None] = []
+        """What the client gets in place of the replies to the next starts, which do land."""
+        self.starts = 0
+        self._lock = threading.Lock()
+
+    def answer(self, request: Request) -> Reply | None:
+        with self._lock:
+            verb = self.verb(request)
+            self.starts += verb == "start"
+            if self.refusals.get(verb):
+                return self.refusals[verb].pop(0)
+            reply = getattr(self, verb)(request)
+            return self.spoilt_starts.pop(0) if verb == "start" and self.spoilt_starts else reply
+
+    def verb(self, request: Request) -> str:
+        raise NotImplementedError
+
+    def new_job(self, request: Json) -> Job:
+        ending, reason = self.endings.pop(0) if self.endings else (self.SUCCEEDED, "")
+        self.jobs.append(Job(f"job-{len(self.jobs)}", request, [ending], reason))
+        if len(self.jobs) == 1:
+            self.jobs[0].states.insert(0, self.WAITING)
+        return self.jobs[-1]
+
+    def job_for_token(self, request: Json, token: str) -> Job | None:
+        """As on AWS, a token that was used before gives its job again, if nothing else differs."""
+        for job in self.jobs:
+            if job.request[token] == request[token]:
+                return job if job.request == request else None
+        return self.new_job(request)
+
+    def job(self, job_id: str) -> Job:
+        (job,) = (job for job in self.jobs if job.id == job_id)
+        return job
+
+    def advance(self, job_id: str) -> tuple[Job, str]:
+        job = self.job(job_id)
+        job.polls += 1
+        return job, job.states.pop(0) if len(job.states) > 1 else job.states[0]
+
+    def stop(self, job_id: str) -> None:
+        job = self.job(job_id)
+        job.is_cancelled, job.states = True, ["CANCELLED"]
+
+
+class Athena(Engine):
+    NAME, VARIABLE, PERMISSION = "athena", "ATHENA", "athena:StartQueryExecution"
+    OPTIONS = ()
+    WAITING, SUCCEEDED = "QUEUED", "SUCCEEDED"
+    THROTTLED = error(400, "TooManyRequestsException", "CONCURRENT_QUERY_LIMIT_EXCEEDED")
+
+    def verb(self, request: Request) -> str:
+        verbs = {"Start": "start", "Get": "poll", "Stop": "cancel"}
+        return verbs[request.operation.removesuffix("QueryExecution")]
+
+    def start(self, request: Request) -> Reply:
+        is_valid = 32 <= len(request.json["ClientRequestToken"]) <= 128
+        if not (job := is_valid and self.job_for_token(request.json, "ClientRequestToken")):
+            return error(400, "InvalidRequestException", "Bad token")
+        return json_reply(200, {"QueryExecutionId": job.id})
+
+    def poll(self, request: Request) -> Reply:
+        job, state = self.advance(request.json["QueryExecutionId"])
+        status: Json = {"State": state}
+        if state == "FAILED":
+            fault = {"ErrorCategory": 2, "ErrorType": 233, "Retryable": False}
+            status |= {"StateChangeReason": job.reason}
+            status |= {"AthenaError": fault | {"ErrorMessage": job.reason}}
+        return json_reply(200, {"QueryExecution": {"QueryExecutionId": job.id, "Status": status}})
+
+    def cancel(self, request: Request) -> Reply:
+        self.stop(request.json["QueryExecutionId"])
+        return json_reply(200, {})
+
+
+class EmrOnEc2(Engine):
+    NAME, VARIABLE, PERMISSION = "emr-ec2", "EMR", "elasticmapreduce:AddJobFlowSteps"
+    OPTIONS = ("--emr-cluster-id", "j-CLUSTER")
+
+    def verb(self, request: Request) -> str:
+        verbs = {"AddJobFlowSteps": "start", "DescribeStep": "poll", "CancelSteps": "cancel"}
+        return (verbs | {"ListSteps": "list_steps"})[request.operation]
+
+    def start(self, request: Request) -> Reply:
+        """There is no token: every request that lands adds a step."""
+        return json_reply(200, {"StepIds": [self.new_job(request.json).id]})
+
+    def list_steps(self, request: Request) -> Reply:
+        """Other people's steps fill the first page."""
+        if "Marker" not in request.json:
+            theirs = {"Id": "s-THEIRS", "Name": "nightly load", "Status": {"State": "RUNNING"}}
+            return json_reply(200, {"Steps": [theirs], "Marker": "more"})
+        steps = [self.step(job, job.states[0]) for job in reversed(self.jobs)]
+        wanted = request.json.get("StepStates")
+        steps = [step for step in steps if not wanted or step["Status"]["State"] in wanted]
+        return json_reply(200, {"Steps": steps})
+
+    def poll(self, request: Request) -> Reply:
+        return json_reply(200, {"Step": self.step(*self.advance(request.json["StepId"]))})
+
+    def step(self, job: Job, state: str) -> Json:
+        status: Json = {"State": state}
+        if state == "FAILED":
+            status["FailureDetails"] = {"Reason": "Unknown error.", "Message": job.reason}
+        return {"Id": job.id, "Name": job.request["Steps"][0]["Name"], "Status": status}
+
+    def cancel(self, request: Request) -> Reply:
+        (job_id,) = request.json["StepIds"]
+        self.stop(job_id)
+        return json_reply(200, {"CancelStepsInfoList": [{"StepId": job_id, "Status": "SUBMITTED"}]})
+
+
+class EmrOnEks(Engine):
+    NAME, VARIABLE, PERMISSION = "emr-eks", "EMR_CONTAINERS", "emr-containers:StartJobRun"
+    OPTIONS = (
+        *("--emr-virtual-cluster-id", "cluster1", "--emr-execution-role", ROLE),
+        *("--emr-release-label", "emr-7.5.0-latest"),
+        *("--emr-script-folder", f"s3://{BUCKET}/scripts"),
+    )
+    WAITING = "SUBMITTED"
+    THROTTLED = error(429, "TooManyRequestsException", "Rate exceeded")
+    RUNS = "/virtualclusters/cluster1/jobruns"
+
+    def verb(self, request: Request) -> str:
+        assert request.target.startswith(self.RUNS)
+        return {"POST": "start", "GET": "poll", "DELETE": "cancel"}[request.method]
+
+    def start(self, request: Request) -> Reply:
+        is_valid = all(0 < len(request.json.get(key, "-")) <= 64 for key in ("clientToken", "name"))
+        if not (job := is_valid and self.job_for_token(request.json, "clientToken")):
+            return error(400, "ValidationException", "Bad token or name")
+        return json_reply(200, {"id": job.id})
+
+    def poll(self, request: Request) -> Reply:
+        job, state = self.advance(request.target.removeprefix(f"{self.RUNS}/"))
+        run = {"id": job.id, "state": state}
+        if state == "FAILED":
+            run |= {"stateDetails": job.reason, "failureReason": "USER_ERROR"}
+        return json_reply(200, {"jobRun": run})
+
+    def cancel(self, request: Request) -> Reply:
+        self.stop(request.target.removeprefix(f"{self.RUNS}/"))
+        return json_reply(200, {})
+
+
+class Scene:
+    """One engine, and a command line that reaches it and the emulator."""
+
+    def __init__(self, engine: Engine, lake: Lake, folder: Path) -> None:
+        self.engine = engine
+        self.lake = lake
+        self.table = TABLE
+        self.icepress = Icepress(folder, "--catalog", "glue", "--state", folder / "state", "--json")
+        self.env = {
+            "AWS_ENDPOINT_URL": lake.emulator.url,
+            f"AWS_ENDPOINT_URL_{engine.VARIABLE}": engine.url,
+        }
+
+    def run(self, *arguments: object, expect: int = 0) -> Json:
+        return self.icepress(*arguments, expect=expect, env=self.env).report
+
+    def start(self, *options: object, command: str = "compact") -> Running:
+        engine = ("--engine", self.engine.NAME, *self.engine.OPTIONS)
+        return self.icepress.start(command, self.table, *engine, *options, env=self.env)
+
+    def compact(self, *options: object, expect: int = 0) -> Json:
+        return self.start(*options).wait(expect).report
+
+    def start_endless(self) -> Running:
+        """Returns once the command is waiting for a job that never ends."""
+        self.engine.endings = [("RUNNING", "")]
+        running = self.start()
+        wait_for(lambda: running.process.poll() is not None or self.has_polled())
+        return running
+
+    def has_polled(self) -> bool:
+        return any(job.polls for job in self.engine.jobs)
+
+    def job(self) -> Job:
+        """The only job that was started."""
+        (job,) = self.engine.jobs
+        return job
+
+    def history(self) -> list[tuple[str, int]]:
+        (table,) = self.run("history", self.table)["tables"]
+        return [(run["status"], run["files_compacted"]) for run in table["runs"]]
+
+
+Case = tuple[Callable[[Scene], None], type[Engine]]
+CASES: dict[str, Case] = {}
+ALL = (Athena, EmrOnEc2, EmrOnEks)
+
+
+def scenario(*engines: type[Engine]) -> Callable[[Callable[[Scene], None]], None]:
+    def register(play: Callable[[Scene], None]) -> None:
+        CASES.update({f"{kind.NAME}-{play.__name__}": (play, kind) for kind in engines})
+
+    return register
+
+
+@scenario(*ALL)
+def success(scene: Scene) -> None:
+    name = f"for_{scene.engine.VARIABLE.lower()}"
+    table = scene.lake.table(name, folder=f"{PREFIX}/{name}/")
+    scene.table = table.name
+    running = scene.start_endless()
+
+    # The job's own work, which leaves no record in this state folder.
+    elsewhere = Icepress(scene.icepress.home / "engine", "--catalog", "glue")
+    elsewhere("compact", table.name, env=scene.env)
+    scene.job().states = [scene.engine.SUCCEEDED]
+
+    report = running.wait().report
+    assert (report["status"], report["engine"]) == ("committed", scene.engine.NAME)
+    assert (report["job_id"], scene.job().is_cancelled) == (scene.job().id, False)
+    assert (report["files_before"], report["files_rewritten"], report["files_after"]) == (5, 5, 1)
+    assert report["snapshot_id"] == str(table.load().current_snapshot().snapshot_id)
+    assert scene.history() == [("done", 5)]
+    table.drop()
+
+
+@scenario(*ALL)
+def failure(scene: Scene) -> None:
+    scene.engine.endings = [("FAILED", REASON)]
+
+    report = scene.compact(expect=1)
+
+    assert report["status"] == "failed"
+    for part in (TABLE, REASON, scene.job().id):
+        assert part in report["message"]
+    assert scene.history() == [("failed", 0)]
+
+
+@scenario(*ALL)
+def a_job_that_someone_else_cancels_is_not_started_again(scene: Scene) -> None:
+    scene.engine.endings = [("CANCELLED", "")]
+
+    message = scene.compact(expect=1)["message"]
+
+    assert "cancelled" in message.lower()
+    assert scene.job().id in message
+
+
+@scenario(EmrOnEc2)
+def a_step_that_is_interrupted_has_failed(scene: Scene) -> None:
+    scene.engine.endings = [("INTERRUPTED", "")]
+
+    assert "interrupted" in scene.compact(expect=1)["message"].lower()
+
+
+@scenario(*ALL)
+def a_timeout_cancels_the_job(scene: Scene) -> None:
+    scene.engine.endings = [("RUNNING", "")]
+
+    message = scene.compact("--engine-timeout", "1s", expect=1)["message"]
+
+    assert "engine-timeout" in message
+    assert scene.job().is_cancelled
+
+
+@scenario(*ALL)
+def a_job_that_cannot_be_cancelled_is_named(scene: Scene) -> None:
+    scene.engine.endings = [("RUNNING", "")]
+    scene.engine.refusals["cancel"] = [error(400, "AccessDeniedException", "No stopping")] * 9
+
+    message = scene.compact("--engine-timeout", "1s", expect=1)["message"]
+
+    assert scene.job().id in message
+    assert "No stopping" in message
+    assert "was cancelled" not in message
+
+
+@scenario(EmrOnEc2)
+def a_cancellation_that_fails_inside_a_good_reply_is_named(scene: Scene) -> None:
+    scene.engine.endings = [("RUNNING", "")]
+    failed = {"StepId": "job-0", "Status": "FAILED", "Reason": "No stopping"}
+    scene.engine.refusals["cancel"] = [json_reply(200, {"CancelStepsInfoList": [failed]})]
+
+    assert "No stopping" in scene.compact("--engine-timeout", "1s", expect=1)["message"]
+
+
+@scenario(*ALL)
+def a_job_whose_reply_was_lost_is_not_left_running_in_silence(scene: Scene) -> None:
+    scene.engine.endings = [("RUNNING", "")]
+    scene.engine.spoilt_starts = [None] * (1 if isinstance(scene.engine, EmrOnEc2) else 3)
+
+    message = scene.compact("--engine-timeout", "1s", expect=1)["message"]
+
+    assert scene.job().is_cancelled or "may still be running" in message
+
+
+@scenario(*ALL)
+def a_limit_that_the_engine_cannot_keep_starts_no_job(scene: Scene) -> None:
+    for limit in ("--quiet-time=1d", "--max-bytes-per-run=1", "--max-table-size-bytes=1"):
+        scene.start("--no-wait", limit).wait(None)
+        assert scene.engine.starts == 0, limit
+
+
+@scenario(*ALL)
+def a_pause_cancels_the_job(scene: Scene) -> None:
+    running = scene.start_endless()
+
+    scene.run("pause", TABLE)
+
+    assert [it["kind"] for it in running.wait(1).report["failures"]] == ["cancelled"]
+    assert scene.job().is_cancelled
+
+
+@scenario(*ALL)
+def a_paused_table_gets_no_job(scene: Scene) -> None:
+    scene.run("pause", TABLE)
+
+    assert [it["kind"] for it in scene.compact(expect=1)["failures"]] == ["cancelled"]
+    assert scene.engine.starts == 0
+
+
+@scenario(*ALL)
+def ctrl_c_cancels_the_job(scene: Scene) -> None:
+    running = scene.start_endless()
+
+    running.process.send_signal(signal.SIGINT)
+
+    assert [it["kind"] for it in running.wait(1).report["failures"]] == ["cancelled"]
+    assert scene.job().is_cancelled
+
+
+@scenario(*ALL)
+def a_throttled_start_is_tried_again(scene: Scene) -> None:
+    # The SDK by itself gives up after three attempts, and on EC2 it is allowed only one.
+    refusals = 1 if isinstance(scene.engine, EmrOnEc2) else 3
+    scene.engine.refusals["start"] = [scene.engine.THROTTLED] * refusals
+
+    report = scene.compact("--no-wait")
+
+    assert report["job_id"] == scene.job().id
+    assert scene.engine.starts == refusals + 1
+
+
+@scenario(*ALL)
+def a_throttled_poll_leaves_the_job_running(scene: Scene) -> None:
+    scene.engine.refusals["poll"] = [scene.engine.THROTTLED] * 3
+    scene.engine.WAITING = scene.engine.SUCCEEDED
+
+    report = scene.compact()
+
+    assert (report["job_id"], scene.job().polls) == (scene.job().id, 1)
+    # The job committed nothing.
+    assert report["status"] == "nothing_to_do"
+    assert not scene.job().is_cancelled
+
+
+@scenario(*ALL)
+def endless_throttling_ends_at_the_timeout(scene: Scene) -> None:
+    scene.engine.refusals["start"] = [scene.engine.THROTTLED] * 100
+
+    assert "engine-timeout" in scene.compact("--engine-timeout", "1s", expect=1)["message"]
+    assert scene.engine.jobs == []
+
+
+@scenario(*ALL)
+def a_denied_start_names_the_permission(scene: Scene) -> None:
+    scene.engine.refusals["start"] = [error(400, "AccessDeniedException")]
+
+    (failure,) = scene.compact(expect=1)["failures"]
+
+    assert failure["kind"] == "access_denied"
+    assert scene.engine.PERMISSION in failure["message"]
+    assert scene.engine.starts == 1
+
+
+@scenario(*ALL)
+def lost_replies_start_no_second_job(scene: Scene) -> None:
+    scene.engine.spoilt_starts = [None] * 3
+
+    assert scene.compact("--no-wait")["job_id"] == scene.job().id
+
+
+@scenario(*ALL)
+def an_error_after_the_start_landed_starts_no_second_job(scene: Scene) -> None:
+    scene.engine.spoilt_starts = [error(500, "InternalServerException")] * 3
+
+    assert scene.compact("--no-wait")["job_id"] == scene.job().id
+
+
+@scenario(EmrOnEc2)
+def a_step_that_ended_before_its_lost_reply_was_missed_is_not_run_twice(scene: Scene) -> None:
+    scene.engine.spoilt_starts = [None]
+    scene.engine.WAITING = scene.engine.SUCCEEDED
+
+    assert scene.compact()["job_id"] == scene.job().id
+
+
+@scenario(*ALL)
+def a_lost_request_is_sent_again(scene: Scene) -> None:
+    scene.engine.refusals["start"] = [None]
+
+    assert scene.compact("--no-wait")["job_id"] == scene.job().id
+    assert scene.engine.starts == 2
+
+
+@scenario(*ALL)
+def no_wait_returns_with_the_job_running(scene: Scene) -> None:
+    scene.engine.endings = [("RUNNING", "")]
+
+    report = scene.compact("--no-wait")
+
+    job = scene.job()
+    assert (report["status"], report["job_id"]) == ("started", job.id)
+    assert (job.polls, job.is_cancelled) == (0, False)
+
+
+@scenario(*ALL)
+def a_later_command_gets_a_job_of_its_own(scene: Scene) -> None:
+    scene.engine.WAITING = "FAILED"
+    scene.engine.endings = [("FAILED", REASON)]
+    scene.compact(expect=1)
+
+    assert scene.compact("--no-wait")["job_id"] == "job-1"
+
+
+@scenario(*ALL)
+def a_dry_run_starts_nothing(scene: Scene) -> None:
+    report = scene.compact("--dry-run")
+
+    assert (report["status"], report["engine"]) == ("dry_run", scene.engine.NAME)
+    assert "for_engines" in report["statement"]
+    assert scene.engine.requests == []
+
+
+@scenario(*ALL)
+def maintain_waits_for_the_job_and_then_cleans_up(scene: Scene) -> None:
+    (report,) = scene.start(command="maintain").wait().report["tables"]
+
+    assert (report["compaction"]["job_id"], scene.job().polls) == (scene.job().id, 2)
+    assert report["orphans"]["objects_listed"] > 0
+
+
+@scenario(Athena)
+def more_runs_are_made_until_none_is_needed(scene: Scene) -> None:
+    more = ("FAILED", "ICEBERG_OPTIMIZE_MORE_RUNS_NEEDED: Processed 100 partitions in this round.")
+    scene.engine.endings = [more, more]
+    scene.engine.WAITING = "FAILED"
+
+    report = scene.compact("--where", "region = 'eu'")
+
+    assert [job.request["QueryString"] for job in scene.engine.jobs] == [report["statement"]] * 3
+    assert report["job_id"] == "job-2"
+
+
+@scenario(Athena)
+def a_query_that_lost_to_a_writer_is_run_again(scene: Scene) -> None:
+    scene.engine.endings = [("FAILED", "ICEBERG_COMMIT_ERROR: Failed to commit Iceberg update.")]
+    scene.engine.WAITING = "FAILED"
+
+    assert scene.compact()["job_id"] == "job-1"
+
+
+@scenario(Athena)
+def athena_can_be_given_the_vacuum_too(scene: Scene) -> None:
+    scene.engine.WAITING = scene.engine.SUCCEEDED
+    scene.engine.endings = [("SUCCEEDED", ""), ("FAILED", "ICEBERG_VACUUM_MORE_RUNS_NEEDED: More.")]
+
+    scene.start("--vacuum-engine", "athena", command="maintain").wait()
+
+    optimize, *vacuums = (job.request["QueryString"] for job in scene.engine.jobs)
+    assert (optimize.split()[0], vacuums) == ("OPTIMIZE", ["VACUUM for_engines"] * 2)
+
+
+@scenario(Athena)
+def another_accounts_catalog_is_refused(scene: Scene) -> None:
+    assert "account" in scene.compact("--catalog-id", "000000000000", expect=1)["message"]
+    assert scene.engine.requests == []
+
+
+@scenario(Athena)
+def the_request_is_optimize_alone_in_the_tables_database(scene: Scene) -> None:
+    scene.compact("--no-wait")
+    scene.compact("--no-wait", "--athena-workgroup", "etl", "--athena-output", "s3://results/q/")
+
+    plain, placed = (job.request for job in scene.engine.jobs)
+    assert plain["QueryString"] == "OPTIMIZE for_engines REWRITE DATA USING BIN_PACK"
+    assert plain["QueryExecutionContext"]["Database"] == "db"
+    assert "ResultConfiguration" not in plain
+    assert placed["WorkGroup"] == "etl"
+    assert placed["ResultConfiguration"]["OutputLocation"].rstrip("/") == "s3://results/q"
+
+
+def assert_configures_spark(arguments: str) -> None:
+    for setting in (
+        "spark.sql.extensions=org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+        "spark.sql.catalog.icepress=org.apache.iceberg.spark.SparkCatalog",
+        "spark.sql.catalog.icepress.catalog-impl=org.apache.iceberg.aws.glue.GlueCatalog",
+    ):
+        assert f"--conf {setting}" in arguments
+
+
+@scenario(EmrOnEc2)
+def the_step_runs_the_statement_and_never_ends_the_cluster(scene: Scene) -> None:
+    report = scene.compact("--no-wait", "--where", "region = 'it''s; ${x}' OR region = 'eu'")
+
+    request = scene.job().request
+    (step,) = request["Steps"]
+    jar, arguments = step["HadoopJarStep"]["Jar"], step["HadoopJarStep"]["Args"]
+    assert (request["JobFlowId"], step["ActionOnFailure"]) == ("j-CLUSTER", "CONTINUE")
+    assert (jar, arguments[0]) == ("command-runner.jar", "spark-sql")
+    assert arguments[-2:] == ["-e", report["statement"]]
+    assert_configures_spark(" ".join(arguments))
+
+
+@scenario(EmrOnEks)
+def the_job_runs_a_file_that_holds_the_statement(scene: Scene) -> None:
+    report = scene.compact("--no-wait", "--where", "region = 'it''s; ${x}' OR region = 'eu'")
+
+    request = scene.job().request
+    driver = request["jobDriver"]["sparkSqlJobDriver"]
+    assert (request["executionRoleArn"], request["releaseLabel"]) == (ROLE, "emr-7.5.0-latest")
+    assert driver["entryPoint"].startswith(f"s3://{BUCKET}/scripts/")
+    key = driver["entryPoint"].removeprefix(f"s3://{BUCKET}/")
+    script = (
+        scene.lake.emulator.client("s3").get_object(Bucket=BUCKET, Key=key)["Body"].read().decode()
+    )
+    assert script.rstrip(";\n") == report["statement"]
+    assert_configures_spark(driver["sparkSqlParameters"])
+    assert "--jars local:///usr/share/aws/iceberg/" in driver["sparkSqlParameters"]
+
+
+@scenario(EmrOnEc2, EmrOnEks)
+def spark_is_told_of_another_accounts_catalog(scene: Scene) -> None:
+    scene.compact("--no-wait", "--catalog-id", "000000000000")
+
+    assert "spark.sql.catalog.icepress.glue.id=000000000000" in json.dumps(scene.job().request)
+
+
+@scenario(EmrOnEc2, EmrOnEks)
+def each_setting_that_is_missing_is_named(scene: Scene) -> None:
+    options = scene.engine.OPTIONS
+    for index in range(0, len(options), 2):
+        scene.engine.OPTIONS = options[:index] + options[index + 2 :]
+        assert options[index].removeprefix("--") in scene.compact(expect=2)["message"]
+    assert scene.engine.requests == []
+
+
+@pytest.fixture(scope="module")
+def plays(
+    request: pytest.FixtureRequest, lake: Lake, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[dict[str, Future[None]]]:
+    """Starts the scenario of every test that was selected."""
+    lake.table(TABLE.removeprefix("db."), files=0, regions=("eu",)).append(5)
+    lake.emulator.client("s3")
+
+    def play(name: str, folder: Path) -> None:
+        script, kind = CASES[name]
+        with closing(kind()) as engine:
+            script(Scene(engine, lake, folder))
+
+    items = [item for item in request.session.items if item.module is request.module]
+    names = [item.callspec.params["name"] for item in items]
+    with ThreadPoolExecutor(len(names)) as pool:
+        yield {name: pool.submit(play, name, tmp_path_factory.mktemp("engine")) for name in names}
+    lake.catalog.drop_table(TABLE)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_engine(plays: dict[str, Future[None]], name: str) -> None:
+    plays[name].result()

@@ -1,0 +1,1 @@
+"""Looking after many local tables: patterns, the policy, history, `inspect` and `doctor`."""
