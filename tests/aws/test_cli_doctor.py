@@ -22,7 +22,7 @@ def table(lake: Lake) -> Iterator[Table]:
     lake.emulator.client("s3").create_bucket(Bucket=CLINIC)
     lake.catalog.create_table("db.patient", SCHEMA, f"s3://{CLINIC}/{FOLDER}")
     table = Table(lake, "patient", FOLDER)
-    table.append(5)
+    table.append()
     yield table
     table.drop()
 

@@ -608,7 +608,8 @@ def plays(
     request: pytest.FixtureRequest, lake: Lake, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[dict[str, Future[None]]]:
     """Starts the scenario of every test that was selected."""
-    lake.table(TABLE.removeprefix("db."), files=0, regions=("eu",)).append(5)
+    properties = {"icepress.min-input-files": "2"}
+    lake.table(TABLE.removeprefix("db."), files=2, regions=("eu",), properties=properties)
     lake.emulator.client("s3")
 
     def play(name: str, folder: Path) -> None:

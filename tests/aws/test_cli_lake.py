@@ -20,6 +20,12 @@ HOUR_MS = 60 * 60 * 1000
 NOW = ("--expire-older-than", "0s")
 
 
+@pytest.fixture
+def table(lake):
+    """The smallest that has work to do."""
+    return lake.table(files=2, properties={"icepress.min-input-files": "2"})
+
+
 @pytest.fixture(params=["local", "s3"])
 def anywhere(request, icepress, lake):
     """The command line, with its state on disk or in S3."""
@@ -113,9 +119,7 @@ def test_a_database_that_cannot_be_listed_does_not_hide_the_others(icepress, lak
     table.drop()
 
 
-def test_the_catalog_id_goes_with_every_request_to_glue(icepress, lake, proxy):
-    table = lake.table()
-
+def test_the_catalog_id_goes_with_every_request_to_glue(icepress, table, proxy):
     icepress("--catalog-id", ACCOUNT, "maintain", "d?.event?")
 
     table.assert_compacted()
@@ -125,9 +129,7 @@ def test_the_catalog_id_goes_with_every_request_to_glue(icepress, lake, proxy):
     }
 
 
-def test_a_second_run_finds_the_table_busy_until_the_first_has_ended(anywhere, lake, proxy):
-    table = lake.table()
-
+def test_a_second_run_finds_the_table_busy_until_the_first_has_ended(anywhere, table, proxy):
     with held_in_mid_run(anywhere, proxy, table) as running:
         assert only(anywhere("maintain", table.name))["status"] == "busy"
     running.wait()
@@ -137,9 +139,7 @@ def test_a_second_run_finds_the_table_busy_until_the_first_has_ended(anywhere, l
     assert only(anywhere("maintain", table.name))["status"] == "nothing_to_do"
 
 
-def test_the_lease_dies_with_its_process(icepress, lake, proxy):
-    table = lake.table()
-
+def test_the_lease_dies_with_its_process(icepress, table, proxy):
     with held_in_mid_run(icepress, proxy, table) as running:
         running.process.kill()
         running.process.communicate()
@@ -148,8 +148,10 @@ def test_the_lease_dies_with_its_process(icepress, lake, proxy):
     table.assert_compacted()
 
 
-def test_a_dead_holders_lease_in_s3_is_taken_over_once_it_has_expired(icepress, lake, proxy):
-    table, s3 = lake.table(), lake.emulator.client("s3")
+def test_a_dead_holders_lease_in_s3_is_taken_over_once_it_has_expired(
+    icepress, emulator, table, proxy
+):
+    s3 = emulator.client("s3")
 
     with held_in_mid_run(in_s3(icepress), proxy, table) as running:
         running.process.kill()
@@ -165,9 +167,7 @@ def test_a_dead_holders_lease_in_s3_is_taken_over_once_it_has_expired(icepress, 
     table.assert_compacted()
 
 
-def test_a_run_that_goes_round_the_lease_does_no_harm(icepress, lake, proxy):
-    table = lake.table()
-
+def test_a_run_that_goes_round_the_lease_does_no_harm(icepress, table, proxy):
     with held_in_mid_run(icepress, proxy, table) as running:
         icepress("compact", table.name)
     running.wait(None)
@@ -176,9 +176,7 @@ def test_a_run_that_goes_round_the_lease_does_no_harm(icepress, lake, proxy):
     assert standing(icepress, table)[:2] == ("active", 0)
 
 
-def test_a_pause_in_mid_run_stops_it_before_its_commit(icepress, lake, proxy):
-    table = lake.table()
-
+def test_a_pause_in_mid_run_stops_it_before_its_commit(icepress, table, proxy):
     with held_in_mid_run(in_s3(icepress), proxy, table) as running:
         icepress("pause", table.name)
 
@@ -190,8 +188,7 @@ def test_a_pause_in_mid_run_stops_it_before_its_commit(icepress, lake, proxy):
     table.assert_compacted()
 
 
-def test_a_pause_while_a_commit_is_tried_again_stops_it(icepress, lake, proxy):
-    table = lake.table()
+def test_a_pause_while_a_commit_is_tried_again_stops_it(icepress, table, proxy):
     proxy.on("UpdateTable", first(lambda: (table.append(), icepress("pause", table.name))), times=1)
 
     assert only(icepress("maintain", table.name))["status"] == "paused"
@@ -228,8 +225,7 @@ def test_a_pause_while_orphans_are_listed_stops_their_deletion(icepress, lake, p
     assert icepress(*command).report["files_deleted"] == 1
 
 
-def test_losing_to_a_writer_is_not_the_fourth_failure(icepress, lake, proxy):
-    table = lake.table()
+def test_losing_to_a_writer_is_not_the_fourth_failure(icepress, table, proxy):
     proxy.on("GetObject", refuse(403, "AccessDenied"), key=r"\.avro$")
     for _ in range(3):
         icepress("maintain", table.name, expect=1)
@@ -243,9 +239,7 @@ def test_losing_to_a_writer_is_not_the_fourth_failure(icepress, lake, proxy):
 
 
 @pytest.mark.parametrize("change", ["dropped", "replaced"])
-def test_a_table_that_goes_in_mid_run_is_skipped(icepress, lake, proxy, change):
-    table = lake.table()
-
+def test_a_table_that_goes_in_mid_run_is_skipped(icepress, lake, table, proxy, change):
     with held_in_mid_run(icepress, proxy, table) as running:
         if change == "dropped":
             table.drop()
@@ -271,9 +265,7 @@ def test_a_policy_in_s3_holds_and_one_that_is_denied_stops_all_work(
     table.assert_compacted()
 
 
-def test_looking_sends_only_requests_that_read(icepress, lake, proxy):
-    table = lake.table()
-
+def test_looking_sends_only_requests_that_read(icepress, table, proxy):
     for command in ("inspect", "doctor", "status", "history"):
         assert only(in_s3(icepress)(command, table.name, expect=None))["table"] == table.name
 

@@ -72,6 +72,12 @@ def user(emulator) -> dict[str, str]:
 
 
 @pytest.fixture
+def table(lake):
+    """The smallest that has work to do."""
+    return lake.table(files=2, properties={"icepress.min-input-files": "2"})
+
+
+@pytest.fixture
 def formation(emulator, role, proxy) -> Iterator[LakeFormation]:
     """`db.events` is registered with it."""
 
@@ -106,9 +112,8 @@ def signers(requests: list[Request]) -> set[str]:
 
 
 def test_a_table_is_maintained_with_vended_keys_that_are_never_shown(
-    as_user, user, lake, formation, tmp_path
+    as_user, user, table, formation, tmp_path
 ):
-    table = lake.table()
     table.put("data/stray.parquet")
     orphans = ("--orphans-older-than", "0s", "--allow-recent-orphans")
 
@@ -137,8 +142,7 @@ def test_vended_keys_sign_only_for_their_table(as_admin, icepress, lake, formati
     assert under(plain.folder) == under(state) == signers(proxy.seen("UpdateTable")) == {"test"}
 
 
-def test_keys_that_are_about_to_expire_are_renewed(as_user, lake, formation, proxy):
-    table = lake.table()
+def test_keys_that_are_about_to_expire_are_renewed(as_user, table, formation, proxy):
     formation.lifetime_seconds = 5
 
     as_user("compact", table.name)
@@ -147,9 +151,7 @@ def test_keys_that_are_about_to_expire_are_renewed(as_user, lake, formation, pro
     assert formation.keys[0] not in signers(proxy.seen("PutObject"))
 
 
-def test_a_chunk_is_rewritten_and_committed_with_vended_keys(as_user, lake, tmp_path):
-    table = lake.table()
-
+def test_a_chunk_is_rewritten_and_committed_with_vended_keys(as_user, table, tmp_path):
     as_user("plan", table.name, "--out", tmp_path / "run")
     as_user("rewrite", tmp_path / "run")
     as_user("commit", tmp_path / "run")
@@ -157,8 +159,7 @@ def test_a_chunk_is_rewritten_and_committed_with_vended_keys(as_user, lake, tmp_
     table.assert_compacted()
 
 
-def test_when_vending_is_refused_ones_own_rights_do(as_admin, lake, formation):
-    table = lake.table()
+def test_when_vending_is_refused_ones_own_rights_do(as_admin, table, formation):
     formation.refusal = ("AccessDeniedException", "Insufficient Lake Formation permission(s)")
 
     as_admin("compact", table.name)
@@ -187,8 +188,7 @@ def test_without_either_the_error_says_what_to_grant(as_user, lake, formation, c
         assert part in examined
 
 
-def test_a_commit_that_lake_formation_denies_names_the_grant(as_user, lake, proxy):
-    table = lake.table()
+def test_a_commit_that_lake_formation_denies_names_the_grant(as_user, table, proxy):
     denial = "Insufficient Lake Formation permission(s) on events"
     proxy.on("UpdateTable", refuse(400, "AccessDeniedException", denial))
 

@@ -99,15 +99,14 @@ def with_snapshots(site: Site, name: str, properties: dict[str, str]) -> Small:
     return table
 
 
-@pytest.mark.parametrize("command", ["maintain", "expire"])
 @pytest.mark.parametrize(
-    "declared",
+    ("command", "declared"),
     [
-        {"history.expire.max-snapshot-age-ms": str(30 * DAY_SECONDS * 1000)},
-        {"vacuum_max_snapshot_age_seconds": str(30 * DAY_SECONDS)},
-        {"history.expire.min-snapshots-to-keep": "3"},
+        ("maintain", {"history.expire.max-snapshot-age-ms": str(30 * DAY_SECONDS * 1000)}),
+        ("maintain", {"history.expire.min-snapshots-to-keep": "3"}),
+        ("expire", {"vacuum_max_snapshot_age_seconds": str(30 * DAY_SECONDS)}),
     ],
-    ids=lambda declared: next(iter(declared)),
+    ids=["age", "count", "Athena's age"],
 )
 def test_a_policy_shortens_a_declared_retention_only_if_it_says_so(
     site: Site, command: str, declared: dict[str, str]

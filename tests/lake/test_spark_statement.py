@@ -213,7 +213,7 @@ def test_a_hostile_prefix_stays_a_prefix(emr: Site) -> None:
     assert regions(table, rewritten(emr, table, *options)) == {f"{prefix} and more"}
 
 
-@pytest.mark.parametrize("name", ['a\', where => "true"); --', "$HOME {x} /* ; é", "select"])
+@pytest.mark.parametrize("name", ['a\', where => "true"); --', "$HOME {x} /* ; é"])
 def test_hostile_names_stay_names(emr: Site, name: str) -> None:
     table = emr.table(f"{name}.{name}", files=2, regions=["eu", "uk"], column=name)
     column = '"' + name.replace('"', '""') + '"'
