@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -17,7 +18,7 @@ from tests.support.cli import HANG_SECONDS, sealed_environment
 
 ACCOUNT = "000000000000"
 REGION = "us-east-1"
-# The packages that the tests run on also bring the `ministack` and `aws` programs.
+# The packages that the tests run on also bring the `aws` program.
 PROGRAMS = Path(sys.executable).parent
 
 
@@ -29,6 +30,7 @@ class Emulator:
             self.port = probe.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
         self._clients: dict[str, Any] = {}
+        self._lock = threading.Lock()
 
     def start(self, function_environment: Mapping[str, str]) -> None:
         """Lambda functions are children of the server, and inherit its environment."""
@@ -50,7 +52,7 @@ class Emulator:
         log = self.folder / "ministack.log"
         with log.open("w") as output:
             self._process = subprocess.Popen(
-                [PROGRAMS / "ministack"],
+                [sys.executable, "-P", Path(__file__).with_name("quick_ministack.py")],
                 env={**self.environment(), **settings, **function_environment},
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
@@ -80,15 +82,17 @@ class Emulator:
         }
 
     def client(self, service: str) -> Any:
-        if service not in self._clients:
-            self._clients[service] = boto3.client(
-                service,
-                endpoint_url=self.url,
-                region_name=REGION,
-                aws_access_key_id="test",
-                aws_secret_access_key="test",
-                config=Config(retries={"total_max_attempts": 1}, read_timeout=HANG_SECONDS),
-            )
+        # boto3 cannot make two clients at once.
+        with self._lock:
+            if service not in self._clients:
+                self._clients[service] = boto3.client(
+                    service,
+                    endpoint_url=self.url,
+                    region_name=REGION,
+                    aws_access_key_id="test",
+                    aws_secret_access_key="test",
+                    config=Config(retries={"total_max_attempts": 1}, read_timeout=HANG_SECONDS),
+                )
         return self._clients[service]
 
     def objects(self, bucket: str, prefix: str = "") -> dict[str, str]:

@@ -2,19 +2,36 @@
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.catalog.glue import GlueCatalog
 from pyiceberg.exceptions import NoSuchTableError
-from pyiceberg.io.pyarrow import schema_to_pyarrow
-from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
+from pyiceberg.io.pyarrow import _dataframe_to_data_files, schema_to_pyarrow
+from pyiceberg.manifest import (
+    DataFile,
+    DataFileContent,
+    FileFormat,
+    ManifestEntry,
+    ManifestFile,
+    write_manifest,
+    write_manifest_list,
+)
+from pyiceberg.table.snapshots import (
+    Operation,
+    Snapshot,
+    SnapshotSummaryCollector,
+    Summary,
+    update_snapshot_summaries,
+)
+from pyiceberg.table.update import AddSnapshotUpdate, SetSnapshotRefUpdate
 from pyiceberg.typedef import Record
 
-from tests.aws.emulator import REGION, Emulator
+from tests.aws.emulator import Emulator
 from tests.support.rows import Row, rows_of
 
 BUCKET = "lake"
@@ -30,13 +47,7 @@ class Lake:
         self.catalog = GlueCatalog(
             "glue",
             client=emulator.client("glue"),
-            **{
-                "s3.endpoint": emulator.url,
-                "s3.region": REGION,
-                "s3.resolve-region": "false",
-                "s3.access-key-id": "test",
-                "s3.secret-access-key": "test",
-            },
+            **{"py-io-impl": "tests.aws.file_io.WholeFileIO", "s3.endpoint": emulator.url},
         )
         self.catalog.create_namespace(DATABASE)
         self._made = 0
@@ -48,31 +59,40 @@ class Lake:
         regions: tuple[str, ...] = (),
         folder: str | None = None,
         properties: dict[str, str] | None = None,
+        database: str = DATABASE,
     ) -> "Table":
         """A new table of small files, in place of any of that name.
 
         With `regions` it is partitioned by them, and has that many files in each.
         """
+        if database != DATABASE:
+            self.catalog.create_namespace_if_not_exists(database)
         with suppress(NoSuchTableError):
-            self.catalog.drop_table((DATABASE, name))
+            self.catalog.drop_table((database, name))
         self._made += 1
         folder = folder or f"{PREFIX}/table-{self._made}/"
         created = self.catalog.create_table(
-            (DATABASE, name), SCHEMA, f"s3://{BUCKET}/{folder}", properties=properties or {}
+            (database, name), SCHEMA, f"s3://{BUCKET}/{folder}", properties=properties or {}
         )
         if regions:
             with created.update_spec() as spec:
                 spec.add_identity("region")
-        table = Table(self, name, folder)
+        table = Table(self, name, folder, database)
         table.append(files, regions or ("eu",))
         return table
 
+    def drop_tables(self) -> None:
+        glue = self.emulator.client("glue")
+        for database in (item["Name"] for item in glue.get_databases()["DatabaseList"]):
+            for table in glue.get_tables(DatabaseName=database)["TableList"]:
+                glue.delete_table(DatabaseName=database, Name=table["Name"])
+
 
 class Table:
-    def __init__(self, lake: Lake, name: str, folder: str) -> None:
+    def __init__(self, lake: Lake, name: str, folder: str, database: str = DATABASE) -> None:
         self._lake = lake
-        self._identifier = (DATABASE, name)
-        self.name = f"{DATABASE}.{name}"
+        self._identifier = (database, name)
+        self.name = f"{database}.{name}"
         self.folder = folder
         # Every row that was appended: what a reader must still find.
         self.written: list[Row] = []
@@ -80,10 +100,34 @@ class Table:
     def load(self) -> Any:
         return self._lake.catalog.load_table(self._identifier)
 
+    def drop(self) -> None:
+        self._lake.catalog.drop_table(self._identifier)
+
+    def lose_a_file(self) -> Callable[[], object]:
+        """Deletes a live data file behind the table's back, and gives the way to put it back."""
+        s3, file = self._lake.emulator.client("s3"), {"Bucket": BUCKET, "Key": self.files()[0]}
+        content = s3.get_object(**file)["Body"].read()
+        s3.delete_object(**file)
+        return lambda: s3.put_object(**file, Body=content)
+
     def append(self, files: int = 1, regions: tuple[str, ...] = ("eu",)) -> None:
-        with self.load().transaction() as transaction:
-            for _ in range(files):
-                transaction.append(self._new_rows([b"a", None, b"b"], regions))
+        """One snapshot for each of `files`, all in one update of Glue.
+
+        PyIceberg's own transaction would copy the whole metadata dozens of times for each.
+        """
+        table = self.load()
+        parent, updates = table.current_snapshot(), []
+        manifests = list(parent.manifests(table.io)) if parent else []
+        for number in range(files):
+            rows = self._new_rows([b"a", None, b"b"], regions)
+            sequence_number = table.metadata.last_sequence_number + number + 1
+            parent = _write_snapshot(table, rows, sequence_number, parent, manifests)
+            head = SetSnapshotRefUpdate(
+                ref_name="main", type="branch", snapshot_id=parent.snapshot_id
+            )
+            updates += [AddSnapshotUpdate(snapshot=parent), head]
+        if updates:
+            self._lake.catalog.commit_table(table, (), tuple(updates))
 
     def add_files(
         self, payloads_by_key: dict[str, list[bytes]], root: str = f"s3://{BUCKET}"
@@ -185,6 +229,43 @@ class Table:
     def assert_not_compacted(self) -> None:
         assert self.rows() == self.written
         assert self.compactions() == 0
+
+
+def _write_snapshot(
+    table: Any,
+    rows: pa.Table,
+    sequence_number: int,
+    parent: Snapshot | None,
+    manifests: list[ManifestFile],
+) -> Snapshot:
+    """Writes the files of an append, and adds its manifest to the parent's `manifests`."""
+    version, snapshot_id = table.format_version, table.metadata.new_snapshot_id()
+    parent_id, added = parent and parent.snapshot_id, SnapshotSummaryCollector()
+    locate = table.location_provider().new_metadata_location
+    manifest = table.io.new_output(locate(f"{uuid4()}-m0.avro"))
+    with write_manifest(
+        version, table.spec(), table.schema(), manifest, snapshot_id, "deflate"
+    ) as out:
+        for file in _dataframe_to_data_files(table.metadata, rows, table.io):
+            added.add_file(file, table.schema(), table.spec())
+            out.add(ManifestEntry.from_args(snapshot_id=snapshot_id, data_file=file))
+    manifests.insert(0, out.to_manifest_file())
+    listing = table.io.new_output(locate(f"snap-{snapshot_id}-0-{uuid4()}.avro"))
+    with write_manifest_list(
+        version, listing, snapshot_id, parent_id, sequence_number, "deflate"
+    ) as out:
+        out.add_manifests(manifests)
+    # The lists of later snapshots must state what this one's was to fill in.
+    manifests[0].sequence_number = manifests[0].min_sequence_number = sequence_number
+    summary = Summary(Operation.APPEND, **added.build())
+    return Snapshot(
+        snapshot_id=snapshot_id,
+        parent_snapshot_id=parent_id,
+        sequence_number=sequence_number,
+        manifest_list=listing.location,
+        summary=update_snapshot_summaries(summary, parent and parent.summary),
+        schema_id=table.metadata.current_schema_id,
+    )
 
 
 def key_of(location: str) -> str:

@@ -2,6 +2,8 @@
 
 import json
 import re
+import select
+import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -115,6 +117,7 @@ class Proxy(Server):
     def __init__(self, port: int) -> None:
         super().__init__()
         self._port = port
+        self._idle: list[HTTPConnection] = []
         self._rules: list[_Rule] = []
         self._lock = threading.Lock()
 
@@ -140,15 +143,30 @@ class Proxy(Server):
 
     def _forward(self, request: Request) -> Reply:
         headers = _end_to_end(request.headers.items()) | {"Content-Length": str(len(request.body))}
-        connection = HTTPConnection("127.0.0.1", self._port)
-        try:
-            connection.request(request.method, request.target, request.body, headers)
-            response = connection.getresponse()
-            headers = _end_to_end(response.getheaders())
-            if request.method == "HEAD":
-                headers["Content-Length"] = response.getheader("Content-Length", "0")
-            return Reply(response.status, headers, response.read())
-        finally:
+        connection = self._connection()
+        connection.request(request.method, request.target, request.body, headers)
+        response = connection.getresponse()
+        headers = _end_to_end(response.getheaders())
+        if request.method == "HEAD":
+            headers["Content-Length"] = response.getheader("Content-Length", "0")
+        reply = Reply(response.status, headers, response.read())
+        self._idle.append(connection)
+        return reply
+
+    def _connection(self) -> HTTPConnection:
+        """One that is open already, if there is one: a new one costs as much as a request."""
+        with suppress(IndexError):
+            while True:
+                connection = self._idle.pop()
+                # An idle connection has something to read only if the emulator has closed it.
+                if connection.sock and not _is_readable(connection.sock):
+                    return connection
+                connection.close()
+        return HTTPConnection("127.0.0.1", self._port)
+
+    def close(self) -> None:
+        super().close()
+        for connection in self._idle:
             connection.close()
 
 
@@ -174,6 +192,17 @@ def first(action: Callable[[], object]) -> Fault:
     return fault
 
 
+def after(action: Callable[[], object]) -> Fault:
+    """Holds the reply back until `action` is done."""
+
+    def fault(_request: Request, forward: Forward) -> Reply:
+        reply = forward()
+        action()
+        return reply
+
+    return fault
+
+
 def backdate_listing(_request: Request, forward: Forward) -> Reply:
     """Makes listed objects years old, unless their keys hold `recent`."""
 
@@ -185,6 +214,12 @@ def backdate_listing(_request: Request, forward: Forward) -> Reply:
     return Reply(
         reply.status, reply.headers, re.sub(rb"<Contents>.*?</Contents>", backdate, reply.body)
     )
+
+
+def _is_readable(connection: socket.socket) -> bool:
+    poll = select.poll()
+    poll.register(connection, select.POLLIN)
+    return bool(poll.poll(0))
 
 
 def _end_to_end(headers: list[tuple[str, str]]) -> dict[str, str]:

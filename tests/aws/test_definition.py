@@ -30,7 +30,6 @@ class Functions:
             "CommitFunctionArn": "commit",
             "VacuumLoopFunctionArn": "vacuum",
             "GetObjectArn": "items",
-            "StartExecutionArn": "start_table",
         }
         step = names.get(resource) or event["action"]
         self.calls[step] += 1
@@ -41,7 +40,8 @@ class Functions:
         return self.plan({"run": {"round": 1}})
 
     def plan(self, event):
-        return {"next": "rewrite", "run": event["run"], "items": {"bucket": "b", "key": "k"}}
+        items = {"bucket": "b", "key": "k", "concurrency": 2 + event["run"]["round"]}
+        return {"next": "rewrite", "run": event["run"], "items": items}
 
     def items(self, _event):
         return [[0], [1]]
@@ -66,9 +66,6 @@ class Functions:
         error = event["error"] or {"Error": "", "Cause": ""}
         reply = {"failed": bool(event["error"]), "error": error["Error"], "cause": error["Cause"]}
         return {**reply, "summary": SUMMARY}
-
-    def start_table(self, _event):
-        return {"ExecutionArn": "arn:aws:states:ap-southeast-2:111122223333:execution:" + "x" * 117}
 
 
 def raises(name: str, cause: str = "plain text, not JSON") -> Callable[[Any], Any]:
@@ -97,11 +94,6 @@ def endless_commit(event):
 
 def endless_vacuum(event):
     return {**Functions().vacuum(event), "status": "waiting"}
-
-
-def fan_out(tables: int) -> Callable[[Any], Any]:
-    inputs = [{"table": f"database.{'t' * 100}{number}"} for number in range(tables)]
-    return lambda _event: {"next": "fan_out", "run": None, "inputs": inputs}
 
 
 def states(machine: dict[str, Any] = DEFINITION) -> Iterator[dict[str, Any]]:
@@ -244,15 +236,12 @@ def test_the_outputs_of_ten_thousand_failed_chunks_fit_in_a_payload():
     assert functions.calls["record_failure"] == 10_000
 
 
-def test_five_hundred_tables_start_within_the_limits_and_one_more_is_refused():
-    flaky = failing_first(["StepFunctions.AWSStepFunctionsException"] * 5, Functions().start_table)
-    most = Functions(start=fan_out(500), start_table=flaky)
-    too_many = Functions(start=fan_out(501))
+def test_each_round_runs_as_many_chunks_at_once_as_its_plan_allows():
+    walker = Walker(Functions(), "execution")
 
-    assert len(most.run().succeeded()["executions"]) == 500
-    assert most.last["start_table"]["StateMachineArn"] == "this-machine"
-    assert "500" in too_many.run().failed("Icepress.LimitReached")
-    assert too_many.calls["start_table"] == 0
+    walker.run({"table": "db.events"}).succeeded()
+
+    assert walker.concurrencies == [3, 4]
 
 
 def test_retries_have_jitter_and_tasks_and_maps_have_limits():
@@ -260,7 +249,7 @@ def test_retries_have_jitter_and_tasks_and_maps_have_limits():
     for state in states():
         assert all(retrier["JitterStrategy"] == "FULL" for retrier in state.get("Retry", []))
         assert state["Type"] != "Task" or state["TimeoutSeconds"] > 0
-        assert state["Type"] != "Map" or state["MaxConcurrency"] > 0
+        assert state["Type"] != "Map" or state["MaxConcurrencyPath"]
     # An Express child would be stopped after five minutes.
     children = DEFINITION["States"]["Rewrite"]["ItemProcessor"]["ProcessorConfig"]
     assert children == {"Mode": "DISTRIBUTED", "ExecutionType": "STANDARD"}

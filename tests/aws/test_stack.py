@@ -4,14 +4,17 @@ import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
+import pyarrow as pa
 import pytest
 
 from tests.aws.athena import MORE_RUNS_NEEDED, SUCCEEDED, with_athena
 from tests.aws.emulator import wait_for
-from tests.aws.lake import BUCKET
+from tests.aws.lake import BUCKET, SCHEMA
 from tests.aws.proxy import first, lose_reply, refuse
+from tests.aws.stack import MAX_CONCURRENCY, SECOND_BUCKET
 from tests.aws.walker import StateError, Walker, invoke
 from tests.support.cli import HANG_SECONDS
 
@@ -19,19 +22,15 @@ pytestmark = pytest.mark.usefixtures("proxy", "athena")
 
 THREE_ROUNDS = (MORE_RUNS_NEEDED, MORE_RUNS_NEEDED, SUCCEEDED)
 INPUTS = r"/data/(?!.*icepress-).*\.parquet$"
-SHORT_TIMEOUT_SECONDS = 10
+SHORT_TIMEOUT_SECONDS = 7
 HOUR_MS = 3_600_000
 
 
 def test_a_table_is_compacted_and_then_vacuumed_by_athena_in_three_rounds(stack, lake, athena):
     table = lake.table(regions=("eu", "us"))
     athena.endings = list(THREE_ROUNDS)
-    # What the parameter VacuumEngine=athena sets.
-    variables = stack.function("plan")["Environment"]["Variables"] | {
-        "ICEPRESS_VACUUM_ENGINE": "athena"
-    }
 
-    with stack.reconfigured("plan", Environment={"Variables": variables}):
+    with stack.with_variables("plan", ICEPRESS_VACUUM_ENGINE="athena"):
         summary = stack.run({"table": table.name}).succeeded()
 
     table.assert_compacted(files=2)
@@ -72,45 +71,61 @@ def test_a_partition_cut_into_chunks_is_planned_again_until_it_is_one_file(stack
     assert table.rows() == table.written
 
 
-def test_the_schedule_maintains_every_table_and_a_missing_one_stops_no_other(stack, lake, emulator):
-    tables = [lake.table("events"), lake.table("2024-events")]
-    machines, schedule = emulator.client("stepfunctions"), stack.schedule()
+def test_options_in_the_input_reach_the_run(stack, lake):
+    table = lake.table(files=2)
 
-    def executions() -> set[str]:
-        listed = machines.list_executions(stateMachineArn=stack.resources["StateMachine"])
-        return {execution["executionArn"] for execution in listed["executions"]}
+    summary = stack.run({"table": table.name, "min_input_files": 2, "vacuum": False}).succeeded()
 
-    assert (schedule["ScheduleExpression"], schedule["State"]) == ("rate(1 hour)", "ENABLED")
-    earlier = executions()
-    # The same target, due now and not in an hour.
-    emulator.client("scheduler").create_schedule(
-        Name="now",
-        ScheduleExpression="at(2020-01-01T00:00:00)",
-        FlexibleTimeWindow=schedule["FlexibleTimeWindow"],
-        Target=schedule["Target"],
-    )
-    wait_for(lambda: len(executions() - earlier) == 4)
-
-    outputs = [stack.wait(execution).output for execution in executions() - earlier]
-    (started,) = (output["executions"] for output in outputs if "executions" in (output or {}))
-    runs = {run["table"]: stack.wait(run["execution"]) for run in started}
-    assert "db.orders" in runs["db.orders"].failed("Icepress.NotFound")
-    for table in tables:
-        assert runs[table.name].succeeded()["table"] == table.name
-        table.assert_compacted()
+    assert summary["vacuum"]["status"] == "skipped"
+    table.assert_compacted()
 
 
-def test_options_reach_each_of_several_tables(stack, lake, athena):
-    tables = [lake.table("events", files=2), lake.table("2024-events", files=2)]
-    names = ", ".join(table.name for table in tables)
+def test_a_sort_order_in_the_input_sorts_the_table(stack, lake):
+    table = lake.table()
 
-    output = stack.run({"tables": names, "min_input_files": 2, "vacuum": False}).succeeded()
+    stack.run({"table": table.name, "sort_order": "id DESC"}).succeeded()
 
-    for started in output["executions"]:
-        assert stack.wait(started["execution"]).succeeded()["vacuum"]["status"] == "skipped"
-    for table in tables:
-        table.assert_compacted()
-    assert athena.requests == []
+    table.assert_compacted()
+    ids = table.load().scan().to_arrow()["id"].to_pylist()
+    assert ids == sorted(ids, reverse=True)
+
+
+@pytest.mark.parametrize(("given", "allowed"), [({}, MAX_CONCURRENCY), ({"max_concurrency": 2}, 2)])
+def test_a_run_rewrites_no_more_chunks_at_once_than_its_input_and_the_stack_allow(
+    stack, lake, given, allowed
+):
+    table = lake.table()
+    walker = Walker(partial(invoke, stack), "capped")
+
+    walker.run({"table": table.name, "vacuum": False, **given}).succeeded()
+
+    (concurrency,) = walker.concurrencies
+    assert concurrency <= allowed
+
+
+def test_a_table_in_another_of_the_stacks_buckets_is_compacted_and_cleaned(stack, lake, emulator):
+    emulator.client("s3").create_bucket(Bucket=SECOND_BUCKET)
+    created = lake.catalog.create_table("db.elsewhere", SCHEMA, f"s3://{SECOND_BUCKET}/elsewhere")
+    for number in range(2):
+        created.append(pa.table([[number], ["eu"], [b"a"]], SCHEMA))
+
+    stack.run(
+        {"table": "db.elsewhere", "min_input_files": 2, "expire_older_than": "0s"}
+    ).succeeded()
+
+    assert sorted(created.refresh().scan().to_arrow()["id"].to_pylist()) == [0, 1]
+    assert len(emulator.objects(SECOND_BUCKET, "elsewhere/data/")) == 1
+
+
+@pytest.mark.parametrize(("database", "name"), [("db", "tmp_load"), ("web_10", "events")])
+def test_a_table_that_is_excluded_or_that_no_pattern_names_is_refused(stack, lake, database, name):
+    table = lake.table(name, files=2, database=database)
+    before = table.objects(), table.glue()
+
+    cause = stack.run({"table": table.name, "min_input_files": 2}).failed("Icepress.Refused")
+
+    assert table.name in cause
+    assert (table.objects(), table.glue()) == before
 
 
 def test_a_dry_run_says_what_it_would_do_and_writes_nothing(stack, lake, athena):
@@ -132,6 +147,8 @@ def test_a_dry_run_says_what_it_would_do_and_writes_nothing(stack, lake, athena)
         ({"table": "db.events", "min_input_file": 2}, "min_input_files"),
         ({"table": "db.events", "dry_run": "perhaps"}, "dry_run"),
         ({"table": "db.events", "vacuum_engine": "spark"}, "athena"),
+        ({"tables": ["db.events", "db.orders"]}, "table"),
+        ({"table": "db.events", "max_concurrency": 0}, "max_concurrency"),
         ({"tabel": "db.events"}, "table"),
         ({"Comment": "Insert your JSON here"}, "table"),
         ({}, "table"),
@@ -251,11 +268,11 @@ def test_a_second_execution_finds_the_table_busy_and_leaves_it_to_the_first(
     assert len(athena.queries) == 1
 
 
-def test_the_lease_of_an_execution_that_was_stopped_is_taken_over_once_it_expires(
+def test_the_lease_of_a_holder_that_cannot_be_asked_about_is_taken_over_once_it_expires(
     stack, lake, emulator
 ):
     table = lake.table()
-    start = {"action": "start", "execution_id": "stopped", "input": {"table": table.name}}
+    start = {"action": "start", "execution_id": "unknown", "input": {"table": table.name}}
     invoke(stack, "PlanFunctionArn", start)
     assert stack.run({"table": table.name}).succeeded()["status"] == "busy"
 

@@ -10,7 +10,7 @@ from tests.aws.lake import BUCKET, Lake, Table, key_of
 from tests.aws.proxy import Proxy, backdate_listing, first, refuse
 from tests.aws.walker import Walker, invoke
 
-SHORT_TIMEOUT_SECONDS = 8
+SHORT_TIMEOUT_SECONDS = 6
 
 
 @pytest.fixture(autouse=True)

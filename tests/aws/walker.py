@@ -30,8 +30,8 @@ _INTRINSICS = {"MathAdd": operator.add, "Format": str.format}
 _FIELDS = {
     *("Type", "Comment", "Next", "End", "Parameters", "Result", "ResultSelector", "ResultPath"),
     *("OutputPath", "Resource", "TimeoutSeconds", "Retry", "Catch", "Choices", "Default"),
-    *("SecondsPath", "Error", "Cause", "ErrorPath", "CausePath", "Label", "ItemsPath"),
-    *("ItemReader", "ItemSelector", "ItemProcessor", "MaxConcurrency", "ToleratedFailureCount"),
+    *("SecondsPath", "Error", "Cause", "ErrorPath", "CausePath", "Label", "ItemReader"),
+    *("ItemSelector", "ItemProcessor", "MaxConcurrencyPath", "ToleratedFailureCount"),
 }
 
 
@@ -53,8 +53,10 @@ class Walker:
     def __init__(self, call: Call, execution_id: str) -> None:
         self._call = call
         self._id = execution_id
-        self._context = {"Execution": {"Id": execution_id}, "StateMachine": {"Id": "this-machine"}}
+        self._context = {"Execution": {"Id": execution_id}}
         self.events = 2
+        # How many children each Map was allowed to run at once.
+        self.concurrencies: list[int] = []
 
     def run(self, data: Any, machine: dict[str, Any] = DEFINITION) -> Execution:
         try:
@@ -125,12 +127,12 @@ class Walker:
 
     def _map(self, state: dict[str, Any], data: Any) -> list[Any]:
         processor = state["ItemProcessor"]
+        assert processor["ProcessorConfig"]["Mode"] == "DISTRIBUTED"
+        concurrency = self._path(state["MaxConcurrencyPath"], data)
+        assert type(concurrency) is int
+        assert concurrency > 0, "on AWS, 0 means 10,000"
+        self.concurrencies.append(concurrency)
         outputs = []
-        if processor["ProcessorConfig"]["Mode"] == "INLINE":
-            for item in self._path(state["ItemsPath"], data):
-                self.events += 2
-                outputs.append(self._walk(processor, item))
-            return outputs
         self.events += 2
         for item in self._task(state["ItemReader"], data):
             self._context["Map"] = {"Item": {"Value": item}}
@@ -145,14 +147,9 @@ class Walker:
         (test,) = rule.keys() - {"Variable", "Next"}
         if test in ("And", "Or"):
             return {"And": all, "Or": any}[test](self._holds(part, data) for part in rule[test])
-        try:
-            value = self._path(rule["Variable"], data)
-        except MissingPathError:
-            if test != "IsPresent":
-                raise
-            return not rule[test]
-        if test in ("IsPresent", "IsNull"):
-            return rule[test] == (test == "IsPresent" or value is None)
+        value = self._path(rule["Variable"], data)
+        if test == "IsNull":
+            return rule[test] == (value is None)
         assert type(value) is type(rule[test]), (rule, value)
         return _COMPARISONS[test](value, rule[test])
 
@@ -171,11 +168,11 @@ class Walker:
         return expression[1:-1] if expression.startswith("'") else self._path(expression, data)
 
     def _path(self, path: str, data: Any) -> Any:
-        assert re.fullmatch(r"\$\$?(\.\w+|\[\d+\])*", path), path
+        assert re.fullmatch(r"\$\$?(\.\w+)*", path), path
         value = self._context if path.startswith("$$") else data
-        for key, index in re.findall(r"\.(\w+)|\[(\d+)\]", path):
+        for key in path.split(".")[1:]:
             try:
-                value = value[key or int(index)]
+                value = value[key]
             except (LookupError, TypeError):
                 raise MissingPathError(f"{path} is not in {data}") from None
         return value
