@@ -152,10 +152,7 @@ impl Catalog for GlueCatalog {
 
     async fn tables(&self, namespace: &str) -> Result<Vec<(TableName, String)>> {
         let open = |table: &Table| {
-            let name = format!("{namespace}.{}", table.name)
-                .parse::<TableName>()
-                .ok()
-                .filter(|name| name.name() == table.name)?;
+            let name = TableName::listed(namespace, &table.name)?;
             self.open(&name, table).ok().map(|location| (name, location))
         };
         Ok(self.list(namespace).await?.iter().filter_map(open).collect())

@@ -14,9 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::Refusal;
 use crate::s3::split;
 
+/// Keys are renewed after a third of it, since an upload keeps those that it started with.
 const LIFETIME: Duration = Duration::from_hours(1);
-/// An upload keeps the keys that it started with.
-const RENEW_AFTER: Duration = Duration::from_mins(20);
 const ASK_AGAIN_AFTER: Duration = Duration::from_mins(1);
 
 /// A table that is registered with Lake Formation.
@@ -99,7 +98,11 @@ impl Grant {
                 let advice = format!(
                     "Lake Formation vends the credentials for {table}, so grant that to the role that its location is registered with"
                 );
-                (Client::from_conf(config.build()), advice, RENEW_AFTER)
+                let left = keys
+                    .expiration
+                    .and_then(|end| SystemTime::try_from(end).ok())
+                    .map(|end| end.duration_since(now).unwrap_or_default());
+                (Client::from_conf(config.build()), advice, left.unwrap_or(LIFETIME).min(LIFETIME) / 3)
             }
             Err(error) => match Refusal::from(error).into_error("get its credentials", "lakeformation:GetDataAccess") {
                 error if error.kind() == ErrorKind::Transient => return Err(error),

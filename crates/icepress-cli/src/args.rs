@@ -215,6 +215,13 @@ pub struct Tables {
     pub exclude: Vec<Pattern>,
 }
 
+impl Tables {
+    /// Whether a table is named outright.
+    pub fn names(&self, table: &TableName) -> bool {
+        self.patterns.iter().any(|pattern| pattern.exact() == Some(table))
+    }
+}
+
 fn required(argument: Arg) -> Arg {
     argument.required(true)
 }

@@ -30,8 +30,8 @@ pub async fn run(session: &Session<'_>, command: &Command) -> Result<Answer> {
             let (policy, catalog, mut maintained) = (session.policy().await?, session.catalog().await?, Vec::new());
             for table in session.tables(catalog.as_ref(), tables).await? {
                 let options = policy.behind(&options.0, &table);
-                maintained
-                    .push(maintain(session, &session.lake, catalog.as_ref(), &table, &options, dry_run.is_on).await);
+                let done = maintain(session, &session.lake, catalog.as_ref(), &table, &options, dry_run.is_on).await;
+                maintained.push(if tables.names(&table) { done } else { done.of_listed() });
                 if context.check_permitted().await.is_err() {
                     break;
                 }

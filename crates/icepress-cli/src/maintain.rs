@@ -25,6 +25,8 @@ pub struct Maintained {
     /// What Athena's `VACUUM` came to, if that was the engine.
     #[serde(skip)]
     pub note: Option<Result<String>>,
+    #[serde(skip)]
+    is_gone: bool,
 }
 
 /// What the steps on one table share.
@@ -46,11 +48,7 @@ pub async fn maintain(
     is_dry_run: bool,
 ) -> Maintained {
     let outcome = Box::pin(try_to_maintain(session, lake, catalog, table, options, is_dry_run)).await;
-    let done = outcome.unwrap_or_else(|error| Maintained {
-        status: Status::Failed,
-        message: error.to_string(),
-        ..Maintained::of_error(table, error)
-    });
+    let done = outcome.unwrap_or_else(|error| Maintained::of_error(table, error));
     Maintained { table: table.to_string(), ..done }
 }
 
@@ -64,9 +62,9 @@ async fn try_to_maintain(
 ) -> Result<Maintained> {
     let (sighting, run) = (&lake.sight(catalog, table).await?, &session.context.ambient().uuid().to_string());
     if let Some(error) = sighting.error().filter(|_| sighting.is_gone) {
-        return Err(error.clone());
+        return Ok(Maintained { is_gone: true, ..Maintained::of_error(table, error.clone()) });
     }
-    let ticket = lake.ticket(sighting, options, run, "manual", options.filter.is_none() && options.branch.is_none());
+    let ticket = lake.ticket(sighting, options, run, "manual", true);
     let mut lease = lake.lease(&sighting.key.identity, run);
     let (mut done, terms) = match lake.admit(sighting, options, is_dry_run).await {
         Ok(Admission::Declined(status, message)) => return Ok(Maintained { status, message, ..Maintained::default() }),
@@ -119,7 +117,18 @@ async fn keep_renewed(context: &Context, lease: &mut Lease) -> Maintained {
 
 impl Maintained {
     fn of_error(table: &TableName, error: Error) -> Self {
-        Self { compaction: Some(Report::of_error(&table.to_string(), error)), ..Self::default() }
+        let report = Report::of_error(&table.to_string(), error);
+        Self { status: report.status, message: report.message.clone(), compaction: Some(report), ..Self::default() }
+    }
+
+    /// The same for a table that a wildcard found, and that may have been dropped since.
+    pub fn of_listed(self) -> Self {
+        let message = format!("{} was dropped before its turn.", self.table);
+        if self.is_gone {
+            Self { table: self.table, status: Status::Skipped, message, ..Self::default() }
+        } else {
+            self
+        }
     }
 }
 
@@ -134,10 +143,12 @@ impl Work<'_> {
             }
             Engine::Native if is_dry_run => Ok(Draft::new(context, catalog, table, options, run).await?.report()),
             Engine::Native => icepress::compact(context, catalog, table, options).await,
-            _ if is_dry_run => Ok(Handover::compaction(sighting, options)?.report(Status::DryRun, None)),
-            _ => match self.hand_over(Handover::compaction(sighting, options)?, waits).await? {
-                job if waits => job.work.outcome(context, catalog, job.id.clone(), job.bytes_scanned).await,
-                job => Ok(job.work.report(Status::Started, job.id.clone())),
+            _ => match Handover::compaction(context, catalog, sighting, options).await? {
+                Ok(work) if !is_dry_run => match self.hand_over(work, waits).await? {
+                    job if waits => job.outcome(context, catalog).await,
+                    job => Ok(job.work.report(Status::Started, job.id.clone())),
+                },
+                other => Ok(Handover::preview(other)),
             },
         }
     }
@@ -167,7 +178,7 @@ impl Work<'_> {
 
     async fn vacuum_by_athena(&self, is_dry_run: bool) -> Result<String> {
         match Handover::vacuum(self.sighting, self.options, is_dry_run)? {
-            Ok(work) => Ok(format!("Athena's VACUUM finished in round {}.", self.hand_over(work, true).await?.rounds)),
+            Ok(work) => Ok(self.hand_over(work, true).await?.describe_vacuum()),
             Err(why) => Ok(why.to_owned()),
         }
     }
@@ -182,6 +193,9 @@ impl Work<'_> {
         }
         let mut job = Job::new(work, self.run);
         loop {
+            if !job.is_running {
+                job.work.check(&self.session.lake, self.catalog, &self.sighting.key, job.id.is_none()).await?;
+            }
             let seconds = match job.step(&self.session.engines, self.context).await? {
                 Step::Done => return Ok(job),
                 _ if !waits && job.id.is_some() => return Ok(job),

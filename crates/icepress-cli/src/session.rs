@@ -89,8 +89,8 @@ impl<'a> Session<'a> {
                 self.stack.as_ref().map_or_else(|| Pattern::list("*"), |stack| Ok(stack.tables.included.clone()))?;
         }
         let mut tables = selection.names(catalog).await?;
-        let is_named = |table: &TableName| asked.patterns.iter().any(|pattern| pattern.exact() == Some(table));
-        tables.retain(|table| is_named(table) || self.stack.as_ref().is_none_or(|stack| stack.tables.includes(table)));
+        tables
+            .retain(|table| asked.names(table) || self.stack.as_ref().is_none_or(|stack| stack.tables.includes(table)));
         Ok(tables)
     }
 }

@@ -34,6 +34,8 @@ mod read;
 mod report;
 mod rewrite;
 mod shuffle;
+#[cfg(test)]
+mod simulation;
 mod sort;
 mod sql;
 mod state;

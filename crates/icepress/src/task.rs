@@ -10,6 +10,10 @@ use crate::error::{Error, Result};
 
 /// Runs work that blocks or computes on a thread of its own. A decoder's panic becomes an error.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    #[cfg(test)]
+    if crate::simulation::is_running() {
+        return work();
+    }
     tokio::task::spawn_blocking(work).await.map_err(crashed)?
 }
 

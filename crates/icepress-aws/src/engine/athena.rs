@@ -80,7 +80,8 @@ fn state_of(status: QueryExecutionStatus) -> State {
     match status.state {
         Some(QueryExecutionState::Succeeded) => State::Succeeded,
         Some(QueryExecutionState::Failed) if needs_more => State::MoreRunsNeeded,
-        Some(QueryExecutionState::Failed) if is_throttled || mentions("ICEBERG_COMMIT_ERROR") => State::Retry(reason),
+        Some(QueryExecutionState::Failed) if is_throttled => State::Throttled(reason),
+        Some(QueryExecutionState::Failed) if mentions("ICEBERG_COMMIT_ERROR") => State::Lost(reason),
         Some(QueryExecutionState::Failed) => State::Failed(reason),
         Some(QueryExecutionState::Cancelled) => State::Failed(format!("the query was cancelled: {reason}")),
         _ => State::Running,

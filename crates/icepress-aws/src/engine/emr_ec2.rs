@@ -3,11 +3,12 @@
 use async_trait::async_trait;
 use aws_sdk_emr::Client;
 use aws_sdk_emr::config::retry::RetryConfig;
-use aws_sdk_emr::types::{ActionOnFailure, HadoopJarStepConfig, StepConfig, StepState};
+use aws_sdk_emr::types::{ActionOnFailure, CancelStepsRequestStatus, HadoopJarStepConfig, StepConfig, StepState};
 use icepress::Result;
 use icepress::lake::Handover;
 
 use super::{Engines, Refused, Service, State, failure, required};
+use crate::error::Refusal;
 
 /// Steps are listed newest first, and one of ours is at most minutes old when it is looked for.
 const MAX_PAGES: usize = 20;
@@ -100,6 +101,16 @@ impl Service for Cluster {
 
     async fn stop(&self, id: &str) -> Result<(), Refused> {
         let reply = self.client.cancel_steps().cluster_id(&self.id).step_ids(id).send().await;
-        reply.map(drop).map_err(|error| (error.into(), "elasticmapreduce:CancelSteps"))
+        let permission = "elasticmapreduce:CancelSteps";
+        let reply = reply.map_err(|error| (error.into(), permission))?;
+        // The request succeeds even if the step cannot be cancelled.
+        match reply
+            .cancel_steps_info_list()
+            .iter()
+            .find(|step| step.status() == Some(&CancelStepsRequestStatus::Failed))
+        {
+            Some(step) => Err((Refusal::of_key(Some("FAILED"), step.reason()), permission)),
+            None => Ok(()),
+        }
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use icepress::lake::{Handover, format_age};
-use icepress::{Context, Engine, Error, ErrorKind, Result};
+use icepress::{Catalog, Context, Engine, Error, ErrorKind, Report, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Aws;
@@ -46,7 +46,12 @@ pub struct Job {
     seed: String,
     /// Those that have ended. Each next one needs a token of its own.
     ended: u64,
-    is_running: bool,
+    pub is_running: bool,
+    /// Whether a start may have landed though it seemed to fail.
+    is_in_doubt: bool,
+    /// Why it gave up, if writers won every commit.
+    lost: Option<String>,
+    poll_errors: u32,
     started_ms: Option<i64>,
     retries_in_a_row: u32,
     polls: u64,
@@ -77,8 +82,9 @@ enum State {
     Succeeded,
     /// It made progress, and stopped at one of the engine's limits.
     MoreRunsNeeded,
-    /// It was throttled or lost a commit race, for this reason.
-    Retry(String),
+    Throttled(String),
+    /// It lost a commit to a writer.
+    Lost(String),
     Failed(String),
 }
 
@@ -135,6 +141,9 @@ impl Job {
             seed,
             ended: 0,
             is_running: false,
+            is_in_doubt: false,
+            lost: None,
+            poll_errors: 0,
             started_ms: None,
             retries_in_a_row: 0,
             polls: 0,
@@ -154,7 +163,7 @@ impl Job {
         };
         let outcome = match outcome {
             Ok(step) if step != Step::Done && is_late => Err(JobError::LimitReached(format!(
-                "{} was cancelled after {} (engine-timeout)",
+                "{} is not done after {} (engine-timeout)",
                 self.name(),
                 format_age(timeout)
             ))),
@@ -164,18 +173,26 @@ impl Job {
             ))),
             other => other,
         };
-        // After trouble that may pass, the step is run again, and the job should still be there.
-        if outcome
-            .as_ref()
-            .is_err_and(|error| !matches!(error, JobError::Other(error) if error.kind() == ErrorKind::Transient))
-        {
-            self.cancel(engines).await;
-        }
-        outcome
+        let fate = match &outcome {
+            // The step will be run again, and the job should still be there.
+            Err(JobError::Other(error)) if error.kind() == ErrorKind::Transient => return outcome,
+            Err(_) => self.cancel(engines).await,
+            Ok(_) => return outcome,
+        };
+        outcome.map_err(|error| match error {
+            JobError::Failed(message) => JobError::Failed(message + &fate),
+            JobError::LimitReached(message) => JobError::LimitReached(message + &fate),
+            JobError::Other(error) => Error::new(error.kind(), format!("{error}{fate}")).into(),
+        })
     }
 
-    pub async fn cancel(&self, engines: &Engines) {
-        let Some(id) = self.id.as_ref().filter(|_| self.is_running) else { return };
+    /// Says what became of the job, as the end of a sentence, if one may have been running.
+    pub async fn cancel(&self, engines: &Engines) -> String {
+        let id = match self.id.as_ref().filter(|_| self.is_running) {
+            Some(id) => id,
+            None if self.is_in_doubt => return "; a start got no answer, so a job may still be running".to_owned(),
+            None => return String::new(),
+        };
         let stop = async {
             engines
                 .service(self)
@@ -184,9 +201,24 @@ impl Job {
                 .await
                 .map_err(|(refusal, needs)| refusal.into_error("cancel it", needs))
         };
-        if let Err(error) = stop.await {
-            tracing::warn!("{} may still be running, as {id}: {error}", self.name());
+        match stop.await {
+            Ok(()) => format!("; {id} was cancelled"),
+            Err(error) => format!("; {id} may still be running: {error}"),
         }
+    }
+
+    /// The report of a compaction that is done.
+    pub async fn outcome(&self, context: &Context, catalog: &dyn Catalog) -> Result<Report> {
+        let report = self.work.outcome(context, catalog, self.id.clone(), self.bytes_scanned).await?;
+        Ok(match self.lost.clone() {
+            Some(message) => Handover::lost(report, message),
+            None => report,
+        })
+    }
+
+    /// What a `VACUUM` that is done came to.
+    pub fn describe_vacuum(&self) -> String {
+        self.lost.clone().unwrap_or_else(|| format!("Athena's VACUUM finished in round {}.", self.rounds))
     }
 
     fn token(&self) -> String {
@@ -201,10 +233,13 @@ impl Job {
     async fn start(&mut self, service: &dyn Service, context: &Context) -> Result<Step, JobError> {
         match service.start(&self.token()).await {
             Ok(id) => {
-                (self.id, self.is_running, self.polls) = (Some(id), true, 0);
+                (self.id, self.is_running, self.is_in_doubt, self.polls) = (Some(id), true, false, 0);
                 Ok(Step::Waiting(2))
             }
-            Err(refused) => self.refused(context, refused, "start"),
+            Err(refused) => {
+                self.is_in_doubt |= !refused.0.status.is_some_and(|status| (400..500).contains(&status));
+                self.refused(context, refused, "start")
+            }
         }
     }
 
@@ -215,13 +250,18 @@ impl Job {
             Err((refusal, _)) if refusal.is_throttling() => (State::Running, 0),
             Err(refused) => return self.refused(context, refused, "check on"),
         };
+        self.poll_errors = 0;
         if state == State::Running {
             self.polls += 1;
             return Ok(Step::Waiting((3 * self.polls).min(MAX_WAIT_SECONDS)));
         }
         (self.is_running, self.ended, self.bytes_scanned) = (false, self.ended + 1, self.bytes_scanned + bytes);
         match state {
-            State::Retry(reason) => self.retry(context, &reason),
+            State::Lost(reason) if self.retries_in_a_row >= MAX_RETRIES_IN_A_ROW => {
+                self.lost = Some(format!("{} lost to writers on every try: {reason}", self.name()));
+                Ok(Step::Done)
+            }
+            State::Throttled(reason) | State::Lost(reason) => self.retry(context, &reason),
             State::Failed(reason) => Err(JobError::Failed(format!("{} failed ({id}): {reason}", self.name()))),
             _ => {
                 (self.rounds, self.retries_in_a_row) = (self.rounds + 1, 0);
@@ -233,7 +273,11 @@ impl Job {
     fn refused(&mut self, context: &Context, (refusal, permission): Refused, verb: &str) -> Result<Step, JobError> {
         let error = refusal.into_error(&format!("{verb} the {}", self.name()), permission);
         match error.kind() {
-            ErrorKind::Transient => self.retry(context, &error.to_string()),
+            ErrorKind::Transient if self.is_running && self.poll_errors < MAX_RETRIES_IN_A_ROW => {
+                self.poll_errors += 1;
+                Ok(back_off(context, self.poll_errors))
+            }
+            ErrorKind::Transient if !self.is_running => self.retry(context, &error.to_string()),
             ErrorKind::AccessDenied => Err(error.into()),
             _ => Err(JobError::Failed(error.to_string())),
         }
@@ -247,8 +291,7 @@ impl Job {
                 self.name()
             )));
         }
-        let longest = (4 << self.retries_in_a_row).min(5 * MAX_WAIT_SECONDS);
-        Ok(Step::Waiting(longest / 4 + context.ambient().uuid().as_u64_pair().1 % (longest - longest / 4)))
+        Ok(back_off(context, self.retries_in_a_row))
     }
 }
 
@@ -265,6 +308,11 @@ impl From<JobError> for Error {
             JobError::Other(error) => error,
         }
     }
+}
+
+fn back_off(context: &Context, tries: u32) -> Step {
+    let longest = (4 << tries).min(5 * MAX_WAIT_SECONDS);
+    Step::Waiting(longest / 4 + context.ambient().uuid().as_u64_pair().1 % (longest - longest / 4))
 }
 
 fn required(work: &Handover, value: &Option<String>, option: &str) -> Result<String> {

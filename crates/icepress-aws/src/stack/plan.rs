@@ -39,7 +39,7 @@ pub async fn step(stack: Stack, Event(action): Event) -> Result<Json, Fault> {
         Action::Start { execution_id, input } => start(stack, &execution_id, &Input::parse(&input)?).await?,
         Action::Plan { mut run } => {
             let stack = stack.resume(&run).await?;
-            run.check_same_table(&stack).await?;
+            stack.lake.check_same_table(&stack.catalog, &run.ticket.key).await?;
             let step = plan(&stack, &mut run).await?;
             (run, step)
         }
@@ -55,14 +55,13 @@ async fn start(stack: Stack, execution_id: &str, input: &Input) -> Result<(Run, 
     }
     let options = stack.lake.policy().await?.behind(&input.options, table);
     let sighting = stack.lake.sight(&stack.catalog, table).await?;
-    let is_whole = input.wants_vacuum && input.options.filter.is_none() && input.options.branch.is_none();
     let mut run = Run {
         ticket: stack.lake.ticket(
             &sighting,
             &options,
             execution_id,
             input.trigger.as_deref().unwrap_or("manual"),
-            is_whole,
+            input.wants_vacuum,
         ),
         terms: Default::default(),
         governed: stack.aws.registry().of_table(table),
@@ -120,11 +119,13 @@ async fn begin(
         (None, Engine::Native) => {
             Draft::new(&stack.context, &stack.catalog, run.table(), &terms.options, &run.id()).await?.report()
         }
-        (None, _) if terms.is_dry_run => Handover::compaction(sighting, &terms.options)?.report(Status::DryRun, None),
-        (None, _) => {
-            run.job = Some(Job::new(Handover::compaction(sighting, &terms.options)?, &run.ticket.run));
-            return Ok((Next::Vacuum, None));
-        }
+        (None, _) => match Handover::compaction(&stack.context, &stack.catalog, sighting, &terms.options).await? {
+            Ok(work) if !terms.is_dry_run => {
+                run.job = Some(Job::new(work, &run.ticket.run));
+                return Ok((Next::Vacuum, None));
+            }
+            other => Handover::preview(other),
+        },
     });
     Ok((run.after_compaction(), None))
 }

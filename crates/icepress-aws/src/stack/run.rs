@@ -94,18 +94,6 @@ impl Run {
         let has_failed = self.report.as_ref().is_some_and(|report| !report.failures.is_empty());
         if has_failed || self.vacuum.status == VacuumStatus::Skipped { Next::Finish } else { Next::Vacuum }
     }
-
-    /// The run was admitted for one table, and must not go on to another that has taken its name.
-    pub(super) async fn check_same_table(&self, stack: &Stack) -> Result<()> {
-        let now = stack.lake.sight(&stack.catalog, self.table()).await?;
-        match now.error() {
-            Some(error) => Err(error.clone()),
-            None if self.ticket.is_of_another_table(&now.key) => {
-                Err(Error::new(ErrorKind::Refused, format!("another table has taken the name {}", self.table())))
-            }
-            None => Ok(()),
-        }
-    }
 }
 
 impl Caught {

@@ -34,23 +34,20 @@ pub async fn step(stack: Stack, Event { mut run }: Event) -> Result<Reply, Fault
     super::lease::renew(&stack, &run).await;
     run.vacuum.steps += 1;
     let steps = run.vacuum.steps;
-    if run.job.as_ref().or(run.vacuum.job.as_ref()).is_some_and(|job| job.id.is_none()) {
-        run.check_same_table(&stack).await?;
+    if let Some(job) = run.job.as_ref().or(run.vacuum.job.as_ref()).filter(|job| !job.is_running) {
+        job.work.check(&stack.lake, &stack.catalog, &run.ticket.key, job.id.is_none()).await?;
     }
     let step = if let Some(job) = &mut run.job {
         let step = job_step(&stack, job, steps).await?;
         if step == Step::Done {
-            run.report =
-                Some(job.work.outcome(&stack.context, &stack.catalog, job.id.clone(), job.bytes_scanned).await?);
-            run.job = None;
+            (run.report, run.job) = (Some(job.outcome(&stack.context, &stack.catalog).await?), None);
         }
         if step == Step::Done && run.after_compaction() == Next::Vacuum { Step::MoreRunsNeeded } else { step }
     } else if let Some(job) = &mut run.vacuum.job {
         let step = job_step(&stack, job, steps).await?;
         run.vacuum.rounds = job.rounds;
         if step == Step::Done {
-            (run.vacuum.status, run.vacuum.message) =
-                (VacuumStatus::Done, format!("Athena's VACUUM finished in round {}.", job.rounds));
+            (run.vacuum.status, run.vacuum.message) = (VacuumStatus::Done, job.describe_vacuum());
         }
         step
     } else {
@@ -66,11 +63,8 @@ pub async fn step(stack: Stack, Event { mut run }: Event) -> Result<Reply, Fault
 
 async fn job_step(stack: &Stack, job: &mut Job, steps: u64) -> Result<Step, Fault> {
     if steps > MAX_STEPS {
-        job.cancel(&stack.engines()).await;
-        let message = format!(
-            "the job on {} is not done after {MAX_STEPS} steps; the next run goes on from here",
-            job.work.table
-        );
+        let fate = job.cancel(&stack.engines()).await;
+        let message = format!("the job on {} is not done after {MAX_STEPS} steps{fate}", job.work.table);
         return Err(Fault::new("Icepress.LimitReached", message));
     }
     job.step(&stack.engines(), &stack.context).await.map_err(|error| match error {

@@ -73,6 +73,19 @@ pub struct TableName {
 }
 
 impl TableName {
+    /// A name that a catalog lists, unless it could not be typed, and so could not be stored and read back.
+    pub fn listed(namespace: &str, name: &str) -> Option<Self> {
+        let spelt = format!("{namespace}.{name}");
+        let table = spelt.parse::<Self>().ok().filter(|table| table.namespace == namespace && table.name == name);
+        if table.is_none() {
+            tracing::warn!(
+                "the table `{}` is passed over, because its name cannot be written as db.name",
+                spelt.escape_debug()
+            );
+        }
+        table
+    }
+
     /// All that comes before the last dot.
     pub fn namespace(&self) -> &str {
         &self.namespace

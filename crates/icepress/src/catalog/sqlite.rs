@@ -131,11 +131,9 @@ impl Catalog for SqliteCatalog {
             let read = |row: &rusqlite::Row<'_>| {
                 // Only newer catalogs have views, and the column that marks them.
                 let is_view = row.get::<_, String>("iceberg_type").is_ok_and(|kind| kind == "VIEW");
-                let table = TableName { namespace: row.get("table_namespace")?, name: row.get("table_name")? };
-                Ok(row
-                    .get::<_, Option<String>>("metadata_location")?
-                    .filter(|_| !is_view)
-                    .map(|location| (table, location)))
+                let table =
+                    TableName::listed(&row.get::<_, String>("table_namespace")?, &row.get::<_, String>("table_name")?);
+                Ok(table.zip(row.get::<_, Option<String>>("metadata_location")?).filter(|_| !is_view))
             };
             db.prepare(query)?.query_map(params![name, namespace], read)?.filter_map(Result::transpose).collect()
         };

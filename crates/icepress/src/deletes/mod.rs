@@ -7,7 +7,7 @@ mod index;
 mod keys;
 mod liveness;
 pub(crate) mod position;
-mod vector;
+pub(crate) mod vector;
 
 pub(crate) use index::DeleteIndex;
 pub(crate) use liveness::Liveness;

@@ -11,7 +11,7 @@ const PUFFIN_MAGIC: &[u8] = b"PFA1";
 const ROW_POSITION_ID: i32 = 2_147_483_645;
 
 /// Where the one vector of a file that [`encode_file`] made starts.
-pub(super) const OFFSET: i64 = PUFFIN_MAGIC.len() as i64;
+pub(crate) const OFFSET: i64 = PUFFIN_MAGIC.len() as i64;
 
 pub(super) fn decode(blob: &[u8]) -> Result<RoaringTreemap> {
     let damaged = |what| Error::corrupt(format!("a deletion vector {what}"));
@@ -25,7 +25,7 @@ pub(super) fn decode(blob: &[u8]) -> Result<RoaringTreemap> {
 }
 
 /// A Puffin file of one vector, and that vector's length.
-pub(super) fn encode_file(data_path: &str, positions: &RoaringTreemap) -> Result<(Vec<u8>, i64)> {
+pub(crate) fn encode_file(data_path: &str, positions: &RoaringTreemap) -> Result<(Vec<u8>, i64)> {
     let (mut body, mut compact) = (VECTOR_MAGIC.to_vec(), positions.clone());
     compact.optimize();
     compact.serialize_into(&mut body).map_err(Error::other)?;

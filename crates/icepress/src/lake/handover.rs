@@ -3,17 +3,18 @@
 use iceberg::spec::PrimitiveType;
 use serde::{Deserialize, Serialize};
 
-use super::Sighting;
 use super::dialect::Dialect;
+use super::{Lake, Sighting, TableKey};
 use crate::catalog::{Catalog, TableName};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::filter::Filter;
 use crate::options::{Engine, Options};
-use crate::plan::Settings;
+use crate::plan::{Draft, Settings};
 use crate::report::{JobReport, Report, Status};
 use crate::table::definition::Definition;
 use crate::table::{MAIN, Snapshot, Table};
+use crate::vacuum::Cleanup;
 
 /// The options that Spark's procedure has under the same names, passed on only if they are set.
 const SPARKS_OPTIONS: [&str; 11] = [
@@ -41,14 +42,21 @@ pub struct Handover {
     pub location: String,
     /// The head of the table beforehand. It is text because JSON readers round large numbers.
     head: Option<String>,
+    expected_bytes: u64,
 }
 
 impl Handover {
     /// The name under which Spark must know the catalog.
     pub const SPARK_CATALOG: &str = "icepress";
 
-    /// A compaction by the engine that the options name.
-    pub fn compaction(sighting: &Sighting, asked: &Options) -> Result<Self> {
+    /// A compaction by the engine that the options name, or the report of why there is to be none. Engines
+    /// know nothing of our limits, so our own planner is asked whether the work is within them.
+    pub async fn compaction(
+        context: &Context,
+        catalog: &dyn Catalog,
+        sighting: &Sighting,
+        asked: &Options,
+    ) -> Result<Result<Self, Report>> {
         let (table, name, options) = (&sighting.table()?.definition, &sighting.key.table, sighting.resolve(asked)?);
         let (settings, engine) = (Settings::new(asked, table)?, options.engine.unwrap_or_default());
         if settings.branch != MAIN {
@@ -59,7 +67,26 @@ impl Handover {
             Engine::Athena => optimize(name, table, &options, &settings, filter),
             _ => rewrite_data_files(name, table, &options, &settings, filter),
         };
-        Self::new(sighting, engine, statement?, options)
+        let work = Self::new(sighting, engine, statement?, options)?;
+        let draft = Draft::new(context, catalog, name, asked, &context.new_id()).await?;
+        let has = |reasons: &[&str]| {
+            draft.header.report.skipped.iter().find(|skipped| reasons.contains(&skipped.reason.as_str()))
+        };
+        if let Some(limit) = has(&["not_quiet", "over_limit"]) {
+            let message = format!(
+                "No job was started on {engine}, which would also rewrite files that must wait: {}.",
+                limit.detail
+            );
+            return Ok(Err(Report { skipped: vec![limit.clone()], ..Report::idle(&name.to_string(), &message) }));
+        }
+        // Another engine may be able to rewrite what we cannot.
+        let is_idle =
+            !draft.has_work() && has(&["unsupported_schema", "unsupported_format", "unknown_transform"]).is_none();
+        Ok(if is_idle {
+            Err(draft.report())
+        } else {
+            Ok(Self { expected_bytes: draft.report().bytes_rewritten, ..work })
+        })
     }
 
     /// Athena's `VACUUM`, or why there is to be none.
@@ -75,14 +102,37 @@ impl Handover {
             }
             () if options.expire_older_than.is_some()
                 || options.retain_last.is_some()
-                || options.orphans_older_than.is_some() =>
+                || options.orphans_older_than.is_some()
+                || options.flink_checkpoint_age.is_some() =>
             {
                 return Err(Error::refused(
-                    "Athena's VACUUM follows only the table's vacuum_* properties: remove expire-older-than, retain-last and orphans-older-than, or use the native engine",
+                    "Athena's VACUUM follows only the table's vacuum_* properties: remove expire-older-than, retain-last, orphans-older-than and flink-checkpoint-age, or use the native engine",
                 ));
             }
             () => return Self::new(sighting, Engine::Athena, statement, options).map(Ok),
         }))
+    }
+
+    /// What a dry run reports.
+    pub fn preview(work: Result<Self, Report>) -> Report {
+        work.map_or_else(|idle| idle, |work| work.report(Status::DryRun, None))
+    }
+
+    /// Engines go by the table's name, so this comes before each start. `VACUUM` removes orphans, and
+    /// does not ask whose they are.
+    pub async fn check(&self, lake: &Lake, catalog: &dyn Catalog, key: &TableKey, is_first: bool) -> Result<()> {
+        lake.check_same_table(catalog, key).await?;
+        if is_first && self.statement.starts_with("VACUUM") {
+            Cleanup::new(&lake.context, catalog, &key.table, &self.options, lake.location(), "athena")
+                .check_location()
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// The report of a compaction that gave up, because writers kept winning.
+    pub fn lost(so_far: Report, message: String) -> Report {
+        Report { status: Status::Conflict, message, ..so_far }
     }
 
     /// The report of a compaction that has not been done: a dry run's, or that of a job that was only started.
@@ -91,7 +141,8 @@ impl Handover {
             Some(id) => format!("Started {id} on {}: {}", self.engine, self.statement),
             None => format!("Would run on {}: {}", self.engine, self.statement),
         };
-        let job = JobReport { engine: self.engine, statement: self.statement.clone(), job_id, bytes_scanned: 0 };
+        let bytes_scanned = if self.engine == Engine::Athena { self.expected_bytes } else { 0 };
+        let job = JobReport { engine: self.engine, statement: self.statement.clone(), job_id, bytes_scanned };
         Report { table: self.table.to_string(), status, message, job: Some(job), ..Report::default() }
     }
 
@@ -145,6 +196,7 @@ impl Handover {
             options,
             location: table.definition.location.clone(),
             head,
+            expected_bytes: 0,
         })
     }
 }

@@ -101,7 +101,11 @@ pub struct Standing {
 }
 
 impl Lake {
+    /// A run is not whole if the caller's own options leave some of the work out.
     pub fn ticket(&self, sighting: &Sighting, options: &Options, run: &str, trigger: &str, is_whole: bool) -> Ticket {
+        let switches = [options.compaction, options.manifest_merging, options.expiry, options.orphan_removal];
+        let is_narrowed = options.filter.is_some() || options.branch.is_some() || switches.contains(&Some(false));
+        let is_whole = is_whole && !is_narrowed && options.observe != Some(true);
         let (head, settings) = sighting.head_and_settings(options);
         let may_record = !sighting.is_gone && (sighting.error().is_some() || self.check_outside(sighting).is_ok());
         let (key, started_ms) = (sighting.key.clone(), self.context.now_ms());
@@ -145,7 +149,7 @@ impl Lake {
             status = if is_paused { Status::Paused } else { Status::Stopped };
         } else if matches!(status, Status::Failed | Status::Conflict | Status::Unknown)
             && let Ok(now) = self.sight(catalog, table).await
-            && (now.is_gone || now.error().is_none() && ticket.is_of_another_table(&now.key))
+            && (now.is_gone || now.error().is_none() && ticket.key.differs_from(&now.key))
         {
             (status, failure, message) =
                 (Status::Skipped, None, format!("{table} was dropped or replaced during the run."));
@@ -243,11 +247,6 @@ impl Ticket {
             settings: String::new(),
             may_record: true,
         }
-    }
-
-    /// A table that had never been read has no UUID to compare.
-    pub fn is_of_another_table(&self, now: &TableKey) -> bool {
-        now.identity != self.key.identity && !self.key.identity.starts_with("named-")
     }
 }
 

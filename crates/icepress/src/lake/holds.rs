@@ -23,6 +23,9 @@ pub struct Hold {
     /// Paused or suspended.
     pub status: Status,
     pub since_ms: i64,
+    /// Whether another table that has taken the name has been resumed. The one with the UUID stays held.
+    #[serde(default)]
+    has_lost_name: bool,
 }
 
 impl Lake {
@@ -36,8 +39,8 @@ impl Lake {
         let add = |all: &mut Holds| {
             for key in keys {
                 if status == Status::Paused || all.on(key).is_none() {
-                    all.holds.retain(|hold| !hold.is_on(key));
-                    all.holds.push(Hold { key: key.clone(), status, since_ms });
+                    all.holds.retain(|hold| hold.key.identity != key.identity || !hold.has_name_of(key));
+                    all.holds.push(Hold { key: key.clone(), status, since_ms, has_lost_name: false });
                 }
             }
         };
@@ -48,7 +51,10 @@ impl Lake {
         for key in keys {
             self.forgive(key).await?;
         }
-        let lift = |all: &mut Holds| all.holds.retain(|hold| !keys.iter().any(|key| hold.is_on(key)));
+        let lift = |all: &mut Holds| {
+            all.holds.retain(|hold| !keys.iter().any(|key| hold.key.identity == key.identity));
+            all.holds.iter_mut().for_each(|hold| hold.has_lost_name |= keys.iter().any(|key| hold.has_name_of(key)));
+        };
         self.folder.update(&self.path(FILE), lift).await.map(drop)
     }
 
@@ -82,6 +88,10 @@ impl Hold {
     }
 
     fn is_on(&self, key: &TableKey) -> bool {
-        self.key.identity == key.identity || self.key.table.to_string().eq_ignore_ascii_case(&key.table.to_string())
+        self.key.identity == key.identity || self.has_name_of(key)
+    }
+
+    fn has_name_of(&self, key: &TableKey) -> bool {
+        !self.has_lost_name && self.key.table.to_string().eq_ignore_ascii_case(&key.table.to_string())
     }
 }

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::manifest::{Content, Keep, Manifest, ManifestList, Partition, Scanner};
 use crate::options::{Engine, Options};
 use crate::plan::{Draft, Settings};
-use crate::report::{Report, Status};
+use crate::report::Report;
 use crate::table::definition::Definition;
 use crate::table::{Table, location};
 use crate::units::{format_age, format_size};
@@ -137,7 +137,9 @@ impl Lake {
             (None, Engine::Native) => {
                 Draft::new(&self.context, catalog, name, &terms.options, "inspect").await.map(|draft| draft.report())
             }
-            (None, _) => Handover::compaction(sighting, &terms.options).map(|work| work.report(Status::DryRun, None)),
+            (None, _) => {
+                Handover::compaction(&self.context, catalog, sighting, &terms.options).await.map(Handover::preview)
+            }
         };
         let compaction = compaction.unwrap_or_else(|error| Report::of_error(&name.to_string(), error));
         let mode = if terms.is_observing { "The table is only observed. " } else { "" };

@@ -100,6 +100,13 @@ impl Lake {
         Ok(Sighting { key: TableKey { table: name.clone(), identity }, is_gone, table })
     }
 
+    /// A run was admitted for one table, and must not go on to another that has taken its name.
+    pub async fn check_same_table(&self, catalog: &dyn Catalog, key: &TableKey) -> Result<()> {
+        let now = self.sight(catalog, &key.table).await?;
+        now.table()?;
+        if key.differs_from(&now.key) { Err(crate::vacuum::replaced(&key.table)) } else { Ok(()) }
+    }
+
     fn check_outside(&self, sighting: &Sighting) -> Result<()> {
         Home::of(&sighting.table()?.definition).check_state_is_outside(self.location())
     }
@@ -115,6 +122,13 @@ impl Lake {
 
     pub fn path(&self, name: &str) -> String {
         join(&self.folder.location, name)
+    }
+}
+
+impl TableKey {
+    /// A table that had never been read has no UUID to compare.
+    fn differs_from(&self, now: &Self) -> bool {
+        now.identity != self.identity && !self.identity.starts_with("named-")
     }
 }
 

@@ -69,7 +69,7 @@ impl Selection {
         for namespace in namespaces {
             match catalog.tables(&namespace).await {
                 // One closed database must not stop the work on all others.
-                Err(error) if error.kind() == ErrorKind::AccessDenied => {
+                Err(error) if error.kind() != ErrorKind::Transient => {
                     tracing::warn!("{error}");
                     denial = Some(error);
                 }

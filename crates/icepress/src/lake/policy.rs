@@ -36,6 +36,11 @@ impl Lake {
 
     /// Gives where it was stored.
     pub async fn store_policy(&self, policy: &Policy) -> Result<String> {
+        if policy.text.trim().is_empty() {
+            return Err(Error::invalid(
+                "the file is empty, and would switch everything on; to mean that, write [defaults] in it",
+            ));
+        }
         self.context.store.put(&self.path(FILE), Bytes::from(policy.text.clone())).await.map(|()| self.path(FILE))
     }
 }
@@ -93,11 +98,16 @@ impl Policy {
                 self.add_entries(entry, &format!("{name}."))?;
                 continue;
             }
-            let pattern: Pattern = name.parse().map_err(|error| self.fault_at(key, error))?;
-            if self.patterns().any(|known| known.to_string().eq_ignore_ascii_case(&pattern.to_string())) {
-                return Err(self.fault_at(key, format!("{pattern} has an entry already")));
+            let patterns = Pattern::list(&name).map_err(|error| self.fault_at(key, error))?;
+            if patterns.is_empty() {
+                return Err(self.fault_at(key, "an entry needs a pattern such as sales.*"));
             }
-            self.entries.push((pattern, self.options(entry)?));
+            for pattern in patterns {
+                if self.patterns().any(|known| known.to_string().eq_ignore_ascii_case(&pattern.to_string())) {
+                    return Err(self.fault_at(key, format!("{pattern} has an entry already")));
+                }
+                self.entries.push((pattern, self.options(entry)?));
+            }
         }
         Ok(())
     }

@@ -128,7 +128,7 @@ impl ManifestList {
         self.manifests.iter().rev().filter(|manifest| manifest.holds_deletes && manifest.may_be_live()).collect()
     }
 
-    fn parse(content: &[u8]) -> Result<Self> {
+    pub(crate) fn parse(content: &[u8]) -> Result<Self> {
         let container = ContainerReader::open(content)?;
         let schema = container.schema()?;
         let fields = schema.fields()?;

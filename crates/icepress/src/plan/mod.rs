@@ -210,7 +210,11 @@ impl Draft {
             let fits = |candidate: &&Candidate| {
                 bytes_left.checked_sub(candidate.entry.file.bytes()).map(|left| bytes_left = left).is_some()
             };
-            let taken = group.candidates.iter().take(room).take_while(fits).count();
+            let mut taken = group.candidates.iter().take(room).take_while(fits).count();
+            // Equality deletes go only when every file that they may match has been read.
+            if !group.is_rewritten && taken < room.min(group.candidates.len()) {
+                taken = 0;
+            }
             (files_left, rewrites_left) = (files_left - taken, rewrites_left.saturating_sub(taken));
             let mut left_out: Vec<_> = group.candidates.drain(taken..).map(|candidate| candidate.entry.file).collect();
             let is_rewritten = group.is_rewritten;

@@ -67,7 +67,9 @@ pub(super) async fn run(
     };
     let mut inputs = Inputs::new(job, pass, start, part);
     let passed_over = |bytes| job.context.report(Progress::Advanced(bytes));
-    while let Some((input, at)) = inputs.next(part, intake.has_enough(), passed_over).await? {
+    // An earlier pass of this part is work enough for a late one.
+    let is_late = start > part.start && job.context.is_past_deadline();
+    while let Some((input, at)) = inputs.next(part, is_late || intake.has_enough(), passed_over).await? {
         files.marks_variants = files.variant_style_with(&input);
         let taken = input.clone();
         let take = move || Ok((intake.take(&taken, at.row)?, intake));

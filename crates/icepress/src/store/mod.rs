@@ -99,7 +99,7 @@ pub(crate) fn join(folder: &str, name: &str) -> String {
 }
 
 /// A tag for stores that keep none.
-fn tag_of(content: &[u8]) -> String {
+pub(crate) fn tag_of(content: &[u8]) -> String {
     twox_hash::XxHash64::oneshot(0, content).to_string()
 }
 

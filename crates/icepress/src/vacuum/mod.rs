@@ -240,7 +240,7 @@ impl<'a> Cleanup<'a> {
     }
 }
 
-fn replaced(name: &TableName) -> Error {
+pub(crate) fn replaced(name: &TableName) -> Error {
     Error::refused(format!("another table has taken the name {name}, so nothing more is done to it"))
 }
 

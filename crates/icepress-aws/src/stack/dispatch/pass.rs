@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use futures::{StreamExt, stream};
 use icepress::lake::{Assessment, Holds, Occasion, Outcome, Policy, TableKey, Ticket, hash};
-use icepress::{Catalog, Options, Result, Status, Store, TableName};
+use icepress::{Catalog, ErrorKind, Options, Result, Status, Store, TableName};
 use serde_json::json;
 
 use super::executions::{Executions, Fate};
@@ -55,14 +55,14 @@ pub(super) async fn run(stack: &Stack) -> Result<Tally> {
     if std::mem::replace(&mut memory.policy, hash(&pass.policy.text)) != memory.policy {
         memory.tables.values_mut().for_each(|table| table.settled = None);
     }
+    // A catalog that cannot be listed fails the pass, but only after the rest of its work.
+    let mut listing = Ok(());
     if notice.sweep {
-        pass.listed = selection
-            .discover(&stack.catalog)
-            .await?
-            .into_iter()
-            .map(|(name, file)| (name.to_string(), file))
-            .collect();
-        pass.sweep(&mut memory);
+        match selection.discover(&stack.catalog).await {
+            Ok(found) => pass.sweep(&mut memory, found),
+            Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+            Err(error) => listing = Err(error),
+        }
     }
     for name in notice.tables {
         memory.tables.entry(name).or_default().look_now(Occasion::Notice(pass.now_ms));
@@ -89,7 +89,7 @@ pub(super) async fn run(stack: &Stack) -> Result<Tally> {
         lake.write(memory::FILE, &memory).await?;
     }
     stack.store.delete_many(&notice_files).await.into_iter().collect::<Result<()>>()?;
-    outcome?;
+    outcome.and(listing)?;
     tally.waiting = memory.tables.values().filter(|table| table.due.is_some()).count() as u64;
     pass.report(&memory, &tally);
     Ok(tally)
@@ -132,7 +132,8 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn sweep(&self, memory: &mut Memory) {
+    fn sweep(&mut self, memory: &mut Memory, found: Vec<(TableName, String)>) {
+        self.listed = found.into_iter().map(|(name, file)| (name.to_string(), file)).collect();
         memory.tables.retain(|name, table| table.running.is_some() || self.listed.contains_key(name));
         for (name, metadata_file) in &self.listed {
             let table = memory.tables.entry(name.clone()).or_default();
