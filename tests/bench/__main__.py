@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
+from tests.bench import spark
 from tests.bench.measure import CPU, WALL, Figures
 from tests.bench.scenarios import SCENARIOS, Scenario
 
@@ -28,19 +29,21 @@ def main() -> int:
     if arguments.scale <= 0 or arguments.repetitions < 1:
         parser.error("--scale and --repetitions must be above 0")
 
-    print(
-        f"{os.cpu_count()} cores of {processor()}, {platform.system()}, DuckDB {version('duckdb')}"
-    )
-    met = [
-        run(SCENARIOS[name], arguments.scale, arguments.repetitions)
-        for name in arguments.scenarios or SCENARIOS
-    ]
+    engines = f"DuckDB {version('duckdb')}, Spark {version('pyspark')}"
+    print(f"{os.cpu_count()} cores of {processor()}, {platform.system()}, {engines}")
+    try:
+        met = [
+            run(SCENARIOS[name], arguments.scale, arguments.repetitions)
+            for name in arguments.scenarios or SCENARIOS
+        ]
+    finally:
+        spark.stop()
     return 0 if all(met) else 1
 
 
 def run(scenario: Scenario, scale: float, repetitions: int) -> bool:
     """Whether every target was met."""
-    runners = dict([scenario.subject, scenario.baseline])
+    runners = dict(filter(None, [scenario.subject, scenario.baseline]))
     runs: dict[str, list[Figures]] = {name: [] for name in runners}
     for repetition in range(1, repetitions + 1):
         for name, runner in runners.items():
@@ -49,17 +52,18 @@ def run(scenario: Scenario, scale: float, repetitions: int) -> bool:
 
     print(f"\n## {scenario.title}" + ("" if scale == 1 else f", times {scale:g}"))
     print(f"\nMedians of {repetitions} (least to most). Every run's outcome was checked.\n")
-    subject, baseline = runs.values()
+    subject = runs[scenario.subject[0]]
     print_table(
         ["", *runs],
-        [[figure, cell(subject, figure), cell(baseline, figure)] for figure in subject[0]],
+        [[figure, *(cell(side, figure) for side in runs.values())] for figure in subject[0]],
     )
 
     rows = []
     for target in scenario.targets:
         name, value = target.figure, middle(subject, target.figure)
         if target.relative:
-            name, value = f"{name}, over {scenario.baseline[0]}", value / middle(baseline, name)
+            _, baseline = runs
+            name, value = f"{name}, over {baseline}", value / middle(runs[baseline], name)
         verdict = "met" if value <= target.at_most else "MISSED"
         rows.append([name, number(value), number(target.at_most), verdict])
     print()
@@ -73,8 +77,9 @@ def middle(runs: list[Figures], figure: str) -> float:
 
 def cell(runs: list[Figures], figure: str) -> str:
     values = [run[figure] for run in runs]
-    spread = f" ({number(min(values))} to {number(max(values))})" if figure in (WALL, CPU) else ""
-    return number(median(values)) + spread
+    if figure not in (WALL, CPU) or len(values) == 1:
+        return number(median(values))
+    return f"{number(median(values))} ({number(min(values))} to {number(max(values))})"
 
 
 def number(value: float) -> str:

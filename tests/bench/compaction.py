@@ -16,29 +16,29 @@ OUTPUT_FILES, OUTPUT_MB = "Output files", "Output MB"
 def compact(dataset: Dataset, scale: float) -> Figures:
     source = dataset.load(scale)
     with writing_to_scratch(source.metadata_file) as table:
-        inputs = _read_into_page_cache(table)
+        inputs = read_into_page_cache(table)
         figures, report = measure_icepress(table, "compact")
         require(report["status"] == "committed", f"nothing was committed: {report['message']}")
         require(not table.delete_files(), "icepress left delete files behind")
         rows = table_fingerprint(local_path(table.metadata_location()))
         require(rows == source.facts["rows"], f"icepress changed the rows of {dataset.name}")
-        return figures | _sizes(inputs, [file.path for file in table.data_files()])
+        return figures | sizes(inputs, [file.path for file in table.data_files()])
 
 
 def copy_with_duckdb(dataset: Dataset, scale: float) -> Figures:
     """Copies the table's data files into one, with no Iceberg work."""
     source = dataset.load(scale)
     with writing_to_scratch(source.metadata_file) as table:
-        inputs, output = _read_into_page_cache(table), table.warehouse.root / "copy.parquet"
+        inputs, output = read_into_page_cache(table), table.warehouse.root / "copy.parquet"
         command = [sys.executable, "-m", "tests.bench.duckdb_copy", output, *inputs]
         figures, copy = measure(command, table.warehouse.root)
         rows = fingerprint("FROM read_parquet(?)", str(output))
         require(rows == source.facts["rows"], f"DuckDB changed the rows of {dataset.name}")
         figures |= {WALL: copy["wall_seconds"], CPU: copy["cpu_seconds"]}
-        return figures | _sizes(inputs, [output])
+        return figures | sizes(inputs, [output])
 
 
-def _read_into_page_cache(table: Table) -> list[Path]:
+def read_into_page_cache(table: Table) -> list[Path]:
     """Spares whoever runs first the disk. Returns the table's live files, oldest first."""
     files = sorted(table.data_files() + table.delete_files(), key=lambda f: f.sequence_number)
     for file in files:
@@ -46,7 +46,7 @@ def _read_into_page_cache(table: Table) -> list[Path]:
     return [file.path for file in files]
 
 
-def _sizes(inputs: list[Path], outputs: list[Path]) -> Figures:
+def sizes(inputs: list[Path], outputs: list[Path]) -> Figures:
     def megabytes(paths: list[Path]) -> float:
         return sum(path.stat().st_size for path in paths) / 1e6
 

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ import pyarrow.parquet as pq
 from tests.bench.dataset import Dataset, Generated, in_new_catalog
 from tests.bench.fingerprint import fingerprint, table_fingerprint
 from tests.bench.measure import require
-from tests.bench.table_writer import TableWriter, file_record
+from tests.bench.table_writer import Record, TableWriter, file_record
 from tests.support import duck
 from tests.support.manifests import EQUALITY_DELETES, POSITION_DELETES
 from tests.support.paths import local_path
@@ -28,11 +29,20 @@ def _lineitem(folder: Path, scale: float) -> Generated:
     with closing(Warehouse(folder)) as warehouse:
         batches = _lineitem_batches(scale)
         first = next(batches)
-        table = warehouse.create(first.schema).pyiceberg()
-        table.append(first)
-        for batch in batches:
+        table = warehouse.create(first.schema)
+        # PyIceberg copies the whole history some twenty times for each append, which would take
+        # minutes. So the history is kept aside, and put back at the end.
+        history: dict[str, list[Record]] = {"snapshots": [], "snapshot-log": []}
+        for batch in chain([first], batches):
             table.append(batch)
-    metadata_file = local_path(table.metadata_location)
+            with table.edit_metadata() as metadata:
+                metadata["metadata-log"] = []
+                for name, items in history.items():
+                    metadata[name] = metadata[name][-1:]
+                    items.extend(metadata[name])
+        with table.edit_metadata() as metadata:
+            metadata.update(history)
+        metadata_file = local_path(table.metadata_location())
     return Generated(metadata_file, {"rows": table_fingerprint(metadata_file)})
 
 
@@ -126,6 +136,30 @@ def _keyed_with_equality_deletes(share: float, folder: Path, scale: float) -> Ge
     return Generated(writer.finish(), {"rows": [rows - deleted[0], digest - deleted[1]]})
 
 
+# 100 bytes a row, once compressed. Hashes cost little to make, and no file's keys are in order.
+SHUFFLED_NUMBERS = ("key", *(f"n{number}" for number in range(9)))
+SHUFFLED_COLUMNS = {"id": "long", **dict.fromkeys(SHUFFLED_NUMBERS, "long"), "text": "string"}
+SHUFFLED_ROWS, SHUFFLED_FILES = 40_000_000, 100
+
+
+def _shuffled(folder: Path, scale: float) -> Generated:
+    numbers = (
+        f"(hash(id * 16 + {salt}) >> 1)::BIGINT AS {name}"
+        for salt, name in enumerate(SHUFFLED_NUMBERS)
+    )
+    row = f"id, {', '.join(numbers)}, hex(hash(id * 16 + 14)) || hex(hash(id * 16 + 15)) AS text"
+    key_bounds = (2, struct.pack("<q", 0), struct.pack("<q", 2**63 - 1))
+    writer = TableWriter.create(folder, SHUFFLED_COLUMNS)
+    rows, files = max(round(SHUFFLED_ROWS * scale / SHUFFLED_FILES), 1), []
+    for first in range(0, rows * SHUFFLED_FILES, rows):
+        path = folder / "data" / f"{first}.parquet"
+        _copy(f"SELECT {row} FROM range({first}, {first + rows}) t(id)", path, SHUFFLED_COLUMNS)
+        files.append(file_record(path, rows, bounds=key_bounds))
+    writer.commit("append", [writer.write_manifest(files)])
+    metadata_file = writer.finish()
+    return Generated(metadata_file, {"rows": table_fingerprint(metadata_file)})
+
+
 def _id_bounds(least: int, greatest: int) -> tuple[int, bytes, bytes]:
     return 1, struct.pack("<q", least), struct.pack("<q", greatest)
 
@@ -138,6 +172,7 @@ def _copy(query: str, path: Path, columns: Iterable[str]) -> None:
 
 LINEITEM = Dataset("lineitem", _lineitem)
 LINEITEM_WITH_DELETES = Dataset("lineitem-position-deletes", _lineitem_with_position_deletes)
+SHUFFLED = Dataset("shuffled", _shuffled)
 KEYED = Dataset("keyed", _keyed)
 FEW_KEYS_DELETED = Dataset("keyed-few-deletes", partial(_keyed_with_equality_deletes, 0.05))
 MANY_KEYS_DELETED = Dataset("keyed-many-deletes", partial(_keyed_with_equality_deletes, 0.5))

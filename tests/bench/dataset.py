@@ -4,7 +4,7 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,11 +54,16 @@ def in_new_catalog(metadata_file: Path) -> Iterator[Table]:
 
 
 @contextmanager
-def writing_to_scratch(metadata_file: Path) -> Iterator[Table]:
+def writing_to_scratch(
+    metadata_file: Path, properties: Mapping[str, str] | None = None
+) -> Iterator[Table]:
     """The table with its location moved to a scratch warehouse, so that new files go there."""
     with in_new_catalog(metadata_file) as table:
         folder = table.warehouse.folder
         copy = folder / metadata_file.name
-        copy.write_text(json.dumps(table.metadata() | {"location": f"file://{folder}"}))
+        metadata = table.metadata()
+        metadata["location"] = f"file://{folder}"
+        metadata["properties"] = {**metadata.get("properties", {}), **(properties or {})}
+        copy.write_text(json.dumps(metadata))
         table.warehouse.query("UPDATE iceberg_tables SET metadata_location = ?", f"file://{copy}")
         yield table

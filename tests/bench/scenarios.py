@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from tests.bench import compaction_data, vacuum_data
+from tests.bench.clustering import OPENED, Order, cluster, cluster_lineitem_with_spark
 from tests.bench.compaction import OUTPUT_FILES, OUTPUT_MB, compact, copy_with_duckdb
 from tests.bench.dataset import Dataset
 from tests.bench.measure import CPU, PEAK, WALL, Figures
@@ -26,7 +27,7 @@ class Target:
 class Scenario:
     title: str
     subject: tuple[str, Runner]
-    baseline: tuple[str, Runner]
+    baseline: tuple[str, Runner] | None
     targets: list[Target]
 
 
@@ -39,6 +40,18 @@ def clean_up_scenario(title: str, command: str, dataset: Dataset) -> Scenario:
         targets=[Target(PEAK, 1024), Target(MANIFEST_READS, 2), Target(WALL, 12, relative=True)],
     )
 
+
+def clustering_scenario(order: Order, *targets: Target) -> Scenario:
+    return Scenario(
+        f"TPC-H lineitem in 600 zstd files, ordered by {order}",
+        subject=("icepress", partial(cluster, compaction_data.LINEITEM, order)),
+        baseline=("Spark", partial(cluster_lineitem_with_spark, order)),
+        targets=[Target(CPU, 1 / 3, relative=True), *targets],
+    )
+
+
+# The generator writes lineitem by order key, on which neither of these depends.
+SHIPPED_PARTS = ("l_shipdate", "l_partkey")
 
 SCENARIOS = {
     "lineitem": Scenario(
@@ -64,6 +77,14 @@ SCENARIOS = {
         subject=("50 million keys", partial(compact, compaction_data.MANY_KEYS_DELETED)),
         baseline=("5 million keys", partial(compact, compaction_data.FEW_KEYS_DELETED)),
         targets=[Target(PEAK, 1024), Target(WALL, 12, relative=True)],
+    ),
+    "sort": clustering_scenario(Order(SHIPPED_PARTS)),
+    "zorder": clustering_scenario(Order(SHIPPED_PARTS, zorder=True), Target(OPENED, 1 / 3)),
+    "sort-large": Scenario(
+        "Sorting 4 GB of Parquet, 40 million rows, by a random key",
+        subject=("icepress", partial(cluster, compaction_data.SHUFFLED, Order(("key",)))),
+        baseline=None,
+        targets=[Target(PEAK, 1024)],
     ),
     "expire": clean_up_scenario(
         "Expiring 10,000 snapshots, with 100 manifests a list", "expire", vacuum_data.LONG_HISTORY
