@@ -199,6 +199,8 @@ Globals:
     Timeout: 900
     Environment:
       Variables:
+        # By default the allocator keeps freed memory for a second, in which a rewrite frees a whole row group.
+        MIMALLOC_PURGE_DELAY: "100"
         ICEPRESS_STATE: !Sub s3://${StateBucket}
         ICEPRESS_KMS_KEY: !Ref KmsKeyArn
         ICEPRESS_CATALOG_ID: !Ref CatalogId

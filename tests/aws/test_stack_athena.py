@@ -39,12 +39,22 @@ def test_a_commit_error_is_retried_with_a_new_token(stack, table, athena):
     assert len(athena.queries) == 4
 
 
-def test_commit_errors_without_end_fail_the_run_with_athenas_reason(stack, table, athena):
+def test_losing_every_commit_to_writers_ends_the_run_and_is_no_failure(stack, table, athena):
     athena.endings = [COMMIT_ERROR] * 50
+
+    message = stack.run(with_athena(table)).succeeded()["message"]
+
+    assert "lost to writers" in message
+    assert COMMIT_ERROR["StateChangeReason"] in message
+    assert 1 < len(athena.queries) < 50
+
+
+def test_throttled_queries_without_end_fail_the_run_with_athenas_reason(stack, table, athena):
+    athena.endings = [failed("ThrottlingException: Rate exceeded")] * 50
 
     cause = stack.run(with_athena(table)).failed("Icepress.AthenaFailed")
 
-    assert COMMIT_ERROR["StateChangeReason"] in cause
+    assert "ThrottlingException: Rate exceeded" in cause
     assert 1 < len(athena.queries) < 50
 
 

@@ -1,11 +1,13 @@
 """`history`, `status`, suspension, `pause` and `resume`."""
 
 import time
+from contextlib import closing
 
 import pytest
 
 from tests.engines.runs import Run
 from tests.lake.site import Site
+from tests.support.warehouse import Warehouse
 
 
 def standing(site: Site, name: str = "db.t") -> tuple[str, int]:
@@ -270,3 +272,38 @@ def test_a_pause_that_stops_nothing_is_not_reported_as_done(site: Site, mistyped
     report = site.run("pause", mistyped, expect=None)
 
     assert report["status"] == "failed"
+
+
+def test_a_renamed_tables_pause_outlives_that_of_a_new_table_of_its_name(site: Site) -> None:
+    site.table()
+    site.run("pause", "db.t")
+    site.warehouse.catalog.rename_table("db.t", "db.renamed")
+    site.table()
+
+    site.run("pause", "db.t")
+    assert standing(site, "db.renamed")[0] == "paused"
+    site.run("resume", "db.t")
+
+    assert [standing(site, name)[0] for name in ("db.t", "db.renamed")] == ["active", "paused"]
+
+
+def test_a_pause_leaves_the_same_name_in_another_catalog_alone(site: Site, tmp_path) -> None:
+    site.table()
+    (tmp_path / "other").mkdir()
+    with closing(Warehouse(tmp_path / "other")) as warehouse:
+        other = Site(warehouse)
+        other.state = site.state
+        other.table()
+
+        site.run("pause", "db.t")
+
+        assert (standing(site)[0], standing(other)[0]) == ("paused", "active")
+
+
+@pytest.mark.parametrize("narrowing", ["--observe", "--compaction=false", "--where=id < 0"])
+def test_a_run_that_its_caller_narrowed_leaves_the_table_due(site: Site, narrowing: str) -> None:
+    site.table()
+
+    site.run("maintain", "db.t", narrowing)
+
+    assert site.one("status", "db.t")["due"] == "new"

@@ -252,3 +252,21 @@ def test_the_stop_button_works_while_the_policy_is_unreadable(site: Site) -> Non
 
     stored.unlink()
     assert site.one("maintain", "db.t")["status"] == "paused"
+
+
+def test_a_heading_with_commas_is_for_each_of_its_patterns(site: Site) -> None:
+    for name in ("db.a", "db.b", "db.c"):
+        site.table(name)
+    site.policy('[tables."db.a, db.b"]\nexpiry = false\n')
+
+    found = {name: settings(it)["expiry"][0] for name, it in site.each("inspect", "db.*").items()}
+
+    assert found == {"db.a": "false", "db.b": "false", "db.c": "true"}
+
+
+def test_a_file_of_no_bytes_is_not_uploaded_over_a_policy(site: Site, tmp_path: Path) -> None:
+    site.policy("[defaults]\nexpiry = false\n")
+    (tmp_path / "empty.toml").touch()
+
+    with site.unchanged():
+        assert "empty" in site.run("policy", "upload", tmp_path / "empty.toml", expect=2)["message"]

@@ -88,7 +88,9 @@ pub async fn run(session: &Session<'_>, command: &Command) -> Result<Answer> {
             let (catalog, plan) = (session.catalog().await?, Plan::open(context, dir).await?);
             match dry_run.is_on {
                 true => plan.preview_commit(context, catalog.as_ref()).await?,
-                false => plan.commit(&session.lake.guard(context, &(&plan).into()), catalog.as_ref()).await?,
+                false => {
+                    plan.commit(&session.lake.guard(context, &session.lake.key_of(&plan)), catalog.as_ref()).await?
+                }
             }
         }
         Command::Inspect { tables, html, options } => {

@@ -1,5 +1,6 @@
 //! The `icepress` command.
 
+mod allocator;
 mod args;
 mod commands;
 mod inspect;
@@ -17,11 +18,21 @@ use clap::Parser;
 use args::Cli;
 use output::Exit;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+/// Each holds on to some of the memory of the files that it has read.
+const DISK_THREADS: usize = 8;
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
+    allocator::return_memory_promptly();
+    match tokio::runtime::Builder::new_multi_thread().max_blocking_threads(DISK_THREADS).enable_all().build() {
+        Ok(runtime) => runtime.block_on(run()),
+        Err(error) => {
+            eprintln!("error: cannot start: {error}");
+            Exit::Failed.into()
+        }
+    }
+}
+
+async fn run() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return output::usage_error(&error).into(),

@@ -38,7 +38,11 @@ impl<'a> Session<'a> {
             }),
         };
         let context = Context::new(Arc::new(store.clone())).with_progress(progress);
-        let lake = Lake::new(&context, &state);
+        let sqlite = given(&global.catalog)
+            .filter(|_| stack.is_none())
+            .and_then(|uri| SqliteCatalog::file_of(&uri)?.canonicalize().ok());
+        let lake =
+            Lake::new(&context, &state).for_catalog(sqlite.map(|file| file.display().to_string()).unwrap_or_default());
         let engines = Engines {
             aws,
             store,

@@ -2,18 +2,45 @@
 
 use std::collections::VecDeque;
 use std::iter::Peekable;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
 
 use futures::future::BoxFuture;
-use tokio::task::{JoinError, JoinHandle};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use tokio::task::JoinHandle;
 
 use crate::error::{Error, Result};
 
-/// Runs work that blocks or computes on a thread of its own. A decoder's panic becomes an error.
+/// Threads beyond one for each core, for decoders that are waiting for the store.
+const SPARE_THREADS: usize = 2;
+
+/// Allocators keep freed memory for the thread that took it, so decoding stays on few threads.
+static POOL: LazyLock<Result<ThreadPool>> = LazyLock::new(|| {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from) + SPARE_THREADS;
+    let builder = ThreadPoolBuilder::new().num_threads(threads).stack_size(16 << 20);
+    builder.thread_name(|number| format!("icepress-{number}")).build().map_err(Error::other)
+});
+
+/// Runs work that computes, and may wait for the store. A decoder's panic becomes an error.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     #[cfg(test)]
     if crate::simulation::is_running() {
         return work();
     }
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    POOL.as_ref().map_err(Error::clone)?.spawn(move || {
+        if !sender.is_closed() {
+            drop(sender.send(catch_unwind(AssertUnwindSafe(work))));
+        }
+    });
+    receiver.await.map_err(crashed)?.map_err(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        crashed(text.unwrap_or("a panic"))
+    })?
+}
+
+/// Runs work that only waits for the disk. It is apart from [`blocking`], which may be waiting for it.
+pub(crate) async fn on_disk_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(crashed)?
 }
 
@@ -78,6 +105,6 @@ impl<T: Send + 'static> Lookahead<T> {
     }
 }
 
-fn crashed(error: JoinError) -> Error {
+fn crashed(error: impl std::fmt::Display) -> Error {
     Error::other(format!("the work stopped unexpectedly: {error}"))
 }

@@ -8,7 +8,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 
 use super::{Catalog, Neighbour, Swap, TableName};
 use crate::error::{Error, ErrorKind, Result};
-use crate::task::blocking;
+use crate::task::on_disk_thread;
 
 /// A catalog in an SQLite file.
 #[derive(Clone, Debug)]
@@ -21,8 +21,7 @@ impl SqliteCatalog {
     /// Opens `sqlite:///relative.db` or `sqlite:////absolute.db`. The file must exist. `name` is
     /// needed only if it holds several catalogs.
     pub async fn open(uri: &str, name: Option<&str>) -> Result<Self> {
-        let path = uri.strip_prefix("sqlite:///").or_else(|| uri.strip_prefix("jdbc:sqlite:"));
-        let Some(path) = path.and_then(|path| path.split('?').next()).filter(|path| !path.is_empty()) else {
+        let Some(path) = Self::file_of(uri).and_then(Path::to_str) else {
             return Err(Error::invalid(format!(
                 "`{uri}` is not an SQLite catalog: write sqlite:////absolute/catalog.db"
             )));
@@ -51,6 +50,12 @@ impl SqliteCatalog {
             }
         };
         Ok(Self { name: name.to_owned(), ..catalog })
+    }
+
+    /// The file that a URI names, if it is that of an SQLite catalog.
+    pub fn file_of(uri: &str) -> Option<&Path> {
+        let path = uri.strip_prefix("sqlite:///").or_else(|| uri.strip_prefix("jdbc:sqlite:"))?;
+        path.split('?').next().filter(|path| !path.is_empty()).map(Path::new)
     }
 
     /// Makes a new catalog file that holds one table.
@@ -86,7 +91,7 @@ impl SqliteCatalog {
         work: impl FnOnce(&Connection, &str) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<rusqlite::Result<T>> {
         let Self { path, name } = self.clone();
-        blocking(move || {
+        on_disk_thread(move || {
             Ok(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE).and_then(|db| {
                 db.busy_timeout(Duration::from_secs(30))?;
                 work(&db, &name)

@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::{Lake, Sighting, TableKey, Terms, cost, hash, name_file};
+use super::{Lake, Sighting, TableKey, Terms, cost, hash};
 use crate::catalog::{Catalog, TableName};
 use crate::error::{Error, ErrorKind, Result};
 use crate::options::Options;
@@ -204,7 +204,7 @@ impl Lake {
             END_OF_TIME_MS - ticket.started_ms,
             hash(&ticket.run)
         );
-        futures::try_join!(self.write(&name, &record), async { self.write(&name_file(&key.table), key).await })?;
+        futures::try_join!(self.write(&name, &record), async { self.write(&self.name_file(&key.table), key).await })?;
         Ok(record)
     }
 

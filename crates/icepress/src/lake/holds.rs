@@ -92,6 +92,8 @@ impl Hold {
     }
 
     fn has_name_of(&self, key: &TableKey) -> bool {
-        !self.has_lost_name && self.key.table.to_string().eq_ignore_ascii_case(&key.table.to_string())
+        !self.has_lost_name
+            && self.key.catalog == key.catalog
+            && self.key.table.to_string().eq_ignore_ascii_case(&key.table.to_string())
     }
 }

@@ -53,6 +53,7 @@ pub use policy::Policy;
 pub struct Lake {
     context: Context,
     folder: Folder,
+    catalog: String,
 }
 
 /// A table's name, and the name under which its state is kept.
@@ -60,6 +61,9 @@ pub struct Lake {
 pub struct TableKey {
     pub table: TableName,
     pub identity: String,
+    /// The catalog in which the name holds, where one state folder serves several.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    catalog: String,
 }
 
 /// One look at a table's metadata file.
@@ -73,7 +77,24 @@ pub struct Sighting {
 impl Lake {
     pub fn new(context: &Context, location: &str) -> Self {
         let location = location.trim_end_matches('/').to_owned();
-        Self { context: context.clone(), folder: Folder { store: context.store.clone(), location } }
+        Self {
+            context: context.clone(),
+            folder: Folder { store: context.store.clone(), location },
+            catalog: String::new(),
+        }
+    }
+
+    /// Keeps the names of this catalog's tables apart from those of others.
+    pub fn for_catalog(self, catalog: String) -> Self {
+        Self { catalog, ..self }
+    }
+
+    pub fn key_of(&self, plan: &Plan) -> TableKey {
+        TableKey {
+            table: plan.header.table.clone(),
+            identity: plan.header.definition.identity(),
+            catalog: self.catalog.clone(),
+        }
     }
 
     pub fn location(&self) -> &str {
@@ -92,12 +113,12 @@ impl Lake {
         let identity = match &table {
             Ok(table) => table.definition.identity(),
             Err(error) if error.kind() == ErrorKind::Transient => return Err(error.clone()),
-            Err(_) => match self.read::<TableKey>(&name_file(name)).await? {
+            Err(_) => match self.read::<TableKey>(&self.name_file(name)).await? {
                 Some(known) => known.identity,
-                None => format!("named-{:016x}", hash(&name.to_string())),
+                None => format!("named-{:016x}", self.hash_of(name)),
             },
         };
-        Ok(Sighting { key: TableKey { table: name.clone(), identity }, is_gone, table })
+        Ok(Sighting { key: TableKey { table: name.clone(), identity, catalog: self.catalog.clone() }, is_gone, table })
     }
 
     /// A run was admitted for one table, and must not go on to another that has taken its name.
@@ -105,6 +126,14 @@ impl Lake {
         let now = self.sight(catalog, &key.table).await?;
         now.table()?;
         if key.differs_from(&now.key) { Err(crate::vacuum::replaced(&key.table)) } else { Ok(()) }
+    }
+
+    fn hash_of(&self, name: &TableName) -> u64 {
+        hash(&format!("{}{name}", self.catalog))
+    }
+
+    fn name_file(&self, name: &TableName) -> String {
+        format!("names/{:016x}.json", self.hash_of(name))
     }
 
     fn check_outside(&self, sighting: &Sighting) -> Result<()> {
@@ -132,12 +161,6 @@ impl TableKey {
     }
 }
 
-impl From<&Plan> for TableKey {
-    fn from(plan: &Plan) -> Self {
-        Self { table: plan.header.table.clone(), identity: plan.header.definition.identity() }
-    }
-}
-
 impl Sighting {
     /// Why the table cannot be read, if it cannot.
     pub fn error(&self) -> Option<&Error> {
@@ -157,10 +180,6 @@ impl Sighting {
     fn table(&self) -> Result<&Table> {
         self.table.as_ref().map_err(Error::clone)
     }
-}
-
-fn name_file(name: &TableName) -> String {
-    format!("names/{:016x}.json", hash(&name.to_string()))
 }
 
 /// A short name for some text. It is stored, so it must not change.

@@ -6,6 +6,7 @@ use arrow_buffer::OffsetBuffer;
 use super::Order;
 use super::keys::encode;
 use crate::error::Result;
+use crate::sort::{PREFIX_BYTES, prefix_of};
 use crate::table::column::Column;
 
 const RANK_BITS: usize = 12;
@@ -19,6 +20,8 @@ pub(crate) struct Sample(Vec<Vec<Box<[u8]>>>);
 pub(super) struct Ranks {
     /// Distinct, and ascending.
     quantiles: Vec<Box<[u8]>>,
+    /// Their first bytes, which decide most comparisons.
+    prefixes: Vec<u128>,
     /// For each, the rank at which it starts; then the number of ranks.
     starts: Vec<u16>,
 }
@@ -60,11 +63,16 @@ impl Ranks {
             }
         }
         starts.push(1 << RANK_BITS);
-        Self { quantiles, starts }
+        Self { prefixes: quantiles.iter().map(|quantile| prefix_of(quantile)).collect(), quantiles, starts }
     }
 
     pub(super) fn of(&self, value: &[u8]) -> u16 {
-        match self.quantiles.binary_search_by(|quantile| (**quantile).cmp(cut(value))) {
+        let prefix = prefix_of(value);
+        let place = match value.len() <= PREFIX_BYTES {
+            true => self.prefixes.binary_search(&prefix),
+            false => self.quantiles.binary_search_by(|quantile| (**quantile).cmp(cut(value))),
+        };
+        match place {
             // A frequent value takes the middle of its ranks, so that it lies on the side that has most of them.
             Ok(at) => (self.starts[at] + self.starts[at + 1] - 1) / 2,
             Err(at) => self.starts[at].saturating_sub(1),

@@ -49,7 +49,7 @@ pub(super) fn clusters(files: &[Arc<Extent>], forced: &[bool], settings: &Settin
         }
     }
 
-    let mut clusters = Vec::new();
+    let (mut clusters, mut is_taken) = (Vec::new(), is_chosen.clone());
     for first in 0..files.len() {
         let (mut cluster, mut reached) = (Vec::new(), vec![first]);
         while let Some(at) = reached.pop() {
@@ -59,9 +59,31 @@ pub(super) fn clusters(files: &[Arc<Extent>], forced: &[bool], settings: &Settin
             }
         }
         cluster.sort_unstable();
-        clusters.extend((cluster.len() > 1).then_some(cluster));
+        if cluster.len() > 1 {
+            take_in_edges(&mut cluster, files, &mut is_taken, settings);
+            clusters.push(cluster);
+        }
     }
     clusters
+}
+
+/// Adds the files that a cluster's new rows only dip into, if those rows can pay for all of them. No overlap is then left.
+fn take_in_edges(cluster: &mut Vec<usize>, files: &[Arc<Extent>], is_taken: &mut [bool], settings: &Settings) {
+    let raw: Vec<&Extent> = cluster.iter().map(|&at| &*files[at]).filter(|file| file.level == 0).collect();
+    let near = cluster[0].saturating_sub(1)..files.len().min(cluster[cluster.len() - 1] + 2);
+    if settings.order.as_ref().is_none_or(|order| order.is_z) || raw.len() * near.len() > MAX_PAIRS {
+        return;
+    }
+    let is_edge =
+        |&at: &usize| !is_taken[at] && files[at].level > 0 && raw.iter().any(|new| new.overlap(&files[at]).is_some());
+    let edges: Vec<usize> = near.filter(is_edge).collect();
+    let old_rows: u64 =
+        cluster.iter().chain(&edges).map(|&at| &files[at]).filter(|file| file.level > 0).map(|file| file.rows).sum();
+    if old_rows as f64 * settings.overlap_threshold <= raw.iter().map(|file| file.rows).sum::<u64>() as f64 {
+        edges.iter().for_each(|&at| is_taken[at] = true);
+        cluster.extend(edges);
+        cluster.sort_unstable();
+    }
 }
 
 /// The shares of two files' ranges that they have in common, if that is enough to matter.

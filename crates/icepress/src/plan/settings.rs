@@ -119,22 +119,35 @@ impl Settings {
         }
         // A short last file would later be merged with others from far away in the order.
         if self.order.is_some() {
-            let nearest = whole + u64::from(remainder > self.target_file_size / 2);
-            return nearest.max(bytes.div_ceil(self.max_file_size - self.max_file_size / 16));
+            let is_nearer = remainder > self.target_file_size / 2 && bytes / (whole + 1) >= self.steady_sizes().start;
+            return (whole + u64::from(is_nearer)).max(bytes.div_ceil(self.steady_sizes().end));
         }
         let can_spread = remainder <= self.min_file_size
             && ((bytes / whole) as f64) < (1.1 * self.target_file_size as f64).min(self.roll_size() as f64);
         if can_spread { whole } else { whole + u64::from(remainder > 0) }
     }
 
+    /// The count for sorted files, which are of even size. An `earlier` one stands while it is nearly right,
+    /// or the sizes would jump as an estimate wavers.
+    pub(crate) fn steady_count(&self, bytes: u64, earlier: u64) -> u64 {
+        let is_near = (bytes as f64 / self.target_file_size as f64 - earlier as f64).abs() < 0.75;
+        let sizes = self.min_file_size.midpoint(self.steady_sizes().start)..self.steady_sizes().end;
+        let fits = bytes.checked_div(earlier).is_some_and(|size| sizes.contains(&size));
+        if is_near && fits { earlier } else { self.output_count(bytes) }
+    }
+
     /// The size at which to end the first of the files that this many bytes make.
     pub(crate) fn output_size(&self, bytes: u64) -> u64 {
         match self.output_count(bytes) {
-            1 if self.order.is_some() => self.max_file_size,
-            count if self.order.is_some() => bytes / count,
             1 => self.roll_size(),
             count => self.target_file_size.max(bytes / count),
         }
+    }
+
+    /// The sizes to aim for at which the error of an estimate still makes no file a candidate.
+    fn steady_sizes(&self) -> std::ops::Range<u64> {
+        (self.min_file_size + self.min_file_size / 8).min(self.target_file_size)
+            ..self.max_file_size - self.max_file_size / 16
     }
 
     /// No file is written larger than this, give or take the error of an estimate.

@@ -23,6 +23,8 @@ pub(super) struct Files {
     file: Option<OpenFile>,
     /// The size of the files that have ended.
     ended_bytes: u64,
+    /// When sorting, the files that are still to be written, the open one among them.
+    files_left: u64,
     /// Input bytes that have been merged, and that are still to come.
     merged_bytes: f64,
     pub expected_bytes: f64,
@@ -45,6 +47,7 @@ impl Files {
             uploader: Uploader::new(job.context.store.clone()),
             file: None,
             ended_bytes: 0,
+            files_left: 0,
             merged_bytes: 0.0,
             expected_bytes: 0.0,
             marks_variants: None,
@@ -85,6 +88,7 @@ impl Files {
         self.file = Some(file);
         self.merged_bytes += bytes;
         self.expected_bytes -= bytes;
+        self.files_left = self.job.settings.steady_count(self.bytes_left(), self.files_left);
         self.job.context.report(Progress::Advanced(bytes as u64));
         self.job.context.check_cancelled().map(|()| filled)
     }
@@ -117,6 +121,7 @@ impl Files {
             blocking(move || file.merger.finish().map(|summary| (summary, file)).map_err(Error::other)).await?;
         self.uploader.send(&file.location, std::mem::take(file.merger.sink_mut()), true).await?;
         self.ended_bytes += summary.bytes;
+        self.files_left = self.files_left.saturating_sub(1);
         Ok(Some(self.job.layout.describe(file.location, self.partition.clone(), &summary)))
     }
 
@@ -147,10 +152,20 @@ impl Files {
         (self.merged_bytes > 0.0).then(|| ((self.ended_bytes + written + open) as f64 / self.merged_bytes).max(0.01))
     }
 
+    /// The size that the open file and all after it are expected to have.
+    fn bytes_left(&self) -> u64 {
+        let (written, open) = self.file_bytes();
+        written + open + (self.expected_bytes * self.ratio().unwrap_or(1.0)) as u64
+    }
+
     /// The size that the open file should reach.
     fn file_limit(&self) -> u64 {
-        let (written, open) = self.file_bytes();
-        self.job.settings.output_size(written + open + (self.expected_bytes * self.ratio().unwrap_or(1.0)) as u64)
+        let (settings, bytes) = (&self.job.settings, self.bytes_left());
+        match settings.steady_count(bytes, self.files_left) {
+            _ if settings.order.is_none() => settings.output_size(bytes),
+            1 => settings.max_file_size,
+            count => bytes / count,
+        }
     }
 
     /// The size that the open row group should reach.

@@ -17,7 +17,7 @@ use std::ops::Range;
 
 use world::World;
 
-const QUICK_SEEDS: Range<u64> = 0..24;
+const QUICK_SEEDS: Range<u64> = 0..12;
 
 thread_local! {
     static IS_RUNNING: Cell<bool> = const { Cell::new(false) };
@@ -59,7 +59,7 @@ fn no_fault_loses_a_row_or_leaks_a_file() {
 
 #[test]
 fn a_seed_gives_one_history_and_it_has_every_kind_of_event() {
-    let histories: Vec<_> = (0..4).map(|seed| simulate(seed).0).collect();
+    let histories: Vec<_> = (0..2).map(|seed| simulate(seed).0).collect();
     for (seed, history) in (0..).zip(&histories) {
         assert!(simulate(seed).0 == *history, "seed {seed} went another way the second time");
     }

@@ -4,6 +4,7 @@
 //! the input, and its key. Blocks gather in memory until it is full. They are then sorted into a
 //! *run*, which is spilled to disk. At the end all runs are merged. Equal keys keep their order.
 
+mod held;
 mod merge;
 mod spill;
 
@@ -12,15 +13,14 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::UInt32Type;
 use arrow_array::{Array, ArrayRef, BinaryArray, RecordBatch, UInt32Array};
-use rayon::prelude::*;
 
 use crate::error::{OrCorrupt, Result};
 use spill::Spill;
 
 /// Each open run holds a file, a decoder and a block.
 const MAX_SPILLS: usize = 64;
+pub(crate) const PREFIX_BYTES: usize = 16;
 const MIN_BLOCK_BYTES: u64 = 128 << 10;
-const MAX_BLOCK_ROWS: u64 = 16_384;
 
 #[derive(Clone)]
 pub(crate) struct Block(RecordBatch);
@@ -37,14 +37,6 @@ pub(crate) struct Sorter {
     presorted: Vec<Run>,
     /// How many times memory has been full.
     pub spilled_runs: usize,
-}
-
-/// A held row. Most comparisons end at the start of its key, and so touch no other memory.
-#[derive(Clone, Copy)]
-struct Entry {
-    prefix: (u64, u64),
-    block: u32,
-    row: u32,
 }
 
 impl Block {
@@ -72,12 +64,9 @@ impl Block {
 
     /// The rows at these places, each a block's number and a row in it.
     fn gather(blocks: &[Self], places: &[(usize, usize)]) -> Result<Self> {
-        let gather = |column: usize| {
-            let arrays: Vec<&dyn Array> = blocks.iter().map(|block| block.0.column(column).as_ref()).collect();
-            arrow_select::interleave::interleave(&arrays, places)
-        };
-        let columns = (0..blocks[0].0.num_columns()).into_par_iter().map(gather).collect::<Result<_, _>>();
-        columns.and_then(|columns| RecordBatch::try_new(blocks[0].0.schema(), columns)).map(Self).or_corrupt()
+        let column = |at: usize| gather(blocks.iter().map(|block| block.0.column(at)), places);
+        let columns = (0..blocks[0].0.num_columns()).map(column).collect::<Result<_>>()?;
+        RecordBatch::try_new(blocks[0].0.schema(), columns).map(Self).or_corrupt()
     }
 }
 
@@ -96,7 +85,7 @@ impl Sorter {
         if self.held_bytes >= self.memory_bytes {
             self.spill()?;
         }
-        self.held_bytes += (block.0.get_array_memory_size() + 2 * size_of::<Entry>() * block.len()) as u64;
+        self.held_bytes += (block.0.get_array_memory_size() + held::BYTES_PER_ROW * block.len()) as u64;
         self.held.extend((block.len() > 0).then_some(block));
         Ok(())
     }
@@ -111,7 +100,7 @@ impl Sorter {
         if self.spills.len() >= MAX_SPILLS / 8 && self.has_room_to_spill() {
             self.spill()?;
         }
-        let mut runs: Vec<Run> = self.sort_held().into_iter().chain(self.presorted).collect();
+        let mut runs: Vec<Run> = self.sort_held()?.into_iter().chain(self.presorted).collect();
         for spill in self.spills {
             runs.push(spill.read()?);
         }
@@ -126,7 +115,7 @@ impl Sorter {
     }
 
     fn spill(&mut self) -> Result<()> {
-        if let Some(run) = self.sort_held() {
+        if let Some(run) = self.sort_held()? {
             self.spills.push(Spill::write(run)?);
             self.spilled_runs += 1;
         }
@@ -138,34 +127,23 @@ impl Sorter {
         Ok(())
     }
 
-    fn sort_held(&mut self) -> Option<Run> {
+    fn sort_held(&mut self) -> Result<Option<Run>> {
         let (blocks, bytes) = (std::mem::take(&mut self.held), std::mem::take(&mut self.held_bytes));
-        let keys: Vec<&BinaryArray> = blocks.iter().map(Block::keys).collect();
-        let (mut entries, mut longest) = (Vec::with_capacity(blocks.iter().map(Block::len).sum()), 0);
-        for (block, keys) in (0..).zip(&keys) {
-            for (row, key) in (0..).zip(keys.iter().flatten()) {
-                let (mut start, length) = ([0; 16], key.len().min(16));
-                start[..length].copy_from_slice(&key[..length]);
-                let start = u128::from_be_bytes(start);
-                entries.push(Entry { prefix: ((start >> 64) as u64, start as u64), block, row });
-                longest = longest.max(key.len());
-            }
-        }
-        // No key is the start of another, so the padding decides nothing. This sort is stable, and
-        // merges the stretches that it finds in order.
-        let key = |entry: &Entry| keys[entry.block as usize].value(entry.row as usize);
-        match longest <= 16 {
-            true => entries.par_sort_by_key(|entry| entry.prefix),
-            false => entries.par_sort_by(|a, b| a.prefix.cmp(&b.prefix).then_with(|| key(a).cmp(key(b)))),
-        }
-        let row_bytes = bytes.checked_div(entries.len() as u64)?;
-        let block_rows = ((self.memory_bytes / (4 * MAX_SPILLS as u64)).max(MIN_BLOCK_BYTES) / row_bytes.max(1))
-            .clamp(1, MAX_BLOCK_ROWS) as usize;
-        Some(Box::new((0..entries.len()).step_by(block_rows).map(move |first| {
-            let some = entries[first..].iter().take(block_rows);
-            Block::gather(&blocks, &some.map(|entry| (entry.block as usize, entry.row as usize)).collect::<Vec<_>>())
-        })))
+        let block_bytes = (self.memory_bytes / (4 * MAX_SPILLS as u64)).max(MIN_BLOCK_BYTES);
+        (!blocks.is_empty()).then(|| held::sort(blocks, bytes, block_bytes)).transpose()
     }
+}
+
+/// A key's first bytes, as a number. No key is the start of another, so the padding decides nothing.
+#[inline]
+pub(crate) fn prefix_of(key: &[u8]) -> u128 {
+    let (mut start, length) = ([0; PREFIX_BYTES], key.len().min(PREFIX_BYTES));
+    start[..length].copy_from_slice(&key[..length]);
+    u128::from_be_bytes(start)
+}
+
+fn gather<'a>(arrays: impl Iterator<Item = &'a ArrayRef>, places: &[(usize, usize)]) -> Result<ArrayRef> {
+    arrow_select::interleave::interleave(&arrays.map(AsRef::as_ref).collect::<Vec<_>>(), places).or_corrupt()
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::io::Seek;
 
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
+use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 
 use super::{Block, Run};
 use crate::error::{Error, Result};
@@ -17,8 +18,9 @@ pub(super) struct Spill {
 impl Spill {
     pub(super) fn write(mut run: Run) -> Result<Self> {
         let first = run.next().ok_or_else(|| Error::other("an empty run was to be spilled"))??;
-        let mut encoder = tempfile::tempfile().and_then(|file| zstd::Encoder::new(file, 1)).map_err(disk_error)?;
-        encoder.include_checksum(true).map_err(disk_error)?;
+        // zstd would take less room, but a quarter of the whole sort's time.
+        let frame = FrameInfo::new().block_size(BlockSize::Max256KB).block_checksums(true);
+        let encoder = FrameEncoder::with_frame_info(frame, tempfile::tempfile().map_err(disk_error)?);
         let mut writer = StreamWriter::try_new(encoder, first.0.schema_ref()).map_err(disk_error)?;
         for block in [Ok(first)].into_iter().chain(run) {
             writer.write(&block?.0).map_err(disk_error)?;
@@ -28,13 +30,9 @@ impl Spill {
     }
 
     pub(super) fn read(mut self) -> Result<Run> {
-        let decoder = self.file.rewind().and_then(|()| zstd::Decoder::new(self.file)).map_err(disk_error)?;
-        let mut reader = StreamReader::try_new(decoder, None).map_err(disk_error)?;
-        Ok(Box::new(std::iter::from_fn(move || match reader.next() {
-            Some(batch) => Some(batch.map(Block).map_err(disk_error)),
-            // The checksum comes after the last block.
-            None => std::io::copy(reader.get_mut(), &mut std::io::sink()).err().map(|error| Err(disk_error(error))),
-        })))
+        self.file.rewind().map_err(disk_error)?;
+        let reader = StreamReader::try_new(FrameDecoder::new(self.file), None).map_err(disk_error)?;
+        Ok(Box::new(reader.map(|batch| batch.map(Block).map_err(disk_error))))
     }
 }
 

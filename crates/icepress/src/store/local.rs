@@ -13,7 +13,7 @@ use futures::stream::BoxStream;
 use super::walk::Walk;
 use super::{Listed, Store, Upload, tag_of};
 use crate::error::{Error, ErrorKind, Result};
-use crate::task::blocking;
+use crate::task::on_disk_thread;
 
 /// The store for plain paths and `file:` URIs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -89,12 +89,12 @@ impl Store for LocalStore {
 
     async fn delete(&self, location: &str) -> Result<()> {
         let location = location.to_owned();
-        blocking(move || remove(&location)).await
+        on_disk_thread(move || remove(&location)).await
     }
 
     async fn delete_many(&self, locations: &[String]) -> Vec<Result<()>> {
         let owned = locations.to_vec();
-        let outcomes = blocking(move || Ok(owned.iter().map(|location| remove(location)).collect())).await;
+        let outcomes = on_disk_thread(move || Ok(owned.iter().map(|location| remove(location)).collect())).await;
         outcomes.unwrap_or_else(|error| vec![Err(error); locations.len()])
     }
 
@@ -156,7 +156,7 @@ async fn on_disk<T: Send + 'static>(
     work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
     let path = path_of(location)?;
-    blocking(move || Ok(work(&path))).await?.map_err(|error| explain(verb, location, &error))
+    on_disk_thread(move || Ok(work(&path))).await?.map_err(|error| explain(verb, location, &error))
 }
 
 fn remove(location: &str) -> Result<()> {
