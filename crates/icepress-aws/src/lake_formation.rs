@@ -16,6 +16,7 @@ use crate::s3::split;
 
 /// Keys are renewed after a third of it, since an upload keeps those that it started with.
 const LIFETIME: Duration = Duration::from_hours(1);
+const CLOCK_MARGIN: Duration = Duration::from_mins(5);
 const ASK_AGAIN_AFTER: Duration = Duration::from_mins(1);
 
 /// A table that is registered with Lake Formation.
@@ -102,7 +103,11 @@ impl Grant {
                     .expiration
                     .and_then(|end| SystemTime::try_from(end).ok())
                     .map(|end| end.duration_since(now).unwrap_or_default());
-                (Client::from_conf(config.build()), advice, left.unwrap_or(LIFETIME).min(LIFETIME) / 3)
+                (
+                    Client::from_conf(config.build()),
+                    advice,
+                    left.unwrap_or(LIFETIME).min(LIFETIME).saturating_sub(CLOCK_MARGIN) / 3,
+                )
             }
             Err(error) => match Refusal::from(error).into_error("get its credentials", "lakeformation:GetDataAccess") {
                 error if error.kind() == ErrorKind::Transient => return Err(error),

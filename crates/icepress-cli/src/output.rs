@@ -77,7 +77,9 @@ impl Answer {
     }
 
     pub fn of_maintenance(tables: &[Maintained]) -> Self {
-        let (status, message) = (worst(tables.iter().map(|table| table.status)), describe_count(tables.len()));
+        let status = worst(tables.iter().map(|table| table.status));
+        let telling = tables.iter().find(|table| table.status == status);
+        let message = telling.map_or_else(|| describe_count(0), |table| format!("{}: {}", table.table, table.message));
         let mut whole = Self::new(json!({"status": status, "message": message, "tables": tables}), "", status, "", &[]);
         (whole.lines, whole.problems) = (Vec::from_iter(tables.is_empty().then_some(message)), Vec::new());
         for table in tables {
