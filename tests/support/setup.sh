@@ -32,16 +32,17 @@ install_python_packages() {
     export PATH=$venv/bin:$PATH
 }
 
-# Iceberg 1.4 has a list and a folder of its own, to keep it off the newer version's class path.
+# Iceberg 1.4 and the REST server have lists and folders of their own, to keep them off Spark's class path.
 install_jars() {
     need java "Java 17 or newer"
-    local list group name version
-    for list in jars old-jars; do
-        while IFS=: read -r group name version; do
-            [[ -f $cache/$list/$name-$version.jar ]] && continue
+    local list group name version classifier
+    for list in jars old-jars rest-jars; do
+        while IFS=: read -r group name version classifier; do
+            [[ -f $cache/$list/$name-$version${classifier:+-$classifier}.jar ]] && continue
             need mvn Maven
             echo "Fetching $name $version into $cache/$list" >&2
-            mvn --batch-mode --quiet dependency:copy -Dartifact="$group:$name:$version" \
+            mvn --batch-mode --quiet dependency:copy \
+                -Dartifact="$group:$name:$version${classifier:+:jar:$classifier}" \
                 -DoutputDirectory="$cache/$list" </dev/null
         done <"tests/support/$list.txt"
     done
