@@ -11,10 +11,12 @@ import java.util.TreeMap;
 import java.util.TreeSet;
 import org.apache.iceberg.AppendFiles;
 import org.apache.iceberg.DataFile;
+import org.apache.iceberg.DataFiles;
 import org.apache.iceberg.DeleteFile;
 import org.apache.iceberg.FileFormat;
 import org.apache.iceberg.FileScanTask;
 import org.apache.iceberg.MetadataColumns;
+import org.apache.iceberg.MetricsConfig;
 import org.apache.iceberg.PartitionKey;
 import org.apache.iceberg.PartitionSpec;
 import org.apache.iceberg.RowDelta;
@@ -32,7 +34,9 @@ import org.apache.iceberg.deletes.PositionDelete;
 import org.apache.iceberg.deletes.PositionDeleteIndex;
 import org.apache.iceberg.encryption.EncryptedOutputFile;
 import org.apache.iceberg.expressions.Expressions;
+import org.apache.iceberg.io.InputFile;
 import org.apache.iceberg.io.OutputFileFactory;
+import org.apache.iceberg.parquet.ParquetUtil;
 import org.apache.iceberg.types.TypeUtil;
 
 /** One commit of rows and deletes, each in new files, as an engine would make it. */
@@ -45,6 +49,7 @@ public final class Change {
   private final List<DeleteFile> replacedDeleteFiles = new ArrayList<>();
   private final Map<String, FileScanTask> targets = new HashMap<>();
   private FileFormat format = FileFormat.PARQUET;
+  private Map<String, String> properties = Map.of();
   private PartitionSpec spec;
 
   public Change(Table table, String branch) {
@@ -61,6 +66,32 @@ public final class Change {
 
   public Change spec(int id) {
     spec = table.specs().get(id);
+    return this;
+  }
+
+  /** Settings for the file writers, which win over the table's. */
+  public Change properties(Map<String, String> settings) {
+    properties = Map.copyOf(settings);
+    return this;
+  }
+
+  /** The values of `id` in each partition, as JSON, for another writer to make a file of each. */
+  public String idsByPartition(String rows) throws IOException {
+    return Json.print(
+        byPartition(rows).values().stream()
+            .map(group -> group.stream().map(row -> row.get("id")).toList())
+            .toList());
+  }
+
+  /** Adds another writer's Parquet file to the partition of `row`, with its footer's metrics. */
+  public Change add(String location, String row) throws IOException {
+    InputFile file = table.io().newInputFile(location);
+    var entry = DataFiles.builder(spec).withInputFile(file).withFormat(FileFormat.PARQUET);
+    entry.withMetrics(ParquetUtil.fileMetrics(file, MetricsConfig.forTable(table)));
+    if (!spec.fields().isEmpty()) {
+      entry.withPartition(byPartition("[" + row + "]").keySet().iterator().next());
+    }
+    dataFiles.add(entry.build());
     return this;
   }
 
@@ -227,6 +258,7 @@ public final class Change {
 
   private GenericFileWriterFactory.Builder writers() {
     return new GenericFileWriterFactory.Builder(table)
+        .writerProperties(properties)
         .dataFileFormat(format)
         .deleteFileFormat(format);
   }

@@ -8,6 +8,7 @@ import java.time.LocalDateTime;
 import java.time.LocalTime;
 import java.time.OffsetDateTime;
 import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.HexFormat;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -58,6 +59,20 @@ final class Json {
       fields.put(field.name(), fromValue(field.type(), record.getField(field.name())));
     }
     return fields;
+  }
+
+  /** Sorts the pairs of each map in a result of `fromRecord`, by the text of their keys. */
+  static void sortMaps(Object value) {
+    if (value instanceof Map<?, ?> struct) {
+      struct.values().forEach(Json::sortMaps);
+    } else if (value instanceof Object[] pair) {
+      sortMaps(pair[1]);
+    } else if (value instanceof List<?> items) {
+      items.forEach(Json::sortMaps);
+      if (!items.isEmpty() && items.get(0) instanceof Object[]) {
+        items.sort(Comparator.comparing(pair -> ((Object[]) pair)[0].toString()));
+      }
+    }
   }
 
   private static Object toValue(Type type, JsonNode node) {

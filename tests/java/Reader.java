@@ -33,6 +33,7 @@ import org.apache.iceberg.formats.ReadBuilder;
 import org.apache.iceberg.io.CloseableIterable;
 import org.apache.iceberg.io.InputFile;
 import org.apache.iceberg.mapping.NameMappingParser;
+import org.apache.iceberg.relocated.com.google.common.hash.Hashing;
 import org.apache.iceberg.relocated.com.google.common.util.concurrent.MoreExecutors;
 import org.apache.iceberg.types.Type;
 import org.apache.iceberg.types.Types;
@@ -48,14 +49,35 @@ import org.apache.iceberg.util.ScanTaskUtil;
 public final class Reader {
   private final Table table;
   private final Snapshot snapshot;
+  private boolean sortsMaps;
 
   public Reader(Table table, long snapshotId) {
     this.table = table;
     this.snapshot = Objects.requireNonNull(table.snapshot(snapshotId), "no such snapshot");
   }
 
+  /** Gives the pairs of each map in one order. Java's ORC reader does not keep the stored one. */
+  public Reader sortingMaps() {
+    sortsMaps = true;
+    return this;
+  }
+
   /** The live rows as JSON, with their lineage on format version 3. */
   public String rows() throws IOException {
+    return Json.print(liveRows());
+  }
+
+  /** The count and a hash of those rows, in any order. It is far cheaper to hand to Python. */
+  public String digest() throws IOException {
+    List<Object> rows = liveRows();
+    long sum = 0;
+    for (Object row : rows) {
+      sum += Hashing.murmur3_128().hashUnencodedChars(Json.print(row)).asLong();
+    }
+    return rows.size() + " rows, hash " + Long.toHexString(sum);
+  }
+
+  private List<Object> liveRows() throws IOException {
     boolean lineage = TableUtil.supportsRowLineage(table);
     Schema schema = lineage ? MetadataColumns.schemaWithRowLineage(table.schema()) : table.schema();
     List<Object> rows = new ArrayList<>();
@@ -63,7 +85,10 @@ public final class Reader {
         schema,
         Expressions.alwaysTrue(),
         (task, record) -> rows.add(Json.fromRecord(schema.asStruct(), record)));
-    return Json.print(rows);
+    if (sortsMaps) {
+      rows.forEach(Json::sortMaps);
+    }
+    return rows;
   }
 
   /** The live data and delete files as JSON. */

@@ -1,0 +1,5 @@
+"""Random tables that Iceberg Java and PyArrow write, icepress maintains, and Java reads back."""
+
+import pytest
+
+pytest.register_assert_rewrite("tests.differential.maintenance")

@@ -1,0 +1,37 @@
+"""One case for each seed. `ICEPRESS_CASES=0..1000` names a range, and `ICEPRESS_CASES=7` one."""
+
+import os
+from random import Random
+
+import pytest
+
+from tests.differential.history import History
+from tests.differential.maintenance import Maintenance
+from tests.formats.lake import Lake
+
+QUICK_SHARE = "0..12"
+
+
+def seeds() -> range:
+    first, _, end = os.environ.get("ICEPRESS_CASES", QUICK_SHARE).partition("..")
+    return range(int(first), int(end or int(first) + 1))
+
+
+@pytest.mark.parametrize("seed", seeds())
+def test_java_reads_the_same_rows_and_true_statistics(lake: Lake, seed, record_property):
+    rng = Random(seed)
+    try:
+        history = History(lake, rng)
+        maintenance = Maintenance(history, rng)
+        history.write(rng.randint(3, 7))
+        maintenance.run()
+        # Our own files then get deletes and a new schema, and are inputs in their turn.
+        if rng.random() < 0.35:
+            history.write(rng.randint(1, 3))
+            maintenance.run()
+    except Exception as error:
+        error.add_note(
+            f"Seed {seed}. To repeat: ICEPRESS_CASES={seed} tests/run tests/differential"
+        )
+        raise
+    record_property("audited", dict(maintenance.audited))

@@ -1,0 +1,95 @@
+import java.io.ByteArrayInputStream;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.iceberg.shaded.org.apache.parquet.ParquetReadOptions;
+import org.apache.iceberg.shaded.org.apache.parquet.column.ColumnDescriptor;
+import org.apache.iceberg.shaded.org.apache.parquet.conf.HadoopParquetConfiguration;
+import org.apache.iceberg.shaded.org.apache.parquet.format.ColumnChunk;
+import org.apache.iceberg.shaded.org.apache.parquet.format.FileMetaData;
+import org.apache.iceberg.shaded.org.apache.parquet.format.RowGroup;
+import org.apache.iceberg.shaded.org.apache.parquet.format.Util;
+import org.apache.iceberg.shaded.org.apache.parquet.hadoop.ParquetFileReader;
+import org.apache.iceberg.shaded.org.apache.parquet.io.LocalInputFile;
+
+/** Decodes a Parquet file, and holds its footer, page indexes and bloom filters against it. */
+public final class ParquetAudit {
+  private static final Configuration HADOOP = new Configuration(false);
+
+  /** One column, over all row groups. */
+  record Column(Leaf leaf, List<ColumnChunk> chunks) {}
+
+  final List<Column> columns = new ArrayList<>();
+  final List<Long> groupOffsets = new ArrayList<>();
+  private final byte[] bytes;
+  private final FileMetaData footer;
+
+  ParquetAudit(Path path, Findings findings) throws IOException {
+    bytes = Files.readAllBytes(path);
+    int length = ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN).getInt(bytes.length - 8);
+    footer =
+        Util.readFileMetaData(new ByteArrayInputStream(bytes, bytes.length - 8 - length, length));
+    var options = ParquetReadOptions.builder(new HadoopParquetConfiguration(HADOOP)).build();
+    try (var reader = ParquetFileReader.open(new LocalInputFile(path), options)) {
+      for (ColumnDescriptor column : reader.getFileMetaData().getSchema().getColumns()) {
+        columns.add(new Column(new Leaf(column, new ArrayList<>()), new ArrayList<>()));
+      }
+      for (int group = 0; group < footer.row_groups.size(); group++) {
+        checkGroup(reader, group, findings.in("row group " + group));
+      }
+    }
+    findings.same("the row count", footer.num_rows, rows());
+    findings.same("the count of column orders", footer.getColumn_ordersSize(), columns.size());
+  }
+
+  public static String of(String path) throws IOException {
+    Findings findings = new Findings();
+    new ParquetAudit(Path.of(path), findings);
+    return findings.print();
+  }
+
+  long rows() {
+    return columns.get(0).leaf().rows();
+  }
+
+  private void checkGroup(ParquetFileReader reader, int number, Findings findings)
+      throws IOException {
+    RowGroup group = footer.row_groups.get(number);
+    var seen = reader.getRowGroups().get(number).getColumns();
+    long compressed = 0;
+    long uncompressed = 0;
+    findings.count("row groups");
+    try (var pages = reader.readRowGroup(number)) {
+      for (int at = 0; at < columns.size(); at++) {
+        ColumnDescriptor column = columns.get(at).leaf().column();
+        ColumnChunk chunk = group.columns.get(at);
+        Findings here = findings.in(String.join(".", column.getPath()));
+        Leaf leaf = Leaf.read(column, pages.getPageReader(column));
+        here.same("the row count", group.num_rows, leaf.rows());
+        new ChunkAudit(bytes, chunk, leaf, here).check(reader.readBloomFilter(seen.get(at)));
+        columns.get(at).leaf().cells().addAll(leaf.cells());
+        columns.get(at).chunks().add(chunk);
+        compressed += chunk.meta_data.total_compressed_size;
+        uncompressed += chunk.meta_data.total_uncompressed_size;
+      }
+    }
+    long start = ChunkAudit.firstByte(group.columns.get(0));
+    groupOffsets.add(start);
+    findings.same("the uncompressed size", group.total_byte_size, uncompressed);
+    // A reader gives a row group to the split that holds its midpoint, by these two.
+    if (group.isSetFile_offset()) {
+      findings.same("the offset", group.file_offset, start);
+    }
+    if (group.isSetTotal_compressed_size()) {
+      findings.same("the compressed size", group.total_compressed_size, compressed);
+    }
+    if (group.isSetOrdinal()) {
+      findings.same("the ordinal", group.ordinal, number);
+    }
+  }
+}
