@@ -1,102 +1,100 @@
-"""Runs each subject and its baseline in turns, and prints medians and targets as Markdown."""
+"""Runs icepress and its peers in turns, and reports medians and targets as Markdown."""
 
 import argparse
 import os
-import platform
 import sys
-from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
-from statistics import median
 
-from tests.bench import spark
-from tests.bench.measure import CPU, WALL, Figures
-from tests.bench.scenarios import SCENARIOS, Scenario
+from tests.bench import chart, engines, report, results
+from tests.bench.dataset import FOLDER
+from tests.bench.scenario import MISSED, OURS, Settings, judge, run
+from tests.bench.scenarios import SCENARIOS
+
+PEERS = list(dict.fromkeys(side.peer for item in SCENARIOS.values() for side in item.sides))
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        prog="tests/bench/run", description=__doc__, epilog="Exits with 1 if a target is missed."
+    arguments = parse_arguments()
+    chosen = arguments.scenarios or list(SCENARIOS)
+    if arguments.list:
+        print(*chosen, sep="\n")
+        return 0
+    out = arguments.out or FOLDER / f"results-{arguments.scale:g}"
+    out.mkdir(parents=True, exist_ok=True)
+    if arguments.report:
+        print(publish(out, {}), end="")
+        return 0
+
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    peer_repetitions = arguments.peer_repetitions or arguments.repetitions
+    settings = Settings(
+        arguments.scale, arguments.repetitions, peer_repetitions, arguments.peers, arguments.slow
     )
-    parser.add_argument(
+    try:
+        passed = [measure(name, settings, out) for name in chosen]
+    finally:
+        engines.stop()
+    print(f"The report, the figures and the chart are in {out}", file=sys.stderr)
+    return 0 if all(passed) else 1
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="tests/bench/run",
+        description=__doc__,
+        epilog="Exits with 1 if a target is missed, or if a run of icepress fails or is wrong.",
+    )
+    add = parser.add_argument
+    add(
         "scenarios", nargs="*", metavar="SCENARIO", help=f"of {', '.join(SCENARIOS)} (default: all)"
     )
-    parser.add_argument("--scale", type=float, default=1, help="the targets are set for 1")
-    parser.add_argument("--repetitions", type=int, default=3, help="default: 3")
-    arguments = parser.parse_args()
+    add("--scale", type=float, default=1, help="the targets are set for 1")
+    add("--repetitions", type=int, default=3, metavar="N", help="default: 3")
+    add("--peer-repetitions", type=int, metavar="N", help="default: as many as --repetitions")
+    add(
+        "--peers",
+        type=lambda names: names.split(","),
+        default=PEERS,
+        metavar="NAME,...",
+        help=f"of {', '.join(PEERS)} (default: all). {OURS} always runs",
+    )
+    add("--slow", action="store_true", help="runs the peers on ten times lineitem too")
+    add("--out", type=Path, metavar="DIR", help=f"default: {FOLDER}/results-SCALE")
+    add("--report", action="store_true", help="runs nothing, and reports the figures in --out")
+    add("--list", action="store_true", help="runs nothing, and prints the scenarios that would run")
+    arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.scenarios) - set(SCENARIOS):
         parser.error(f"no scenario {', '.join(unknown)}: choose from {', '.join(SCENARIOS)}")
-    if arguments.scale <= 0 or arguments.repetitions < 1:
-        parser.error("--scale and --repetitions must be above 0")
-
-    engines = f"DuckDB {version('duckdb')}, Spark {version('pyspark')}"
-    print(f"{os.cpu_count()} cores of {processor()}, {platform.system()}, {engines}")
-    try:
-        met = [
-            run(SCENARIOS[name], arguments.scale, arguments.repetitions)
-            for name in arguments.scenarios or SCENARIOS
-        ]
-    finally:
-        spark.stop()
-    return 0 if all(met) else 1
+    if unknown := set(arguments.peers) - set(PEERS):
+        parser.error(f"no peer {', '.join(unknown)}: choose from {', '.join(PEERS)}")
+    numbers = (arguments.scale, arguments.repetitions, arguments.peer_repetitions)
+    if any(number is not None and number <= 0 for number in numbers):
+        parser.error("--scale and the repetitions must be above 0")
+    return arguments
 
 
-def run(scenario: Scenario, scale: float, repetitions: int) -> bool:
-    """Whether every target was met."""
-    runners = dict(filter(None, [scenario.subject, scenario.baseline]))
-    runs: dict[str, list[Figures]] = {name: [] for name in runners}
-    for repetition in range(1, repetitions + 1):
-        for name, runner in runners.items():
-            print(f"Repetition {repetition} of {repetitions}: {name}", file=sys.stderr)
-            runs[name].append(runner(scale))
-
-    print(f"\n## {scenario.title}" + ("" if scale == 1 else f", times {scale:g}"))
-    print(f"\nMedians of {repetitions} (least to most). Every run's outcome was checked.\n")
-    subject = runs[scenario.subject[0]]
-    print_table(
-        ["", *runs],
-        [[figure, *(cell(side, figure) for side in runs.values())] for figure in subject[0]],
-    )
-
-    rows = []
-    for target in scenario.targets:
-        name, value = target.figure, middle(subject, target.figure)
-        if target.relative:
-            _, baseline = runs
-            name, value = f"{name}, over {baseline}", value / middle(runs[baseline], name)
-        verdict = "met" if value <= target.at_most else "MISSED"
-        rows.append([name, number(value), number(target.at_most), verdict])
-    print()
-    print_table(["Target", "Measured", "At most", "Result"], rows)
-    return all(row[-1] == "met" for row in rows)
+def measure(name: str, settings: Settings, out: Path) -> bool:
+    """Whether every run of icepress had a result, and no target was missed."""
+    print(f"== {name}", file=sys.stderr)
+    scenario = SCENARIOS[name]
+    outcomes = run(scenario, settings)
+    verdicts = [judge(target, outcomes) for target in scenario.targets]
+    entry = results.entry(scenario.title, settings.scale, outcomes, verdicts)
+    publish(out, {name: entry})
+    print(report.section(name, entry), end="\n\n", flush=True)
+    failed = any(outcome.ours and outcome.problem for outcome in outcomes.values())
+    return not failed and all(verdict.result != MISSED for verdict in verdicts)
 
 
-def middle(runs: list[Figures], figure: str) -> float:
-    return median(run[figure] for run in runs)
-
-
-def cell(runs: list[Figures], figure: str) -> str:
-    values = [run[figure] for run in runs]
-    if figure not in (WALL, CPU) or len(values) == 1:
-        return number(median(values))
-    return f"{number(median(values))} ({number(min(values))} to {number(max(values))})"
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}" if value >= 100 else f"{value:.3g}"
-
-
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for row in (header, ["-" * width for width in widths], *rows):
-        print("| " + " | ".join(map(str.ljust, row, widths)) + " |")
-
-
-def processor() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.machine())
+def publish(out: Path, new: results.Results) -> str:
+    """Adds to the figures in a folder, and writes its report and its chart. Returns the report."""
+    known = results.load(out / "results.json") | new
+    figures = {name: known[name] for name in SCENARIOS if name in known}
+    results.save(out / "results.json", figures)
+    (out / "chart.svg").write_text(chart.svg(figures))
+    text = report.whole(figures)
+    (out / "report.md").write_text(text)
+    return text
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tests.bench.dataset import Dataset, Generated, in_new_catalog
-from tests.bench.fingerprint import fingerprint, table_fingerprint
+from tests.bench.fingerprint import fingerprint, table_fingerprint, table_scan
 from tests.bench.measure import require
 from tests.bench.table_writer import Record, TableWriter, file_record
 from tests.support import duck
@@ -25,11 +25,17 @@ from tests.support.warehouse import Warehouse
 
 
 def _lineitem(folder: Path, scale: float) -> Generated:
-    """One PyIceberg append, at its default settings, for each 10,000 rows or so."""
+    """One append for each 10,000 rows or so."""
+    return appended(folder, _lineitem_batches(scale))
+
+
+def appended(folder: Path, batches: Iterator[pa.Table], partition: str | None = None) -> Generated:
+    """A table to which PyIceberg, at its default settings, appends each batch."""
     with closing(Warehouse(folder)) as warehouse:
-        batches = _lineitem_batches(scale)
         first = next(batches)
         table = warehouse.create(first.schema)
+        if partition:
+            table.pyiceberg().update_spec().add_identity(partition).commit()
         # PyIceberg copies the whole history some twenty times for each append, which would take
         # minutes. So the history is kept aside, and put back at the end.
         history: dict[str, list[Record]] = {"snapshots": [], "snapshot-log": []}
@@ -91,6 +97,42 @@ def _lineitem_with_position_deletes(folder: Path, scale: float) -> Generated:
     deleted = sum(file["record_count"] for file in deletes)
     require(kept[0] == clean.facts["rows"][0] - deleted, "DuckDB did not apply the deletes")
     return Generated(metadata_file, {"rows": kept})
+
+
+def _lineitem_with_equality_deletes(folder: Path, scale: float) -> Generated:
+    """2% of the orders are deleted by key, in ten commits that each span the table."""
+    clean = LINEITEM.load(scale)
+    with in_new_catalog(clean.metadata_file) as table:
+        manifests, writer = table.manifests(), TableWriter(folder, table.metadata())
+    scan, bucket = table_scan(clean.metadata_file), "hash(l_orderkey) % 500"
+    for number in range(10):
+        path = folder / "data" / f"{number}-deletes.parquet"
+        keys = f"SELECT DISTINCT l_orderkey {scan} WHERE {bucket} = {number} ORDER BY 1"
+        _copy(keys, path, ["l_orderkey"])
+        written = pq.read_table(path)["l_orderkey"]
+        bounds = _id_bounds(written[0].as_py(), written[-1].as_py())
+        file = file_record(path, len(written), EQUALITY_DELETES, bounds, equality_ids=[1])
+        manifests.append(writer.write_manifest([file]))
+        writer.commit("delete", manifests)
+    return Generated(writer.finish(), {"rows": fingerprint(f"{scan} WHERE {bucket} >= 10")})
+
+
+def linked_lineitem(copies: int, uri: str | None, folder: Path, scale: float) -> Generated:
+    """Lineitem's files under `copies` names each, 100 to a commit, to be read at `uri`."""
+    source = LINEITEM.load(scale)
+    with in_new_catalog(source.metadata_file) as table:
+        entries = sorted(table.data_files(), key=lambda entry: entry.sequence_number)
+        writer = TableWriter.like(folder, table.metadata())
+    writer.uri = uri or writer.uri
+    files, manifests = [], []
+    for number, entry in enumerate(entries * copies):
+        path = folder / "data" / f"{number:05}-{entry.path.name}"
+        path.hardlink_to(entry.path)
+        files.append(entry.file | {"file_path": writer.location(path)})
+    for first in range(0, len(files), 100):
+        manifests.append(writer.write_manifest(files[first : first + 100]))
+        writer.commit("append", manifests)
+    return Generated(writer.finish(), {"rows": [part * copies for part in source.facts["rows"]]})
 
 
 # 20 bytes that do not compress, so 100 million rows take a little over 2 GB.
@@ -172,6 +214,8 @@ def _copy(query: str, path: Path, columns: Iterable[str]) -> None:
 
 LINEITEM = Dataset("lineitem", _lineitem)
 LINEITEM_WITH_DELETES = Dataset("lineitem-position-deletes", _lineitem_with_position_deletes)
+LINEITEM_WITH_DELETED_KEYS = Dataset("lineitem-equality-deletes", _lineitem_with_equality_deletes)
+LINEITEM_TEN_TIMES = Dataset("lineitem-ten-times", partial(linked_lineitem, 10, None))
 SHUFFLED = Dataset("shuffled", _shuffled)
 KEYED = Dataset("keyed", _keyed)
 FEW_KEYS_DELETED = Dataset("keyed-few-deletes", partial(_keyed_with_equality_deletes, 0.05))

@@ -4,7 +4,7 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,8 @@ from tests.support.paths import CACHE
 from tests.support.warehouse import Table, Warehouse
 
 FOLDER = CACHE / "bench"
+# On a table that names no codec, Iceberg Java writes gzip.
+CODEC = {"write.parquet.compression-codec": "zstd", "write.parquet.compression-level": "3"}
 
 
 @dataclass(frozen=True)
@@ -44,26 +46,35 @@ class Dataset:
 
 
 @contextmanager
-def in_new_catalog(metadata_file: Path) -> Iterator[Table]:
-    """The table where it is, in a scratch warehouse on the same disk."""
+def scratch_warehouse() -> Iterator[Warehouse]:
+    """An empty warehouse on the datasets' disk."""
+    FOLDER.mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(prefix="scratch-", dir=FOLDER) as scratch,
         closing(Warehouse(Path(scratch))) as warehouse,
     ):
+        yield warehouse
+
+
+@contextmanager
+def in_new_catalog(metadata_file: Path) -> Iterator[Table]:
+    """The table where it is, in a scratch warehouse."""
+    with scratch_warehouse() as warehouse:
         yield warehouse.register("db.t", f"file://{metadata_file}")
 
 
 @contextmanager
-def writing_to_scratch(
-    metadata_file: Path, properties: Mapping[str, str] | None = None
-) -> Iterator[Table]:
+def writing_to_scratch(metadata_file: Path) -> Iterator[Table]:
     """The table with its location moved to a scratch warehouse, so that new files go there."""
-    with in_new_catalog(metadata_file) as table:
-        folder = table.warehouse.folder
-        copy = folder / metadata_file.name
-        metadata = table.metadata()
-        metadata["location"] = f"file://{folder}"
-        metadata["properties"] = {**metadata.get("properties", {}), **(properties or {})}
-        copy.write_text(json.dumps(metadata))
-        table.warehouse.query("UPDATE iceberg_tables SET metadata_location = ?", f"file://{copy}")
-        yield table
+    with scratch_warehouse() as warehouse:
+        copy = warehouse.folder / "metadata" / metadata_file.name
+        copy.parent.mkdir()
+        copy.write_text(moved(metadata_file, f"file://{warehouse.folder}"))
+        yield warehouse.register("db.t", f"file://{copy}")
+
+
+def moved(metadata_file: Path, location: str) -> str:
+    """The file's JSON, for a table that writes to `location` with the benchmark's codec."""
+    metadata = json.loads(metadata_file.read_text())
+    properties = {**metadata.get("properties", {}), **CODEC}
+    return json.dumps(metadata | {"location": location, "properties": properties})

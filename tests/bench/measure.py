@@ -1,9 +1,10 @@
 """What one run of a command costs."""
 
 import json
+import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +18,33 @@ Figures = dict[str, float]
 WALL, CPU, PEAK = "Wall s", "CPU s", "Peak MiB"
 
 
-def measure(command: Sequence[object], scratch: Path) -> tuple[Figures, dict[str, Any]]:
+class NoResult(Exception):
+    """A run failed or gave a wrong answer, so its speed is of no interest."""
+
+
+def require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise NoResult(problem)
+
+
+def measure(
+    command: Sequence[object],
+    scratch: Path,
+    environment: Mapping[str, str] | None = None,
+    core: int | None = None,
+) -> tuple[Figures, dict[str, Any]]:
     """The command's cost, and the JSON that it printed."""
     file = scratch / "cost.json"
     stopwatch = [sys.executable, "-I", "-S", Path(__file__).with_name("stopwatch.py"), file]
     finished = subprocess.run(
-        [str(word) for word in (*stopwatch, *command)],
+        pinned([*stopwatch, *command], core),
         cwd=REPOSITORY,
-        env=sealed_environment(scratch),
+        env={**sealed_environment(scratch), **(environment or {})},
         capture_output=True,
         text=True,
     )
-    require(finished.returncode == 0, f"{command[0]} failed:\n{finished.stdout}{finished.stderr}")
+    output = f"{finished.stdout}{finished.stderr}".strip()
+    require(finished.returncode == 0, output or f"exit status {finished.returncode}")
     cost = json.loads(file.read_text())
     figures = {
         WALL: cost["wall_seconds"],
@@ -38,15 +54,42 @@ def measure(command: Sequence[object], scratch: Path) -> tuple[Figures, dict[str
     return figures, json.loads(finished.stdout)
 
 
-def measure_icepress(table: Table, command: str, *options: str) -> tuple[Figures, dict[str, Any]]:
+def measure_icepress(
+    table: Table,
+    command: str,
+    *options: object,
+    environment: Mapping[str, str] | None = None,
+    core: int | None = None,
+) -> tuple[Figures, dict[str, Any]]:
     """Times the whole process, from loading the table to the commit."""
     warehouse = table.warehouse
     places = ["--catalog", warehouse.uri, "--state", warehouse.root / "state"]
     words = [binary("icepress"), *places, "--json", command, table.name, *options]
-    return measure(words, warehouse.root)
+    return measure(words, warehouse.root, environment, core)
 
 
-def require(condition: bool, problem: str) -> None:
-    """The speed of a wrong answer is of no interest, so this ends the benchmark."""
-    if not condition:
-        raise SystemExit(f"error: {problem}")
+def measure_peer(
+    script: str,
+    request: Mapping[str, Any],
+    scratch: Path,
+    python: object = sys.executable,
+    core: int | None = None,
+) -> Figures:
+    """Runs a script of `peers`, which times its own work, so that starting Python is left out."""
+    file = scratch / "request.json"
+    file.write_text(json.dumps(request))
+    command = [python, "-m", f"tests.bench.peers.{script}", file]
+    figures, own = measure(command, scratch, core=core)
+    return figures | {WALL: own["wall_seconds"], CPU: own["cpu_seconds"]}
+
+
+def pinned(command: Sequence[object], core: int | None) -> list[str]:
+    """The command, held to one core unless that is `None`."""
+    prefix = [] if core is None else ["taskset", "--cpu-list", core]
+    return [str(word) for word in (*prefix, *command)]
+
+
+def cpu_seconds(pid: int) -> float:
+    """What a running process has used so far."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

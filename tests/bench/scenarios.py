@@ -1,90 +1,212 @@
 """What is measured, and the targets. To add a scenario, add an entry to `SCENARIOS`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
-from tests.bench import compaction_data, vacuum_data
-from tests.bench.clustering import OPENED, Order, cluster, cluster_lineitem_with_spark
-from tests.bench.compaction import OUTPUT_FILES, OUTPUT_MB, compact, copy_with_duckdb
+from tests.bench import compaction_data, s3_compaction, vacuum_data, workload_data
+from tests.bench.compaction import (
+    FULL_SCAN,
+    OPENED,
+    OUTPUT_FILES,
+    OUTPUT_MB,
+    compact,
+    query_as_it_is,
+)
 from tests.bench.dataset import Dataset
+from tests.bench.engines import DUCKDB, ICEBERG_PEERS, ICEPRESS, PEERS, SPARK, Engine
 from tests.bench.measure import CPU, PEAK, WALL, Figures
+from tests.bench.planning import plan_with_icepress, plan_with_java
+from tests.bench.s3_compaction import (
+    READS_PER_FILE,
+    compact_on_s3,
+    copy_on_s3,
+    count_requests,
+    with_rates,
+)
+from tests.bench.scenario import Scenario, Side, Target
+from tests.bench.start import FUNCTIONS, READY, ZIP_MB, start
 from tests.bench.vacuum import MANIFEST_READS, clean_up
+from tests.bench.workload import Order, Workload
 
-Runner = Callable[[float], Figures]
-"""One checked repetition, at a scale."""
+ONE_WEEK = "l_shipdate BETWEEN '1995-03-01' AND '1995-03-07'"
+LINEITEM = Workload(compaction_data.LINEITEM, ONE_WEEK)
+TEN_TIMES = Workload(compaction_data.LINEITEM_TEN_TIMES, ONE_WEEK)
+TEN_TIMES_ON_S3 = Workload(s3_compaction.LINEITEM_TEN_TIMES_ON_S3, one_core=True)
+HEALTHY = Workload(workload_data.HEALTHY, ONE_WEEK, options=("--min-input-files", "3"))
+# The generator writes lineitem by order key, on which neither of these depends.
+SHIPPED_PARTS = ("l_shipdate", "l_partkey")
+
+UNDER_1_GIB = Target(PEAK, 1024)
+# Linear growth is ten times; the rest allows for noise.
+LINEAR = 12
 
 
-@dataclass(frozen=True)
-class Target:
-    figure: str
-    at_most: float
-    relative: bool = False
-    """Whether the subject's figure is divided by the baseline's."""
+def names(engines: Iterable[Engine]) -> list[str]:
+    return [engine.name for engine in engines]
 
 
-@dataclass(frozen=True)
-class Scenario:
-    title: str
-    subject: tuple[str, Runner]
-    baseline: tuple[str, Runner] | None
-    targets: list[Target]
+GOOD_OUTPUT = [Target(OUTPUT_MB, 1.1, names(PEERS)), Target(FULL_SCAN, 1, [SPARK.name])]
+BIN_PACKING = [Target(CPU, 1 / 2, names(ICEBERG_PEERS)), *GOOD_OUTPUT, UNDER_1_GIB]
+
+
+def ours(name: str, workload: Workload) -> Side:
+    return Side(name, partial(compact, ICEPRESS, workload))
+
+
+def against(
+    workload: Workload, *more: Side, peers: Sequence[Engine] = PEERS, slow: bool = False
+) -> list[Side]:
+    """icepress, `more`, the peers, and the table before any of them."""
+    return [
+        ours(ICEPRESS.name, workload),
+        *more,
+        *(Side(peer.name, partial(compact, peer, workload), peer.key, slow) for peer in peers),
+        Side("before", partial(query_as_it_is, workload), "before", once=True),
+    ]
 
 
 def clean_up_scenario(title: str, command: str, dataset: Dataset) -> Scenario:
     return Scenario(
         title,
-        subject=("full size", partial(clean_up, command, dataset)),
-        baseline=("a tenth", lambda scale: clean_up(command, dataset, scale / 10)),
-        # Linear growth is ten times; the rest allows for noise.
-        targets=[Target(PEAK, 1024), Target(MANIFEST_READS, 2), Target(WALL, 12, relative=True)],
+        [
+            Side("full size", partial(clean_up, command, dataset)),
+            Side("a tenth", lambda scale: clean_up(command, dataset, scale / 10)),
+        ],
+        [UNDER_1_GIB, Target(MANIFEST_READS, 2), Target(WALL, LINEAR, ["a tenth"])],
     )
 
 
-def clustering_scenario(order: Order, *targets: Target) -> Scenario:
+def clustering_scenario(order: Order, peers: Sequence[Engine], *targets: Target) -> Scenario:
     return Scenario(
         f"TPC-H lineitem in 600 zstd files, ordered by {order}",
-        subject=("icepress", partial(cluster, compaction_data.LINEITEM, order)),
-        baseline=("Spark", partial(cluster_lineitem_with_spark, order)),
-        targets=[Target(CPU, 1 / 3, relative=True), *targets],
+        against(replace(LINEITEM, order=order), peers=peers),
+        [Target(CPU, 1 / 3, [SPARK.name]), UNDER_1_GIB, *targets],
     )
 
 
-# The generator writes lineitem by order key, on which neither of these depends.
-SHIPPED_PARTS = ("l_shipdate", "l_partkey")
+def one_core_on_disk(scale: float) -> Figures:
+    return with_rates(compact(ICEPRESS, replace(TEN_TIMES, where=None, one_core=True), scale))
+
 
 SCENARIOS = {
     "lineitem": Scenario(
         "TPC-H lineitem in 600 zstd files, compacted into one",
-        subject=("icepress", partial(compact, compaction_data.LINEITEM)),
-        baseline=("DuckDB COPY", partial(copy_with_duckdb, compaction_data.LINEITEM)),
-        targets=[
-            Target(CPU, 2 / 3, relative=True),
-            Target(WALL, 5 / 6, relative=True),
+        against(LINEITEM),
+        [
+            Target(CPU, 2 / 3, [DUCKDB.name]),
+            Target(CPU, 1 / 2.5, [DUCKDB.name]),
+            Target(CPU, 1 / 8, [SPARK.name]),
+            Target(WALL, 5 / 6, [DUCKDB.name]),
+            Target(WALL, 1 / 2, [DUCKDB.name]),
             Target(PEAK, 512),
-            Target(OUTPUT_MB, 1.1, relative=True),
+            Target(PEAK, 256),
             Target(OUTPUT_FILES, 1),
+            *GOOD_OUTPUT,
         ],
     ),
+    "ten-times": Scenario(
+        "Ten times lineitem, in 6,000 files",
+        against(TEN_TIMES, ours("a tenth", LINEITEM), slow=True),
+        [Target(PEAK, 1.2, ["a tenth"]), *BIN_PACKING],
+    ),
+    "tiny-files": Scenario(
+        "20,000 files of 20 KB in 500 partitions",
+        against(Workload(workload_data.TINY_FILES, "shop = 1 AND amount > 400", partition="shop")),
+        BIN_PACKING,
+    ),
+    "wide": Scenario(
+        "200 columns in 200 files",
+        against(Workload(workload_data.WIDE, "id BETWEEN 5000 AND 6000")),
+        BIN_PACKING,
+    ),
+    "nested": Scenario(
+        "Nested event logs with long strings, in 200 files",
+        against(Workload(workload_data.EVENT_LOGS, "level = 'error' AND id < 50000")),
+        BIN_PACKING,
+    ),
+    "spark-files": Scenario(
+        "Lineitem in 600 files that Spark wrote",
+        against(Workload(workload_data.WRITTEN_BY_SPARK, ONE_WEEK)),
+        BIN_PACKING,
+    ),
     "position-deletes": Scenario(
-        "The same table, with 2% of its rows deleted by position",
-        subject=("2% deleted", partial(compact, compaction_data.LINEITEM_WITH_DELETES)),
-        baseline=("clean", partial(compact, compaction_data.LINEITEM)),
-        targets=[Target(CPU, 1.3, relative=True)],
+        "Lineitem, with 2% of its rows deleted by position",
+        against(Workload(compaction_data.LINEITEM_WITH_DELETES, ONE_WEEK), ours("clean", LINEITEM)),
+        [Target(CPU, 1.3, ["clean"]), *BIN_PACKING],
+    ),
+    "deleted-keys": Scenario(
+        "Lineitem, with 2% of its orders in ten equality delete files",
+        against(Workload(compaction_data.LINEITEM_WITH_DELETED_KEYS, ONE_WEEK)),
+        BIN_PACKING,
+    ),
+    "healthy": Scenario(
+        "Three files of 100 MB that Spark wrote, each one row group",
+        against(
+            HEALTHY,
+            ours(
+                "icepress through Arrow",
+                replace(HEALTHY, options=(*HEALTHY.options, "--rewrite-method", "arrow")),
+            ),
+        ),
+        [Target(CPU, 1 / 10, ["icepress through Arrow"]), *BIN_PACKING],
+    ),
+    "sort": clustering_scenario(Order(SHIPPED_PARTS), PEERS, *GOOD_OUTPUT),
+    "s3": Scenario(
+        "Ten times lineitem on one core, through a proxy of 30 ms and 78 MB/s",
+        [
+            Side(ICEPRESS.name, partial(compact_on_s3, ICEPRESS, TEN_TIMES_ON_S3)),
+            Side("icepress on local disk", one_core_on_disk),
+            Side("plain copy", partial(copy_on_s3, TEN_TIMES_ON_S3), "copy"),
+        ],
+        [
+            # 80% of the lower of two speeds.
+            Target(WALL, 1 / 0.8, ["icepress on local disk", "plain copy"], pick=max),
+            Target(READS_PER_FILE, 1.1),
+            UNDER_1_GIB,
+        ],
+    ),
+    "requests": Scenario(
+        "The requests that each engine makes for lineitem, through the same proxy",
+        [
+            Side(engine.name, partial(count_requests, engine), engine.key, once=True)
+            for engine in (ICEPRESS, *PEERS)
+        ],
+        [Target(READS_PER_FILE, 1.1)],
+    ),
+    "planning": Scenario(
+        "Planning the compaction of 1,000,000 files in 1,000 partitions",
+        [
+            Side(ICEPRESS.name, plan_with_icepress),
+            Side("a tenth", lambda scale: plan_with_icepress(scale / 10)),
+            Side("Iceberg Java", plan_with_java, "java"),
+        ],
+        [UNDER_1_GIB, Target(CPU, 1 / 3, ["Iceberg Java"]), Target(CPU, LINEAR, ["a tenth"])],
+    ),
+    "start": Scenario(
+        "Starting each Lambda function",
+        [Side(function, partial(start, function)) for function in FUNCTIONS],
+        [
+            Target(figure, limit, of=function)
+            for figure, limit in ((READY, 100), (ZIP_MB, 20))
+            for function in FUNCTIONS
+        ],
+    ),
+    "zorder": clustering_scenario(
+        Order(SHIPPED_PARTS, zorder=True), [SPARK], Target(OPENED, 1 / 3)
     ),
     "equality-deletes": Scenario(
         "Equality deletes over a 2 GB table of 100 million rows",
-        subject=("50 million keys", partial(compact, compaction_data.MANY_KEYS_DELETED)),
-        baseline=("5 million keys", partial(compact, compaction_data.FEW_KEYS_DELETED)),
-        targets=[Target(PEAK, 1024), Target(WALL, 12, relative=True)],
+        [
+            ours("50 million keys", Workload(compaction_data.MANY_KEYS_DELETED)),
+            ours("5 million keys", Workload(compaction_data.FEW_KEYS_DELETED)),
+        ],
+        [UNDER_1_GIB, Target(WALL, LINEAR, ["5 million keys"])],
     ),
-    "sort": clustering_scenario(Order(SHIPPED_PARTS)),
-    "zorder": clustering_scenario(Order(SHIPPED_PARTS, zorder=True), Target(OPENED, 1 / 3)),
     "sort-large": Scenario(
         "Sorting 4 GB of Parquet, 40 million rows, by a random key",
-        subject=("icepress", partial(cluster, compaction_data.SHUFFLED, Order(("key",)))),
-        baseline=None,
-        targets=[Target(PEAK, 1024)],
+        [ours(ICEPRESS.name, Workload(compaction_data.SHUFFLED, order=Order(("key",))))],
+        [UNDER_1_GIB],
     ),
     "expire": clean_up_scenario(
         "Expiring 10,000 snapshots, with 100 manifests a list", "expire", vacuum_data.LONG_HISTORY

@@ -4,82 +4,109 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from pyspark.sql import SparkSession
 
+from tests.bench import jvm
 from tests.bench.dataset import FOLDER
-from tests.bench.measure import CPU, PEAK, WALL, Figures, require
-from tests.support.paths import jars
-from tests.support.warehouse import Table
+from tests.bench.measure import CPU, PEAK, WALL, Figures, cpu_seconds, require
+from tests.support.rest_server import rest_jars
+from tests.support.warehouse import Table, Warehouse
 
+START_WALL, START_CPU = "Start-up wall s", "Start-up CPU s"
 SETTINGS = {
     "spark.master": "local[*]",
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
-    # Enough to sort the lineitem table without spilling.
-    "spark.driver.memory": "6g",
+    "spark.driver.memory": jvm.HEAP,
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.log.level": "ERROR",
     "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+    "spark.hadoop.fs.file.impl": "BareFileSystem",
 }
 
 
-def rewrite_data_files(table: Table, order: str, where: str | None = None) -> Figures:
-    """What the call costs the JVM. The peak is that of its whole life."""
-    spark, warehouse = _session(), table.warehouse
-    prefix = f"spark.sql.catalog.{warehouse.name}"
-    spark.conf.set(f"{prefix}.type", "jdbc")
-    spark.conf.set(f"{prefix}.uri", f"jdbc:sqlite:{warehouse.database}")
-    spark.conf.set(f"{prefix}.warehouse", f"file://{warehouse.folder}")
+@dataclass(frozen=True)
+class _Session:
+    spark: SparkSession
+    pid: int
+    start_up: Figures
+    scratch: tempfile.TemporaryDirectory[str]
+
+
+def opened(warehouse: Warehouse, properties: Mapping[str, str] | None = None) -> SparkSession:
+    """The session, with the warehouse as its current catalog."""
+    spark, prefix = _session().spark, f"spark.sql.catalog.{warehouse.name}"
+    settings = {
+        "type": "jdbc",
+        "uri": f"jdbc:sqlite:{warehouse.database}",
+        "warehouse": f"file://{warehouse.folder}",
+        **(properties or {}),
+    }
+    for name, value in settings.items():
+        spark.conf.set(f"{prefix}.{name}", value)
     spark.conf.set(prefix, "org.apache.iceberg.spark.SparkCatalog")
     spark.catalog.setCurrentCatalog(warehouse.name)
-    arguments = {"table": table.name, "strategy": "sort", "sort_order": order, "where": where}
-    named = ", ".join(f"{name} => '{value}'" for name, value in arguments.items() if value)
-    call = f"CALL system.rewrite_data_files({named}, options => map('rewrite-all', 'true'))"
+    return spark
 
-    wall, cpu = time.perf_counter(), _cpu_seconds()
+
+def rewrite_data_files(
+    table: Table, properties: Mapping[str, str], order: object = None, at_most: int | None = None
+) -> Figures:
+    """What the call costs the JVM. The peak is that of its whole life."""
+    session, spark = _session(), opened(table.warehouse, properties)
+    limit = f", 'max-files-to-rewrite', '{at_most}'" if at_most else ""
+    sort = f", strategy => 'sort', sort_order => '{order}'" if order else ""
+    options = f"options => map('rewrite-all', 'true'{limit})"
+    call = f"CALL system.rewrite_data_files(table => '{table.name}'{sort}, {options})"
+
+    wall, cpu = time.perf_counter(), cpu_seconds(session.pid)
     (result,) = spark.sql(call).collect()
-    wall, cpu = time.perf_counter() - wall, _cpu_seconds() - cpu
+    wall, cpu = time.perf_counter() - wall, cpu_seconds(session.pid) - cpu
 
-    require(result.rewritten_data_files_count > 0, "Spark rewrote nothing")
-    status = dict(line.split(":", 1) for line in (_process() / "status").read_text().splitlines())
-    return {WALL: wall, CPU: cpu, PEAK: int(status["VmHWM"].split()[0]) / 1024}
+    _let_settle(session.pid)
+    require(result.rewritten_data_files_count > 0, "it rewrote nothing")
+    lines = Path(f"/proc/{session.pid}/status").read_text().splitlines()
+    peak = dict(line.split(":", 1) for line in lines)["VmHWM"]
+    return {WALL: wall, CPU: cpu, PEAK: int(peak.split()[0]) / 1024} | session.start_up
 
 
 def stop() -> None:
     if _session.cache_info().currsize:
-        _session().stop()
-        _scratch().cleanup()
+        _session().spark.stop()
+        _session().scratch.cleanup()
+
+
+def _let_settle(pid: int) -> None:
+    """The JVM goes on compiling after a call, which would slow whoever runs next."""
+    for _ in range(50):
+        before = cpu_seconds(pid)
+        time.sleep(0.2)
+        if cpu_seconds(pid) - before < 0.03:
+            return
 
 
 @cache
-def _session() -> SparkSession:
+def _session() -> _Session:
     require(sys.platform == "linux", "measuring Spark's CPU time needs Linux")
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     os.environ.pop("SPARK_HOME", None)
+    scratch = tempfile.TemporaryDirectory(prefix="spark-", dir=FOLDER)
+    aws = (jar for jar in rest_jars() if jar.name.startswith("iceberg-aws-bundle-"))
     places = {
-        "spark.driver.extraClassPath": os.pathsep.join(map(str, jars())),
-        "spark.local.dir": _scratch().name,
-        "spark.sql.warehouse.dir": _scratch().name,
+        "spark.driver.extraClassPath": jvm.class_path(*aws),
+        "spark.local.dir": scratch.name,
+        "spark.sql.warehouse.dir": scratch.name,
     }
-    return SparkSession.builder.config(map={**SETTINGS, **places}).getOrCreate()
-
-
-@cache
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="spark-", dir=FOLDER)
-
-
-@cache
-def _process() -> Path:
-    jvm = _session()._jvm
-    assert jvm is not None
-    return Path("/proc", str(jvm.java.lang.ProcessHandle.current().pid()))
-
-
-def _cpu_seconds() -> float:
-    user, system = (_process() / "stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    start = time.perf_counter()
+    spark = SparkSession.builder.config(map={**SETTINGS, **places}).getOrCreate()
+    spark.sql("SELECT 1").collect()
+    wall = time.perf_counter() - start
+    assert spark._jvm is not None
+    pid = spark._jvm.java.lang.ProcessHandle.current().pid()
+    return _Session(spark, pid, {START_WALL: wall, START_CPU: cpu_seconds(pid)}, scratch)

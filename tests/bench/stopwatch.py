@@ -6,14 +6,20 @@ measures through this small one.
 
 import json
 import os
+import signal
 import sys
 import time
 from pathlib import Path
 
+HANG_SECONDS = 900
+
 
 def main(file: str, command: list[str]) -> int:
     start = time.perf_counter()
-    _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ), 0)
+    child = os.posix_spawn(command[0], command, os.environ)
+    signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
+    signal.alarm(HANG_SECONDS)
+    _, status, usage = os.wait4(child, 0)
     cost = {
         "wall_seconds": time.perf_counter() - start,
         "cpu_seconds": usage.ru_utime + usage.ru_stime,

@@ -1,4 +1,4 @@
-"""Writes unpartitioned version 2 tables directly, which is far quicker than through an engine."""
+"""Writes version 2 tables directly, which is far quicker than through an engine."""
 
 import json
 import time
@@ -19,33 +19,40 @@ def _record(name: str, *fields: tuple[int, str, Any]) -> Record:
     return {"type": "record", "name": name, "fields": members}
 
 
-def _bounds(key_id: int) -> list[Any]:
-    pair = _record(
-        f"k{key_id}_v{key_id + 1}", (key_id, "key", "int"), (key_id + 1, "value", "bytes")
-    )
+def _by_column(key_id: int, kind: str) -> list[Any]:
+    pair = _record(f"k{key_id}_v{key_id + 1}", (key_id, "key", "int"), (key_id + 1, "value", kind))
     return ["null", {"type": "array", "logicalType": "map", "items": pair}]
 
 
-FILE = _record(
-    "r2",
-    (134, "content", "int"),
-    (100, "file_path", "string"),
-    (101, "file_format", "string"),
-    (102, "partition", _record("r102")),
-    (103, "record_count", "long"),
-    (104, "file_size_in_bytes", "long"),
-    (125, "lower_bounds", _bounds(126)),
-    (128, "upper_bounds", _bounds(129)),
-    (135, "equality_ids", ["null", {"type": "array", "items": "int", "element-id": 136}]),
-)
-ENTRY = _record(
-    "manifest_entry",
-    (0, "status", "int"),
-    (1, "snapshot_id", ["null", "long"]),
-    (3, "sequence_number", ["null", "long"]),
-    (4, "file_sequence_number", ["null", "long"]),
-    (2, "data_file", FILE),
-)
+def _entry_schema(spec: Sequence[Record]) -> Record:
+    """Partition values are strings."""
+    values = ((field["field-id"], field["name"], ["null", "string"]) for field in spec)
+    file = _record(
+        "r2",
+        (134, "content", "int"),
+        (100, "file_path", "string"),
+        (101, "file_format", "string"),
+        (102, "partition", _record("r102", *values)),
+        (103, "record_count", "long"),
+        (104, "file_size_in_bytes", "long"),
+        (108, "column_sizes", _by_column(117, "long")),
+        (109, "value_counts", _by_column(119, "long")),
+        (110, "null_value_counts", _by_column(121, "long")),
+        (125, "lower_bounds", _by_column(126, "bytes")),
+        (128, "upper_bounds", _by_column(129, "bytes")),
+        (132, "split_offsets", ["null", {"type": "array", "items": "long", "element-id": 133}]),
+        (135, "equality_ids", ["null", {"type": "array", "items": "int", "element-id": 136}]),
+    )
+    return _record(
+        "manifest_entry",
+        (0, "status", "int"),
+        (1, "snapshot_id", ["null", "long"]),
+        (3, "sequence_number", ["null", "long"]),
+        (4, "file_sequence_number", ["null", "long"]),
+        (2, "data_file", file),
+    )
+
+
 MANIFEST = _record(
     "manifest_file",
     (500, "manifest_path", "string"),
@@ -91,6 +98,8 @@ class TableWriter:
 
     def __init__(self, folder: Path, metadata: Record) -> None:
         self.folder = folder
+        self.uri = f"file://{folder}"
+        """Where readers will find the folder's content."""
         self.metadata = metadata
         (folder / "metadata").mkdir(parents=True)
         (folder / "data").mkdir()
@@ -122,6 +131,17 @@ class TableWriter:
         }
         return cls(folder, metadata)
 
+    @classmethod
+    def like(cls, folder: Path, metadata: Record) -> "TableWriter":
+        """A new, unpartitioned table with the schema of another."""
+        writer = cls.create(folder, {})
+        for key in ("schemas", "current-schema-id", "last-column-id"):
+            writer.metadata[key] = metadata[key]
+        return writer
+
+    def location(self, path: Path) -> str:
+        return f"{self.uri}/{path.relative_to(self.folder)}"
+
     @property
     def next_number(self) -> int:
         """The next snapshot's sequence number, which is also its id."""
@@ -131,16 +151,17 @@ class TableWriter:
         """Adds files of one kind for the next snapshot, and returns the manifest's list record."""
         number, deletes = self.next_number, files[0]["content"] != DATA
         path = self.folder / "metadata" / f"{uuid4()}-m0.avro"
+        spec = self.metadata["partition-specs"][0]["fields"]
         header = {
             "schema": json.dumps(self.metadata["schemas"][-1]),
-            "partition-spec": "[]",
+            "partition-spec": json.dumps(spec),
             "partition-spec-id": "0",
             "content": "deletes" if deletes else "data",
         }
         entries = ({"status": ADDED, "snapshot_id": number, "data_file": file} for file in files)
-        _write_avro(path, ENTRY, entries, header)
+        _write_avro(path, _entry_schema(spec), entries, header)
         return dict.fromkeys((field["name"] for field in MANIFEST["fields"]), 0) | {
-            "manifest_path": f"file://{path}",
+            "manifest_path": self.location(path),
             "manifest_length": path.stat().st_size,
             "content": int(deletes),
             "sequence_number": number,
@@ -160,7 +181,7 @@ class TableWriter:
         snapshot = moment | {
             "sequence-number": number,
             "summary": {"operation": operation},
-            "manifest-list": f"file://{path}",
+            "manifest-list": self.location(path),
             "schema-id": metadata["current-schema-id"],
         }
         if "current-snapshot-id" in metadata:

@@ -1,0 +1,33 @@
+"""What the benchmark's Java processes share."""
+
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import pyspark
+
+from tests.bench.dataset import FOLDER
+from tests.support.paths import REPOSITORY, jars
+
+# Enough to sort the lineitem table without spilling.
+HEAP = "6g"
+SOURCES = [
+    REPOSITORY / "tests" / "java" / "Catalogs.java",
+    *Path(__file__).with_name("java").glob("*.java"),
+]
+SPARK_JARS = Path(pyspark.__file__).with_name("jars") / "*"
+
+
+def class_path(*more: Path) -> str:
+    """Our own classes, Iceberg's and those of `more`."""
+    return ":".join(map(str, [_classes().name, *jars(), *more]))
+
+
+@cache
+def _classes() -> tempfile.TemporaryDirectory[str]:
+    folder = tempfile.TemporaryDirectory(prefix="classes-", dir=FOLDER)
+    libraries = ":".join(map(str, [*jars(), SPARK_JARS]))
+    options = ["-proc:none", "-nowarn", "-d", folder.name, "-classpath", libraries]
+    subprocess.run(["javac", *options, *SOURCES], check=True)
+    return folder

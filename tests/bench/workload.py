@@ -1,0 +1,55 @@
+"""What is to be rewritten, and how."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.bench.dataset import Dataset
+from tests.bench.s3 import Proxy, Server
+from tests.support.warehouse import Table
+
+
+@dataclass(frozen=True)
+class Order:
+    columns: tuple[str, ...]
+    zorder: bool = False
+
+    def __str__(self) -> str:
+        names = ", ".join(self.columns)
+        return f"zorder({names})" if self.zorder else names
+
+
+@dataclass(frozen=True)
+class Workload:
+    dataset: Dataset
+    where: str | None = None
+    """The condition of the filtered query. Without one, no query is timed."""
+    order: Order | None = None
+    partition: str | None = None
+    options: tuple[str, ...] = ()
+    """For icepress. Every peer is told to rewrite all files."""
+    one_core: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    """One rewrite of a fresh copy of a workload's table."""
+
+    workload: Workload
+    scale: float
+    table: Table
+    inputs: list[str]
+    """The data files' locations, oldest first."""
+    has_deletes: bool
+    output: str
+    """A folder, for an engine that writes files but no table."""
+    server: Server | None = None
+    proxy: Proxy | None = None
+
+    @property
+    def scratch(self) -> Path:
+        return self.table.warehouse.root
+
+    @property
+    def storage(self) -> dict[str, str]:
+        """The catalog properties that lead through the proxy."""
+        return self.proxy.properties if self.proxy else {}
