@@ -1,0 +1,1 @@
+"""The Python and Java bindings, as their users build and call them."""
