@@ -73,11 +73,9 @@ pub async fn run(session: &Session<'_>, command: &Command) -> Result<Answer> {
         }
         Command::Rewrite { dir, chunk, dry_run } => {
             let plan = Plan::open(context, dir).await?;
-            // Only the catalog knows whether the table's files need Lake Formation's credentials.
-            if let Ok(Some(glue)) = session.glue().await
-                && let Err(error) = glue.metadata_location(plan.table()).await
-            {
-                tracing::debug!("{error}");
+            // This also finds out whether the table's files need Lake Formation's credentials.
+            if session.names_a_catalog() {
+                plan.check(context, session.catalog().await?.as_ref(), plan.table()).await?;
             }
             let chunks = chunk.map_or(0..plan.chunks(), |number| number as usize..number as usize + 1);
             let rewritten =

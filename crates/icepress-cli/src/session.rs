@@ -54,6 +54,10 @@ impl<'a> Session<'a> {
         Ok(Self { global, context, lake, stack, engines })
     }
 
+    pub fn names_a_catalog(&self) -> bool {
+        self.stack.is_some() || given(&self.global.catalog).is_some()
+    }
+
     /// The catalog, if it is Glue.
     pub async fn glue(&self) -> Result<Option<GlueCatalog>> {
         if self.stack.is_none() && !given(&self.global.catalog).is_some_and(|name| name.eq_ignore_ascii_case("glue")) {

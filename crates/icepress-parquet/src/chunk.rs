@@ -1,31 +1,28 @@
 //! The finished pages of a column chunk, with their statistics and indexes.
 
-use std::collections::VecDeque;
-use std::io::Read;
-use std::sync::Mutex;
-
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use parquet::basic::{BoundaryOrder, Compression, ConvertedType, Encoding, LogicalType, PageType, Type as Physical};
 use parquet::bloom_filter::Sbbf;
-use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::data_type::{ByteArray, FixedLenByteArray};
 use parquet::file::metadata::{ColumnChunkMetaData, ColumnIndexBuilder, OffsetIndexBuilder, PageEncodingStats};
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
-use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::statistics::{Statistics, ValueStatistics};
-use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 use rayon::prelude::*;
 
-use crate::compress::compress;
+use crate::Result;
+use crate::compress::cheapest;
+use crate::limits::{MAX_PAGE_VALUES, check};
 use crate::order::{Extremes, Number, Order};
+use crate::page::{Kind, store};
 use crate::truncate::{lower_bound, upper_bound};
 use crate::values::Values;
-use crate::{Result, damaged};
 
 /// Pages wait until there are enough to share among cores.
-const MAX_WAITING_BYTES: usize = 4 << 20;
+const MAX_WAITING_BYTES: usize = 2 << 20;
+/// The level of compression is chosen again after so many pages, and first after an eighth of that.
+const PAGES_PER_TRIAL: usize = 32;
 /// The length to which the footer and the page index cut strings.
 const BOUND_LENGTH: usize = 64;
 
@@ -42,17 +39,21 @@ pub(crate) struct RawPage {
 pub(crate) struct Chunk {
     column: ColumnDescPtr,
     compression: Compression,
+    /// The same codec, at the level that the latest pages are worth.
+    effort: Compression,
     order: Order,
     facts: Vec<PageFacts>,
-    waiting: Vec<Page>,
+    /// The bodies of the last pages of `facts`.
+    waiting: Vec<(Vec<u8>, Compression)>,
     waiting_bytes: usize,
-    stored: Vec<StoredPage>,
+    /// Each page as the file holds it, and its size without compression.
+    stored: Vec<(Bytes, usize)>,
     stored_bytes: usize,
     extremes: Extremes,
 }
 
 pub(crate) struct ClosedChunk {
-    pub pages: Pages,
+    pub pages: Vec<Bytes>,
     pub result: ColumnCloseResult,
     pub nulls: u64,
     pub extremes: Extremes,
@@ -66,17 +67,12 @@ struct PageFacts {
     bounds: Option<(Vec<u8>, Vec<u8>)>,
 }
 
-/// A page as the file holds it: header, then compressed body.
-struct StoredPage {
-    bytes: Bytes,
-    uncompressed_size: usize,
-}
-
 impl Chunk {
     pub(crate) fn new(column: ColumnDescPtr, compression: Compression, order: Order) -> Self {
         Self {
             column,
             compression,
+            effort: compression,
             order,
             facts: Vec::new(),
             waiting: Vec::new(),
@@ -102,27 +98,24 @@ impl Chunk {
 
     pub(crate) fn push(&mut self, page: RawPage) -> Result<()> {
         let RawPage { body, encoding, rows, levels, nulls, extremes } = page;
-        if body.len().max(levels) > i32::MAX as usize {
-            return damaged("one row is too large for a page");
+        check("a page's value count", levels, MAX_PAGE_VALUES)?;
+        let has_changed = self.facts.last().is_some_and(|last| last.encoding != encoding);
+        if has_changed || self.facts.len() % PAGES_PER_TRIAL == PAGES_PER_TRIAL / 8 {
+            self.effort = cheapest(self.compression, &body)?;
         }
         self.order.widen(&mut self.extremes, &extremes);
         self.facts.push(PageFacts { encoding, rows, levels, nulls, bounds: self.bounds(&extremes) });
         self.waiting_bytes += body.len();
-        self.waiting.push(Page::DataPage {
-            buf: body.into(),
-            num_values: levels as u32,
-            encoding,
-            def_level_encoding: Encoding::RLE,
-            rep_level_encoding: Encoding::RLE,
-            statistics: None,
-        });
+        self.waiting.push((body, self.effort));
         if self.waiting_bytes >= MAX_WAITING_BYTES { self.compress() } else { Ok(()) }
     }
 
     pub(crate) fn compress(&mut self) -> Result<()> {
-        let compression = self.compression;
-        let pages = self.waiting.par_drain(..).map(|page| store(page, compression)).collect::<Result<Vec<_>>>()?;
-        self.stored_bytes += pages.iter().map(|page| page.bytes.len()).sum::<usize>();
+        let waiting = self.waiting.par_drain(..).zip(&self.facts[self.stored.len()..]);
+        let pages =
+            waiting.map(|((body, effort), facts)| store(Kind::Data, facts.encoding, facts.levels, &body, effort));
+        let pages = pages.collect::<Result<Vec<_>>>()?;
+        self.stored_bytes += pages.iter().map(|(page, _)| page.len()).sum::<usize>();
         self.stored.extend(pages);
         self.waiting_bytes = 0;
         Ok(())
@@ -133,14 +126,10 @@ impl Chunk {
         let mut encoding_stats = Vec::new();
         let mut data_start = 0;
         if self.has_dictionary_pages() {
-            let page = Page::DictionaryPage {
-                buf: Bytes::copy_from_slice(dictionary.bytes()),
-                num_values: dictionary.len() as u32,
-                encoding: Encoding::PLAIN,
-                is_sorted: false,
-            };
-            self.stored.insert(0, store(page, self.compression)?);
-            data_start = self.stored[0].bytes.len() as i64;
+            let page =
+                store(Kind::Dictionary, Encoding::PLAIN, dictionary.len(), dictionary.bytes(), self.compression)?;
+            data_start = page.0.len() as i64;
+            self.stored.insert(0, page);
             encoding_stats.push(PageEncodingStats {
                 page_type: PageType::DICTIONARY_PAGE,
                 encoding: Encoding::PLAIN,
@@ -153,10 +142,10 @@ impl Chunk {
         }
 
         let (mut offsets, mut size) = (OffsetIndexBuilder::new(), data_start);
-        for (facts, page) in self.facts.iter().zip(&self.stored[usize::from(data_start > 0)..]) {
-            offsets.append_offset_and_size(size, page.bytes.len() as i32);
+        for (facts, (page, _)) in self.facts.iter().zip(&self.stored[usize::from(data_start > 0)..]) {
+            offsets.append_offset_and_size(size, page.len() as i32);
             offsets.append_row_count(facts.rows as i64);
-            size += page.bytes.len() as i64;
+            size += page.len() as i64;
         }
 
         let nulls = self.facts.iter().map(|page| page.nulls as u64).sum();
@@ -165,7 +154,7 @@ impl Chunk {
             .set_encodings(encoding_stats.iter().map(|stats| stats.encoding).chain([Encoding::RLE]).collect())
             .set_page_encoding_stats(encoding_stats)
             .set_total_compressed_size(size)
-            .set_total_uncompressed_size(self.stored.iter().map(|page| page.uncompressed_size as i64).sum())
+            .set_total_uncompressed_size(self.stored.iter().map(|(_, size)| *size as i64).sum())
             .set_num_values(self.facts.iter().map(|page| page.levels as i64).sum())
             .set_dictionary_page_offset((data_start > 0).then_some(0))
             .set_data_page_offset(data_start)
@@ -179,7 +168,7 @@ impl Chunk {
             column_index: self.column_index()?,
             offset_index: Some(offsets.build()),
         };
-        let pages = Pages(Mutex::new(self.stored.into_iter().map(|page| page.bytes).collect()), size as u64);
+        let pages = self.stored.into_iter().map(|(page, _)| page).collect();
         Ok(ClosedChunk { pages, result, nulls, extremes: self.extremes })
     }
 
@@ -258,52 +247,5 @@ impl Chunk {
             _ => BoundaryOrder::UNORDERED,
         });
         index.build().map(Some)
-    }
-}
-
-fn store(mut page: Page, compression: Compression) -> Result<StoredPage> {
-    let (Page::DataPage { buf, .. } | Page::DataPageV2 { buf, .. } | Page::DictionaryPage { buf, .. }) = &mut page;
-    let size = buf.len();
-    *buf = compress(compression, std::mem::take(buf).into())?.into();
-    let mut sink = TrackedWrite::new(Vec::with_capacity(buf.len() + 48));
-    let written = SerializedPageWriter::new(&mut sink).write_page(CompressedPage::new(page, size))?;
-    Ok(StoredPage { bytes: sink.into_inner()?.into(), uncompressed_size: written.uncompressed_size })
-}
-
-/// A chunk's pages and their total size. They can be read once, and each is freed as it is read.
-pub(crate) struct Pages(Mutex<VecDeque<Bytes>>, u64);
-
-pub(crate) struct PagesReader(VecDeque<Bytes>);
-
-impl Length for Pages {
-    fn len(&self) -> u64 {
-        self.1
-    }
-}
-
-impl ChunkReader for Pages {
-    type T = PagesReader;
-
-    fn get_read(&self, start: u64) -> Result<PagesReader> {
-        match self.0.lock() {
-            Ok(mut pages) if start == 0 => Ok(PagesReader(std::mem::take(&mut pages))),
-            _ => damaged("finished pages are read only from their start"),
-        }
-    }
-
-    fn get_bytes(&self, _start: u64, _length: usize) -> Result<Bytes> {
-        damaged("finished pages are read only from their start")
-    }
-}
-
-impl Read for PagesReader {
-    fn read(&mut self, out: &mut [u8]) -> std::io::Result<usize> {
-        let Some(page) = self.0.front_mut() else { return Ok(0) };
-        let count = page.len().min(out.len());
-        page.copy_to_slice(&mut out[..count]);
-        if page.is_empty() {
-            self.0.pop_front();
-        }
-        Ok(count)
     }
 }

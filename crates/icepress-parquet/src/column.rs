@@ -5,18 +5,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parquet::basic::{Compression, Encoding, Type as Physical};
 use parquet::bloom_filter::Sbbf;
 use parquet::errors::ParquetError;
+use parquet::file::reader::ChunkReader;
 use parquet::schema::types::ColumnDescPtr;
 
 use crate::chunk::{Chunk, ClosedChunk, RawPage};
+use crate::copy::StoredChunk;
 use crate::cursor::{ChunkCursor, Span, has_same_type};
-use crate::dictionary::Dictionary;
+use crate::dictionary::{Dictionary, Renumbering};
 use crate::order::Order;
 use crate::values::{Values, Width};
-use crate::{Result, hybrid};
-
-/// Marks an entry of an input's dictionary that no row has used yet. Entries are interned on
-/// first use, so the value of a skipped row never reaches the output.
-const UNSEEN: u32 = u32::MAX;
+use crate::{Result, damaged, hybrid};
 
 /// How a column is written. The defaults are Iceberg's.
 #[derive(Clone, Debug)]
@@ -56,6 +54,8 @@ pub struct ColumnMerger {
     bloom: Option<Sbbf>,
     page: OpenPage,
     chunk: Chunk,
+    /// Takes the place of all the above.
+    copied: Option<ClosedChunk>,
 }
 
 struct OpenPage {
@@ -71,6 +71,13 @@ impl Default for ColumnOptions {
     fn default() -> Self {
         let compression = Compression::ZSTD(parquet::basic::ZstdLevel::try_new(3).unwrap_or_default());
         Self { compression, page_bytes: 1 << 20, page_rows: 20_000, dictionary_bytes: 2 << 20, bloom: None }
+    }
+}
+
+impl ColumnOptions {
+    /// Whether this is their codec, at whatever level.
+    pub fn has_codec(&self, codec: Compression) -> bool {
+        std::mem::discriminant(&codec) == std::mem::discriminant(&self.compression)
     }
 }
 
@@ -100,6 +107,7 @@ impl ColumnMerger {
                 plain: Values::new(width),
             },
             chunk: Chunk::new(column.clone(), options.compression, order),
+            copied: None,
             column,
             options,
         })
@@ -110,6 +118,9 @@ impl ColumnMerger {
     /// Fails if the input is damaged, or if [`has_same_type`] does not hold. After a failure the
     /// file must be abandoned.
     pub fn append(&mut self, input: &mut ChunkCursor, mut rows: usize) -> Result<()> {
+        if self.copied.is_some() {
+            return damaged("a chunk that was copied takes no more rows");
+        }
         if input.renumbered_for != self.dictionary_id {
             if !has_same_type(input.column(), &self.column) {
                 return Err(ParquetError::General(format!(
@@ -118,7 +129,7 @@ impl ColumnMerger {
                 )));
             }
             input.renumbered_for = self.dictionary_id;
-            input.renumbering.clear();
+            input.renumbering = Renumbering::default();
         }
         let page_rows = self.options.page_rows.max(1);
         while input.has_more(rows)? {
@@ -138,19 +149,30 @@ impl ColumnMerger {
         Ok(())
     }
 
+    /// Makes a stored chunk this column's whole share of the row group, without decompressing it. Gives false,
+    /// having done nothing, if it must be merged instead.
+    pub fn copy<R: ChunkReader + 'static>(&mut self, input: &StoredChunk<'_, R>) -> Result<bool> {
+        if self.rows() > 0 {
+            return Ok(false);
+        }
+        self.copied = input.copy(&self.column, &self.options)?;
+        Ok(self.copied.is_some())
+    }
+
     /// Compresses the finished pages, on every free core.
     pub fn compress(&mut self) -> Result<()> {
         self.chunk.compress()
     }
 
     pub(crate) fn rows(&self) -> usize {
-        self.chunk.rows() + self.page.rows
+        self.copied.as_ref().map_or(self.chunk.rows() + self.page.rows, |copied| copied.result.rows_written as usize)
     }
 
     /// The bytes of compressed pages, and the bytes still to be compressed.
     pub(crate) fn size(&self) -> (usize, usize) {
         let (compressed, raw) = self.chunk.size();
-        (compressed, raw + self.page_bytes() + self.dictionary.values().bytes().len())
+        let copied = self.copied.as_ref().map_or(0, |copied| copied.result.bytes_written as usize);
+        (copied + compressed, raw + self.page_bytes() + self.dictionary.values().bytes().len())
     }
 
     pub(crate) fn memory(&self) -> usize {
@@ -162,6 +184,9 @@ impl ColumnMerger {
 
     /// Ends the column's chunk, and starts the next.
     pub(crate) fn close(&mut self) -> Result<ClosedChunk> {
+        if let Some(copied) = self.copied.take() {
+            return Ok(copied);
+        }
         self.close_page(true)?;
         let next = Self::new(self.column.clone(), self.options.clone())?;
         let Self { dictionary, mut bloom, chunk, options, .. } = std::mem::replace(self, next);
@@ -181,18 +206,13 @@ impl ColumnMerger {
         page.definitions.extend_from_slice(input.definitions.get(span.levels).unwrap_or_default());
         match (&input.plain, &input.dictionary, self.uses_dictionary) {
             (Some(values), _, false) => page.plain.extend(values, span.values),
-            (Some(values), _, true) => page.indices.extend(span.values.map(|at| dictionary.intern(values.encoded(at)))),
+            (Some(values), _, true) => {
+                page.indices.reserve(span.values.len());
+                dictionary.intern(values, span.values, |_, index| page.indices.push(index));
+            }
             (None, Some(entries), false) => page.plain.gather(entries, &input.indices[span.values]),
             (None, Some(entries), true) => {
-                input.renumbering.resize(entries.len(), UNSEEN);
-                let renumbering = input.renumbering.as_mut_slice();
-                page.indices.extend(input.indices[span.values].iter().map(|&old| {
-                    let new = &mut renumbering[old as usize];
-                    if *new == UNSEEN {
-                        *new = dictionary.intern(entries.encoded(old as usize));
-                    }
-                    *new
-                }));
+                input.renumbering.apply(entries, &input.indices[span.values], dictionary, &mut page.indices);
             }
             // The cursor refuses a page of indices that has no dictionary.
             (None, None, _) => {}
@@ -254,7 +274,7 @@ impl ColumnMerger {
         self.chunk.push(raw)
     }
 
-    fn encode_page(&self) -> RawPage {
+    fn encode_page(&mut self) -> RawPage {
         let page = &self.page;
         let mut body = Vec::with_capacity(self.page_bytes() + page.levels / 64 + 64);
         for (levels, max) in
@@ -273,7 +293,7 @@ impl ColumnMerger {
         let (encoding, extremes) = if self.uses_dictionary {
             body.push(self.index_width() as u8);
             hybrid::encode(&page.indices, self.index_width(), &mut body);
-            (Encoding::RLE_DICTIONARY, self.order.extremes(self.dictionary.values(), Some(&page.indices)))
+            (Encoding::RLE_DICTIONARY, self.dictionary.extremes(self.order, &page.indices))
         } else {
             match self.column.physical_type() {
                 Physical::BOOLEAN => hybrid::pack::<u8, 1>(page.plain.bytes(), &mut body),

@@ -3,27 +3,33 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_buffer::BooleanBuffer;
 use bytes::Bytes;
 use parquet::basic::{ConvertedType, Encoding, LogicalType, TimeUnit, Type as Physical};
 use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::ChunkReader;
-use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
+use crate::dictionary::Renumbering;
+use crate::page::Pages;
 use crate::values::{Values, Width};
-use crate::{Result, damaged, hybrid};
+use crate::{Result, damaged, delta, hybrid};
 
 /// A position in one column chunk of an input. It holds the chunk's dictionary and one page.
 pub struct ChunkCursor {
-    pages: Box<dyn PageReader>,
+    pages: Pages,
     column: ColumnDescPtr,
+    /// Which rows are wanted, unless all are. The others are taken out of each page as it is read.
+    kept: Option<BooleanBuffer>,
+    /// The rows, wanted or not, that start in pages read so far and in later ones.
+    stored_rows: (usize, usize),
     rows_left: usize,
     /// Levels that the footer promises in pages not yet read.
     levels_left: usize,
     pub(crate) dictionary: Option<Values<Bytes>>,
     /// Each dictionary entry's index in the dictionary that `renumbered_for` identifies.
-    pub(crate) renumbering: Vec<u32>,
+    pub(crate) renumbering: Renumbering,
     pub(crate) renumbered_for: u64,
     pub(crate) repetitions: Vec<u8>,
     pub(crate) definitions: Vec<u8>,
@@ -62,27 +68,24 @@ pub fn has_mergeable_pages(chunk: &ColumnChunkMetaData) -> bool {
     let has_levels = chunk.column_descr().max_def_level() > 0;
     let lists_rle = chunk.encodings().any(|encoding| encoding == Encoding::RLE);
     chunk.encodings().all(|encoding| match encoding {
-        Encoding::PLAIN | Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY | Encoding::RLE => true,
         #[expect(deprecated)]
         Encoding::BIT_PACKED => lists_rle || !has_levels,
-        _ => false,
+        _ => true,
     })
 }
 
 impl ChunkCursor {
     /// Opens a chunk of a row group of `rows` rows.
     pub fn new<R: ChunkReader + 'static>(file: Arc<R>, chunk: &ColumnChunkMetaData, rows: usize) -> Result<Self> {
-        let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
-        if start < 0 || chunk.compressed_size() < 0 || chunk.num_values() < 0 {
-            return damaged("the footer gives a negative offset or size");
-        }
         Ok(Self {
-            pages: Box::new(SerializedPageReader::new(file, chunk, rows, None)?),
+            pages: Pages::new(file, chunk)?,
             column: chunk.column_descr_ptr(),
+            kept: None,
+            stored_rows: (0, rows),
             rows_left: rows,
             levels_left: chunk.num_values() as usize,
             dictionary: None,
-            renumbering: Vec::new(),
+            renumbering: Renumbering::default(),
             renumbered_for: 0,
             repetitions: Vec::new(),
             definitions: Vec::new(),
@@ -95,17 +98,17 @@ impl ChunkCursor {
         })
     }
 
-    /// The rows not yet taken or skipped.
-    pub fn rows_left(&self) -> usize {
-        self.rows_left
+    /// Leaves out the rows whose bits are not set. There must be a bit for each row, and none taken yet.
+    pub fn keeping(self, kept: BooleanBuffer) -> Result<Self> {
+        if self.stored_rows != (0, kept.len()) {
+            return damaged("a mask does not fit its row group");
+        }
+        Ok(Self { rows_left: kept.count_set_bits(), kept: Some(kept), ..self })
     }
 
-    /// Passes over `rows` rows.
-    pub fn skip(&mut self, mut rows: usize) -> Result<()> {
-        while self.has_more(rows)? {
-            rows -= self.take(rows, usize::MAX).rows;
-        }
-        Ok(())
+    /// The rows not yet taken.
+    pub fn rows_left(&self) -> usize {
+        self.rows_left
     }
 
     pub(crate) fn column(&self) -> &ColumnDescPtr {
@@ -121,16 +124,13 @@ impl ChunkCursor {
         }
         while self.next_level == self.page_levels {
             if self.levels_left == 0 {
-                return if self.rows_left == 0 {
+                return if self.stored_rows.1 == 0 {
                     Ok(false)
                 } else {
                     damaged("a column has fewer rows than its row group")
                 };
             }
             self.load_page()?;
-        }
-        if self.rows_left == 0 && self.is_at_row_start() {
-            return damaged("a column has more rows than its row group");
         }
         Ok(rows > 0 || !self.is_at_row_start())
     }
@@ -171,14 +171,11 @@ impl ChunkCursor {
     }
 
     fn count_values(&self, levels: Range<usize>) -> usize {
-        let defined = self.column.max_def_level() as u8;
-        // Sums of a byte's width vectorise well.
-        let count = |block: &[u8]| usize::from(block.iter().map(|&level| u8::from(level == defined)).sum::<u8>());
-        self.definitions[levels].chunks(128).map(count).sum()
+        count_equal(&self.definitions[levels], self.column.max_def_level() as u8)
     }
 
     fn load_page(&mut self) -> Result<()> {
-        let is_first = self.page_levels == 0;
+        let is_first = self.stored_rows.0 == 0;
         let (max_repetition, max_definition) = (self.column.max_rep_level(), self.column.max_def_level());
         let (levels, encoding, repetitions, definitions, body) = match self.pages.get_next_page()? {
             None => return damaged("a column holds fewer values than the footer says"),
@@ -210,7 +207,7 @@ impl ChunkCursor {
                 (num_values as usize, encoding, repetitions, definitions, buf)
             }
         };
-        if levels > self.levels_left || max_repetition == 0 && levels > self.rows_left {
+        if levels > self.levels_left || max_repetition == 0 && levels > self.stored_rows.1 {
             return damaged("a column holds more values than the footer says");
         }
         if levels == 0 {
@@ -225,28 +222,81 @@ impl ChunkCursor {
         }
         let values = if max_definition == 0 { levels } else { self.count_values(0..levels) };
         self.page_has_nulls = values < levels;
-        self.load_values(encoding, body, values)
+        self.load_values(encoding, body, values)?;
+
+        let rows = if max_repetition == 0 { levels } else { count_equal(&self.repetitions, 0) };
+        let (first_row, rows_to_come) = self.stored_rows;
+        if rows > rows_to_come {
+            return damaged("a column has more rows than its row group");
+        }
+        self.stored_rows = (first_row + rows, rows_to_come - rows);
+        self.drop_unwanted(first_row..first_row + rows);
+        Ok(())
+    }
+
+    /// `rows` are those that start in the page.
+    fn drop_unwanted(&mut self, mut rows: Range<usize>) {
+        let Some(kept) = &self.kept else { return };
+        let continues_a_row = !self.is_at_row_start();
+        rows.start -= usize::from(continues_a_row);
+        let kept = kept.slice(rows.start, rows.len());
+        if kept.count_set_bits() == kept.len() {
+            return;
+        }
+        let starts = (0..self.repetitions.len()).filter(|&at| at == 0 || self.repetitions[at] == 0);
+        let starts: Vec<usize> = starts.collect();
+        let level_of = |row: usize| match starts.get(row) {
+            None if starts.is_empty() => row,
+            start => start.copied().unwrap_or(self.page_levels),
+        };
+        let levels: Vec<_> = kept.set_slices().map(|(start, end)| level_of(start)..level_of(end)).collect();
+        let (mut level, mut value) = (0, 0);
+        let mut value_at = |next: usize| {
+            value += if self.page_has_nulls { self.count_values(level..next) } else { next - level };
+            level = next;
+            value
+        };
+        let values: Vec<_> = levels.iter().map(|stretch| value_at(stretch.start)..value_at(stretch.end)).collect();
+        match &mut self.plain {
+            Some(plain) => *plain = plain.select(&values),
+            None => keep_only(&mut self.indices, &values),
+        }
+        keep_only(&mut self.repetitions, &levels);
+        keep_only(&mut self.definitions, &levels);
+        self.page_levels = levels.iter().map(Range::len).sum();
     }
 
     fn load_values(&mut self, encoding: Encoding, mut body: Bytes, count: usize) -> Result<()> {
-        self.plain = match encoding {
+        let width = Width::of(&self.column);
+        let decoded = |plain: Vec<u8>| Values::parse(plain.into(), width, count).map(Some);
+        self.plain = match (encoding, self.column.physical_type(), width) {
             _ if count == 0 => Some(self.parse_plain(Bytes::new(), 0)?),
-            Encoding::PLAIN => Some(self.parse_plain(body, count)?),
-            Encoding::RLE if self.column.physical_type() == Physical::BOOLEAN => {
+            (Encoding::PLAIN, ..) => Some(self.parse_plain(body, count)?),
+            (Encoding::DELTA_BINARY_PACKED, Physical::INT32 | Physical::INT64, Width::Fixed(size)) => {
+                decoded(delta::numbers(&body, count, size)?)?
+            }
+            (Encoding::DELTA_LENGTH_BYTE_ARRAY, Physical::BYTE_ARRAY, _)
+            | (Encoding::DELTA_BYTE_ARRAY, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY, _) => {
+                decoded(delta::strings(&body, count, encoding == Encoding::DELTA_BYTE_ARRAY, width)?)?
+            }
+            (Encoding::BYTE_STREAM_SPLIT, physical, Width::Fixed(size)) if physical != Physical::BOOLEAN => {
+                decoded(delta::join_streams(&body, count, size)?)?
+            }
+            (Encoding::RLE, Physical::BOOLEAN, _) => {
                 let mut flags = Vec::new();
                 hybrid::decode::<u8>(&split_prefixed(&mut body)?, 1, count, &mut flags)?;
-                Some(Values::parse(flags.into(), Width::Fixed(1), count)?)
+                decoded(flags)?
             }
-            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {
-                let width = split(&mut body, 1)?[0];
-                hybrid::decode(&body, width.into(), count, &mut self.indices)?;
+            (Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY, ..) => {
+                let bits = split(&mut body, 1)?[0];
+                hybrid::decode(&body, bits.into(), count, &mut self.indices)?;
                 let greatest = self.indices.iter().fold(0, |greatest, &index| index.max(greatest));
                 if greatest as usize >= self.dictionary.as_ref().map_or(0, Values::len) {
                     return damaged("a page refers to an entry that its dictionary lacks");
                 }
                 None
             }
-            _ => return damaged(&format!("a page uses the encoding {encoding}, which the footer does not list")),
+            _ => return damaged(&format!("a page uses the encoding {encoding}, which its type cannot have")),
         };
         Ok(())
     }
@@ -260,6 +310,22 @@ impl ChunkCursor {
         }
         Values::parse(body, Width::of(&self.column), count)
     }
+}
+
+fn count_equal(levels: &[u8], wanted: u8) -> usize {
+    // Sums of a byte's width vectorise well.
+    let count = |block: &[u8]| usize::from(block.iter().map(|&level| u8::from(level == wanted)).sum::<u8>());
+    levels.chunks(128).map(count).sum()
+}
+
+/// Moves the stretches together, unless there are no items at all.
+fn keep_only<T: Copy>(items: &mut Vec<T>, stretches: &[Range<usize>]) {
+    let (mut end, has_items) = (0, !items.is_empty());
+    for stretch in stretches.iter().take_while(|_| has_items) {
+        items.copy_within(stretch.clone(), end);
+        end += stretch.len();
+    }
+    items.truncate(end);
 }
 
 fn decode_levels(data: &[u8], max: i16, count: usize, out: &mut Vec<u8>) -> Result<()> {

@@ -1,8 +1,8 @@
 //! Writes a Parquet file from merged columns.
 
-use std::io::Write;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
@@ -12,10 +12,11 @@ use rayon::prelude::*;
 use crate::Result;
 use crate::column::{ColumnMerger, ColumnOptions};
 use crate::order::{Extremes, Order};
+use crate::sink::{Blank, Sink};
 
 /// A Parquet file that is being built. The caller decides where row groups end.
-pub struct FileMerger<W: Write + Send> {
-    writer: SerializedFileWriter<W>,
+pub struct FileMerger {
+    writer: SerializedFileWriter<Sink>,
     columns: Vec<ColumnMerger>,
     totals: Vec<(ColumnSummary, Extremes)>,
     /// How far the unfinished pages and the dictionaries of the last row group shrank.
@@ -49,16 +50,16 @@ pub struct ColumnSummary {
     /// Its NaNs.
     pub nans: u64,
     /// Its least and greatest value that is not NaN, whole, in plain encoding without a length.
-    /// `-0.0` is below `0.0`.
+    /// `-0.0` is below `0.0`. Where a chunk was copied they are its writer's bounds, which may be wider.
     pub range: Option<(Vec<u8>, Vec<u8>)>,
 }
 
-impl<W: Write + Send> FileMerger<W> {
+impl FileMerger {
     /// Starts a file. `options` is asked once for each leaf column.
-    pub fn new(sink: W, schema: TypePtr, options: impl Fn(&ColumnDescriptor) -> ColumnOptions) -> Result<Self> {
+    pub fn new(schema: TypePtr, options: impl Fn(&ColumnDescriptor) -> ColumnOptions) -> Result<Self> {
         let created_by = format!("icepress version {}", env!("CARGO_PKG_VERSION"));
         let properties = WriterProperties::builder().set_created_by(created_by).build();
-        let writer = SerializedFileWriter::new(sink, schema, Arc::new(properties))?;
+        let writer = SerializedFileWriter::new(Sink::default(), schema, Arc::new(properties))?;
         let leaves = writer.schema_descr().columns();
         let columns =
             leaves.iter().map(|leaf| ColumnMerger::new(leaf.clone(), options(leaf))).collect::<Result<_>>()?;
@@ -76,9 +77,9 @@ impl<W: Write + Send> FileMerger<W> {
         &mut self.columns
     }
 
-    /// The sink, from which the caller may take what has been written.
-    pub fn sink_mut(&mut self) -> &mut W {
-        self.writer.inner_mut()
+    /// The next bytes of the file, as far as they have been written. Each page is a piece.
+    pub fn take_output(&mut self) -> Vec<Bytes> {
+        self.writer.inner_mut().take()
     }
 
     /// The bytes of the row groups already ended.
@@ -102,29 +103,33 @@ impl<W: Write + Send> FileMerger<W> {
         self.columns.iter().map(|column| column.memory() as u64).sum()
     }
 
-    /// Writes the open row group to the sink, unless it is empty.
+    /// Writes the open row group, unless it is empty.
     pub fn end_row_group(&mut self) -> Result<()> {
         if self.columns.iter().all(|column| column.rows() == 0) {
             return Ok(());
         }
         let (compressed, raw) = self.open_size();
-        let chunks = self.columns.par_iter_mut().map(ColumnMerger::close).collect::<Result<Vec<_>>>()?;
+        let mut chunks = self.columns.par_iter_mut().map(ColumnMerger::close).collect::<Result<Vec<_>>>()?;
         let size: u64 = chunks.iter().map(|chunk| chunk.result.bytes_written).sum();
-        self.shrinkage = ((size as f64 - compressed as f64) / raw.max(1) as f64).clamp(0.1, 1.0);
+        if raw > 0 {
+            self.shrinkage = ((size as f64 - compressed as f64) / raw as f64).clamp(0.1, 1.0);
+        }
 
+        self.writer.flush()?;
+        chunks.iter_mut().for_each(|chunk| self.writer.inner_mut().add_pages(std::mem::take(&mut chunk.pages)));
         let mut row_group = self.writer.next_row_group()?;
         for (chunk, (total, extremes)) in chunks.into_iter().zip(&mut self.totals) {
             total.bytes += chunk.result.bytes_written;
             total.values += chunk.result.metadata.num_values() as u64;
             total.nulls += chunk.nulls;
             Order::of(chunk.result.metadata.column_descr())?.widen(extremes, &chunk.extremes);
-            row_group.append_column(&chunk.pages, chunk.result)?;
+            row_group.append_column(&Blank, chunk.result)?;
         }
         row_group.close()?;
         Ok(())
     }
 
-    /// Writes the open row group and the footer. Everything has then reached the sink.
+    /// Writes the open row group and the footer. Everything is then in the output.
     pub fn finish(&mut self) -> Result<FileSummary> {
         self.end_row_group()?;
         let footer = self.writer.finish()?;

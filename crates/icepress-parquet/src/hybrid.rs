@@ -173,7 +173,7 @@ fn read_varint(data: &mut &[u8]) -> Result<u64> {
     damaged("a page holds fewer values than its header says")
 }
 
-fn write_varint(mut value: usize, out: &mut Vec<u8>) {
+pub(crate) fn write_varint(mut value: usize, out: &mut Vec<u8>) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;

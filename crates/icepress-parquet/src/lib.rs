@@ -5,7 +5,8 @@
 //! as they are, so nested columns merge like flat ones.
 //!
 //! - A [`ChunkCursor`] reads one column chunk of one input.
-//! - A [`ColumnMerger`] takes rows from cursors, and builds one column of a row group.
+//! - A [`ColumnMerger`] takes rows from cursors, and builds one column of a row group. Or it copies a
+//!   [`StoredChunk`] whole.
 //! - A [`FileMerger`] holds a merger for each leaf column, and writes the file.
 //!
 //! This crate knows nothing of Iceberg, and does no I/O of its own.
@@ -13,21 +14,33 @@
 mod chunk;
 mod column;
 mod compress;
+mod copy;
 mod cursor;
+mod delta;
 mod dictionary;
 mod file;
+mod footer;
 mod hybrid;
+mod limits;
 mod order;
+mod page;
+mod sink;
+mod thrift;
 mod truncate;
 mod values;
 
 pub use column::{BloomOptions, ColumnMerger, ColumnOptions};
+pub use copy::StoredChunk;
 pub use cursor::{ChunkCursor, has_mergeable_pages, has_same_type};
 pub use file::{ColumnSummary, FileMerger, FileSummary};
+pub use footer::read_footer;
+pub use limits::MAX_FOOTER_BYTES;
+pub use page::Pages;
 pub use truncate::{lower_bound, upper_bound};
 
 use parquet::errors::{ParquetError, Result};
 
+#[cold]
 fn damaged<T>(what: &str) -> Result<T> {
     Err(ParquetError::General(what.to_owned()))
 }

@@ -63,6 +63,10 @@ impl Order {
         }
     }
 
+    pub(crate) fn is_nan(self, value: &[u8]) -> bool {
+        self == Self::Float && f32::read(value).is_nan() || self == Self::Double && f64::read(value).is_nan()
+    }
+
     /// The extremes of all of `values`, or of those at `indices`.
     pub(crate) fn extremes(self, values: &Values<Vec<u8>>, indices: Option<&[u32]>) -> Extremes {
         match (self, indices) {

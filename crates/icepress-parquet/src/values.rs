@@ -44,7 +44,7 @@ pub(crate) struct Values<B> {
 impl Values<Bytes> {
     /// Finds `len` values at the start of `data`.
     pub(crate) fn parse(data: Bytes, width: Width, len: usize) -> Result<Self> {
-        let least = if let Width::Fixed(size) = width { size } else { PREFIX };
+        let least = if let Width::Fixed(size) = width { size.max(1) } else { PREFIX };
         if data.len() < len.saturating_mul(least) {
             return damaged("a page holds fewer values than its header says");
         }
@@ -68,11 +68,23 @@ impl Values<Bytes> {
         }
         Ok(Self { data, width, len, offsets, widest })
     }
+
+    /// Only the values in these stretches.
+    pub(crate) fn select(&self, stretches: &[Range<usize>]) -> Self {
+        let mut kept = Values::new(self.width);
+        kept.data.reserve(self.data.len());
+        stretches.iter().for_each(|stretch| kept.extend(self, stretch.clone()));
+        Self { data: kept.data.into(), width: self.width, len: kept.len, offsets: kept.offsets, widest: self.widest }
+    }
 }
 
 impl<B: AsRef<[u8]>> Values<B> {
     pub(crate) fn len(&self) -> usize {
         self.len
+    }
+
+    pub(crate) fn width(&self) -> Width {
+        self.width
     }
 
     pub(crate) fn widest(&self) -> usize {
@@ -101,7 +113,7 @@ impl<B: AsRef<[u8]>> Values<B> {
     }
 
     #[inline]
-    fn span(&self, range: Range<usize>) -> Range<usize> {
+    pub(crate) fn span(&self, range: Range<usize>) -> Range<usize> {
         match self.width {
             Width::Fixed(size) => range.start * size..range.end * size,
             Width::Variable => self.offsets[range.start]..self.offsets[range.end],
@@ -134,13 +146,14 @@ impl Values<Vec<u8>> {
     }
 
     /// Appends a stretch of `source`.
-    pub(crate) fn extend(&mut self, source: &Values<Bytes>, range: Range<usize>) {
+    #[inline]
+    pub(crate) fn extend<B: AsRef<[u8]>>(&mut self, source: &Values<B>, range: Range<usize>) {
         let (span, base) = (source.span(range.clone()), self.data.len());
         if self.width == Width::Variable {
             let ends = &source.offsets[range.start + 1..=range.end];
             self.offsets.extend(ends.iter().map(|end| end - span.start + base));
         }
-        self.data.extend_from_slice(&source.data[span]);
+        self.data.extend_from_slice(&source.bytes()[span]);
         self.len += range.len();
     }
 
@@ -149,7 +162,12 @@ impl Values<Vec<u8>> {
         match self.width {
             Width::Fixed(4) => self.gather_fixed::<4>(source.bytes(), indices),
             Width::Fixed(8) => self.gather_fixed::<8>(source.bytes(), indices),
-            _ => indices.iter().for_each(|&index| self.push_encoded(source.encoded(index as usize))),
+            // Where values hardly repeat, a dictionary has them in the order of their rows.
+            _ => {
+                for run in indices.chunk_by(|a, b| a + 1 == *b) {
+                    self.extend(source, run[0] as usize..run[0] as usize + run.len());
+                }
+            }
         }
     }
 

@@ -10,12 +10,15 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
 use bytes::Bytes;
-use icepress_parquet::{BloomOptions, ChunkCursor, ColumnOptions, FileMerger, FileSummary, has_mergeable_pages};
+use icepress_parquet::{
+    BloomOptions, ChunkCursor, ColumnOptions, FileMerger, FileSummary, StoredChunk, has_mergeable_pages,
+};
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection, RowSelector};
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::properties::{WriterProperties, WriterVersion};
+use parquet::schema::types::ColumnPath;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -24,6 +27,8 @@ use proptest::test_runner::RngSeed;
 struct Input {
     rows: Vec<(u64, bool)>,
     is_v2: bool,
+    /// Which of its types' other encodings a column has where it has no dictionary.
+    encoding: usize,
     dictionary_bytes: usize,
     page_rows: usize,
     row_group_rows: usize,
@@ -40,10 +45,18 @@ fn compression() -> impl Strategy<Value = Compression> {
 fn input() -> impl Strategy<Value = Input> {
     let rows = (prop_oneof![Just(1u64), Just(5), Just(u64::MAX)], prop_oneof![Just(1.0), Just(0.9), Just(0.2)])
         .prop_flat_map(|(distinct, kept)| prop::collection::vec((0..distinct, prop::bool::weighted(kept)), 1..300));
-    (rows, any::<bool>(), prop_oneof![Just(0usize), Just(64), Just(1 << 20)], 1..200usize, 20..400usize, compression())
-        .prop_map(|(rows, is_v2, dictionary_bytes, page_rows, row_group_rows, compression)| Input {
+    (
+        rows,
+        (any::<bool>(), 0..3usize),
+        prop_oneof![Just(0usize), Just(64), Just(1 << 20)],
+        1..200usize,
+        20..400usize,
+        compression(),
+    )
+        .prop_map(|(rows, (is_v2, encoding), dictionary_bytes, page_rows, row_group_rows, compression)| Input {
             rows,
             is_v2,
+            encoding,
             dictionary_bytes,
             page_rows,
             row_group_rows,
@@ -132,6 +145,7 @@ fn write(batch: &RecordBatch, properties: WriterProperties) -> Bytes {
 }
 
 fn write_input(input: &Input) -> Bytes {
+    use Encoding::*;
     let properties = WriterProperties::builder()
         .set_writer_version(if input.is_v2 { WriterVersion::PARQUET_2_0 } else { WriterVersion::PARQUET_1_0 })
         .set_encoding(Encoding::PLAIN)
@@ -141,7 +155,21 @@ fn write_input(input: &Input) -> Bytes {
         .set_data_page_row_count_limit(input.page_rows)
         .set_write_batch_size(input.page_rows)
         .set_max_row_group_row_count(Some(input.row_group_rows))
+        .set_bloom_filter_ndv(100)
         .set_compression(input.compression);
+    let encodings: [(&[&str], _); 7] = [
+        (&["long"], [DELTA_BINARY_PACKED, BYTE_STREAM_SPLIT]),
+        (&["struct", "inner"], [DELTA_BINARY_PACKED, BYTE_STREAM_SPLIT]),
+        (&["double"], [BYTE_STREAM_SPLIT, PLAIN]),
+        (&["text"], [DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY]),
+        (&["binary"], [DELTA_LENGTH_BYTE_ARRAY, DELTA_BYTE_ARRAY]),
+        (&["list", "list", "item"], [DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY]),
+        (&["decimal"], [DELTA_BYTE_ARRAY, BYTE_STREAM_SPLIT]),
+    ];
+    let properties = encodings.iter().fold(properties, |properties, (path, choices)| {
+        let path = ColumnPath::new(path.iter().map(|part| part.to_string()).collect());
+        properties.set_column_encoding(path, choices.get(input.encoding).copied().unwrap_or(PLAIN))
+    });
     write(&batch(&input.rows.iter().map(|row| row.0).collect::<Vec<_>>()), properties.build())
 }
 
@@ -160,7 +188,8 @@ fn read(file: &Bytes, selection: Option<RowSelection>) -> RecordBatch {
     concat_batches(&schema(), &reader.map(Result::unwrap).collect::<Vec<_>>()).unwrap()
 }
 
-/// Merges the kept rows, ending a row group after every `row_group_runs` runs of them.
+/// Merges the kept rows, ending a row group after every `row_group_runs` runs of a few rows. With none, it copies
+/// what it can of each row group that drops no row.
 fn merge(
     schema: &Schema,
     files: &[(Bytes, Vec<bool>)],
@@ -168,33 +197,41 @@ fn merge(
     row_group_runs: usize,
 ) -> parquet::errors::Result<(Bytes, FileSummary)> {
     let mut merger =
-        FileMerger::new(Vec::new(), ArrowSchemaConverter::new().convert(schema)?.root_schema_ptr(), |_| {
-            options.clone()
-        })?;
+        FileMerger::new(ArrowSchemaConverter::new().convert(schema)?.root_schema_ptr(), |_| options.clone())?;
     let mut runs = 0;
     for (file, kept) in files {
-        let mut kept = kept.as_slice();
-        for group in footer(file)?.row_groups() {
+        let (mut kept, footer, pages) = (kept.as_slice(), &footer(file)?, Arc::new(file.clone()));
+        for (row_group, group) in footer.row_groups().iter().enumerate() {
             assert!(group.columns().iter().all(has_mergeable_pages));
             let rows = group.num_rows() as usize;
-            let mut cursors = group
-                .columns()
-                .iter()
-                .map(|chunk| ChunkCursor::new(Arc::new(file.clone()), chunk, rows))
-                .collect::<Result<Vec<_>, _>>()?;
-            for run in kept.split_off(..rows).unwrap().chunk_by(|a, b| a == b) {
+            let kept = kept.split_off(..rows).unwrap();
+            let open = |chunk| ChunkCursor::new(pages.clone(), chunk, rows)?.keeping(kept.into());
+            let mut cursors = group.columns().iter().map(open).collect::<Result<Vec<_>, _>>()?;
+            if row_group_runs == 0 && cursors[0].rows_left() == rows {
+                merger.end_row_group()?;
+                for (leaf, column) in merger.columns_mut().iter_mut().enumerate() {
+                    let stored =
+                        StoredChunk { footer, row_group, leaf, pages: pages.clone(), file, lacks_nans: leaf != 3 };
+                    if !column.copy(&stored)? {
+                        column.append(&mut cursors[leaf], rows)?;
+                    }
+                }
+                merger.end_row_group()?;
+                continue;
+            }
+            while let left @ 1.. = cursors[0].rows_left() {
                 for (cursor, column) in cursors.iter_mut().zip(merger.columns_mut()) {
-                    if run[0] { column.append(cursor, run.len())? } else { cursor.skip(run.len())? }
+                    column.append(cursor, left.min(1 + runs * 7 % 40))?;
                 }
                 runs += 1;
-                if runs % row_group_runs == 0 {
+                if runs.is_multiple_of(row_group_runs) {
                     merger.end_row_group()?;
                 }
             }
         }
     }
     let summary = merger.finish()?;
-    Ok((std::mem::take(merger.sink_mut()).into(), summary))
+    Ok((merger.take_output().concat().into(), summary))
 }
 
 /// Each leaf's value count, null count and bounds, as Arrow's writer finds them.
@@ -213,7 +250,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(7), failure_persistence: None, max_shrink_iters: 200, ..ProptestConfig::default() })]
 
     #[test]
-    fn the_page_merge_equals_the_arrow_path(inputs in prop::collection::vec(input(), 1..5), options in options(), row_group_runs in 3..200usize) {
+    fn the_page_merge_equals_the_arrow_path(inputs in prop::collection::vec(input(), 1..5), options in options(), row_group_runs in 2..40usize) {
         let files: Vec<_> = inputs.iter().map(|input| (write_input(input), input.rows.iter().map(|row| row.1).collect::<Vec<_>>())).collect();
         let filtered = files.iter().map(|(file, kept)| filter_record_batch(&read(file, None), &kept.clone().into()).unwrap());
         let expected = concat_batches(&schema(), &filtered.collect::<Vec<_>>()).unwrap();
@@ -254,6 +291,39 @@ proptest! {
             prop_assert!(ours.min_bytes_opt().is_none() || ours.min_bytes_opt() <= theirs.min_bytes_opt() && ours.max_bytes_opt() >= theirs.max_bytes_opt());
         }
     }
+
+    #[test]
+    fn copied_chunks_keep_their_rows_and_their_indexes_still_find_them(mut inputs in prop::collection::vec(input(), 2..4), options in options()) {
+        inputs[0].rows.iter_mut().for_each(|row| row.1 = true);
+        inputs[0].compression = options.compression;
+        let files: Vec<_> = inputs.iter().map(|input| (write_input(input), input.rows.iter().map(|row| row.1).collect::<Vec<_>>())).collect();
+        let ((file, copied), (expected, merged)) = (merge(&schema(), &files, &options, 0).unwrap(), merge(&schema(), &files, &options, 9).unwrap());
+        let expected = read(&expected, None);
+        prop_assert_eq!(&read(&file, None), &expected);
+        let skipped = inputs[0].rows.len() / 2;
+        let selection = RowSelection::from(vec![RowSelector::skip(skipped), RowSelector::select(1)]);
+        prop_assert_eq!(&read(&file, Some(selection)), &expected.slice(skipped, 1));
+        for (leaf, (copied, merged)) in copied.columns.iter().zip(&merged.columns).enumerate() {
+            prop_assert_eq!((copied.values, copied.nulls, copied.nans), (merged.values, merged.nulls, merged.nans));
+            match (leaf, &copied.range, &merged.range) {
+                // Long text is cut short, and a zero is widened.
+                (4 | 7, Some(ours), Some(exact)) => prop_assert!(ours.0 <= exact.0 && ours.1 >= exact.1),
+                (2, ..) => {}
+                (_, ours, exact) => prop_assert_eq!(ours, exact, "leaf {}", leaf),
+            }
+        }
+
+        let indexed = |file: &Bytes| ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional).parse_and_finish(file).unwrap();
+        let (before, after) = (indexed(&files[0].0), indexed(&file));
+        let stored = |file: &Bytes, footer: &ParquetMetaData, leaf| {
+            let (start, length) = footer.row_group(0).column(leaf).byte_range();
+            let bloom = ParquetRecordBatchReaderBuilder::try_new(file.clone()).unwrap().get_row_group_column_bloom_filter(0, leaf).unwrap();
+            (file.slice(start as usize..(start + length) as usize), footer.column_index().unwrap()[0][leaf].clone(), format!("{bloom:?}"))
+        };
+        for leaf in [0, 4, 7] {
+            prop_assert!(stored(&file, &after, leaf) == stored(&files[0].0, &before, leaf), "leaf {} was not copied whole", leaf);
+        }
+    }
 }
 
 fn texts(values: &[&str]) -> RecordBatch {
@@ -291,6 +361,35 @@ fn a_column_with_more_or_fewer_rows_than_its_row_group_is_an_error() {
     for rows in [2, 4] {
         let mut cursor =
             ChunkCursor::new(Arc::new(file.clone()), footer(&file).unwrap().row_group(0).column(0), rows).unwrap();
-        assert!(cursor.skip(rows).is_err(), "{rows} rows");
+        let schema = footer(&file).unwrap().file_metadata().schema_descr().root_schema_ptr();
+        let mut merger = FileMerger::new(schema, |_| uncompressed()).unwrap();
+        assert!(merger.columns_mut()[0].append(&mut cursor, rows).is_err(), "{rows} rows");
     }
+}
+
+#[test]
+fn a_page_that_we_wrote_has_a_checksum_that_both_readers_verify() {
+    let rows = texts(&["some text"]);
+    let (file, _) =
+        merge(&rows.schema(), &[(write(&rows, WriterProperties::default()), vec![true])], &uncompressed(), 9).unwrap();
+    let mut damaged = file.to_vec();
+    damaged[file.windows(4).position(|bytes| bytes == b"some").unwrap()] ^= 1;
+    let damaged = Bytes::from(damaged);
+    let theirs = ParquetRecordBatchReaderBuilder::try_new(damaged.clone()).unwrap().build().unwrap().next().unwrap();
+    assert!(theirs.unwrap_err().to_string().contains("checksum"));
+    for row_group_runs in [0, 9] {
+        let ours = merge(&rows.schema(), &[(damaged.clone(), vec![true])], &uncompressed(), row_group_runs);
+        assert!(ours.unwrap_err().to_string().contains("checksum"));
+    }
+}
+
+#[test]
+fn a_footer_that_claims_too_much_is_refused_before_anything_is_allocated() {
+    // Field 4, a list of two billion row groups.
+    let error = icepress_parquet::read_footer(&[0x49, 0xfc, 0xff, 0xff, 0xff, 0xff, 0x07, 0], false).unwrap_err();
+    assert!(error.to_string().contains("malformed"), "{error}");
+    // Field 2, a schema of 16,384 groups, each the only child of the last.
+    let nested = [&[0x29, 0xfc, 0x80, 0x80, 0x01][..], &[0x48, 1, b'g', 0x15, 2, 0].repeat(1 << 14), &[0]].concat();
+    let error = icepress_parquet::read_footer(&nested, false).unwrap_err();
+    assert!(error.to_string().contains("depth"), "{error}");
 }

@@ -114,6 +114,12 @@ impl Context {
         }
     }
 
+    /// The same, with only one in so many parts of the time that is left.
+    pub(crate) fn with_share_of_time(&self, parts: i64) -> Self {
+        let now_ms = self.now_ms();
+        Self { deadline_ms: self.deadline_ms.map(|end| now_ms + end.saturating_sub(now_ms) / parts), ..self.clone() }
+    }
+
     /// A context whose writes go nowhere, for the writing half of a dry run.
     pub(crate) fn without_writes(&self) -> Self {
         Self { store: Arc::new(MemoryStore::default()), ..self.clone() }

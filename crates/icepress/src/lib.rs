@@ -24,8 +24,12 @@ mod deletes;
 mod demo;
 mod error;
 mod filter;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 #[doc(hidden)]
 pub mod lake;
+mod limits;
 mod manifest;
 mod options;
 mod order;
@@ -33,6 +37,7 @@ mod plan;
 mod read;
 mod report;
 mod rewrite;
+mod sabotage;
 mod shuffle;
 #[cfg(test)]
 mod simulation;
@@ -51,7 +56,8 @@ pub use catalog::{Catalog, Neighbour, SqliteCatalog, Swap, TableName};
 pub use context::{Ambient, Context, Progress};
 pub use demo::create_demo_table;
 pub use error::{Error, ErrorKind, Result};
-pub use options::{Engine, JobOrder, OptionInfo, Options, OutputSpec, Strategy};
+pub use limits::MAX_WHOLE_FILE_BYTES;
+pub use options::{Engine, JobOrder, Method, OptionInfo, Options, OutputSpec, Strategy};
 pub use plan::Draft;
 pub use report::{Failure, JobReport, Report, Skipped, Status};
 pub use steps::{MAX_ROUNDS, Plan, Rewritten, compact};

@@ -27,6 +27,7 @@ const ALWAYS_MAPPED_ROWS: u64 = 100_000;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Shuffle {
     /// The pieces of its map, within the plan's folder. There are none if no map was kept.
+    #[serde(deserialize_with = "crate::state::inner_names")]
     pub pieces: Vec<String>,
 }
 

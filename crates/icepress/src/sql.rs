@@ -3,10 +3,12 @@
 use iceberg::spec::{PrimitiveType, Schema, Type};
 use sqlparser::ast::{Expr, Spanned};
 use sqlparser::dialect::GenericDialect;
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Location, Token};
+use sqlparser::tokenizer::{Location, Token, Tokenizer};
 
 use crate::error::{Error, Result};
+use crate::limits::{MAX_SQL_DEPTH, MAX_SQL_OPERATORS};
 
 /// The text of one option, and the schema that it speaks of.
 pub(crate) struct Sql<'a> {
@@ -25,7 +27,14 @@ impl Sql<'_> {
     /// Reads all of the text as one `thing`.
     pub(crate) fn parse<T>(&self, thing: &str, read: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
         let whole = || {
-            let mut parser = Parser::new(&GenericDialect).try_with_sql(self.text)?;
+            let tokens = Tokenizer::new(&GenericDialect, self.text).tokenize_with_location()?;
+            if tokens.iter().filter(|token| is_operator(&token.token)).count() as u64 > MAX_SQL_OPERATORS {
+                return Err(ParserError::ParserError(format!(
+                    "it has over the limit of {MAX_SQL_OPERATORS} operators"
+                )));
+            }
+            let parser = Parser::new(&GenericDialect).with_recursion_limit(MAX_SQL_DEPTH);
+            let mut parser = parser.with_tokens_with_locations(tokens);
             let parsed = read(&mut parser)?;
             let rest = parser.peek_token();
             if rest.token == Token::EOF {
@@ -86,7 +95,19 @@ impl Sql<'_> {
             .or(self.text.lines().last())
             .unwrap_or_default();
         let column = if place.line == 0 { line.chars().count() + 1 } else { place.column as usize };
-        Error::invalid(format!("{}, at column {column}: {problem}\n  {line}\n  {:>column$}", self.option, "^"))
+        Error::invalid(format!(
+            "{}, at column {column}: {problem}\n  {line}\n  {}^",
+            self.option,
+            " ".repeat(column.saturating_sub(1))
+        ))
+    }
+}
+
+fn is_operator(token: &Token) -> bool {
+    match token {
+        Token::Word(word) => word.keyword != Keyword::NoKeyword,
+        Token::Whitespace(_) | Token::Comma | Token::RParen | Token::Number(..) | Token::SingleQuotedString(_) => false,
+        _ => true,
     }
 }
 

@@ -34,6 +34,7 @@ const UPDATE_ATTEMPTS: usize = 16;
 /// `plan.json`: all of a plan but its chunks' files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Header {
+    #[serde(deserialize_with = "inner_names")]
     pub id: String,
     pub run_id: String,
     pub created_ms: i64,
@@ -197,7 +198,7 @@ impl Part {
 
 impl Output {
     pub(crate) fn rows(&self) -> u64 {
-        self.files.iter().map(DataFile::rows).sum()
+        self.files.iter().map(DataFile::rows).fold(0, u64::saturating_add)
     }
 }
 
@@ -291,7 +292,7 @@ impl Folder {
     }
 }
 
-fn decode<T: DeserializeOwned>(location: &str, content: &[u8]) -> Result<T> {
+pub(crate) fn decode<T: DeserializeOwned>(location: &str, content: &[u8]) -> Result<T> {
     #[derive(Deserialize)]
     struct Stamp {
         version: u64,
@@ -303,6 +304,19 @@ fn decode<T: DeserializeOwned>(location: &str, content: &[u8]) -> Result<T> {
         other => Err(Error::unsupported(format!(
             "{location} has version {other}, and this icepress knows version {VERSION}: upgrade it"
         ))),
+    }
+}
+
+/// Reads a value whose text goes into the locations of state files. None of it may lead out of their folder.
+pub(crate) fn inner_names<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: Deserialize<'de> + Serialize,
+{
+    let value = T::deserialize(deserializer)?;
+    match serde_json::to_string(&value) {
+        Ok(text) if !text.contains("..") && !text.contains('\\') => Ok(value),
+        _ => Err(serde::de::Error::custom("a name in it leads out of its folder")),
     }
 }
 

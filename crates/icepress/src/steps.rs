@@ -14,9 +14,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::options::Options;
 use crate::plan::Draft;
 use crate::report::{Failure, Report, Status};
-use crate::rewrite::{Budget, rewrite_part};
+use crate::rewrite::{Budget, rewrite_part, verify};
 use crate::state::{Folder, Header, Part};
 use crate::store::MemoryStore;
+use crate::table::Table;
+use crate::table::home::Home;
 
 /// The most rounds of plan, rewrite and commit in one run.
 pub const MAX_ROUNDS: u64 = 10;
@@ -210,10 +212,24 @@ impl Plan {
         batches
     }
 
+    /// Fails unless this is a plan for `table`, that writes where and what that table does. Whoever can write to
+    /// a plan's folder can edit it, so call this before rewriting with rights that they lack.
+    pub async fn check(&self, context: &Context, catalog: &dyn Catalog, table: &TableName) -> Result<()> {
+        let (planned, actual) = (&self.header.definition, Table::load(context, catalog, table).await?.definition);
+        let fault = match actual.disagreement_with(planned) {
+            _ if self.header.table != *table => "it is for another table",
+            None if Home::of(planned).folders() != Home::of(&actual).folders() => "its locations are not the table's",
+            None => return Ok(()),
+            Some(fault) => fault,
+        };
+        Err(Error::refused(format!("{} does not fit {table}, because {fault}: plan again", self.folder.header())))
+    }
+
     /// Rewrites those of these chunks that are not done, several at once if memory allows.
     pub async fn rewrite(&self, context: &Context, chunks: Range<usize>) -> Result<Rewritten> {
         self.check_range(&chunks)?;
         let settings = &self.header.settings;
+        let context = &context.with_share_of_time(if settings.verify { verify::SLOWDOWN } else { 1 });
         let budget = Budget {
             memory: settings.memory_budget.unwrap_or(self.default_budget.memory),
             disk: settings.disk_budget.unwrap_or(self.default_budget.disk),

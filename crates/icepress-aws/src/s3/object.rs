@@ -2,7 +2,7 @@
 
 use aws_sdk_s3::types::ServerSideEncryption;
 use bytes::Bytes;
-use icepress::{Error, ErrorKind, Result};
+use icepress::{Error, ErrorKind, MAX_WHOLE_FILE_BYTES, Result};
 
 use crate::error::{Refusal, causes};
 use crate::lake_formation::Access;
@@ -52,6 +52,10 @@ impl Object {
                 }
             };
             let length = reply.content_length.and_then(|length| usize::try_from(length).ok());
+            if let Some(length) = length.filter(|&length| range.is_none() && length as u64 > MAX_WHOLE_FILE_BYTES) {
+                let fault = format!("its size, {length}, is over the limit of {MAX_WHOLE_FILE_BYTES}");
+                return Err(Error::new(ErrorKind::Other, format!("cannot read {}: {fault}", self.location)));
+            }
             let mut content = Vec::with_capacity(length.unwrap_or(0).min(1 << 30));
             broken = loop {
                 match reply.body.try_next().await {

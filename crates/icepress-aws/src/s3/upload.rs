@@ -94,7 +94,10 @@ impl Upload for MultipartUpload {
             let part_bytes =
                 if self.sent.len() + self.sending.len() < SMALL_PARTS { PART_BYTES } else { LARGE_PART_BYTES };
             match part_bytes - self.buffer.len() {
-                0 => self.send_buffer().await?,
+                0 => {
+                    self.send_buffer().await?;
+                    self.buffer.reserve_exact(part_bytes);
+                }
                 room => self.buffer.extend_from_slice(&content.split_to(room.min(content.len()))),
             }
         }

@@ -1,6 +1,6 @@
 //! The plan function: starts a run, plans each round, and ends the run.
 
-use icepress::lake::{Admission, Handover, Sighting};
+use icepress::lake::{Admission, Handover, Lake, Sighting};
 use icepress::{Draft, Engine, Error, ErrorKind, Options, Plan, Report, Result, Status, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -67,6 +67,7 @@ async fn start(stack: Stack, execution_id: &str, input: &Input) -> Result<(Run, 
         governed: stack.aws.registry().of_table(table),
         concurrency: input.max_concurrency.unwrap_or(MAX_WIDTH).min(stack.free_concurrency()),
         round: 1,
+        plan_digest: String::new(),
         holds_lease: false,
         declined: None,
         error: None,
@@ -157,6 +158,8 @@ async fn plan(stack: &Stack, run: &mut Run) -> Result<(Next, Option<Json>)> {
             draft.store(context, &folder).await?
         }
     };
+    plan.check(context, &stack.catalog, run.table()).await?;
+    run.plan_digest = crate::digest(&Lake::terms_of(&plan));
     if plan.chunks() == 0 {
         return Ok((Next::Commit, None));
     }

@@ -1,6 +1,6 @@
 //! The record of a run, which the state machine passes from step to step.
 
-use icepress::lake::{Terms, Ticket};
+use icepress::lake::{Lake, Terms, Ticket};
 use icepress::{Engine, Error, ErrorKind, Plan, Report, Result, Status, TableName, Vacuumed};
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,8 @@ pub(super) struct Run {
     pub concurrency: u64,
     /// The round of compaction, from 1.
     pub round: u64,
+    /// Pins this round's plan as it was checked. Whoever can write to the state bucket cannot edit a payload.
+    pub plan_digest: String,
     pub holds_lease: bool,
     /// Why no work was started, if that is no failure.
     pub declined: Option<(Status, String)>,
@@ -79,6 +81,13 @@ impl Run {
 
     pub(super) async fn plan(&self, stack: &Stack) -> Result<Plan> {
         let plan = Plan::open(&stack.context, &self.folder(stack)).await?;
+        if crate::digest(&Lake::terms_of(&plan)) != self.plan_digest {
+            let folder = self.folder(stack);
+            return Err(Error::new(
+                ErrorKind::Refused,
+                format!("{folder}/plan.json has been changed since it was made"),
+            ));
+        }
         Ok(plan.with_default_memory_budget(stack.memory_budget).with_default_disk_budget(DISK_BUDGET))
     }
 

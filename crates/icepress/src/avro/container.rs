@@ -1,5 +1,6 @@
 //! Avro's container files.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::{Read, Write};
 
@@ -9,6 +10,7 @@ use serde_json::Value as Json;
 
 use super::{Decoder, Encoder, Node};
 use crate::error::{Error, OrCorrupt, Result};
+use crate::limits::{MAX_AVRO_BLOCK_BYTES, MAX_AVRO_BYTES, MAX_AVRO_RECORDS, check, inflate};
 
 const MAGIC: &[u8] = b"Obj\x01";
 const BLOCK_BYTES: usize = 64 << 10;
@@ -44,12 +46,21 @@ impl<'a> ContainerReader<'a> {
     }
 
     pub(crate) fn schema(&self) -> Result<Node> {
-        Node::parse(&serde_json::from_str(self.header("avro.schema").unwrap_or_default()).or_corrupt()?)
+        thread_local! {
+            /// A table's manifests share a schema, which takes longer to parse than a few entries do.
+            static LAST: RefCell<Option<(String, Node)>> = const { RefCell::new(None) };
+        }
+        let text = self.header("avro.schema").unwrap_or_default();
+        LAST.with_borrow_mut(|last| match last {
+            Some((known, node)) if known == text => Ok(node.clone()),
+            _ => Ok(last.insert((text.to_owned(), Node::parse(&serde_json::from_str(text).or_corrupt()?)?)).1.clone()),
+        })
     }
 
     /// Calls `read` once for each record.
     pub(crate) fn for_each(&self, mut read: impl FnMut(&mut Decoder<'_>) -> Result<()>) -> Result<()> {
         let (mut file, mut block) = (Decoder { rest: self.blocks }, Vec::new());
+        let (mut all_records, mut all_bytes) = (0, 0);
         while !file.rest.is_empty() {
             let (records, stored) = (file.raw_integer()?, file.raw_bytes()?);
             if file.take(16)? != self.marker {
@@ -60,6 +71,9 @@ impl<'a> ContainerReader<'a> {
             if !(0..=block.len() as i64).contains(&records) {
                 return Err(Error::corrupt("an Avro block has an impossible record count"));
             }
+            (all_records, all_bytes) = (all_records + records as u64, all_bytes + block.len() as u64);
+            check("the number of Avro records", all_records, MAX_AVRO_RECORDS)?;
+            check("the size of the Avro data", all_bytes, MAX_AVRO_BYTES)?;
             (0..records).try_for_each(|_| read(&mut decoder))?;
             if !decoder.rest.is_empty() {
                 return Err(Error::corrupt("an Avro block holds more than its records"));
@@ -70,15 +84,19 @@ impl<'a> ContainerReader<'a> {
 
     fn decompress(&self, stored: &[u8], block: &mut Vec<u8>) -> Result<()> {
         block.clear();
+        let mut unpack = |decoder: &mut dyn Read| inflate("an Avro block", decoder, MAX_AVRO_BLOCK_BYTES, block);
         match self.header("avro.codec").unwrap_or("null") {
-            "deflate" => flate2::read::DeflateDecoder::new(stored).read_to_end(block).map(drop).or_corrupt(),
+            "null" => unpack(&mut &*stored),
+            "deflate" => unpack(&mut flate2::bufread::DeflateDecoder::new(stored)),
+            "zstandard" => unpack(&mut zstd::Decoder::with_buffer(stored).or_corrupt()?),
             "snappy" if stored.len() < 4 => Err(Error::corrupt("an Avro block lacks its checksum")),
-            name => {
-                let codec: Codec =
-                    name.parse().map_err(|_| Error::unsupported(format!("the Avro codec {name} is not supported")))?;
+            "snappy" => {
+                let size = snap::raw::decompress_len(stored).or_corrupt()?;
+                check("an Avro block's size", size as u64, MAX_AVRO_BLOCK_BYTES)?;
                 block.extend_from_slice(stored);
-                codec.decompress(block).or_corrupt()
+                Codec::Snappy.decompress(block).or_corrupt()
             }
+            name => Err(Error::unsupported(format!("the Avro codec {name} is not supported"))),
         }
     }
 }

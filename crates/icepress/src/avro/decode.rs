@@ -2,6 +2,7 @@
 
 use super::schema::Node;
 use crate::error::{Error, OrCorrupt, Result};
+use crate::limits::{MAX_AVRO_ITEMS, check};
 
 pub(crate) struct Decoder<'a> {
     pub rest: &'a [u8],
@@ -85,6 +86,7 @@ impl<'a> Decoder<'a> {
 
     /// Calls `read` for each item of an array or map.
     pub(crate) fn blocks(&mut self, mut read: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        let mut items = 0;
         loop {
             let count = self.raw_integer()?;
             if count == 0 {
@@ -97,7 +99,15 @@ impl<'a> Decoder<'a> {
             if count.unsigned_abs() > self.rest.len() as u64 {
                 return Err(ends_early());
             }
-            (0..count.unsigned_abs()).try_for_each(|_| read(self))?;
+            items += count.unsigned_abs();
+            check("the length of an Avro array", items, MAX_AVRO_ITEMS)?;
+            for _ in 0..count.unsigned_abs() {
+                let before = self.rest.len();
+                read(self)?;
+                if self.rest.len() == before {
+                    return Err(Error::corrupt("an Avro array has items of no size"));
+                }
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use crate::error::{Error, Result};
+use crate::limits::{MAX_AVRO_DEPTH, MAX_AVRO_TYPES, MAX_EMPTY_AVRO_TYPES, check};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Node {
@@ -33,9 +34,18 @@ pub(crate) struct Field {
     pub declaration: Json,
 }
 
+/// How large a type is with every name in it written out.
+#[derive(Clone, Copy, Default)]
+struct Extent {
+    types: u64,
+    depth: u64,
+    /// The types outside unions that take no bytes.
+    empty: u64,
+}
+
 impl Node {
     pub(crate) fn parse(schema: &Json) -> Result<Self> {
-        parse(schema, &mut HashMap::new())
+        parse(schema, &mut HashMap::new(), &mut Extent::default())
     }
 
     /// The type itself, or what it is when it is not null.
@@ -65,7 +75,8 @@ pub(crate) fn legal_name(name: &str) -> String {
 }
 
 /// A name is known only once its type is complete, so a recursive type is an error.
-fn parse(schema: &Json, named: &mut HashMap<String, Node>) -> Result<Node> {
+fn parse(schema: &Json, named: &mut HashMap<String, (Node, Extent)>, parent: &mut Extent) -> Result<Node> {
+    let mut extent = Extent::default();
     let invalid = || Error::corrupt(format!("the Avro type {schema} is not valid"));
     let short = |name: &str| name.rsplit('.').next().unwrap_or(name).to_owned();
     let node = match (schema, schema["type"].as_str()) {
@@ -76,31 +87,46 @@ fn parse(schema: &Json, named: &mut HashMap<String, Node>) -> Result<Node> {
             "float" => Node::Float,
             "double" => Node::Double,
             "bytes" | "string" => Node::Bytes,
-            _ => named.get(&short(name)).ok_or_else(invalid)?.clone(),
+            _ => {
+                let (node, known) = named.get(&short(name)).ok_or_else(invalid)?;
+                extent = *known;
+                node.clone()
+            }
         },
-        (Json::Array(branches), _) => {
-            Node::Union(branches.iter().map(|branch| parse(branch, named)).collect::<Result<_>>()?)
-        }
+        (Json::Array(branches), _) => Node::Union(
+            branches
+                .iter()
+                .map(|branch| if branch == "null" { Ok(Node::Null) } else { parse(branch, named, &mut extent) })
+                .collect::<Result<_>>()?,
+        ),
         (_, Some("enum")) => Node::Integer,
         (_, Some("fixed")) => Node::Fixed(schema["size"].as_u64().ok_or_else(invalid)? as usize),
-        (_, Some("array")) => Node::Array(parse(&schema["items"], named)?.into()),
-        (_, Some("map")) => Node::Map(parse(&schema["values"], named)?.into()),
+        (_, Some("array")) => Node::Array(parse(&schema["items"], named, &mut extent)?.into()),
+        (_, Some("map")) => Node::Map(parse(&schema["values"], named, &mut extent)?.into()),
         (_, Some("record")) => {
             let fields = schema["fields"].as_array().ok_or_else(invalid)?.iter().map(|field| {
                 Ok(Field {
                     id: field["field-id"].as_i64().and_then(|id| id.try_into().ok()),
                     name: field["name"].as_str().ok_or_else(invalid)?.to_owned(),
-                    node: parse(&field["type"], named)?,
+                    node: parse(&field["type"], named, &mut extent)?,
                     declaration: field.clone(),
                 })
             });
             Node::Record(fields.collect::<Result<_>>()?)
         }
-        (Json::Object(object), _) => parse(object.get("type").ok_or_else(invalid)?, named)?,
+        (Json::Object(object), _) => parse(object.get("type").ok_or_else(invalid)?, named, &mut extent)?,
         _ => return Err(invalid()),
     };
     if let Some(name) = schema["name"].as_str() {
-        named.insert(short(name), node.clone());
+        named.insert(short(name), (node.clone(), extent));
     }
+    let is_empty =
+        matches!(node, Node::Null | Node::Fixed(0)) || matches!(&node, Node::Record(fields) if fields.is_empty());
+    parent.types += extent.types + 1;
+    parent.depth = parent.depth.max(extent.depth + 1);
+    parent.empty += extent.empty + u64::from(is_empty);
+    check("the number of types in the Avro schema", parent.types, MAX_AVRO_TYPES)?;
+    check("the depth of the Avro schema", parent.depth, MAX_AVRO_DEPTH)?;
+    check("the number of Avro types of no size", parent.empty, MAX_EMPTY_AVRO_TYPES)?;
     Ok(node)
 }

@@ -50,6 +50,12 @@ impl Neighbour {
     pub fn new(name: String, location: Option<String>, metadata_location: Option<String>) -> Self {
         Self { name, location, metadata_location }
     }
+
+    /// Its folder, as far as the catalog tells.
+    pub(crate) fn folder(&self) -> Option<&str> {
+        let above_metadata = || Some(self.metadata_location.as_ref()?.rsplit_once("/metadata/")?.0);
+        self.location.as_deref().filter(|folder| !folder.is_empty()).or_else(above_metadata)
+    }
 }
 
 /// What came of an attempt to move a table's pointer.

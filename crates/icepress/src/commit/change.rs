@@ -12,6 +12,7 @@ use crate::deletes::{DeleteIndex, Liveness};
 use crate::error::Result;
 use crate::manifest::{Content, DataFile, Entry, FileId, Keep, Manifest, ManifestFile, ManifestList, Scanner};
 use crate::order::{Census, Order};
+use crate::sabotage::Bug;
 use crate::shuffle::Maps;
 use crate::state::{Folder, Header, Kept};
 use crate::table::Table;
@@ -167,7 +168,7 @@ impl<'a> Surveyor<'a> {
         change
             .added
             .iter()
-            .filter(|entry| entry.file.content == Content::Data)
+            .filter(|entry| entry.file.content == Content::Data && !Bug::DeleteFileDroppedEarly.is_planted())
             .for_each(|entry| liveness.visit_new(entry, |_| false));
 
         let dead = liveness.dead();
@@ -202,7 +203,9 @@ impl Change {
             self.removed.push(entry.clone());
         }
         // With the planned sequence number, deletes that landed since still apply, and earlier ones do not.
-        self.added.extend(group.new_files().map(|file| added(file.clone(), head.plan.sequence_number)));
+        let is_sabotaged = Bug::WrongSequenceNumber.is_planted();
+        let sequence = if is_sabotaged { table.next_sequence_number()? } else { head.plan.sequence_number };
+        self.added.extend(group.new_files().map(|file| added(file.clone(), sequence)));
         for (file, positions, sequence) in &verdict.carried {
             self.added.push(added(staging.carried_deletes(&table.definition, file, positions).await?, *sequence));
         }

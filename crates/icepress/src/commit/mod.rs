@@ -2,7 +2,7 @@
 
 mod change;
 pub(crate) mod publish;
-mod results;
+pub(crate) mod results;
 pub(crate) mod staging;
 pub(crate) mod summary;
 mod validate;
@@ -18,8 +18,10 @@ use crate::error::{Error, Result};
 use crate::manifest::{Content, Entry, ManifestList};
 use crate::options::Options;
 use crate::report::{Failure, Report, Status};
+use crate::sabotage::Bug;
 use crate::state::{Folder, FollowUp, Header, Kept};
 use crate::table::definition::Definition;
+use crate::table::home::Home;
 use crate::table::{NewSnapshot, Snapshot, Table};
 use crate::units::parse_count;
 use change::{Change, Surveyor};
@@ -78,8 +80,10 @@ pub(crate) async fn commit(
     }
     let table = Table::load(context, catalog, &plan.table).await?;
     let (mut groups, mut failures) = results::collect(folder, plan).await?;
-    if table.snapshots_with(PLAN_ID_KEY, &plan.id).next().is_none() {
-        failures.extend(results::verify(context, &mut groups, max_result_age_ms(&table.definition)?).await?);
+    let is_same_table = table.definition.identity() == plan.definition.identity();
+    if is_same_table && table.snapshots_with(PLAN_ID_KEY, &plan.id).next().is_none() {
+        let (home, max_age_ms) = (Home::of(&table.definition), max_result_age_ms(&table.definition)?);
+        failures.extend(results::verify(context, &mut groups, &home, max_age_ms).await?);
     }
     note_unfit(&mut report, &groups);
     groups.retain(|group| group.is_worthwhile(plan));
@@ -99,7 +103,7 @@ pub(crate) async fn commit(
     let ending = committer.run(table, is_dry_run).boxed().await;
     let Committer { staging, change, was_quiet, .. } = committer;
     let committed = match &ending {
-        Ok(Ending::Unknown(_)) => None,
+        Ok(Ending::Unknown(_)) if !Bug::CleanUpAfterUnknownCommit.is_planted() => None,
         Ok(Ending::Committed(..)) => {
             staging.discard_unused().await;
             Some(change.added.iter().map(|entry| entry.file.path.clone()).collect())
@@ -200,13 +204,10 @@ impl Committer<'_> {
     /// The snapshot to build on, or why the plan no longer fits the table.
     fn head_of<'t>(&self, table: &'t Table) -> Result<Result<&'t Snapshot, String>> {
         let (plan, branch) = (self.plan, &self.plan.settings.branch);
+        if let Some(fault) = table.definition.disagreement_with(&plan.definition) {
+            return Ok(Err(fault.to_owned()));
+        }
         Ok(match table.head(branch)? {
-            _ if table.definition.identity() != plan.definition.identity() => {
-                Err("another table has taken its name".to_owned())
-            }
-            _ if table.definition.format_version != plan.definition.format_version => {
-                Err("its format version changed".to_owned())
-            }
             Some(head) if table.descends_from(head, plan.snapshot_id) => Ok(head),
             _ => {
                 Err(format!("branch {branch} no longer descends from snapshot {}, which was planned", plan.snapshot_id))

@@ -7,18 +7,21 @@ use roaring::RoaringTreemap;
 
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
+use crate::limits::MAX_FILE_ROWS;
 use crate::manifest::{DataFile, Entry};
 use crate::plan::size_objection;
 use crate::read::parquet::{fetch_footer, parse_footer};
 use crate::report::Failure;
 use crate::rewrite::OutputName;
 use crate::state::{Chunk, Folder, Header, Kept, Output, Part};
+use crate::store::file_name;
+use crate::table::home::Home;
 use crate::task::blocking;
 
 const CONCURRENT_CHECKS: usize = 16;
 
 /// The finished work of chunks that are committed or dropped together.
-pub(super) struct Group {
+pub(crate) struct Group {
     /// Its first chunk.
     pub number: usize,
     /// Each data file, and why it stays if it does. Origins refer to this list.
@@ -59,7 +62,7 @@ impl Group {
 }
 
 /// The groups whose results are complete and add up, and a failure for each that is not.
-pub(super) async fn collect(folder: &Folder, plan: &Header) -> Result<(Vec<Group>, Vec<Failure>)> {
+pub(crate) async fn collect(folder: &Folder, plan: &Header) -> Result<(Vec<Group>, Vec<Failure>)> {
     let mut members = BTreeMap::<usize, Vec<usize>>::new();
     for (number, chunk) in plan.chunks.iter().enumerate() {
         members.entry(chunk.group).or_default().push(number);
@@ -77,8 +80,13 @@ pub(super) async fn collect(folder: &Folder, plan: &Header) -> Result<(Vec<Group
 }
 
 /// Takes out the groups whose files are too old to trust, or are not as their results say.
-pub(super) async fn verify(context: &Context, groups: &mut Vec<Group>, max_age_ms: i64) -> Result<Vec<Failure>> {
-    let checks: Vec<_> = groups.iter().map(|group| verify_group(context, group, max_age_ms)).collect();
+pub(super) async fn verify(
+    context: &Context,
+    groups: &mut Vec<Group>,
+    home: &Home,
+    max_age_ms: i64,
+) -> Result<Vec<Failure>> {
+    let checks: Vec<_> = groups.iter().map(|group| verify_group(context, group, home, max_age_ms)).collect();
     let outcomes: Vec<_> = stream::iter(checks).buffered(CONCURRENT_CHECKS).collect().await;
     let mut failures = Vec::new();
     for (group, outcome) in std::mem::take(groups).into_iter().zip(outcomes) {
@@ -127,11 +135,15 @@ fn assemble(number: usize, chunk: Chunk, parts: Vec<Part>, chunks: usize) -> Res
     };
     let (mut written, mut deleted) = (vec![RoaringTreemap::new(); group.inputs.len()], vec![0; group.inputs.len()]);
     for part in parts {
+        let is_foreign = |file: &&DataFile| !file_name(&file.path).contains(&format!("icepress-{}", part.attempt));
+        if let Some(file) = part.written().find(is_foreign) {
+            return Err(wrong(format!("it did not write {}", file.path)));
+        }
         for (input, kept) in part.kept {
             group.inputs.get_mut(input).ok_or_else(unknown_input)?.1 = Some(kept);
         }
         for (input, rows) in part.rows_deleted {
-            *deleted.get_mut(input).ok_or_else(unknown_input)? += rows;
+            *deleted.get_mut(input).ok_or_else(unknown_input)? += rows.min(MAX_FILE_ROWS);
         }
         for output in part.outputs {
             let mut rows = 0;
@@ -139,7 +151,7 @@ fn assemble(number: usize, chunk: Chunk, parts: Vec<Part>, chunks: usize) -> Res
                 let (seen, limit) =
                     written.get_mut(origin.input).zip(group.inputs.get(origin.input)).ok_or_else(unknown_input)?;
                 let (mut these, before) = (RoaringTreemap::new(), seen.len());
-                these.insert_range(origin.rows.start..origin.rows.end.min(limit.0.file.rows()));
+                these.insert_range(origin.rows.start..origin.rows.end.min(limit.0.file.rows()).min(MAX_FILE_ROWS));
                 *seen |= these - &origin.dropped;
                 rows += seen.len() - before;
             }
@@ -166,8 +178,8 @@ fn assemble(number: usize, chunk: Chunk, parts: Vec<Part>, chunks: usize) -> Res
     Ok(group)
 }
 
-async fn verify_group(context: &Context, group: &Group, max_age_ms: i64) -> Result<()> {
-    if context.now_ms() - group.started_ms > max_age_ms {
+async fn verify_group(context: &Context, group: &Group, home: &Home, max_age_ms: i64) -> Result<()> {
+    if context.now_ms().saturating_sub(group.started_ms) > max_age_ms {
         let minutes = max_age_ms / 60_000;
         let number = group.number;
         return Err(Error::refused(format!(
@@ -175,6 +187,9 @@ async fn verify_group(context: &Context, group: &Group, max_age_ms: i64) -> Resu
         )));
     }
     for file in &group.written {
+        if !home.contains(&file.path) {
+            return Err(Error::refused(format!("the new file {} is outside the table's locations", file.path)));
+        }
         verify_file(context, file).await.map_err(|error| error.about(&file.path))?;
     }
     Ok(())
@@ -188,7 +203,7 @@ async fn verify_file(context: &Context, file: &DataFile) -> Result<()> {
     if file.is_vector() {
         return Ok(());
     }
-    let footer = blocking(move || parse_footer(&tail)).await?;
+    let footer = blocking(move || parse_footer(&tail, false)).await?;
     let rows: i64 = footer.row_groups().iter().map(|group| group.num_rows()).sum();
     if rows != file.record_count || footer.file_metadata().num_rows() != rows {
         return Err(Error::corrupt(format!("the new file has {rows} rows, but {} were written", file.record_count)));

@@ -11,6 +11,7 @@ use crate::deletes::DeleteIndex;
 use crate::deletes::position::PositionCache;
 use crate::error::Result;
 use crate::manifest::{Content, DataFile, Entry, FileId};
+use crate::sabotage::Bug;
 use crate::shuffle::Maps;
 use crate::state::{Header, Kept, Output};
 
@@ -88,7 +89,7 @@ impl Head<'_> {
             {
                 return Ok(Err(format!("a writer removed the equality delete file {}", delete.file.path)));
             }
-            if new.is_empty() && gone.is_empty() {
+            if new.is_empty() && gone.is_empty() || Bug::NoCheckForNewDeletes.is_planted() {
                 continue;
             }
             let deleted = positions.positions(if gone.is_empty() { &new } else { &now }, path).await?;

@@ -13,6 +13,7 @@ use roaring::RoaringTreemap;
 use super::vector;
 use crate::context::Context;
 use crate::error::{Error, OrCorrupt, Result};
+use crate::limits::{self, MAX_WHOLE_FILE_BYTES};
 use crate::manifest::{Content, DataFile, Entry, Metrics};
 use crate::read::{FileReader, Hints, Opener};
 use crate::table::column::{Column, parquet_schema};
@@ -72,6 +73,8 @@ impl PositionReader {
                 file.path
             )));
         };
+        limits::check("a deletion vector's size", length as u64, MAX_WHOLE_FILE_BYTES)
+            .map_err(|error| error.about(&file.path))?;
         let blob = self.opener.store.get_range(&file.path, offset as u64..offset as u64 + length as u64).await?;
         let positions = vector::decode(&blob).map_err(|error| error.about(&file.path))?;
         if positions.len() != file.rows() {
@@ -202,7 +205,7 @@ fn encode_rows(
 ) -> Result<Vec<u8>> {
     let columns = columns()?;
     let encoders = columns.iter().map(Encoder::new).collect::<Result<Vec<_>>>()?;
-    let mut file = FileMerger::new(Vec::new(), parquet_schema(&columns)?, |_| options.clone()).or_corrupt()?;
+    let mut file = FileMerger::new(parquet_schema(&columns)?, |_| options.clone()).or_corrupt()?;
     file.add_metadata("delete-type", "position".to_owned());
     let mut positions = positions.iter().map(|position| position as i64).peekable();
     while positions.peek().is_some() {
@@ -213,5 +216,5 @@ fn encode_rows(
         }
     }
     file.finish().or_corrupt()?;
-    Ok(std::mem::take(file.sink_mut()))
+    Ok(file.take_output().concat())
 }

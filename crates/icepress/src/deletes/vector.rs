@@ -13,7 +13,7 @@ const ROW_POSITION_ID: i32 = 2_147_483_645;
 /// Where the one vector of a file that [`encode_file`] made starts.
 pub(crate) const OFFSET: i64 = PUFFIN_MAGIC.len() as i64;
 
-pub(super) fn decode(blob: &[u8]) -> Result<RoaringTreemap> {
+pub(crate) fn decode(blob: &[u8]) -> Result<RoaringTreemap> {
     let damaged = |what| Error::corrupt(format!("a deletion vector {what}"));
     let (length, rest) = blob.split_first_chunk().ok_or_else(|| damaged("is too short"))?;
     let (body, checksum) = rest.split_last_chunk().ok_or_else(|| damaged("is too short"))?;

@@ -60,6 +60,7 @@ pub struct Lake {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TableKey {
     pub table: TableName,
+    #[serde(deserialize_with = "crate::state::inner_names")]
     pub identity: String,
     /// The catalog in which the name holds, where one state folder serves several.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -95,6 +96,11 @@ impl Lake {
             identity: plan.header.definition.identity(),
             catalog: self.catalog.clone(),
         }
+    }
+
+    /// All of a plan that says where and what it writes.
+    pub fn terms_of(plan: &Plan) -> String {
+        serde_json::json!([plan.header.id, plan.header.table, plan.header.definition]).to_string()
     }
 
     pub fn location(&self) -> &str {

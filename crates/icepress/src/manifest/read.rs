@@ -11,6 +11,8 @@ use crate::error::{Error, Result};
 use crate::table::definition::Definition;
 use crate::table::value::{Scalar, Value, unscaled};
 
+const COPYABLE_FILE_BYTES: i64 = 1 << 20;
+
 /// A manifest's live entries.
 pub(crate) struct Manifest {
     pub entries: Vec<Entry>,
@@ -24,7 +26,7 @@ pub(crate) struct Manifest {
 #[derive(Clone, Debug)]
 pub(crate) enum Keep {
     Everything,
-    /// The counts and bounds of these columns alone, and no split offsets.
+    /// The counts and bounds of these columns alone, the NaN counts of a large file, and no split offsets.
     Columns(Arc<[i32]>),
 }
 
@@ -152,12 +154,16 @@ impl Reader<'_> {
                 // Deprecated in version 1, and gone since.
                 Some(105..=107) => decoder.skip(node)?,
                 Some(108 | 132) if !keeps_all => decoder.skip(node)?,
-                Some(108) => metrics.column_sizes = self.by_id(decoder, node, count)?,
-                Some(109) => metrics.value_counts = self.by_id(decoder, node, count)?,
-                Some(110) => metrics.null_counts = self.by_id(decoder, node, count)?,
-                Some(137) => metrics.nan_counts = self.by_id(decoder, node, count)?,
-                Some(125) => metrics.lower_bounds = self.by_id(decoder, node, bound)?,
-                Some(128) => metrics.upper_bounds = self.by_id(decoder, node, bound)?,
+                Some(108) => metrics.column_sizes = by_id(self.keep, decoder, node, count)?,
+                Some(109) => metrics.value_counts = by_id(self.keep, decoder, node, count)?,
+                Some(110) => metrics.null_counts = by_id(self.keep, decoder, node, count)?,
+                // Only a file that is known to have no NaN can have its floats copied.
+                Some(137) if file.size >= COPYABLE_FILE_BYTES => {
+                    metrics.nan_counts = by_id(&Keep::Everything, decoder, node, count)?
+                }
+                Some(137) => metrics.nan_counts = by_id(self.keep, decoder, node, count)?,
+                Some(125) => metrics.lower_bounds = by_id(self.keep, decoder, node, bound)?,
+                Some(128) => metrics.upper_bounds = by_id(self.keep, decoder, node, bound)?,
                 Some(131) => file.key_metadata = decoder.bytes(node)?.map(Into::into),
                 Some(132) => file.split_offsets = decoder.array(node, Decoder::long)?,
                 Some(134) => {
@@ -177,26 +183,6 @@ impl Reader<'_> {
             metrics: (metrics != Metrics::default()).then(|| metrics.into()),
             unknown: unknown.into(),
             ..file
-        })
-    }
-
-    fn by_id<T>(
-        &self,
-        decoder: &mut Decoder<'_>,
-        node: &Node,
-        read: impl Fn(&mut Decoder<'_>, &Node) -> Result<Option<T>>,
-    ) -> Result<ById<T>> {
-        if matches!(self.keep, Keep::Columns(ids) if ids.is_empty()) {
-            return decoder.skip(node).map(|()| None);
-        }
-        decoder.array(node, |decoder, item| {
-            let [key, value] = decoder.branch(item)?.fields()? else {
-                return Err(Error::corrupt("a map's item is not a key and a value"));
-            };
-            match (decoder.int(&key.node)?, self.keep) {
-                (Some(id), Keep::Columns(ids)) if !ids.contains(&id) => decoder.skip(&value.node).map(|()| None),
-                (id, _) => Ok(id.zip(read(decoder, &value.node)?)),
-            }
         })
     }
 
@@ -225,6 +211,26 @@ impl Reader<'_> {
         }
         Ok(values)
     }
+}
+
+fn by_id<T>(
+    keep: &Keep,
+    decoder: &mut Decoder<'_>,
+    node: &Node,
+    read: impl Fn(&mut Decoder<'_>, &Node) -> Result<Option<T>>,
+) -> Result<ById<T>> {
+    if matches!(keep, Keep::Columns(ids) if ids.is_empty()) {
+        return decoder.skip(node).map(|()| None);
+    }
+    decoder.array(node, |decoder, item| {
+        let [key, value] = decoder.branch(item)?.fields()? else {
+            return Err(Error::corrupt("a map's item is not a key and a value"));
+        };
+        match (decoder.int(&key.node)?, keep) {
+            (Some(id), Keep::Columns(ids)) if !ids.contains(&id) => decoder.skip(&value.node).map(|()| None),
+            (id, _) => Ok(id.zip(read(decoder, &value.node)?)),
+        }
+    })
 }
 
 /// Reads a value as its field's type is today, which may be wider than it was.

@@ -157,6 +157,10 @@ options! {
     Compact "memory-budget-bytes" memory_budget_bytes: u64 = POSITIVE_SIZE,
     /// The room in the temporary folder that one process uses for sorting [default: 16 GiB]
     Compact "disk-budget-bytes" disk_budget_bytes: u64 = SIZE,
+    /// Read inputs and outputs again before the commit, and compare every value [default: false]
+    Compact "verify" verify: bool = SWITCH,
+    /// auto, merge (copy no row group) or arrow (decode every value) [default: auto]
+    Compact "rewrite-method" rewrite_method: Method = METHOD,
     /// Merge small manifests once there are this many of one kind [default: 2, or 10 under maintain]
     Manifests "min-input-manifests" min_input_manifests: u64 = COUNT,
     /// Snapshots older than this may expire [default: history.expire.max-snapshot-age-ms, else 5 days]
@@ -236,6 +240,20 @@ pub enum Strategy {
     /// Rows are clustered on several columns at once.
     #[serde(alias = "z-order")]
     Zorder,
+}
+
+/// The cheapest way by which rows may reach their new file, when they are not sorted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Method {
+    /// Healthy row groups are copied, with the statistics that their writer gave them.
+    #[default]
+    Auto,
+    /// Pages are merged, and all statistics computed afresh.
+    Merge,
+    /// Every value is decoded to Arrow, and encoded again.
+    Arrow,
 }
 
 /// What does the work.

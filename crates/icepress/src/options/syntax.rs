@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::blackout::{Blackout, parse_zone};
-use super::{Engine, JobOrder, OutputSpec, Strategy};
+use super::{Engine, JobOrder, Method, OutputSpec, Strategy};
 use crate::units::{format_age, format_size, parse_age, parse_count, parse_size, parse_switch};
 
 pub(super) struct Syntax<T> {
@@ -77,6 +77,8 @@ pub(super) const ZONE: Syntax<String> = Syntax {
 };
 pub(super) const STRATEGY: Syntax<Strategy> =
     Syntax { value_name: Some("NAME"), expected: "auto, binpack, sort or zorder", parse: parse_word, show: show_word };
+pub(super) const METHOD: Syntax<Method> =
+    Syntax { value_name: Some("NAME"), expected: "auto, merge or arrow", parse: parse_word, show: show_word };
 pub(super) const ENGINE: Syntax<Engine> = Syntax {
     value_name: Some("NAME"),
     expected: "native, athena, emr-ec2 or emr-eks",

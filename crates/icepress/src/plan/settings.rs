@@ -4,7 +4,7 @@ use iceberg::spec::{PrimitiveType, Transform};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::options::{JobOrder, Options, OutputSpec};
+use crate::options::{JobOrder, Method, Options, OutputSpec};
 use crate::order::Order;
 use crate::table::MAIN;
 use crate::table::definition::{Definition, SpecField};
@@ -38,6 +38,8 @@ pub(crate) struct Settings {
     pub max_table_size: Option<u64>,
     pub memory_budget: Option<u64>,
     pub disk_budget: Option<u64>,
+    pub verify: bool,
+    pub method: Method,
 }
 
 impl Settings {
@@ -54,6 +56,8 @@ impl Settings {
             order: Order::new(&options, table)?,
             overlap_threshold: options.overlap_threshold.unwrap_or(0.15),
             disk_budget: options.disk_budget_bytes,
+            verify: options.verify.unwrap_or(false),
+            method: options.rewrite_method.unwrap_or_default(),
             branch: options.branch.unwrap_or_else(|| MAIN.to_owned()),
             filter: options.filter,
             rewrite_all: options.rewrite_all.unwrap_or(false),

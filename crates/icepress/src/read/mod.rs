@@ -57,7 +57,7 @@ pub(crate) struct FileReader {
 }
 
 enum Format {
-    Parquet(ParquetFile),
+    Parquet(Box<ParquetFile>),
     /// A format that is read from its start, by this function.
     Sequential(Open),
 }
@@ -111,7 +111,9 @@ impl Opener {
             let failed = source.clone();
             let opened = match sequential {
                 Some((_, open)) => open(&source, &hints).map(|(shapes, _)| (Format::Sequential(open), shapes)),
-                None => ParquetFile::open(&tail, size, &hints).map(|(file, shapes)| (Format::Parquet(file), shapes)),
+                None => {
+                    ParquetFile::open(&tail, size, &hints).map(|(file, shapes)| (Format::Parquet(file.into()), shapes))
+                }
             };
             let reader = opened.map(|(format, shapes)| FileReader { path, source, format, hints, shapes, constants });
             reader.map(Arc::new).and_then(work).map_err(|error| failed.failure().unwrap_or(error))

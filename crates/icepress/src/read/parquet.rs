@@ -1,19 +1,19 @@
 //! Parquet files.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use arrow_schema::{DataType, FieldRef, Schema};
+use arrow_schema::{DataType, FieldRef, Fields};
 use bytes::Bytes;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::arrow::{PARQUET_FIELD_ID_META_KEY, ProjectionMask};
-use parquet::basic::{Encoding, LogicalType, Type as Physical};
-use parquet::column::page::Page;
-use parquet::file::metadata::{
-    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
-    RowGroupMetaData,
+use icepress_parquet::{MAX_FOOTER_BYTES, Pages};
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
+use parquet::arrow::{
+    PARQUET_FIELD_ID_META_KEY, ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema,
 };
-use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::basic::{Encoding, LogicalType, Type as Physical};
+use parquet::column::page::{Page, PageIterator, PageReader};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::{ColumnDescPtr, Type};
 
 use super::shape::{Hints, Ids, Shape, child_fields, locate};
@@ -27,9 +27,22 @@ use crate::table::column::{Column, Kind};
 const TAIL_BYTES: u64 = 256 << 10;
 
 pub(crate) struct ParquetFile {
-    arrow: ArrowReaderMetadata,
+    footer: ParquetMetaData,
+    /// The Arrow types to read it as, where the file does not settle them.
+    fields: Option<Fields>,
+    tail: Bytes,
+    full_footer: OnceLock<Result<ParquetMetaData>>,
     pub row_groups: Vec<RowGroup>,
 }
+
+/// Gives Arrow's decoders their pages through our reader, which holds them to limits.
+struct GroupPages<'a> {
+    source: Arc<Source>,
+    footer: &'a ParquetMetaData,
+    group: &'a RowGroupMetaData,
+}
+
+struct OneChunk(Option<Pages>);
 
 #[derive(Clone, Debug)]
 pub(crate) struct RowGroup {
@@ -43,28 +56,25 @@ pub(crate) struct RowGroup {
 pub(crate) async fn fetch_footer(store: &dyn Store, location: &str) -> Result<(Bytes, u64)> {
     let (tail, size) = store.get_tail(location, TAIL_BYTES).await?;
     match footer_length(&tail) {
-        Ok(length) if length > tail.len() as u64 && length <= size => store.get_tail(location, length).await,
+        Ok(length) if length > tail.len() as u64 && length <= size.min(MAX_FOOTER_BYTES as u64) => {
+            store.get_tail(location, length).await
+        }
         _ => Ok((tail, size)),
     }
 }
 
 /// Parses the footer at the end of `tail`.
-pub(crate) fn parse_footer(tail: &[u8]) -> Result<ParquetMetaData> {
+pub(crate) fn parse_footer(tail: &[u8], with_statistics: bool) -> Result<ParquetMetaData> {
     let start = tail
         .len()
         .checked_sub(footer_length(tail)? as usize)
-        .ok_or_else(|| Error::corrupt("the footer is longer than the file"))?;
-    // Nothing that the inputs claim about their values is used.
-    let options = ParquetMetaDataOptions::new()
-        .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
-        .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
-        .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
-    ParquetMetaDataReader::decode_metadata_with_options(&tail[start..tail.len() - 8], Some(&options)).or_corrupt()
+        .ok_or_else(|| Error::corrupt("the footer is longer than the file, or than the limit of 256 MiB"))?;
+    icepress_parquet::read_footer(&tail[start..tail.len() - 8], with_statistics).or_corrupt()
 }
 
 impl ParquetFile {
-    pub(super) fn open(tail: &[u8], size: u64, hints: &Hints) -> Result<(Self, Vec<Shape>)> {
-        let footer = Arc::new(parse_footer(tail)?);
+    pub(super) fn open(tail: &Bytes, size: u64, hints: &Hints) -> Result<(Self, Vec<Shape>)> {
+        let footer = parse_footer(tail, false)?;
         let mut next_row = 0u64;
         let mut row_groups = Vec::new();
         for (number, group) in footer.row_groups().iter().enumerate() {
@@ -76,21 +86,23 @@ impl ParquetFile {
         }
 
         // A writer's Arrow hints are no part of the table.
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let mut arrow = ArrowReaderMetadata::try_new(footer.clone(), options).map_err(Error::unsupported)?;
-        let ids: Vec<Ids> = arrow.schema().fields().iter().map(ids_of).collect();
-        let shapes = Shape::of_file(arrow.schema().fields(), &ids, hints)?;
+        let schema =
+            parquet_to_arrow_schema(footer.file_metadata().schema_descr(), None).map_err(Error::unsupported)?;
+        let ids: Vec<Ids> = schema.fields().iter().map(ids_of).collect();
+        let shapes = Shape::of_file(schema.fields(), &ids, hints)?;
         let leaves = footer.file_metadata().schema_descr().columns();
         if shapes.last().map_or(0, |last| last.leaves.end) != leaves.len() {
             return Err(Error::unsupported("the file's schema has a layout that icepress does not know"));
         }
         let is_int96 = |leaf: usize| leaves[leaf].physical_type() == Physical::INT96;
-        if (0..leaves.len()).any(is_int96) {
-            let fields: Vec<_> = shapes.iter().map(|shape| shape.with_units(hints, &is_int96)).collect();
-            let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
-            arrow = ArrowReaderMetadata::try_new(footer.clone(), options).map_err(Error::unsupported)?;
-        }
-        Ok((Self { arrow, row_groups }, shapes))
+        let with_units = || shapes.iter().map(|shape| shape.with_units(hints, &is_int96)).collect();
+        let fields = (0..leaves.len()).any(is_int96).then(with_units);
+        Ok((Self { footer, fields, tail: tail.clone(), full_footer: OnceLock::new(), row_groups }, shapes))
+    }
+
+    /// The footer with what it claims about values, which only a copy relies on.
+    pub(crate) fn with_statistics(&self) -> Result<&ParquetMetaData> {
+        self.full_footer.get_or_init(|| parse_footer(&self.tail, true)).as_ref().map_err(Error::clone)
     }
 
     pub(crate) fn rows(&self) -> u64 {
@@ -103,11 +115,11 @@ impl ParquetFile {
             matches!(stored.get_basic_info().logical_type_ref(), Some(LogicalType::Variant { .. }))
                 || stored.is_group() && stored.get_fields().iter().any(|field| is_marked(field))
         }
-        is_marked(self.arrow.parquet_schema().root_schema())
+        is_marked(self.footer.file_metadata().schema())
     }
 
     pub(crate) fn group(&self, group: &RowGroup) -> &RowGroupMetaData {
-        self.arrow.metadata().row_group(group.number)
+        self.footer.row_group(group.number)
     }
 
     /// For each of a column's `wanted` leaves, the stored leaf whose pages can be merged into it.
@@ -120,7 +132,7 @@ impl ParquetFile {
     ) -> Option<Vec<usize>> {
         let mut leaves = Vec::with_capacity(wanted.len());
         pair_leaves(column, shape, &mut leaves)?;
-        let footer = self.arrow.metadata();
+        let footer = &self.footer;
         let can_merge = |(&leaf, wanted): (&usize, &ColumnDescPtr)| {
             icepress_parquet::has_same_type(&footer.file_metadata().schema_descr().column(leaf), wanted)
                 && footer.row_groups().iter().all(|group| icepress_parquet::has_mergeable_pages(group.column(leaf)))
@@ -142,13 +154,47 @@ impl ParquetFile {
         });
         let widest_row = expansions.sum::<Result<u64>>()? / (group.rows.end - group.rows.start);
         let row_bytes = row_bytes.max(widest_row / 4);
-        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(source, self.arrow.clone())
-            .with_projection(ProjectionMask::leaves(self.arrow.parquet_schema(), leaves.iter().copied()))
-            .with_row_groups(vec![group.number])
-            .with_batch_size((BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS) as usize);
-        Ok(Box::new(reader.build().or_corrupt()?.map(OrCorrupt::or_corrupt)))
+        let (schema, rows) = (self.footer.file_metadata().schema_descr(), BATCH_BYTES / row_bytes.max(1));
+        let wanted = ProjectionMask::leaves(schema, leaves.iter().copied());
+        let levels = parquet_to_arrow_field_levels(schema, wanted, self.fields.as_ref()).map_err(Error::unsupported)?;
+        let pages = GroupPages { source: Arc::new(source), footer: &self.footer, group: self.group(group) };
+        let reader = ParquetRecordBatchReader::try_new_with_row_groups(
+            &levels,
+            &pages,
+            rows.clamp(1, BATCH_ROWS) as usize,
+            None,
+        );
+        Ok(Box::new(reader.or_corrupt()?.map(OrCorrupt::or_corrupt)))
     }
 }
+
+impl RowGroups for GroupPages<'_> {
+    fn num_rows(&self) -> usize {
+        self.group.num_rows() as usize
+    }
+
+    fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
+        Ok(Box::new(OneChunk(Some(Pages::new(self.source.clone(), self.group.column(leaf))?))))
+    }
+
+    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
+        Box::new(std::iter::once(self.group))
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        self.footer
+    }
+}
+
+impl Iterator for OneChunk {
+    type Item = Result<Box<dyn PageReader>, ParquetError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().map(|pages| Ok(Box::new(pages) as _))
+    }
+}
+
+impl PageIterator for OneChunk {}
 
 /// The length of the longest string in a chunk's dictionary, if it has one.
 fn widest_entry(source: &Source, chunk: &ColumnChunkMetaData) -> Result<u64> {
@@ -157,7 +203,7 @@ fn widest_entry(source: &Source, chunk: &ColumnChunkMetaData) -> Result<u64> {
     if chunk.column_type() != Physical::BYTE_ARRAY || !has_dictionary {
         return Ok(0);
     }
-    let mut pages = SerializedPageReader::new(Arc::new(source.clone()), chunk, 0, None).or_corrupt()?;
+    let mut pages = Pages::new(Arc::new(source.clone()), chunk).or_corrupt()?;
     let Some(Page::DictionaryPage { buf, .. }) = pages.next().transpose().or_corrupt()? else { return Ok(0) };
     let (mut rest, mut widest) = (buf.as_ref(), 0);
     while let Some((length, after)) = rest.split_first_chunk() {

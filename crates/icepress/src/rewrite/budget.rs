@@ -30,7 +30,7 @@ impl Budget {
 
     /// The largest file, or row group of a larger file, that is fetched with one request.
     pub(super) fn fetch_bytes(self) -> u64 {
-        self.memory / 6
+        (self.memory / 6).min(crate::limits::MAX_WHOLE_FILE_BYTES)
     }
 
     pub(super) fn lookahead_bytes(self) -> u64 {

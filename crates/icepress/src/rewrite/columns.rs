@@ -1,39 +1,30 @@
-//! Merges a batch of rows into the output, each column on its own core.
+//! Merges a batch of rows into the output, or copies a row group, each column on its own core.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
-use arrow_array::{ArrayRef, Int64Array};
-use icepress_parquet::{ChunkCursor, ColumnMerger};
+use icepress_parquet::{ChunkCursor, ColumnMerger, StoredChunk};
 use rayon::prelude::*;
 
+use super::input::with_lineage;
 use super::job::Job;
 use super::unit::{Body, Unit};
 use crate::error::{Error, OrCorrupt, Result};
-use crate::manifest::Entry;
 use crate::read::Arrays;
-use crate::write::{LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID};
 
 /// Some rows of a unit. A unit that is too large for one batch continues in the next.
 pub(super) struct Slice {
     pub unit: Arc<Unit>,
     pub rows: Range<u64>,
+    /// How many of them are written.
+    pub kept: u64,
 }
 
-/// One column of one unit, as a cursor for each leaf.
+/// The rows of one column of one unit that are written, as a cursor for each leaf.
 pub(super) struct Feed {
     cursors: Vec<ChunkCursor>,
     /// What a column that goes through Arrow still has to encode, and the position of its next row.
     arrays: Option<(Arrays, u64)>,
-}
-
-/// A stretch of rows that are all written, or all dropped.
-#[derive(Clone, Copy)]
-struct Run {
-    is_kept: bool,
-    rows: usize,
 }
 
 /// `carried` has, for each column, the feed of the unit that the last batch ended in.
@@ -43,27 +34,52 @@ pub(super) fn merge(
     leaves: &mut [ColumnMerger],
     carried: &mut [Option<Feed>],
 ) -> Result<()> {
-    let runs: Vec<Vec<Run>> = slices.iter().map(runs_of).collect();
     split_leaves(job, leaves).into_par_iter().zip(carried).enumerate().with_max_len(1).try_for_each(
         |(column, (leaves, carried))| {
-            for (slice, runs) in slices.iter().zip(&runs) {
-                let unit = &slice.unit;
-                let mut copy = || {
-                    let mut feed = if slice.rows.start == unit.rows.start {
+            for Slice { unit, rows, kept } in slices {
+                let mut merge = || {
+                    let mut feed = if rows.start == unit.rows.start {
                         Feed::open(job, unit, column)?
                     } else {
                         carried.take().ok_or_else(lost_place)?
                     };
-                    runs.iter().try_for_each(|&run| feed.advance(job, unit, column, run, leaves))?;
-                    *carried = (slice.rows.end < unit.rows.end).then_some(feed);
+                    feed.advance(job, unit, column, *kept as usize, leaves)?;
+                    *carried = (rows.end < unit.rows.end).then_some(feed);
                     Ok(())
                 };
-                let name = job.layout.columns[column].name();
-                copy().map_err(|error: Error| unit.input.reader.explain(error.about(&format!("column {name}"))))?;
+                merge().map_err(|error| explain(job, unit, column, error))?;
             }
             leaves.iter_mut().try_for_each(ColumnMerger::compress).map_err(Error::other)
         },
     )
+}
+
+/// Makes a whole row group of a unit that drops no row. The leaves that cannot be copied are merged.
+pub(super) fn copy(job: &Job, unit: &Unit, leaves: &mut [ColumnMerger]) -> Result<()> {
+    let (reader, rows) = (&unit.input.reader, (unit.rows.end - unit.rows.start) as usize);
+    let (Body::RowGroup(group, source), Some(file)) = (&unit.body, reader.parquet()) else { return Err(lost_place()) };
+    let footer = file.with_statistics().map_err(|error| reader.explain(error))?;
+    let (entry, extras) = (&job.chunk.inputs[unit.input.number].entry, reader.source.part(2, usize::MAX, u64::MAX));
+    let copy_column = |column: usize, leaves: &mut [ColumnMerger]| {
+        let mut feed = Feed::open(job, unit, column)?;
+        let Some(stored) = &unit.input.mergeable[column] else { return feed.advance(job, unit, column, rows, leaves) };
+        let fields = job.layout.columns[column].leaves();
+        for (((merger, cursor), &leaf), (field, _)) in leaves.iter_mut().zip(&mut feed.cursors).zip(stored).zip(fields)
+        {
+            let lacks_nans = field.id.is_some_and(|id| entry.file.column(id).nans == Some(0));
+            let pages = Arc::new(source.clone());
+            let chunk = StoredChunk { footer, row_group: group.number, leaf, pages, file: &extras, lacks_nans };
+            if !merger.copy(&chunk).or_corrupt()? {
+                merger.append(cursor, rows).or_corrupt()?;
+            }
+        }
+        Ok(())
+    };
+    split_leaves(job, leaves)
+        .into_par_iter()
+        .enumerate()
+        .with_max_len(1)
+        .try_for_each(|(column, leaves)| copy_column(column, leaves).map_err(|error| explain(job, unit, column, error)))
 }
 
 /// The leaves of each column.
@@ -79,14 +95,11 @@ impl Feed {
                 let (footer, rows) = (file.group(group), (group.rows.end - group.rows.start) as usize);
                 let cursors = stored.iter().map(|&leaf| {
                     let (start, length) = footer.column(leaf).byte_range();
-                    ChunkCursor::new(
-                        Arc::new(source.part(1, footer.num_columns(), start + length)),
-                        footer.column(leaf),
-                        rows,
-                    )
-                    .or_corrupt()
+                    let pages = Arc::new(source.part(1, footer.num_columns(), start + length));
+                    let cursor = ChunkCursor::new(pages, footer.column(leaf), rows)?;
+                    unit.kept.iter().cloned().try_fold(cursor, ChunkCursor::keeping)
                 });
-                return Ok(Self { cursors: cursors.collect::<Result<_>>()?, arrays: None });
+                return Ok(Self { cursors: cursors.collect::<Result<_, _>>().or_corrupt()?, arrays: None });
             }
             (Body::RowGroup(group, source), ..) => {
                 reader.read_group(source, group, &job.layout.columns[column..=column])?
@@ -97,25 +110,23 @@ impl Feed {
         Ok(Self { cursors: Vec::new(), arrays: Some((arrays, unit.rows.start)) })
     }
 
-    #[inline]
     fn advance(
         &mut self,
         job: &Job,
         unit: &Unit,
         column: usize,
-        mut run: Run,
+        mut rows: usize,
         leaves: &mut [ColumnMerger],
     ) -> Result<()> {
-        while run.rows > 0 {
-            let rows = run.rows.min(self.cursors.first().map_or(0, ChunkCursor::rows_left));
-            if rows == 0 {
+        while rows > 0 {
+            let taken = rows.min(self.cursors.first().map_or(0, ChunkCursor::rows_left));
+            if taken == 0 {
                 self.refill(job, unit, column)?;
                 continue;
             }
-            for (cursor, leaf) in self.cursors.iter_mut().zip(leaves.iter_mut()) {
-                if run.is_kept { leaf.append(cursor, rows) } else { cursor.skip(rows) }.or_corrupt()?;
-            }
-            run.rows -= rows;
+            let mut pairs = self.cursors.iter_mut().zip(leaves.iter_mut());
+            pairs.try_for_each(|(cursor, leaf)| leaf.append(cursor, taken)).or_corrupt()?;
+            rows -= taken;
         }
         Ok(())
     }
@@ -124,41 +135,18 @@ impl Feed {
         let too_few = || Error::corrupt("a column has fewer rows than its row group");
         let (arrays, next_row) = self.arrays.as_mut().ok_or_else(too_few)?;
         let array = arrays.next().transpose()?.and_then(|mut arrays| arrays.pop()).ok_or_else(too_few)?;
-        let first_row = std::mem::replace(next_row, *next_row + array.len() as u64);
-        let array =
-            with_lineage(job.layout.columns[column].id, array, &job.chunk.inputs[unit.input.number].entry, first_row);
+        let rows = *next_row..*next_row + array.len() as u64;
+        *next_row = rows.end;
+        let entry = &job.chunk.inputs[unit.input.number].entry;
+        let array = with_lineage(job.layout.columns[column].id, array, entry, rows.start);
+        let array = unit.input.without_dropped(rows, vec![array])?.pop().ok_or_else(too_few)?;
         self.cursors = job.layout.encoders[column].encode(array)?;
         Ok(())
     }
 }
 
-/// Writes out the row lineage that rows inherit from their file, since they are about to leave it.
-pub(super) fn with_lineage(field_id: Option<i32>, array: ArrayRef, source: &Entry, first_row: u64) -> ArrayRef {
-    let (first, step) = match (field_id, source.file.first_row_id) {
-        (Some(ROW_ID), Some(first_row_id)) => (first_row_id + first_row as i64, 1),
-        (Some(LAST_UPDATED_SEQUENCE_NUMBER), Some(_)) => (source.sequence(), 0),
-        _ => return array,
-    };
-    let stored = array.as_primitive::<Int64Type>().iter().enumerate();
-    Arc::new(Int64Array::from_iter_values(stored.map(|(row, stored)| stored.unwrap_or(first + step * row as i64))))
-}
-
-fn runs_of(slice: &Slice) -> Vec<Run> {
-    let mut runs = Vec::<Run>::new();
-    let mut push = |is_kept, rows: u64| match runs.last_mut() {
-        _ if rows == 0 => {}
-        Some(last) if last.is_kept == is_kept => last.rows += rows as usize,
-        _ => runs.push(Run { is_kept, rows: rows as usize }),
-    };
-    let (mut next, mut dropped) = (slice.rows.start, slice.unit.input.dropped.iter());
-    dropped.advance_to(next);
-    for row in dropped.take_while(|&row| row < slice.rows.end) {
-        push(true, row - next);
-        push(false, 1);
-        next = row + 1;
-    }
-    push(true, slice.rows.end - next);
-    runs
+fn explain(job: &Job, unit: &Unit, column: usize, error: Error) -> Error {
+    unit.input.reader.explain(error.about(&format!("column {}", job.layout.columns[column].name())))
 }
 
 fn lost_place() -> Error {

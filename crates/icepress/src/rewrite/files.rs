@@ -6,7 +6,7 @@ use icepress_parquet::{ColumnMerger, FileMerger};
 
 use super::input::OpenInput;
 use super::job::Job;
-use super::upload::{Pieces, Uploader};
+use super::upload::Uploader;
 use crate::context::Progress;
 use crate::error::{Error, Result};
 use crate::manifest::{DataFile, Partition};
@@ -34,7 +34,7 @@ pub(super) struct Files {
 
 struct OpenFile {
     location: String,
-    merger: FileMerger<Pieces>,
+    merger: FileMerger,
     rows: u64,
     row_group_rows: u64,
 }
@@ -93,15 +93,33 @@ impl Files {
         self.job.context.check_cancelled().map(|()| filled)
     }
 
+    /// Whether a row group of this size can come next as it is, without leaving a tiny one or a small file behind.
+    pub(super) fn can_take_whole(&self, bytes: u64) -> bool {
+        let ((written, open), job) = (self.file_bytes(), &self.job);
+        let has_open_rows = self.file.as_ref().is_some_and(|file| file.row_group_rows > 0);
+        let can_end_file = written + open >= job.settings.min_file_size && bytes <= job.settings.target_file_size;
+        (!has_open_rows || open >= job.layout.healthy_row_group_bytes()) && (self.has_room_for(bytes) || can_end_file)
+    }
+
+    /// Ends the open row group, and the file too if so many more bytes do not fit. Gives it if so.
+    pub(super) async fn make_room_for(&mut self, bytes: u64) -> Result<Option<DataFile>> {
+        if self.has_room_for(bytes) { self.end_row_group().await } else { self.end_file().await }
+    }
+
     /// Gives the file, if that was full too.
     pub(super) async fn end_what_is_full(&mut self) -> Result<Option<DataFile>> {
-        let (file_limit, row_group_limit, job) = (self.file_limit(), self.row_group_limit(), &self.job);
-        let is_full = |file: &mut OpenFile| {
-            file.merger.open_bytes() >= row_group_limit
-                || file.row_group_rows >= job.layout.row_group_rows
-                || file.merger.memory() >= job.budget.row_group_memory()
+        let is_full = |file: &OpenFile| {
+            file.merger.open_bytes() >= self.row_group_limit()
+                || file.row_group_rows >= self.job.layout.row_group_rows
+                || file.merger.memory() >= self.job.budget.row_group_memory()
         };
-        let Some(mut file) = self.file.take_if(is_full) else { return Ok(None) };
+        if self.file.as_ref().is_some_and(is_full) { self.end_row_group().await } else { Ok(None) }
+    }
+
+    /// Gives the file, if that is then full.
+    pub(super) async fn end_row_group(&mut self) -> Result<Option<DataFile>> {
+        let (file_limit, job) = (self.file_limit(), &self.job);
+        let Some(mut file) = self.file.take_if(|file| file.row_group_rows > 0) else { return Ok(None) };
         let mut file = blocking(move || file.merger.end_row_group().map(|()| file).map_err(Error::other)).await?;
         file.row_group_rows = 0;
         // An estimate may have been too high, so only what is written decides.
@@ -111,7 +129,7 @@ impl Files {
         if is_done {
             return self.end_file().await;
         }
-        self.uploader.send(&file.location, std::mem::take(file.merger.sink_mut()), false).await.map(|()| None)
+        self.uploader.send(&file.location, file.merger.take_output(), false).await.map(|()| None)
     }
 
     /// Gives the open file, unless it has no rows.
@@ -119,7 +137,7 @@ impl Files {
         let Some(mut file) = self.file.take().filter(|file| file.rows > 0) else { return Ok(None) };
         let (summary, mut file) =
             blocking(move || file.merger.finish().map(|summary| (summary, file)).map_err(Error::other)).await?;
-        self.uploader.send(&file.location, std::mem::take(file.merger.sink_mut()), true).await?;
+        self.uploader.send(&file.location, file.merger.take_output(), true).await?;
         self.ended_bytes += summary.bytes;
         self.files_left = self.files_left.saturating_sub(1);
         Ok(Some(self.job.layout.describe(file.location, self.partition.clone(), &summary)))
@@ -137,8 +155,13 @@ impl Files {
     fn start_file(&self) -> Result<OpenFile> {
         let (Partition { spec_id, values }, job) = (&self.partition, &self.job);
         let location = job.claim(|stem| location::of_data(&job.table, *spec_id, values, &format!("{stem}.parquet")))?;
-        let merger = job.layout.start_file(Pieces::default(), self.marks_variants != Some(false))?;
+        let merger = job.layout.start_file(self.marks_variants != Some(false))?;
         Ok(OpenFile { location, merger, rows: 0, row_group_rows: 0 })
+    }
+
+    fn has_room_for(&self, bytes: u64) -> bool {
+        let ((written, open), limit) = (self.file_bytes(), self.file_limit());
+        written + open + bytes <= limit.saturating_add(limit / 8).min(self.job.settings.max_file_size / 16 * 15)
     }
 
     /// The bytes of the open file's finished row groups, and of its open one.

@@ -3,16 +3,21 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BooleanArray};
-use arrow_buffer::BooleanBufferBuilder;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{ArrayRef, BooleanArray, Int64Array};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_select::filter::FilterBuilder;
 use roaring::RoaringTreemap;
 
+use super::job::Job;
 use crate::error::{Error, OrCorrupt, Result};
+use crate::manifest::Entry;
 use crate::read::FileReader;
 use crate::read::parquet::RowGroup;
 use crate::state::{Origin, Part};
 use crate::table::column::Column;
+use crate::write::{LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID};
 
 pub(super) struct OpenInput {
     pub number: usize,
@@ -96,18 +101,55 @@ impl OpenInput {
         }))
     }
 
-    pub(super) fn without_dropped(&self, rows: Range<u64>, arrays: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
+    /// The same, as they are to be written: without dropped rows, and with their lineage. Each batch comes with
+    /// the position after it.
+    pub(super) fn live_rows(
+        self: &Arc<Self>,
+        job: &Arc<Job>,
+        wanted: Range<u64>,
+    ) -> Result<impl Iterator<Item = Result<(u64, Vec<ArrayRef>)>> + Send + use<>> {
+        let (input, job) = (self.clone(), job.clone());
+        let batches = self.read(&job.layout.columns, wanted.start)?;
+        let within = batches.take_while(move |batch| !batch.as_ref().is_ok_and(|(rows, _)| rows.start >= wanted.end));
+        Ok(within.map(move |batch| {
+            let ((rows, arrays), entry) = (batch?, &job.chunk.inputs[input.number].entry);
+            let rows = rows.start..rows.end.min(wanted.end);
+            let arrays = job.layout.columns.iter().zip(arrays).map(|(column, array)| {
+                with_lineage(column.id, array.slice(0, (rows.end - rows.start) as usize), entry, rows.start)
+            });
+            Ok((rows.end, input.without_dropped(rows.clone(), arrays.collect())?))
+        }))
+    }
+
+    /// A bit for each of these rows, set if it is written. There is none if all are.
+    pub(super) fn mask(&self, rows: Range<u64>) -> Option<BooleanBuffer> {
         let count = (rows.end - rows.start) as usize;
         if self.kept_within(rows.clone()) == count as u64 {
-            return Ok(arrays);
+            return None;
         }
         let (mut is_kept, mut dropped) = (BooleanBufferBuilder::new(count), self.dropped.iter());
         is_kept.append_n(count, true);
         dropped.advance_to(rows.start);
         dropped.take_while(|&row| row < rows.end).for_each(|row| is_kept.set_bit((row - rows.start) as usize, false));
-        let filter = FilterBuilder::new(&BooleanArray::from(is_kept.finish())).optimize().build();
+        Some(is_kept.finish())
+    }
+
+    pub(super) fn without_dropped(&self, rows: Range<u64>, arrays: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
+        let Some(mask) = self.mask(rows) else { return Ok(arrays) };
+        let filter = FilterBuilder::new(&BooleanArray::from(mask)).optimize().build();
         arrays.iter().map(|array| filter.filter(array).or_corrupt()).collect()
     }
+}
+
+/// Writes out the row lineage that rows inherit from their file, since they are about to leave it.
+pub(super) fn with_lineage(field_id: Option<i32>, array: ArrayRef, source: &Entry, first_row: u64) -> ArrayRef {
+    let (first, step) = match (field_id, source.file.first_row_id) {
+        (Some(ROW_ID), Some(first_row_id)) => (first_row_id + first_row as i64, 1),
+        (Some(LAST_UPDATED_SEQUENCE_NUMBER), Some(_)) => (source.sequence(), 0),
+        _ => return array,
+    };
+    let stored = array.as_primitive::<Int64Type>().iter().enumerate();
+    Arc::new(Int64Array::from_iter_values(stored.map(|(row, stored)| stored.unwrap_or(first + step * row as i64))))
 }
 
 fn count_within(bitmap: &RoaringTreemap, rows: Range<u64>) -> u64 {

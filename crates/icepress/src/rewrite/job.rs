@@ -13,7 +13,9 @@ use crate::deletes::DeleteIndex;
 use crate::deletes::equality::EqualityDeletes;
 use crate::deletes::position::{self, PositionReader};
 use crate::error::{Error, ErrorKind, Result};
+use crate::limits::{self, MAX_FILE_ROWS};
 use crate::manifest::{Content, Entry, Partition};
+use crate::options::Method;
 use crate::order::Extent;
 use crate::plan::Settings;
 use crate::read::parquet::RowGroup;
@@ -223,6 +225,7 @@ impl Job {
     fn prepare(&self, pass: &Pass, number: usize, reader: Arc<FileReader>) -> Result<Opened> {
         let input = &self.chunk.inputs[number];
         let (mut row_groups, mut rows) = (Vec::new(), 0..input.entry.file.rows());
+        limits::check("the file's row count", rows.end, MAX_FILE_ROWS)?;
         if let Some(file) = reader.parquet() {
             if file.rows() != rows.end {
                 return Err(Error::corrupt(format!(
@@ -245,7 +248,8 @@ impl Job {
         let mergeable = self.layout.columns.iter().zip(&self.layout.leaves).map(|(column, leaves)| {
             let found = reader.mergeable_leaves(column, &self.layout.schema.columns()[leaves.clone()])?;
             // Their nulls must be filled in.
-            Ok(found.filter(|_| !matches!(column.id, Some(ROW_ID | LAST_UPDATED_SEQUENCE_NUMBER))))
+            let is_lineage = matches!(column.id, Some(ROW_ID | LAST_UPDATED_SEQUENCE_NUMBER));
+            Ok(found.filter(|_| !is_lineage && self.settings.method != Method::Arrow))
         });
         let mergeable = mergeable.collect::<Result<_>>()?;
 

@@ -16,6 +16,7 @@ mod sample;
 mod sorted;
 mod unit;
 mod upload;
+pub(crate) mod verify;
 
 use std::sync::Arc;
 
@@ -55,13 +56,17 @@ async fn run_passes(job: &Arc<Job>, part: &mut Part) -> Result<()> {
     };
     for (number, pass) in passes.into_iter().enumerate().skip(part.start.pass) {
         let start = part.start.max(Cursor { pass: number, input: 0, row: 0 });
-        let mut files = Files::new(job, pass.partition.clone());
+        let (mut files, pass) = (Files::new(job, pass.partition.clone()), Arc::new(pass));
         let write = async {
             let outputs = match &job.settings.order {
-                Some(order) => sorted::run(job, order, Arc::new(pass), start, &mut files, part).await?,
-                None => packed::run(job, Arc::new(pass), start, &mut files, part).await?,
+                Some(order) => sorted::run(job, order, pass.clone(), start, &mut files, part).await?,
+                None => packed::run(job, pass.clone(), start, &mut files, part).await?,
             };
-            files.finish().await.map(|()| outputs)
+            files.finish().await?;
+            for output in outputs.iter().filter(|_| job.settings.verify) {
+                verify::check(job, &pass, output).await?;
+            }
+            Ok(outputs)
         };
         match write.await {
             Ok(outputs) => part.outputs.extend(outputs),

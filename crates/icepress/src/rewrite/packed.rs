@@ -1,7 +1,7 @@
 //! A pass that keeps rows in their order, and merges pages.
 //!
 //! Inputs are cut into *units*: row groups, or batches of a format that has none. Units gather into
-//! *batches*, whose columns are merged in parallel.
+//! *batches*, whose columns are merged in parallel. A healthy row group is copied instead.
 
 use std::sync::Arc;
 
@@ -96,15 +96,23 @@ impl<'a> Packer<'a> {
         }
         self.files.marks_variants = style;
 
+        if let Some(stored_bytes) = unit.healthy_bytes(self.job) {
+            self.merge_batch().await?;
+            if self.files.can_take_whole(stored_bytes) {
+                return self.copy(unit, bytes, stored_bytes).await;
+            }
+        }
+
         let row_bytes = (bytes / rows as f64).max(1e-3);
         self.batch.memory += unit.bytes + unit.decoded_bytes;
         while next < rows {
             let room = self.files.room_in_batch(row_bytes, self.batch.bytes, self.batch.kept_rows);
             let taken = (rows - next).min(room);
-            let slice = Slice { unit: unit.clone(), rows: unit.rows.start + next..unit.rows.start + next + taken };
+            let span = unit.rows.start + next..unit.rows.start + next + taken;
+            let slice = Slice { unit: unit.clone(), kept: unit.input.kept_within(span.clone()), rows: span };
             next += taken;
             self.batch.bytes += taken as f64 * row_bytes;
-            self.batch.kept_rows += unit.input.kept_within(slice.rows.clone());
+            self.batch.kept_rows += slice.kept;
             self.batch.slices.push(slice);
             let is_full =
                 self.batch.slices.len() >= MAX_BATCH_UNITS || self.batch.memory >= self.job.budget.batch_bytes();
@@ -114,6 +122,17 @@ impl<'a> Packer<'a> {
                 self.note_output(ended);
             }
         }
+        Ok(())
+    }
+
+    async fn copy(&mut self, unit: Arc<Unit>, bytes: f64, stored_bytes: u64) -> Result<()> {
+        let ended = self.files.make_room_for(stored_bytes).await?;
+        self.note_output(ended);
+        unit.input.note_origin(unit.rows.clone(), &mut self.origins);
+        let rows = unit.rows.end - unit.rows.start;
+        self.files.append(rows, bytes, move |job, leaves| columns::copy(job, &unit, leaves)).await?;
+        let ended = self.files.end_row_group().await?;
+        self.note_output(ended);
         Ok(())
     }
 

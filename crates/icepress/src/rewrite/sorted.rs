@@ -9,7 +9,7 @@ use arrow_array::{Array, ArrayRef};
 use icepress_parquet::ColumnMerger;
 use rayon::prelude::*;
 
-use super::columns::{split_leaves, with_lineage};
+use super::columns::split_leaves;
 use super::files::Files;
 use super::input::OpenInput;
 use super::inputs::Inputs;
@@ -194,15 +194,11 @@ fn blocks_of(
     first_row: u64,
     mut next_ordinal: u32,
 ) -> Result<impl Iterator<Item = Result<(u64, Block)>> + Send> {
-    Ok(input.read(&job.layout.columns, first_row)?.map(move |batch| {
-        let (rows, arrays) = batch?;
-        let (columns, entry) = (&job.layout.columns, &job.chunk.inputs[input.number].entry);
-        let arrays =
-            columns.iter().zip(arrays).map(|(column, array)| with_lineage(column.id, array, entry, rows.start));
-        let arrays = input.without_dropped(rows.clone(), arrays.collect())?;
-        let keys = keys.of(columns, &arrays)?;
+    Ok(input.live_rows(&job, first_row..u64::MAX)?.map(move |batch| {
+        let (end, arrays) = batch?;
+        let keys = keys.of(&job.layout.columns, &arrays)?;
         let block = Block::new(arrays, next_ordinal, keys)?;
         next_ordinal += block.len() as u32;
-        Ok((rows.end, block))
+        Ok((end, block))
     }))
 }

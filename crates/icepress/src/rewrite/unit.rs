@@ -4,12 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
+use arrow_buffer::BooleanBuffer;
 
 use super::input::OpenInput;
 use super::job::Job;
 use crate::error::{Error, Result};
+use crate::options::Method;
 use crate::read::parquet::RowGroup;
 use crate::read::{Arrays, Source};
+use crate::sabotage::Bug;
 use crate::task::{Lookahead, blocking};
 
 pub(super) struct Unit {
@@ -19,6 +22,8 @@ pub(super) struct Unit {
     pub bytes: u64,
     /// The memory that it holds beyond that.
     pub decoded_bytes: u64,
+    /// Which rows are written, unless all are.
+    pub kept: Option<BooleanBuffer>,
     pub body: Body,
 }
 
@@ -41,6 +46,22 @@ enum Feed {
     Held(std::vec::IntoIter<RowGroup>),
     Fetched(Lookahead<(Range<u64>, Body)>),
     Sequential { job: Arc<Job>, batches: Option<Arrays>, next_row: u64, first_row: u64 },
+}
+
+impl Unit {
+    /// Its size, if it is a row group that is worth copying as it is: one that drops no row, is neither tiny
+    /// nor huge for its table, and has enough of its bytes in the table's types and codec.
+    pub(super) fn healthy_bytes(&self, job: &Job) -> Option<u64> {
+        let (Body::RowGroup(group, Source::Held(..)), None) = (&self.body, &self.kept) else { return None };
+        let (layout, bytes) = (&job.layout, group.bytes.end - group.bytes.start);
+        let is_candidate = job.settings.method == Method::Auto
+            && (layout.healthy_row_group_bytes()..=layout.row_group_bytes.saturating_mul(2)).contains(&bytes)
+            && self.rows.end - self.rows.start <= layout.row_group_rows;
+        let footer = self.input.reader.parquet().filter(|_| is_candidate)?.group(group);
+        let chunks = self.input.mergeable.iter().flatten().flatten().map(|&leaf| footer.column(leaf));
+        let usable = chunks.filter(|chunk| layout.has_codec(chunk.compression())).map(|chunk| chunk.byte_range().1);
+        (usable.sum::<u64>() >= layout.healthy_row_group_bytes()).then_some(bytes)
+    }
 }
 
 impl Units {
@@ -80,7 +101,11 @@ impl Units {
             } else {
                 0
             };
-            Unit { input: self.input.clone(), rows, bytes, decoded_bytes, body }
+            let mut kept = self.input.mask(rows.clone());
+            if Bug::WrongRowsDropped.is_planted() {
+                kept = kept.map(|mask| (0..mask.len()).rev().map(|row| mask.value(row)).collect());
+            }
+            Unit { input: self.input.clone(), rows, bytes, decoded_bytes, kept, body }
         }))
     }
 

@@ -1,6 +1,5 @@
 //! Uploads finished row groups in the background.
 
-use std::io::Write;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -9,12 +8,6 @@ use crate::error::{Error, Result};
 use crate::store::{Store, Upload};
 use crate::task::Task;
 
-const PIECE_BYTES: usize = 8 << 20;
-
-/// What a Parquet writer has produced, in pieces that are freed one by one as they are sent.
-#[derive(Default)]
-pub(super) struct Pieces(Vec<Vec<u8>>);
-
 /// Sends one file after another, and one delivery at a time.
 pub(super) struct Uploader {
     store: Arc<dyn Store>,
@@ -22,30 +15,13 @@ pub(super) struct Uploader {
     sending: Option<Task<Option<Box<dyn Upload>>>>,
 }
 
-impl Write for Pieces {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        if self.0.last().is_none_or(|last| last.len() == PIECE_BYTES) {
-            // Small files are common, so the first piece starts empty.
-            self.0.push(Vec::with_capacity(if self.0.is_empty() { 0 } else { PIECE_BYTES }));
-        }
-        let last = self.0.len() - 1;
-        let count = bytes.len().min(PIECE_BYTES - self.0[last].len());
-        self.0[last].extend_from_slice(&bytes[..count]);
-        Ok(count)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
 impl Uploader {
     pub(super) fn new(store: Arc<dyn Store>) -> Self {
         Self { store, sending: None }
     }
 
-    /// Waits for the last delivery, and starts this one.
-    pub(super) async fn send(&mut self, location: &str, pieces: Pieces, ends_file: bool) -> Result<()> {
+    /// Waits for the last delivery, and starts this one. Each piece is freed once it is sent.
+    pub(super) async fn send(&mut self, location: &str, pieces: Vec<Bytes>, ends_file: bool) -> Result<()> {
         let (open, store, location) = (self.wait().await?, self.store.clone(), location.to_owned());
         self.sending = Some(Task::spawn(async move {
             let mut upload = match open {
@@ -53,8 +29,8 @@ impl Uploader {
                 None => store.create(&location).await?,
             };
             let deliver = async {
-                for piece in pieces.0 {
-                    upload.write(Bytes::from(piece)).await?;
+                for piece in pieces {
+                    upload.write(piece).await?;
                 }
                 if ends_file { upload.finish().await } else { Ok(()) }
             };

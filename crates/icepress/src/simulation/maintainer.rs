@@ -24,6 +24,9 @@ pub(super) async fn run(world: &World, name: &'static str) {
     let skew_ms = world.state().pick(&[0, 0, 60 * MINUTE_MS, -60 * MINUTE_MS]);
     for number in 0..RUNS {
         world.dawdle(500).await;
+        if world.state().violation.is_some() {
+            return;
+        }
         let maintainer = Maintainer {
             world,
             name,
@@ -89,7 +92,7 @@ pub(super) async fn settle(world: &World) {
 }
 
 fn options(world: &World) -> Options {
-    let choices: [(&str, &[&str]); 11] = [
+    let choices: [(&str, &[&str]); 13] = [
         ("min-input-files", &["2", "2", "3"]),
         ("target-file-size-bytes", &["", "", "4000", "9000"]),
         ("max-chunk-size-bytes", &["", "", "6000"]),
@@ -100,6 +103,8 @@ fn options(world: &World) -> Options {
         ("output-spec-id", &["", "", "", "current"]),
         ("max-files-to-rewrite", &["", "", "", "", "3"]),
         ("min-input-manifests", &["", "2"]),
+        ("verify", &["", "", "", "", "", "true"]),
+        ("rewrite-method", &["", "", "", "", "", "", "", "arrow"]),
         ("orphans-interval", &["0s"]),
     ];
     let (mut state, mut options) = (world.state(), Options::default());
@@ -108,6 +113,7 @@ fn options(world: &World) -> Options {
     {
         options.set(name, text).unwrap();
     }
+    options.verify = state.verifies.or(options.verify);
     state.note(format!("options {}", serde_json::json!(options)));
     options
 }

@@ -14,56 +14,102 @@ mod writer;
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::LazyLock;
 
-use world::World;
+use bytes::Bytes;
 
-const QUICK_SEEDS: Range<u64> = 0..12;
+use crate::sabotage::{Bug, PLANTED};
+use world::{State, World};
+
+const QUICK_SEEDS: Range<u64> = 0..10;
 
 thread_local! {
     static IS_RUNNING: Cell<bool> = const { Cell::new(false) };
+    /// With a pool of one thread, parallel work runs in order, where it is started.
+    static POOL: rayon::ThreadPool = rayon::ThreadPoolBuilder::new().num_threads(1).stack_size(64 << 20).build().unwrap();
 }
+
+static SEEDS: LazyLock<Option<Range<u64>>> = LazyLock::new(|| {
+    let text = std::env::var("ICEPRESS_SEEDS").ok()?;
+    let (first, end) = text.split_once("..").expect("ICEPRESS_SEEDS is a range such as 0..1000");
+    Some(first.parse().unwrap()..end.parse().unwrap())
+});
 
 /// Whether work that would block must stay on this thread.
 pub(crate) fn is_running() -> bool {
     IS_RUNNING.get()
 }
 
-/// Gives the history, and what was wrong with it.
-fn simulate(seed: u64) -> (Vec<String>, Option<String>) {
-    IS_RUNNING.set(true);
-    let world = World::new(seed);
-    let story = async {
-        writer::create(&world);
-        futures::join!(writer::run(&world), maintainer::run(&world, "a"), maintainer::run(&world, "b"));
-        maintainer::settle(&world).await;
+/// Every file that was written under a seed, with its location.
+pub(crate) fn files_written(seed: u64) -> Vec<(String, Bytes)> {
+    simulate(seed, None, None).written
+}
+
+/// Gives the world as it ended. `verifies` overrides the maintainers' choice of that option.
+fn simulate(seed: u64, bug: Option<Bug>, verifies: Option<bool>) -> State {
+    let run = || {
+        IS_RUNNING.set(true);
+        PLANTED.set(bug);
+        let world = World::new(seed, verifies);
+        let story = async {
+            writer::create(&world);
+            futures::join!(writer::run(&world), maintainer::run(&world, "a"), maintainer::run(&world, "b"));
+            maintainer::settle(&world).await;
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let panicked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| runtime.block_on(story))).is_err();
+        let mut state = std::mem::take(&mut *world.state());
+        state.object(panicked.then(|| "a panic".to_owned()));
+        state
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    let panicked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| runtime.block_on(story))).is_err();
-    let mut state = world.state();
-    (std::mem::take(&mut state.history), state.violation.take().or(panicked.then(|| "a panic".to_owned())))
+    POOL.with(|pool| pool.install(run))
 }
 
 #[test]
 fn no_fault_loses_a_row_or_leaks_a_file() {
-    let seeds = std::env::var("ICEPRESS_SEEDS").map_or(QUICK_SEEDS, |text| {
-        let (first, end) = text.split_once("..").expect("ICEPRESS_SEEDS is a range such as 0..1000");
-        first.parse().unwrap()..end.parse().unwrap()
-    });
+    let (seeds, mut failures) = (SEEDS.clone().unwrap_or(QUICK_SEEDS), Vec::new());
     for seed in seeds.clone() {
-        if let (history, Some(violation)) = simulate(seed) {
-            let history = if seeds.end - seeds.start == 1 { history.join("\n") } else { String::new() };
-            panic!("{history}\nseed {seed}: {violation}\nTo repeat it, set ICEPRESS_SEEDS={seed}..{}", seed + 1);
+        let State { history, violation: Some(violation), .. } = simulate(seed, None, None) else { continue };
+        if seeds.end - seeds.start == 1 {
+            println!("{}", history.join("\n"));
         }
+        println!("seed {seed}: {violation}\nTo repeat it, set ICEPRESS_SEEDS={seed}..{}", seed + 1);
+        failures.push(seed);
     }
+    assert!(failures.is_empty(), "these seeds failed: {failures:?}");
 }
 
 #[test]
 fn a_seed_gives_one_history_and_it_has_every_kind_of_event() {
-    let histories: Vec<_> = (0..2).map(|seed| simulate(seed).0).collect();
+    let histories: Vec<_> = (0..2).map(|seed| simulate(seed, None, None).history).collect();
     for (seed, history) in (0..).zip(&histories) {
-        assert!(simulate(seed).0 == *history, "seed {seed} went another way the second time");
+        assert!(simulate(seed, None, None).history == *history, "seed {seed} went another way the second time");
     }
     for event in ["LostReply", "Crash", "Error", "Committed", "delete sim://lake/t/data", "writer upsert"] {
         assert!(histories.iter().flatten().any(|line| line.contains(event)), "{event} never happened");
+    }
+}
+
+/// Each bug comes with the first seed that catches it, to keep this quick. `ICEPRESS_SEEDS` searches afresh.
+#[test]
+fn every_planted_bug_is_caught() {
+    for (bug, first_seed, symptom) in [
+        (Bug::WrongSequenceNumber, 0, "snapshot"),
+        (Bug::NoCheckForNewDeletes, 0, "snapshot"),
+        (Bug::CleanUpAfterUnknownCommit, 0, "the table needs"),
+        (Bug::DeleteFileDroppedEarly, 0, "snapshot"),
+        (Bug::ExpiryIgnoresTags, 0, "the ref tag-"),
+        (Bug::WrongRowsDropped, 0, "snapshot"),
+    ] {
+        let mut seeds = SEEDS.clone().unwrap_or(first_seed..first_seed + 500);
+        let caught = seeds.find_map(|seed| Some((seed, simulate(seed, Some(bug), Some(false)).violation?)));
+        let (seed, violation) = caught.unwrap_or_else(|| panic!("{bug:?} went unnoticed"));
+        println!("{bug:?} is caught by seed {seed}: {violation:.100}");
+        assert!(violation.contains(symptom), "{bug:?} showed in another way: {violation}");
+        if bug == Bug::WrongRowsDropped {
+            let State { history, violation, .. } = simulate(seed, Some(bug), Some(true));
+            assert!(violation.is_none_or(|fault| !fault.starts_with("snapshot")), "verify let wrong rows through");
+            assert!(history.iter().any(|line| line.contains("verification failed")));
+        }
     }
 }

@@ -34,13 +34,16 @@ pub(super) struct State {
     pub fault_odds: u64,
     pub judge: Judge,
     pub history: Vec<String>,
+    /// Every object that there has ever been.
+    pub written: Vec<(String, Bytes)>,
+    pub verifies: Option<bool>,
     pub violation: Option<String>,
     dice: u64,
 }
 
 impl World {
-    pub(super) fn new(seed: u64) -> Self {
-        let mut state = State { dice: seed, now_ms: 20_000 * DAY_MS, ..State::default() };
+    pub(super) fn new(seed: u64, verifies: Option<bool>) -> Self {
+        let mut state = State { dice: seed, verifies, now_ms: 20_000 * DAY_MS, ..State::default() };
         state.fault_odds = state.pick(&[15, 40, 120, 500]);
         Self { state: Arc::new(Mutex::new(state)), steps: Arc::default() }
     }
@@ -100,6 +103,7 @@ impl State {
     }
 
     pub(super) fn put(&mut self, location: &str, content: Bytes) {
+        self.written.push((location.to_owned(), content.clone()));
         let old = self.objects.insert(location.to_owned(), (content.clone(), self.now_ms));
         let has_changed = location.starts_with(HOME) && old.is_some_and(|(old, _)| old != content);
         self.object(has_changed.then(|| format!("{location} was overwritten")));
@@ -114,8 +118,8 @@ impl State {
         let moves = self.pointer == base;
         if moves {
             self.pointer = new.to_owned();
-            let verdict = self.judge.commit(&self.objects, new, self.now_ms);
-            self.object(verdict.err());
+            let verdict = self.violation.is_none().then(|| self.judge.commit(&self.objects, new, self.now_ms));
+            self.object(verdict.and_then(Result::err));
         }
         moves
     }

@@ -51,6 +51,9 @@ pub(super) fn create(world: &World) {
         "sort-orders": [{"order-id": 0, "fields": []}, {"order-id": 1, "fields": [by_id]}],
         "properties": {
             "history.expire.max-snapshot-age-ms": "86400000",
+            // The writer's tiny, uncompressed row groups are then sometimes healthy, and are copied.
+            "write.parquet.compression-codec": state.pick(&["uncompressed", "uncompressed", "zstd"]),
+            "write.parquet.row-group-size-bytes": state.pick(&["800", "134217728", "134217728"]),
             "write.metadata.delete-after-commit.enabled": state.one_in(2).to_string(),
             "write.metadata.previous-versions-max": state.pick(&["2", "100"]),
         },

@@ -1,7 +1,7 @@
 //! Files on local disk.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, IoSlice, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,7 +13,10 @@ use futures::stream::BoxStream;
 use super::walk::Walk;
 use super::{Listed, Store, Upload, tag_of};
 use crate::error::{Error, ErrorKind, Result};
+use crate::limits::{self, MAX_WHOLE_FILE_BYTES};
 use crate::task::on_disk_thread;
+
+const WRITE_BYTES: usize = 4 << 20;
 
 /// The store for plain paths and `file:` URIs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,12 +26,22 @@ pub struct LocalStore;
 struct LocalUpload {
     location: String,
     file: Arc<File>,
+    /// Pieces wait until they are worth a call to the disk.
+    waiting: Vec<Bytes>,
+    waiting_bytes: usize,
 }
 
 #[async_trait]
 impl Store for LocalStore {
     async fn get(&self, location: &str) -> Result<Bytes> {
-        on_disk("read", location, |path| fs::read(path).map(Bytes::from)).await
+        on_disk("read", location, |path| {
+            let mut file = File::open(path)?;
+            let size = file.metadata()?.len();
+            limits::check("its size", size, MAX_WHOLE_FILE_BYTES).map_err(io::Error::other)?;
+            let mut content = Vec::with_capacity(size as usize + 1);
+            Read::by_ref(&mut file).take(MAX_WHOLE_FILE_BYTES).read_to_end(&mut content).map(|_| content.into())
+        })
+        .await
     }
 
     async fn get_range(&self, location: &str, range: Range<u64>) -> Result<Bytes> {
@@ -84,7 +97,12 @@ impl Store for LocalStore {
             make_folder(folder_of(path))?;
             File::create_new(path)
         });
-        Ok(Box::new(LocalUpload { location: location.to_owned(), file: Arc::new(file.await?) }))
+        Ok(Box::new(LocalUpload {
+            location: location.to_owned(),
+            file: Arc::new(file.await?),
+            waiting: Vec::new(),
+            waiting_bytes: 0,
+        }))
     }
 
     async fn delete(&self, location: &str) -> Result<()> {
@@ -109,17 +127,41 @@ impl Store for LocalStore {
 #[async_trait]
 impl Upload for LocalUpload {
     async fn write(&mut self, content: Bytes) -> Result<()> {
-        let file = self.file.clone();
-        on_disk("write", &self.location, move |_| file.as_ref().write_all(&content)).await
+        self.waiting_bytes += content.len();
+        self.waiting.push(content);
+        if self.waiting_bytes >= WRITE_BYTES { self.write_waiting().await } else { Ok(()) }
     }
 
     async fn finish(&mut self) -> Result<()> {
+        self.write_waiting().await?;
         let file = self.file.clone();
         on_disk("write", &self.location, move |path| file.sync_all().and_then(|()| sync_folder(path))).await
     }
 
     async fn abort(&mut self) -> Result<()> {
         LocalStore.delete(&self.location).await
+    }
+}
+
+impl LocalUpload {
+    async fn write_waiting(&mut self) -> Result<()> {
+        let (file, pieces) = (self.file.clone(), std::mem::take(&mut self.waiting));
+        self.waiting_bytes = 0;
+        let write = move |_: &Path| {
+            let mut slices: Vec<_> =
+                pieces.iter().filter(|piece| !piece.is_empty()).map(|piece| IoSlice::new(piece)).collect();
+            let mut rest = slices.as_mut_slice();
+            while !rest.is_empty() {
+                match file.as_ref().write_vectored(rest) {
+                    Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                    Ok(written) => IoSlice::advance_slices(&mut rest, written),
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            Ok(())
+        };
+        on_disk("write", &self.location, write).await
     }
 }
 

@@ -19,7 +19,7 @@ pub(crate) use memory::MemoryStore;
 /// Reads and writes whole files. Every error names the location.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Reads a file with one request.
+    /// Reads a file with one request. One over [`MAX_WHOLE_FILE_BYTES`](crate::MAX_WHOLE_FILE_BYTES) is refused unread.
     async fn get(&self, location: &str) -> Result<Bytes>;
 
     /// Reads part of a file. It is an error if the file ends before the range does.

@@ -60,6 +60,20 @@ impl Definition {
         uuid.cloned().unwrap_or_else(other)
     }
 
+    /// Why files that are written to a plan's copy of this would not fit the table, if they would not.
+    pub(crate) fn disagreement_with(&self, planned: &Self) -> Option<&'static str> {
+        let fields = |schema: &Json| schema["fields"].clone();
+        if self.identity() != planned.identity() {
+            Some("another table has taken its name")
+        } else if self.format_version != planned.format_version {
+            Some("its format version changed")
+        } else if !self.schemas.iter().any(|schema| Some(fields(schema)) == planned.schemas.first().map(fields)) {
+            Some("the table does not have the schema that was planned")
+        } else {
+            None
+        }
+    }
+
     pub(crate) fn spec(&self, spec_id: i32) -> Result<&Spec> {
         let found = self.specs.iter().find(|spec| spec.spec_id == spec_id);
         found.ok_or_else(|| Error::corrupt(format!("the table has no partition spec {spec_id}")))

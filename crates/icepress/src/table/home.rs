@@ -1,7 +1,7 @@
 //! Compares locations, and tells which are a table's own.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
 use super::Document;
@@ -56,6 +56,35 @@ impl Home {
         // On disk, `..` leads out again.
         let is_direct = |rest: &str| !rest.is_empty() && !rest.split(['/', '\\']).any(|part| part == "..");
         self.0.iter().any(|folder| file.within(&Address::of(folder)).is_some_and(is_direct))
+    }
+
+    /// Tells whether a file may be deleted: it is contained, and on disk no link on its way leads out again.
+    pub(crate) fn ownership(&self) -> impl FnMut(&str) -> bool + '_ {
+        let on_disk = |location: &str| path_of(location).ok()?.canonicalize().ok();
+        let (real, mut known) =
+            (self.0.iter().filter_map(|folder| on_disk(folder)).collect::<Vec<_>>(), HashMap::new());
+        move |location| {
+            let folder = &location[..location.len() - file_name(location).len()];
+            let stays_inside = || on_disk(folder).is_none_or(|path| real.iter().any(|home| path.starts_with(home)));
+            self.contains(location) && *known.entry(folder.to_owned()).or_insert_with(stays_inside)
+        }
+    }
+}
+
+/// Tells whether a file lies in one of these folders of other tables. Metadata chooses its own [`Home`], and so
+/// could claim a whole warehouse. A folder around the table's own `location` tells nothing, and is passed over.
+pub(crate) fn within_others(location: &str, folders: &[&str]) -> impl Fn(&str) -> bool + use<> {
+    let key = |location: &str| {
+        let address = Address::of(location);
+        let mut key = [address.origin.as_bytes(), &address.loose_path()].join(&b'/');
+        key.extend((key.last() != Some(&b'/')).then_some(b'/'));
+        key
+    };
+    let ours = key(location);
+    let theirs: HashSet<_> = folders.iter().map(|folder| key(folder)).filter(|key| !ours.starts_with(key)).collect();
+    move |location| {
+        let file = key(location);
+        (0..file.len()).any(|at| file[at] == b'/' && theirs.contains(&file[..=at]))
     }
 }
 

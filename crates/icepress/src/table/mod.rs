@@ -12,7 +12,6 @@ mod update;
 pub(crate) mod value;
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::Read;
 
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
@@ -22,7 +21,8 @@ use serde_json::value::RawValue;
 
 use crate::catalog::{Catalog, TableName};
 use crate::context::Context;
-use crate::error::{Error, OrCorrupt, Result};
+use crate::error::{Error, Result};
+use crate::limits::{MAX_WHOLE_FILE_BYTES, inflate};
 use crate::task::blocking;
 use definition::{Definition, Spec};
 pub(crate) use update::{NewSnapshot, NextMetadata};
@@ -165,7 +165,8 @@ impl Table {
         if self.definition.format_version == 1 {
             Ok(0)
         } else {
-            Ok(self.document.require::<i64>("last-sequence-number")? + 1)
+            let next = self.document.require::<i64>("last-sequence-number")?.checked_add(1);
+            next.ok_or_else(|| Error::corrupt("`last-sequence-number` is too large"))
         }
     }
 
@@ -200,7 +201,7 @@ impl Document {
     fn parse(content: &[u8]) -> Result<Self> {
         let mut unzipped = Vec::new();
         if content.starts_with(&[0x1f, 0x8b]) {
-            flate2::read::MultiGzDecoder::new(content).read_to_end(&mut unzipped).or_corrupt()?;
+            inflate("it", flate2::read::MultiGzDecoder::new(content), MAX_WHOLE_FILE_BYTES, &mut unzipped)?;
         }
         let text = if unzipped.is_empty() { content } else { &unzipped };
         serde_json::from_slice(text).map(Self).map_err(|error| Error::corrupt(format!("not table metadata: {error}")))
@@ -279,7 +280,7 @@ impl Document {
             return Ok(vec![self.require("schema")?]);
         };
         let id = |schema: &Json| schema["schema-id"].as_i64().unwrap_or(0);
-        schemas.sort_by_key(|schema| (id(schema) != current, -id(schema)));
+        schemas.sort_by_key(|schema| (id(schema) != current, std::cmp::Reverse(id(schema))));
         match schemas.first() {
             Some(first) if id(first) == current => Ok(schemas),
             _ => Err(Error::corrupt(format!("the current schema, {current}, is missing"))),

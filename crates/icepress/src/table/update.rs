@@ -81,7 +81,10 @@ impl Table {
             document.set("last-sequence-number", &snapshot.sequence_number)?;
         }
         if let (Some(first), Some(added)) = (snapshot.first_row_id, snapshot.added_rows) {
-            document.set("next-row-id", &(first + added))?;
+            document.set(
+                "next-row-id",
+                &first.checked_add(added).ok_or_else(|| Error::corrupt("`next-row-id` is too large"))?,
+            )?;
         }
 
         // The branch keeps its retention settings.
@@ -148,7 +151,7 @@ impl Table {
         let last_updated_ms: i64 = document.require("last-updated-ms")?;
         // Java refuses a table whose logs run backwards, so a clock that is behind must not show.
         let newest_ms = self.snapshots.iter().map(|snapshot| snapshot.timestamp_ms).fold(last_updated_ms, i64::max);
-        let now_ms = context.now_ms().max(newest_ms + 1);
+        let now_ms = context.now_ms().max(newest_ms.saturating_add(1));
         document.set("last-updated-ms", &now_ms)?;
         let limit = |key| self.definition.parsed(key, |text| text.parse::<i64>().ok());
         let max_logged =
@@ -173,10 +176,9 @@ impl Table {
             && self.definition.allows_deletion()
         {
             let (logged, home) = (document.metadata_log()?, Home::of(&self.definition));
+            let mut is_ours = home.ownership();
             let is_obsolete = |file: &String| {
-                is_metadata_file(file)
-                    && home.contains(file)
-                    && !logged.iter().any(|kept| file_name(kept) == file_name(file))
+                is_metadata_file(file) && is_ours(file) && !logged.iter().any(|kept| file_name(kept) == file_name(file))
             };
             obsolete.extend(self.metadata_log()?.into_iter().filter(is_obsolete));
         }

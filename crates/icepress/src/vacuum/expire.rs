@@ -22,7 +22,7 @@ use crate::units::count_of;
 const CHECKPOINT: &str = "expire.json";
 
 #[derive(Default, Serialize, Deserialize)]
-struct Checkpoint {
+pub(super) struct Checkpoint {
     /// The run that last selected snapshots. It selects no more, or it could chase a writer for ever.
     run_id: String,
     job: Option<Job>,
@@ -99,6 +99,7 @@ async fn remove_snapshots(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> R
         if !std::mem::replace(&mut is_alone, true) {
             guards::check_registered_once(work).await?;
         }
+        let table = &work.table;
         let next = table.without(context, &selection.snapshot_ids, &selection.ref_names)?;
         let is_expired = |id: &i64| selection.snapshot_ids.contains(id);
         let statistics = table.statistics()?.into_iter().filter(|file| is_expired(&file.snapshot_id));

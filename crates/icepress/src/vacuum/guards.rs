@@ -32,6 +32,9 @@ pub(super) async fn check_location(work: &mut Work<'_>, reads_metadata: bool) ->
     if path_of(location).is_ok_and(|path| path.is_relative()) {
         return Err(stop(format!("the table's location, {location}, is a relative path")));
     }
+    if location.split(['/', '\\']).any(|part| part == "..") {
+        return Err(stop(format!("the table's location, {location}, has `..` in it")));
+    }
     let neighbours = work.catalog.neighbours(work.name).await?;
     let lookups: Vec<_> = neighbours
         .iter()
@@ -65,6 +68,8 @@ pub(super) async fn check_location(work: &mut Work<'_>, reads_metadata: bool) ->
             )));
         }
     }
+    drop(lookups);
+    work.neighbours = Some(neighbours);
     Ok(())
 }
 
@@ -115,15 +120,8 @@ pub(super) async fn check_no_other_catalog(work: &Work<'_>, strays: &[(u64, Stri
 }
 
 /// A table that the catalog has under a second name has a second history, which may need any of the files.
-pub(super) async fn check_registered_once(work: &Work<'_>) -> Result<()> {
-    let neighbours = match work.catalog.neighbours(work.name).await {
-        // Rights to one table are enough for any other engine's expiry.
-        Err(error) if error.kind() == ErrorKind::AccessDenied => {
-            tracing::warn!("whether the catalog has {} under another name too is not known: {error}", work.name);
-            return Ok(());
-        }
-        listed => listed?,
-    };
+pub(super) async fn check_registered_once(work: &mut Work<'_>) -> Result<()> {
+    let neighbours = work.neighbours().await?.to_vec();
     let home = Home::of(&work.table.definition);
     for Neighbour { name, metadata_location, .. } in neighbours {
         let Some(file) = metadata_location.filter(|file| home.contains(file)) else { continue };

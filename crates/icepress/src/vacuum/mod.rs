@@ -23,9 +23,9 @@ use futures::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::catalog::{Catalog, TableName};
+use crate::catalog::{Catalog, Neighbour, TableName};
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::options::Options;
 use crate::report::Status;
 use crate::state::Folder;
@@ -35,6 +35,16 @@ use crate::table::home::Home;
 pub(crate) use orphans::DEFAULT_AGE as DEFAULT_ORPHAN_AGE;
 pub use report::{CleanupReport, DeadFile, Reason, Vacuumed};
 pub(crate) use retention::expirable_snapshots;
+
+/// Reads a file as each kind of checkpoint.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn decode_checkpoints(location: &str, content: &[u8]) -> [Result<()>; 2] {
+    use crate::state::decode;
+    [
+        decode::<expire::Checkpoint>(location, content).map(drop),
+        decode::<orphans::Checkpoint>(location, content).map(drop),
+    ]
+}
 
 /// Every merge adds a snapshot, so unattended runs wait until it is worth one.
 const MIN_MANIFESTS_WHEN_DUE: u64 = 10;
@@ -67,6 +77,7 @@ struct Work<'a> {
     state: Folder,
     /// Kept apart from it, so that a lifecycle rule can expire them and not the checkpoints.
     deletion_lists: String,
+    neighbours: Option<Vec<Neighbour>>,
     report: CleanupReport,
 }
 
@@ -235,6 +246,7 @@ impl<'a> Cleanup<'a> {
             table,
             state,
             deletion_lists,
+            neighbours: None,
             report: CleanupReport::default(),
         })
     }
@@ -260,6 +272,24 @@ impl Work<'_> {
             self.table = table;
         }
         Ok(())
+    }
+
+    /// The catalog's other tables, as first seen. Rights to one table are enough for any other engine's expiry,
+    /// so without the right to list them there are none.
+    async fn neighbours(&mut self) -> Result<&[Neighbour]> {
+        if self.neighbours.is_none() {
+            self.neighbours = match self.catalog.neighbours(self.name).await {
+                Err(error) if error.kind() == ErrorKind::AccessDenied => {
+                    tracing::warn!(
+                        "whether the catalog has {} under another name too is not known: {error}",
+                        self.name
+                    );
+                    Some(Vec::new())
+                }
+                listed => Some(listed?),
+            };
+        }
+        Ok(self.neighbours.as_deref().unwrap_or_default())
     }
 
     /// How work ends whose last attempt lost to a writer.

@@ -33,14 +33,14 @@ const GUARD_AGE_MS: i64 = 3_600_000;
 const FOREIGN_FOLDERS: [&str; 2] = ["_delta_log", ".hoodie"];
 
 #[derive(Default, Serialize, Deserialize)]
-struct Checkpoint<J = Job> {
+pub(super) struct Checkpoint<J = Job> {
     /// When the last job that ended was started, even if a guard ended it.
     last_started_ms: Option<i64>,
     job: Option<J>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Job {
+pub(super) struct Job {
     started_ms: i64,
     terms: Terms,
     reach: Reach,
@@ -52,6 +52,9 @@ struct Job {
     /// When the guards that read other tables last passed.
     guarded_ms: Option<i64>,
     objects: u64,
+    /// Whether any of them is a file of the table.
+    #[serde(default)]
+    has_own_files: bool,
     orphans: u64,
     sweep: Sweep,
 }
@@ -139,11 +142,18 @@ impl Job {
             guards::check_no_other_catalog(work, &self.stray_metadata).await?;
             self.guarded_ms = Some(now_ms);
         }
-        if self.orphans > MASS_DELETION_FILES.max(self.objects / 2) && work.options.allow_mass_deletion != Some(true) {
+        // A location with none of the table's files in it may well be someone else's folder.
+        let is_suspect = self.orphans > MASS_DELETION_FILES.max(self.objects / 2) || !self.has_own_files;
+        if is_suspect && work.options.allow_mass_deletion != Some(true) {
             let (orphans, objects) = (self.orphans, self.objects);
-            let cause = format!(
-                "{orphans} of the {objects} objects look orphaned; if a dry run shows that they are, give allow-mass-deletion"
-            );
+            let sign = match self.has_own_files {
+                true => format!("{orphans} of the {objects} objects look orphaned"),
+                false => format!(
+                    "the table's location, {}, holds none of its files, so all in it look orphaned",
+                    self.terms.location
+                ),
+            };
+            let cause = format!("{sign}; if a dry run shows that they are, give allow-mass-deletion");
             // A dry run is how to find out, so it goes on to list them.
             if !work.is_dry_run {
                 return Err(stop(cause));
@@ -205,7 +215,10 @@ impl Job {
             return Ok(());
         }
         let (reason, detail) = match (self.reach.likeness(&path), object.modified_ms) {
-            (Some(Likeness::Same), _) => return Ok(()),
+            (Some(Likeness::Same), _) => {
+                self.has_own_files = true;
+                return Ok(());
+            }
             (Some(Likeness::OtherOrigin), _) => {
                 return Err(stop(format!("the metadata names the path of {path} under another scheme or authority")));
             }

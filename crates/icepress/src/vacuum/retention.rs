@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::error::Result;
 use crate::options::Options;
+use crate::sabotage::Bug;
 use crate::table::{MAIN, Reference, Snapshot, Table};
 
 const DEFAULT_AGE_MS: i64 = 5 * 86_400_000;
@@ -64,7 +65,7 @@ impl Retention {
                 continue;
             }
             if !reference.is_branch() {
-                line.truncate(1);
+                line.truncate(usize::from(!Bug::ExpiryIgnoresTags.is_planted()));
             }
             kept.extend(ids(&line[..self.kept_length(reference, &line)]));
             reached.extend(ids(&line));

@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::Work;
 use super::reach::{Likeness, Reach};
 use super::report::{DeadFile, Reason};
+use crate::catalog::Neighbour;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::join;
-use crate::table::home::Home;
+use crate::table::home::{Home, within_others};
 
 /// The table is looked at again before each segment.
 const SEGMENT_FILES: usize = 10_000;
@@ -25,8 +26,10 @@ const DELETE_ATTEMPTS: u32 = 7;
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Sweep {
     /// The folder of its deletion lists: a time, and an id.
+    #[serde(deserialize_with = "crate::state::inner_names")]
     name: String,
     /// The segments not yet dealt with.
+    #[serde(deserialize_with = "crate::state::inner_names")]
     segments: Vec<(Reason, String)>,
     /// Files that are not in a segment yet. [`Sweep::flush`] must come before a checkpoint.
     #[serde(skip)]
@@ -78,7 +81,7 @@ impl Sweep {
             let mut left = Vec::new();
             // A step that was killed may have done this one since the checkpoint.
             if let Some(FileList { files }) = work.recall(&format!("{CANDIDATES}/{name}")).await? {
-                let dead = still_dead(work, reach, files);
+                let dead = still_dead(work, reach, files).await?;
                 left = delete_and_record(work, dead, &folder, name).await?;
                 if left.is_empty() {
                     work.state.store.delete(&candidates(work, name)).await?;
@@ -112,12 +115,17 @@ fn candidates(work: &Work<'_>, name: &str) -> String {
 }
 
 /// The last word on what is deleted.
-fn still_dead(work: &mut Work<'_>, reach: &Reach, mut files: Vec<DeadFile>) -> Vec<DeadFile> {
+async fn still_dead(work: &mut Work<'_>, reach: &Reach, mut files: Vec<DeadFile>) -> Result<Vec<DeadFile>> {
     let home = Home::of(&work.table.definition);
+    let location = work.table.definition.location.clone();
+    let theirs =
+        within_others(&location, &Vec::from_iter(work.neighbours().await?.iter().filter_map(Neighbour::folder)));
+    let mut is_ours = home.ownership();
     files.retain(|file| {
         let (reason, detail) = match reach.likeness(&file.path) {
             Some(Likeness::Same) => return false,
-            _ if !home.contains(&file.path) => ("outside_table", "not inside the table's own locations"),
+            _ if !is_ours(&file.path) => ("outside_table", "not inside the table's own locations"),
+            _ if theirs(&file.path) => ("outside_table", "inside another table's location"),
             // A manifest named this very file, so its name alone raises no doubt.
             Some(Likeness::OtherFolder) if file.reason != Reason::Orphan => return true,
             Some(_) => ("ambiguous", "it could be another spelling of a file that the table needs"),
@@ -126,7 +134,7 @@ fn still_dead(work: &mut Work<'_>, reach: &Reach, mut files: Vec<DeadFile>) -> V
         work.report.skip(reason, || detail.to_owned(), &file.path, file.bytes);
         false
     });
-    files
+    Ok(files)
 }
 
 /// Gives the files that could not be deleted.
@@ -138,9 +146,15 @@ async fn delete_and_record(
 ) -> Result<Vec<(DeadFile, Error)>> {
     work.context.check_cancelled()?;
     let (mut deleted, mut left) = (Vec::new(), Vec::new());
-    if work.is_dry_run {
+    // What is left of a segment after a failure is shorter, so it will have a list of its own.
+    let list = join(folder, &format!("{}-{name}", files.len()));
+    if work.is_dry_run || files.is_empty() {
         deleted = files;
     } else {
+        // The list comes first, so that nothing is ever deleted without a record from which to restore it.
+        let listed = FileList { files };
+        work.state.write(&list, &listed).await?;
+        let files = listed.files;
         let batches: Vec<_> = files.chunks(BATCH_FILES).map(|batch| delete_batch(work.context, batch)).collect();
         let outcomes = stream::iter(batches).buffered(CONCURRENT_BATCHES).concat().await;
         for (file, outcome) in files.into_iter().zip(outcomes) {
@@ -155,13 +169,14 @@ async fn delete_and_record(
     report.bytes_deleted += deleted.iter().map(|file| file.bytes).sum::<u64>();
     if work.is_dry_run {
         report.files.extend(deleted);
-    } else if !deleted.is_empty() {
-        if !report.deletion_lists.iter().any(|listed| listed == folder) {
-            report.deletion_lists.push(folder.to_owned());
-        }
-        // What is left of a segment will have a list of its own.
-        let name = if left.is_empty() { name.to_owned() } else { format!("part-{}.json", work.context.new_id()) };
-        work.state.write(&join(folder, &name), &FileList { files: deleted }).await?;
+        return Ok(left);
+    }
+    if !deleted.is_empty() && !report.deletion_lists.iter().any(|listed| listed == folder) {
+        report.deletion_lists.push(folder.to_owned());
+    }
+    // If nothing went now, the list stays whole: it may be all that a killed attempt left of what it deleted.
+    if !deleted.is_empty() && !left.is_empty() {
+        work.state.write(&list, &FileList { files: deleted }).await?;
     }
     Ok(left)
 }

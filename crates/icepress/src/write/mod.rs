@@ -74,7 +74,7 @@ impl Layout {
         })
     }
 
-    pub(crate) fn start_file<W: std::io::Write + Send>(&self, sink: W, marks_variants: bool) -> Result<FileMerger<W>> {
+    pub(crate) fn start_file(&self, marks_variants: bool) -> Result<FileMerger> {
         let options = |leaf: &parquet::schema::types::ColumnDescriptor| {
             let (info, mut options) = (leaf.self_type().get_basic_info(), self.options.clone());
             options.bloom = info.has_id().then(|| self.blooms.get(&info.id()).copied()).flatten();
@@ -82,9 +82,18 @@ impl Layout {
         };
         let schema =
             if marks_variants { self.schema.root_schema_ptr() } else { parquet_schema_with(&self.columns, false)? };
-        let mut file = FileMerger::new(sink, schema, options).or_corrupt()?;
+        let mut file = FileMerger::new(schema, options).or_corrupt()?;
         file.add_metadata("iceberg.schema", self.schema_json.clone());
         Ok(file)
+    }
+
+    /// A smaller row group is never kept as it is.
+    pub(crate) fn healthy_row_group_bytes(&self) -> u64 {
+        self.row_group_bytes.div_ceil(4)
+    }
+
+    pub(crate) fn has_codec(&self, codec: Compression) -> bool {
+        self.options.has_codec(codec)
     }
 
     /// The manifest entry of a finished file.
