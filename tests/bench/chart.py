@@ -10,7 +10,7 @@ from tests.bench.report import number
 from tests.bench.results import Results
 
 ENGINES = [engine.name for engine in (ICEPRESS, *PEERS)]
-COLUMNS, PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH, LINE, MARGIN = 3, 290, 118, 120, 17, 14
+COLUMNS, PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH, LINE, MARGIN = 3, 290, 126, 112, 17, 14
 PANEL_HEIGHT = (len(ENGINES) + 2) * LINE
 OURS, THEIRS = "#1565c0", "#a8b2bc"
 

@@ -1,6 +1,7 @@
 """What rewriting a terabyte would cost on the stack, at us-east-1's list prices."""
 
 from dataclasses import dataclass
+from math import ceil
 
 from tests.bench.compaction import INPUT_FILES, INPUT_MB, OUTPUT_FILES, OUTPUT_MB
 from tests.bench.engines import CHUNKS, ICEPRESS
@@ -16,7 +17,10 @@ ATHENA_TB = 5
 MEMORY_MB = 1769
 PART_MB = 8 * 2**20 / 1e6
 # The stack also stores and reads each chunk and its result, which `compact` keeps in memory.
-TRANSITIONS_PER_CHUNK, STATE_OBJECTS_PER_CHUNK = 4, 2
+STATE_OBJECTS_PER_CHUNK = 2
+# One invocation takes a batch of small chunks, up to these limits of crates/icepress/src/steps.rs.
+BATCH_LIMITS = {CHUNKS: 25, INPUT_FILES: 2000, INPUT_MB: 256 * 2**20 / 1e6}
+TRANSITIONS_PER_BATCH = 4
 
 
 @dataclass(frozen=True)
@@ -54,11 +58,13 @@ def _cost(figures: Figures) -> Cost:
         files = figures[OUTPUT_FILES]
         writes = files if parts <= files else parts + 2 * files
     state = figures[CHUNKS] * STATE_OBJECTS_PER_CHUNK
+    room = min(limit * figures[CHUNKS] // figures[name] for name, limit in BATCH_LIMITS.items())
+    batches = ceil(figures[CHUNKS] / max(room, 1))
     times = 1e6 / figures[INPUT_MB]
     return Cost(
         functions=times * seconds * MEMORY_MB / 1024 * GB_SECOND,
         reads=times * (reads + state) * GET,
         writes=times * (writes + state) * PUT,
-        transitions=times * figures[CHUNKS] * TRANSITIONS_PER_CHUNK * TRANSITION,
+        transitions=times * batches * TRANSITIONS_PER_BATCH * TRANSITION,
         measured_on_s3=on_s3,
     )
