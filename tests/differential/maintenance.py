@@ -4,16 +4,12 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
 from random import Random
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from tests.clustering.values import transforms_of
 from tests.differential.history import History
 from tests.formats.checks import Report, Run, checked
-from tests.support.cli import Icepress
 from tests.support.manifests import ADDED, DELETED, EXISTING, entries_of, read_avro
 from tests.support.paths import local_path
 from tests.vacuum.disk import reached, stray
@@ -81,7 +77,7 @@ class Maintenance:
         chosen = {flag: self.rng.choice(values) for flag, values in choices.items()}
         options = [word for pair in chosen.items() if pair[1] is not None for word in pair]
         options += ["--rewrite-all"] * (self.rng.random() < 0.3)
-        options += ["--verify"] * (self.rng.random() < 0.5 and _can_verify())
+        options += ["--verify"] * (self.rng.random() < 0.5)
         return options + self._strategy()
 
     def _strategy(self) -> list[str]:
@@ -167,9 +163,3 @@ def _check_manifest(manifest: dict[str, Any]) -> None:
     live = [entry.sequence_number for entry in entries if entry.status != DELETED]
     if live:
         assert manifest.get("min_sequence_number", 0) == min(live)
-
-
-@cache
-def _can_verify() -> bool:
-    with TemporaryDirectory() as home:
-        return "--verify" in Icepress(Path(home))("compact", "--help").stdout

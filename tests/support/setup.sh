@@ -67,7 +67,7 @@ claim_target_folder() {
     need cargo Rust
     local last=$CARGO_TARGET_DIR/last-checkout
     if [[ ! -f $last || $(<"$last") != "$PWD" ]]; then
-        find crates functions \( -name lib.rs -o -name main.rs \) -exec touch {} +
+        find bindings crates functions \( -name lib.rs -o -name main.rs \) -exec touch {} +
         mkdir -p "$CARGO_TARGET_DIR"
         echo "$PWD" >"$last"
     fi

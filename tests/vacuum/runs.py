@@ -52,6 +52,13 @@ def run(warehouse: Warehouse, *arguments: object, expect: int | None = 0) -> Run
         assert all(file in now[path] for file in files), "an earlier deletion is forgotten"
     # A batch that is tried again is deleted, counted and listed again in full.
     lists = {path: files for path, files in now.items() if path.stat().st_ino != inodes.get(path)}
+    if report["status"] == "failed":
+        # A list is stored before its files are deleted, so it stays even if none of them could be.
+        lists = {
+            path: files
+            for path, files in lists.items()
+            if not all(local_path(file["path"]) in after for file in files)
+        }
     records = [file for files in lists.values() for file in files]
     recorded = {local_path(record["path"]): record["reason"] for record in records}
 

@@ -267,8 +267,11 @@ def test_data_and_metadata_folders_outside_the_table_are_not_swept(lake: Lake) -
     (live,) = table.data_files()
     for path in (root / "rows" / "a", root / "books" / "b.avro", live.path.with_name("c")):
         stray(path)
+    orphan = stray(table.folder() / "data" / "stray.parquet")
+    table.age_files()
 
-    check_only_a_stray_goes(table)
+    assert "holds none of its files" in table.refuses("orphans")
+    assert table.run("orphans", "--allow-mass-deletion").deleted == {orphan}
 
 
 def test_the_hashed_folders_of_the_object_storage_layout_are_swept(lake: Lake) -> None:

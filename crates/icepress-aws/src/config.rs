@@ -3,33 +3,79 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use aws_config::SdkConfig;
 use aws_config::timeout::TimeoutConfig;
+use aws_config::{ConfigLoader, Region, SdkConfig};
 use tokio::sync::OnceCell;
 
+use crate::Properties;
 use crate::lake_formation::Registry;
+use crate::rest::Vended;
 
 /// Credentials, region and endpoints, found as the AWS CLI finds them. They are looked for on
 /// first use, so work on local tables never asks for any. Cloning is cheap.
 #[derive(Clone, Debug, Default)]
-pub struct Aws(Arc<(OnceCell<SdkConfig>, Registry)>);
+pub struct Aws(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    config: OnceCell<SdkConfig>,
+    properties: Properties,
+    registry: Registry,
+    vended: Vended,
+}
 
 impl Aws {
-    /// Through this, the catalog tells the store which files need Lake Formation's credentials.
+    /// The same, but with a catalog's properties, such as `s3.endpoint` or `client.region`, going first.
+    pub fn with_properties(properties: Properties) -> Self {
+        Self(Arc::new(Shared { properties, ..Shared::default() }))
+    }
+
+    pub(crate) fn properties(&self) -> Properties {
+        self.0.properties.clone()
+    }
+
+    /// Through these two, a catalog tells the store which files need other credentials.
     pub(crate) fn registry(&self) -> &Registry {
-        &self.0.1
+        &self.0.registry
+    }
+
+    pub(crate) fn vended(&self) -> &Vended {
+        &self.0.vended
     }
 
     pub(crate) async fn config(&self) -> &SdkConfig {
-        // By default the SDK would wait for ever on a connection that has gone silent.
-        let timeouts =
-            TimeoutConfig::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(120));
-        self.0.0.get_or_init(|| aws_config::from_env().timeout_config(timeouts.build()).load()).await
+        self.0.config.get_or_init(|| loader(&self.0.properties, "client").load()).await
+    }
+
+    /// The settings for one service, which may have properties of its own.
+    pub(crate) async fn config_for(&self, service: &str, properties: &Properties) -> SdkConfig {
+        let is_own = |key| properties.of_service(service, key) != self.0.properties.get(&format!("client.{key}"));
+        match ["endpoint", "region", "profile-name", "access-key-id", "session-token"].into_iter().any(is_own) {
+            true => loader(properties, service).load().await,
+            false => self.config().await.clone(),
+        }
     }
 }
 
 impl From<SdkConfig> for Aws {
     fn from(config: SdkConfig) -> Self {
-        Self(Arc::new((OnceCell::new_with(Some(config)), Registry::default())))
+        Self(Arc::new(Shared { config: OnceCell::new_with(Some(config)), ..Shared::default() }))
     }
+}
+
+fn loader(properties: &Properties, service: &str) -> ConfigLoader {
+    // By default the SDK would wait for ever on a connection that has gone silent.
+    let timeouts =
+        TimeoutConfig::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(120));
+    let mut loader = aws_config::from_env().timeout_config(timeouts.build());
+    if let Some(profile) = properties.of_service(service, "profile-name") {
+        loader = loader.profile_name(profile);
+    }
+    if let Some(region) = properties.of_service(service, "region") {
+        loader = loader.region(Region::new(region.to_owned()));
+    }
+    if let Some(endpoint) = properties.of_service(service, "endpoint") {
+        loader = loader.endpoint_url(endpoint);
+    }
+    properties.credentials(service).into_iter().fold(loader, ConfigLoader::credentials_provider)
 }

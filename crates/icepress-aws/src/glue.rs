@@ -37,7 +37,7 @@ pub struct GlueCatalog {
 impl GlueCatalog {
     /// Makes no request yet.
     pub async fn new(aws: &Aws) -> Result<Self> {
-        let config = aws.config().await;
+        let config = &aws.config_for("glue", &aws.properties()).await;
         match config.region() {
             Some(_) => Ok(Self { client: Client::new(config), catalog_id: None, aws: aws.clone() }),
             None => Err(Error::new(

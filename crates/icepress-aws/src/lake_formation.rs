@@ -12,7 +12,7 @@ use icepress::{ErrorKind, Result, TableName};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Refusal;
-use crate::s3::split;
+use crate::s3::closeness;
 
 /// Keys are renewed after a third of it, since an upload keeps those that it started with.
 const LIFETIME: Duration = Duration::from_hours(1);
@@ -63,14 +63,9 @@ impl Registry {
 
     /// The table whose folder holds a key most closely.
     pub(crate) fn of_key(&self, bucket: &str, key: &str) -> Option<Arc<Grant>> {
-        let closeness = |folder: &String| {
-            let (_, prefix) = split(folder.trim_end_matches('/')).filter(|(of_folder, _)| *of_folder == bucket)?;
-            (prefix.is_empty() || key.strip_prefix(prefix)?.starts_with('/')).then_some(prefix.len())
-        };
         let grants = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let holders = grants
-            .values()
-            .filter_map(|grant| Some((grant.governed.folders.iter().filter_map(closeness).max()?, grant)));
+        let holders =
+            grants.values().filter_map(|grant| Some((closeness(&grant.governed.folders, bucket, key)?, grant)));
         holders.max_by_key(|(closeness, _)| *closeness).map(|(_, grant)| grant.clone())
     }
 }

@@ -29,12 +29,16 @@ pub struct Cli {
 
 #[derive(Args)]
 pub struct Global {
-    /// `glue`, or sqlite:////absolute/catalog.db
+    /// `glue`, a REST catalog's URL, or sqlite:////absolute/catalog.db
     #[arg(long, global = true, env = "ICEPRESS_CATALOG", hide_env_values = true)]
     pub catalog: Option<String>,
     /// Which catalog, if an SQLite file holds several
     #[arg(long, global = true, value_name = "NAME")]
     pub catalog_name: Option<String>,
+    /// A setting of the catalog or of S3, such as warehouse=lake. Secrets are better kept in ICEPRESS_CATALOG_CREDENTIAL
+    /// or ICEPRESS_CATALOG_TOKEN
+    #[arg(long, global = true, value_name = "KEY=VALUE")]
+    pub catalog_property: Vec<String>,
     /// The account that owns the Glue catalog, if it is not yours
     #[arg(long, global = true, env = "ICEPRESS_CATALOG_ID", value_name = "ID")]
     pub catalog_id: Option<String>,

@@ -1,6 +1,7 @@
 //! What each command does.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use icepress::lake::{Lake, Outcome, Sighting, Ticket};
 use icepress::{Catalog, Cleanup, Context, Draft, Error, ErrorKind, Options, Plan, Report, Result, TableName};
@@ -14,7 +15,7 @@ use crate::{inspect, watch};
 /// One operation that a person asked for on one table. It obeys a pause, but no other restraint on unattended runs.
 struct Errand<'a> {
     lake: &'a Lake,
-    catalog: Box<dyn Catalog>,
+    catalog: Arc<dyn Catalog>,
     context: Context,
     sighting: Sighting,
     options: Options,

@@ -1,7 +1,6 @@
 //! What a command prints, and its exit status.
 
 use std::io::Write;
-use std::process::ExitCode;
 
 use icepress::lake::{count_of, worst};
 use icepress::{
@@ -206,19 +205,13 @@ impl Answer {
     }
 }
 
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
-    }
-}
-
 /// Prints what the parser has to say, which may only be help.
-pub fn usage_error(error: &clap::Error) -> Exit {
+pub fn usage_error(error: &clap::Error, wants_json: bool) -> Exit {
     let _ = error.print();
     if !error.use_stderr() {
         return Exit::Done;
     }
-    if std::env::args_os().any(|word| word == "--json") {
+    if wants_json {
         let text = error.to_string();
         let message = text.trim_start_matches("error: ").split("\n\nUsage:").next().unwrap_or_default().trim();
         Answer { problems: Vec::new(), ..Answer::of_error(None, Error::new(ErrorKind::InvalidInput, message)) }

@@ -1,7 +1,7 @@
 //! The page that `inspect --html` writes. It has no script, and loads nothing.
 
 use icepress::format_size;
-use icepress::lake::Inspection;
+use icepress::inspection::Inspection;
 
 use crate::inspect::{Sheet, facts, sheets};
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use icepress::lake::{Lake, Pattern, Policy, Selection};
+use icepress::lake::{Lake, Pattern, Policy, Selection, default_state_folder};
 use icepress::{Catalog, Context, Error, ErrorKind, Progress, Result, SqliteCatalog, TableName};
 use icepress_aws::deployment::Deployment;
 use icepress_aws::engine::Engines;
-use icepress_aws::{Aws, GlueCatalog, S3Store};
+use icepress_aws::{Aws, GlueCatalog, Properties, S3Store};
 
 use crate::args::{Global, Tables};
 
@@ -16,11 +16,13 @@ pub struct Session<'a> {
     pub lake: Lake,
     pub stack: Option<Deployment>,
     pub engines: Engines,
+    properties: Properties,
 }
 
 impl<'a> Session<'a> {
     pub async fn open(global: &'a Global, progress: impl Fn(Progress) + Send + Sync + 'static) -> Result<Self> {
-        let aws = Aws::default();
+        let properties = properties_of(global)?.checked()?;
+        let aws = Aws::with_properties(properties.clone());
         let stack = match given(&global.stack) {
             Some(name) => Some(Deployment::load(&aws, &name).await?),
             None => None,
@@ -32,54 +34,42 @@ impl<'a> Session<'a> {
                 store = store.with_exempt_bucket(&stack.state_bucket);
                 format!("s3://{}", stack.state_bucket)
             }
-            None => given(&global.state).unwrap_or_else(|| {
-                let folder = dirs::state_dir().or_else(dirs::data_local_dir).unwrap_or_else(std::env::temp_dir);
-                folder.join("icepress").display().to_string()
-            }),
+            None => given(&global.state).unwrap_or_else(default_state_folder),
         };
         let context = Context::new(Arc::new(store.clone())).with_progress(progress);
-        let sqlite = given(&global.catalog)
-            .filter(|_| stack.is_none())
-            .and_then(|uri| SqliteCatalog::file_of(&uri)?.canonicalize().ok());
-        let lake =
-            Lake::new(&context, &state).for_catalog(sqlite.map(|file| file.display().to_string()).unwrap_or_default());
+        let identity = identity_of(&properties).filter(|_| stack.is_none());
+        let lake = Lake::new(&context, &state).for_catalog(identity.unwrap_or_default());
         let engines = Engines {
             aws,
             store,
-            catalog_id: given(&global.catalog_id).or_else(|| stack.as_ref()?.catalog_id.clone()),
+            catalog_id: properties.get("glue.id").map(str::to_owned).or_else(|| stack.as_ref()?.catalog_id.clone()),
             athena_workgroup: stack.as_ref().and_then(|stack| stack.athena_workgroup.clone()),
             athena_output: None,
             script_folder: state.starts_with("s3://").then(|| lake.path("emr")),
         };
-        Ok(Self { global, context, lake, stack, engines })
+        Ok(Self { global, properties, context, lake, stack, engines })
     }
 
     pub fn names_a_catalog(&self) -> bool {
-        self.stack.is_some() || given(&self.global.catalog).is_some()
+        self.stack.is_some() || ["uri", "type"].iter().any(|key| self.properties.get(key).is_some())
     }
 
     /// The catalog, if it is Glue.
     pub async fn glue(&self) -> Result<Option<GlueCatalog>> {
-        if self.stack.is_none() && !given(&self.global.catalog).is_some_and(|name| name.eq_ignore_ascii_case("glue")) {
+        if self.stack.is_none() && !self.properties.get("type").is_some_and(|kind| kind.eq_ignore_ascii_case("glue")) {
             return Ok(None);
         }
         GlueCatalog::new(&self.engines.aws).await?.with_catalog_id(self.engines.catalog_id.clone()).map(Some)
     }
 
-    pub async fn catalog(&self) -> Result<Box<dyn Catalog>> {
-        let usage = |problem: &str| {
-            let advice = "give --catalog or ICEPRESS_CATALOG as `glue` or sqlite:////absolute/catalog.db";
-            Error::new(ErrorKind::InvalidInput, format!("{problem}: {advice}"))
-        };
-        match (self.glue().await?, given(&self.global.catalog)) {
-            (Some(glue), _) => Ok(Box::new(glue)),
-            (None, None) => Err(usage("no catalog is named")),
-            (None, Some(uri)) if uri.starts_with("sqlite:") || uri.starts_with("jdbc:sqlite:") => {
-                Ok(Box::new(SqliteCatalog::open(&uri, self.global.catalog_name.as_deref()).await?))
-            }
-            // Not echoed, since a URL may hold a password.
-            _ => Err(usage("this kind of catalog is not supported")),
+    pub async fn catalog(&self) -> Result<Arc<dyn Catalog>> {
+        if let Some(glue) = self.glue().await? {
+            return Ok(Arc::new(glue));
         }
+        let advice =
+            "give --catalog or ICEPRESS_CATALOG as `glue`, a REST catalog's URL, or sqlite:////absolute/catalog.db";
+        let missing = || Error::new(ErrorKind::InvalidInput, format!("no catalog is named: {advice}"));
+        icepress_aws::catalog_of(&self.engines.aws).await?.ok_or_else(missing)
     }
 
     pub async fn policy(&self) -> Result<Policy> {
@@ -101,6 +91,34 @@ impl<'a> Session<'a> {
             .retain(|table| asked.names(table) || self.stack.as_ref().is_none_or(|stack| stack.tables.includes(table)));
         Ok(tables)
     }
+}
+
+fn properties_of(global: &Global) -> Result<Properties> {
+    let secret = |name| std::env::var(name).ok();
+    let is_glue = given(&global.catalog).is_some_and(|catalog| catalog.eq_ignore_ascii_case("glue"));
+    let named = [
+        (if is_glue { "type" } else { "uri" }, given(&global.catalog)),
+        ("glue.id", given(&global.catalog_id)),
+        ("name", global.catalog_name.clone()),
+        ("credential", secret("ICEPRESS_CATALOG_CREDENTIAL")),
+        ("token", secret("ICEPRESS_CATALOG_TOKEN")),
+    ];
+    let named: Properties = named.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+    global.catalog_property.iter().try_fold(named, |properties, pair| match pair.split_once('=') {
+        Some((key, value)) => Ok(properties.with(key.trim(), value)),
+        // Not echoed, since it may be a secret.
+        None => Err(Error::new(ErrorKind::InvalidInput, "--catalog-property takes KEY=VALUE")),
+    })
+}
+
+/// What tells a catalog from others that share a state folder. It holds no secret.
+fn identity_of(properties: &Properties) -> Option<String> {
+    let uri = properties.get("uri")?;
+    if let Some(file) = SqliteCatalog::file_of(uri) {
+        return Some(file.canonicalize().ok()?.display().to_string());
+    }
+    let parts = [Some(uri.trim_end_matches('/')), properties.get("warehouse"), properties.get("prefix")];
+    (uri.contains("://") && !uri.contains(['@', '?'])).then(|| Vec::from_iter(parts.into_iter().flatten()).join(" "))
 }
 
 fn given(text: &Option<String>) -> Option<String> {

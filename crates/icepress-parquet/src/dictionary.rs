@@ -17,6 +17,8 @@ const HASHED: u64 = 0xff << 56;
 pub(crate) struct Dictionary {
     values: Values<Vec<u8>>,
     table: HashTable<Entry>,
+    /// The indices of small numbers, by value, as far as they are known. Ids, dates and amounts are mostly such.
+    by_value: Vec<u32>,
     /// The least and the greatest of the first `ranked` entries.
     ends: [u32; 2],
     ranked: usize,
@@ -41,7 +43,14 @@ struct Entry {
 
 impl Dictionary {
     pub(crate) fn new(width: Width) -> Self {
-        Self { values: Values::new(width), table: HashTable::new(), ends: [0; 2], ranked: 0, has_nan: false }
+        Self {
+            values: Values::new(width),
+            table: HashTable::new(),
+            by_value: Vec::new(),
+            ends: [0; 2],
+            ranked: 0,
+            has_nan: false,
+        }
     }
 
     pub(crate) fn values(&self) -> &Values<Vec<u8>> {
@@ -49,12 +58,12 @@ impl Dictionary {
     }
 
     pub(crate) fn memory(&self) -> usize {
-        self.values.memory() + self.table.allocation_size()
+        self.values.memory() + self.table.allocation_size() + 4 * self.by_value.capacity()
     }
 
     /// Frees the hash table. Nothing may be interned afterwards.
     pub(crate) fn seal(&mut self) {
-        self.table = HashTable::new();
+        (self.table, self.by_value) = Default::default();
     }
 
     /// Tells `found` the index of the value at each of these places of `source`, having added those that are new.
@@ -70,11 +79,11 @@ impl Dictionary {
         match source.width() {
             Width::Fixed(4) => places.for_each(|at| {
                 let value = &bytes.as_chunks().0[at];
-                found(at, self.index_of(u32::from_le_bytes(*value).into(), value, true));
+                found(at, self.index_of_number(u32::from_le_bytes(*value).into(), value));
             }),
             Width::Fixed(8) => places.for_each(|at| {
                 let value = &bytes.as_chunks().0[at];
-                found(at, self.index_of(u64::from_le_bytes(*value), value, true));
+                found(at, self.index_of_number(u64::from_le_bytes(*value), value));
             }),
             _ => places.for_each(|at| {
                 let (span, length) = (source.span(at..at + 1), source.get(at).len());
@@ -112,12 +121,32 @@ impl Dictionary {
     }
 
     #[inline(always)]
+    fn index_of_number(&mut self, number: u64, encoded: &[u8]) -> u32 {
+        let slot = usize::try_from(number).unwrap_or(usize::MAX);
+        if let Some(&index) = self.by_value.get(slot).filter(|&&index| index != UNSEEN) {
+            return index;
+        }
+        let index = self.index_of(number, encoded, true);
+        // It stays within a few times the size of the hash table.
+        if slot < 16 * self.values.len() + (1 << 14) {
+            if slot >= self.by_value.len() {
+                self.by_value.resize(slot + 1, UNSEEN);
+            }
+            self.by_value[slot] = index;
+        }
+        index
+    }
+
+    #[inline(always)]
     fn index_of(&mut self, key: u64, encoded: &[u8], key_is_value: bool) -> u32 {
-        let is_equal = |entry: &Entry| {
-            let same_key = { entry.key } == key;
-            same_key && (key_is_value || self.values.encoded(entry.index as usize) == encoded)
+        let has_key = |entry: &Entry| { entry.key } == key;
+        let found = match key_is_value {
+            true => self.table.find(spread(key), has_key),
+            false => self
+                .table
+                .find(spread(key), |entry| has_key(entry) && self.values.encoded(entry.index as usize) == encoded),
         };
-        match self.table.find(spread(key), is_equal) {
+        match found {
             Some(entry) => entry.index,
             None => self.add(key, encoded),
         }

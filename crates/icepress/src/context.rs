@@ -74,6 +74,11 @@ impl Context {
         }
     }
 
+    /// Takes the store of another context, and keeps all else.
+    pub fn with_store_of(self, other: &Self) -> Self {
+        Self { store: other.store.clone(), ..self }
+    }
+
     /// Replaces the clock and the source of ids.
     pub fn with_ambient(self, ambient: Arc<dyn Ambient>) -> Self {
         Self { ambient, ..self }
@@ -112,6 +117,10 @@ impl Context {
             Some(brake) => brake().await,
             None => Ok(()),
         }
+    }
+
+    pub(crate) fn without_deadline(&self) -> Self {
+        Self { deadline_ms: None, ..self.clone() }
     }
 
     /// The same, with only one in so many parts of the time that is left.

@@ -23,7 +23,7 @@ use crate::catalog::TableName;
 use crate::error::{Error, ErrorKind, Result};
 use crate::manifest::{DataFile, Entry, Partition};
 use crate::plan::Settings;
-use crate::report::Report;
+use crate::report::{Report, Status};
 use crate::shuffle::Shuffle;
 use crate::store::{Store, join};
 use crate::table::definition::Definition;
@@ -172,11 +172,42 @@ pub(crate) struct Folder {
     pub location: String,
 }
 
+/// The version of these formats, for a value that carries it as a field. No other can be read.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(into = "u64", try_from = "u64")]
+pub(crate) struct Version;
+
 #[derive(Serialize)]
 struct Versioned<'a, T> {
     version: u64,
     #[serde(flatten)]
     content: &'a T,
+}
+
+impl From<Version> for u64 {
+    fn from(_: Version) -> Self {
+        VERSION
+    }
+}
+
+impl TryFrom<u64> for Version {
+    type Error = String;
+
+    fn try_from(version: u64) -> Result<Self, String> {
+        let unknown = || format!("has version {version}, and this icepress knows version {VERSION}: upgrade it");
+        (version == VERSION).then_some(Self).ok_or_else(unknown)
+    }
+}
+
+impl Header {
+    pub(crate) fn planned_report(&self) -> Report {
+        let mut report = self.report.clone();
+        if report.status == Status::DryRun {
+            report.status = Status::Planned;
+            report.describe();
+        }
+        report
+    }
 }
 
 impl Input {
@@ -299,12 +330,9 @@ pub(crate) fn decode<T: DeserializeOwned>(location: &str, content: &[u8]) -> Res
     }
 
     let damaged = |error| Error::corrupt(format!("{location} is not a state file that icepress wrote: {error}"));
-    match serde_json::from_slice::<Stamp>(content).map_err(damaged)?.version {
-        VERSION => serde_json::from_slice(content).map_err(damaged),
-        other => Err(Error::unsupported(format!(
-            "{location} has version {other}, and this icepress knows version {VERSION}: upgrade it"
-        ))),
-    }
+    let version = serde_json::from_slice::<Stamp>(content).map_err(damaged)?.version;
+    Version::try_from(version).map_err(|fault| Error::unsupported(format!("{location} {fault}")))?;
+    serde_json::from_slice(content).map_err(damaged)
 }
 
 /// Reads a value whose text goes into the locations of state files. None of it may lead out of their folder.

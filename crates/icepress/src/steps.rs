@@ -13,7 +13,7 @@ use crate::context::{Context, Progress};
 use crate::error::{Error, ErrorKind, Result};
 use crate::options::Options;
 use crate::plan::Draft;
-use crate::report::{Failure, Report, Status};
+use crate::report::{Failure, Report};
 use crate::rewrite::{Budget, rewrite_part, verify};
 use crate::state::{Folder, Header, Part};
 use crate::store::MemoryStore;
@@ -29,7 +29,7 @@ const REUSABLE_PLAN_AGE_MS: i64 = 3_600_000;
 
 /// A stored plan. Each of its steps can run twice, or twice at once.
 pub struct Plan {
-    folder: Folder,
+    pub(crate) folder: Folder,
     pub(crate) header: Header,
     default_budget: Budget,
 }
@@ -80,8 +80,8 @@ async fn compact_once(
     if !draft.has_work() {
         return Ok(draft.report());
     }
-    let plan =
-        draft.write_to(Folder { store: Arc::new(MemoryStore::default()), location: "plan".to_owned() }, false).await?;
+    let plan = Plan::in_memory(draft.header, &draft.chunks).await?;
+    drop(draft.chunks);
     // The commit reports the chunks that failed.
     let outcome = match plan.rewrite(context, 0..plan.chunks()).await {
         Ok(_) => commit::commit(context, catalog, &plan.folder, &plan.header, false).await,
@@ -145,6 +145,15 @@ impl Draft {
 }
 
 impl Plan {
+    /// A plan that only this process knows of.
+    pub(crate) async fn in_memory(header: Header, chunks: &[impl Serialize + Sync]) -> Result<Self> {
+        let folder = Folder { store: Arc::new(MemoryStore::default()), location: "plan".to_owned() };
+        for (number, chunk) in chunks.iter().enumerate() {
+            folder.write(&folder.chunk(&header, number), chunk).await?;
+        }
+        Ok(Self { folder, header, default_budget: Budget::DEFAULT })
+    }
+
     /// Opens the plan in a folder.
     pub async fn open(context: &Context, folder: &str) -> Result<Self> {
         let missing = || Error::new(ErrorKind::NotFound, format!("there is no plan.json in {folder}"));
@@ -180,12 +189,7 @@ impl Plan {
 
     /// What the plan is expected to do.
     pub fn report(&self) -> Report {
-        let mut report = self.header.report.clone();
-        if report.status == Status::DryRun {
-            report.status = Status::Planned;
-            report.describe();
-        }
-        report
+        self.header.planned_report()
     }
 
     /// How many chunks there are. They are numbered from zero.
@@ -356,6 +360,6 @@ impl Plan {
     }
 }
 
-fn written_by(parts: &[Part]) -> Vec<String> {
+pub(crate) fn written_by(parts: &[Part]) -> Vec<String> {
     parts.iter().flat_map(Part::written).map(|file| file.path.clone()).collect()
 }

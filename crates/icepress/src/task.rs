@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::iter::Peekable;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::LazyLock;
+use std::sync::{Mutex, PoisonError};
 
 use futures::future::BoxFuture;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -15,11 +15,18 @@ use crate::error::{Error, Result};
 const SPARE_THREADS: usize = 2;
 
 /// Allocators keep freed memory for the thread that took it, so decoding stays on few threads.
-static POOL: LazyLock<Result<ThreadPool>> = LazyLock::new(|| {
+fn pool() -> Result<&'static ThreadPool> {
+    /// With the process that it belongs to: a fork, as of Python's process pools, has none of its threads.
+    static POOL: Mutex<Option<(u32, &ThreadPool)>> = Mutex::new(None);
+    let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, pool)) = pool.filter(|(owner, _)| *owner == std::process::id()) {
+        return Ok(pool);
+    }
     let threads = std::thread::available_parallelism().map_or(1, usize::from) + SPARE_THREADS;
     let builder = ThreadPoolBuilder::new().num_threads(threads).stack_size(16 << 20);
-    builder.thread_name(|number| format!("icepress-{number}")).build().map_err(Error::other)
-});
+    let started = builder.thread_name(|number| format!("icepress-{number}")).build().map_err(Error::other)?;
+    Ok(pool.insert((std::process::id(), Box::leak(Box::new(started)))).1)
+}
 
 /// Runs work that computes, and may wait for the store. A decoder's panic becomes an error.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
@@ -28,7 +35,7 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T>
         return work();
     }
     let (sender, receiver) = tokio::sync::oneshot::channel();
-    POOL.as_ref().map_err(Error::clone)?.spawn(move || {
+    pool()?.spawn(move || {
         if !sender.is_closed() {
             drop(sender.send(catch_unwind(AssertUnwindSafe(work))));
         }

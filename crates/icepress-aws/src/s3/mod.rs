@@ -16,6 +16,7 @@ use futures::stream::{self, BoxStream};
 use icepress::{Error, ErrorKind, Listed, LocalStore, Result, Store, Upload};
 use tokio::sync::OnceCell;
 
+use crate::Properties;
 use crate::config::Aws;
 use crate::lake_formation::Access;
 use object::{Condition, Object};
@@ -35,12 +36,15 @@ pub struct S3Store {
 impl S3Store {
     /// A store on AWS, or on the endpoint that `AWS_ENDPOINT_URL` or `AWS_ENDPOINT_URL_S3` names.
     pub fn new(aws: Aws) -> Self {
-        Self { aws, client: Arc::default(), kms_key: None, exempt_bucket: None, local: Some(LocalStore::default()) }
+        let properties = aws.properties();
+        let is_kms = properties.get("s3.sse.type").is_none_or(|kind| kind.eq_ignore_ascii_case("kms"));
+        let kms_key = properties.get("s3.sse.key").filter(|_| is_kms).map(str::to_owned);
+        Self { aws, client: Arc::default(), kms_key, exempt_bucket: None, local: Some(LocalStore::default()) }
     }
 
-    /// Encrypts what is written with this KMS key. Without one, the bucket's default applies.
+    /// Encrypts what is written with this KMS key. Without one, `s3.sse.key` or the bucket's default applies.
     pub fn with_kms_key(self, key: Option<String>) -> Self {
-        Self { kms_key: key, ..self }
+        Self { kms_key: key.or(self.kms_key), ..self }
     }
 
     /// Leaves one bucket, such as the state's, to its default encryption.
@@ -75,33 +79,37 @@ impl S3Store {
     }
 
     pub(crate) async fn own_client(&self) -> &Client {
-        self.client.get_or_init(|| self.connect()).await
+        self.client.get_or_init(async || connect(&self.aws, &self.aws.properties()).await).await
     }
 
     async fn access(&self, bucket: &str, key: &str) -> Result<Access> {
+        if let Some(access) = self.aws.vended().access(&self.aws, bucket, key).await? {
+            return Ok(access);
+        }
         let own = self.own_client().await;
         match self.aws.registry().of_key(bucket, key) {
             Some(grant) => grant.access(self.aws.config().await, own).await,
             None => Ok(Access { client: own.clone(), advice: None }),
         }
     }
+}
 
-    async fn connect(&self) -> Client {
-        let shared = self.aws.config().await;
-        let mut config =
-            aws_sdk_s3::config::Builder::from(shared).retry_config(RetryConfig::standard().with_max_attempts(5));
-        let own_endpoint = std::env::var("AWS_ENDPOINT_URL_S3").ok();
-        let endpoint = own_endpoint.as_deref().or(shared.endpoint_url()).filter(|endpoint| !endpoint.is_empty());
-        if endpoint.is_some_and(|endpoint| !endpoint.contains(".amazonaws.com")) {
-            // Compatible stores seldom have a host name for each bucket, and some refuse checksums.
-            config = config
-                .force_path_style(true)
-                .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
-                .response_checksum_validation(ResponseChecksumValidation::WhenRequired)
-                .region(shared.region().cloned().unwrap_or(Region::from_static("us-east-1")));
-        }
-        Client::from_conf(config.build())
+/// A client with the `s3.*` settings of these properties.
+pub(crate) async fn connect(aws: &Aws, properties: &Properties) -> Client {
+    let shared = aws.config_for("s3", properties).await;
+    let mut config =
+        aws_sdk_s3::config::Builder::from(&shared).retry_config(RetryConfig::standard().with_max_attempts(5));
+    let own_endpoint = std::env::var("AWS_ENDPOINT_URL_S3").ok();
+    let endpoint = properties.of_service("s3", "endpoint").or(own_endpoint.as_deref()).or(shared.endpoint_url());
+    if endpoint.is_some_and(|endpoint| !endpoint.is_empty() && !endpoint.contains(".amazonaws.com")) {
+        // Compatible stores seldom have a host name for each bucket, and some refuse checksums.
+        config = config
+            .force_path_style(!properties.is("s3.force-virtual-addressing", "true"))
+            .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
+            .response_checksum_validation(ResponseChecksumValidation::WhenRequired)
+            .region(shared.region().cloned().unwrap_or(Region::from_static("us-east-1")));
     }
+    Client::from_conf(config.build())
 }
 
 #[async_trait]
@@ -206,6 +214,15 @@ impl Store for S3Store {
             Ok(Some((page, token.map(Some))))
         }))
     }
+}
+
+/// The length of the longest of these folders that holds a key.
+pub(crate) fn closeness(folders: &[String], bucket: &str, key: &str) -> Option<usize> {
+    let length = |folder: &String| {
+        let (_, prefix) = split(folder.trim_end_matches('/')).filter(|(of_folder, _)| *of_folder == bucket)?;
+        (prefix.is_empty() || key.strip_prefix(prefix)?.starts_with('/')).then_some(prefix.len())
+    };
+    folders.iter().filter_map(length).max()
 }
 
 /// A location's bucket and key. The key is taken literally, with any `//`, `%2F`, `+`, `?` or `#`.

@@ -54,7 +54,7 @@ impl Object {
             let length = reply.content_length.and_then(|length| usize::try_from(length).ok());
             if let Some(length) = length.filter(|&length| range.is_none() && length as u64 > MAX_WHOLE_FILE_BYTES) {
                 let fault = format!("its size, {length}, is over the limit of {MAX_WHOLE_FILE_BYTES}");
-                return Err(Error::new(ErrorKind::Other, format!("cannot read {}: {fault}", self.location)));
+                return Err(Error::new(ErrorKind::Corrupt, format!("cannot read {}: {fault}", self.location)));
             }
             let mut content = Vec::with_capacity(length.unwrap_or(0).min(1 << 30));
             broken = loop {

@@ -1,14 +1,12 @@
 //! Avro's container files.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::{Read, Write};
 
 use apache_avro::Codec;
 use bytes::Bytes;
-use serde_json::Value as Json;
 
-use super::{Decoder, Encoder, Node};
+use super::{Decoder, Encoder, Memo, Node};
 use crate::error::{Error, OrCorrupt, Result};
 use crate::limits::{MAX_AVRO_BLOCK_BYTES, MAX_AVRO_BYTES, MAX_AVRO_RECORDS, check, inflate};
 
@@ -46,15 +44,7 @@ impl<'a> ContainerReader<'a> {
     }
 
     pub(crate) fn schema(&self) -> Result<Node> {
-        thread_local! {
-            /// A table's manifests share a schema, which takes longer to parse than a few entries do.
-            static LAST: RefCell<Option<(String, Node)>> = const { RefCell::new(None) };
-        }
-        let text = self.header("avro.schema").unwrap_or_default();
-        LAST.with_borrow_mut(|last| match last {
-            Some((known, node)) if known == text => Ok(node.clone()),
-            _ => Ok(last.insert((text.to_owned(), Node::parse(&serde_json::from_str(text).or_corrupt()?)?)).1.clone()),
-        })
+        parse_schema(self.header("avro.schema").unwrap_or_default())
     }
 
     /// Calls `read` once for each record.
@@ -102,12 +92,12 @@ impl<'a> ContainerReader<'a> {
 }
 
 impl ContainerWriter {
-    pub(crate) fn new(schema: &Json, header: &[(&str, String)], marker: [u8; 16]) -> Result<Self> {
+    pub(crate) fn new(schema: &str, header: &[(&str, String)], marker: [u8; 16]) -> Result<Self> {
         // Fields that were copied from another writer's schema could refer to names that this one lacks.
-        Node::parse(schema)?;
+        parse_schema(schema)?;
         let mut file = Encoder::default();
         file.raw(MAGIC);
-        let standard = [("avro.schema", schema.to_string()), ("avro.codec", "deflate".to_owned())];
+        let standard = [("avro.schema", schema.to_owned()), ("avro.codec", "deflate".to_owned())];
         file.array(&[&standard, header].concat(), |out, (key, value)| {
             out.bytes(key);
             out.bytes(value);
@@ -149,4 +139,9 @@ impl ContainerWriter {
         self.block.out.clear();
         Ok(())
     }
+}
+
+fn parse_schema(text: &str) -> Result<Node> {
+    static PARSED: Memo<Node> = Memo::new();
+    PARSED.get(text, || Node::parse(&serde_json::from_str(text).or_corrupt()?))
 }

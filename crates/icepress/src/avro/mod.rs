@@ -4,9 +4,11 @@
 mod container;
 mod decode;
 mod encode;
+mod memo;
 mod schema;
 
 pub(crate) use container::{ContainerReader, ContainerWriter};
 pub(crate) use decode::Decoder;
 pub(crate) use encode::Encoder;
+pub(crate) use memo::Memo;
 pub(crate) use schema::{Field, Node, legal_name};

@@ -1,6 +1,8 @@
 //! Catalogs, which map a table's name to its current metadata file.
 
 mod sqlite;
+#[cfg(target_os = "linux")]
+mod sqlite_lock;
 
 use std::fmt;
 use std::str::FromStr;
@@ -21,6 +23,19 @@ pub trait Catalog: Send + Sync {
     ///
     /// An error means that the pointer certainly did not move.
     async fn swap(&self, table: &TableName, base: &str, new: &str) -> Result<Swap>;
+
+    /// Whether it writes metadata files itself, and so takes [`Catalog::update`] in place of [`Catalog::swap`].
+    fn writes_metadata(&self) -> bool {
+        false
+    }
+
+    /// Makes one attempt at a change to the table as it was at `base`. The `request` is JSON, with the `requirements`
+    /// and `updates` of Iceberg's REST protocol.
+    ///
+    /// An error means that the table certainly did not change.
+    async fn update(&self, table: &TableName, _base: &str, _request: &str) -> Result<Swap> {
+        Err(Error::unsupported(format!("the catalog of {table} takes only whole metadata files")))
+    }
 
     /// The names of its namespaces.
     async fn namespaces(&self) -> Result<Vec<String>>;
@@ -43,12 +58,18 @@ pub struct Neighbour {
     pub location: Option<String>,
     /// Its current metadata file, if it is an Iceberg table.
     pub metadata_location: Option<String>,
+    pub(crate) folders: Option<Result<Vec<String>>>,
 }
 
 impl Neighbour {
     /// Describes a table.
     pub fn new(name: String, location: Option<String>, metadata_location: Option<String>) -> Self {
-        Self { name, location, metadata_location }
+        Self { name, location, metadata_location, folders: None }
+    }
+
+    /// Adds every folder that its metadata names, or why they are not known. Its metadata file is then not read.
+    pub fn with_folders(self, folders: Result<Vec<String>>) -> Self {
+        Self { folders: Some(folders), ..self }
     }
 
     /// Its folder, as far as the catalog tells.

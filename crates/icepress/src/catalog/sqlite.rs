@@ -1,6 +1,7 @@
 //! The `iceberg_tables` table that PyIceberg's SQL catalog and Java's JDBC catalog share.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -9,6 +10,10 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 use super::{Catalog, Neighbour, Swap, TableName};
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::on_disk_thread;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+static HAS_TWIN: AtomicBool = AtomicBool::new(false);
 
 /// A catalog in an SQLite file.
 #[derive(Clone, Debug)]
@@ -52,6 +57,12 @@ impl SqliteCatalog {
         Ok(Self { name: name.to_owned(), ..catalog })
     }
 
+    /// Says that this process may hold another copy of SQLite, as the hosts of the bindings do.
+    #[doc(hidden)]
+    pub fn expect_another_sqlite() {
+        HAS_TWIN.store(true, Ordering::Relaxed);
+    }
+
     /// The file that a URI names, if it is that of an SQLite catalog.
     pub fn file_of(uri: &str) -> Option<&Path> {
         let path = uri.strip_prefix("sqlite:///").or_else(|| uri.strip_prefix("jdbc:sqlite:"))?;
@@ -83,19 +94,32 @@ impl SqliteCatalog {
         &self,
         work: impl FnOnce(&Connection, &str) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.try_run(work).await?.map_err(|error| self.explain(&error))
+        self.try_run(work).await??.map_err(|error| self.explain(&error))
     }
 
+    /// From the outside in, the errors are: a crash, a file that was never opened, and SQLite's own.
     async fn try_run<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection, &str) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<rusqlite::Result<T>> {
+    ) -> Result<Result<rusqlite::Result<T>>> {
         let Self { path, name } = self.clone();
         on_disk_thread(move || {
-            Ok(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE).and_then(|db| {
-                db.busy_timeout(Duration::from_secs(30))?;
+            let flags = OpenFlags::SQLITE_OPEN_READ_WRITE;
+            #[cfg(target_os = "linux")]
+            if HAS_TWIN.load(Ordering::Relaxed) {
+                match super::sqlite_lock::lock(&path, PATIENCE) {
+                    Ok(Some(_held)) => {
+                        let db = Connection::open_with_flags_and_vfs(&path, flags, "unix-none");
+                        return Ok(Ok(db.and_then(|db| work(&db, &name))));
+                    }
+                    Ok(None) => {}
+                    Err(error) => return Ok(Err(error)),
+                }
+            }
+            Ok(Ok(Connection::open_with_flags(path, flags).and_then(|db| {
+                db.busy_timeout(PATIENCE)?;
                 work(&db, &name)
-            }))
+            })))
         })
         .await
     }
@@ -167,9 +191,10 @@ impl Catalog for SqliteCatalog {
             db.execute(statement, params![new, base, name, table.namespace(), table.name()])
         };
         match self.try_run(update).await {
-            Ok(Ok(0)) => Ok(Swap::Conflict),
-            Ok(Ok(_)) => Ok(Swap::Committed),
-            Ok(Err(error)) => match self.explain(&error) {
+            Ok(Ok(Ok(0))) => Ok(Swap::Conflict),
+            Ok(Ok(Ok(_))) => Ok(Swap::Committed),
+            Ok(Err(error)) => Err(error),
+            Ok(Ok(Err(error))) => match self.explain(&error) {
                 // A locked or read-only file was not touched. After an I/O error, nobody knows.
                 error if error.kind() == ErrorKind::Other => Ok(Swap::Unknown(error)),
                 error => Err(error),

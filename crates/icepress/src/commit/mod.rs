@@ -104,6 +104,8 @@ pub(crate) async fn commit(
     let Committer { staging, change, was_quiet, .. } = committer;
     let committed = match &ending {
         Ok(Ending::Unknown(_)) if !Bug::CleanUpAfterUnknownCommit.is_planted() => None,
+        // An attempt that seemed lost had landed, and nothing tells which.
+        Ok(Ending::Repeated(id, _)) if *id == staging.snapshot_id => None,
         Ok(Ending::Committed(..)) => {
             staging.discard_unused().await;
             Some(change.added.iter().map(|entry| entry.file.path.clone()).collect())
@@ -189,11 +191,11 @@ impl Committer<'_> {
         let fresh = self.staging.manifests_of(definition, scanner, &list, &self.change).await?;
         self.staging.list(definition, scanner, &list, &fresh, &self.change.touched_manifests, &mut snapshot).await?;
         let next = table.with_snapshot(self.context, &plan.settings.branch, &snapshot)?;
-        self.staging.claim(|_| Ok(next.location.clone()))?;
+        self.staging.claim_metadata(self.catalog, &next)?;
         let has_landed = |table: &Table| table.snapshot(snapshot.snapshot_id).is_some();
         Ok(match publish::publish(self.context, self.catalog, &plan.table, table, &next, has_landed).await? {
             Swap::Committed => {
-                self.context.discard(next.obsolete).await;
+                self.context.discard(next.obsolete(self.catalog)).await;
                 Some(Ending::Committed(snapshot.snapshot_id, snapshot.summary))
             }
             Swap::Conflict => None,

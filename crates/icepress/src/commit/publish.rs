@@ -53,7 +53,7 @@ pub(crate) fn unknown_outcome(table: &impl std::fmt::Display, cause: &Error) -> 
     )
 }
 
-/// Writes the table's next metadata file, and makes one attempt to move the pointer to it.
+/// Makes one attempt to move the table on to its next metadata.
 ///
 /// If the answer is lost, looks for the new file in the table's log, or for whatever else
 /// `has_landed` recognises. Not finding it proves nothing.
@@ -65,21 +65,27 @@ pub(crate) async fn publish(
     next: &NextMetadata,
     has_landed: impl Fn(&Table) -> bool,
 ) -> Result<Swap> {
-    context.store.put(&next.location, next.content.clone()).await?;
+    if !catalog.writes_metadata() {
+        context.store.put(&next.location, next.content.clone()).await?;
+    }
     context.check_permitted().await?;
-    let mut swap = catalog.swap(name, &base.metadata_location, &next.location).await?;
-    // A conflict can be the answer to a copy of a request that had landed, if anything on the way repeats requests.
-    let checks = if matches!(swap, Swap::Conflict) { 1 } else { STATUS_CHECK_PAUSES_MS.len() };
+    let answer = match catalog.writes_metadata() {
+        true => catalog.update(name, &base.metadata_location, &next.request.to_string()).await,
+        false => catalog.swap(name, &base.metadata_location, &next.location).await,
+    };
+    let checks = match answer {
+        Ok(Swap::Committed) => 0,
+        Ok(Swap::Unknown(_)) => STATUS_CHECK_PAUSES_MS.len(),
+        // A refusal can be the answer to a copy of a request that had landed, if anything on the way repeats requests.
+        Ok(Swap::Conflict) | Err(_) => 1,
+    };
     for &pause_ms in &STATUS_CHECK_PAUSES_MS[..checks] {
-        if matches!(swap, Swap::Committed) {
-            break;
-        }
         context.ambient().sleep(Duration::from_millis(pause_ms)).await;
         match Table::load(context, catalog, name).await {
-            Ok(table) if table.has_been_at(&next.location) || has_landed(&table) => swap = Swap::Committed,
-            Err(error) if matches!(swap, Swap::Conflict) => swap = Swap::Unknown(error),
+            Ok(table) if table.has_been_at(&next.location) || has_landed(&table) => return Ok(Swap::Committed),
+            Err(error) if checks == 1 => return Ok(Swap::Unknown(answer.err().unwrap_or(error))),
             _ => {}
         }
     }
-    Ok(swap)
+    answer
 }

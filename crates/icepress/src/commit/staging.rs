@@ -6,6 +6,7 @@ use futures::{StreamExt, stream};
 use roaring::RoaringTreemap;
 
 use super::change::Change;
+use crate::catalog::Catalog;
 use crate::context::Context;
 use crate::deletes::position;
 use crate::error::{Error, Result};
@@ -13,7 +14,7 @@ use crate::manifest::{
     Content, DataFile, Entry, FileId, Keep, Manifest, ManifestFile, ManifestList, ManifestWriter, Scanner, Status,
 };
 use crate::table::definition::Definition;
-use crate::table::{NewSnapshot, location};
+use crate::table::{NewSnapshot, NextMetadata, location};
 use crate::task::blocking;
 
 const CONCURRENT_MANIFESTS: usize = 8;
@@ -154,6 +155,11 @@ impl Staging {
         self.context.discard(self.written.into_iter().filter(|location| !self.used.contains(location))).await;
     }
 
+    /// Leaves every file where it is, whatever comes after.
+    pub(crate) fn keep_all(&mut self) {
+        self.written.clear();
+    }
+
     /// After attempts that all certainly failed, deletes everything.
     pub(crate) async fn discard_all(self) {
         self.context.discard(self.written).await;
@@ -166,6 +172,11 @@ impl Staging {
         self.written.push(location.clone());
         self.used.insert(location.clone());
         Ok(location)
+    }
+
+    /// Notes the next metadata file, unless the catalog writes its own.
+    pub(crate) fn claim_metadata(&mut self, catalog: &dyn Catalog, next: &NextMetadata) -> Result<()> {
+        if catalog.writes_metadata() { Ok(()) } else { self.claim(|_| Ok(next.location.clone())).map(drop) }
     }
 
     async fn added_manifests(&mut self, table: &Definition, added: &[Entry]) -> Result<Vec<ManifestFile>> {

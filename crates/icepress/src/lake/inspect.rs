@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
-
 use super::{Admission, Handover, Lake, Sighting, cost};
-use crate::catalog::{Catalog, TableName};
+use crate::catalog::Catalog;
 use crate::deletes::DeleteIndex;
 use crate::error::Result;
+use crate::inspection::{DeleteLoad, Inspection, NextRun, PartitionLoad, Setting, SizeClass, Snapshots};
 use crate::manifest::{Content, Keep, Manifest, ManifestList, Partition, Scanner};
 use crate::options::{Engine, Options};
 use crate::plan::{Draft, Settings};
@@ -20,70 +19,6 @@ use crate::vacuum::{Cleanup, CleanupReport};
 /// The upper ends of the histogram's bars.
 const SIZE_LIMITS: [u64; 7] = [64 << 10, 1 << 20, 8 << 20, 32 << 20, 128 << 20, 384 << 20, 1 << 30];
 const WORST_PARTITIONS: usize = 10;
-
-#[derive(Serialize)]
-pub struct Inspection {
-    pub table: TableName,
-    pub files: u64,
-    pub bytes: u64,
-    /// Before deletes.
-    pub rows: u64,
-    pub file_sizes: Vec<SizeClass>,
-    pub worst_partitions: Vec<PartitionLoad>,
-    pub deletes: DeleteLoad,
-    pub snapshots: Snapshots,
-    /// What expiry would free now. Orphans are not looked for.
-    pub reclaimable_bytes: u64,
-    pub settings: Vec<Setting>,
-    pub next_run: NextRun,
-}
-
-#[derive(Serialize)]
-pub struct SizeClass {
-    pub label: String,
-    pub files: u64,
-    pub bytes: u64,
-}
-
-#[derive(Default, Serialize)]
-pub struct PartitionLoad {
-    pub partition: String,
-    pub files: u64,
-    pub small_files: u64,
-    pub bytes: u64,
-    pub delete_files: u64,
-}
-
-#[derive(Default, Serialize)]
-pub struct DeleteLoad {
-    pub position_files: u64,
-    pub equality_files: u64,
-    pub vectors: u64,
-    pub rows: u64,
-    pub bytes: u64,
-}
-
-#[derive(Serialize)]
-pub struct Snapshots {
-    pub count: u64,
-    pub oldest_ms: Option<i64>,
-    pub newest_ms: Option<i64>,
-    pub expirable: u64,
-}
-
-#[derive(Serialize)]
-pub struct Setting {
-    pub name: &'static str,
-    pub value: String,
-    pub source: &'static str,
-}
-
-#[derive(Serialize)]
-pub struct NextRun {
-    pub message: String,
-    pub compaction: Option<Report>,
-    pub estimated_cost_usd: f64,
-}
 
 impl Lake {
     pub async fn inspect(&self, catalog: &dyn Catalog, sighting: &Sighting, options: &Options) -> Result<Inspection> {

@@ -43,7 +43,6 @@ pub use due::{Assessment, Due, Occasion};
 pub use handover::Handover;
 pub use history::{Outcome, RunRecord, Standing, Ticket, worst};
 pub use holds::{Hold, Holds};
-pub use inspect::Inspection;
 pub use lease::Lease;
 pub use pattern::{Pattern, Selection};
 pub use policy::Policy;
@@ -73,6 +72,12 @@ pub struct Sighting {
     /// Whether the catalog has no such table.
     pub is_gone: bool,
     table: Result<Table>,
+}
+
+/// `icepress` in the user's state directory.
+pub fn default_state_folder() -> String {
+    let folder = dirs::state_dir().or_else(dirs::data_local_dir).unwrap_or_else(std::env::temp_dir);
+    folder.join("icepress").display().to_string()
 }
 
 impl Lake {

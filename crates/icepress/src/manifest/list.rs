@@ -161,7 +161,7 @@ impl ManifestList {
         header.extend((version > 1).then(|| ("sequence-number", snapshot.sequence_number.to_string())));
         header.extend(snapshot.first_row_id.map(|id| ("first-row-id", id.to_string())));
         let mut writer = ContainerWriter::new(
-            &schema::of_list(version, &self.unknown),
+            &schema::of_list(version, &self.unknown)?,
             &header,
             context.ambient().uuid().into_bytes(),
         )?;

@@ -6,6 +6,7 @@ use iceberg::spec::PrimitiveType;
 
 use super::entry::{ById, Content, DataFile, Entry, Metrics, Status};
 use super::list::{Counts, ManifestFile};
+use super::schema::declared;
 use crate::avro::{ContainerReader, Decoder, Field, Node};
 use crate::error::{Error, Result};
 use crate::table::definition::Definition;
@@ -90,7 +91,6 @@ impl Manifest {
 
     /// Equal for manifests whose entries can be written side by side.
     pub(crate) fn unknown_fields(&self) -> String {
-        let declared = |fields: &[Field]| fields.iter().map(|field| field.declaration.to_string()).collect::<String>();
         format!("{} {}", declared(&self.unknown_in_entry), declared(&self.unknown_in_file))
     }
 }

@@ -1,14 +1,32 @@
 //! The Avro schemas of the manifests and lists that icepress writes. The order of fields here is
 //! the order in which `write` and `list` encode them.
 
+use std::sync::Arc;
+
 use iceberg::spec::{PrimitiveType, Type};
 use serde_json::{Value as Json, json};
 
-use crate::avro::{Field, legal_name};
+use crate::avro::{Field, Memo, legal_name};
 use crate::error::{Error, OrCorrupt, Result};
 use crate::table::definition::{Definition, Spec};
 
-pub(super) fn of_entry(version: u8, partition: Json, unknown_in_entry: &[Field], unknown_in_file: &[Field]) -> Json {
+static TEXTS: Memo<Arc<str>> = Memo::new();
+
+pub(super) fn of_entry(version: u8, partition: Json, in_entry: &[Field], in_file: &[Field]) -> Result<Arc<str>> {
+    let key = format!("entry {version} {partition} {} {}", declared(in_entry), declared(in_file));
+    TEXTS.get(&key, || Ok(entry(version, partition, in_entry, in_file).to_string().into()))
+}
+
+pub(super) fn of_list(version: u8, unknown: &[Field]) -> Result<Arc<str>> {
+    TEXTS.get(&format!("list {version} {}", declared(unknown)), || Ok(listed(version, unknown).to_string().into()))
+}
+
+/// Equal for fields that were declared alike.
+pub(super) fn declared(fields: &[Field]) -> String {
+    fields.iter().map(|field| field.declaration.to_string()).collect()
+}
+
+fn entry(version: u8, partition: Json, unknown_in_entry: &[Field], unknown_in_file: &[Field]) -> Json {
     let mut file = Vec::new();
     if version > 1 {
         file.push(required(134, "content", "int"));
@@ -61,7 +79,7 @@ pub(super) fn of_entry(version: u8, partition: Json, unknown_in_entry: &[Field],
     record("manifest_entry", entry, unknown_in_entry)
 }
 
-pub(super) fn of_list(version: u8, unknown: &[Field]) -> Json {
+fn listed(version: u8, unknown: &[Field]) -> Json {
     let mut fields = vec![
         required(500, "manifest_path", "string"),
         required(501, "manifest_length", "long"),

@@ -39,7 +39,7 @@ impl ManifestWriter {
         let types = schema::partition_types(table, spec)?;
         let (in_entry, in_file) =
             source.map(|source| (&source.unknown_in_entry[..], &source.unknown_in_file[..])).unwrap_or_default();
-        let avro_schema = schema::of_entry(version, schema::of_partition(spec, &types)?, in_entry, in_file);
+        let avro_schema = schema::of_entry(version, schema::of_partition(spec, &types)?, in_entry, in_file)?;
 
         // Readers bind the spec to this schema, so it must have the spec's columns.
         let sources: Vec<i32> = spec.fields.iter().filter_map(|field| field.source_id()).collect();

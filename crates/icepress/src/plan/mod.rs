@@ -4,6 +4,7 @@
 //! *file groups*, which are judged as Iceberg Java judges them, and cut into *chunks* that each fit
 //! one invocation.
 
+mod choice;
 mod cluster;
 mod pack;
 mod select;
@@ -33,6 +34,7 @@ use crate::state::{Chunk, ChunkSummary, FollowUp, Header, Rewrite};
 use crate::table::{MAIN, Snapshot, Table};
 use crate::units::format_size;
 use crate::write::Layout;
+pub(crate) use choice::Choice;
 use pack::FileGroup;
 pub(crate) use pack::size_objection;
 use select::{Candidate, Selector};
@@ -59,6 +61,18 @@ impl Draft {
         options: &Options,
         run_id: &str,
     ) -> Result<Self> {
+        Self::of_choice(context, catalog, name, options, run_id, None).await
+    }
+
+    /// The same, considering only the caller's own files if there is a choice.
+    pub(crate) async fn of_choice(
+        context: &Context,
+        catalog: &dyn Catalog,
+        name: &TableName,
+        options: &Options,
+        run_id: &str,
+        mut choice: Option<Choice>,
+    ) -> Result<Self> {
         let table = Table::load(context, catalog, name).await?;
         let settings = Settings::new(options, &table.definition)?;
         let filter = settings.filter.as_deref().map(|text| Filter::parse(text, &table.definition)).transpose()?;
@@ -82,8 +96,9 @@ impl Draft {
         };
         let mut draft = Self { header, chunks: Vec::new() };
         if let Some(head) = head {
-            draft.survey(context, &table, head, filter).boxed().await?;
+            draft.survey(context, &table, head, filter, choice.as_mut()).boxed().await?;
         }
+        choice.iter().try_for_each(Choice::check_all_are_live)?;
         draft.estimate();
         Ok(draft)
     }
@@ -104,6 +119,7 @@ impl Draft {
         table: &Table,
         head: &Snapshot,
         filter: Option<Filter>,
+        mut choice: Option<&mut Choice>,
     ) -> Result<()> {
         let (definition, Header { settings, report, run_id, deletes_are_likely, .. }) =
             (&table.definition, &mut self.header);
@@ -151,7 +167,9 @@ impl Draft {
                 liveness.visit(entry, |_| false);
                 busy.extend(recent.contains(&entry.snapshot_id).then(|| entry.file.partition.clone()));
                 let extent = settings.order.as_ref().map(|order| census.add(order, definition, &entry.file));
-                if let Some(candidate) = selector.select(entry, extent, report) {
+                if choice.as_mut().is_none_or(|choice| choice.includes(&entry.file.path))
+                    && let Some(candidate) = selector.select(entry, extent, report)
+                {
                     candidates.entry(entry.file.partition.clone()).or_default().push(candidate);
                 }
             }
@@ -181,7 +199,7 @@ impl Draft {
         let groups =
             candidates.into_values().flat_map(|candidates| pack::file_groups(candidates, settings, report)).collect();
         self.add_groups(groups, &deletes, bytes_left);
-        Ok(())
+        choice.map_or(Ok(()), |choice| choice.check_deletes(&deletes, &self.chunks))
     }
 
     fn add_groups(&mut self, mut groups: Vec<FileGroup>, deletes: &DeleteIndex, mut bytes_left: u64) {

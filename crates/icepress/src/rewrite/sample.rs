@@ -19,6 +19,8 @@ pub(super) async fn take(job: &Arc<Job>, order: &Order, first_input: usize) -> R
     let inputs = job.chunk.inputs.get(first_input..).unwrap_or_default();
     let total: u64 = inputs.iter().map(|input| input.entry.file.rows()).sum();
     let opener = Opener { whole_file_bytes: job.opener.whole_file_bytes.min(WHOLE_FILE_BYTES), ..job.opener.clone() };
+    // With fewer rows than are wanted, each need only be taken a few times.
+    let sample_rows = Sample::WANTED_ROWS.min(total.saturating_mul(4));
     // Evenly spaced marks fall among all the rows, and each file is sampled for those that fall in it.
     let (mut rows_before, mut reads) = (0, Vec::new());
     for file in inputs.iter().map(|input| &input.entry.file) {
@@ -28,7 +30,7 @@ pub(super) async fn take(job: &Arc<Job>, order: &Order, first_input: usize) -> R
         if marks == 0 {
             continue;
         }
-        let (wanted, rows) = (marks * Sample::WANTED_ROWS / MAX_FILES, file.rows());
+        let (wanted, rows) = ((marks * sample_rows).div_ceil(MAX_FILES), file.rows());
         let (job, order, opener, file) = (job.clone(), order.clone(), opener.clone(), file.clone());
         let bytes = file.bytes().min(opener.whole_file_bytes);
         let read = async move {

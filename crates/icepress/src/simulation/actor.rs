@@ -77,6 +77,8 @@ impl Actor {
         let is_alive = !*self.is_dead.borrow();
         let outcome = {
             let mut state = self.world.state();
+            state.tally.calls += 1;
+            state.tally.faults += u64::from(fault.is_some());
             state.now_ms += if fault == Some(Fault::Stall) { 5 * MINUTE_MS } else { 10 };
             state.note(format!(
                 "{} {what}{}",
@@ -232,7 +234,7 @@ impl Catalog for Actor {
         let mut was_sent = false;
         let swap = |state: &mut State| {
             was_sent = true;
-            Ok(match state.below(16).max(if state.fault_odds > 0 { 0 } else { 3 }) {
+            Ok(Ok(match state.below(16).max(if state.fault_odds > 0 { 0 } else { 4 }) {
                 0 => {
                     state.swaps_in_flight.push((base.to_owned(), new.to_owned()));
                     Swap::Unknown(timeout())
@@ -240,13 +242,14 @@ impl Catalog for Actor {
                 1 => Swap::Unknown(timeout()),
                 // Something on the way sent it twice, and the second answer came back.
                 2 if state.swap(base, new) => Swap::Conflict,
+                3 if state.swap(base, new) => return Ok(Err(Error::new(ErrorKind::Transient, "slow down"))),
                 _ if state.swap(base, new) => Swap::Committed,
                 _ => Swap::Conflict,
-            })
+            }))
         };
         match self.call_with(10, format!("swap to {new}"), swap).await {
             Err(error) if was_sent => Ok(Swap::Unknown(error)),
-            outcome => outcome,
+            outcome => outcome?,
         }
     }
 

@@ -8,7 +8,6 @@ use crate::lake::Lake;
 use crate::{Cleanup, Draft, Options, Plan, Status, Vacuumed};
 
 const STATE: &str = "sim://state";
-const RUNS: u64 = 5;
 const MAX_INVOCATIONS: usize = 6;
 
 struct Maintainer<'a> {
@@ -22,7 +21,8 @@ struct Maintainer<'a> {
 
 pub(super) async fn run(world: &World, name: &'static str) {
     let skew_ms = world.state().pick(&[0, 0, 60 * MINUTE_MS, -60 * MINUTE_MS]);
-    for number in 0..RUNS {
+    let runs = world.state().runs;
+    for number in 0..runs {
         world.dawdle(500).await;
         if world.state().violation.is_some() {
             return;

@@ -19,9 +19,13 @@ use std::sync::LazyLock;
 use bytes::Bytes;
 
 use crate::sabotage::{Bug, PLANTED};
-use world::{State, World};
+use world::{State, Tally, World};
 
-const QUICK_SEEDS: Range<u64> = 0..10;
+const QUICK_SEEDS: Range<u64> = 0..16;
+
+/// The system's allocator would take half of the time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 thread_local! {
     static IS_RUNNING: Cell<bool> = const { Cell::new(false) };
@@ -67,21 +71,24 @@ fn simulate(seed: u64, bug: Option<Bug>, verifies: Option<bool>) -> State {
 
 #[test]
 fn no_fault_loses_a_row_or_leaks_a_file() {
-    let (seeds, mut failures) = (SEEDS.clone().unwrap_or(QUICK_SEEDS), Vec::new());
+    let (seeds, mut failures, mut total) = (SEEDS.clone().unwrap_or(QUICK_SEEDS), Vec::new(), Tally::default());
     for seed in seeds.clone() {
-        let State { history, violation: Some(violation), .. } = simulate(seed, None, None) else { continue };
+        let State { history, violation, tally, .. } = simulate(seed, None, None);
+        total.add(&tally);
+        let Some(violation) = violation else { continue };
         if seeds.end - seeds.start == 1 {
             println!("{}", history.join("\n"));
         }
         println!("seed {seed}: {violation}\nTo repeat it, set ICEPRESS_SEEDS={seed}..{}", seed + 1);
         failures.push(seed);
     }
+    println!("seeds {seeds:?}: {total:?}");
     assert!(failures.is_empty(), "these seeds failed: {failures:?}");
 }
 
 #[test]
 fn a_seed_gives_one_history_and_it_has_every_kind_of_event() {
-    let histories: Vec<_> = (0..2).map(|seed| simulate(seed, None, None).history).collect();
+    let histories: Vec<_> = (0..4).map(|seed| simulate(seed, None, None).history).collect();
     for (seed, history) in (0..).zip(&histories) {
         assert!(simulate(seed, None, None).history == *history, "seed {seed} went another way the second time");
     }
@@ -94,14 +101,15 @@ fn a_seed_gives_one_history_and_it_has_every_kind_of_event() {
 #[test]
 fn every_planted_bug_is_caught() {
     for (bug, first_seed, symptom) in [
-        (Bug::WrongSequenceNumber, 0, "snapshot"),
-        (Bug::NoCheckForNewDeletes, 0, "snapshot"),
-        (Bug::CleanUpAfterUnknownCommit, 0, "the table needs"),
-        (Bug::DeleteFileDroppedEarly, 0, "snapshot"),
+        (Bug::WrongSequenceNumber, 9, "snapshot"),
+        (Bug::NoCheckForNewDeletes, 4, "snapshot"),
+        (Bug::CleanUpAfterUnknownCommit, 24, "the table needs"),
+        (Bug::DeleteFileDroppedEarly, 12, "snapshot"),
         (Bug::ExpiryIgnoresTags, 0, "the ref tag-"),
-        (Bug::WrongRowsDropped, 0, "snapshot"),
+        (Bug::WrongRowsDropped, 4, "snapshot"),
     ] {
-        let mut seeds = SEEDS.clone().unwrap_or(first_seed..first_seed + 500);
+        let first_seed = SEEDS.as_ref().map_or(first_seed, |seeds| seeds.start);
+        let mut seeds = first_seed..first_seed + 500;
         let caught = seeds.find_map(|seed| Some((seed, simulate(seed, Some(bug), Some(false)).violation?)));
         let (seed, violation) = caught.unwrap_or_else(|| panic!("{bug:?} went unnoticed"));
         println!("{bug:?} is caught by seed {seed}: {violation:.100}");

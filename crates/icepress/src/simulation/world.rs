@@ -32,6 +32,9 @@ pub(super) struct State {
     pub now_ms: i64,
     /// One call in so many meets a fault. Zero means that none does.
     pub fault_odds: u64,
+    /// The length of the story: how often each maintainer runs.
+    pub runs: u64,
+    pub tally: Tally,
     pub judge: Judge,
     pub history: Vec<String>,
     /// Every object that there has ever been.
@@ -41,10 +44,20 @@ pub(super) struct State {
     dice: u64,
 }
 
+/// How much has happened.
+#[derive(Debug, Default)]
+pub(super) struct Tally {
+    pub calls: u64,
+    pub faults: u64,
+    pub commits: u64,
+    pub deletes: u64,
+}
+
 impl World {
     pub(super) fn new(seed: u64, verifies: Option<bool>) -> Self {
         let mut state = State { dice: seed, verifies, now_ms: 20_000 * DAY_MS, ..State::default() };
         state.fault_odds = state.pick(&[15, 40, 120, 500]);
+        state.runs = state.pick(&[2, 2, 3, 5]);
         Self { state: Arc::new(Mutex::new(state)), steps: Arc::default() }
     }
 
@@ -66,6 +79,15 @@ impl World {
         state.land_swaps();
         state.now_ms += time_ms;
         state.note(format!("{} minutes pass", time_ms / MINUTE_MS));
+    }
+}
+
+impl Tally {
+    pub(super) fn add(&mut self, more: &Self) {
+        self.calls += more.calls;
+        self.faults += more.faults;
+        self.commits += more.commits;
+        self.deletes += more.deletes;
     }
 }
 
@@ -111,13 +133,14 @@ impl State {
 
     pub(super) fn delete(&mut self, location: &str) {
         self.object(self.judge.needs(location).then(|| format!("{location} was deleted, and the table needs it")));
-        self.objects.remove(location);
+        self.tally.deletes += u64::from(self.objects.remove(location).is_some() && location.starts_with(HOME));
     }
 
     pub(super) fn swap(&mut self, base: &str, new: &str) -> bool {
         let moves = self.pointer == base;
         if moves {
             self.pointer = new.to_owned();
+            self.tally.commits += 1;
             let verdict = self.violation.is_none().then(|| self.judge.commit(&self.objects, new, self.now_ms));
             self.object(verdict.and_then(Result::err));
         }

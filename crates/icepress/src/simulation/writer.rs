@@ -21,7 +21,7 @@ use crate::table::{MAIN, NewSnapshot, Table};
 
 const PART: i32 = 2;
 const PARTS: i64 = 3;
-const CHANGES: u64 = 24;
+const CHANGES_PER_RUN: u64 = 5;
 
 /// One snapshot in the making.
 struct Change<'a> {
@@ -64,7 +64,8 @@ pub(super) fn create(world: &World) {
 }
 
 pub(super) async fn run(world: &World) {
-    for _ in 0..CHANGES {
+    let changes = CHANGES_PER_RUN * world.state().runs;
+    for _ in 0..changes {
         let pause = world.state().pick(&[2, 30, 150, 400]);
         world.dawdle(pause).await;
         let kinds = [

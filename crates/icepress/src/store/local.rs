@@ -37,7 +37,8 @@ impl Store for LocalStore {
         on_disk("read", location, |path| {
             let mut file = File::open(path)?;
             let size = file.metadata()?.len();
-            limits::check("its size", size, MAX_WHOLE_FILE_BYTES).map_err(io::Error::other)?;
+            limits::check("its size", size, MAX_WHOLE_FILE_BYTES)
+                .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
             let mut content = Vec::with_capacity(size as usize + 1);
             Read::by_ref(&mut file).take(MAX_WHOLE_FILE_BYTES).read_to_end(&mut content).map(|_| content.into())
         })
@@ -212,7 +213,7 @@ fn explain(verb: &str, location: &str, error: &io::Error) -> Error {
     let kind = match error.kind() {
         io::ErrorKind::NotFound => ErrorKind::NotFound,
         io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => ErrorKind::AccessDenied,
-        io::ErrorKind::UnexpectedEof => ErrorKind::Corrupt,
+        io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidData => ErrorKind::Corrupt,
         _ => ErrorKind::Other,
     };
     Error::new(kind, format!("cannot {verb} {location}: {error}"))

@@ -10,6 +10,7 @@ use serde_json::{Value as Json, json};
 
 use super::home::{Home, is_metadata_file, metadata_version};
 use super::{Document, MAIN, STATISTICS, Snapshot, Table, location};
+use crate::catalog::Catalog;
 use crate::context::Context;
 use crate::error::{Error, OrCorrupt, Result};
 use crate::store::file_name;
@@ -34,8 +35,17 @@ pub(crate) struct NewSnapshot {
 pub(crate) struct NextMetadata {
     pub location: String,
     pub content: Bytes,
-    /// Earlier metadata files that the table wants deleted once this one is current.
-    pub obsolete: Vec<String>,
+    /// The same change, for a catalog that writes the file itself: what must still hold, and what to do.
+    pub request: Json,
+    obsolete: Vec<String>,
+}
+
+impl NextMetadata {
+    /// Earlier metadata files that the table wants deleted once this one is current. A catalog that writes them
+    /// also deletes them.
+    pub(crate) fn obsolete(&self, catalog: &dyn Catalog) -> Vec<String> {
+        if catalog.writes_metadata() { Vec::new() } else { self.obsolete.clone() }
+    }
 }
 
 impl NewSnapshot {
@@ -93,6 +103,9 @@ impl Table {
         let reference =
             reference.as_object_mut().ok_or_else(|| Error::corrupt(format!("ref {branch} is not an object")))?;
         reference.insert("snapshot-id".to_owned(), snapshot.snapshot_id.into());
+        let mut set_ref = reference.clone();
+        set_ref.extend([("action".to_owned(), "set-snapshot-ref".into()), ("ref-name".to_owned(), branch.into())]);
+        let updates = vec![json!({"action": "add-snapshot", "snapshot": record}), set_ref.into()];
         document.set("refs", &refs)?;
         if branch == MAIN {
             document.set("current-snapshot-id", &snapshot.snapshot_id)?;
@@ -102,7 +115,7 @@ impl Table {
                 usize::MAX,
             )?;
         }
-        self.serialise(context, &document)
+        self.serialise(context, &document, self.request(|name| name == branch, updates))
     }
 
     /// This metadata without some snapshots and refs.
@@ -124,11 +137,15 @@ impl Table {
             .map(|snapshot| snapshot.snapshot_id)
             .filter(|id| !snapshot_ids.contains(id))
             .collect();
+        let mut updates = Vec::new();
         for key in ["snapshots", "snapshot-log"].into_iter().chain(STATISTICS) {
             let Some((items, ids)) = document.get::<Vec<Box<RawValue>>>(key)?.zip(document.get::<Vec<Item>>(key)?)
             else {
                 continue;
             };
+            let gone = ids.iter().filter(|item| STATISTICS.contains(&key) && snapshot_ids.contains(&item.snapshot_id));
+            updates
+                .extend(gone.map(|item| json!({"action": format!("remove-{key}"), "snapshot-id": item.snapshot_id})));
             // A gap in the log would send time travel to the wrong snapshot, so all before it goes too.
             let gap = ids.iter().rposition(|item| !kept.contains(&item.snapshot_id)).filter(|_| key == "snapshot-log");
             let items = items
@@ -142,7 +159,20 @@ impl Table {
             refs.retain(|name, _| !ref_names.contains(name));
             document.set("refs", &refs)?;
         }
-        self.serialise(context, &document)
+        let refs = ref_names.iter().map(|name| json!({"action": "remove-snapshot-ref", "ref-name": name}));
+        let expired = self.snapshots.iter().map(|snapshot| snapshot.snapshot_id).filter(|id| snapshot_ids.contains(id));
+        // Older servers take one snapshot in each update.
+        updates.extend(refs.chain(expired.map(|id| json!({"action": "remove-snapshots", "snapshot-ids": [id]}))));
+        self.serialise(context, &document, self.request(|_| true, updates))
+    }
+
+    /// Updates that apply only to this table, and only while some of its refs have not moved.
+    fn request(&self, must_stay: impl Fn(&str) -> bool, updates: Vec<Json>) -> Json {
+        let uuid = self.definition.uuid.iter().map(|uuid| json!({"type": "assert-table-uuid", "uuid": uuid}));
+        let refs = self.refs.iter().filter(|(name, _)| must_stay(name)).map(|(name, reference)| {
+            json!({"type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": reference.snapshot_id})
+        });
+        json!({"requirements": Vec::from_iter(uuid.chain(refs)), "updates": updates})
     }
 
     /// A copy of the document with its time and log moved on, and that time.
@@ -161,7 +191,7 @@ impl Table {
         Ok((document, now_ms))
     }
 
-    fn serialise(&self, context: &Context, document: &Document) -> Result<NextMetadata> {
+    fn serialise(&self, context: &Context, document: &Document, request: Json) -> Result<NextMetadata> {
         let mut content = serde_json::to_vec(&document.0).or_corrupt()?;
         let codec = self.definition.property("write.metadata.compression-codec");
         let is_gzipped = codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip"));
@@ -182,7 +212,12 @@ impl Table {
             };
             obsolete.extend(self.metadata_log()?.into_iter().filter(is_obsolete));
         }
-        Ok(NextMetadata { location: location::of_metadata(&self.definition, &name), content: content.into(), obsolete })
+        Ok(NextMetadata {
+            location: location::of_metadata(&self.definition, &name),
+            content: content.into(),
+            request,
+            obsolete,
+        })
     }
 }
 

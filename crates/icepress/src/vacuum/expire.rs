@@ -44,7 +44,7 @@ pub(super) async fn run(work: &mut Work<'_>) -> Result<Ended> {
     work.check_deletion_is_allowed()?;
     let mut checkpoint: Checkpoint = work.recall(CHECKPOINT).await?.unwrap_or_default();
     let is_selected = checkpoint.run_id == work.run_id;
-    // An earlier job's commit may not have landed. If it still could, ours would stop it.
+    // An earlier job's commit may not have landed. If it lands later, its files are left as orphans.
     if let Some(job) = &mut checkpoint.job {
         job.forget_kept(&work.table);
     }
@@ -109,7 +109,7 @@ async fn remove_snapshots(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> R
             bytes: file.file_size_in_bytes,
         });
         let metadata =
-            next.obsolete.iter().map(|path| DeadFile { path: path.clone(), reason: Reason::Metadata, bytes: 0 });
+            next.obsolete(work.catalog).into_iter().map(|path| DeadFile { path, reason: Reason::Metadata, bytes: 0 });
         let job = checkpoint.job.get_or_insert_with(|| Job { sweep: Sweep::new(context), ..Job::default() });
         // Whoever beat an earlier attempt may have removed its snapshots, so they stay in the job.
         job.files.extend(statistics.chain(metadata));
@@ -119,11 +119,17 @@ async fn remove_snapshots(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> R
         job.snapshots.extend(table.snapshots.iter().filter(|snapshot| is_expired(&snapshot.snapshot_id)).cloned());
         work.save(CHECKPOINT, checkpoint).await?;
 
+        // Where the catalog names the metadata file, only the effect can show that the commit landed.
+        let has_landed = |table: &Table| {
+            work.catalog.writes_metadata()
+                && !table.snapshots.iter().any(|snapshot| is_expired(&snapshot.snapshot_id))
+                && !selection.ref_names.iter().any(|name| table.refs.contains_key(name))
+        };
         let swap = match work.is_dry_run {
             true => Table::parse(&next.location, &next.content)
                 .map(|expired| work.table = expired)
                 .map(|()| Swap::Committed),
-            false => publish(context, work.catalog, work.name, table, &next, |_| false).await,
+            false => publish(context, work.catalog, work.name, table, &next, has_landed).await,
         };
         let setback = match swap {
             Ok(Swap::Committed) => {
@@ -136,7 +142,7 @@ async fn remove_snapshots(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> R
             Ok(Swap::Conflict) => Ok(()),
             Err(error) => Err(error),
         };
-        context.discard([next.location]).await;
+        context.discard((!work.catalog.writes_metadata()).then_some(next.location)).await;
         if setback.as_ref().is_err_and(|error| !retries.forgives(error)) || !retries.pause(context).await {
             return setback.map(|()| Some(work.lost()));
         }

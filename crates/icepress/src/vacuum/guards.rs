@@ -36,10 +36,7 @@ pub(super) async fn check_location(work: &mut Work<'_>, reads_metadata: bool) ->
         return Err(stop(format!("the table's location, {location}, has `..` in it")));
     }
     let neighbours = work.catalog.neighbours(work.name).await?;
-    let lookups: Vec<_> = neighbours
-        .iter()
-        .map(|neighbour| folders_of(work.context, neighbour.metadata_location.as_ref().filter(|_| reads_metadata)))
-        .collect();
+    let lookups: Vec<_> = neighbours.iter().map(|it| folders_of(work.context, reads_metadata.then_some(it))).collect();
     let mut lookups = stream::iter(lookups).buffered(CONCURRENT_READS);
     for Neighbour { name, location: listed, metadata_location, .. } in &neighbours {
         let named = match lookups.next().await.transpose() {
@@ -143,8 +140,12 @@ fn unreadable_metadata(error: Error) -> Error {
 }
 
 /// The folders that a neighbour's metadata names, unless that is out of reach.
-async fn folders_of(context: &Context, metadata_location: Option<&String>) -> Result<Vec<String>> {
-    let Some(location) = metadata_location else { return Ok(Vec::new()) };
+async fn folders_of(context: &Context, neighbour: Option<&Neighbour>) -> Result<Vec<String>> {
+    let location = match neighbour {
+        Some(Neighbour { folders: Some(known), .. }) => return known.clone(),
+        Some(Neighbour { metadata_location: Some(location), .. }) => location,
+        _ => return Ok(Vec::new()),
+    };
     let content = context.store.get(location).await?;
     Ok(blocking(move || Home::of_metadata(&content)).await?.folders().to_vec())
 }

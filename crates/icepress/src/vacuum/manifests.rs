@@ -55,6 +55,13 @@ async fn round(work: &mut Work<'_>, staging: &mut Staging, min_inputs: usize) ->
     let (mut merge, mut merged_as) = (Merge::default(), None);
     let branch = work.options.branch.clone().unwrap_or_else(|| MAIN.to_owned());
     loop {
+        // An attempt that seemed lost had landed, and nothing tells which.
+        if let Some(landed) = work.table.snapshot(staging.snapshot_id) {
+            staging.keep_all();
+            work.report.manifests_after = ManifestList::of_snapshot(context, landed).await?.manifests.len() as u64;
+            work.report.snapshot_id = Some(staging.snapshot_id.to_string());
+            return Ok((Ended::Finished, Some(merge)));
+        }
         context.check_cancelled()?;
         let head = match work.table.head(&branch)? {
             Some(head) => head,
@@ -94,14 +101,14 @@ async fn round(work: &mut Work<'_>, staging: &mut Staging, min_inputs: usize) ->
         snapshot.summary.insert("entries-processed".to_owned(), merge.entries.to_string());
         staging.list(&table.definition, &mut scanner, &list, &merge.manifests, &merge.sources, &mut snapshot).await?;
         let next = table.with_snapshot(context, &branch, &snapshot)?;
-        staging.claim(|_| Ok(next.location.clone()))?;
+        staging.claim_metadata(work.catalog, &next)?;
         match publish(context, work.catalog, work.name, table, &next, |table| {
             table.snapshot(snapshot.snapshot_id).is_some()
         })
         .await?
         {
             Swap::Committed => {
-                context.discard(next.obsolete).await;
+                context.discard(next.obsolete(work.catalog)).await;
                 (work.report.snapshot_id, work.report.manifests_after) =
                     (Some(snapshot.snapshot_id.to_string()), after);
                 return Ok((Ended::Finished, Some(merge)));

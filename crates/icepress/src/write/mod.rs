@@ -89,7 +89,7 @@ impl Layout {
 
     /// A smaller row group is never kept as it is.
     pub(crate) fn healthy_row_group_bytes(&self) -> u64 {
-        self.row_group_bytes.div_ceil(4)
+        self.row_group_bytes.div_ceil(3)
     }
 
     pub(crate) fn has_codec(&self, codec: Compression) -> bool {

@@ -1,0 +1,10 @@
+package io.icepress;
+
+/** A concurrent writer won, and nothing was committed. Plan again. */
+public final class CommitConflictException extends IcepressException {
+  private static final long serialVersionUID = 1L;
+
+  CommitConflictException(Report report) {
+    super(ErrorKind.TRANSIENT, report.message(), report, null);
+  }
+}

@@ -1,0 +1,110 @@
+"""The operations that run from start to finish in this process."""
+
+from __future__ import annotations
+
+import os
+from datetime import timedelta
+
+from icepress._call import Option, Progress, options_as_text
+from icepress._catalogs import CatalogLike
+from icepress._errors import unless_failed
+from icepress._reports import (
+    CleanupReport,
+    CompactionReport,
+    Inspection,
+    cleanup_report,
+    compaction_report,
+    inspection,
+)
+from icepress._target import TableLike, Target
+
+
+def compact(
+    table: TableLike,
+    *,
+    catalog: CatalogLike | None = None,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+    **options: Option,
+) -> CompactionReport:
+    """Rewrites small, unsorted and much deleted-from files. It deletes no data.
+
+    `progress` is called on this thread, with the bytes that are done and those in all.
+    """
+    text = options_as_text(options)
+    reply = Target(table, catalog).change("compact", dry_run, progress, options=text)
+    return unless_failed(compaction_report(reply))
+
+
+def expire(
+    table: TableLike,
+    *,
+    catalog: CatalogLike | None = None,
+    older_than: timedelta | str | None = None,
+    dry_run: bool = False,
+    state: str | os.PathLike[str] | None = None,
+    **options: Option,
+) -> CleanupReport:
+    """Removes old snapshots, and deletes the files that only they needed.
+
+    `state` is the folder, on disk or in S3, for checkpoints and the lists of deleted files.
+    """
+    options = {"expire_older_than": _age(older_than), **options}
+    return _clean("expire", table, catalog, dry_run, state, options)
+
+
+def remove_orphans(
+    table: TableLike,
+    *,
+    catalog: CatalogLike | None = None,
+    older_than: timedelta | str | None = None,
+    dry_run: bool = False,
+    state: str | os.PathLike[str] | None = None,
+    **options: Option,
+) -> CleanupReport:
+    """Deletes the old files in the table's location that its metadata does not name.
+
+    `state` is the folder, on disk or in S3, for checkpoints and the lists of deleted files.
+    """
+    options = {"orphans_older_than": _age(older_than), **options}
+    return _clean("remove_orphans", table, catalog, dry_run, state, options)
+
+
+def rewrite_manifests(
+    table: TableLike,
+    *,
+    catalog: CatalogLike | None = None,
+    dry_run: bool = False,
+    **options: Option,
+) -> CleanupReport:
+    """Merges small manifests. It deletes no data."""
+    return _clean("rewrite_manifests", table, catalog, dry_run, None, options)
+
+
+def inspect(
+    table: TableLike, *, catalog: CatalogLike | None = None, **options: Option
+) -> Inspection:
+    """Tells the table's health, and what a run with these options would do. It writes nothing."""
+    text = options_as_text(options)
+    return inspection(Target(table, catalog).read("inspect", options=text))
+
+
+def _clean(
+    op: str,
+    table: TableLike,
+    catalog: CatalogLike | None,
+    dry_run: bool,
+    state: str | os.PathLike[str] | None,
+    options: dict[str, Option],
+) -> CleanupReport:
+    text, folder = options_as_text(options), None if state is None else os.fspath(state)
+    reply = Target(table, catalog).change(op, dry_run, options=text, state=folder)
+    return unless_failed(cleanup_report(reply))
+
+
+def _age(older_than: timedelta | str | None) -> Option:
+    # PyIceberg's and Spark's `older_than` is a point in time.
+    if older_than is not None and not isinstance(older_than, (timedelta, str)):
+        kind = type(older_than).__name__
+        raise TypeError(f"older_than is an age, such as timedelta(days=5) or '36h', not {kind}")
+    return older_than
