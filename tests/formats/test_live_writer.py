@@ -23,7 +23,10 @@ def test_twenty_compactions_land_and_the_rows_equal_the_writers_model(
     writer.start()
     carried = 0
     try:
-        for number in range(COMPACTIONS):
+        for number in range(2 * COMPACTIONS):
+            # A cycle's deletes can miss every input, and then more compactions make up for it.
+            if number >= COMPACTIONS and carried >= COMPACTIONS // 2:
+                break
             writer.awaitCommits(CYCLE)
             if number % 2:
                 report = table.compact(*EAGER)

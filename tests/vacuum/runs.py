@@ -57,7 +57,7 @@ def run(warehouse: Warehouse, *arguments: object, expect: int | None = 0) -> Run
         lists = {
             path: files
             for path, files in lists.items()
-            if not all(local_path(file["path"]) in after for file in files)
+            if not all(local_path(file["path"]).exists() for file in files)
         }
     records = [file for files in lists.values() for file in files]
     recorded = {local_path(record["path"]): record["reason"] for record in records}

@@ -1,6 +1,6 @@
 //! Reads Avro's binary encoding. Each method takes the writer's type, and gives `None` for a null.
 
-use super::schema::Node;
+use super::schema::{Field, Node};
 use crate::error::{Error, OrCorrupt, Result};
 use crate::limits::{MAX_AVRO_ITEMS, check};
 
@@ -77,10 +77,24 @@ impl<'a> Decoder<'a> {
             Node::Double => self.take(8).map(drop),
             Node::Bytes => self.raw_bytes().map(drop),
             Node::Fixed(size) => self.take(*size).map(drop),
-            Node::Array(item) => self.blocks(|decoder| decoder.skip(item)),
+            Node::Array(item) => self.skip_array(item),
             Node::Map(value) => self.blocks(|decoder| decoder.raw_bytes().and_then(|_| decoder.skip(value))),
             Node::Union(_) => self.branch(node).and_then(|branch| self.skip(branch)),
             Node::Record(fields) => fields.iter().try_for_each(|field| self.skip(&field.node)),
+        }
+    }
+
+    /// Most of a manifest is metrics, which are arrays of a field id and a count or a bound.
+    fn skip_array(&mut self, item: &Node) -> Result<()> {
+        let Node::Record(fields) = item else { return self.blocks(|decoder| decoder.skip(item)) };
+        match &fields[..] {
+            [Field { node: Node::Integer, .. }, Field { node: Node::Integer, .. }] => {
+                self.blocks(|decoder| decoder.raw_integer().and_then(|_| decoder.raw_integer()).map(drop))
+            }
+            [Field { node: Node::Integer, .. }, Field { node: Node::Bytes, .. }] => {
+                self.blocks(|decoder| decoder.raw_integer().and_then(|_| decoder.raw_bytes()).map(drop))
+            }
+            _ => self.blocks(|decoder| decoder.skip(item)),
         }
     }
 
@@ -113,6 +127,10 @@ impl<'a> Decoder<'a> {
 
     #[inline]
     pub(crate) fn raw_integer(&mut self) -> Result<i64> {
+        if let [byte @ ..0x80, rest @ ..] = self.rest {
+            self.rest = rest;
+            return Ok(i64::from(byte >> 1) ^ -i64::from(byte & 1));
+        }
         let mut zigzag = 0;
         for (index, &byte) in self.rest.iter().take(10).enumerate() {
             zigzag |= u64::from(byte & 0x7f) << (7 * index);

@@ -214,11 +214,10 @@ impl Job {
         if is_never_an_orphan(&work.table.definition, &object.name) {
             return Ok(());
         }
-        let (reason, detail) = match (self.reach.likeness(&path), object.modified_ms) {
-            (Some(Likeness::Same), _) => {
-                self.has_own_files = true;
-                return Ok(());
-            }
+        let likeness = self.reach.likeness(&path);
+        self.has_own_files |= matches!(likeness, Some(Likeness::Same | Likeness::OtherSpelling));
+        let (reason, detail) = match (likeness, object.modified_ms) {
+            (Some(Likeness::Same), _) => return Ok(()),
             (Some(Likeness::OtherOrigin), _) => {
                 return Err(stop(format!("the metadata names the path of {path} under another scheme or authority")));
             }
