@@ -1,5 +1,6 @@
 """The table's `write.parquet.*` properties shape the files that we write."""
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -94,6 +95,24 @@ def test_row_groups_are_near_the_tables_size(warehouse, files, rows):
     assert len(full) >= 3
     assert all(limit / 3 <= size <= limit * 1.5 for size in full), sizes
     assert last <= limit * 1.5
+
+
+@pytest.mark.parametrize(
+    ("properties", "expected"),
+    [({}, [2**21, 402_848]), ({"write.parquet.row-group-size-bytes": "134217728"}, [2_500_000])],
+    ids=["unset", "set"],
+)
+def test_row_groups_have_a_row_limit_unless_the_table_sizes_them(warehouse, properties, expected):
+    batch = pa.table({"id": pa.repeat(7, 500_000)})
+    table = warehouse.create(batch.schema)
+    table.append(*[batch] * 5)
+    table.set_properties(properties)
+
+    table.compact()
+
+    (file,) = table.data_files()
+    footer = pq.read_metadata(file.path)
+    assert [footer.row_group(n).num_rows for n in range(footer.num_row_groups)] == expected
 
 
 def test_spark_reads_each_row_once_when_it_splits_at_our_offsets(warehouse):

@@ -167,3 +167,19 @@ def test_files_without_ids_or_a_name_mapping_are_not_replaced(warehouse):
 
     assert entry["files"] == 5
     assert "name mapping" in entry["detail"]
+
+
+@pytest.mark.parametrize("row_group_bytes", [1 << 27, 3000], ids=["tiny", "healthy"])
+def test_columns_stored_as_required_join_ones_that_hold_nulls(warehouse, row_group_bytes):
+    strict = pa.schema([pa.field("id", pa.int64(), False), pa.field("text", pa.string(), False)])
+    table = warehouse.create(strict)
+    table.append(*(samples.plain(n * 60, 60).drop_columns("part").cast(strict) for n in range(3)))
+    with table.pyiceberg().update_schema() as update:
+        update.make_column_optional("text")
+    loose = strict.set(1, pa.field("text", pa.string()))
+    table.append(pa.table({"id": [-1, -2], "text": [None, "z"]}, loose))
+    table.set_properties({"write.parquet.row-group-size-bytes": str(row_group_bytes)})
+
+    compact_and_check(table, "--rewrite-all", "--verify", readers=READERS)
+
+    assert table.rows("spark", "text IS NULL", "id") == [(-1,)]

@@ -10,7 +10,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use crate::chunk::{Chunk, ClosedChunk, RawPage};
 use crate::copy::StoredChunk;
-use crate::cursor::{ChunkCursor, Span, has_same_type};
+use crate::cursor::{ChunkCursor, Span, fits};
 use crate::dictionary::{Dictionary, Renumbering};
 use crate::order::Order;
 use crate::values::{Values, Width};
@@ -115,14 +115,14 @@ impl ColumnMerger {
 
     /// Takes the next `rows` rows of `input`.
     ///
-    /// Fails if the input is damaged, or if [`has_same_type`] does not hold. After a failure the
+    /// Fails if the input is damaged, or if [`fits`] does not hold. After a failure the
     /// file must be abandoned.
     pub fn append(&mut self, input: &mut ChunkCursor, mut rows: usize) -> Result<()> {
         if self.copied.is_some() {
             return damaged("a chunk that was copied takes no more rows");
         }
         if input.renumbered_for != self.dictionary_id {
-            if !has_same_type(input.column(), &self.column) {
+            if !fits(input.column(), &self.column) {
                 return Err(ParquetError::General(format!(
                     "an input of column {} has another type",
                     self.column.path()
@@ -204,6 +204,10 @@ impl ColumnMerger {
         page.levels += span.levels.len();
         page.repetitions.extend_from_slice(input.repetitions.get(span.levels.clone()).unwrap_or_default());
         page.definitions.extend_from_slice(input.definitions.get(span.levels).unwrap_or_default());
+        if self.column.max_def_level() > 0 {
+            // An input that stores no levels has every value.
+            page.definitions.resize(page.levels, self.column.max_def_level() as u8);
+        }
         match (&input.plain, &input.dictionary, self.uses_dictionary) {
             (Some(values), _, false) => page.plain.extend(values, span.values),
             (Some(values), _, true) => {

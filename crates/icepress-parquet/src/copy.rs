@@ -11,7 +11,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use crate::chunk::ClosedChunk;
 use crate::column::ColumnOptions;
-use crate::cursor::{has_mergeable_pages, has_same_type};
+use crate::cursor::{fits, has_mergeable_pages};
 use crate::order::{Extremes, Order};
 use crate::page::{Kind, Pages};
 use crate::thrift::{Reader, Shape};
@@ -39,7 +39,8 @@ impl<R: ChunkReader + 'static> StoredChunk<'_, R> {
     pub(crate) fn copy(&self, column: &ColumnDescPtr, options: &ColumnOptions) -> Result<Option<ClosedChunk>> {
         let group = self.footer.row_group(self.row_group);
         let (chunk, rows) = (group.column(self.leaf), group.num_rows());
-        let is_fit = has_same_type(chunk.column_descr(), column)
+        let is_fit = fits(chunk.column_descr(), column)
+            && chunk.column_descr().max_def_level() == column.max_def_level()
             && has_mergeable_pages(chunk)
             && options.has_codec(chunk.compression())
             && (options.bloom.is_none() || chunk.bloom_filter_offset().is_some());

@@ -50,15 +50,16 @@ pub(crate) struct Span {
     pub rows: usize,
 }
 
-/// Whether two leaf columns have the same physical type, logical type and greatest levels.
+/// Whether two leaf columns have the same physical type, logical type and greatest levels. An input that has no
+/// levels, and so no nulls, also fits an output that may have nulls.
 ///
 /// The caller must know that equal levels mean the same in both, that is, that their parents match.
-pub fn has_same_type(input: &ColumnDescriptor, output: &ColumnDescriptor) -> bool {
+pub fn fits(input: &ColumnDescriptor, output: &ColumnDescriptor) -> bool {
     input.physical_type() == output.physical_type()
         && Width::of(input) == Width::of(output)
-        && input.max_def_level() == output.max_def_level()
+        && [0, output.max_def_level()].contains(&input.max_def_level())
         && input.max_rep_level() == output.max_rep_level()
-        && input.max_def_level() <= u8::MAX.into()
+        && output.max_def_level() <= u8::MAX.into()
         && meaning(input) == meaning(output)
 }
 

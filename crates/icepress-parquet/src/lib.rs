@@ -31,7 +31,7 @@ mod values;
 
 pub use column::{BloomOptions, ColumnMerger, ColumnOptions};
 pub use copy::StoredChunk;
-pub use cursor::{ChunkCursor, has_mergeable_pages, has_same_type};
+pub use cursor::{ChunkCursor, fits, has_mergeable_pages};
 pub use file::{ColumnSummary, FileMerger, FileSummary};
 pub use footer::read_footer;
 pub use limits::MAX_FOOTER_BYTES;

@@ -67,7 +67,8 @@ impl Manifest {
         let mut reader =
             Reader { listed, keep, partition, partition_fields: spec.fields.len(), next_row_id: listed.first_row_id };
 
-        let (mut entries, mut counts) = (Vec::new(), Counts::default());
+        let expected = listed.counts.map_or(0, |counts| counts.live_files().clamp(0, 10_000));
+        let (mut entries, mut counts) = (Vec::with_capacity(expected as usize), Counts::default());
         container.for_each(|decoder| {
             let entry = reader.entry(decoder, fields)?;
             counts.add(&entry);

@@ -159,7 +159,7 @@ impl Draft {
         let recent = recent_writes(table, context.now_ms(), settings.quiet_time_ms);
         let recent_deletes = deletes.entries.iter().filter(|delete| recent.contains(&delete.snapshot_id));
         let mut busy: HashSet<Partition> = recent_deletes.map(|delete| delete.file.partition.clone()).collect();
-        let mut candidates = IndexMap::<Partition, Vec<Candidate>>::new();
+        let mut candidates = IndexMap::<Partition, Vec<Candidate>, foldhash::fast::RandomState>::default();
         let visit = |_: &_, manifest: &crate::manifest::Manifest| {
             for entry in &manifest.entries {
                 report.files_before += 1;
@@ -170,7 +170,10 @@ impl Draft {
                 if choice.as_mut().is_none_or(|choice| choice.includes(&entry.file.path))
                     && let Some(candidate) = selector.select(entry, extent, report)
                 {
-                    candidates.entry(entry.file.partition.clone()).or_default().push(candidate);
+                    match candidates.get_mut(&entry.file.partition) {
+                        Some(others) => others.push(candidate),
+                        None => _ = candidates.insert(entry.file.partition.clone(), vec![candidate]),
+                    }
                 }
             }
             Ok(())

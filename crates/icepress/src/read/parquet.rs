@@ -131,10 +131,16 @@ impl ParquetFile {
         wanted: &[ColumnDescPtr],
     ) -> Option<Vec<usize>> {
         let mut leaves = Vec::with_capacity(wanted.len());
-        pair_leaves(column, shape, &mut leaves)?;
+        match column.kind {
+            // Spark stores a column as required whenever its query can give no null.
+            Kind::Primitive(_) if shape.children.is_empty() && !shape.field.is_nullable() => {
+                leaves.push(shape.leaves.start)
+            }
+            _ => pair_leaves(column, shape, &mut leaves)?,
+        }
         let footer = &self.footer;
         let can_merge = |(&leaf, wanted): (&usize, &ColumnDescPtr)| {
-            icepress_parquet::has_same_type(&footer.file_metadata().schema_descr().column(leaf), wanted)
+            icepress_parquet::fits(&footer.file_metadata().schema_descr().column(leaf), wanted)
                 && footer.row_groups().iter().all(|group| icepress_parquet::has_mergeable_pages(group.column(leaf)))
         };
         leaves.iter().zip(wanted).all(can_merge).then_some(leaves)

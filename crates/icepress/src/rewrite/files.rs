@@ -96,9 +96,9 @@ impl Files {
     /// Whether a row group of this size can come next as it is, without leaving a tiny one or a small file behind.
     pub(super) fn can_take_whole(&self, bytes: u64) -> bool {
         let ((written, open), job) = (self.file_bytes(), &self.job);
-        let has_open_rows = self.file.as_ref().is_some_and(|file| file.row_group_rows > 0);
+        let open_rows = self.file.as_ref().map_or(0, |file| file.row_group_rows);
         let can_end_file = written + open >= job.settings.min_file_size && bytes <= job.settings.target_file_size;
-        (!has_open_rows || open >= job.layout.healthy_row_group_bytes()) && (self.has_room_for(bytes) || can_end_file)
+        (open_rows == 0 || !job.layout.is_tiny(open, open_rows)) && (self.has_room_for(bytes) || can_end_file)
     }
 
     /// Ends the open row group, and the file too if so many more bytes do not fit. Gives it if so.

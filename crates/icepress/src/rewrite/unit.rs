@@ -50,17 +50,19 @@ enum Feed {
 
 impl Unit {
     /// Its size, if it is a row group that is worth copying as it is: one that drops no row, is neither tiny
-    /// nor huge for its table, and has enough of its bytes in the table's types and codec.
+    /// nor huge for its table, and has most of its bytes in the table's types and codec.
     pub(super) fn healthy_bytes(&self, job: &Job) -> Option<u64> {
         let (Body::RowGroup(group, Source::Held(..)), None) = (&self.body, &self.kept) else { return None };
         let (layout, bytes) = (&job.layout, group.bytes.end - group.bytes.start);
+        let rows = self.rows.end - self.rows.start;
         let is_candidate = job.settings.method == Method::Auto
-            && (layout.healthy_row_group_bytes()..=layout.row_group_bytes.saturating_mul(2)).contains(&bytes)
-            && self.rows.end - self.rows.start <= layout.row_group_rows;
+            && !layout.is_tiny(bytes, rows)
+            && bytes <= layout.row_group_bytes.saturating_mul(2)
+            && layout.max_row_group_rows.is_none_or(|limit| rows <= limit);
         let footer = self.input.reader.parquet().filter(|_| is_candidate)?.group(group);
         let chunks = self.input.mergeable.iter().flatten().flatten().map(|&leaf| footer.column(leaf));
         let usable = chunks.filter(|chunk| layout.has_codec(chunk.compression())).map(|chunk| chunk.byte_range().1);
-        (usable.sum::<u64>() >= layout.healthy_row_group_bytes()).then_some(bytes)
+        (usable.sum::<u64>() > bytes / 2).then_some(bytes)
     }
 }
 

@@ -23,6 +23,9 @@ use metrics::Measured;
 pub(crate) const ROW_ID: i32 = 2_147_483_540;
 pub(crate) const LAST_UPDATED_SEQUENCE_NUMBER: i32 = 2_147_483_539;
 
+/// For a table that says nothing of its row groups. Many readers give a row group to one thread.
+const DEFAULT_ROW_GROUP_ROWS: u64 = 1 << 21;
+
 /// The columns and the settings of a table's new data files.
 pub(crate) struct Layout {
     /// The current schema's columns, then on version 3 those of row lineage.
@@ -34,6 +37,8 @@ pub(crate) struct Layout {
     pub variant_ids: Vec<i32>,
     pub row_group_bytes: u64,
     pub row_group_rows: u64,
+    /// The table's own limit, which a copied row group keeps to as well.
+    pub max_row_group_rows: Option<u64>,
     options: ColumnOptions,
     blooms: HashMap<i32, BloomOptions>,
     measured: Vec<Measured>,
@@ -59,13 +64,20 @@ impl Layout {
             next_leaf += column.leaves().len();
             first..next_leaf
         });
+        let row_group_bytes = table.size("write.parquet.row-group-size-bytes")?;
+        let max_row_group_rows = table.parsed("write.parquet.row-group-limit", parse_count)?.map(|rows| rows.max(1));
         Ok(Self {
             leaves: leaves.collect(),
             variant_ids: columns.iter().flat_map(Column::variant_ids).collect(),
             encoders: columns.iter().map(Encoder::new).collect::<Result<_>>()?,
             schema: Arc::new(SchemaDescriptor::new(parquet_schema(&columns)?)),
-            row_group_bytes: table.size("write.parquet.row-group-size-bytes")?.unwrap_or(128 << 20),
-            row_group_rows: table.parsed("write.parquet.row-group-limit", parse_count)?.unwrap_or(u64::MAX).max(1),
+            row_group_bytes: row_group_bytes.unwrap_or(128 << 20),
+            row_group_rows: max_row_group_rows.unwrap_or(if row_group_bytes.is_some() {
+                u64::MAX
+            } else {
+                DEFAULT_ROW_GROUP_ROWS
+            }),
+            max_row_group_rows,
             options: column_options(table, "write.parquet")?,
             blooms: blooms(table, &schema)?,
             measured: Measured::of_leaves(table, &schema, &columns),
@@ -87,9 +99,9 @@ impl Layout {
         Ok(file)
     }
 
-    /// A smaller row group is never kept as it is.
-    pub(crate) fn healthy_row_group_bytes(&self) -> u64 {
-        self.row_group_bytes.div_ceil(3)
+    /// Whether a row group is too small to be kept as it is.
+    pub(crate) fn is_tiny(&self, bytes: u64, rows: u64) -> bool {
+        bytes < self.row_group_bytes.div_ceil(3) && rows < self.row_group_rows.div_ceil(2)
     }
 
     pub(crate) fn has_codec(&self, codec: Compression) -> bool {
