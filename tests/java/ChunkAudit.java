@@ -52,7 +52,7 @@ final class ChunkAudit {
         : stated.data_page_offset;
   }
 
-  void check(BloomFilter bloom) throws IOException {
+  void check(BloomFilter bloom, boolean needsIndex) throws IOException {
     findings.count("chunks");
     walkPages();
     if (findings.require(stated.isSetStatistics(), "lacks statistics")) {
@@ -72,8 +72,10 @@ final class ChunkAudit {
     if (chunk.isSetColumn_index_offset()) {
       var bytes = slice(chunk.column_index_offset, chunk.column_index_length);
       checkIndex(Util.readColumnIndex(bytes), findings.in("column index"));
-    } else {
+    } else if (needsIndex) {
       findings.require(mayLackBounds(), "lacks a column index");
+    } else {
+      findings.count("chunks copied without a column index");
     }
     if (stated.isSetBloom_filter_offset()) {
       checkBloom(bloom);

@@ -6,6 +6,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.HexFormat;
 import java.util.Map;
+import java.util.Set;
 import org.apache.iceberg.ContentFile;
 import org.apache.iceberg.DeleteFile;
 import org.apache.iceberg.FileFormat;
@@ -28,11 +29,13 @@ import org.apache.iceberg.util.UnicodeUtil;
 final class EntryAudit {
   private final Table table;
   private final ContentFile<?> file;
+  private final Set<ByteBuffer> unindexed;
   private final Findings findings;
 
-  EntryAudit(Table table, ContentFile<?> file, Findings findings) {
+  EntryAudit(Table table, ContentFile<?> file, Set<ByteBuffer> unindexed, Findings findings) {
     this.table = table;
     this.file = file;
+    this.unindexed = unindexed;
     this.findings = findings;
   }
 
@@ -48,7 +51,7 @@ final class EntryAudit {
       return;
     }
     findings.count(file instanceof DeleteFile ? "delete files" : "data files");
-    ParquetAudit content = new ParquetAudit(path, findings);
+    ParquetAudit content = new ParquetAudit(path, unindexed, findings);
     findings.same("the record count", file.recordCount(), content.rows());
     // No reader splits a delete file.
     if (file.splitOffsets() != null || !(file instanceof DeleteFile)) {

@@ -6,6 +6,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Set;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.iceberg.shaded.org.apache.parquet.ParquetReadOptions;
 import org.apache.iceberg.shaded.org.apache.parquet.column.ColumnDescriptor;
@@ -28,12 +29,13 @@ public final class ParquetAudit {
   final List<Long> groupOffsets = new ArrayList<>();
   private final byte[] bytes;
   private final FileMetaData footer;
+  private final Set<ByteBuffer> unindexed;
 
-  ParquetAudit(Path path, Findings findings) throws IOException {
+  /** `unindexed` holds the inputs' chunks that had no column index. Their copies need none. */
+  ParquetAudit(Path path, Set<ByteBuffer> unindexed, Findings findings) throws IOException {
+    this.unindexed = unindexed;
     bytes = Files.readAllBytes(path);
-    int length = ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN).getInt(bytes.length - 8);
-    footer =
-        Util.readFileMetaData(new ByteArrayInputStream(bytes, bytes.length - 8 - length, length));
+    footer = footerOf(bytes);
     var options = ParquetReadOptions.builder(new HadoopParquetConfiguration(HADOOP)).build();
     try (var reader = ParquetFileReader.open(new LocalInputFile(path), options)) {
       for (ColumnDescriptor column : reader.getFileMetaData().getSchema().getColumns()) {
@@ -49,8 +51,28 @@ public final class ParquetAudit {
 
   public static String of(String path) throws IOException {
     Findings findings = new Findings();
-    new ParquetAudit(Path.of(path), findings);
+    new ParquetAudit(Path.of(path), Set.of(), findings);
     return findings.print();
+  }
+
+  static List<ByteBuffer> unindexedChunks(Path path) throws IOException {
+    byte[] bytes = Files.readAllBytes(path);
+    return footerOf(bytes).row_groups.stream()
+        .flatMap(group -> group.columns.stream())
+        .filter(chunk -> !chunk.isSetColumn_index_offset())
+        .map(chunk -> contentOf(bytes, chunk))
+        .toList();
+  }
+
+  private static FileMetaData footerOf(byte[] bytes) throws IOException {
+    int length = ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN).getInt(bytes.length - 8);
+    int start = bytes.length - 8 - length;
+    return Util.readFileMetaData(new ByteArrayInputStream(bytes, start, length));
+  }
+
+  private static ByteBuffer contentOf(byte[] bytes, ColumnChunk chunk) {
+    int start = (int) ChunkAudit.firstByte(chunk);
+    return ByteBuffer.wrap(bytes, start, (int) chunk.meta_data.total_compressed_size);
   }
 
   long rows() {
@@ -71,7 +93,9 @@ public final class ParquetAudit {
         Findings here = findings.in(String.join(".", column.getPath()));
         Leaf leaf = Leaf.read(column, pages.getPageReader(column));
         here.same("the row count", group.num_rows, leaf.rows());
-        new ChunkAudit(bytes, chunk, leaf, here).check(reader.readBloomFilter(seen.get(at)));
+        boolean needsIndex = !unindexed.contains(contentOf(bytes, chunk));
+        var bloom = reader.readBloomFilter(seen.get(at));
+        new ChunkAudit(bytes, chunk, leaf, here).check(bloom, needsIndex);
         columns.get(at).leaf().cells().addAll(leaf.cells());
         columns.get(at).chunks().add(chunk);
         compressed += chunk.meta_data.total_compressed_size;

@@ -1,14 +1,18 @@
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Comparator;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.stream.IntStream;
 import org.apache.iceberg.ContentFile;
 import org.apache.iceberg.DeleteFile;
+import org.apache.iceberg.FileFormat;
 import org.apache.iceberg.ManifestContent;
 import org.apache.iceberg.ManifestFile;
 import org.apache.iceberg.ManifestFiles;
@@ -30,8 +34,15 @@ public final class SnapshotAudit {
     Snapshot snapshot = table.snapshot(snapshotId);
     Findings findings = new Findings();
     Map<String, List<Object>> earlier = new HashMap<>();
+    Set<ByteBuffer> unindexed = new HashSet<>();
     for (ManifestFile manifest : table.snapshot(snapshot.parentId()).allManifests(table.io())) {
-      liveFiles(table, manifest).forEach(file -> earlier.put(key(file), describe(file)));
+      for (ContentFile<?> file : liveFiles(table, manifest)) {
+        earlier.put(key(file), describe(file));
+        if (file.format() == FileFormat.PARQUET) {
+          Path path = Path.of(file.location().replaceFirst("^file:", ""));
+          unindexed.addAll(ParquetAudit.unindexedChunks(path));
+        }
+      }
     }
     for (ManifestFile manifest : snapshot.allManifests(table.io())) {
       if (manifest.snapshotId() != snapshotId) {
@@ -45,7 +56,7 @@ public final class SnapshotAudit {
           findings.count("entries carried over");
           here.same("the entry", describe(file), earlier.get(key(file)));
         } else {
-          new EntryAudit(table, file, here).check();
+          new EntryAudit(table, file, unindexed, here).check();
         }
       }
     }
