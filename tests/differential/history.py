@@ -185,7 +185,9 @@ class History:
             print("make optional", field.name)
             update.makeColumnOptional(field.name)
         else:
-            self._add_column(update, parent)
+            # Java takes a partition's field from the manifest, and misses that its struct is null.
+            oldest = min(parent.children, key=lambda it: it.id)
+            self._add_column(update, self.schema if self._holds_source(oldest) else parent)
 
     def _add_column(self, update: Any, parent: Field) -> None:
         name, kind, default = self.types.name(), self.types.any(depth=1), None
@@ -269,6 +271,14 @@ class History:
 
     def _partition_value(self, field: Field) -> Any:
         value = draw(self.rng, field.kind, odd=0.6)
+        second = 10**9 if field.kind.endswith("_ns") else 10**6
+        # ORC moves the last second of 1969 into 1970, and so out of its file's partition.
+        if (
+            self.other_format == "orc"
+            and field.kind.startswith("timestamp")
+            and -second < value < 0
+        ):
+            value -= second
         return value[:MAX_PARTITION_VALUE] if field.kind in ("string", "binary") else value
 
     def _read_schema(self) -> None:

@@ -9,12 +9,17 @@ from tests.differential.history import History
 from tests.differential.maintenance import Maintenance
 from tests.formats.lake import Lake
 
-QUICK_SHARE = "0..12"
+QUICK_SHARE = range(12)
+# A chunk copied without a column index; an `unknown` column among those that get metrics; and
+# partitions by UUIDs that differ only in their second half.
+RARE = [89, 252, 810]
 
 
-def seeds() -> range:
-    first, _, end = os.environ.get("ICEPRESS_CASES", QUICK_SHARE).partition("..")
-    return range(int(first), int(end or int(first) + 1))
+def seeds() -> list[int]:
+    if "ICEPRESS_CASES" not in os.environ:
+        return [*QUICK_SHARE, *RARE]
+    first, _, end = os.environ["ICEPRESS_CASES"].partition("..")
+    return list(range(int(first), int(end or int(first) + 1)))
 
 
 @pytest.mark.parametrize("seed", seeds())

@@ -131,7 +131,7 @@ def _metrics(leaf: Leaf, size: int, mode: str) -> dict[str, Any]:
         return metrics
 
     lower, upper = ordered[0], ordered[-1]
-    if leaf.type == pa.uuid() and lower < b"\x80" <= upper:
+    if leaf.type == pa.uuid() and any((lower[at] ^ upper[at]) >> 7 for at in (0, 8)):
         # Java orders UUIDs as signed, so no pair of bounds suits both it and the other engines.
         return metrics
     if mode != "full" and _has_any_length(leaf.type):

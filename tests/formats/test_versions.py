@@ -212,11 +212,16 @@ def test_a_table_that_we_cannot_understand_is_refused(
 
 
 @pytest.mark.parametrize("partition", [[], ["key"]], ids=["merged", "partitioned"])
-def test_java_finds_uuids_on_both_sides_of_the_sign_bit(lake: Lake, partition: list[str]) -> None:
+@pytest.mark.parametrize("half", [0, 1], ids=["first half", "second half"])
+def test_java_finds_uuids_on_both_sides_of_the_sign_bit(
+    lake: Lake, partition: list[str], half: int
+) -> None:
     table = lake.create(2, {"id": "long!", "key": "uuid"}, partition)
     # Java orders UUIDs as signed numbers, and Parquet as unsigned. One row each keeps them apart.
     for at, byte in enumerate([0x10, 0xF0]):
-        table.insert([{"id": at, "key": str(UUID(bytes=bytes([byte]) * 16))}])
+        table.insert(
+            [{"id": at, "key": str(UUID(bytes=(bytes(8 * half) + bytes([byte]) * 16)[:16]))}]
+        )
     check_filtered_reads(table, "key")
 
     compact(table, "--rewrite-all")

@@ -159,7 +159,7 @@ final class ChunkAudit {
     }
     var type = whole.column().getPrimitiveType().getLogicalTypeAnnotation();
     if (LogicalTypeAnnotation.uuidType().equals(type)) {
-      return (max.getBytes()[0] ^ ((Binary) whole.min()).getBytes()[0]) < 0;
+      return whole.values().stream().anyMatch(value -> Leaf.signsDiffer((Binary) value, max));
     }
     return whole.values().stream()
         .map(value -> ((Binary) value).getBytes())

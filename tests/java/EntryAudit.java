@@ -122,9 +122,7 @@ final class EntryAudit {
     if (!(type instanceof Types.UUIDType) || !(leaf.min() instanceof Binary min)) {
       return false;
     }
-    byte[] low = min.getBytes();
-    byte[] high = ((Binary) leaf.max()).getBytes();
-    return (low[0] ^ high[0]) < 0;
+    return Leaf.signsDiffer(min, (Binary) leaf.max());
   }
 
   /** The bound as Java would write it, with -0.0 below 0.0. */

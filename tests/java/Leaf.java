@@ -91,4 +91,11 @@ record Leaf(ColumnDescriptor column, List<Cell> cells) {
       default -> Binary.fromConstantByteArray(reader.getBinary().getBytes());
     };
   }
+
+  /** Of two UUIDs, in either half. */
+  static boolean signsDiffer(Binary one, Binary other) {
+    byte[] a = one.getBytes();
+    byte[] b = other.getBytes();
+    return (a[0] ^ b[0]) < 0 || (a[8] ^ b[8]) < 0;
+  }
 }

@@ -179,8 +179,10 @@ impl Chunk {
             let is_text = self.column.converted_type() == ConvertedType::UTF8;
             return Some((lower_bound(min, BOUND_LENGTH, is_text)?.to_vec(), upper_bound(max, BOUND_LENGTH, is_text)?));
         }
-        // Some readers compare UUIDs as signed numbers.
-        if self.column.logical_type_ref() == Some(&LogicalType::Uuid) && (min[0] ^ max[0]) >> 7 == 1 {
+        // Some readers compare each half of a UUID as a signed number.
+        if self.column.logical_type_ref() == Some(&LogicalType::Uuid)
+            && min.iter().zip(max).step_by(8).any(|(a, b)| (a ^ b) >> 7 == 1)
+        {
             return None;
         }
         let (mut min, mut max) = (min.clone(), max.clone());

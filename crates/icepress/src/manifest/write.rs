@@ -23,6 +23,8 @@ pub(crate) struct ManifestWriter {
     types: Vec<PrimitiveType>,
     listed: ManifestFile,
     summaries: Vec<FieldSummary>,
+    /// Whether every reader puts the values so far in the same order.
+    are_portable: bool,
     counts: Counts,
 }
 
@@ -56,6 +58,7 @@ impl ManifestWriter {
             container: ContainerWriter::new(&avro_schema, &header, context.ambient().uuid().into_bytes())?,
             version,
             summaries: vec![FieldSummary { contains_nan: Some(false), ..FieldSummary::default() }; types.len()],
+            are_portable: true,
             types,
             listed: ManifestFile { spec_id, holds_deletes, min_sequence_number: i64::MAX, ..ManifestFile::default() },
             counts: Counts::default(),
@@ -103,6 +106,8 @@ impl ManifestWriter {
             self.listed.min_sequence_number = self.listed.min_sequence_number.min(entry.sequence());
         }
         for ((summary, of_type), value) in self.summaries.iter_mut().zip(&self.types).zip(&partition.values) {
+            let mut against_earlier = summary.lower.iter().zip(value);
+            self.are_portable &= against_earlier.all(|(lower, value)| are_portable_bounds(of_type, &lower.0, &value.0));
             summarise(summary, of_type, value.as_ref());
         }
         Ok(())
@@ -111,15 +116,8 @@ impl ManifestWriter {
     /// The manifest, and its record. [`ManifestFile::in_commit`] completes the record.
     pub(crate) fn finish(self, path: String, snapshot_id: i64) -> Result<(Bytes, ManifestFile)> {
         let content = self.container.finish()?;
-        let is_portable = |(summary, of_type): (&FieldSummary, _)| {
-            summary
-                .lower
-                .as_ref()
-                .zip(summary.upper.as_ref())
-                .is_none_or(|(lower, upper)| are_portable_bounds(of_type, &lower.0, &upper.0))
-        };
         // A summary without bounds would say that every value is null, so it is all of them or none.
-        let partitions = self.summaries.iter().zip(&self.types).all(is_portable).then_some(self.summaries);
+        let partitions = self.are_portable.then_some(self.summaries);
         let (length, counts) = (content.len() as i64, Some(self.counts));
         Ok((content, ManifestFile { path, length, added_snapshot_id: snapshot_id, counts, partitions, ..self.listed }))
     }

@@ -87,10 +87,11 @@ impl Value {
     }
 }
 
-/// Whether two bounds hold in every reader's order. Java compares UUIDs as signed numbers, and
-/// would skip everything between bounds that lie on both sides of its zero.
+/// Whether two bounds hold in every reader's order. Java compares each half of a UUID as a signed
+/// number, and would skip everything between bounds that lie on both sides of its zero.
 pub(crate) fn are_portable_bounds(of_type: &PrimitiveType, lower: &[u8], upper: &[u8]) -> bool {
-    *of_type != PrimitiveType::Uuid || lower.first().map(|byte| byte >> 7) == upper.first().map(|byte| byte >> 7)
+    let signs = |bytes: &[u8]| [0, 8].map(|at| bytes.get(at).map(|byte| byte >> 7));
+    *of_type != PrimitiveType::Uuid || signs(lower) == signs(upper)
 }
 
 /// Reads big-endian two's complement.

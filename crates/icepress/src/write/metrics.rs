@@ -2,6 +2,7 @@
 
 use iceberg::spec::{PrimitiveType, Schema};
 use icepress_parquet::{ColumnSummary, lower_bound, upper_bound};
+use serde_json::Value as Json;
 
 use crate::manifest::Metrics;
 use crate::table::column::{Column, Kind};
@@ -34,13 +35,12 @@ impl Measured {
         let limit =
             table.property("write.metadata.metrics.max-inferred-column-defaults").and_then(|text| text.parse().ok());
         let mut inferred = Vec::new();
-        list_leaves_shallow_first(columns, &mut inferred);
-        inferred.retain(|id| schema.field_by_id(*id).is_some());
+        table.schemas.iter().take(1).for_each(|current| list_leaves_shallow_first(current, &mut inferred));
         inferred.truncate(limit.unwrap_or(100));
 
         let mode_of = |id: i32| {
             let Some(name) = schema.name_by_field_id(id) else { return default.unwrap_or(DEFAULT_MODE) };
-            let general = default.unwrap_or(if inferred.contains(&id) { DEFAULT_MODE } else { Mode::None });
+            let general = default.unwrap_or(if inferred.contains(&id.into()) { DEFAULT_MODE } else { Mode::None });
             let is_too_little = table.is_sorted_by(id) && !matches!(general, Mode::Truncate(_));
             mode(&format!("write.metadata.metrics.column.{name}")).unwrap_or(if is_too_little {
                 DEFAULT_MODE
@@ -130,12 +130,12 @@ fn bounds(of_type: &PrimitiveType, length: usize, min: &[u8], max: &[u8]) -> (Op
 }
 
 /// The order in which Java hands out the default mode: a struct's own primitives before nested ones.
-fn list_leaves_shallow_first(columns: &[Column], ids: &mut Vec<i32>) {
-    ids.extend(
-        columns
-            .iter()
-            .filter(|column| matches!(column.kind, Kind::Primitive(_) | Kind::Variant))
-            .filter_map(|column| column.id),
-    );
-    columns.iter().for_each(|column| list_leaves_shallow_first(&column.children, ids));
+/// It counts fields of type `unknown`, which no file stores.
+fn list_leaves_shallow_first(of_type: &Json, ids: &mut Vec<i64>) {
+    let fields = of_type["fields"].as_array().into_iter().flatten().map(|field| (&field["id"], &field["type"]));
+    let parts = [("element-id", "element"), ("key-id", "key"), ("value-id", "value")];
+    let children = fields.chain(parts.iter().filter_map(|(id, part)| of_type.get(id).zip(of_type.get(part))));
+    let (leaves, nested): (Vec<_>, Vec<_>) = children.partition(|(_, of_type)| of_type.is_string());
+    ids.extend(leaves.iter().filter_map(|(id, _)| id.as_i64()));
+    nested.iter().for_each(|(_, of_type)| list_leaves_shallow_first(of_type, ids));
 }
