@@ -1,5 +1,6 @@
 """A row group of a healthy size goes into the new file as it is. Any other is rewritten."""
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -53,3 +54,57 @@ def test_healthy_row_groups_are_copied_and_every_reader_finds_their_rows(warehou
 )
 def test_nothing_is_copied_that_the_table_would_not_have_written(warehouse, properties, options):
     assert rewrite(warehouse, properties, *options)[1] == 0
+
+
+def spark_like_table(warehouse, last_text):
+    """`text` is optional, but the files store it as required. `last_text` gives one more file."""
+    strict = pa.schema([pa.field("id", pa.int64(), False), pa.field("text", pa.string(), False)])
+    table = warehouse.create(strict.insert(1, pa.field("part", pa.string())))
+    schema = table.pyiceberg().schema().as_arrow()
+    table.append(*(samples.plain(n * 1500, 1500).cast(schema) for n in range(FILES)))
+    with table.pyiceberg().update_schema() as update:
+        update.make_column_optional("text")
+    if last_text:
+        table.append(last_text(samples.plain(9000, 1500)))
+    table.set_properties(HEALTHY)
+    return table
+
+
+def is_required(file):
+    return pq.read_metadata(file.path).schema.column(2).max_definition_level == 0
+
+
+def test_a_column_that_every_input_stores_as_required_is_copied(warehouse):
+    table = spark_like_table(warehouse, None)
+    inputs = {chunk for file in table.data_files() for chunk in text_chunks(file)}
+
+    compact_and_check(table, "--rewrite-all", "--verify", readers=READERS)
+
+    (output,) = table.data_files()
+    assert set(text_chunks(output)) == inputs
+    assert not table.pyiceberg().schema().find_field("text").required
+    table.append(pa.table({"id": [-1], "part": ["a"], "text": [None]}, samples.PLAIN))
+    compact_and_check(table, "--rewrite-all", "--verify", readers=READERS)
+    assert table.rows("spark", "text IS NULL", "id") == [(-1,)]
+
+
+@pytest.mark.parametrize(
+    "last_text",
+    [
+        pytest.param(lambda rows: rows, id="optional"),
+        pytest.param(
+            lambda rows: rows.set_column(
+                2, "text", pa.array([None, *rows["text"].to_pylist()[1:]])
+            ),
+            id="null",
+        ),
+        pytest.param(lambda rows: rows.drop_columns("text"), id="absent"),
+    ],
+)
+def test_one_input_that_may_have_a_null_keeps_a_column_optional(warehouse, last_text):
+    table = spark_like_table(warehouse, last_text)
+
+    compact_and_check(table, "--rewrite-all", "--verify")
+
+    (output,) = table.data_files()
+    assert not is_required(output)

@@ -1,5 +1,6 @@
 """What a commit changes in the table's metadata, and what it must leave as it is."""
 
+import fastavro
 import pytest
 
 from tests.engines import samples
@@ -120,6 +121,49 @@ def test_a_manifest_with_no_rewritten_file_is_kept_as_it_is(warehouse):
 
     (kept,) = (m for m in table.manifests() if m["manifest_path"] == untouched["manifest_path"])
     assert {key: kept.get(key) for key in untouched} == untouched
+
+
+def test_manifests_that_lose_every_file_share_one_for_their_tombstones(warehouse):
+    table = samples.plain_table(warehouse, files=6, parts=["many"])
+    table.append(samples.plain(100, parts=["many", "alone"]))
+    before = {file.location: file for file in table.data_files()}
+
+    compact_and_check(table, readers=READERS)
+
+    counts = [
+        [manifest[f"{status}_files_count"] for status in ("added", "existing", "deleted")]
+        for manifest in table.manifests()
+    ]
+    assert sorted(counts) == [[0, 0, 6], [0, 1, 1], [1, 0, 0]]
+    for entry in table.entries():
+        if entry.status == DELETED:
+            old = before[entry.location]
+            assert entry.sequence_number == old.sequence_number
+            assert {key: entry.file.get(key) for key in old.file} == old.file
+
+
+def test_tombstones_keep_the_unknown_fields_that_their_manifests_had(warehouse):
+    table = samples.plain_table(warehouse, files=6)
+    extras = [("long", 1), ("string", "one"), ("long", 2), ("string", "two")]
+    for manifest, (kind, value) in zip(table.manifests(), extras, strict=False):
+        with local_path(manifest["manifest_path"]).open("r+b") as file:
+            reader = fastavro.reader(file)
+            schema, (record,) = reader.writer_schema, reader
+            (data_file,) = (it["type"] for it in schema["fields"] if it["name"] == "data_file")
+            data_file["fields"].append({"name": "extra", "type": kind, "field-id": 900})
+            record["data_file"]["extra"] = value
+            header = {key: it for key, it in reader.metadata.items() if not key.startswith("avro.")}
+            file.seek(0)
+            file.truncate()
+            fastavro.writer(file, schema, [record], metadata=header)
+    before = {file.location: file.file.get("extra") for file in table.data_files()}
+
+    table.compact()
+
+    removed = [entry for entry in table.entries() if entry.status == DELETED]
+    assert {entry.location: entry.file.get("extra") for entry in removed} == before
+    assert set(before.values()) == {1, 2, "one", "two", None}
+    assert [it["deleted_files_count"] for it in table.manifests()] == [0, 2, 2, 2]
 
 
 def test_files_that_an_earlier_commit_removed_stay_removed(warehouse):

@@ -19,7 +19,7 @@ use args::Cli;
 use output::Exit;
 
 /// Each holds on to some of the memory of the files that it has read.
-const DISK_THREADS: usize = 8;
+const DISK_THREADS: usize = 4;
 
 /// Runs the command that these words make, and gives its exit status.
 pub fn run(words: Vec<OsString>) -> u8 {

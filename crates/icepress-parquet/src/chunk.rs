@@ -12,7 +12,7 @@ use parquet::schema::types::ColumnDescPtr;
 use rayon::prelude::*;
 
 use crate::Result;
-use crate::compress::cheapest;
+use crate::effort::Effort;
 use crate::limits::{MAX_PAGE_VALUES, check};
 use crate::order::{Extremes, Number, Order};
 use crate::page::{Kind, store};
@@ -21,8 +21,6 @@ use crate::values::Values;
 
 /// Pages wait until there are enough to share among cores.
 const MAX_WAITING_BYTES: usize = 2 << 20;
-/// The level of compression is chosen again after so many pages, and first after an eighth of that.
-const PAGES_PER_TRIAL: usize = 32;
 /// The length to which the footer and the page index cut strings.
 const BOUND_LENGTH: usize = 64;
 
@@ -38,9 +36,7 @@ pub(crate) struct RawPage {
 
 pub(crate) struct Chunk {
     column: ColumnDescPtr,
-    compression: Compression,
-    /// The same codec, at the level that the latest pages are worth.
-    effort: Compression,
+    pub effort: Effort,
     order: Order,
     facts: Vec<PageFacts>,
     /// The bodies of the last pages of `facts`.
@@ -68,11 +64,10 @@ struct PageFacts {
 }
 
 impl Chunk {
-    pub(crate) fn new(column: ColumnDescPtr, compression: Compression, order: Order) -> Self {
+    pub(crate) fn new(column: ColumnDescPtr, effort: Effort, order: Order) -> Self {
         Self {
             column,
-            compression,
-            effort: compression,
+            effort,
             order,
             facts: Vec::new(),
             waiting: Vec::new(),
@@ -99,14 +94,11 @@ impl Chunk {
     pub(crate) fn push(&mut self, page: RawPage) -> Result<()> {
         let RawPage { body, encoding, rows, levels, nulls, extremes } = page;
         check("a page's value count", levels, MAX_PAGE_VALUES)?;
-        let has_changed = self.facts.last().is_some_and(|last| last.encoding != encoding);
-        if has_changed || self.facts.len() % PAGES_PER_TRIAL == PAGES_PER_TRIAL / 8 {
-            self.effort = cheapest(self.compression, &body)?;
-        }
+        let effort = self.effort.for_page(encoding, &body)?;
         self.order.widen(&mut self.extremes, &extremes);
         self.facts.push(PageFacts { encoding, rows, levels, nulls, bounds: self.bounds(&extremes) });
         self.waiting_bytes += body.len();
-        self.waiting.push((body, self.effort));
+        self.waiting.push((body, effort));
         if self.waiting_bytes >= MAX_WAITING_BYTES { self.compress() } else { Ok(()) }
     }
 
@@ -127,7 +119,7 @@ impl Chunk {
         let mut data_start = 0;
         if self.has_dictionary_pages() {
             let page =
-                store(Kind::Dictionary, Encoding::PLAIN, dictionary.len(), dictionary.bytes(), self.compression)?;
+                store(Kind::Dictionary, Encoding::PLAIN, dictionary.len(), dictionary.bytes(), self.effort.asked)?;
             data_start = page.0.len() as i64;
             self.stored.insert(0, page);
             encoding_stats.push(PageEncodingStats {
@@ -150,7 +142,7 @@ impl Chunk {
 
         let nulls = self.facts.iter().map(|page| page.nulls as u64).sum();
         let metadata = ColumnChunkMetaData::builder(self.column.clone())
-            .set_compression(self.compression)
+            .set_compression(self.effort.asked)
             .set_encodings(encoding_stats.iter().map(|stats| stats.encoding).chain([Encoding::RLE]).collect())
             .set_page_encoding_stats(encoding_stats)
             .set_total_compressed_size(size)

@@ -12,6 +12,7 @@ use crate::chunk::{Chunk, ClosedChunk, RawPage};
 use crate::copy::StoredChunk;
 use crate::cursor::{ChunkCursor, Span, fits};
 use crate::dictionary::{Dictionary, Renumbering};
+use crate::effort::Effort;
 use crate::order::Order;
 use crate::values::{Values, Width};
 use crate::{Result, damaged, hybrid};
@@ -106,7 +107,7 @@ impl ColumnMerger {
                 indices: Vec::new(),
                 plain: Values::new(width),
             },
-            chunk: Chunk::new(column.clone(), options.compression, order),
+            chunk: Chunk::new(column.clone(), Effort::new(options.compression), order),
             copied: None,
             column,
             options,
@@ -143,6 +144,9 @@ impl ColumnMerger {
             }
             let room = self.options.page_bytes.saturating_sub(page_bytes).max(self.options.page_bytes / 16);
             let span = input.take(rows.min(page_rows - self.page.rows), (room / input.widest_value()).max(1));
+            if input.is_whole(rows) {
+                self.enter_whole_dictionary(input, rows);
+            }
             rows -= span.rows;
             self.push(input, span);
         }
@@ -188,13 +192,26 @@ impl ColumnMerger {
             return Ok(copied);
         }
         self.close_page(true)?;
-        let next = Self::new(self.column.clone(), self.options.clone())?;
+        let mut next = Self::new(self.column.clone(), self.options.clone())?;
+        next.chunk.effort = self.chunk.effort;
         let Self { dictionary, mut bloom, chunk, options, .. } = std::mem::replace(self, next);
         if let (Some(filter), Some(options)) = (&mut bloom, options.bloom) {
             dictionary.values().iter().for_each(|value| filter.insert(value));
             filter.fold_to_target_fpp(options.false_positive_rate);
         }
         chunk.close(dictionary.values(), bloom)
+    }
+
+    /// Entering every entry at once is quicker than finding which are used. Unused ones would waste room, so this
+    /// is for the start of a chunk that is taken whole, in `rows` rows.
+    fn enter_whole_dictionary(&mut self, input: &mut ChunkCursor, rows: usize) {
+        let (Some(entries), None) = (&input.dictionary, &input.plain) else { return };
+        // The first page is judged by how many entries it has brought.
+        let is_trusted = self.chunk.has_dictionary_pages() || self.page.rows + rows <= self.options.page_rows;
+        let has_room = self.dictionary.values().bytes().len() + entries.bytes().len() < self.options.dictionary_bytes;
+        if self.uses_dictionary && is_trusted && has_room && entries.len() <= rows {
+            input.renumbering = Renumbering::of_all(entries, &mut self.dictionary);
+        }
     }
 
     #[inline]

@@ -4,13 +4,11 @@ use std::cell::RefCell;
 use std::io::{Cursor, Read, Write};
 
 use bytes::Bytes;
-use parquet::basic::{Compression, ZstdLevel};
+use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 
 use crate::{Result, damaged};
 
-/// How much of a page is tried at each level.
-const SAMPLE_BYTES: usize = 64 << 10;
 /// A buffer that has grown beyond this is not kept for the next page.
 const MAX_KEPT_BYTES: usize = 4 << 20;
 
@@ -49,17 +47,6 @@ pub(crate) fn compress<T>(codec: Compression, page: &[u8], then: impl FnOnce(&[u
         }
         Compression::LZO | Compression::LZ4 => return Err(ParquetError::NYI(format!("writing pages as {codec}"))),
     })
-}
-
-/// The codec to use for pages like this one: zstd's quickest level if that comes within 2% of the level asked for,
-/// as it does on packed indices and on most numbers.
-pub(crate) fn cheapest(codec: Compression, page: &[u8]) -> Result<Compression> {
-    let quickest = Compression::ZSTD(ZstdLevel::try_new(1)?);
-    if !matches!(codec, Compression::ZSTD(_)) || codec == quickest {
-        return Ok(codec);
-    }
-    let size = |codec| compress(codec, &page[page.len().saturating_sub(SAMPLE_BYTES)..], <[u8]>::len);
-    Ok(if size(quickest)? * 100 <= size(codec)? * 102 { quickest } else { codec })
 }
 
 /// Gives the `size` bytes that `stored` stands for. Its first `plain` bytes are not compressed.

@@ -112,6 +112,11 @@ impl ChunkCursor {
         self.rows_left
     }
 
+    /// Whether so many rows are all that the chunk stores.
+    pub(crate) fn is_whole(&self, rows: usize) -> bool {
+        rows == self.stored_rows.0 + self.stored_rows.1
+    }
+
     pub(crate) fn column(&self) -> &ColumnDescPtr {
         &self.column
     }

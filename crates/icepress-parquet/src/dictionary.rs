@@ -25,8 +25,8 @@ pub(crate) struct Dictionary {
     has_nan: bool,
 }
 
-/// For each entry of an input's dictionary, its index in the output's. Entries are interned on first use, so
-/// the value of a dropped row never reaches the output.
+/// For each entry of an input's dictionary, its index in the output's. Unless every row is taken, entries are
+/// interned on first use, so the value of a dropped row never reaches the output.
 #[derive(Default)]
 pub(crate) struct Renumbering {
     indices: Vec<u32>,
@@ -162,6 +162,13 @@ impl Dictionary {
 }
 
 impl Renumbering {
+    /// Interns every entry, used or not.
+    pub(crate) fn of_all(entries: &Values<Bytes>, dictionary: &mut Dictionary) -> Self {
+        let mut indices = vec![UNSEEN; entries.len()];
+        dictionary.intern(entries, 0..entries.len(), |old, new| indices[old] = new);
+        Self { seen: indices.len(), indices }
+    }
+
     /// Appends to `out` what these indices into `entries` are in `dictionary`.
     pub(crate) fn apply(
         &mut self,

@@ -18,6 +18,7 @@ mod copy;
 mod cursor;
 mod delta;
 mod dictionary;
+mod effort;
 mod file;
 mod footer;
 mod hybrid;

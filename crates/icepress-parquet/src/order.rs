@@ -98,10 +98,10 @@ impl Order {
 
     fn of_bytes<'a>(self, mut values: impl Iterator<Item = &'a [u8]>) -> Extremes {
         let Some(first) = values.next() else { return Extremes::default() };
-        let (mut min, mut max) = (first, first);
+        let (mut min, mut max, mut between) = (first, first, (0, 0));
         for value in values {
-            // Most values differ from both ends in their first byte.
-            if self == Self::Bytes && min.first() < value.first() && value.first() < max.first() {
+            // Most values differ from both ends in their first bytes.
+            if self == Self::Bytes && between.0 < head(value) && head(value) < between.1 {
                 continue;
             }
             if self.compare(value, min).is_lt() {
@@ -109,9 +109,17 @@ impl Order {
             } else if self.compare(value, max).is_gt() {
                 max = value;
             }
+            between = (head(min), head(max));
         }
         Extremes { range: Some((min.to_vec(), max.to_vec())), nans: 0 }
     }
+}
+
+/// The first bytes, padded with zeros. Where two heads differ, their values are in the same order.
+#[inline(always)]
+fn head(value: &[u8]) -> u64 {
+    let padded = || (0..8).fold(0, |head, at| head << 8 | u64::from(value.get(at).copied().unwrap_or(0)));
+    value.first_chunk().map_or_else(padded, |bytes| u64::from_be_bytes(*bytes))
 }
 
 pub(crate) trait Number<const SIZE: usize>: Copy {

@@ -188,8 +188,8 @@ fn read(file: &Bytes, selection: Option<RowSelection>) -> RecordBatch {
     concat_batches(&schema(), &reader.map(Result::unwrap).collect::<Vec<_>>()).unwrap()
 }
 
-/// Merges the kept rows, ending a row group after every `row_group_runs` runs of a few rows. With none, it copies
-/// what it can of each row group that drops no row.
+/// Merges the kept rows, ending a row group after every `row_group_runs` runs. A run is a few rows, or the whole of
+/// every other row group. With no runs, it copies what it can of each row group that drops no row.
 fn merge(
     schema: &Schema,
     files: &[(Bytes, Vec<bool>)],
@@ -220,8 +220,9 @@ fn merge(
                 continue;
             }
             while let left @ 1.. = cursors[0].rows_left() {
+                let run = if left == rows && row_group % 2 == 1 { left } else { left.min(1 + runs * 7 % 40) };
                 for (cursor, column) in cursors.iter_mut().zip(merger.columns_mut()) {
-                    column.append(cursor, left.min(1 + runs * 7 % 40))?;
+                    column.append(cursor, run)?;
                 }
                 runs += 1;
                 if runs.is_multiple_of(row_group_runs) {
@@ -344,6 +345,14 @@ fn a_skipped_rows_value_is_nowhere_in_the_output() {
         merge(&rows.schema(), &[(write(&rows, WriterProperties::default()), kept)], &uncompressed(), 100).unwrap();
     assert!(file.windows(4).any(|bytes| bytes == b"kept"));
     assert!(!file.windows(3).any(|bytes| bytes == b"top"));
+}
+
+#[test]
+fn a_required_column_refuses_an_input_that_may_have_nulls() {
+    let values = Arc::new(StringArray::from(vec![Some("a"), None])) as ArrayRef;
+    let file = write(&RecordBatch::try_from_iter([("text", values)]).unwrap(), WriterProperties::default());
+    let error = merge(&texts(&["a"]).schema(), &[(file, vec![true; 2])], &uncompressed(), 100).unwrap_err();
+    assert!(error.to_string().contains("another type"));
 }
 
 #[test]

@@ -149,7 +149,7 @@ async fn write_file(context: &Context, table: &Table, layout: &Layout, number: i
         Arc::new(StringArray::from_iter_values(ids.map(|id| KINDS[scatter(id) % 4]))),
         Arc::new(Decimal128Array::from_iter(amounts).with_precision_and_scale(9, 2).or_corrupt()?),
     ];
-    let mut file = layout.start_file(true)?;
+    let mut file = layout.start_file(true, &[])?;
     for (at, array) in arrays.into_iter().enumerate() {
         layout.encoders[at].append(array, &mut file.columns_mut()[at..=at])?;
     }

@@ -3,16 +3,17 @@
 use std::collections::VecDeque;
 use std::iter::Peekable;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::future::BoxFuture;
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
 use crate::error::{Error, Result};
 
-/// Threads beyond one for each core, for decoders that are waiting for the store.
-const SPARE_THREADS: usize = 2;
+/// Threads beyond one for each core, for a decoder that is waiting for the store.
+const SPARE_THREADS: usize = 1;
 
 /// Allocators keep freed memory for the thread that took it, so decoding stays on few threads.
 fn pool() -> Result<&'static ThreadPool> {
@@ -79,16 +80,25 @@ pub(crate) struct Lookahead<T> {
     running: VecDeque<(u64, Task<T>)>,
     running_bytes: u64,
     max_bytes: u64,
+    /// The most fetches that have started and are not yet used.
+    depth: usize,
+    in_flight: Arc<Semaphore>,
 }
 
 impl<T: Send + 'static> Lookahead<T> {
     /// Enough requests in flight to hide S3's latency on small files.
-    const MAX_RUNNING: usize = 48;
+    const MAX_IN_FLIGHT: usize = 48;
 
     /// Keeps up to `max_bytes` ahead, and always one fetch however large.
     pub(crate) fn new(fetches: impl Iterator<Item = Fetch<T>> + Send + 'static, max_bytes: u64) -> Self {
         let waiting: Box<dyn Iterator<Item = _> + Send> = Box::new(fetches);
-        Self { waiting: waiting.peekable(), running: VecDeque::new(), running_bytes: 0, max_bytes }
+        let (depth, in_flight) = (Self::MAX_IN_FLIGHT, Arc::new(Semaphore::new(Self::MAX_IN_FLIGHT)));
+        Self { waiting: waiting.peekable(), running: VecDeque::new(), running_bytes: 0, max_bytes, depth, in_flight }
+    }
+
+    /// Lets more results wait, for a caller that takes many at once and then stays away.
+    pub(crate) fn with_depth(self, depth: usize) -> Self {
+        Self { depth, ..self }
     }
 
     pub(crate) async fn next(&mut self) -> Result<Option<T>> {
@@ -101,13 +111,18 @@ impl<T: Send + 'static> Lookahead<T> {
     }
 
     fn top_up(&mut self) {
-        while self.running.len() < Self::MAX_RUNNING
+        while self.running.len() < self.depth
             && let Some((bytes, fetch)) = self
                 .waiting
                 .next_if(|(bytes, _)| self.running.is_empty() || self.running_bytes + bytes <= self.max_bytes)
         {
             self.running_bytes += bytes;
-            self.running.push_back((bytes, Task::spawn(fetch)));
+            let in_flight = self.in_flight.clone();
+            let in_turn = async move {
+                let _turn = in_flight.acquire().await;
+                fetch.await
+            };
+            self.running.push_back((bytes, Task::spawn(in_turn)));
         }
     }
 }

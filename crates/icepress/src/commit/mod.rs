@@ -2,6 +2,7 @@
 
 mod change;
 pub(crate) mod publish;
+mod replacement;
 pub(crate) mod results;
 pub(crate) mod staging;
 pub(crate) mod summary;

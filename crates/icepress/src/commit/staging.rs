@@ -1,11 +1,12 @@
 //! Writes the files of a new snapshot. Those that a lost attempt wrote serve the next if they can.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use futures::{StreamExt, stream};
 use roaring::RoaringTreemap;
 
 use super::change::Change;
+use super::replacement::{Recipe, Replacements};
 use crate::catalog::Catalog;
 use crate::context::Context;
 use crate::deletes::position;
@@ -15,7 +16,6 @@ use crate::manifest::{
 };
 use crate::table::definition::Definition;
 use crate::table::{NewSnapshot, NextMetadata, location};
-use crate::task::blocking;
 
 const CONCURRENT_MANIFESTS: usize = 8;
 
@@ -30,31 +30,7 @@ pub(crate) struct Staging {
     /// Those that the latest attempt refers to.
     used: HashSet<String>,
     deletes: HashMap<String, (RoaringTreemap, DataFile)>,
-    manifests: HashMap<Recipe, Vec<ManifestFile>>,
-}
-
-/// What went into some manifests: the manifest that they replace, if any, and the entries that
-/// they remove or add.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Recipe {
-    source: Option<(String, Option<i64>)>,
-    entries: Vec<(String, Option<i64>, i64)>,
-    /// Vectors in these files are removed without a tombstone. Java's expiry would take one as
-    /// leave to delete the whole Puffin file, live vectors and all.
-    unmarked: BTreeSet<String>,
-}
-
-impl Recipe {
-    fn new<'a>(
-        source: Option<&ManifestFile>,
-        entries: impl Iterator<Item = &'a Entry>,
-        live_puffin_files: &HashSet<String>,
-    ) -> Self {
-        let entries: Vec<_> =
-            entries.map(|entry| (entry.file.path.clone(), entry.file.content_offset, entry.sequence())).collect();
-        let unmarked = entries.iter().filter_map(|(path, ..)| live_puffin_files.get(path).cloned()).collect();
-        Self { source: source.map(|source| (source.path.clone(), source.first_row_id)), entries, unmarked }
-    }
+    manifests: HashMap<Vec<Recipe>, Vec<ManifestFile>>,
 }
 
 impl Staging {
@@ -186,7 +162,7 @@ impl Staging {
         }
         let mut all = Vec::new();
         for ((holds_deletes, spec_id), entries) in kinds {
-            let recipe = Recipe::new(None, entries.iter().copied(), &HashSet::new());
+            let recipe = vec![Recipe::new(None, entries.iter().copied(), &HashSet::new())];
             if !self.manifests.contains_key(&recipe) {
                 let entries = entries.into_iter().map(|entry| Entry {
                     status: Status::Added,
@@ -205,7 +181,7 @@ impl Staging {
         Ok(all)
     }
 
-    /// A copy of each of `sources` in which the removed entries are marked deleted.
+    /// Manifests with the entries of `sources`, in which the removed ones are marked deleted.
     async fn replacements(
         &mut self,
         table: &Definition,
@@ -213,41 +189,37 @@ impl Staging {
         sources: &[&ManifestFile],
         change: &Change,
     ) -> Result<Vec<ManifestFile>> {
-        let removed = &change.removed;
-        let ids: HashSet<FileId<'_>> = removed.iter().map(|entry| entry.file.id()).collect();
-        let mut recipes = Vec::new();
+        let ids: HashSet<FileId<'_>> = change.removed.iter().map(|entry| entry.file.id()).collect();
+        let (mut replacements, target_bytes) = (Replacements::default(), table.manifest_target_bytes()?);
         let note = |listed: &ManifestFile, manifest: &Manifest| {
-            recipes.push(Recipe::new(
-                Some(listed),
-                manifest.entries.iter().filter(|entry| ids.contains(&entry.file.id())),
-                &change.live_puffin_files,
-            ));
+            let removed = manifest.entries.iter().filter(|entry| ids.contains(&entry.file.id()));
+            let recipe = Recipe::new(Some(listed), removed, &change.live_puffin_files);
+            replacements.add(listed, manifest, recipe, target_bytes);
             Ok(())
         };
         scanner.scan(sources, &Keep::Everything, note).await?;
-        if recipes.iter().map(|recipe| recipe.entries.len()).sum::<usize>() != removed.len() {
+        if replacements.removed_entries != change.removed.len() {
             return Err(Error::corrupt("the snapshot lists a file more than once"));
         }
 
+        let (context, snapshot_id) = (self.context.clone(), self.snapshot_id);
         let mut writes = Vec::new();
-        for (source, recipe) in sources.iter().zip(&recipes) {
-            if !self.manifests.contains_key(recipe) {
-                let (path, read) = (self.claim_manifest(table)?, scanner.read(source, &Keep::Everything));
-                let replacement = Replacement {
-                    context: self.context.clone(),
-                    source: (*source).clone(),
-                    recipe: recipe.clone(),
-                    snapshot_id: self.snapshot_id,
-                };
-                writes.push(replacement.write(table, read, path));
+        for replacement in &replacements.all {
+            if !self.manifests.contains_key(&replacement.recipes) {
+                let (path, context, scanner) = (self.claim_manifest(table)?, &context, &*scanner);
+                writes.push(async move {
+                    let writer = replacement.fill(context, table, scanner, snapshot_id).await?;
+                    Ok::<_, Error>((replacement, store_manifest(context, writer, path, snapshot_id).await?))
+                });
             }
         }
         // Every write is waited for, so that none lands after a failure has been cleaned up.
         for written in stream::iter(writes).buffer_unordered(CONCURRENT_MANIFESTS).collect::<Vec<_>>().await {
-            let (recipe, manifest) = written?;
-            self.manifests.insert(recipe, vec![manifest]);
+            let (replacement, manifest) = written?;
+            self.manifests.insert(replacement.recipes.clone(), vec![manifest]);
         }
-        Ok(recipes.iter().filter_map(|recipe| self.manifests.get(recipe)).flatten().cloned().collect())
+        let manifests = replacements.all.iter().filter_map(|replacement| self.manifests.get(&replacement.recipes));
+        Ok(manifests.flatten().cloned().collect())
     }
 
     pub(crate) async fn add_manifest(&mut self, table: &Definition, writer: ManifestWriter) -> Result<ManifestFile> {
@@ -257,40 +229,6 @@ impl Staging {
 
     fn claim_manifest(&mut self, table: &Definition) -> Result<String> {
         self.claim(|stem| Ok(location::of_metadata(table, &format!("{stem}-m.avro"))))
-    }
-}
-
-struct Replacement {
-    context: Context,
-    source: ManifestFile,
-    recipe: Recipe,
-    snapshot_id: i64,
-}
-
-impl Replacement {
-    async fn write(
-        self,
-        table: &Definition,
-        read: impl Future<Output = Result<Manifest>>,
-        path: String,
-    ) -> Result<(Recipe, ManifestFile)> {
-        let Self { context, source, recipe, snapshot_id } = self;
-        let manifest = read.await?;
-        let mut writer = ManifestWriter::new(&context, table, source.spec_id, source.holds_deletes, Some(&manifest))?;
-        let copy = move || {
-            let removed: HashSet<FileId<'_>> =
-                recipe.entries.iter().map(|(path, offset, _)| (path.as_str(), *offset)).collect();
-            for entry in manifest.entries {
-                writer.add(&match removed.contains(&entry.file.id()) {
-                    true if recipe.unmarked.contains(&entry.file.path) => continue,
-                    true => Entry { status: Status::Deleted, snapshot_id, ..entry },
-                    false => Entry { status: Status::Existing, ..entry },
-                })?;
-            }
-            Ok((writer, recipe))
-        };
-        let (writer, recipe) = blocking(copy).await?;
-        Ok((recipe, store_manifest(&context, writer, path, snapshot_id).await?))
     }
 }
 

@@ -105,8 +105,8 @@ pub fn metadata(data: &[u8]) {
     let Ok(table) = Table::parse("/t/metadata/00001-a.metadata.json", data) else { return };
     let (context, definition, options) = (context(), &table.definition, Options::default());
     let _ = Settings::new(&options, definition).map(|settings| settings.output_size(1 << 40));
-    let _ =
-        Layout::new(definition).and_then(|layout| layout.start_file(true).and(Hints::new(definition, &layout.columns)));
+    let _ = Layout::new(definition)
+        .and_then(|layout| layout.start_file(true, &[]).and(Hints::new(definition, &layout.columns)));
     let _ = (expirable_snapshots(&table, &options, NOW_MS), table.statistics(), Home::of(definition).contains("/t/f"));
     for spec in &definition.specs {
         let values = vec![Some(Value(vec![1, 2, 3, 4])); spec.fields.len()];

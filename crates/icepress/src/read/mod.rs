@@ -143,6 +143,13 @@ impl FileReader {
         self.shapes.iter().any(|shape| shape.contains(field_id))
     }
 
+    /// Whether a column of a primitive type is stored without levels, in pages that can be merged.
+    pub(crate) fn stores_as_required(&self, column: &Column, wanted: &[ColumnDescPtr]) -> bool {
+        let shape = locate(column, &self.shapes).ok().flatten().map(|at| &self.shapes[at]);
+        let flat = shape.filter(|shape| shape.children.is_empty() && !shape.field.is_nullable());
+        self.parquet().zip(flat).is_some_and(|(file, shape)| file.mergeable_leaves(column, shape, wanted).is_some())
+    }
+
     /// The stored leaves whose pages can be merged into a column's. If there are none, it goes
     /// through Arrow, and this fails if its type cannot.
     pub(crate) fn mergeable_leaves(

@@ -33,13 +33,14 @@ impl Budget {
         (self.memory / 6).min(crate::limits::MAX_WHOLE_FILE_BYTES)
     }
 
+    /// Over two batches, so that the network has work while one is merged.
     pub(super) fn lookahead_bytes(self) -> u64 {
         self.fetch_bytes().min(32 << 20)
     }
 
     /// Large enough to keep the cores busy between two waits for each other.
     pub(super) fn batch_bytes(self) -> u64 {
-        (self.memory / 32).min(16 << 20)
+        (self.memory / 32).min(12 << 20)
     }
 
     /// The memory at which a row group is ended, whatever size the table asks for.

@@ -30,6 +30,8 @@ pub(super) struct Files {
     pub expected_bytes: f64,
     /// Whether variants get Parquet's annotation, once an input has shown what the table's writers do.
     pub marks_variants: Option<bool>,
+    /// The optional columns that files started from now on store as required, once that has been looked into.
+    pub required: Option<Vec<usize>>,
 }
 
 struct OpenFile {
@@ -51,6 +53,7 @@ impl Files {
             merged_bytes: 0.0,
             expected_bytes: 0.0,
             marks_variants: None,
+            required: None,
         }
     }
 
@@ -65,6 +68,10 @@ impl Files {
     pub(super) fn variant_style_with(&self, input: &OpenInput) -> Option<bool> {
         let has_variants = self.job.layout.variant_ids.iter().any(|&id| input.reader.stores_field(id));
         self.marks_variants.max(has_variants.then(|| input.reader.parquet().is_none_or(|file| file.marks_variants())))
+    }
+
+    pub(super) fn has_open_file(&self) -> bool {
+        self.file.is_some()
     }
 
     /// How many more rows of this size a batch may take that has so many input bytes and rows.
@@ -155,7 +162,8 @@ impl Files {
     fn start_file(&self) -> Result<OpenFile> {
         let (Partition { spec_id, values }, job) = (&self.partition, &self.job);
         let location = job.claim(|stem| location::of_data(&job.table, *spec_id, values, &format!("{stem}.parquet")))?;
-        let merger = job.layout.start_file(self.marks_variants != Some(false))?;
+        let merger =
+            job.layout.start_file(self.marks_variants != Some(false), self.required.as_deref().unwrap_or_default())?;
         Ok(OpenFile { location, merger, rows: 0, row_group_rows: 0 })
     }
 

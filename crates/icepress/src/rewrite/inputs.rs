@@ -8,6 +8,9 @@ use crate::error::Result;
 use crate::state::{Cursor, Part};
 use crate::task::Lookahead;
 
+/// More than a batch takes, or the network would rest while a row group is being ended.
+const MAX_AHEAD: usize = 256;
+
 pub(super) struct Inputs {
     job: Arc<Job>,
     numbers: std::vec::IntoIter<usize>,
@@ -24,7 +27,8 @@ impl Inputs {
         let owner = job.clone();
         let fetch =
             move |number| (owner.fetched_bytes(number), Box::pin(owner.clone().open(pass.clone(), number)) as _);
-        let opened = Lookahead::new(numbers.clone().into_iter().map(fetch), job.budget.lookahead_bytes());
+        let opened =
+            Lookahead::new(numbers.clone().into_iter().map(fetch), job.budget.lookahead_bytes()).with_depth(MAX_AHEAD);
         Self { job: job.clone(), numbers: numbers.into_iter(), opened, start, has_worked: start > part.start }
     }
 

@@ -25,6 +25,9 @@ use crate::state::{Chunk, Folder, Header, Kept, Part, Rewrite};
 use crate::table::definition::Definition;
 use crate::write::{LAST_UPDATED_SEQUENCE_NUMBER, Layout, ROW_ID};
 
+/// About what a leaf column takes in a parsed footer. A tiny file of a wide table takes more that way than stored.
+const PARSED_LEAF_BYTES: u64 = 1 << 10;
+
 pub(super) struct Job {
     pub context: Context,
     pub table: Arc<Definition>,
@@ -147,7 +150,12 @@ impl Job {
     /// The memory that an input takes between being opened and being used.
     pub(super) fn fetched_bytes(&self, number: usize) -> u64 {
         let input = &self.chunk.inputs[number];
-        if input.rewrite == Rewrite::Never { 0 } else { input.entry.file.bytes().min(self.budget.fetch_bytes()) }
+        let footer = self.layout.schema.num_columns() as u64 * PARSED_LEAF_BYTES;
+        if input.rewrite == Rewrite::Never {
+            0
+        } else {
+            input.entry.file.bytes().min(self.budget.fetch_bytes()) + footer
+        }
     }
 
     pub(super) async fn open(self: Arc<Self>, pass: Arc<Pass>, number: usize) -> Result<Opened> {

@@ -12,6 +12,7 @@ mod job;
 mod name;
 mod packed;
 mod repartition;
+mod required;
 mod sample;
 mod sorted;
 mod unit;

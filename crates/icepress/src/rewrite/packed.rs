@@ -9,6 +9,7 @@ use super::columns::{self, Feed, Slice};
 use super::files::Files;
 use super::inputs::Inputs;
 use super::job::{Job, Pass};
+use super::required;
 use super::unit::{Unit, Units};
 use crate::error::Result;
 use crate::manifest::DataFile;
@@ -18,7 +19,7 @@ use crate::state::{Cursor, Origin, Output, Part};
 const MAX_BATCH_UNITS: usize = 256;
 
 struct Packer<'a> {
-    job: &'a Job,
+    job: &'a Arc<Job>,
     files: &'a mut Files,
     batch: Batch,
     carried: Vec<Option<Feed>>,
@@ -68,7 +69,7 @@ pub(super) async fn run(
 }
 
 impl<'a> Packer<'a> {
-    fn new(job: &'a Job, pass: &Pass, start: Cursor, files: &'a mut Files) -> Self {
+    fn new(job: &'a Arc<Job>, pass: &Pass, start: Cursor, files: &'a mut Files) -> Self {
         let inputs = &job.chunk.inputs;
         let share = |number: usize| match &pass.scopes {
             Some(scopes) => {
@@ -128,6 +129,9 @@ impl<'a> Packer<'a> {
     async fn copy(&mut self, unit: Arc<Unit>, bytes: f64, stored_bytes: u64) -> Result<()> {
         let ended = self.files.make_room_for(stored_bytes).await?;
         self.note_output(ended);
+        if self.files.required.is_none() && !self.files.has_open_file() {
+            self.files.required = Some(required::columns_from(self.job, &unit.input).await);
+        }
         unit.input.note_origin(unit.rows.clone(), &mut self.origins);
         let rows = unit.rows.end - unit.rows.start;
         self.files.append(rows, bytes, move |job, leaves| columns::copy(job, &unit, leaves)).await?;

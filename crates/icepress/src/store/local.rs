@@ -17,6 +17,8 @@ use crate::limits::{self, MAX_WHOLE_FILE_BYTES};
 use crate::task::on_disk_thread;
 
 const WRITE_BYTES: usize = 4 << 20;
+/// A large file goes to the disk as it grows, so that little is left to wait for at its end.
+const SYNC_BYTES: usize = 16 << 20;
 
 /// The store for plain paths and `file:` URIs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,6 +31,7 @@ struct LocalUpload {
     /// Pieces wait until they are worth a call to the disk.
     waiting: Vec<Bytes>,
     waiting_bytes: usize,
+    unsynced_bytes: usize,
 }
 
 #[async_trait]
@@ -103,6 +106,7 @@ impl Store for LocalStore {
             file: Arc::new(file.await?),
             waiting: Vec::new(),
             waiting_bytes: 0,
+            unsynced_bytes: 0,
         }))
     }
 
@@ -147,7 +151,9 @@ impl Upload for LocalUpload {
 impl LocalUpload {
     async fn write_waiting(&mut self) -> Result<()> {
         let (file, pieces) = (self.file.clone(), std::mem::take(&mut self.waiting));
-        self.waiting_bytes = 0;
+        self.unsynced_bytes += std::mem::take(&mut self.waiting_bytes);
+        let syncs = self.unsynced_bytes >= SYNC_BYTES;
+        self.unsynced_bytes %= SYNC_BYTES;
         let write = move |_: &Path| {
             let mut slices: Vec<_> =
                 pieces.iter().filter(|piece| !piece.is_empty()).map(|piece| IoSlice::new(piece)).collect();
@@ -160,7 +166,7 @@ impl LocalUpload {
                     Err(error) => return Err(error),
                 }
             }
-            Ok(())
+            if syncs { file.sync_data() } else { Ok(()) }
         };
         on_disk("write", &self.location, write).await
     }

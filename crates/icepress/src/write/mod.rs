@@ -86,14 +86,16 @@ impl Layout {
         })
     }
 
-    pub(crate) fn start_file(&self, marks_variants: bool) -> Result<FileMerger> {
+    /// `required` are optional columns that the file is to store without levels.
+    pub(crate) fn start_file(&self, marks_variants: bool, required: &[usize]) -> Result<FileMerger> {
         let options = |leaf: &parquet::schema::types::ColumnDescriptor| {
             let (info, mut options) = (leaf.self_type().get_basic_info(), self.options.clone());
             options.bloom = info.has_id().then(|| self.blooms.get(&info.id()).copied()).flatten();
             options
         };
-        let schema =
-            if marks_variants { self.schema.root_schema_ptr() } else { parquet_schema_with(&self.columns, false)? };
+        let mut columns = self.columns.clone();
+        required.iter().for_each(|&at| Arc::make_mut(&mut columns[at].field).set_nullable(false));
+        let schema = parquet_schema_with(&columns, marks_variants)?;
         let mut file = FileMerger::new(schema, options).or_corrupt()?;
         file.add_metadata("iceberg.schema", self.schema_json.clone());
         Ok(file)
