@@ -1,6 +1,7 @@
 """What the stack tells its owner, and how it takes orders and surprises."""
 
 import json
+import math
 import threading
 import time
 from collections import Counter
@@ -259,11 +260,13 @@ def test_history_metrics_dashboard_and_alarms_agree_on_what_was_done(
     assert run["estimated_cost_usd"] > 0
     assert since <= run["started_ms"] / 1000 <= time.time() - run["duration_ms"] / 1000
     logged = {**metrics(stack, "plan", since), **metrics(stack, "dispatch", since)}
-    assert 0 < logged["RunSeconds"] < 2 * (time.time() - since)
+    (failed,) = history(operator, broken.name)
+    seconds = sum(math.ceil(each["duration_ms"] / 1000) for each in (run, failed))
+    assert seconds > 0
     assert logged == {
         **{"FilesCompacted": 5, "BytesCompacted": size},
         **{"FilesDeleted": deleted, "BytesDeleted": run["bytes_deleted"]},
-        **{"RunsSucceeded": 1, "RunsFailed": 1, "RunSeconds": logged["RunSeconds"]},
+        **{"RunsSucceeded": 1, "RunsFailed": 1, "RunSeconds": seconds},
         **{"Dispatches": 1, "TablesStarted": 2},
         **{"TablesWaiting": 0, "TablesSuspended": 0, "TablesOverdue": 0},
     }
