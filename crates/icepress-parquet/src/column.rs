@@ -14,6 +14,7 @@ use crate::cursor::{ChunkCursor, Span, fits};
 use crate::dictionary::{Dictionary, Renumbering};
 use crate::effort::Effort;
 use crate::order::Order;
+use crate::probation::{HeldPage, Probation, Verdict};
 use crate::values::{Values, Width};
 use crate::{Result, damaged, hybrid};
 
@@ -54,6 +55,7 @@ pub struct ColumnMerger {
     uses_dictionary: bool,
     bloom: Option<Sbbf>,
     page: OpenPage,
+    probation: Probation,
     chunk: Chunk,
     /// Takes the place of all the above.
     copied: Option<ClosedChunk>,
@@ -65,6 +67,8 @@ struct OpenPage {
     repetitions: Vec<u8>,
     definitions: Vec<u8>,
     indices: Vec<u32>,
+    /// On probation, the size of the values that `indices` stand for, since they may yet take their place.
+    indexed_bytes: usize,
     plain: Values<Vec<u8>>,
 }
 
@@ -105,8 +109,10 @@ impl ColumnMerger {
                 repetitions: Vec::new(),
                 definitions: Vec::new(),
                 indices: Vec::new(),
+                indexed_bytes: 0,
                 plain: Values::new(width),
             },
+            probation: Probation::default(),
             chunk: Chunk::new(column.clone(), Effort::new(options.compression), order),
             copied: None,
             column,
@@ -134,12 +140,13 @@ impl ColumnMerger {
         }
         let page_rows = self.options.page_rows.max(1);
         while input.has_more(rows)? {
-            let mut page_bytes = self.page_bytes();
+            let mut page_bytes = self.page_bytes().max(self.page.indexed_bytes);
             // Page indexes need every page to start a row.
             let is_full =
                 self.page.rows >= page_rows || page_bytes >= self.options.page_bytes || self.dictionary_is_full();
             if is_full && input.is_at_row_start() {
-                self.close_page(false)?;
+                self.close_page()?;
+                self.judge_dictionary(false)?;
                 page_bytes = 0;
             }
             let room = self.options.page_bytes.saturating_sub(page_bytes).max(self.options.page_bytes / 16);
@@ -148,7 +155,13 @@ impl ColumnMerger {
                 self.enter_whole_dictionary(input, rows);
             }
             rows -= span.rows;
+            let known = self.page.indices.len();
             self.push(input, span);
+            if self.is_on_probation() {
+                let (entries, added) = (self.dictionary.values(), &self.page.indices[known..]);
+                self.page.indexed_bytes +=
+                    added.iter().map(|&index| entries.encoded(index as usize).len()).sum::<usize>();
+            }
         }
         Ok(())
     }
@@ -169,21 +182,23 @@ impl ColumnMerger {
     }
 
     pub(crate) fn rows(&self) -> usize {
-        self.copied.as_ref().map_or(self.chunk.rows() + self.page.rows, |copied| copied.result.rows_written as usize)
+        let merged = self.chunk.rows() + self.probation.rows() + self.page.rows;
+        self.copied.as_ref().map_or(merged, |copied| copied.result.rows_written as usize)
     }
 
     /// The bytes of compressed pages, and the bytes still to be compressed.
     pub(crate) fn size(&self) -> (usize, usize) {
         let (compressed, raw) = self.chunk.size();
         let copied = self.copied.as_ref().map_or(0, |copied| copied.result.bytes_written as usize);
-        (copied + compressed, raw + self.page_bytes() + self.dictionary.values().bytes().len())
+        (copied + compressed, raw + self.probation.bytes() + self.page_bytes() + self.dictionary.values().bytes().len())
     }
 
     pub(crate) fn memory(&self) -> usize {
         let (page, (compressed, raw)) = (&self.page, self.chunk.size());
         let bloom = self.options.bloom.map_or(0, |bloom| bloom.max_bytes);
         let levels = page.repetitions.capacity() + page.definitions.capacity();
-        compressed + raw + bloom + levels + 4 * page.indices.capacity() + page.plain.memory() + self.dictionary.memory()
+        let open = levels + 4 * page.indices.capacity() + page.plain.memory();
+        compressed + raw + bloom + open + self.probation.memory() + self.dictionary.memory()
     }
 
     /// Ends the column's chunk, and starts the next.
@@ -191,7 +206,8 @@ impl ColumnMerger {
         if let Some(copied) = self.copied.take() {
             return Ok(copied);
         }
-        self.close_page(true)?;
+        self.close_page()?;
+        self.judge_dictionary(true)?;
         let mut next = Self::new(self.column.clone(), self.options.clone())?;
         next.chunk.effort = self.chunk.effort;
         let Self { dictionary, mut bloom, chunk, options, .. } = std::mem::replace(self, next);
@@ -206,7 +222,7 @@ impl ColumnMerger {
     /// is for the start of a chunk that is taken whole, in `rows` rows.
     fn enter_whole_dictionary(&mut self, input: &mut ChunkCursor, rows: usize) {
         let (Some(entries), None) = (&input.dictionary, &input.plain) else { return };
-        // The first page is judged by how many entries it has brought.
+        // Pages on probation are judged by how many entries they have brought.
         let is_trusted = self.chunk.has_dictionary_pages() || self.page.rows + rows <= self.options.page_rows;
         let has_room = self.dictionary.values().bytes().len() + entries.bytes().len() < self.options.dictionary_bytes;
         if self.uses_dictionary && is_trusted && has_room && entries.len() <= rows {
@@ -254,50 +270,61 @@ impl ColumnMerger {
         self.uses_dictionary && self.dictionary.values().bytes().len() >= self.options.dictionary_bytes
     }
 
-    /// Judged on the first page. While more may follow, only a column that has
-    /// hardly repeated itself is given up on.
-    fn dictionary_is_useless(&self, is_last: bool) -> bool {
-        let (entries, indices) = (self.dictionary.values(), &self.page.indices);
-        if !self.uses_dictionary || self.chunk.has_dictionary_pages() {
-            return false;
-        }
-        if !is_last && !self.dictionary_is_full() {
-            return indices.len() >= 10_000 && entries.len() * 100 >= indices.len() * 98;
-        }
-        let as_plain: usize = indices.iter().map(|&index| entries.encoded(index as usize).len()).sum();
-        entries.bytes().len() + indices.len() * self.index_width() / 8 >= as_plain
+    fn is_on_probation(&self) -> bool {
+        self.uses_dictionary && !self.chunk.has_dictionary_pages()
     }
 
-    fn close_page(&mut self, is_last: bool) -> Result<()> {
+    fn close_page(&mut self) -> Result<()> {
         if self.page.levels == 0 {
             return Ok(());
         }
-        if self.dictionary_is_useless(is_last) {
-            self.page.plain.gather(self.dictionary.values(), &self.page.indices);
-            self.page.indices.clear();
-            self.dictionary = Dictionary::new(Width::of(&self.column));
-            self.uses_dictionary = false;
+        let (page, index_width) = (self.encode_levels(), self.index_width());
+        (self.page.rows, self.page.levels) = (0, 0);
+        self.page.repetitions.clear();
+        self.page.definitions.clear();
+        if self.is_on_probation() {
+            let held = HeldPage { page, indices: self.page.indices.clone(), index_width };
+            self.probation.hold(held, std::mem::take(&mut self.page.indexed_bytes));
+        } else if self.uses_dictionary {
+            // A page of nulls counts as a dictionary page too: some readers expect none after a plain one.
+            self.chunk.push(with_indices(page, &self.page.indices, index_width))?;
+        } else {
+            self.push_plain(page)?;
         }
-        let raw = self.encode_page();
-        let page = &mut self.page;
-        if let Some(filter) = &mut self.bloom {
-            page.plain.iter().for_each(|value| filter.insert(value));
+        self.page.indices.clear();
+        Ok(())
+    }
+
+    /// Between two pages, writes those on probation if there is a verdict, and gives up a dictionary that is full.
+    fn judge_dictionary(&mut self, is_last: bool) -> Result<()> {
+        let takes_more = !is_last && !self.dictionary_is_full();
+        match self.probation.verdict(self.dictionary.values(), takes_more).filter(|_| self.is_on_probation()) {
+            Some(Verdict::Dictionary) => {
+                for HeldPage { page, indices, index_width } in self.probation.release() {
+                    self.chunk.push(with_indices(page, &indices, index_width))?;
+                }
+            }
+            Some(Verdict::Plain) => {
+                let given_up = std::mem::replace(&mut self.dictionary, Dictionary::new(Width::of(&self.column)));
+                self.uses_dictionary = false;
+                for HeldPage { page, indices, .. } in self.probation.release() {
+                    self.page.plain.gather(given_up.values(), &indices);
+                    self.push_plain(page)?;
+                }
+            }
+            None => {}
         }
-        (page.rows, page.levels) = (0, 0);
-        page.repetitions.clear();
-        page.definitions.clear();
-        page.indices.clear();
-        page.plain.clear();
         if self.dictionary_is_full() {
             self.uses_dictionary = false;
             self.dictionary.seal();
         }
-        self.chunk.push(raw)
+        Ok(())
     }
 
-    fn encode_page(&mut self) -> RawPage {
+    /// The open page, but for its values.
+    fn encode_levels(&mut self) -> RawPage {
         let page = &self.page;
-        let mut body = Vec::with_capacity(self.page_bytes() + page.levels / 64 + 64);
+        let mut body = Vec::new();
         for (levels, max) in
             [(&page.repetitions, self.column.max_rep_level()), (&page.definitions, self.column.max_def_level())]
         {
@@ -309,19 +336,32 @@ impl ColumnMerger {
                 body[start - 4..start].copy_from_slice(&length.to_le_bytes());
             }
         }
-        let values = page.indices.len() + page.plain.len();
-        // A page of nulls counts as a dictionary page too: some readers expect none after a plain one.
-        let (encoding, extremes) = if self.uses_dictionary {
-            body.push(self.index_width() as u8);
-            hybrid::encode(&page.indices, self.index_width(), &mut body);
-            (Encoding::RLE_DICTIONARY, self.dictionary.extremes(self.order, &page.indices))
-        } else {
-            match self.column.physical_type() {
-                Physical::BOOLEAN => hybrid::pack::<u8, 1>(page.plain.bytes(), &mut body),
-                _ => body.extend_from_slice(page.plain.bytes()),
-            }
-            (Encoding::PLAIN, self.order.extremes(&page.plain, None))
+        let extremes = match self.uses_dictionary {
+            true => self.dictionary.extremes(self.order, &page.indices),
+            false => self.order.extremes(&page.plain, None),
         };
-        RawPage { body, encoding, rows: page.rows, levels: page.levels, nulls: page.levels - values, extremes }
+        let nulls = page.levels - page.indices.len() - page.plain.len();
+        RawPage { body, encoding: Encoding::PLAIN, rows: page.rows, levels: page.levels, nulls, extremes }
     }
+
+    /// Completes a page with the open plain values.
+    fn push_plain(&mut self, mut page: RawPage) -> Result<()> {
+        let values = &mut self.page.plain;
+        match self.column.physical_type() {
+            Physical::BOOLEAN => hybrid::pack::<u8, 1>(values.bytes(), &mut page.body),
+            _ => page.body.extend_from_slice(values.bytes()),
+        }
+        if let Some(filter) = &mut self.bloom {
+            values.iter().for_each(|value| filter.insert(value));
+        }
+        values.clear();
+        self.chunk.push(page)
+    }
+}
+
+fn with_indices(mut page: RawPage, indices: &[u32], width: usize) -> RawPage {
+    page.body.reserve(indices.len() * width / 8 + indices.len() / 64 + 64);
+    page.body.push(width as u8);
+    hybrid::encode(indices, width, &mut page.body);
+    RawPage { encoding: Encoding::RLE_DICTIONARY, ..page }
 }

@@ -25,6 +25,7 @@ mod hybrid;
 mod limits;
 mod order;
 mod page;
+mod probation;
 mod sink;
 mod thrift;
 mod truncate;
