@@ -25,7 +25,7 @@ FULL_SCAN, FILTERED = "Full scan s", "Filtered query s"
 OPENED = "Share that a point filter opens"
 # Hashing this many bytes is far quicker than scanning them.
 LARGE_BYTES = 1e9
-QUERY_RUNS, QUERY_SECONDS = 3, 1.5
+QUERY_RUNS, QUERY_SECONDS = 3, 30
 
 _scanned: dict[tuple[object, ...], Figures] = {}
 
@@ -68,8 +68,10 @@ def check(
     codecs = {pq.read_metadata(file).row_group(0).column(0).compression for file in outputs}
     require(codecs == {engine.codec}, f"it wrote {', '.join(codecs)}")
     large = sum(file.stat().st_size for file in outputs) > LARGE_BYTES
-    # A large output is scanned only if its bytes differ from those of every earlier one.
-    key = (workload.order, *source.facts["rows"], *sorted(map(_digest, outputs))) if large else None
+    # Unless the scan is timed, a large output gets none if its bytes are those of an earlier one.
+    key = None
+    if large and not workload.where:
+        key = (workload.order, *source.facts["rows"], *sorted(map(_digest, outputs)))
     if key in _scanned:
         return _scanned[key]
     figures = _query(scan, workload, source)
