@@ -1,5 +1,7 @@
 """The table's `write.parquet.*` properties shape the files that we write."""
 
+import random
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -113,6 +115,28 @@ def test_row_groups_have_a_row_limit_unless_the_table_sizes_them(warehouse, prop
     (file,) = table.data_files()
     footer = pq.read_metadata(file.path)
     assert [footer.row_group(n).num_rows for n in range(footer.num_row_groups)] == expected
+
+
+@pytest.mark.parametrize(
+    ("zeros", "properties", "groups"),
+    [(1000, {}, 2), (0, {}, 1), (1000, {"write.parquet.row-group-size-bytes": "134217728"}, 1)],
+    ids=["unset", "incompressible", "set"],
+)
+def test_a_row_group_that_decompresses_to_much_ends_at_half_the_default_size(
+    warehouse, zeros, properties, groups
+):
+    rng = random.Random(1)
+    batch = pa.table({"blob": [rng.randbytes(1000) + bytes(zeros) for _ in range(18_000)]})
+    table = warehouse.create(batch.schema)
+    table.append(*[batch] * 5)
+    table.set_properties(properties)
+
+    table.compact()
+
+    (file,) = table.data_files()
+    footer = pq.read_metadata(file.path)
+    assert (footer.num_rows, footer.num_row_groups) == (90_000, groups)
+    assert footer.row_group(0).column(0).total_compressed_size > 60 * 2**20
 
 
 def test_spark_reads_each_row_once_when_it_splits_at_our_offsets(warehouse):

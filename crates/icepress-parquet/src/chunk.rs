@@ -87,6 +87,11 @@ impl Chunk {
         (self.stored_bytes, self.waiting_bytes)
     }
 
+    /// The bytes that the compressed pages had before.
+    pub(crate) fn uncompressed_bytes(&self) -> usize {
+        self.stored.iter().map(|(_, size)| size).sum()
+    }
+
     pub(crate) fn has_dictionary_pages(&self) -> bool {
         self.facts.first().is_some_and(|page| page.encoding == Encoding::RLE_DICTIONARY)
     }
@@ -146,7 +151,7 @@ impl Chunk {
             .set_encodings(encoding_stats.iter().map(|stats| stats.encoding).chain([Encoding::RLE]).collect())
             .set_page_encoding_stats(encoding_stats)
             .set_total_compressed_size(size)
-            .set_total_uncompressed_size(self.stored.iter().map(|(_, size)| *size as i64).sum())
+            .set_total_uncompressed_size(self.uncompressed_bytes() as i64)
             .set_num_values(self.facts.iter().map(|page| page.levels as i64).sum())
             .set_dictionary_page_offset((data_start > 0).then_some(0))
             .set_data_page_offset(data_start)

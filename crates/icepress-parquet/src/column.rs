@@ -193,6 +193,11 @@ impl ColumnMerger {
         (copied + compressed, raw + self.probation.bytes() + self.page_bytes() + self.dictionary.values().bytes().len())
     }
 
+    pub(crate) fn uncompressed_bytes(&self) -> usize {
+        let copied = self.copied.as_ref().map_or(0, |copied| copied.result.metadata.uncompressed_size() as usize);
+        copied + self.chunk.uncompressed_bytes() + self.size().1
+    }
+
     pub(crate) fn memory(&self) -> usize {
         let (page, (compressed, raw)) = (&self.page, self.chunk.size());
         let bloom = self.options.bloom.map_or(0, |bloom| bloom.max_bytes);

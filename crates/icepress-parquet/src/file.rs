@@ -98,6 +98,11 @@ impl FileMerger {
         compressed as u64 + (raw as f64 * self.shrinkage) as u64
     }
 
+    /// The size of the open row group before compression.
+    pub fn open_uncompressed_bytes(&self) -> u64 {
+        self.columns.iter().map(|column| column.uncompressed_bytes() as u64).sum()
+    }
+
     /// The memory that the open row group takes.
     pub fn memory(&self) -> u64 {
         self.columns.iter().map(|column| column.memory() as u64).sum()

@@ -118,6 +118,7 @@ impl Files {
         let is_full = |file: &OpenFile| {
             file.merger.open_bytes() >= self.row_group_limit()
                 || file.row_group_rows >= self.job.layout.row_group_rows
+                || self.job.layout.is_bulky(&file.merger)
                 || file.merger.memory() >= self.job.budget.row_group_memory()
         };
         if self.file.as_ref().is_some_and(is_full) { self.end_row_group().await } else { Ok(None) }

@@ -39,6 +39,8 @@ pub(crate) struct Layout {
     pub row_group_rows: u64,
     /// The table's own limit, which a copied row group keeps to as well.
     pub max_row_group_rows: Option<u64>,
+    /// Whether the table says nothing of its row groups.
+    has_default_row_groups: bool,
     options: ColumnOptions,
     blooms: HashMap<i32, BloomOptions>,
     measured: Vec<Measured>,
@@ -78,6 +80,7 @@ impl Layout {
                 DEFAULT_ROW_GROUP_ROWS
             }),
             max_row_group_rows,
+            has_default_row_groups: row_group_bytes.is_none() && max_row_group_rows.is_none(),
             options: column_options(table, "write.parquet")?,
             blooms: blooms(table, &schema)?,
             measured: Measured::of_leaves(table, &schema, &columns),
@@ -104,6 +107,13 @@ impl Layout {
     /// Whether a row group is too small to be kept as it is.
     pub(crate) fn is_tiny(&self, bytes: u64, rows: u64) -> bool {
         bytes < self.row_group_bytes.div_ceil(3) && rows < self.row_group_rows.div_ceil(2)
+    }
+
+    /// Whether the open row group is already as much as one reader's thread should decompress, and far from tiny.
+    pub(crate) fn is_bulky(&self, file: &FileMerger) -> bool {
+        self.has_default_row_groups
+            && file.open_bytes() >= self.row_group_bytes / 2
+            && file.open_uncompressed_bytes() >= self.row_group_bytes
     }
 
     pub(crate) fn has_codec(&self, codec: Compression) -> bool {
