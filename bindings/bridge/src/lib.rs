@@ -36,22 +36,39 @@ impl Call {
         SqliteCatalog::expect_another_sqlite();
         let shared = Arc::new(Shared::default());
         let (listener, worker) = (shared.clone(), shared.clone());
-        let context = Context::new(Arc::new(LocalStore::default())).with_progress(move |progress| match progress {
-            Progress::Started(bytes) => _ = listener.bytes_total.fetch_add(bytes, Ordering::Relaxed),
-            Progress::Advanced(bytes) => _ = listener.bytes_done.fetch_add(bytes, Ordering::Relaxed),
-            _ => {}
-        });
+        let context =
+            Context::new(Arc::new(LocalStore::default())).with_progress(move |progress| {
+                match progress {
+                    Progress::Started(bytes) => {
+                        _ = listener.bytes_total.fetch_add(bytes, Ordering::Relaxed)
+                    }
+                    Progress::Advanced(bytes) => {
+                        _ = listener.bytes_done.fetch_add(bytes, Ordering::Relaxed)
+                    }
+                    _ => {}
+                }
+            });
         let watched = context.clone();
         // Each call has a runtime of its own, since one that was kept would not survive a fork.
         let work = move || {
             let run = || {
-                let runtime =
-                    tokio::runtime::Builder::new_multi_thread().max_blocking_threads(DISK_THREADS).enable_all().build();
-                runtime.map_err(failure)?.block_on(request::answer(&request, watched))
+                let runtime = tokio::runtime::Builder::new_multi_thread()
+                    .max_blocking_threads(DISK_THREADS)
+                    .enable_all()
+                    .build();
+                runtime
+                    .map_err(failure)?
+                    .block_on(request::answer(&request, watched))
             };
-            worker.reply(catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err(failure("icepress panicked"))));
+            worker.reply(
+                catch_unwind(AssertUnwindSafe(run))
+                    .unwrap_or_else(|_| Err(failure("icepress panicked"))),
+            );
         };
-        if let Err(error) = std::thread::Builder::new().name("icepress".to_owned()).stack_size(STACK_BYTES).spawn(work)
+        if let Err(error) = std::thread::Builder::new()
+            .name("icepress".to_owned())
+            .stack_size(STACK_BYTES)
+            .spawn(work)
         {
             shared.reply(Err(failure(error)));
         }
@@ -60,8 +77,15 @@ impl Call {
 
     /// The reply, unless there is none within this time.
     pub fn wait(&self, time: Duration) -> Option<String> {
-        let reply = self.shared.reply.lock().unwrap_or_else(PoisonError::into_inner);
-        let waited = self.shared.has_replied.wait_timeout_while(reply, time, |reply| reply.is_none());
+        let reply = self
+            .shared
+            .reply
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let waited = self
+            .shared
+            .has_replied
+            .wait_timeout_while(reply, time, |reply| reply.is_none());
         waited.unwrap_or_else(PoisonError::into_inner).0.clone()
     }
 
@@ -72,8 +96,8 @@ impl Call {
 
     /// The bytes of input that have been rewritten, and all that are known to be due.
     pub fn progress(&self) -> (u64, u64) {
-        let [done, total] =
-            [&self.shared.bytes_done, &self.shared.bytes_total].map(|bytes| bytes.load(Ordering::Relaxed));
+        let [done, total] = [&self.shared.bytes_done, &self.shared.bytes_total]
+            .map(|bytes| bytes.load(Ordering::Relaxed));
         (done.min(total), total)
     }
 }
@@ -86,7 +110,9 @@ impl Drop for Call {
 
 impl Shared {
     fn reply(&self, outcome: Result<serde_json::Value>) {
-        let reply = outcome.unwrap_or_else(|error| json!({"error": error})).to_string();
+        let reply = outcome
+            .unwrap_or_else(|error| json!({"error": error}))
+            .to_string();
         *self.reply.lock().unwrap_or_else(PoisonError::into_inner) = Some(reply);
         self.has_replied.notify_all();
     }
@@ -98,5 +124,8 @@ pub fn refusal(message: &str) -> String {
 }
 
 fn failure(cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Other, format!("the work stopped unexpectedly: {cause}"))
+    Error::new(
+        ErrorKind::Other,
+        format!("the work stopped unexpectedly: {cause}"),
+    )
 }

@@ -23,7 +23,10 @@ mod _native {
         }
 
         fn wait(&self, python: Python<'_>, seconds: f64) -> Option<String> {
-            python.detach(|| self.0.wait(Duration::try_from_secs_f64(seconds).unwrap_or_default()))
+            python.detach(|| {
+                self.0
+                    .wait(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+            })
         }
 
         fn cancel(&self) {

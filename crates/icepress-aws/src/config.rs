@@ -27,7 +27,10 @@ struct Shared {
 impl Aws {
     /// The same, but with a catalog's properties, such as `s3.endpoint` or `client.region`, going first.
     pub fn with_properties(properties: Properties) -> Self {
-        Self(Arc::new(Shared { properties, ..Shared::default() }))
+        Self(Arc::new(Shared {
+            properties,
+            ..Shared::default()
+        }))
     }
 
     pub(crate) fn properties(&self) -> Properties {
@@ -44,13 +47,27 @@ impl Aws {
     }
 
     pub(crate) async fn config(&self) -> &SdkConfig {
-        self.0.config.get_or_init(|| loader(&self.0.properties, "client").load()).await
+        self.0
+            .config
+            .get_or_init(|| loader(&self.0.properties, "client").load())
+            .await
     }
 
     /// The settings for one service, which may have properties of its own.
     pub(crate) async fn config_for(&self, service: &str, properties: &Properties) -> SdkConfig {
-        let is_own = |key| properties.of_service(service, key) != self.0.properties.get(&format!("client.{key}"));
-        match ["endpoint", "region", "profile-name", "access-key-id", "session-token"].into_iter().any(is_own) {
+        let is_own = |key| {
+            properties.of_service(service, key) != self.0.properties.get(&format!("client.{key}"))
+        };
+        match [
+            "endpoint",
+            "region",
+            "profile-name",
+            "access-key-id",
+            "session-token",
+        ]
+        .into_iter()
+        .any(is_own)
+        {
             true => loader(properties, service).load().await,
             false => self.config().await.clone(),
         }
@@ -59,14 +76,18 @@ impl Aws {
 
 impl From<SdkConfig> for Aws {
     fn from(config: SdkConfig) -> Self {
-        Self(Arc::new(Shared { config: OnceCell::new_with(Some(config)), ..Shared::default() }))
+        Self(Arc::new(Shared {
+            config: OnceCell::new_with(Some(config)),
+            ..Shared::default()
+        }))
     }
 }
 
 fn loader(properties: &Properties, service: &str) -> ConfigLoader {
     // By default the SDK would wait for ever on a connection that has gone silent.
-    let timeouts =
-        TimeoutConfig::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(120));
+    let timeouts = TimeoutConfig::builder()
+        .connect_timeout(Duration::from_secs(10))
+        .read_timeout(Duration::from_secs(120));
     let mut loader = aws_config::from_env().timeout_config(timeouts.build());
     if let Some(profile) = properties.of_service(service, "profile-name") {
         loader = loader.profile_name(profile);
@@ -77,5 +98,8 @@ fn loader(properties: &Properties, service: &str) -> ConfigLoader {
     if let Some(endpoint) = properties.of_service(service, "endpoint") {
         loader = loader.endpoint_url(endpoint);
     }
-    properties.credentials(service).into_iter().fold(loader, ConfigLoader::credentials_provider)
+    properties
+        .credentials(service)
+        .into_iter()
+        .fold(loader, ConfigLoader::credentials_provider)
 }

@@ -19,14 +19,24 @@ pub struct Deployment {
 
 impl Deployment {
     pub async fn load(aws: &Aws, name: &str) -> Result<Self> {
-        let reply =
-            aws_sdk_cloudformation::Client::new(aws.config().await).describe_stacks().stack_name(name).send().await;
+        let reply = aws_sdk_cloudformation::Client::new(aws.config().await)
+            .describe_stacks()
+            .stack_name(name)
+            .send()
+            .await;
         let reply = reply.map_err(|error| {
-            Refusal::from(error).into_error(&format!("find the stack {name}"), "cloudformation:DescribeStacks")
+            Refusal::from(error).into_error(
+                &format!("find the stack {name}"),
+                "cloudformation:DescribeStacks",
+            )
         })?;
         let stack = reply.stacks().first();
         let output = stack.and_then(|stack| {
-            stack.outputs().iter().find(|output| output.output_key() == Some("StateBucket"))?.output_value()
+            stack
+                .outputs()
+                .iter()
+                .find(|output| output.output_key() == Some("StateBucket"))?
+                .output_value()
         });
         let foreign = || {
             Error::new(
@@ -43,10 +53,17 @@ impl Deployment {
             Some(value.trim().to_owned()).filter(|value| !value.is_empty())
         };
         let text = |key: &str| parameter(key).unwrap_or_default();
-        let first = format!("{}/{}", text("DataBucket"), text("DataPrefix").trim_matches('/'));
+        let first = format!(
+            "{}/{}",
+            text("DataBucket"),
+            text("DataPrefix").trim_matches('/')
+        );
         let more = text("MoreDataBuckets");
-        let folders =
-            more.split(',').map(str::trim).filter(|bucket| !bucket.is_empty()).chain([first.trim_end_matches('/')]);
+        let folders = more
+            .split(',')
+            .map(str::trim)
+            .filter(|bucket| !bucket.is_empty())
+            .chain([first.trim_end_matches('/')]);
         Ok(Self {
             state_bucket: output.ok_or_else(foreign)?.to_owned(),
             tables: Selection {
@@ -64,5 +81,7 @@ impl Deployment {
 
 pub(crate) fn parse_vacuum_engine(text: Option<String>) -> Result<Option<Engine>> {
     let mut options = Options::default();
-    text.iter().try_for_each(|text| options.set("vacuum-engine", text)).map(|()| options.vacuum_engine)
+    text.iter()
+        .try_for_each(|text| options.set("vacuum-engine", text))
+        .map(|()| options.vacuum_engine)
 }

@@ -51,10 +51,21 @@ pub(crate) struct Access {
 
 impl Registry {
     pub(crate) fn note(&self, table: &TableName, governed: Option<Governed>) {
-        let (mut grants, name) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), table.to_string());
+        let (mut grants, name) = (
+            self.0.lock().unwrap_or_else(PoisonError::into_inner),
+            table.to_string(),
+        );
         if grants.get(&name).map(|grant| &grant.governed) != governed.as_ref() {
             grants.remove(&name);
-            grants.extend(governed.map(|governed| (name, Arc::new(Grant { governed, access: Default::default() }))));
+            grants.extend(governed.map(|governed| {
+                (
+                    name,
+                    Arc::new(Grant {
+                        governed,
+                        access: Default::default(),
+                    }),
+                )
+            }));
         }
     }
 
@@ -69,16 +80,22 @@ impl Registry {
     /// The table whose folder holds a key most closely.
     pub(crate) fn of_key(&self, bucket: &str, key: &str) -> Option<Arc<Grant>> {
         let grants = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let holders =
-            grants.values().filter_map(|grant| Some((closeness(&grant.governed.folders, bucket, key)?, grant)));
-        holders.max_by_key(|(closeness, _)| *closeness).map(|(_, grant)| grant.clone())
+        let holders = grants
+            .values()
+            .filter_map(|grant| Some((closeness(&grant.governed.folders, bucket, key)?, grant)));
+        holders
+            .max_by_key(|(closeness, _)| *closeness)
+            .map(|(_, grant)| grant.clone())
     }
 }
 
 impl Grant {
     /// If Lake Formation refuses, the caller's `own` rights may still do, as they do in its hybrid mode.
     pub(crate) async fn access(&self, config: &SdkConfig, own: &Access) -> Result<Access> {
-        let (mut held, now) = (self.access.lock().await, config.time_source().unwrap_or_default().now());
+        let (mut held, now) = (
+            self.access.lock().await,
+            config.time_source().unwrap_or_default().now(),
+        );
         if let Some((_, access)) = held.as_ref().filter(|(until, _)| now < *until) {
             return Ok(access.clone());
         }
@@ -86,11 +103,21 @@ impl Grant {
         let request = aws_sdk_lakeformation::Client::new(config)
             .get_temporary_glue_table_credentials()
             .table_arn(&self.governed.arn);
-        let request = request.permissions(Permission::All).supported_permission_types(PermissionType::ColumnPermission);
-        let (client, advice, lasts) = match request.duration_seconds(LIFETIME.as_secs() as i32).send().await {
+        let request = request
+            .permissions(Permission::All)
+            .supported_permission_types(PermissionType::ColumnPermission);
+        let (client, advice, lasts) = match request
+            .duration_seconds(LIFETIME.as_secs() as i32)
+            .send()
+            .await
+        {
             Ok(keys) => {
-                let (id, secret) = (keys.access_key_id.unwrap_or_default(), keys.secret_access_key.unwrap_or_default());
-                let credentials = Credentials::new(id, secret, keys.session_token, None, "Lake Formation");
+                let (id, secret) = (
+                    keys.access_key_id.unwrap_or_default(),
+                    keys.secret_access_key.unwrap_or_default(),
+                );
+                let credentials =
+                    Credentials::new(id, secret, keys.session_token, None, "Lake Formation");
                 let config = own
                     .client
                     .config()
@@ -107,10 +134,15 @@ impl Grant {
                 (
                     Client::from_conf(config.build()),
                     advice,
-                    left.unwrap_or(LIFETIME).min(LIFETIME).saturating_sub(CLOCK_MARGIN) / 3,
+                    left.unwrap_or(LIFETIME)
+                        .min(LIFETIME)
+                        .saturating_sub(CLOCK_MARGIN)
+                        / 3,
                 )
             }
-            Err(error) => match Refusal::from(error).into_error("get its credentials", "lakeformation:GetDataAccess") {
+            Err(error) => match Refusal::from(error)
+                .into_error("get its credentials", "lakeformation:GetDataAccess")
+            {
                 error if error.kind() == ErrorKind::Transient => return Err(error),
                 error => {
                     let grants = "grant ALL on the table in Lake Formation, and allow external engines full table access in its application integration settings";
@@ -122,12 +154,27 @@ impl Grant {
                 }
             },
         };
-        Ok(held.insert((now + lasts, Access { client, advice: Some(advice.into()), ..own.clone() })).1.clone())
+        Ok(held
+            .insert((
+                now + lasts,
+                Access {
+                    client,
+                    advice: Some(advice.into()),
+                    ..own.clone()
+                },
+            ))
+            .1
+            .clone())
     }
 }
 
 impl Access {
-    pub(crate) fn explain(&self, refusal: impl Into<Refusal>, action: &str, permission: &str) -> icepress::Error {
+    pub(crate) fn explain(
+        &self,
+        refusal: impl Into<Refusal>,
+        action: &str,
+        permission: &str,
+    ) -> icepress::Error {
         match (refusal.into().into_error(action, permission), &self.advice) {
             (error, Some(advice)) if error.kind() == ErrorKind::AccessDenied => {
                 icepress::Error::new(error.kind(), format!("{error}. {advice}"))

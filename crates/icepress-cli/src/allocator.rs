@@ -8,7 +8,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// `mi_option_purge_delay`, in milliseconds, which the crate does not name.
 const PURGE_DELAY: c_int = 15;
 
-#[expect(unsafe_code, reason = "it takes two integers, and ignores an option that it does not know")]
+#[expect(
+    unsafe_code,
+    reason = "it takes two integers, and ignores an option that it does not know"
+)]
 unsafe extern "C" {
     safe fn mi_option_set(option: c_int, value: c_long);
 }

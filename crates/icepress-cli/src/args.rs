@@ -8,10 +8,16 @@ use clap::{Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Par
 use icepress::lake::Pattern;
 use icepress::{Options, TableName};
 
-const EXIT_STATUS: &str =
-    "Exit status: 0 done or nothing to do, 1 failed, 2 usage, 3 lost to a concurrent writer, 4 commit outcome unknown.";
+const EXIT_STATUS: &str = "Exit status: 0 done or nothing to do, 1 failed, 2 usage, 3 lost to a concurrent writer, 4 commit outcome unknown.";
 
-const OPERATIONS: [&str; 6] = ["maintain", "compact", "manifests", "expire", "orphans", "plan"];
+const OPERATIONS: [&str; 6] = [
+    "maintain",
+    "compact",
+    "manifests",
+    "expire",
+    "orphans",
+    "plan",
+];
 const MAINTAIN: usize = 0;
 const COMPACT: usize = 1;
 const MANIFESTS: usize = 2;
@@ -224,7 +230,9 @@ pub struct Tables {
 impl Tables {
     /// Whether a table is named outright.
     pub fn names(&self, table: &TableName) -> bool {
-        self.patterns.iter().any(|pattern| pattern.exact() == Some(table))
+        self.patterns
+            .iter()
+            .any(|pattern| pattern.exact() == Some(table))
     }
 }
 
@@ -247,10 +255,15 @@ impl Cli {
     /// the command would otherwise act on tables that were not meant.
     pub fn from_words(words: &[OsString]) -> Result<Self, clap::Error> {
         let mut command = Self::command();
-        let matches = command.try_get_matches_from_mut([&"icepress".into()].into_iter().chain(words))?;
+        let matches =
+            command.try_get_matches_from_mut([&"icepress".into()].into_iter().chain(words))?;
         let cli = Self::from_arg_matches(&matches).map_err(|error| error.format(&mut command))?;
-        let Some(stack) = given(&cli.global.stack) else { return Ok(cli) };
-        let Some(flag) = cli.global.flag_against_stack(&matches) else { return Ok(cli) };
+        let Some(stack) = given(&cli.global.stack) else {
+            return Ok(cli);
+        };
+        let Some(flag) = cli.global.flag_against_stack(&matches) else {
+            return Ok(cli);
+        };
         let message = format!(
             "{flag} cannot be used with the stack {stack}, which has its own catalog and state folder: \
              leave it out, or leave out --stack and unset ICEPRESS_STACK"
@@ -264,12 +277,17 @@ impl Global {
     fn flag_against_stack(&self, matches: &ArgMatches) -> Option<&'static str> {
         let is_typed = |name| matches.value_source(name) == Some(ValueSource::CommandLine);
         let is_glue = |text: &str| text.trim().eq_ignore_ascii_case("glue");
-        let mut properties = self.catalog_property.iter().filter_map(|pair| pair.split_once('='));
+        let mut properties = self
+            .catalog_property
+            .iter()
+            .filter_map(|pair| pair.split_once('='));
         if is_typed("catalog") && given(&self.catalog).is_some_and(|catalog| !is_glue(&catalog)) {
             Some("--catalog")
         } else if is_typed("state") && given(&self.state).is_some() {
             Some("--state")
-        } else if properties.any(|(key, value)| key.trim() == "uri" || key.trim() == "type" && !is_glue(value)) {
+        } else if properties
+            .any(|(key, value)| key.trim() == "uri" || key.trim() == "type" && !is_glue(value))
+        {
             Some("a --catalog-property that names a catalog")
         } else {
             None
@@ -279,7 +297,10 @@ impl Global {
 
 /// A flag's value, unless it is blank.
 pub fn given(text: &Option<String>) -> Option<String> {
-    text.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned)
+    text.as_deref()
+        .map(str::trim)
+        .filter(|text| !text.is_empty())
+        .map(str::to_owned)
 }
 
 impl Command {
@@ -298,19 +319,29 @@ impl Command {
 impl<const OPERATION: usize> Args for OptionFlags<OPERATION> {
     fn augment_args(command: clap::Command) -> clap::Command {
         let operation = OPERATIONS[OPERATION];
-        command.args(Options::ALL.iter().filter(|option| option.is_for(operation)).map(|option| {
-            // `expire --older-than` says what `maintain --expire-older-than` does.
-            let short_name = option.name.strip_prefix(operation).and_then(|rest| rest.strip_prefix('-'));
-            let flag = Arg::new(option.name)
-                .long(short_name.unwrap_or(option.name))
-                .aliases(short_name.map(|_| option.name))
-                .help(option.help)
-                .action(ArgAction::Set);
-            match option.value_name {
-                Some(value_name) => flag.value_name(value_name).allow_negative_numbers(true),
-                None => flag.num_args(0).default_missing_value("true"),
-            }
-        }))
+        command.args(
+            Options::ALL
+                .iter()
+                .filter(|option| option.is_for(operation))
+                .map(|option| {
+                    // `expire --older-than` says what `maintain --expire-older-than` does.
+                    let short_name = option
+                        .name
+                        .strip_prefix(operation)
+                        .and_then(|rest| rest.strip_prefix('-'));
+                    let flag = Arg::new(option.name)
+                        .long(short_name.unwrap_or(option.name))
+                        .aliases(short_name.map(|_| option.name))
+                        .help(option.help)
+                        .action(ArgAction::Set);
+                    match option.value_name {
+                        Some(value_name) => {
+                            flag.value_name(value_name).allow_negative_numbers(true)
+                        }
+                        None => flag.num_args(0).default_missing_value("true"),
+                    }
+                }),
+        )
     }
 
     fn augment_args_for_update(command: clap::Command) -> clap::Command {
@@ -327,9 +358,12 @@ impl<const OPERATION: usize> FromArgMatches for OptionFlags<OPERATION> {
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
         for option in Options::ALL {
             if let Ok(Some(text)) = matches.try_get_one::<String>(option.name) {
-                self.0
-                    .set(option.name, text)
-                    .map_err(|error| clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("--{error}")))?;
+                self.0.set(option.name, text).map_err(|error| {
+                    clap::Error::raw(
+                        clap::error::ErrorKind::ValueValidation,
+                        format!("--{error}"),
+                    )
+                })?;
             }
         }
         Ok(())

@@ -23,7 +23,11 @@ const DISK_THREADS: usize = 4;
 
 /// Runs the command that these words make, and gives its exit status.
 pub fn run(words: Vec<OsString>) -> u8 {
-    match tokio::runtime::Builder::new_multi_thread().max_blocking_threads(DISK_THREADS).enable_all().build() {
+    match tokio::runtime::Builder::new_multi_thread()
+        .max_blocking_threads(DISK_THREADS)
+        .enable_all()
+        .build()
+    {
         Ok(runtime) => runtime.block_on(answer(words)) as u8,
         Err(error) => {
             eprintln!("error: cannot start: {error}");
@@ -35,11 +39,17 @@ pub fn run(words: Vec<OsString>) -> u8 {
 async fn answer(words: Vec<OsString>) -> Exit {
     let cli = match Cli::from_words(&words) {
         Ok(cli) => cli,
-        Err(error) => return output::usage_error(&error, words.iter().any(|word| word == "--json")),
+        Err(error) => {
+            return output::usage_error(&error, words.iter().any(|word| word == "--json"));
+        }
     };
-    let filter = EnvFilter::try_from_env("ICEPRESS_LOG").unwrap_or_else(|_| "off,icepress=warn".into());
+    let filter =
+        EnvFilter::try_from_env("ICEPRESS_LOG").unwrap_or_else(|_| "off,icepress=warn".into());
     // At their finest, the SDK's logs show the headers of requests, and so their session tokens.
-    let quiet = ["aws_sigv4=info", "aws_smithy_runtime=debug"].map(str::parse).into_iter().flatten();
+    let quiet = ["aws_sigv4=info", "aws_smithy_runtime=debug"]
+        .map(str::parse)
+        .into_iter()
+        .flatten();
     let filter = if filter.max_level_hint() == Some(tracing::Level::TRACE.into()) {
         quiet.fold(filter, EnvFilter::add_directive)
     } else {
@@ -60,7 +70,9 @@ async fn answer(words: Vec<OsString>) -> Exit {
     };
     let answer = run.await;
     bar.clear();
-    answer.unwrap_or_else(|error| output::Answer::of_error(cli.command.table(), error)).print(cli.global.json)
+    answer
+        .unwrap_or_else(|error| output::Answer::of_error(cli.command.table(), error))
+        .print(cli.global.json)
 }
 
 async fn stop_on_interrupt(context: icepress::Context) {

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use icepress::lake::{Admission, Handover, Lake, Lease, Outcome, Sighting, Terms};
 use icepress::{
-    Catalog, Cleanup, Context, Draft, Engine, Error, ErrorKind, Options, Report, Result, Status, TableName, Vacuumed,
+    Catalog, Cleanup, Context, Draft, Engine, Error, ErrorKind, Options, Report, Result, Status,
+    TableName, Vacuumed,
 };
 use icepress_aws::engine::{Job, Step};
 use serde::Serialize;
@@ -47,9 +48,15 @@ pub async fn maintain(
     options: &Options,
     is_dry_run: bool,
 ) -> Maintained {
-    let outcome = Box::pin(try_to_maintain(session, lake, catalog, table, options, is_dry_run)).await;
+    let outcome = Box::pin(try_to_maintain(
+        session, lake, catalog, table, options, is_dry_run,
+    ))
+    .await;
     let done = outcome.unwrap_or_else(|error| Maintained::of_error(table, error));
-    Maintained { table: table.to_string(), ..done }
+    Maintained {
+        table: table.to_string(),
+        ..done
+    }
 }
 
 async fn try_to_maintain(
@@ -60,9 +67,15 @@ async fn try_to_maintain(
     options: &Options,
     is_dry_run: bool,
 ) -> Result<Maintained> {
-    let (sighting, run) = (&lake.sight(catalog, table).await?, &session.context.ambient().uuid().to_string());
+    let (sighting, run) = (
+        &lake.sight(catalog, table).await?,
+        &session.context.ambient().uuid().to_string(),
+    );
     if let Some(error) = sighting.error().filter(|_| sighting.is_gone) {
-        return Ok(Maintained { is_gone: true, ..Maintained::of_error(table, error.clone()) });
+        return Ok(Maintained {
+            is_gone: true,
+            ..Maintained::of_error(table, error.clone())
+        });
     }
     let ticket = lake.ticket(sighting, options, run, "manual", true);
     let mut lease = lake.lease(&sighting.key.identity, run);
@@ -74,16 +87,34 @@ async fn try_to_maintain(
             {
                 tracing::warn!("the run is missing from the history: {error}");
             }
-            return Ok(Maintained { status, message, ..Maintained::default() });
+            return Ok(Maintained {
+                status,
+                message,
+                ..Maintained::default()
+            });
         }
         Ok(Admission::Granted(terms)) => {
             if !is_dry_run && let Some(holder) = lease.acquire(None).await? {
                 let message = format!("Another run is working on {table}: {holder}");
-                return Ok(Maintained { status: Status::Busy, message, ..Maintained::default() });
+                return Ok(Maintained {
+                    status: Status::Busy,
+                    message,
+                    ..Maintained::default()
+                });
             }
-            let context =
-                &if terms.is_dry_run { session.context.clone() } else { lake.guard(&session.context, &sighting.key) };
-            let work = Work { session, context, catalog, sighting, options: &terms.options, run };
+            let context = &if terms.is_dry_run {
+                session.context.clone()
+            } else {
+                lake.guard(&session.context, &sighting.key)
+            };
+            let work = Work {
+                session,
+                context,
+                catalog,
+                sighting,
+                options: &terms.options,
+                run,
+            };
             let done = tokio::select! {
                 done = work.all(lake, &terms) => done,
                 never = keep_renewed(context, &mut lease), if !is_dry_run => never,
@@ -99,8 +130,14 @@ async fn try_to_maintain(
         note: done.note.as_ref().and_then(|note| note.as_deref().ok()),
         error: done.note.clone().and_then(Result::err),
     };
-    let stored = if is_dry_run { Ok(None) } else { lake.record(catalog, &ticket, &outcome).await.map(Some) };
-    let record = match stored.inspect_err(|error| tracing::warn!("the run is missing from the history: {error}")) {
+    let stored = if is_dry_run {
+        Ok(None)
+    } else {
+        lake.record(catalog, &ticket, &outcome).await.map(Some)
+    };
+    let record = match stored
+        .inspect_err(|error| tracing::warn!("the run is missing from the history: {error}"))
+    {
         Ok(Some(record)) => record,
         _ => lake.judge(catalog, &ticket, &outcome).await,
     };
@@ -108,7 +145,9 @@ async fn try_to_maintain(
         lease.release().await;
     }
     if record.suspended {
-        tracing::warn!("{table} has failed four times in a row, and is suspended until `icepress resume {table}`");
+        tracing::warn!(
+            "{table} has failed four times in a row, and is suspended until `icepress resume {table}`"
+        );
     }
     (done.status, done.message) = (record.status, record.message);
     Ok(done)
@@ -126,14 +165,24 @@ async fn keep_renewed(context: &Context, lease: &mut Lease) -> Maintained {
 impl Maintained {
     fn of_error(table: &TableName, error: Error) -> Self {
         let report = Report::of_error(&table.to_string(), error);
-        Self { status: report.status, message: report.message.clone(), compaction: Some(report), ..Self::default() }
+        Self {
+            status: report.status,
+            message: report.message.clone(),
+            compaction: Some(report),
+            ..Self::default()
+        }
     }
 
     /// The same for a table that a wildcard found, and that may have been dropped since.
     pub fn of_listed(self) -> Self {
         let message = format!("{} was dropped before its turn.", self.table);
         if self.is_gone {
-            Self { table: self.table, status: Status::Skipped, message, ..Self::default() }
+            Self {
+                table: self.table,
+                status: Status::Skipped,
+                message,
+                ..Self::default()
+            }
         } else {
             self
         }
@@ -143,13 +192,23 @@ impl Maintained {
 impl Work<'_> {
     /// Compacts with the engine that the options name.
     pub async fn compact(&self, is_dry_run: bool, waits: bool) -> Result<Report> {
-        let Self { context, catalog, sighting, options, run, .. } = *self;
+        let Self {
+            context,
+            catalog,
+            sighting,
+            options,
+            run,
+            ..
+        } = *self;
         let table = &sighting.key.table;
         match sighting.resolve(options)?.engine.unwrap_or_default() {
-            Engine::Native if !waits => {
-                Err(Error::new(ErrorKind::InvalidInput, "--no-wait is for another engine's job: give --engine"))
-            }
-            Engine::Native if is_dry_run => Ok(Draft::new(context, catalog, table, options, run).await?.report()),
+            Engine::Native if !waits => Err(Error::new(
+                ErrorKind::InvalidInput,
+                "--no-wait is for another engine's job: give --engine",
+            )),
+            Engine::Native if is_dry_run => Ok(Draft::new(context, catalog, table, options, run)
+                .await?
+                .report()),
             Engine::Native => icepress::compact(context, catalog, table, options).await,
             _ => match Handover::compaction(context, catalog, sighting, options).await? {
                 Ok(work) if !is_dry_run => match self.hand_over(work, waits).await? {
@@ -171,17 +230,36 @@ impl Work<'_> {
                 .unwrap_or_else(|error| Report::of_error(&table.to_string(), error)),
         };
         let mut done = Maintained::default();
-        match terms.vacuum_engine.or_else(|| self.session.stack.as_ref()?.vacuum_engine).unwrap_or_default() {
+        match terms
+            .vacuum_engine
+            .or_else(|| self.session.stack.as_ref()?.vacuum_engine)
+            .unwrap_or_default()
+        {
             // Nothing is deleted from a table on which something has just gone wrong.
             _ if matches!(compaction.status, Status::Failed | Status::Unknown) => {}
             Engine::Native => {
-                let cleanup = Cleanup::new(self.context, self.catalog, table, self.options, lake.location(), self.run);
-                let cleanup = cleanup.with_dry_run(terms.is_dry_run).of_table(&self.sighting.key.identity);
-                done.vacuum = cleanup.after(Some(&compaction)).whatever_is_due(Vacuumed::default()).await;
+                let cleanup = Cleanup::new(
+                    self.context,
+                    self.catalog,
+                    table,
+                    self.options,
+                    lake.location(),
+                    self.run,
+                );
+                let cleanup = cleanup
+                    .with_dry_run(terms.is_dry_run)
+                    .of_table(&self.sighting.key.identity);
+                done.vacuum = cleanup
+                    .after(Some(&compaction))
+                    .whatever_is_due(Vacuumed::default())
+                    .await;
             }
             _ => done.note = Some(self.vacuum_by_athena(terms.is_dry_run).await),
         }
-        Maintained { compaction: Some(compaction), ..done }
+        Maintained {
+            compaction: Some(compaction),
+            ..done
+        }
     }
 
     async fn vacuum_by_athena(&self, is_dry_run: bool) -> Result<String> {
@@ -189,7 +267,10 @@ impl Work<'_> {
             Ok(work) => work,
             Err(why) => return Ok(why.to_owned()),
         };
-        match work.reason_to_put_off_vacuum(self.context, self.catalog).await? {
+        match work
+            .reason_to_put_off_vacuum(self.context, self.catalog)
+            .await?
+        {
             Some(why) => Ok(why),
             None => Ok(self.hand_over(work, true).await?.describe_vacuum()),
         }
@@ -206,7 +287,14 @@ impl Work<'_> {
         let mut job = Job::new(work, self.run);
         loop {
             if !job.is_running {
-                job.work.check(&self.session.lake, self.catalog, &self.sighting.key, job.id.is_none()).await?;
+                job.work
+                    .check(
+                        &self.session.lake,
+                        self.catalog,
+                        &self.sighting.key,
+                        job.id.is_none(),
+                    )
+                    .await?;
             }
             let seconds = match job.step(&self.session.engines, self.context).await? {
                 Step::Done => return Ok(job),

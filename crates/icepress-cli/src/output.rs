@@ -4,7 +4,8 @@ use std::io::Write;
 
 use icepress::lake::{count_of, worst};
 use icepress::{
-    CleanupReport, DeadFile, Error, ErrorKind, Failure, Report, Rewritten, Skipped, Status, TableName, format_size,
+    CleanupReport, DeadFile, Error, ErrorKind, Failure, Report, Rewritten, Skipped, Status,
+    TableName, format_size,
 };
 use serde_json::{Value as Json, json};
 
@@ -50,9 +51,17 @@ impl Row {
 
 impl Answer {
     pub fn of_report(report: &Report) -> Self {
-        let mut answer = Self::new(json!(report), &report.table, report.status, &report.message, &report.failures);
+        let mut answer = Self::new(
+            json!(report),
+            &report.table,
+            report.status,
+            &report.message,
+            &report.failures,
+        );
         if answer.exit != Exit::Done && report.snapshot_id.is_some() {
-            answer.lines.push(format!("{}: Part of the work was committed.", report.table));
+            answer
+                .lines
+                .push(format!("{}: Part of the work was committed.", report.table));
         }
         if report.snapshot_id.is_some()
             || matches!(report.status, Status::Planned | Status::DryRun) && report.job.is_none()
@@ -64,42 +73,85 @@ impl Answer {
     }
 
     pub fn of_cleanup(report: &CleanupReport) -> Self {
-        let mut answer = Self::new(json!(report), &report.table, report.status, &report.message, &report.failures);
-        let describe =
-            |file: &DeadFile| format!("  {:<14}{:>11}  {}", word(&file.reason), format_size(file.bytes), file.path);
+        let mut answer = Self::new(
+            json!(report),
+            &report.table,
+            report.status,
+            &report.message,
+            &report.failures,
+        );
+        let describe = |file: &DeadFile| {
+            format!(
+                "  {:<14}{:>11}  {}",
+                word(&file.reason),
+                format_size(file.bytes),
+                file.path
+            )
+        };
         answer.lines.extend(report.files.iter().map(describe));
         answer.lines.extend(describe_skipped(&report.skipped));
-        answer
-            .lines
-            .extend(report.deletion_lists.iter().map(|folder| format!("  The deleted files are listed in {folder}")));
+        answer.lines.extend(
+            report
+                .deletion_lists
+                .iter()
+                .map(|folder| format!("  The deleted files are listed in {folder}")),
+        );
         answer
     }
 
     pub fn of_maintenance(tables: &[Maintained]) -> Self {
         let status = worst(tables.iter().map(|table| table.status));
         let telling = tables.iter().find(|table| table.status == status);
-        let message = telling.map_or_else(|| describe_count(0), |table| format!("{}: {}", table.table, table.message));
-        let mut whole = Self::new(json!({"status": status, "message": message, "tables": tables}), "", status, "", &[]);
-        (whole.lines, whole.problems) = (Vec::from_iter(tables.is_empty().then_some(message)), Vec::new());
+        let message = telling.map_or_else(
+            || describe_count(0),
+            |table| format!("{}: {}", table.table, table.message),
+        );
+        let mut whole = Self::new(
+            json!({"status": status, "message": message, "tables": tables}),
+            "",
+            status,
+            "",
+            &[],
+        );
+        (whole.lines, whole.problems) = (
+            Vec::from_iter(tables.is_empty().then_some(message)),
+            Vec::new(),
+        );
         for table in tables {
             let note = |note: &icepress::Result<String>| match note {
                 Ok(note) => Self::of_report(&Report::idle(&table.table, note)),
                 Err(error) => Self::of_error(None, error.clone()),
             };
-            let steps =
-                table.compaction.iter().map(Self::of_report).chain(table.vacuum.reports().map(Self::of_cleanup));
+            let steps = table
+                .compaction
+                .iter()
+                .map(Self::of_report)
+                .chain(table.vacuum.reports().map(Self::of_cleanup));
             let steps: Vec<Self> = match table.status {
-                Status::Paused | Status::Suspended | Status::Blackout | Status::Busy | Status::Skipped => {
+                Status::Paused
+                | Status::Suspended
+                | Status::Blackout
+                | Status::Busy
+                | Status::Skipped => {
                     vec![note(&Ok(table.message.clone()))]
                 }
                 _ => steps.chain(table.note.iter().map(note)).collect(),
             };
             for step in steps {
-                whole.lines.extend((!whole.lines.is_empty() && !step.lines.is_empty()).then(String::new));
+                whole
+                    .lines
+                    .extend((!whole.lines.is_empty() && !step.lines.is_empty()).then(String::new));
                 whole.lines.extend(step.lines);
-                whole.problems.extend(step.problems.iter().map(|problem| format!("{}: {problem}", table.table)));
-                whole.exit =
-                    if step.exit == Exit::Usage && status == Status::Failed { Exit::Usage } else { whole.exit };
+                whole.problems.extend(
+                    step.problems
+                        .iter()
+                        .map(|problem| format!("{}: {problem}", table.table)),
+                );
+                whole.exit = if step.exit == Exit::Usage && status == Status::Failed {
+                    Exit::Usage
+                } else {
+                    whole.exit
+                };
             }
         }
         whole
@@ -116,8 +168,11 @@ impl Answer {
             answer.problems.extend(row.problem);
         }
         if !answer.problems.is_empty() {
-            (answer.json["status"], answer.json["message"], answer.exit) =
-                (json!(Status::Failed), answer.problems[0].as_str().into(), Exit::Failed);
+            (answer.json["status"], answer.json["message"], answer.exit) = (
+                json!(Status::Failed),
+                answer.problems[0].as_str().into(),
+                Exit::Failed,
+            );
         }
         answer
     }
@@ -128,7 +183,12 @@ impl Answer {
 
     pub fn of_message(mut json: Json, message: &str) -> Self {
         (json["status"], json["message"]) = (json!(Status::Done), message.into());
-        Self { json, lines: message.lines().map(str::to_owned).collect(), problems: Vec::new(), exit: Exit::Done }
+        Self {
+            json,
+            lines: message.lines().map(str::to_owned).collect(),
+            problems: Vec::new(),
+            exit: Exit::Done,
+        }
     }
 
     pub fn dry_run_if(mut self, is_dry_run: bool) -> Self {
@@ -145,8 +205,12 @@ impl Answer {
 
     /// Adds what a person should know, and that changes no exit status.
     pub fn with_warnings(self, warnings: Vec<String>) -> Self {
-        let lines = warnings.iter().map(|warning| format!("Warning: {warning}")).collect();
-        self.with_field("warnings", json!(warnings)).with_lines(lines)
+        let lines = warnings
+            .iter()
+            .map(|warning| format!("Warning: {warning}"))
+            .collect();
+        self.with_field("warnings", json!(warnings))
+            .with_lines(lines)
     }
 
     pub fn with_field(mut self, name: &str, value: Json) -> Self {
@@ -157,9 +221,9 @@ impl Answer {
     fn new(json: Json, table: &str, status: Status, message: &str, failures: &[Failure]) -> Self {
         let exit = match status {
             Status::Failed
-                if failures
-                    .iter()
-                    .any(|failure| failure.chunk.is_none() && failure.error.kind() == ErrorKind::InvalidInput) =>
+                if failures.iter().any(|failure| {
+                    failure.chunk.is_none() && failure.error.kind() == ErrorKind::InvalidInput
+                }) =>
             {
                 Exit::Usage
             }
@@ -179,11 +243,24 @@ impl Answer {
     }
 
     pub fn of_rewrite(rewritten: &Rewritten, is_dry_run: bool) -> Self {
-        let Rewritten { chunks_done: done, chunks_already_done: earlier, chunks_left: left, failures, .. } = rewritten;
+        let Rewritten {
+            chunks_done: done,
+            chunks_already_done: earlier,
+            chunks_left: left,
+            failures,
+            ..
+        } = rewritten;
         let (status, message) = match is_dry_run {
-            true => ("dry_run", format!("Chunks: {left} to rewrite, {earlier} already done.")),
+            true => (
+                "dry_run",
+                format!("Chunks: {left} to rewrite, {earlier} already done."),
+            ),
             false => (
-                if failures.is_empty() { "done" } else { "failed" },
+                if failures.is_empty() {
+                    "done"
+                } else {
+                    "failed"
+                },
                 format!("Chunks: {done} rewritten, {earlier} already done."),
             ),
         };
@@ -193,12 +270,19 @@ impl Answer {
             json,
             lines: vec![message],
             problems: describe_failures(failures),
-            exit: if failures.is_empty() { Exit::Done } else { Exit::Failed },
+            exit: if failures.is_empty() {
+                Exit::Done
+            } else {
+                Exit::Failed
+            },
         }
     }
 
     pub fn of_error(table: Option<&TableName>, error: Error) -> Self {
-        Self::of_report(&Report::of_error(&table.map(ToString::to_string).unwrap_or_default(), error))
+        Self::of_report(&Report::of_error(
+            &table.map(ToString::to_string).unwrap_or_default(),
+            error,
+        ))
     }
 
     pub fn with_note(self, note: &str) -> Self {
@@ -206,12 +290,19 @@ impl Answer {
     }
 
     pub fn print(self, as_json: bool) -> Exit {
-        let lines =
-            if as_json { vec![self.json.to_string()] } else { self.lines.iter().map(|line| printable(line)).collect() };
+        let lines = if as_json {
+            vec![self.json.to_string()]
+        } else {
+            self.lines.iter().map(|line| printable(line)).collect()
+        };
         // A reader that has gone away is no reason to hide how the work ended.
-        let _ = lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "{line}"));
-        let _ =
-            self.problems.iter().try_for_each(|problem| writeln!(std::io::stderr(), "error: {}", printable(problem)));
+        let _ = lines
+            .iter()
+            .try_for_each(|line| writeln!(std::io::stdout(), "{line}"));
+        let _ = self
+            .problems
+            .iter()
+            .try_for_each(|problem| writeln!(std::io::stderr(), "error: {}", printable(problem)));
         self.exit
     }
 }
@@ -224,9 +315,17 @@ pub fn usage_error(error: &clap::Error, wants_json: bool) -> Exit {
     }
     if wants_json {
         let text = error.to_string();
-        let message = text.trim_start_matches("error: ").split("\n\nUsage:").next().unwrap_or_default().trim();
-        Answer { problems: Vec::new(), ..Answer::of_error(None, Error::new(ErrorKind::InvalidInput, message)) }
-            .print(true);
+        let message = text
+            .trim_start_matches("error: ")
+            .split("\n\nUsage:")
+            .next()
+            .unwrap_or_default()
+            .trim();
+        Answer {
+            problems: Vec::new(),
+            ..Answer::of_error(None, Error::new(ErrorKind::InvalidInput, message))
+        }
+        .print(true);
     }
     Exit::Usage
 }
@@ -235,7 +334,13 @@ pub fn usage_error(error: &clap::Error, wants_json: bool) -> Exit {
 pub fn printable(text: &str) -> String {
     let is_safe = |letter: char| !letter.is_control() || matches!(letter, '\n' | '\t');
     text.chars()
-        .map(|letter| if is_safe(letter) { letter.to_string() } else { letter.escape_default().to_string() })
+        .map(|letter| {
+            if is_safe(letter) {
+                letter.to_string()
+            } else {
+                letter.escape_default().to_string()
+            }
+        })
         .collect()
 }
 
@@ -247,53 +352,98 @@ pub fn word(value: &impl serde::Serialize) -> String {
 /// Lines up cells under their headings. With no rows there are no lines.
 pub fn columns(headings: &[&str], mut rows: Vec<Vec<String>>) -> Vec<String> {
     if !rows.is_empty() {
-        rows.insert(0, headings.iter().map(|&heading| heading.to_owned()).collect());
+        rows.insert(
+            0,
+            headings.iter().map(|&heading| heading.to_owned()).collect(),
+        );
     }
-    let width =
-        |at: usize| rows.iter().filter_map(|row| row.get(at)).map(|cell| cell.chars().count()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..=headings.len()).map(|at| width(at).min(MAX_COLUMN_WIDTH)).collect();
+    let width = |at: usize| {
+        rows.iter()
+            .filter_map(|row| row.get(at))
+            .map(|cell| cell.chars().count())
+            .max()
+            .unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..=headings.len())
+        .map(|at| width(at).min(MAX_COLUMN_WIDTH))
+        .collect();
     let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{:<width$}  ", cell.replace('\n', " ")));
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{:<width$}  ", cell.replace('\n', " ")));
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect()
 }
 
 fn describe_count(tables: usize) -> String {
-    if tables == 0 { "No table matches.".to_owned() } else { format!("{}.", count_of(tables as u64, "table")) }
+    if tables == 0 {
+        "No table matches.".to_owned()
+    } else {
+        format!("{}.", count_of(tables as u64, "table"))
+    }
 }
 
 fn describe_failures(failures: &[Failure]) -> Vec<String> {
     let describe = |failure: &Failure| {
-        failure.chunk.map_or_else(|| failure.error.to_string(), |chunk| format!("chunk {chunk}: {}", failure.error))
+        failure.chunk.map_or_else(
+            || failure.error.to_string(),
+            |chunk| format!("chunk {chunk}: {}", failure.error),
+        )
     };
     failures.iter().map(describe).collect()
 }
 
 fn before_and_after(report: &Report) -> Vec<String> {
-    let row = |name: &str, before: String, after: String| format!("  {name:<13}{before:>11}{after:>11}");
-    let after = if report.snapshot_id.is_some() { "after" } else { "expected" };
+    let row =
+        |name: &str, before: String, after: String| format!("  {name:<13}{before:>11}{after:>11}");
+    let after = if report.snapshot_id.is_some() {
+        "after"
+    } else {
+        "expected"
+    };
     let mut lines = vec![
         String::new(),
         row("", "before".to_owned(), after.to_owned()),
-        row("data files", report.files_before.to_string(), report.files_after.to_string()),
-        row("size", format_size(report.bytes_before), format_size(report.bytes_after)),
+        row(
+            "data files",
+            report.files_before.to_string(),
+            report.files_after.to_string(),
+        ),
+        row(
+            "size",
+            format_size(report.bytes_before),
+            format_size(report.bytes_after),
+        ),
     ];
     if report.delete_files_before + report.delete_files_after > 0 {
-        lines.push(row("delete files", report.delete_files_before.to_string(), report.delete_files_after.to_string()));
+        lines.push(row(
+            "delete files",
+            report.delete_files_before.to_string(),
+            report.delete_files_after.to_string(),
+        ));
     }
     if let Some(before) = report.overlap_before {
         lines.push(row(
             "overlap",
             before.to_string(),
-            report.overlap_after.map(|after| after.to_string()).unwrap_or_default(),
+            report
+                .overlap_after
+                .map(|after| after.to_string())
+                .unwrap_or_default(),
         ));
     }
     lines
 }
 
 fn describe_skipped(skipped: &[Skipped]) -> impl Iterator<Item = String> {
-    skipped
-        .iter()
-        .map(|skipped| format!("  Skipped {} ({}): {}", skipped.files, format_size(skipped.bytes), skipped.detail))
+    skipped.iter().map(|skipped| {
+        format!(
+            "  Skipped {} ({}): {}",
+            skipped.files,
+            format_size(skipped.bytes),
+            skipped.detail
+        )
+    })
 }

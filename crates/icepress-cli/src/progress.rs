@@ -7,9 +7,13 @@ pub struct Bar(ProgressBar);
 
 impl Bar {
     pub fn new() -> Self {
-        let style =
-            ProgressStyle::with_template("Rewriting {wide_bar} {binary_bytes}/{binary_total_bytes}, {eta} left");
-        Self(ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())))
+        let style = ProgressStyle::with_template(
+            "Rewriting {wide_bar} {binary_bytes}/{binary_total_bytes}, {eta} left",
+        );
+        Self(
+            ProgressBar::no_length()
+                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())),
+        )
     }
 
     pub fn listener(&self) -> impl Fn(Progress) + Send + Sync + use<> {

@@ -79,7 +79,8 @@ struct OpenPage {
 
 impl Default for ColumnOptions {
     fn default() -> Self {
-        let compression = Compression::ZSTD(parquet::basic::ZstdLevel::try_new(3).unwrap_or_default());
+        let compression =
+            Compression::ZSTD(parquet::basic::ZstdLevel::try_new(3).unwrap_or_default());
         Self {
             compression,
             page_bytes: 1 << 20,
@@ -101,7 +102,10 @@ impl ColumnOptions {
 
 impl Default for BloomOptions {
     fn default() -> Self {
-        Self { max_bytes: 1 << 20, false_positive_rate: 0.01 }
+        Self {
+            max_bytes: 1 << 20,
+            false_positive_rate: 0.01,
+        }
     }
 }
 
@@ -115,7 +119,10 @@ impl ColumnMerger {
             dictionary: Dictionary::new(width),
             dictionary_id: NEXT_DICTIONARY_ID.fetch_add(1, Ordering::Relaxed),
             uses_dictionary: !is_boolean && options.dictionary_bytes > 0,
-            bloom: options.bloom.filter(|_| !is_boolean).map(|bloom| Sbbf::new_with_num_of_bytes(bloom.max_bytes)),
+            bloom: options
+                .bloom
+                .filter(|_| !is_boolean)
+                .map(|bloom| Sbbf::new_with_num_of_bytes(bloom.max_bytes)),
             page: OpenPage {
                 rows: 0,
                 levels: 0,
@@ -155,15 +162,23 @@ impl ColumnMerger {
         while input.has_more(rows)? {
             let mut page_bytes = self.page_bytes().max(self.page.indexed_bytes);
             // Page indexes need every page to start a row.
-            let is_full =
-                self.page.rows >= page_rows || page_bytes >= self.options.page_bytes || self.dictionary_is_full();
+            let is_full = self.page.rows >= page_rows
+                || page_bytes >= self.options.page_bytes
+                || self.dictionary_is_full();
             if is_full && input.is_at_row_start() {
                 self.close_page()?;
                 self.judge_dictionary(false)?;
                 page_bytes = 0;
             }
-            let room = self.options.page_bytes.saturating_sub(page_bytes).max(self.options.page_bytes / 16);
-            let span = input.take(rows.min(page_rows - self.page.rows), (room / input.widest_value()).max(1));
+            let room = self
+                .options
+                .page_bytes
+                .saturating_sub(page_bytes)
+                .max(self.options.page_bytes / 16);
+            let span = input.take(
+                rows.min(page_rows - self.page.rows),
+                (room / input.widest_value()).max(1),
+            );
             if input.is_whole(rows) {
                 self.enter_whole_dictionary(input, rows);
             }
@@ -172,8 +187,10 @@ impl ColumnMerger {
             self.push(input, span);
             if self.is_on_probation() {
                 let (entries, added) = (self.dictionary.values(), &self.page.indices[known..]);
-                self.page.indexed_bytes +=
-                    added.iter().map(|&index| entries.encoded(index as usize).len()).sum::<usize>();
+                self.page.indexed_bytes += added
+                    .iter()
+                    .map(|&index| entries.encoded(index as usize).len())
+                    .sum::<usize>();
             }
         }
         Ok(())
@@ -196,18 +213,30 @@ impl ColumnMerger {
 
     pub(crate) fn rows(&self) -> usize {
         let merged = self.chunk.rows() + self.probation.rows() + self.page.rows;
-        self.copied.as_ref().map_or(merged, |copied| copied.result.rows_written as usize)
+        self.copied
+            .as_ref()
+            .map_or(merged, |copied| copied.result.rows_written as usize)
     }
 
     /// The bytes of compressed pages, and the bytes still to be compressed.
     pub(crate) fn size(&self) -> (usize, usize) {
         let (compressed, raw) = self.chunk.size();
-        let copied = self.copied.as_ref().map_or(0, |copied| copied.result.bytes_written as usize);
-        (copied + compressed, raw + self.probation.bytes() + self.page_bytes() + self.dictionary.values().bytes().len())
+        let copied = self
+            .copied
+            .as_ref()
+            .map_or(0, |copied| copied.result.bytes_written as usize);
+        (
+            copied + compressed,
+            raw + self.probation.bytes()
+                + self.page_bytes()
+                + self.dictionary.values().bytes().len(),
+        )
     }
 
     pub(crate) fn uncompressed_bytes(&self) -> usize {
-        let copied = self.copied.as_ref().map_or(0, |copied| copied.result.metadata.uncompressed_size() as usize);
+        let copied = self.copied.as_ref().map_or(0, |copied| {
+            copied.result.metadata.uncompressed_size() as usize
+        });
         copied + self.chunk.uncompressed_bytes() + self.size().1
     }
 
@@ -228,9 +257,18 @@ impl ColumnMerger {
         self.judge_dictionary(true)?;
         let mut next = Self::new(self.column.clone(), self.options.clone())?;
         next.chunk.effort = self.chunk.effort;
-        let Self { dictionary, mut bloom, chunk, options, .. } = std::mem::replace(self, next);
+        let Self {
+            dictionary,
+            mut bloom,
+            chunk,
+            options,
+            ..
+        } = std::mem::replace(self, next);
         if let (Some(filter), Some(options)) = (&mut bloom, options.bloom) {
-            dictionary.values().iter().for_each(|value| filter.insert(value));
+            dictionary
+                .values()
+                .iter()
+                .for_each(|value| filter.insert(value));
             filter.fold_to_target_fpp(options.false_positive_rate);
         }
         chunk.close(dictionary.values(), bloom, options.has_statistics)
@@ -239,10 +277,14 @@ impl ColumnMerger {
     /// Entering every entry at once is quicker than finding which are used. Unused ones would waste room, so this
     /// is for the start of a chunk that is taken whole, in `rows` rows.
     fn enter_whole_dictionary(&mut self, input: &mut ChunkCursor, rows: usize) {
-        let (Some(entries), None) = (&input.dictionary, &input.plain) else { return };
+        let (Some(entries), None) = (&input.dictionary, &input.plain) else {
+            return;
+        };
         // Pages on probation are judged by how many entries they have brought.
-        let is_trusted = self.chunk.has_dictionary_pages() || self.page.rows + rows <= self.options.page_rows;
-        let has_room = self.dictionary.values().bytes().len() + entries.bytes().len() < self.options.dictionary_bytes;
+        let is_trusted =
+            self.chunk.has_dictionary_pages() || self.page.rows + rows <= self.options.page_rows;
+        let has_room = self.dictionary.values().bytes().len() + entries.bytes().len()
+            < self.options.dictionary_bytes;
         if self.uses_dictionary && is_trusted && has_room && entries.len() <= rows {
             input.renumbering = Renumbering::of_all(entries, &mut self.dictionary);
         }
@@ -253,11 +295,18 @@ impl ColumnMerger {
         let (page, dictionary) = (&mut self.page, &mut self.dictionary);
         page.rows += span.rows;
         page.levels += span.levels.len();
-        page.repetitions.extend_from_slice(input.repetitions.get(span.levels.clone()).unwrap_or_default());
-        page.definitions.extend_from_slice(input.definitions.get(span.levels).unwrap_or_default());
+        page.repetitions.extend_from_slice(
+            input
+                .repetitions
+                .get(span.levels.clone())
+                .unwrap_or_default(),
+        );
+        page.definitions
+            .extend_from_slice(input.definitions.get(span.levels).unwrap_or_default());
         if self.column.max_def_level() > 0 {
             // An input that stores no levels has every value.
-            page.definitions.resize(page.levels, self.column.max_def_level() as u8);
+            page.definitions
+                .resize(page.levels, self.column.max_def_level() as u8);
         }
         match (&input.plain, &input.dictionary, self.uses_dictionary) {
             (Some(values), _, false) => page.plain.extend(values, span.values),
@@ -267,7 +316,12 @@ impl ColumnMerger {
             }
             (None, Some(entries), false) => page.plain.gather(entries, &input.indices[span.values]),
             (None, Some(entries), true) => {
-                input.renumbering.apply(entries, &input.indices[span.values], dictionary, &mut page.indices);
+                input.renumbering.apply(
+                    entries,
+                    &input.indices[span.values],
+                    dictionary,
+                    &mut page.indices,
+                );
             }
             // The cursor refuses a page of indices that has no dictionary.
             (None, None, _) => {}
@@ -280,12 +334,15 @@ impl ColumnMerger {
 
     fn page_bytes(&self) -> usize {
         let page = &self.page;
-        let bits = page.repetitions.len() + page.definitions.len() + page.indices.len() * self.index_width();
+        let bits = page.repetitions.len()
+            + page.definitions.len()
+            + page.indices.len() * self.index_width();
         bits / 8 + page.plain.bytes().len()
     }
 
     fn dictionary_is_full(&self) -> bool {
-        self.uses_dictionary && self.dictionary.values().bytes().len() >= self.options.dictionary_bytes
+        self.uses_dictionary
+            && self.dictionary.values().bytes().len() >= self.options.dictionary_bytes
     }
 
     fn is_on_probation(&self) -> bool {
@@ -301,11 +358,17 @@ impl ColumnMerger {
         self.page.repetitions.clear();
         self.page.definitions.clear();
         if self.is_on_probation() {
-            let held = HeldPage { page, indices: self.page.indices.clone(), index_width };
-            self.probation.hold(held, std::mem::take(&mut self.page.indexed_bytes));
+            let held = HeldPage {
+                page,
+                indices: self.page.indices.clone(),
+                index_width,
+            };
+            self.probation
+                .hold(held, std::mem::take(&mut self.page.indexed_bytes));
         } else if self.uses_dictionary {
             // A page of nulls counts as a dictionary page too: some readers expect none after a plain one.
-            self.chunk.push(with_indices(page, &self.page.indices, index_width))?;
+            self.chunk
+                .push(with_indices(page, &self.page.indices, index_width))?;
         } else {
             self.push_plain(page)?;
         }
@@ -316,14 +379,26 @@ impl ColumnMerger {
     /// Between two pages, writes those on probation if there is a verdict, and gives up a dictionary that is full.
     fn judge_dictionary(&mut self, is_last: bool) -> Result<()> {
         let takes_more = !is_last && !self.dictionary_is_full();
-        match self.probation.verdict(self.dictionary.values(), takes_more).filter(|_| self.is_on_probation()) {
+        match self
+            .probation
+            .verdict(self.dictionary.values(), takes_more)
+            .filter(|_| self.is_on_probation())
+        {
             Some(Verdict::Dictionary) => {
-                for HeldPage { page, indices, index_width } in self.probation.release() {
+                for HeldPage {
+                    page,
+                    indices,
+                    index_width,
+                } in self.probation.release()
+                {
                     self.chunk.push(with_indices(page, &indices, index_width))?;
                 }
             }
             Some(Verdict::Plain) => {
-                let given_up = std::mem::replace(&mut self.dictionary, Dictionary::new(Width::of(&self.column)));
+                let given_up = std::mem::replace(
+                    &mut self.dictionary,
+                    Dictionary::new(Width::of(&self.column)),
+                );
                 self.uses_dictionary = false;
                 for HeldPage { page, indices, .. } in self.probation.release() {
                     self.page.plain.gather(given_up.values(), &indices);
@@ -343,9 +418,10 @@ impl ColumnMerger {
     fn encode_levels(&mut self) -> RawPage {
         let page = &self.page;
         let mut body = Vec::new();
-        for (levels, max) in
-            [(&page.repetitions, self.column.max_rep_level()), (&page.definitions, self.column.max_def_level())]
-        {
+        for (levels, max) in [
+            (&page.repetitions, self.column.max_rep_level()),
+            (&page.definitions, self.column.max_def_level()),
+        ] {
             if max > 0 {
                 let start = body.len() + 4;
                 body.resize(start, 0);
@@ -359,7 +435,14 @@ impl ColumnMerger {
             false => self.order.extremes(&page.plain, None),
         };
         let nulls = page.levels - page.indices.len() - page.plain.len();
-        RawPage { body, encoding: Encoding::PLAIN, rows: page.rows, levels: page.levels, nulls, extremes }
+        RawPage {
+            body,
+            encoding: Encoding::PLAIN,
+            rows: page.rows,
+            levels: page.levels,
+            nulls,
+            extremes,
+        }
     }
 
     /// Completes a page with the open plain values.
@@ -378,8 +461,12 @@ impl ColumnMerger {
 }
 
 fn with_indices(mut page: RawPage, indices: &[u32], width: usize) -> RawPage {
-    page.body.reserve(indices.len() * width / 8 + indices.len() / 64 + 64);
+    page.body
+        .reserve(indices.len() * width / 8 + indices.len() / 64 + 64);
     page.body.push(width as u8);
     hybrid::encode(indices, width, &mut page.body);
-    RawPage { encoding: Encoding::RLE_DICTIONARY, ..page }
+    RawPage {
+        encoding: Encoding::RLE_DICTIONARY,
+        ..page
+    }
 }

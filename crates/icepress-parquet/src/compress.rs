@@ -22,7 +22,11 @@ thread_local! {
 }
 
 /// Lends the compressed page to `then`.
-pub(crate) fn compress<T>(codec: Compression, page: &[u8], then: impl FnOnce(&[u8]) -> T) -> Result<T> {
+pub(crate) fn compress<T>(
+    codec: Compression,
+    page: &[u8],
+    then: impl FnOnce(&[u8]) -> T,
+) -> Result<T> {
     Ok(match codec {
         Compression::UNCOMPRESSED => then(page),
         Compression::ZSTD(level) => COMPRESSOR.with_borrow_mut(|(context, buffer)| {
@@ -45,7 +49,8 @@ pub(crate) fn compress<T>(codec: Compression, page: &[u8], then: impl FnOnce(&[u
             then(&encoder.finish()?)
         }
         Compression::BROTLI(level) => {
-            let mut encoder = brotli::CompressorWriter::new(Vec::new(), 4096, level.compression_level(), 22);
+            let mut encoder =
+                brotli::CompressorWriter::new(Vec::new(), 4096, level.compression_level(), 22);
             encoder.write_all(page)?;
             then(&encoder.into_inner())
         }
@@ -54,7 +59,12 @@ pub(crate) fn compress<T>(codec: Compression, page: &[u8], then: impl FnOnce(&[u
 }
 
 /// Gives the `size` bytes that `stored` stands for. Its first `plain` bytes are not compressed.
-pub(crate) fn decompress(codec: Compression, stored: &Bytes, plain: usize, size: usize) -> Result<Bytes> {
+pub(crate) fn decompress(
+    codec: Compression,
+    stored: &Bytes,
+    plain: usize,
+    size: usize,
+) -> Result<Bytes> {
     let (prefix, body) = stored.split_at(plain);
     let mut page = match codec {
         Compression::UNCOMPRESSED => return Ok(stored.clone()),
@@ -65,8 +75,11 @@ pub(crate) fn decompress(codec: Compression, stored: &Bytes, plain: usize, size:
     };
     page.resize(page.len().max(plain), 0);
     page[..plain].copy_from_slice(prefix);
-    let (room, mut read) =
-        (size - plain, |stream: &mut dyn Read| stream.take((size - plain) as u64 + 1).read_to_end(&mut page));
+    let (room, mut read) = (size - plain, |stream: &mut dyn Read| {
+        stream
+            .take((size - plain) as u64 + 1)
+            .read_to_end(&mut page)
+    });
     let made = match codec {
         Compression::GZIP(_) => read(&mut flate2::bufread::MultiGzDecoder::new(body))?,
         Compression::BROTLI(_) => read(&mut brotli::Decompressor::new(body, 4096))?,
@@ -76,11 +89,21 @@ pub(crate) fn decompress(codec: Compression, stored: &Bytes, plain: usize, size:
             context.decompress_to_buffer(body, &mut tail)
         })?,
         Compression::SNAPPY => snap::raw::Decoder::new().decompress(body, &mut page[plain..])?,
-        Compression::LZ4_RAW => lz4_flex::block::decompress_into(body, &mut page[plain..]).unwrap_or_default(),
+        Compression::LZ4_RAW => {
+            lz4_flex::block::decompress_into(body, &mut page[plain..]).unwrap_or_default()
+        }
         Compression::LZ4 => any_lz4(body, &mut page[plain..]).unwrap_or_default(),
-        _ => return Err(ParquetError::NYI(format!("reading pages that are compressed as {codec}"))),
+        _ => {
+            return Err(ParquetError::NYI(format!(
+                "reading pages that are compressed as {codec}"
+            )));
+        }
     };
-    if made == room { Ok(page.into()) } else { damaged("a page does not decompress to the size that its header says") }
+    if made == room {
+        Ok(page.into())
+    } else {
+        damaged("a page does not decompress to the size that its header says")
+    }
 }
 
 /// Hadoop's framing of LZ4, with one block in each frame, which is all that some readers take.
@@ -97,14 +120,18 @@ fn hadoop_lz4(page: &[u8]) -> Vec<u8> {
 
 /// A frame is its unpacked size, and then as many blocks as make that, each after its own size.
 fn unpack_hadoop_lz4(mut rest: &[u8], page: &mut [u8]) -> Option<usize> {
-    let next_size = |rest: &mut &[u8]| Some(u32::from_be_bytes(rest.split_off(..4)?.try_into().ok()?) as usize);
+    let next_size =
+        |rest: &mut &[u8]| Some(u32::from_be_bytes(rest.split_off(..4)?.try_into().ok()?) as usize);
     let mut made = 0;
     while !rest.is_empty() {
         let frame_end = made + next_size(&mut rest)?;
         while made < frame_end {
             let block_size = next_size(&mut rest)?;
-            made +=
-                lz4_flex::block::decompress_into(rest.split_off(..block_size)?, page.get_mut(made..frame_end)?).ok()?;
+            made += lz4_flex::block::decompress_into(
+                rest.split_off(..block_size)?,
+                page.get_mut(made..frame_end)?,
+            )
+            .ok()?;
         }
     }
     Some(made)
@@ -113,7 +140,12 @@ fn unpack_hadoop_lz4(mut rest: &[u8], page: &mut [u8]) -> Option<usize> {
 /// Writers have meant three things by `LZ4`: Hadoop's framing, LZ4's own, and a bare block.
 fn any_lz4(body: &[u8], page: &mut [u8]) -> Option<usize> {
     unpack_hadoop_lz4(body, page)
-        .or_else(|| lz4_flex::frame::FrameDecoder::new(body).read_exact(page).ok().map(|()| page.len()))
+        .or_else(|| {
+            lz4_flex::frame::FrameDecoder::new(body)
+                .read_exact(page)
+                .ok()
+                .map(|()| page.len())
+        })
         .or_else(|| lz4_flex::block::decompress_into(body, page).ok())
 }
 
@@ -126,7 +158,10 @@ mod tests {
         let page: Vec<u8> = (0..100_000u32).flat_map(u32::to_le_bytes).collect();
         let stored = Bytes::from(hadoop_lz4(&page));
         assert_eq!(stored[..4], (LZ4_FRAME_BYTES as u32).to_be_bytes());
-        assert_eq!(decompress(Compression::LZ4, &stored, 0, page.len()).unwrap(), page);
+        assert_eq!(
+            decompress(Compression::LZ4, &stored, 0, page.len()).unwrap(),
+            page
+        );
     }
 
     #[test]
@@ -137,6 +172,9 @@ mod tests {
             stored.extend((block.len() as u32).to_be_bytes());
             stored.extend(block);
         }
-        assert_eq!(decompress(Compression::LZ4, &stored.into(), 0, 6).unwrap(), "icebox");
+        assert_eq!(
+            decompress(Compression::LZ4, &stored.into(), 0, 6).unwrap(),
+            "icebox"
+        );
     }
 }

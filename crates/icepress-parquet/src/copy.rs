@@ -36,17 +36,26 @@ pub struct StoredChunk<'a, R> {
 
 impl<R: ChunkReader + 'static> StoredChunk<'_, R> {
     /// Gives nothing if a copy would lack something that merging gives, or be in another codec.
-    pub(crate) fn copy(&self, column: &ColumnDescPtr, options: &ColumnOptions) -> Result<Option<ClosedChunk>> {
+    pub(crate) fn copy(
+        &self,
+        column: &ColumnDescPtr,
+        options: &ColumnOptions,
+    ) -> Result<Option<ClosedChunk>> {
         let group = self.footer.row_group(self.row_group);
         let (chunk, rows) = (group.column(self.leaf), group.num_rows());
         let is_fit = fits(chunk.column_descr(), column)
             && chunk.column_descr().max_def_level() == column.max_def_level()
             && has_mergeable_pages(chunk)
             && suits(chunk, options);
-        let Some((nulls, extremes)) = is_fit.then(|| self.summary(chunk, column)).flatten() else { return Ok(None) };
+        let Some((nulls, extremes)) = is_fit.then(|| self.summary(chunk, column)).flatten() else {
+            return Ok(None);
+        };
 
         // Each data page's offset, size and first level.
-        let (start, mut reader) = (chunk.byte_range().0 as i64, Pages::new(self.pages.clone(), chunk)?);
+        let (start, mut reader) = (
+            chunk.byte_range().0 as i64,
+            Pages::new(self.pages.clone(), chunk)?,
+        );
         let (mut pages, mut places, mut offset, mut levels) = (Vec::new(), Vec::new(), start, 0);
         while let Some((header, stored)) = reader.next_stored()? {
             match header.kind {
@@ -63,21 +72,33 @@ impl<R: ChunkReader + 'static> StoredChunk<'_, R> {
             pages.push(stored);
         }
         let is_flat = column.max_rep_level() == 0;
-        if places.is_empty() || levels != chunk.num_values() || is_flat && levels != rows || levels < rows {
+        if places.is_empty()
+            || levels != chunk.num_values()
+            || is_flat && levels != rows
+            || levels < rows
+        {
             return damaged("a column does not hold the values that the footer says");
         }
         // Only its own index tells where the rows of a repeated column start.
         if !is_flat {
-            let Some(index) = footer::offset_index(self.file, chunk)? else { return Ok(None) };
+            let Some(index) = footer::offset_index(self.file, chunk)? else {
+                return Ok(None);
+            };
             let starts = index.iter().map(|page| page[2]).chain([rows]);
-            let agrees = index.iter().map(|page| &page[..2]).eq(places.iter().map(|place| &place[..2]));
+            let agrees = index
+                .iter()
+                .map(|page| &page[..2])
+                .eq(places.iter().map(|place| &place[..2]));
             if !agrees || index[0][2] != 0 || !starts.is_sorted_by(|a, b| a < b) {
                 return Ok(None);
             }
             places = index;
         }
         let mut offsets = OffsetIndexBuilder::new();
-        for (place, end) in places.iter().zip(places.iter().skip(1).map(|next| next[2]).chain([rows])) {
+        for (place, end) in places
+            .iter()
+            .zip(places.iter().skip(1).map(|next| next[2]).chain([rows]))
+        {
             offsets.append_offset_and_size(place[0] - start, place[1] as i32);
             offsets.append_row_count(end - place[2]);
         }
@@ -105,44 +126,78 @@ impl<R: ChunkReader + 'static> StoredChunk<'_, R> {
             column_index: footer::column_index(self.file, chunk, places.len())?,
             offset_index: Some(offsets.build()),
         };
-        Ok(Some(ClosedChunk { pages, result, nulls, extremes }))
+        Ok(Some(ClosedChunk {
+            pages,
+            result,
+            nulls,
+            extremes,
+        }))
     }
 
     /// The null count and the extremes, if the footer has them in a form that can be relied on.
-    fn summary(&self, chunk: &ColumnChunkMetaData, column: &ColumnDescPtr) -> Option<(u64, Extremes)> {
+    fn summary(
+        &self,
+        chunk: &ColumnChunkMetaData,
+        column: &ColumnDescPtr,
+    ) -> Option<(u64, Extremes)> {
         let (file, statistics) = (self.footer.file_metadata(), chunk.statistics()?);
         let (nulls, values) = (statistics.null_count_opt()?, chunk.num_values() as u64);
         let is_float = matches!(column.physical_type(), Physical::FLOAT | Physical::DOUBLE);
-        let is_ordered = file.column_order(self.leaf) == ColumnOrder::TYPE_DEFINED_ORDER(column.sort_order());
+        let is_ordered =
+            file.column_order(self.leaf) == ColumnOrder::TYPE_DEFINED_ORDER(column.sort_order());
         // Before it took Arrow's name, this writer compared decimals wrongly.
-        let is_too_old = file.created_by().is_some_and(|writer| writer.starts_with("parquet-cpp version"));
+        let is_too_old = file
+            .created_by()
+            .is_some_and(|writer| writer.starts_with("parquet-cpp version"));
         let range = match statistics.min_bytes_opt().zip(statistics.max_bytes_opt()) {
             None if nulls == values => None,
-            Some((min, max)) if nulls < values && !statistics.is_min_max_deprecated() => Some((min, max)),
+            Some((min, max)) if nulls < values && !statistics.is_min_max_deprecated() => {
+                Some((min, max))
+            }
             _ => return None,
         };
         let (order, width) = (Order::of(column).ok()?, Width::of(column));
-        let is_bound =
-            |bound: &[u8]| [Width::Variable, Width::Fixed(bound.len())].contains(&width) && !order.is_nan(bound);
-        let is_sound = range.is_none_or(|(min, max)| is_bound(min) && is_bound(max) && order.compare(min, max).is_le());
-        (is_sound && is_ordered && !is_too_old && (self.lacks_nans || !is_float))
-            .then(|| (nulls, Extremes { range: range.map(|(min, max)| (min.to_vec(), max.to_vec())), nans: 0 }))
+        let is_bound = |bound: &[u8]| {
+            [Width::Variable, Width::Fixed(bound.len())].contains(&width) && !order.is_nan(bound)
+        };
+        let is_sound = range.is_none_or(|(min, max)| {
+            is_bound(min) && is_bound(max) && order.compare(min, max).is_le()
+        });
+        (is_sound && is_ordered && !is_too_old && (self.lacks_nans || !is_float)).then(|| {
+            (
+                nulls,
+                Extremes {
+                    range: range.map(|(min, max)| (min.to_vec(), max.to_vec())),
+                    nans: 0,
+                },
+            )
+        })
     }
 
     fn bloom_filter(&self, chunk: &ColumnChunkMetaData) -> Result<Option<Sbbf>> {
         const FIRST_CHOICE: &[u8] = &[0x1c, 0, 0];
-        let Some(offset) = chunk.bloom_filter_offset() else { return Ok(None) };
+        let Some(offset) = chunk.bloom_filter_offset() else {
+            return Ok(None);
+        };
         let room = self.file.len().saturating_sub(offset as u64).min(64) as i32;
         let header = footer::fetch(self.file, Some(offset), Some(room))?.unwrap_or_default();
         let mut reader = Reader { rest: &header };
         // The format knows one algorithm, one hash and no compression.
-        let [_, size] = reader.numbers(|reader, _, kind| match reader.rest.starts_with(FIRST_CHOICE) {
-            true => reader.pass(kind, Shape::Any),
-            false => damaged("a bloom filter is of no known kind"),
-        })?;
-        let size = size.and_then(|size| i32::try_from(size).ok()).filter(|size| *size > 0 && size % 32 == 0);
-        let bits =
-            footer::fetch(self.file, Some(offset + (header.len() - reader.rest.len()) as i64), size.or(Some(-1)))?;
+        let [_, size] =
+            reader.numbers(
+                |reader, _, kind| match reader.rest.starts_with(FIRST_CHOICE) {
+                    true => reader.pass(kind, Shape::Any),
+                    false => damaged("a bloom filter is of no known kind"),
+                },
+            )?;
+        let size = size
+            .and_then(|size| i32::try_from(size).ok())
+            .filter(|size| *size > 0 && size % 32 == 0);
+        let bits = footer::fetch(
+            self.file,
+            Some(offset + (header.len() - reader.rest.len()) as i64),
+            size.or(Some(-1)),
+        )?;
         Ok(bits.map(|bits| Sbbf::new(&bits)))
     }
 }
@@ -150,9 +205,15 @@ impl<R: ChunkReader + 'static> StoredChunk<'_, R> {
 /// Whether a stored chunk is written as the options ask.
 fn suits(chunk: &ColumnChunkMetaData, options: &ColumnOptions) -> bool {
     // Only its pages would show which of three framings a writer meant by `LZ4`.
-    let has_codec = options.has_codec(chunk.compression()) && chunk.compression() != Compression::LZ4;
+    let has_codec =
+        options.has_codec(chunk.compression()) && chunk.compression() != Compression::LZ4;
     let has_bloom_filter = options.bloom.is_none() || chunk.bloom_filter_offset().is_some();
     let is_exact = chunk.column_type() != Physical::BYTE_ARRAY
-        || chunk.statistics().is_some_and(|statistics| statistics.min_is_exact() && statistics.max_is_exact());
-    has_codec && has_bloom_filter && options.has_statistics && (is_exact || !options.needs_exact_range)
+        || chunk
+            .statistics()
+            .is_some_and(|statistics| statistics.min_is_exact() && statistics.max_is_exact());
+    has_codec
+        && has_bloom_filter
+        && options.has_statistics
+        && (is_exact || !options.needs_exact_range)
 }

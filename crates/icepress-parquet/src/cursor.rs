@@ -77,7 +77,11 @@ pub fn has_mergeable_pages(chunk: &ColumnChunkMetaData) -> bool {
 
 impl ChunkCursor {
     /// Opens a chunk of a row group of `rows` rows.
-    pub fn new<R: ChunkReader + 'static>(file: Arc<R>, chunk: &ColumnChunkMetaData, rows: usize) -> Result<Self> {
+    pub fn new<R: ChunkReader + 'static>(
+        file: Arc<R>,
+        chunk: &ColumnChunkMetaData,
+        rows: usize,
+    ) -> Result<Self> {
         Ok(Self {
             pages: Pages::new(file, chunk)?,
             column: chunk.column_descr_ptr(),
@@ -104,7 +108,11 @@ impl ChunkCursor {
         if self.stored_rows != (0, kept.len()) {
             return damaged("a mask does not fit its row group");
         }
-        Ok(Self { rows_left: kept.count_set_bits(), kept: Some(kept), ..self })
+        Ok(Self {
+            rows_left: kept.count_set_bits(),
+            kept: Some(kept),
+            ..self
+        })
     }
 
     /// The rows not yet taken.
@@ -143,12 +151,18 @@ impl ChunkCursor {
 
     #[inline]
     pub(crate) fn is_at_row_start(&self) -> bool {
-        self.repetitions.get(self.next_level).is_none_or(|&level| level == 0)
+        self.repetitions
+            .get(self.next_level)
+            .is_none_or(|&level| level == 0)
     }
 
     /// The most bytes that one value of the page can take.
     pub(crate) fn widest_value(&self) -> usize {
-        self.plain.as_ref().or(self.dictionary.as_ref()).map_or(1, Values::widest).max(1)
+        self.plain
+            .as_ref()
+            .or(self.dictionary.as_ref())
+            .map_or(1, Values::widest)
+            .max(1)
     }
 
     /// Moves on in this page by at most `rows` rows, and starts no row beyond `levels` levels.
@@ -169,8 +183,16 @@ impl ChunkCursor {
             }
             (end, taken)
         };
-        let values = if self.page_has_nulls { self.count_values(start..end) } else { end - start };
-        let span = Span { levels: start..end, values: self.next_value..self.next_value + values, rows };
+        let values = if self.page_has_nulls {
+            self.count_values(start..end)
+        } else {
+            end - start
+        };
+        let span = Span {
+            levels: start..end,
+            values: self.next_value..self.next_value + values,
+            rows,
+        };
         (self.next_level, self.next_value) = (end, span.values.end);
         self.rows_left -= rows;
         span
@@ -182,10 +204,16 @@ impl ChunkCursor {
 
     fn load_page(&mut self) -> Result<()> {
         let is_first = self.stored_rows.0 == 0;
-        let (max_repetition, max_definition) = (self.column.max_rep_level(), self.column.max_def_level());
+        let (max_repetition, max_definition) =
+            (self.column.max_rep_level(), self.column.max_def_level());
         let (levels, encoding, repetitions, definitions, body) = match self.pages.get_next_page()? {
             None => return damaged("a column holds fewer values than the footer says"),
-            Some(Page::DictionaryPage { buf, num_values, encoding, .. }) => {
+            Some(Page::DictionaryPage {
+                buf,
+                num_values,
+                encoding,
+                ..
+            }) => {
                 if !is_first
                     || self.dictionary.is_some()
                     || !matches!(encoding, Encoding::PLAIN | Encoding::PLAIN_DICTIONARY)
@@ -195,7 +223,14 @@ impl ChunkCursor {
                 self.dictionary = Some(self.parse_plain(buf, num_values as usize)?);
                 return Ok(());
             }
-            Some(Page::DataPage { mut buf, num_values, encoding, def_level_encoding, rep_level_encoding, .. }) => {
+            Some(Page::DataPage {
+                mut buf,
+                num_values,
+                encoding,
+                def_level_encoding,
+                rep_level_encoding,
+                ..
+            }) => {
                 let mut split_levels = |max: i16, encoding| match encoding {
                     _ if max == 0 => Ok(Bytes::new()),
                     Encoding::RLE => split_prefixed(&mut buf),
@@ -206,7 +241,12 @@ impl ChunkCursor {
                 (num_values as usize, encoding, repetitions, definitions, buf)
             }
             Some(Page::DataPageV2 {
-                mut buf, num_values, encoding, def_levels_byte_len, rep_levels_byte_len, ..
+                mut buf,
+                num_values,
+                encoding,
+                def_levels_byte_len,
+                rep_levels_byte_len,
+                ..
             }) => {
                 let repetitions = split(&mut buf, rep_levels_byte_len as usize)?;
                 let definitions = split(&mut buf, def_levels_byte_len as usize)?;
@@ -226,11 +266,19 @@ impl ChunkCursor {
         if is_first && !self.is_at_row_start() {
             return damaged("a column starts in the middle of a row");
         }
-        let values = if max_definition == 0 { levels } else { self.count_values(0..levels) };
+        let values = if max_definition == 0 {
+            levels
+        } else {
+            self.count_values(0..levels)
+        };
         self.page_has_nulls = values < levels;
         self.load_values(encoding, body, values)?;
 
-        let rows = if max_repetition == 0 { levels } else { count_equal(&self.repetitions, 0) };
+        let rows = if max_repetition == 0 {
+            levels
+        } else {
+            count_equal(&self.repetitions, 0)
+        };
         let (first_row, rows_to_come) = self.stored_rows;
         if rows > rows_to_come {
             return damaged("a column has more rows than its row group");
@@ -255,14 +303,24 @@ impl ChunkCursor {
             None if starts.is_empty() => row,
             start => start.copied().unwrap_or(self.page_levels),
         };
-        let levels: Vec<_> = kept.set_slices().map(|(start, end)| level_of(start)..level_of(end)).collect();
+        let levels: Vec<_> = kept
+            .set_slices()
+            .map(|(start, end)| level_of(start)..level_of(end))
+            .collect();
         let (mut level, mut value) = (0, 0);
         let mut value_at = |next: usize| {
-            value += if self.page_has_nulls { self.count_values(level..next) } else { next - level };
+            value += if self.page_has_nulls {
+                self.count_values(level..next)
+            } else {
+                next - level
+            };
             level = next;
             value
         };
-        let values: Vec<_> = levels.iter().map(|stretch| value_at(stretch.start)..value_at(stretch.end)).collect();
+        let values: Vec<_> = levels
+            .iter()
+            .map(|stretch| value_at(stretch.start)..value_at(stretch.end))
+            .collect();
         match &mut self.plain {
             Some(plain) => *plain = plain.select(&values),
             None => keep_only(&mut self.indices, &values),
@@ -278,14 +336,25 @@ impl ChunkCursor {
         self.plain = match (encoding, self.column.physical_type(), width) {
             _ if count == 0 => Some(self.parse_plain(Bytes::new(), 0)?),
             (Encoding::PLAIN, ..) => Some(self.parse_plain(body, count)?),
-            (Encoding::DELTA_BINARY_PACKED, Physical::INT32 | Physical::INT64, Width::Fixed(size)) => {
-                decoded(delta::numbers(&body, count, size)?)?
-            }
+            (
+                Encoding::DELTA_BINARY_PACKED,
+                Physical::INT32 | Physical::INT64,
+                Width::Fixed(size),
+            ) => decoded(delta::numbers(&body, count, size)?)?,
             (Encoding::DELTA_LENGTH_BYTE_ARRAY, Physical::BYTE_ARRAY, _)
-            | (Encoding::DELTA_BYTE_ARRAY, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY, _) => {
-                decoded(delta::strings(&body, count, encoding == Encoding::DELTA_BYTE_ARRAY, width)?)?
-            }
-            (Encoding::BYTE_STREAM_SPLIT, physical, Width::Fixed(size)) if physical != Physical::BOOLEAN => {
+            | (
+                Encoding::DELTA_BYTE_ARRAY,
+                Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY,
+                _,
+            ) => decoded(delta::strings(
+                &body,
+                count,
+                encoding == Encoding::DELTA_BYTE_ARRAY,
+                width,
+            )?)?,
+            (Encoding::BYTE_STREAM_SPLIT, physical, Width::Fixed(size))
+                if physical != Physical::BOOLEAN =>
+            {
                 decoded(delta::join_streams(&body, count, size)?)?
             }
             (Encoding::RLE, Physical::BOOLEAN, _) => {
@@ -296,13 +365,20 @@ impl ChunkCursor {
             (Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY, ..) => {
                 let bits = split(&mut body, 1)?[0];
                 hybrid::decode(&body, bits.into(), count, &mut self.indices)?;
-                let greatest = self.indices.iter().fold(0, |greatest, &index| index.max(greatest));
+                let greatest = self
+                    .indices
+                    .iter()
+                    .fold(0, |greatest, &index| index.max(greatest));
                 if greatest as usize >= self.dictionary.as_ref().map_or(0, Values::len) {
                     return damaged("a page refers to an entry that its dictionary lacks");
                 }
                 None
             }
-            _ => return damaged(&format!("a page uses the encoding {encoding}, which its type cannot have")),
+            _ => {
+                return damaged(&format!(
+                    "a page uses the encoding {encoding}, which its type cannot have"
+                ));
+            }
         };
         Ok(())
     }
@@ -320,7 +396,14 @@ impl ChunkCursor {
 
 fn count_equal(levels: &[u8], wanted: u8) -> usize {
     // Sums of a byte's width vectorise well.
-    let count = |block: &[u8]| usize::from(block.iter().map(|&level| u8::from(level == wanted)).sum::<u8>());
+    let count = |block: &[u8]| {
+        usize::from(
+            block
+                .iter()
+                .map(|&level| u8::from(level == wanted))
+                .sum::<u8>(),
+        )
+    };
     levels.chunks(128).map(count).sum()
 }
 
@@ -345,19 +428,31 @@ fn decode_levels(data: &[u8], max: i16, count: usize, out: &mut Vec<u8>) -> Resu
 }
 
 fn split(data: &mut Bytes, length: usize) -> Result<Bytes> {
-    if length > data.len() { damaged("a page is shorter than its header says") } else { Ok(data.split_to(length)) }
+    if length > data.len() {
+        damaged("a page is shorter than its header says")
+    } else {
+        Ok(data.split_to(length))
+    }
 }
 
 fn split_prefixed(data: &mut Bytes) -> Result<Bytes> {
     let prefix = split(data, 4)?;
-    split(data, u32::from_le_bytes([prefix[0], prefix[1], prefix[2], prefix[3]]) as usize)
+    split(
+        data,
+        u32::from_le_bytes([prefix[0], prefix[1], prefix[2], prefix[3]]) as usize,
+    )
 }
 
 /// A column's annotation, in a form that is equal however old its writer was.
 fn meaning(column: &ColumnDescriptor) -> (Option<LogicalType>, ConvertedType) {
     let logical = match (column.logical_type_ref(), column.converted_type()) {
         // A narrow signed integer is stored as the wide one with the same value.
-        (Some(LogicalType::Integer { is_signed: true, .. }), _) => None,
+        (
+            Some(LogicalType::Integer {
+                is_signed: true, ..
+            }),
+            _,
+        ) => None,
         (Some(logical), _) => Some(logical.clone()),
         (
             None,
@@ -369,12 +464,14 @@ fn meaning(column: &ColumnDescriptor) -> (Option<LogicalType>, ConvertedType) {
         ) => None,
         (None, ConvertedType::UTF8) => Some(LogicalType::String),
         (None, ConvertedType::DATE) => Some(LogicalType::Date),
-        (None, ConvertedType::DECIMAL) => {
-            Some(LogicalType::Decimal { scale: column.type_scale(), precision: column.type_precision() })
-        }
-        (None, ConvertedType::TIMESTAMP_MICROS) => {
-            Some(LogicalType::Timestamp { is_adjusted_to_u_t_c: true, unit: TimeUnit::MICROS })
-        }
+        (None, ConvertedType::DECIMAL) => Some(LogicalType::Decimal {
+            scale: column.type_scale(),
+            precision: column.type_precision(),
+        }),
+        (None, ConvertedType::TIMESTAMP_MICROS) => Some(LogicalType::Timestamp {
+            is_adjusted_to_u_t_c: true,
+            unit: TimeUnit::MICROS,
+        }),
         (None, other) => return (None, other),
     };
     (logical, ConvertedType::NONE)

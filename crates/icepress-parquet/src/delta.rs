@@ -9,25 +9,48 @@ use crate::{Result, damaged};
 pub(crate) fn numbers(body: &[u8], count: usize, size: usize) -> Result<Vec<u8>> {
     let numbers = unpack(&mut Reader { rest: body }, count)?.into_iter();
     Ok(match size {
-        4 => numbers.flat_map(|number| (number as i32).to_le_bytes()).collect(),
+        4 => numbers
+            .flat_map(|number| (number as i32).to_le_bytes())
+            .collect(),
         _ => numbers.flat_map(i64::to_le_bytes).collect(),
     })
 }
 
 /// `DELTA_LENGTH_BYTE_ARRAY`, or `DELTA_BYTE_ARRAY` if values share prefixes with the one before.
-pub(crate) fn strings(body: &[u8], count: usize, shares_prefixes: bool, width: Width) -> Result<Vec<u8>> {
+pub(crate) fn strings(
+    body: &[u8],
+    count: usize,
+    shares_prefixes: bool,
+    width: Width,
+) -> Result<Vec<u8>> {
     let mut reader = Reader { rest: body };
-    let prefixes = if shares_prefixes { unpack(&mut reader, count)? } else { vec![0; count] };
+    let prefixes = if shares_prefixes {
+        unpack(&mut reader, count)?
+    } else {
+        vec![0; count]
+    };
     let suffixes = unpack(&mut reader, count)?;
-    let lengths =
-        || prefixes.iter().zip(&suffixes).map(|(&shared, &own)| (shared as u32 as usize, own as u32 as usize));
-    let size = check("a page's size", lengths().map(|(shared, own)| 4 + shared + own).sum(), MAX_PAGE_BYTES)?;
+    let lengths = || {
+        prefixes
+            .iter()
+            .zip(&suffixes)
+            .map(|(&shared, &own)| (shared as u32 as usize, own as u32 as usize))
+    };
+    let size = check(
+        "a page's size",
+        lengths().map(|(shared, own)| 4 + shared + own).sum(),
+        MAX_PAGE_BYTES,
+    )?;
     let (mut plain, mut last) = (Vec::with_capacity(size), 0..0);
     for (shared, own) in lengths() {
         match width {
-            _ if shared > last.len() => return damaged("a value shares more than the one before it has"),
+            _ if shared > last.len() => {
+                return damaged("a value shares more than the one before it has");
+            }
             Width::Variable => plain.extend_from_slice(&((shared + own) as u32).to_le_bytes()),
-            Width::Fixed(size) if size != shared + own => return damaged("a value does not have its column's length"),
+            Width::Fixed(size) if size != shared + own => {
+                return damaged("a value does not have its column's length");
+            }
             Width::Fixed(_) => {}
         }
         let start = plain.len();
@@ -45,17 +68,28 @@ pub(crate) fn join_streams(body: &[u8], count: usize, size: usize) -> Result<Vec
     }
     let mut plain = vec![0; body.len()];
     for (at, stream) in body.chunks_exact(count).enumerate() {
-        plain.chunks_exact_mut(size).zip(stream).for_each(|(value, &byte)| value[at] = byte);
+        plain
+            .chunks_exact_mut(size)
+            .zip(stream)
+            .for_each(|(value, &byte)| value[at] = byte);
     }
     Ok(plain)
 }
 
 /// Sums wrap, so the low half of each is also right for a column of 32 bits.
 fn unpack(reader: &mut Reader<'_>, count: usize) -> Result<Vec<i64>> {
-    let (block, miniblocks, stored, mut last) =
-        (reader.varint()?, reader.varint()?, reader.varint()?, reader.number()?);
+    let (block, miniblocks, stored, mut last) = (
+        reader.varint()?,
+        reader.varint()?,
+        reader.varint()?,
+        reader.number()?,
+    );
     let length = block.checked_div(miniblocks).unwrap_or(0) as usize;
-    if length == 0 || !length.is_multiple_of(8) || block % miniblocks != 0 || block >> 31 > 0 || stored != count as u64
+    if length == 0
+        || !length.is_multiple_of(8)
+        || block % miniblocks != 0
+        || block >> 31 > 0
+        || stored != count as u64
     {
         return damaged("a page of deltas has an impossible header");
     }

@@ -79,7 +79,10 @@ impl Dictionary {
         match source.width() {
             Width::Fixed(4) => places.for_each(|at| {
                 let value = &bytes.as_chunks().0[at];
-                found(at, self.index_of_number(u32::from_le_bytes(*value).into(), value));
+                found(
+                    at,
+                    self.index_of_number(u32::from_le_bytes(*value).into(), value),
+                );
             }),
             Width::Fixed(8) => places.for_each(|at| {
                 let value = &bytes.as_chunks().0[at];
@@ -89,7 +92,9 @@ impl Dictionary {
                 let (span, length) = (source.span(at..at + 1), source.get(at).len());
                 let key = if length < 8 {
                     let value = &bytes[span.end - length..];
-                    let word = value.first_chunk().map_or_else(|| short_word(value), |word| u64::from_le_bytes(*word));
+                    let word = value
+                        .first_chunk()
+                        .map_or_else(|| short_word(value), |word| u64::from_le_bytes(*word));
                     word & ((1 << (8 * length)) - 1) | (length as u64) << 56
                 } else {
                     FixedState::default().hash_one(source.get(at)) | HASHED
@@ -104,7 +109,10 @@ impl Dictionary {
         // A page of few distinct values soon shows both of the dictionary's own.
         if self.values.len() <= indices.len() / 2 {
             for index in std::mem::replace(&mut self.ranked, self.values.len())..self.values.len() {
-                let (value, ends) = (self.values.get(index), self.ends.map(|end| self.values.get(end as usize)));
+                let (value, ends) = (
+                    self.values.get(index),
+                    self.ends.map(|end| self.values.get(end as usize)),
+                );
                 self.has_nan |= order.is_nan(value);
                 if order.compare(value, ends[0]).is_lt() {
                     self.ends[0] = index as u32;
@@ -114,7 +122,10 @@ impl Dictionary {
             }
             if !self.has_nan && self.ends.iter().all(|end| indices.contains(end)) {
                 let [min, max] = self.ends.map(|end| self.values.get(end as usize).to_vec());
-                return Extremes { range: Some((min, max)), nans: 0 };
+                return Extremes {
+                    range: Some((min, max)),
+                    nans: 0,
+                };
             }
         }
         order.extremes(&self.values, Some(indices))
@@ -142,9 +153,9 @@ impl Dictionary {
         let has_key = |entry: &Entry| { entry.key } == key;
         let found = match key_is_value {
             true => self.table.find(spread(key), has_key),
-            false => self
-                .table
-                .find(spread(key), |entry| has_key(entry) && self.values.encoded(entry.index as usize) == encoded),
+            false => self.table.find(spread(key), |entry| {
+                has_key(entry) && self.values.encoded(entry.index as usize) == encoded
+            }),
         };
         match found {
             Some(entry) => entry.index,
@@ -156,7 +167,8 @@ impl Dictionary {
     fn add(&mut self, key: u64, encoded: &[u8]) -> u32 {
         let index = self.values.len() as u32;
         self.values.push_encoded(encoded);
-        self.table.insert_unique(spread(key), Entry { key, index }, |entry| spread(entry.key));
+        self.table
+            .insert_unique(spread(key), Entry { key, index }, |entry| spread(entry.key));
         index
     }
 }
@@ -166,7 +178,10 @@ impl Renumbering {
     pub(crate) fn of_all(entries: &Values<Bytes>, dictionary: &mut Dictionary) -> Self {
         let mut indices = vec![UNSEEN; entries.len()];
         dictionary.intern(entries, 0..entries.len(), |old, new| indices[old] = new);
-        Self { seen: indices.len(), indices }
+        Self {
+            seen: indices.len(),
+            indices,
+        }
     }
 
     /// Appends to `out` what these indices into `entries` are in `dictionary`.
@@ -193,7 +208,11 @@ impl Renumbering {
                 count += usize::from(*slot == UNSEEN);
                 *slot = (*slot).min(UNSEEN - 1);
             }
-            dictionary.intern(entries, fresh[..count].iter().map(|&old| old as usize), |old, new| indices[old] = new);
+            dictionary.intern(
+                entries,
+                fresh[..count].iter().map(|&old| old as usize),
+                |old, new| indices[old] = new,
+            );
             self.seen += count;
         }
         out.extend(old.iter().map(|&old| indices[old as usize]));
@@ -207,5 +226,8 @@ fn spread(key: u64) -> u64 {
 
 #[cold]
 fn short_word(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+    bytes
+        .iter()
+        .rev()
+        .fold(0, |word, &byte| word << 8 | u64::from(byte))
 }

@@ -56,20 +56,33 @@ pub struct ColumnSummary {
 
 impl FileMerger {
     /// Starts a file. `options` is asked once for each leaf column.
-    pub fn new(schema: TypePtr, options: impl Fn(&ColumnDescriptor) -> ColumnOptions) -> Result<Self> {
+    pub fn new(
+        schema: TypePtr,
+        options: impl Fn(&ColumnDescriptor) -> ColumnOptions,
+    ) -> Result<Self> {
         let created_by = format!("icepress version {}", env!("CARGO_PKG_VERSION"));
-        let properties = WriterProperties::builder().set_created_by(created_by).build();
+        let properties = WriterProperties::builder()
+            .set_created_by(created_by)
+            .build();
         let writer = SerializedFileWriter::new(Sink::default(), schema, Arc::new(properties))?;
         let leaves = writer.schema_descr().columns();
-        let columns =
-            leaves.iter().map(|leaf| ColumnMerger::new(leaf.clone(), options(leaf))).collect::<Result<_>>()?;
+        let columns = leaves
+            .iter()
+            .map(|leaf| ColumnMerger::new(leaf.clone(), options(leaf)))
+            .collect::<Result<_>>()?;
         let totals = vec![Default::default(); leaves.len()];
-        Ok(Self { writer, columns, totals, shrinkage: 1.0 })
+        Ok(Self {
+            writer,
+            columns,
+            totals,
+            shrinkage: 1.0,
+        })
     }
 
     /// Adds an entry to the footer.
     pub fn add_metadata(&mut self, key: &str, value: String) {
-        self.writer.append_key_value_metadata(KeyValue::new(key.to_owned(), value));
+        self.writer
+            .append_key_value_metadata(KeyValue::new(key.to_owned(), value));
     }
 
     /// The leaf columns of the open row group. Each must be given the same rows.
@@ -100,12 +113,18 @@ impl FileMerger {
 
     /// The size of the open row group before compression.
     pub fn open_uncompressed_bytes(&self) -> u64 {
-        self.columns.iter().map(|column| column.uncompressed_bytes() as u64).sum()
+        self.columns
+            .iter()
+            .map(|column| column.uncompressed_bytes() as u64)
+            .sum()
     }
 
     /// The memory that the open row group takes.
     pub fn memory(&self) -> u64 {
-        self.columns.iter().map(|column| column.memory() as u64).sum()
+        self.columns
+            .iter()
+            .map(|column| column.memory() as u64)
+            .sum()
     }
 
     /// Writes the open row group, unless it is empty.
@@ -114,14 +133,22 @@ impl FileMerger {
             return Ok(());
         }
         let (compressed, raw) = self.open_size();
-        let mut chunks = self.columns.par_iter_mut().map(ColumnMerger::close).collect::<Result<Vec<_>>>()?;
+        let mut chunks = self
+            .columns
+            .par_iter_mut()
+            .map(ColumnMerger::close)
+            .collect::<Result<Vec<_>>>()?;
         let size: u64 = chunks.iter().map(|chunk| chunk.result.bytes_written).sum();
         if raw > 0 {
             self.shrinkage = ((size as f64 - compressed as f64) / raw as f64).clamp(0.1, 1.0);
         }
 
         self.writer.flush()?;
-        chunks.iter_mut().for_each(|chunk| self.writer.inner_mut().add_pages(std::mem::take(&mut chunk.pages)));
+        chunks.iter_mut().for_each(|chunk| {
+            self.writer
+                .inner_mut()
+                .add_pages(std::mem::take(&mut chunk.pages))
+        });
         let mut row_group = self.writer.next_row_group()?;
         for (chunk, (total, extremes)) in chunks.into_iter().zip(&mut self.totals) {
             total.bytes += chunk.result.bytes_written;
@@ -138,9 +165,18 @@ impl FileMerger {
     pub fn finish(&mut self) -> Result<FileSummary> {
         self.end_row_group()?;
         let footer = self.writer.finish()?;
-        let columns =
-            self.totals.drain(..).map(|(total, Extremes { range, nans })| ColumnSummary { nans, range, ..total });
-        let starts = footer.row_groups().iter().filter_map(|group| group.columns().first());
+        let columns = self
+            .totals
+            .drain(..)
+            .map(|(total, Extremes { range, nans })| ColumnSummary {
+                nans,
+                range,
+                ..total
+            });
+        let starts = footer
+            .row_groups()
+            .iter()
+            .filter_map(|group| group.columns().first());
         Ok(FileSummary {
             bytes: self.writer.bytes_written() as u64,
             rows: footer.file_metadata().num_rows() as u64,
@@ -150,6 +186,9 @@ impl FileMerger {
     }
 
     fn open_size(&self) -> (usize, usize) {
-        self.columns.iter().map(ColumnMerger::size).fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1))
+        self.columns
+            .iter()
+            .map(ColumnMerger::size)
+            .fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1))
     }
 }

@@ -6,7 +6,8 @@
 use std::slice;
 
 use parquet::file::metadata::{
-    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
+    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
+    ParquetStatisticsPolicy,
 };
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::index_reader;
@@ -24,8 +25,18 @@ const LOGICAL_TYPE: Shape = Struct(&[
     EMPTY, EMPTY, EMPTY, EMPTY, Struct(&[Number; 2]), EMPTY, TIME, TIME, Any, Struct(&[Byte, Flag]),
     EMPTY, EMPTY, EMPTY, EMPTY, EMPTY, Struct(&[Byte]), Struct(&[Binary]), Struct(&[Binary, Number]),
 ]);
-const SCHEMA_ELEMENT: &[Shape] =
-    &[Number, Number, Number, Binary, Number, Number, Number, Number, Number, LOGICAL_TYPE];
+const SCHEMA_ELEMENT: &[Shape] = &[
+    Number,
+    Number,
+    Number,
+    Binary,
+    Number,
+    Number,
+    Number,
+    Number,
+    Number,
+    LOGICAL_TYPE,
+];
 const KEY_VALUES: Shape = List(&Struct(&[Binary; 2]));
 const NUMBERS: Shape = List(&Number);
 #[rustfmt::skip]
@@ -35,10 +46,33 @@ const COLUMN: Shape = Struct(&[
     Number, Number, Struct(&[Number, NUMBERS, NUMBERS]), Struct(&[Struct(&[Double; 8]), NUMBERS]),
 ]);
 const CHUNK: Shape = Struct(&[Binary, Number, COLUMN, Number, Number, Number, Number]);
-const ROW_GROUP: Shape =
-    Struct(&[List(&CHUNK), Number, Number, List(&Struct(&[Number, Flag, Flag])), Number, Number, Number]);
-const FOOTER: &[Shape] = &[Number, Any, Number, List(&ROW_GROUP), KEY_VALUES, Binary, List(&Struct(&[EMPTY]))];
-const COLUMN_INDEX: &[Shape] = &[List(&Flag), List(&Binary), List(&Binary), Number, NUMBERS, NUMBERS, NUMBERS];
+const ROW_GROUP: Shape = Struct(&[
+    List(&CHUNK),
+    Number,
+    Number,
+    List(&Struct(&[Number, Flag, Flag])),
+    Number,
+    Number,
+    Number,
+]);
+const FOOTER: &[Shape] = &[
+    Number,
+    Any,
+    Number,
+    List(&ROW_GROUP),
+    KEY_VALUES,
+    Binary,
+    List(&Struct(&[EMPTY])),
+];
+const COLUMN_INDEX: &[Shape] = &[
+    List(&Flag),
+    List(&Binary),
+    List(&Binary),
+    Number,
+    NUMBERS,
+    NUMBERS,
+    NUMBERS,
+];
 const LIST: u8 = 9;
 
 /// Parses a footer, without the eight bytes that follow it. Only a copy needs its statistics.
@@ -49,18 +83,34 @@ pub fn read_footer(bytes: &[u8], with_statistics: bool) -> Result<ParquetMetaDat
         (2, _) => damaged("the footer has no schema"),
         _ => reader.pass(kind, Shape::of_field(FOOTER, id)),
     })?;
-    let policy = if with_statistics { ParquetStatisticsPolicy::KeepAll } else { ParquetStatisticsPolicy::SkipAll };
+    let policy = if with_statistics {
+        ParquetStatisticsPolicy::KeepAll
+    } else {
+        ParquetStatisticsPolicy::SkipAll
+    };
     let options = ParquetMetaDataOptions::new()
         .with_column_stats_policy(policy.clone())
         .with_encoding_stats_as_mask(false)
         .with_encoding_stats_policy(policy)
         .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
-    let footer = without_zero_offsets(ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options))?)?;
+    let footer = without_zero_offsets(ParquetMetaDataReader::decode_metadata_with_options(
+        bytes,
+        Some(&options),
+    )?)?;
     for group in footer.row_groups() {
-        check("a row group's row count", group.num_rows() as usize, MAX_ROW_GROUP_ROWS)?;
+        check(
+            "a row group's row count",
+            group.num_rows() as usize,
+            MAX_ROW_GROUP_ROWS,
+        )?;
         for chunk in group.columns() {
-            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
-            if [start, chunk.compressed_size(), chunk.num_values()].iter().any(|&number| number < 0) {
+            let start = chunk
+                .dictionary_page_offset()
+                .unwrap_or(chunk.data_page_offset());
+            if [start, chunk.compressed_size(), chunk.num_values()]
+                .iter()
+                .any(|&number| number < 0)
+            {
                 return damaged("the footer gives a negative offset or size");
             }
         }
@@ -71,13 +121,25 @@ pub fn read_footer(bytes: &[u8], with_statistics: bool) -> Result<ParquetMetaDat
 /// Some writers give a chunk that has no dictionary a `dictionary_page_offset` of 0, where no page can be.
 fn without_zero_offsets(footer: ParquetMetaData) -> Result<ParquetMetaData> {
     let has_zero = |chunk: &ColumnChunkMetaData| chunk.dictionary_page_offset() == Some(0);
-    if !footer.row_groups().iter().any(|group| group.columns().iter().any(has_zero)) {
+    if !footer
+        .row_groups()
+        .iter()
+        .any(|group| group.columns().iter().any(has_zero))
+    {
         return Ok(footer);
     }
     let mut footer = footer.into_builder();
     let mut groups = footer.take_row_groups();
-    for chunk in groups.iter_mut().flat_map(|group| group.columns_mut()).filter(|chunk| has_zero(chunk)) {
-        *chunk = chunk.clone().into_builder().set_dictionary_page_offset(None).build()?;
+    for chunk in groups
+        .iter_mut()
+        .flat_map(|group| group.columns_mut())
+        .filter(|chunk| has_zero(chunk))
+    {
+        *chunk = chunk
+            .clone()
+            .into_builder()
+            .set_dictionary_page_offset(None)
+            .build()?;
     }
     Ok(footer.set_row_groups(groups).build())
 }
@@ -88,10 +150,20 @@ pub(crate) fn column_index<R: ChunkReader>(
     chunk: &ColumnChunkMetaData,
     pages: usize,
 ) -> Result<Option<ColumnIndexMetaData>> {
-    let Some(bytes) = fetch(file, chunk.column_index_offset(), chunk.column_index_length())? else { return Ok(None) };
+    let Some(bytes) = fetch(
+        file,
+        chunk.column_index_offset(),
+        chunk.column_index_length(),
+    )?
+    else {
+        return Ok(None);
+    };
     let (mut reader, mut fits) = (Reader { rest: &bytes }, true);
     reader.fields(|reader, id, kind| {
-        let length = (kind == LIST).then(|| Reader { rest: reader.rest }.list()).transpose()?.map(|list| list.0);
+        let length = (kind == LIST)
+            .then(|| Reader { rest: reader.rest }.list())
+            .transpose()?
+            .map(|list| list.0);
         let levels = |max: i16| length == Some(0) || length == Some(pages * (max as usize + 1));
         fits &= match id {
             1..=3 | 5 => length == Some(pages),
@@ -105,16 +177,30 @@ pub(crate) fn column_index<R: ChunkReader>(
         return damaged("a column index does not match its pages");
     }
     #[expect(deprecated, reason = "nothing else reads the index of one chunk")]
-    Ok(index_reader::read_columns_indexes(file, slice::from_ref(chunk))?.and_then(|mut indexes| indexes.pop()))
+    Ok(
+        index_reader::read_columns_indexes(file, slice::from_ref(chunk))?
+            .and_then(|mut indexes| indexes.pop()),
+    )
 }
 
 /// The offset, size and first row of each page, if the chunk has an offset index.
-pub(crate) fn offset_index<R: ChunkReader>(file: &R, chunk: &ColumnChunkMetaData) -> Result<Option<Vec<[i64; 3]>>> {
-    let Some(bytes) = fetch(file, chunk.offset_index_offset(), chunk.offset_index_length())? else { return Ok(None) };
+pub(crate) fn offset_index<R: ChunkReader>(
+    file: &R,
+    chunk: &ColumnChunkMetaData,
+) -> Result<Option<Vec<[i64; 3]>>> {
+    let Some(bytes) = fetch(
+        file,
+        chunk.offset_index_offset(),
+        chunk.offset_index_length(),
+    )?
+    else {
+        return Ok(None);
+    };
     let mut pages = Vec::new();
     Reader { rest: &bytes }.fields(|reader, id, kind| match (id, kind) {
         (1, LIST) => (0..reader.list()?.0).try_for_each(|_| {
-            let [_, offset, size, first_row] = reader.numbers(|reader, _, kind| reader.pass(kind, Any))?;
+            let [_, offset, size, first_row] =
+                reader.numbers(|reader, _, kind| reader.pass(kind, Any))?;
             pages.push([offset, size, first_row].map(|number| number.unwrap_or(-1)));
             Ok(())
         }),
@@ -153,7 +239,10 @@ fn pass_schema(reader: &mut Reader<'_>) -> Result<()> {
             return damaged("a group of the schema has more children than the schema has");
         }
         while children_left.pop_if(|left| *left == 0).is_some() {}
-        children_left.last_mut().into_iter().for_each(|left| *left -= 1);
+        children_left
+            .last_mut()
+            .into_iter()
+            .for_each(|left| *left -= 1);
         children_left.push(children);
         check("the schema's depth", children_left.len(), MAX_SCHEMA_DEPTH)?;
     }

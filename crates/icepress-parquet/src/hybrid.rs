@@ -48,7 +48,12 @@ macro_rules! at_width {
 }
 
 /// Replaces `out` with the first `count` values of `data`.
-pub(crate) fn decode<T: Word>(mut data: &[u8], width: usize, count: usize, out: &mut Vec<T>) -> Result<()> {
+pub(crate) fn decode<T: Word>(
+    mut data: &[u8],
+    width: usize,
+    count: usize,
+    out: &mut Vec<T>,
+) -> Result<()> {
     if width > T::BITS {
         return damaged("a page's bit width is too large");
     }
@@ -73,7 +78,10 @@ pub(crate) fn decode<T: Word>(mut data: &[u8], width: usize, count: usize, out: 
             let Some((bytes, rest)) = data.split_at_checked(width.div_ceil(8)) else {
                 return damaged("a page ends inside a repeated run");
             };
-            let value = bytes.iter().rev().fold(0, |sum, &byte| sum << 8 | u32::from(byte));
+            let value = bytes
+                .iter()
+                .rev()
+                .fold(0, |sum, &byte| sum << 8 | u32::from(byte));
             if width_of(value) > width {
                 return damaged("a repeated value is wider than its page allows");
             }
@@ -97,7 +105,11 @@ pub(crate) fn encode<T: Word>(values: &[T], width: usize, out: &mut Vec<u8>) {
     let shortest_run = GROUP.max(32 / width.max(1));
     let (mut start, mut at) = (0, 0);
     while let Some(group) = values[at..].first_chunk::<GROUP>() {
-        let run = if *group == [group[0]; GROUP] { run_length(&values[at..]) } else { 0 };
+        let run = if *group == [group[0]; GROUP] {
+            run_length(&values[at..])
+        } else {
+            0
+        };
         if run < shortest_run {
             at += GROUP;
             continue;
@@ -157,8 +169,18 @@ pub(crate) fn unpack<T: Word, const WIDTH: usize>(data: &[u8], out: &mut [T]) {
 
 fn run_length<T: Word>(values: &[T]) -> usize {
     let group = [values[0]; GROUP];
-    let whole = values.as_chunks::<GROUP>().0.iter().take_while(|&next| *next == group).count() * GROUP;
-    whole + values[whole..].iter().take_while(|&&next| next == group[0]).count()
+    let whole = values
+        .as_chunks::<GROUP>()
+        .0
+        .iter()
+        .take_while(|&next| *next == group)
+        .count()
+        * GROUP;
+    whole
+        + values[whole..]
+            .iter()
+            .take_while(|&&next| next == group[0])
+            .count()
 }
 
 fn read_varint(data: &mut &[u8]) -> Result<u64> {
@@ -196,9 +218,15 @@ mod tests {
     fn every_width_round_trips_runs_and_noise() {
         for width in 1..=32 {
             let mask = ((1u64 << width) - 1) as u32;
-            let noise = |count: u32| (0..count).map(move |n| n.wrapping_mul(0x9e37_79b9).rotate_left(n) & mask);
-            let values: Vec<u32> =
-                noise(1003).chain([mask; 77]).chain(noise(5)).chain([0; 300]).chain(noise(3)).collect();
+            let noise = |count: u32| {
+                (0..count).map(move |n| n.wrapping_mul(0x9e37_79b9).rotate_left(n) & mask)
+            };
+            let values: Vec<u32> = noise(1003)
+                .chain([mask; 77])
+                .chain(noise(5))
+                .chain([0; 300])
+                .chain(noise(3))
+                .collect();
             let (mut bytes, mut back) = (Vec::new(), Vec::<u32>::new());
             encode(&values, width, &mut bytes);
             decode(&bytes, width, values.len(), &mut back).unwrap();

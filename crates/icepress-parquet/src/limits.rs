@@ -13,5 +13,9 @@ pub(crate) const MAX_PAGE_VALUES: usize = 1 << 26;
 
 #[inline]
 pub(crate) fn check(what: &str, amount: usize, limit: usize) -> Result<usize> {
-    if amount <= limit { Ok(amount) } else { damaged(&format!("{what}, {amount}, is over the limit of {limit}")) }
+    if amount <= limit {
+        Ok(amount)
+    } else {
+        damaged(&format!("{what}, {amount}, is over the limit of {limit}"))
+    }
 }

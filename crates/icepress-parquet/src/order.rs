@@ -36,10 +36,13 @@ impl Order {
             (Physical::INT64, SortOrder::SIGNED) => Self::Int64,
             (Physical::FLOAT, _) => Self::Float,
             (Physical::DOUBLE, _) => Self::Double,
-            (Physical::BOOLEAN | Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY, SortOrder::UNSIGNED) => {
-                Self::Bytes
+            (
+                Physical::BOOLEAN | Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY,
+                SortOrder::UNSIGNED,
+            ) => Self::Bytes,
+            (Physical::FIXED_LEN_BYTE_ARRAY, SortOrder::SIGNED) if !is_half_float => {
+                Self::SignedBytes
             }
-            (Physical::FIXED_LEN_BYTE_ARRAY, SortOrder::SIGNED) if !is_half_float => Self::SignedBytes,
             _ => {
                 return Err(ParquetError::NYI(format!(
                     "the page merge cannot write the type of column {}",
@@ -64,7 +67,8 @@ impl Order {
     }
 
     pub(crate) fn is_nan(self, value: &[u8]) -> bool {
-        self == Self::Float && f32::read(value).is_nan() || self == Self::Double && f64::read(value).is_nan()
+        self == Self::Float && f32::read(value).is_nan()
+            || self == Self::Double && f64::read(value).is_nan()
     }
 
     /// The extremes of all of `values`, or of those at `indices`.
@@ -77,8 +81,14 @@ impl Order {
             (_, None) => self.of_bytes(values.iter()),
             (_, Some(indices)) => {
                 let mut used = vec![false; values.len()];
-                indices.iter().for_each(|&index| used[index as usize] = true);
-                self.of_bytes((0..values.len()).filter(|&index| used[index]).map(|index| values.get(index)))
+                indices
+                    .iter()
+                    .for_each(|&index| used[index as usize] = true);
+                self.of_bytes(
+                    (0..values.len())
+                        .filter(|&index| used[index])
+                        .map(|index| values.get(index)),
+                )
             }
         }
     }
@@ -86,8 +96,12 @@ impl Order {
     /// Widens `total` to cover `part`.
     pub(crate) fn widen(self, total: &mut Extremes, part: &Extremes) {
         total.nans += part.nans;
-        let Some((least, greatest)) = &part.range else { return };
-        let (min, max) = total.range.get_or_insert_with(|| (least.clone(), greatest.clone()));
+        let Some((least, greatest)) = &part.range else {
+            return;
+        };
+        let (min, max) = total
+            .range
+            .get_or_insert_with(|| (least.clone(), greatest.clone()));
         if self.compare(least, min).is_lt() {
             min.clone_from(least);
         }
@@ -97,7 +111,9 @@ impl Order {
     }
 
     fn of_bytes<'a>(self, mut values: impl Iterator<Item = &'a [u8]>) -> Extremes {
-        let Some(first) = values.next() else { return Extremes::default() };
+        let Some(first) = values.next() else {
+            return Extremes::default();
+        };
         let (mut min, mut max, mut between) = (first, first, (0, 0));
         for value in values {
             // Most values differ from both ends in their first bytes.
@@ -111,15 +127,24 @@ impl Order {
             }
             between = (head(min), head(max));
         }
-        Extremes { range: Some((min.to_vec(), max.to_vec())), nans: 0 }
+        Extremes {
+            range: Some((min.to_vec(), max.to_vec())),
+            nans: 0,
+        }
     }
 }
 
 /// The first bytes, padded with zeros. Where two heads differ, their values are in the same order.
 #[inline(always)]
 fn head(value: &[u8]) -> u64 {
-    let padded = || (0..8).fold(0, |head, at| head << 8 | u64::from(value.get(at).copied().unwrap_or(0)));
-    value.first_chunk().map_or_else(padded, |bytes| u64::from_be_bytes(*bytes))
+    let padded = || {
+        (0..8).fold(0, |head, at| {
+            head << 8 | u64::from(value.get(at).copied().unwrap_or(0))
+        })
+    };
+    value
+        .first_chunk()
+        .map_or_else(padded, |bytes| u64::from_be_bytes(*bytes))
 }
 
 pub(crate) trait Number<const SIZE: usize>: Copy {
@@ -155,17 +180,30 @@ number!(i64, i64, 8, is_nan: |_| false, flip: std::convert::identity);
 number!(f32, i32, 4, is_nan: f32::is_nan, flip: |bits: i32| bits ^ (bits >> 31 & i32::MAX));
 number!(f64, i64, 8, is_nan: f64::is_nan, flip: |bits: i64| bits ^ (bits >> 63 & i64::MAX));
 
-fn of_numbers<T: Number<SIZE>, const SIZE: usize>(bytes: &[u8], indices: Option<&[u32]>) -> Extremes {
+fn of_numbers<T: Number<SIZE>, const SIZE: usize>(
+    bytes: &[u8],
+    indices: Option<&[u32]>,
+) -> Extremes {
     let values = bytes.as_chunks::<SIZE>().0;
-    let step = |(min, max, nans): (i64, i64, u64), bytes: &[u8; SIZE]| match T::from_bytes(*bytes).rank() {
+    let step = |(min, max, nans): (i64, i64, u64), bytes: &[u8; SIZE]| match T::from_bytes(*bytes)
+        .rank()
+    {
         Some(rank) => (min.min(rank), max.max(rank), nans),
         None => (min, max, nans + 1),
     };
     let start = (i64::MAX, i64::MIN, 0);
     let (min, max, nans) = match indices {
-        Some(indices) => indices.iter().map(|&index| &values[index as usize]).fold(start, step),
+        Some(indices) => indices
+            .iter()
+            .map(|&index| &values[index as usize])
+            .fold(start, step),
         None => values.iter().fold(start, step),
     };
-    let range = (min <= max).then(|| (T::bytes_of_rank(min).to_vec(), T::bytes_of_rank(max).to_vec()));
+    let range = (min <= max).then(|| {
+        (
+            T::bytes_of_rank(min).to_vec(),
+            T::bytes_of_rank(max).to_vec(),
+        )
+    });
     Extremes { range, nans }
 }

@@ -60,21 +60,34 @@ pub(crate) enum Kind {
 
 impl Pages {
     /// Opens a chunk of a footer that [`read_footer`](crate::read_footer) gave.
-    pub fn new<R: ChunkReader + 'static>(file: Arc<R>, chunk: &ColumnChunkMetaData) -> Result<Self> {
+    pub fn new<R: ChunkReader + 'static>(
+        file: Arc<R>,
+        chunk: &ColumnChunkMetaData,
+    ) -> Result<Self> {
         let (next, length) = chunk.byte_range();
         if next + length > file.len() {
             return damaged("the footer places a column outside the file");
         }
         let fetch = Box::new(move |start, length| file.get_bytes(start, length));
-        Ok(Self { fetch, compression: chunk.compression(), next, end: next + length })
+        Ok(Self {
+            fetch,
+            compression: chunk.compression(),
+            next,
+            end: next + length,
+        })
     }
 
     /// The next page as it is stored, header and all.
     pub(crate) fn next_stored(&mut self) -> Result<Option<(Header, Bytes)>> {
-        let Some(header) = self.peek()? else { return Ok(None) };
+        let Some(header) = self.peek()? else {
+            return Ok(None);
+        };
         let stored = (self.fetch)(self.next, header.size)?;
         self.next += header.size as u64;
-        if header.checksum.is_some_and(|checksum| checksum != crc32fast::hash(&stored[header.own_size..])) {
+        if header
+            .checksum
+            .is_some_and(|checksum| checksum != crc32fast::hash(&stored[header.own_size..]))
+        {
             return damaged("a page does not match its checksum");
         }
         Ok(Some((header, stored)))
@@ -89,7 +102,9 @@ impl Pages {
             // A header does not tell its own size.
             match Header::parse(&(self.fetch)(self.next, length.min(left))?) {
                 Err(_) if length < left.min(MAX_HEADER_BYTES) => length *= 128,
-                Ok(header) if header.size > left => return damaged("a page runs past the end of its column"),
+                Ok(header) if header.size > left => {
+                    return damaged("a page runs past the end of its column");
+                }
                 header => return header.map(Some),
             }
         }
@@ -98,16 +113,24 @@ impl Pages {
 
 impl PageReader for Pages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
-        let Some((header, stored)) = self.next_stored()? else { return Ok(None) };
+        let Some((header, stored)) = self.next_stored()? else {
+            return Ok(None);
+        };
         let (body, num_values) = (stored.slice(header.own_size..), header.values as u32);
-        let inflate = |levels| decompress(self.compression, &body, levels, header.uncompressed_size);
+        let inflate =
+            |levels| decompress(self.compression, &body, levels, header.uncompressed_size);
         Ok(Some(match header.kind {
             Kind::Dictionary => {
                 let buf = inflate(0)?;
                 if header.values > buf.len() * 8 {
                     return damaged("a dictionary holds fewer values than its header says");
                 }
-                Page::DictionaryPage { buf, num_values, encoding: header.encoding(2)?, is_sorted: false }
+                Page::DictionaryPage {
+                    buf,
+                    num_values,
+                    encoding: header.encoding(2)?,
+                    is_sorted: false,
+                }
             }
             Kind::Data => Page::DataPage {
                 buf: inflate(0)?,
@@ -118,12 +141,17 @@ impl PageReader for Pages {
                 statistics: None,
             },
             Kind::DataV2 => {
-                let (definitions, repetitions) = (count(header.fields[5])?, count(header.fields[6])?);
+                let (definitions, repetitions) =
+                    (count(header.fields[5])?, count(header.fields[6])?);
                 if definitions + repetitions > body.len().min(header.uncompressed_size) {
                     return damaged("a page is shorter than its levels");
                 }
                 Page::DataPageV2 {
-                    buf: if header.fields[7] == Some(0) { body.clone() } else { inflate(definitions + repetitions)? },
+                    buf: if header.fields[7] == Some(0) {
+                        body.clone()
+                    } else {
+                        inflate(definitions + repetitions)?
+                    },
                     num_values,
                     encoding: header.encoding(4)?,
                     num_nulls: count(header.fields[2])? as u32,
@@ -139,7 +167,9 @@ impl PageReader for Pages {
 
     fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
         Ok(self.peek()?.map(|header| PageMetadata {
-            num_rows: header.fields[3].filter(|_| header.kind == Kind::DataV2).map(|rows| rows as usize),
+            num_rows: header.fields[3]
+                .filter(|_| header.kind == Kind::DataV2)
+                .map(|rows| rows as usize),
             num_levels: (header.kind != Kind::Dictionary).then_some(header.values),
             is_dict: header.kind == Kind::Dictionary,
         }))
@@ -162,12 +192,13 @@ impl Iterator for Pages {
 impl Header {
     fn parse(bytes: &[u8]) -> Result<Self> {
         let (mut reader, mut inner) = (Reader { rest: bytes }, None);
-        let [_, kind, uncompressed_size, stored_size, checksum] = reader.numbers(|reader, id, kind| match id {
-            5 | 7 | 8 => {
-                reader.numbers(|reader, _, kind| reader.pass(kind, Shape::Any)).map(|own| inner = Some((id, own)))
-            }
-            _ => reader.pass(kind, Shape::Any),
-        })?;
+        let [_, kind, uncompressed_size, stored_size, checksum] =
+            reader.numbers(|reader, id, kind| match id {
+                5 | 7 | 8 => reader
+                    .numbers(|reader, _, kind| reader.pass(kind, Shape::Any))
+                    .map(|own| inner = Some((id, own))),
+                _ => reader.pass(kind, Shape::Any),
+            })?;
         let (kind, fields) = match (kind, inner) {
             (Some(0), Some((5, fields))) => (Kind::Data, fields),
             (Some(2), Some((7, fields))) => (Kind::Dictionary, fields),
@@ -187,7 +218,10 @@ impl Header {
     }
 
     fn encoding(&self, id: usize) -> Result<Encoding> {
-        ENCODINGS.get(count(self.fields[id])?).copied().map_or_else(|| damaged("a page has an unknown encoding"), Ok)
+        ENCODINGS
+            .get(count(self.fields[id])?)
+            .copied()
+            .map_or_else(|| damaged("a page has an unknown encoding"), Ok)
     }
 }
 
@@ -200,11 +234,26 @@ pub(crate) fn store(
     compression: Compression,
 ) -> Result<(Bytes, usize)> {
     check("a page's size", body.len(), MAX_PAGE_BYTES)?;
-    let number = |encoding| ENCODINGS.iter().position(|&known| known == encoding).unwrap_or_default() as i32;
-    let own = [values as i32, number(encoding), number(Encoding::RLE), number(Encoding::RLE)];
+    let number = |encoding| {
+        ENCODINGS
+            .iter()
+            .position(|&known| known == encoding)
+            .unwrap_or_default() as i32
+    };
+    let own = [
+        values as i32,
+        number(encoding),
+        number(Encoding::RLE),
+        number(Encoding::RLE),
+    ];
     compress(compression, body, |stored| {
         let mut page = Vec::with_capacity(stored.len() + 40);
-        let common = [kind as i32, body.len() as i32, stored.len() as i32, crc32fast::hash(stored) as i32];
+        let common = [
+            kind as i32,
+            body.len() as i32,
+            stored.len() as i32,
+            crc32fast::hash(stored) as i32,
+        ];
         thrift::write_numbers(&common, &mut page);
         match kind {
             Kind::Dictionary => thrift::write_struct(3, &own[..2], &mut page),

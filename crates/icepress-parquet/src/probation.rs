@@ -53,7 +53,8 @@ impl Probation {
         if entries.bytes().len() + self.index_bits / 8 < self.plain_bytes {
             return Some(Verdict::Dictionary);
         }
-        let hardly_repeats = self.values >= TELLING_VALUES && entries.len() * 100 >= self.values * 98;
+        let hardly_repeats =
+            self.values >= TELLING_VALUES && entries.len() * 100 >= self.values * 98;
         if !takes_more || hardly_repeats || self.values >= MAX_HELD_VALUES {
             return Some(Verdict::Plain);
         }

@@ -33,7 +33,8 @@ impl Sink {
     }
 
     fn end_piece(&mut self) {
-        self.pieces.extend((!self.written.is_empty()).then(|| std::mem::take(&mut self.written).into()));
+        self.pieces
+            .extend((!self.written.is_empty()).then(|| std::mem::take(&mut self.written).into()));
     }
 }
 

@@ -30,7 +30,10 @@ pub(crate) struct Reader<'a> {
 impl Reader<'_> {
     /// Calls `read` with the id and the wire type of each field of a struct.
     #[inline]
-    pub(crate) fn fields(&mut self, mut read: impl FnMut(&mut Self, usize, u8) -> Result<()>) -> Result<()> {
+    pub(crate) fn fields(
+        &mut self,
+        mut read: impl FnMut(&mut Self, usize, u8) -> Result<()>,
+    ) -> Result<()> {
         let mut id = 0i64;
         loop {
             let header = self.take(1)?[0];
@@ -72,13 +75,22 @@ impl Reader<'_> {
     /// The length of a list, and the wire type of its items.
     pub(crate) fn list(&mut self) -> Result<(usize, u8)> {
         let header = self.take(1)?[0];
-        let length = if header >> 4 == 15 { self.varint()? } else { (header >> 4).into() };
-        if length > self.rest.len() as u64 { malformed() } else { Ok((length as usize, header & 15)) }
+        let length = if header >> 4 == 15 {
+            self.varint()?
+        } else {
+            (header >> 4).into()
+        };
+        if length > self.rest.len() as u64 {
+            malformed()
+        } else {
+            Ok((length as usize, header & 15))
+        }
     }
 
     #[inline]
     pub(crate) fn number(&mut self) -> Result<i64> {
-        self.varint().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+        self.varint()
+            .map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
 
     #[inline]
@@ -105,19 +117,31 @@ impl Reader<'_> {
             (3, Shape::Any | Shape::Byte) => self.take(1).map(drop),
             (4..=6, Shape::Any | Shape::Number) => self.varint().map(drop),
             (7, Shape::Any | Shape::Double) => self.take(8).map(drop),
-            (8, Shape::Any | Shape::Binary) => self.varint().and_then(|length| self.take(length as usize).map(drop)),
+            (8, Shape::Any | Shape::Binary) => self
+                .varint()
+                .and_then(|length| self.take(length as usize).map(drop)),
             (9, Shape::Any | Shape::List(_)) if depth > 0 => match (self.list()?, shape) {
                 // In a list, a flag takes a byte. The `parquet` crate forgets that in lists that it does not know.
                 ((length, TRUE | FALSE), Shape::List(Shape::Flag)) => self.take(length).map(drop),
                 ((1.., TRUE | FALSE), _) => malformed(),
                 ((length, kind), _) => {
-                    let item = if let Shape::List(item) = shape { *item } else { Shape::Any };
+                    let item = if let Shape::List(item) = shape {
+                        *item
+                    } else {
+                        Shape::Any
+                    };
                     (0..length).try_for_each(|_| self.pass_within(kind, item, depth - 1))
                 }
             },
             (STRUCT, Shape::Any | Shape::Struct(_)) if depth > 0 => {
-                let fields = if let Shape::Struct(fields) = shape { fields } else { &[] };
-                self.fields(|reader, id, kind| reader.pass_within(kind, Shape::of_field(fields, id), depth - 1))
+                let fields = if let Shape::Struct(fields) = shape {
+                    fields
+                } else {
+                    &[]
+                };
+                self.fields(|reader, id, kind| {
+                    reader.pass_within(kind, Shape::of_field(fields, id), depth - 1)
+                })
             }
             _ => malformed(),
         }
@@ -127,7 +151,10 @@ impl Reader<'_> {
 impl Shape {
     #[inline]
     pub(crate) fn of_field(fields: &[Shape], id: usize) -> Shape {
-        fields.get(id.wrapping_sub(1)).copied().unwrap_or(Shape::Any)
+        fields
+            .get(id.wrapping_sub(1))
+            .copied()
+            .unwrap_or(Shape::Any)
     }
 }
 

@@ -8,7 +8,10 @@ pub fn lower_bound(value: &[u8], length: usize, is_text: bool) -> Option<&[u8]> 
         return Some(&value[..value.len().min(length)]);
     }
     let text = str::from_utf8(value).ok()?;
-    let end = text.char_indices().nth(length).map_or(value.len(), |(at, _)| at);
+    let end = text
+        .char_indices()
+        .nth(length)
+        .map_or(value.len(), |(at, _)| at);
     Some(&value[..end])
 }
 
@@ -24,7 +27,10 @@ pub fn upper_bound(value: &[u8], length: usize, is_text: bool) -> Option<Vec<u8>
     }
     let text = str::from_utf8(prefix).ok()?;
     // A range of `char` steps over the surrogates.
-    let (at, next) = text.char_indices().rev().find_map(|(at, last)| Some((at, (last..=char::MAX).nth(1)?)))?;
+    let (at, next) = text
+        .char_indices()
+        .rev()
+        .find_map(|(at, last)| Some((at, (last..=char::MAX).nth(1)?)))?;
     Some(format!("{}{next}", &text[..at]).into_bytes())
 }
 
@@ -38,7 +44,10 @@ mod tests {
 
     #[test]
     fn text_is_cut_by_code_point() {
-        assert_eq!(lower_bound("żółw".as_bytes(), 2, true), Some("żó".as_bytes()));
+        assert_eq!(
+            lower_bound("żółw".as_bytes(), 2, true),
+            Some("żó".as_bytes())
+        );
         assert_eq!(upper("żółw", 2).unwrap(), "żô");
         assert_eq!(upper("żó", 2).unwrap(), "żó");
     }

@@ -44,7 +44,11 @@ pub(crate) struct Values<B> {
 impl Values<Bytes> {
     /// Finds `len` values at the start of `data`.
     pub(crate) fn parse(data: Bytes, width: Width, len: usize) -> Result<Self> {
-        let least = if let Width::Fixed(size) = width { size.max(1) } else { PREFIX };
+        let least = if let Width::Fixed(size) = width {
+            size.max(1)
+        } else {
+            PREFIX
+        };
         if data.len() < len.saturating_mul(least) {
             return damaged("a page holds fewer values than its header says");
         }
@@ -66,15 +70,29 @@ impl Values<Bytes> {
             }
             offsets.push(at);
         }
-        Ok(Self { data, width, len, offsets, widest })
+        Ok(Self {
+            data,
+            width,
+            len,
+            offsets,
+            widest,
+        })
     }
 
     /// Only the values in these stretches.
     pub(crate) fn select(&self, stretches: &[Range<usize>]) -> Self {
         let mut kept = Values::new(self.width);
         kept.data.reserve(self.data.len());
-        stretches.iter().for_each(|stretch| kept.extend(self, stretch.clone()));
-        Self { data: kept.data.into(), width: self.width, len: kept.len, offsets: kept.offsets, widest: self.widest }
+        stretches
+            .iter()
+            .for_each(|stretch| kept.extend(self, stretch.clone()));
+        Self {
+            data: kept.data.into(),
+            width: self.width,
+            len: kept.len,
+            offsets: kept.offsets,
+            widest: self.widest,
+        }
     }
 }
 
@@ -104,7 +122,11 @@ impl<B: AsRef<[u8]>> Values<B> {
     /// A value without its prefix.
     #[inline]
     pub(crate) fn get(&self, index: usize) -> &[u8] {
-        let skip = if self.width == Width::Variable { PREFIX } else { 0 };
+        let skip = if self.width == Width::Variable {
+            PREFIX
+        } else {
+            0
+        };
         &self.encoded(index)[skip..]
     }
 
@@ -123,7 +145,13 @@ impl<B: AsRef<[u8]>> Values<B> {
 
 impl Values<Vec<u8>> {
     pub(crate) fn new(width: Width) -> Self {
-        Self { data: Vec::new(), width, len: 0, offsets: vec![0], widest: 0 }
+        Self {
+            data: Vec::new(),
+            width,
+            len: 0,
+            offsets: vec![0],
+            widest: 0,
+        }
     }
 
     pub(crate) fn clear(&mut self) {
@@ -151,7 +179,8 @@ impl Values<Vec<u8>> {
         let (span, base) = (source.span(range.clone()), self.data.len());
         if self.width == Width::Variable {
             let ends = &source.offsets[range.start + 1..=range.end];
-            self.offsets.extend(ends.iter().map(|end| end - span.start + base));
+            self.offsets
+                .extend(ends.iter().map(|end| end - span.start + base));
         }
         self.data.extend_from_slice(&source.bytes()[span]);
         self.len += range.len();
@@ -174,7 +203,12 @@ impl Values<Vec<u8>> {
     fn gather_fixed<const SIZE: usize>(&mut self, source: &[u8], indices: &[u32]) {
         let (source, start) = (source.as_chunks::<SIZE>().0, self.data.len());
         self.data.resize(start + indices.len() * SIZE, 0);
-        for (slot, &index) in self.data[start..].as_chunks_mut::<SIZE>().0.iter_mut().zip(indices) {
+        for (slot, &index) in self.data[start..]
+            .as_chunks_mut::<SIZE>()
+            .0
+            .iter_mut()
+            .zip(indices)
+        {
             *slot = source[index as usize];
         }
         self.len += indices.len();

@@ -5,7 +5,9 @@
 use std::sync::Arc;
 
 use arrow_array::types::Int32Type;
-use arrow_array::{ArrayRef, FixedSizeBinaryArray, Int32Array, Int64Array, ListArray, RecordBatch, StringArray};
+use arrow_array::{
+    ArrayRef, FixedSizeBinaryArray, Int32Array, Int64Array, ListArray, RecordBatch, StringArray,
+};
 use arrow_select::concat::concat_batches;
 use bytes::Bytes;
 use icepress_parquet::{BloomOptions, ChunkCursor, ColumnOptions, FileMerger};
@@ -17,18 +19,31 @@ use parquet::file::properties::WriterProperties;
 
 /// Numbers below `choices`, in no order.
 fn draws(count: u64, choices: u64) -> impl Iterator<Item = u64> {
-    let next = |state: &u64| Some(state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1));
-    std::iter::successors(Some(1), next).skip(2).take(count as usize).map(move |state| (state >> 32) % choices)
+    let next = |state: &u64| {
+        Some(
+            state
+                .wrapping_mul(6_364_136_223_846_793_005)
+                .wrapping_add(1),
+        )
+    };
+    std::iter::successors(Some(1), next)
+        .skip(2)
+        .take(count as usize)
+        .map(move |state| (state >> 32) % choices)
 }
 
 fn amounts(count: u64) -> ArrayRef {
-    Arc::new(Int32Array::from_iter_values(draws(count, 50_000).map(|amount| amount as i32)))
+    Arc::new(Int32Array::from_iter_values(
+        draws(count, 50_000).map(|amount| amount as i32),
+    ))
 }
 
 /// Merges row groups of 650 rows into one that is still open.
 fn merge(column: &ArrayRef, options: &ColumnOptions) -> FileMerger {
     let rows = RecordBatch::try_from_iter([("column", column.clone())]).unwrap();
-    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(650)).build();
+    let properties = WriterProperties::builder()
+        .set_max_row_group_row_count(Some(650))
+        .build();
     let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties)).unwrap();
     writer.write(&rows).unwrap();
     let footer = writer.finish().unwrap();
@@ -48,23 +63,44 @@ fn merged(column: &ArrayRef, options: &ColumnOptions) -> Reader<Bytes> {
     let mut merger = merge(column, options);
     merger.finish().unwrap();
     let file = Bytes::from(merger.take_output().concat());
-    let batches: Vec<_> = Reader::try_new(file.clone()).unwrap().build().unwrap().map(Result::unwrap).collect();
-    assert_eq!(concat_batches(&batches[0].schema(), &batches).unwrap().column(0), column);
-    Reader::try_new_with_options(file, ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional))
+    let batches: Vec<_> = Reader::try_new(file.clone())
         .unwrap()
+        .build()
+        .unwrap()
+        .map(Result::unwrap)
+        .collect();
+    assert_eq!(
+        concat_batches(&batches[0].schema(), &batches)
+            .unwrap()
+            .column(0),
+        column
+    );
+    Reader::try_new_with_options(
+        file,
+        ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional),
+    )
+    .unwrap()
 }
 
 fn has_dictionary(file: &Reader<Bytes>) -> bool {
     let chunk = file.metadata().row_group(0).column(0);
-    let has_indices = chunk.encodings().any(|encoding| encoding == Encoding::RLE_DICTIONARY);
+    let has_indices = chunk
+        .encodings()
+        .any(|encoding| encoding == Encoding::RLE_DICTIONARY);
     assert_eq!(chunk.dictionary_page_offset().is_some(), has_indices);
     has_indices
 }
 
 #[test]
 fn the_same_column_gets_a_dictionary_only_in_a_chunk_long_enough_to_repay_it() {
-    assert!(!has_dictionary(&merged(&amounts(26_000), &ColumnOptions::default())));
-    assert!(has_dictionary(&merged(&amounts(200_000), &ColumnOptions::default())));
+    assert!(!has_dictionary(&merged(
+        &amounts(26_000),
+        &ColumnOptions::default()
+    )));
+    assert!(has_dictionary(&merged(
+        &amounts(200_000),
+        &ColumnOptions::default()
+    )));
 }
 
 #[test]
@@ -79,23 +115,33 @@ fn sparse_unique_values_are_plain_and_all_in_the_bloom_filter() {
     let ids = || (0..200_000).map(|row| (row % 10 == 0).then_some(row * 7919));
     let mut options = ColumnOptions::default();
     options.bloom = Some(BloomOptions::default());
-    let file = merged(&(Arc::new(Int64Array::from_iter(ids())) as ArrayRef), &options);
+    let file = merged(
+        &(Arc::new(Int64Array::from_iter(ids())) as ArrayRef),
+        &options,
+    );
     assert!(!has_dictionary(&file));
-    let filter = file.get_row_group_column_bloom_filter(0, 0).unwrap().unwrap();
+    let filter = file
+        .get_row_group_column_bloom_filter(0, 0)
+        .unwrap()
+        .unwrap();
     assert!(ids().flatten().all(|id: i64| filter.check(&id)));
 }
 
 #[test]
 fn pages_of_nulls_do_not_cost_later_ones_their_dictionary() {
     let codes = (0..100_000).map(|row| (row >= 70_000).then_some(row % 3));
-    assert!(has_dictionary(&merged(&(Arc::new(Int32Array::from_iter(codes)) as ArrayRef), &ColumnOptions::default())));
+    assert!(has_dictionary(&merged(
+        &(Arc::new(Int32Array::from_iter(codes)) as ArrayRef),
+        &ColumnOptions::default()
+    )));
 }
 
 #[test]
 fn pages_that_are_held_back_count_as_memory_and_are_not_held_for_ever() {
     // A byte is no wider than its index, and 256 of them fill no dictionary.
     let memory = |count| {
-        let bytes = FixedSizeBinaryArray::try_from_iter(draws(count, 256).map(|byte| [byte as u8])).unwrap();
+        let bytes = FixedSizeBinaryArray::try_from_iter(draws(count, 256).map(|byte| [byte as u8]))
+            .unwrap();
         merge(&(Arc::new(bytes) as ArrayRef), &ColumnOptions::default()).memory()
     };
     assert!(memory(400_000) > 3 * 400_000);
@@ -104,18 +150,28 @@ fn pages_that_are_held_back_count_as_memory_and_are_not_held_for_ever() {
 
 #[test]
 fn pages_that_lose_their_dictionary_still_have_the_size_asked_for() {
-    let texts: ArrayRef = Arc::new(StringArray::from_iter_values((0..15_000).map(|row| format!("{row:0100}"))));
+    let texts: ArrayRef = Arc::new(StringArray::from_iter_values(
+        (0..15_000).map(|row| format!("{row:0100}")),
+    ));
     let mut options = ColumnOptions::default();
     (options.page_bytes, options.compression) = (8192, Compression::UNCOMPRESSED);
     let file = merged(&texts, &options);
     assert!(!has_dictionary(&file));
     let pages = file.metadata().offset_index().unwrap()[0][0].page_locations();
-    assert!(pages.iter().map(|page| page.compressed_page_size).max().unwrap() < 9000);
+    assert!(
+        pages
+            .iter()
+            .map(|page| page.compressed_page_size)
+            .max()
+            .unwrap()
+            < 9000
+    );
 }
 
 #[test]
 fn the_levels_of_lists_of_nulls_do_not_pile_up_uncompressed() {
-    let lists = ListArray::from_iter_primitive::<Int32Type, _, _>((0..400_000).map(|_| Some([None; 8])));
+    let lists =
+        ListArray::from_iter_primitive::<Int32Type, _, _>((0..400_000).map(|_| Some([None; 8])));
     let mut merger = merge(&(Arc::new(lists) as ArrayRef), &ColumnOptions::default());
     merger.columns_mut()[0].compress().unwrap();
     // They take a byte a row until they are compressed, and the open page has two bits for each null.

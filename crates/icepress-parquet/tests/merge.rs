@@ -11,9 +11,12 @@ use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
 use bytes::Bytes;
 use icepress_parquet::{
-    BloomOptions, ChunkCursor, ColumnOptions, FileMerger, FileSummary, StoredChunk, has_mergeable_pages,
+    BloomOptions, ChunkCursor, ColumnOptions, FileMerger, FileSummary, StoredChunk,
+    has_mergeable_pages,
 };
-use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection, RowSelector};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection, RowSelector,
+};
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
@@ -37,14 +40,25 @@ struct Input {
 
 fn compression() -> impl Strategy<Value = Compression> {
     use Compression::*;
-    let codecs =
-        [UNCOMPRESSED, SNAPPY, LZ4_RAW, ZSTD(Default::default()), GZIP(Default::default()), BROTLI(Default::default())];
+    let codecs = [
+        UNCOMPRESSED,
+        SNAPPY,
+        LZ4_RAW,
+        ZSTD(Default::default()),
+        GZIP(Default::default()),
+        BROTLI(Default::default()),
+    ];
     (0..codecs.len()).prop_map(move |at| codecs[at])
 }
 
 fn input() -> impl Strategy<Value = Input> {
-    let rows = (prop_oneof![Just(1u64), Just(5), Just(u64::MAX)], prop_oneof![Just(1.0), Just(0.9), Just(0.2)])
-        .prop_flat_map(|(distinct, kept)| prop::collection::vec((0..distinct, prop::bool::weighted(kept)), 1..300));
+    let rows = (
+        prop_oneof![Just(1u64), Just(5), Just(u64::MAX)],
+        prop_oneof![Just(1.0), Just(0.9), Just(0.2)],
+    )
+        .prop_flat_map(|(distinct, kept)| {
+            prop::collection::vec((0..distinct, prop::bool::weighted(kept)), 1..300)
+        });
     (
         rows,
         (any::<bool>(), 0..3usize),
@@ -53,29 +67,46 @@ fn input() -> impl Strategy<Value = Input> {
         20..400usize,
         compression(),
     )
-        .prop_map(|(rows, (is_v2, encoding), dictionary_bytes, page_rows, row_group_rows, compression)| Input {
-            rows,
-            is_v2,
-            encoding,
-            dictionary_bytes,
-            page_rows,
-            row_group_rows,
-            compression,
-        })
+        .prop_map(
+            |(
+                rows,
+                (is_v2, encoding),
+                dictionary_bytes,
+                page_rows,
+                row_group_rows,
+                compression,
+            )| Input {
+                rows,
+                is_v2,
+                encoding,
+                dictionary_bytes,
+                page_rows,
+                row_group_rows,
+                compression,
+            },
+        )
 }
 
 fn options() -> impl Strategy<Value = ColumnOptions> {
     let dictionary_bytes = prop_oneof![Just(0usize), Just(200), Just(1 << 20)];
-    (compression(), prop_oneof![Just(100usize), Just(1 << 20)], 5..500usize, dictionary_bytes).prop_map(
-        |(compression, page_bytes, page_rows, dictionary_bytes)| {
+    (
+        compression(),
+        prop_oneof![Just(100usize), Just(1 << 20)],
+        5..500usize,
+        dictionary_bytes,
+    )
+        .prop_map(|(compression, page_bytes, page_rows, dictionary_bytes)| {
             let mut options = ColumnOptions::default();
-            (options.compression, options.page_bytes, options.page_rows, options.dictionary_bytes) =
-                (compression, page_bytes, page_rows, dictionary_bytes);
+            (
+                options.compression,
+                options.page_bytes,
+                options.page_rows,
+                options.dictionary_bytes,
+            ) = (compression, page_bytes, page_rows, dictionary_bytes);
             options.bloom = Some(BloomOptions::default());
             options.bloom.as_mut().unwrap().max_bytes = 4096;
             options
-        },
-    )
+        })
 }
 
 fn schema() -> SchemaRef {
@@ -83,39 +114,90 @@ fn schema() -> SchemaRef {
 }
 
 fn batch(seeds: &[u64]) -> RecordBatch {
-    let mix = |seed: u64, salt: u64| (seed ^ salt).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+    let mix = |seed: u64, salt: u64| {
+        (seed ^ salt)
+            .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            .rotate_left(29)
+    };
     let values = |salt| seeds.iter().map(move |&seed| mix(seed, salt));
     let nullable = |salt| values(salt).map(|value| (value % 4 != 0).then_some(value));
-    let float =
-        |value: u64| [0.0, -0.0, f64::INFINITY, value as i64 as f64, value as i32 as f64 / 7.0][value as usize % 5];
+    let float = |value: u64| {
+        [
+            0.0,
+            -0.0,
+            f64::INFINITY,
+            value as i64 as f64,
+            value as i32 as f64 / 7.0,
+        ][value as usize % 5]
+    };
     let text = |value: u64| {
-        format!("{}{value:x}", ["", "é", "z", "\u{10ffff}"][value as usize / 4 % 4].repeat(value as usize % 80))
+        format!(
+            "{}{value:x}",
+            ["", "é", "z", "\u{10ffff}"][value as usize / 4 % 4].repeat(value as usize % 80)
+        )
     };
     let mut lists = ListBuilder::new(StringBuilder::new());
     for value in nullable(8) {
-        lists.append_option(value.map(|value| (0..value % 5).map(move |item| (item != 2).then(|| text(value ^ item)))));
+        lists.append_option(
+            value.map(|value| {
+                (0..value % 5).map(move |item| (item != 2).then(|| text(value ^ item)))
+            }),
+        );
     }
-    let inner: ArrayRef = Arc::new(Int32Array::from_iter(nullable(9).map(|value| value.map(|value| value as i32))));
-    let present = nullable(10).map(|value| value.is_some()).collect::<Vec<_>>();
-    let decimals =
-        Decimal128Array::from_iter(nullable(6).map(|value| value.map(|value| i128::from(value as i64) << 20)));
+    let inner: ArrayRef = Arc::new(Int32Array::from_iter(
+        nullable(9).map(|value| value.map(|value| value as i32)),
+    ));
+    let present = nullable(10)
+        .map(|value| value.is_some())
+        .collect::<Vec<_>>();
+    let decimals = Decimal128Array::from_iter(
+        nullable(6).map(|value| value.map(|value| i128::from(value as i64) << 20)),
+    );
     let columns: [(&str, ArrayRef, bool); 10] = [
-        ("long", Arc::new(Int64Array::from_iter_values(values(1).map(|value| value as i64))), false),
-        ("flag", Arc::new(BooleanArray::from_iter(nullable(2).map(|value| value.map(|value| value % 3 == 0)))), true),
+        (
+            "long",
+            Arc::new(Int64Array::from_iter_values(
+                values(1).map(|value| value as i64),
+            )),
+            false,
+        ),
+        (
+            "flag",
+            Arc::new(BooleanArray::from_iter(
+                nullable(2).map(|value| value.map(|value| value % 3 == 0)),
+            )),
+            true,
+        ),
         (
             "float",
-            Arc::new(Float32Array::from_iter(nullable(3).map(|value| value.map(|value| float(value) as f32)))),
+            Arc::new(Float32Array::from_iter(
+                nullable(3).map(|value| value.map(|value| float(value) as f32)),
+            )),
             true,
         ),
         (
             "double",
-            Arc::new(Float64Array::from_iter_values(
-                values(4).map(|value| if value % 97 == 0 { f64::NAN } else { float(value) }),
-            )),
+            Arc::new(Float64Array::from_iter_values(values(4).map(|value| {
+                if value % 97 == 0 {
+                    f64::NAN
+                } else {
+                    float(value)
+                }
+            }))),
             false,
         ),
-        ("text", Arc::new(StringArray::from_iter(nullable(5).map(|value| value.map(text)))), true),
-        ("decimal", Arc::new(decimals.with_precision_and_scale(30, 2).unwrap()), true),
+        (
+            "text",
+            Arc::new(StringArray::from_iter(
+                nullable(5).map(|value| value.map(text)),
+            )),
+            true,
+        ),
+        (
+            "decimal",
+            Arc::new(decimals.with_precision_and_scale(30, 2).unwrap()),
+            true,
+        ),
         (
             "binary",
             Arc::new(BinaryArray::from_iter_values(
@@ -147,9 +229,20 @@ fn write(batch: &RecordBatch, properties: WriterProperties) -> Bytes {
 fn write_input(input: &Input) -> Bytes {
     use Encoding::*;
     let properties = WriterProperties::builder()
-        .set_writer_version(if input.is_v2 { WriterVersion::PARQUET_2_0 } else { WriterVersion::PARQUET_1_0 })
+        .set_writer_version(if input.is_v2 {
+            WriterVersion::PARQUET_2_0
+        } else {
+            WriterVersion::PARQUET_1_0
+        })
         .set_encoding(Encoding::PLAIN)
-        .set_column_encoding("flag".into(), if input.is_v2 { Encoding::RLE } else { Encoding::PLAIN })
+        .set_column_encoding(
+            "flag".into(),
+            if input.is_v2 {
+                Encoding::RLE
+            } else {
+                Encoding::PLAIN
+            },
+        )
         .set_dictionary_enabled(input.dictionary_bytes > 0)
         .set_dictionary_page_size_limit(input.dictionary_bytes)
         .set_data_page_row_count_limit(input.page_rows)
@@ -159,18 +252,30 @@ fn write_input(input: &Input) -> Bytes {
         .set_compression(input.compression);
     let encodings: [(&[&str], _); 7] = [
         (&["long"], [DELTA_BINARY_PACKED, BYTE_STREAM_SPLIT]),
-        (&["struct", "inner"], [DELTA_BINARY_PACKED, BYTE_STREAM_SPLIT]),
+        (
+            &["struct", "inner"],
+            [DELTA_BINARY_PACKED, BYTE_STREAM_SPLIT],
+        ),
         (&["double"], [BYTE_STREAM_SPLIT, PLAIN]),
         (&["text"], [DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY]),
         (&["binary"], [DELTA_LENGTH_BYTE_ARRAY, DELTA_BYTE_ARRAY]),
-        (&["list", "list", "item"], [DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY]),
+        (
+            &["list", "list", "item"],
+            [DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY],
+        ),
         (&["decimal"], [DELTA_BYTE_ARRAY, BYTE_STREAM_SPLIT]),
     ];
-    let properties = encodings.iter().fold(properties, |properties, (path, choices)| {
-        let path = ColumnPath::new(path.iter().map(|part| part.to_string()).collect());
-        properties.set_column_encoding(path, choices.get(input.encoding).copied().unwrap_or(PLAIN))
-    });
-    write(&batch(&input.rows.iter().map(|row| row.0).collect::<Vec<_>>()), properties.build())
+    let properties = encodings
+        .iter()
+        .fold(properties, |properties, (path, choices)| {
+            let path = ColumnPath::new(path.iter().map(|part| part.to_string()).collect());
+            properties
+                .set_column_encoding(path, choices.get(input.encoding).copied().unwrap_or(PLAIN))
+        });
+    write(
+        &batch(&input.rows.iter().map(|row| row.0).collect::<Vec<_>>()),
+        properties.build(),
+    )
 }
 
 fn footer(file: &Bytes) -> parquet::errors::Result<ParquetMetaData> {
@@ -178,11 +283,16 @@ fn footer(file: &Bytes) -> parquet::errors::Result<ParquetMetaData> {
 }
 
 fn read(file: &Bytes, selection: Option<RowSelection>) -> RecordBatch {
-    let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional).with_schema(schema());
-    let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(file.clone(), options).unwrap();
+    let options = ArrowReaderOptions::new()
+        .with_page_index_policy(PageIndexPolicy::Optional)
+        .with_schema(schema());
+    let builder =
+        ParquetRecordBatchReaderBuilder::try_new_with_options(file.clone(), options).unwrap();
     let reader = selection
         .into_iter()
-        .fold(builder, |builder, selection| builder.with_row_selection(selection))
+        .fold(builder, |builder, selection| {
+            builder.with_row_selection(selection)
+        })
         .build()
         .unwrap();
     concat_batches(&schema(), &reader.map(Result::unwrap).collect::<Vec<_>>()).unwrap()
@@ -196,8 +306,12 @@ fn merge(
     options: &ColumnOptions,
     row_group_runs: usize,
 ) -> parquet::errors::Result<(Bytes, FileSummary)> {
-    let mut merger =
-        FileMerger::new(ArrowSchemaConverter::new().convert(schema)?.root_schema_ptr(), |_| options.clone())?;
+    let mut merger = FileMerger::new(
+        ArrowSchemaConverter::new()
+            .convert(schema)?
+            .root_schema_ptr(),
+        |_| options.clone(),
+    )?;
     let mut runs = 0;
     for (file, kept) in files {
         let (mut kept, footer, pages) = (kept.as_slice(), &footer(file)?, Arc::new(file.clone()));
@@ -206,12 +320,22 @@ fn merge(
             let rows = group.num_rows() as usize;
             let kept = kept.split_off(..rows).unwrap();
             let open = |chunk| ChunkCursor::new(pages.clone(), chunk, rows)?.keeping(kept.into());
-            let mut cursors = group.columns().iter().map(open).collect::<Result<Vec<_>, _>>()?;
+            let mut cursors = group
+                .columns()
+                .iter()
+                .map(open)
+                .collect::<Result<Vec<_>, _>>()?;
             if row_group_runs == 0 && cursors[0].rows_left() == rows {
                 merger.end_row_group()?;
                 for (leaf, column) in merger.columns_mut().iter_mut().enumerate() {
-                    let stored =
-                        StoredChunk { footer, row_group, leaf, pages: pages.clone(), file, lacks_nans: leaf != 3 };
+                    let stored = StoredChunk {
+                        footer,
+                        row_group,
+                        leaf,
+                        pages: pages.clone(),
+                        file,
+                        lacks_nans: leaf != 3,
+                    };
                     if !column.copy(&stored)? {
                         column.append(&mut cursors[leaf], rows)?;
                     }
@@ -220,7 +344,11 @@ fn merge(
                 continue;
             }
             while let left @ 1.. = cursors[0].rows_left() {
-                let run = if left == rows && row_group % 2 == 1 { left } else { left.min(1 + runs * 7 % 40) };
+                let run = if left == rows && row_group % 2 == 1 {
+                    left
+                } else {
+                    left.min(1 + runs * 7 % 40)
+                };
                 for (cursor, column) in cursors.iter_mut().zip(merger.columns_mut()) {
                     column.append(cursor, run)?;
                 }
@@ -237,7 +365,12 @@ fn merge(
 
 /// Each leaf's value count, null count and bounds, as Arrow's writer finds them.
 fn arrow_statistics(rows: &RecordBatch) -> Vec<(i64, parquet::file::statistics::Statistics)> {
-    let file = write(rows, WriterProperties::builder().set_statistics_truncate_length(None).build());
+    let file = write(
+        rows,
+        WriterProperties::builder()
+            .set_statistics_truncate_length(None)
+            .build(),
+    );
     footer(&file)
         .unwrap()
         .row_group(0)
@@ -333,7 +466,11 @@ proptest! {
 }
 
 fn texts(values: &[&str]) -> RecordBatch {
-    RecordBatch::try_from_iter([("text", Arc::new(StringArray::from(values.to_vec())) as ArrayRef)]).unwrap()
+    RecordBatch::try_from_iter([(
+        "text",
+        Arc::new(StringArray::from(values.to_vec())) as ArrayRef,
+    )])
+    .unwrap()
 }
 
 fn uncompressed() -> ColumnOptions {
@@ -346,8 +483,13 @@ fn uncompressed() -> ColumnOptions {
 fn a_skipped_rows_value_is_nowhere_in_the_output() {
     let rows = texts(&[["kept"; 50].as_slice(), &["top secret"]].concat());
     let kept = (0..51).map(|row| row < 50).collect();
-    let (file, _) =
-        merge(&rows.schema(), &[(write(&rows, WriterProperties::default()), kept)], &uncompressed(), 100).unwrap();
+    let (file, _) = merge(
+        &rows.schema(),
+        &[(write(&rows, WriterProperties::default()), kept)],
+        &uncompressed(),
+        100,
+    )
+    .unwrap();
     assert!(file.windows(4).any(|bytes| bytes == b"kept"));
     assert!(!file.windows(3).any(|bytes| bytes == b"top"));
 }
@@ -355,8 +497,17 @@ fn a_skipped_rows_value_is_nowhere_in_the_output() {
 #[test]
 fn a_required_column_refuses_an_input_that_may_have_nulls() {
     let values = Arc::new(StringArray::from(vec![Some("a"), None])) as ArrayRef;
-    let file = write(&RecordBatch::try_from_iter([("text", values)]).unwrap(), WriterProperties::default());
-    let error = merge(&texts(&["a"]).schema(), &[(file, vec![true; 2])], &uncompressed(), 100).unwrap_err();
+    let file = write(
+        &RecordBatch::try_from_iter([("text", values)]).unwrap(),
+        WriterProperties::default(),
+    );
+    let error = merge(
+        &texts(&["a"]).schema(),
+        &[(file, vec![true; 2])],
+        &uncompressed(),
+        100,
+    )
+    .unwrap_err();
     assert!(error.to_string().contains("another type"));
 }
 
@@ -365,7 +516,10 @@ fn an_input_of_another_type_is_refused() {
     let wanted = Schema::new(vec![Field::new("text", DataType::Binary, false)]);
     let file = write(&texts(&["a"]), WriterProperties::default());
     assert!(
-        merge(&wanted, &[(file, vec![true])], &uncompressed(), 100).unwrap_err().to_string().contains("another type")
+        merge(&wanted, &[(file, vec![true])], &uncompressed(), 100)
+            .unwrap_err()
+            .to_string()
+            .contains("another type")
     );
 }
 
@@ -373,26 +527,52 @@ fn an_input_of_another_type_is_refused() {
 fn a_column_with_more_or_fewer_rows_than_its_row_group_is_an_error() {
     let file = write(&texts(&["a", "b", "c"]), WriterProperties::default());
     for rows in [2, 4] {
-        let mut cursor =
-            ChunkCursor::new(Arc::new(file.clone()), footer(&file).unwrap().row_group(0).column(0), rows).unwrap();
-        let schema = footer(&file).unwrap().file_metadata().schema_descr().root_schema_ptr();
+        let mut cursor = ChunkCursor::new(
+            Arc::new(file.clone()),
+            footer(&file).unwrap().row_group(0).column(0),
+            rows,
+        )
+        .unwrap();
+        let schema = footer(&file)
+            .unwrap()
+            .file_metadata()
+            .schema_descr()
+            .root_schema_ptr();
         let mut merger = FileMerger::new(schema, |_| uncompressed()).unwrap();
-        assert!(merger.columns_mut()[0].append(&mut cursor, rows).is_err(), "{rows} rows");
+        assert!(
+            merger.columns_mut()[0].append(&mut cursor, rows).is_err(),
+            "{rows} rows"
+        );
     }
 }
 
 #[test]
 fn a_page_that_we_wrote_has_a_checksum_that_both_readers_verify() {
     let rows = texts(&["some text"]);
-    let (file, _) =
-        merge(&rows.schema(), &[(write(&rows, WriterProperties::default()), vec![true])], &uncompressed(), 9).unwrap();
+    let (file, _) = merge(
+        &rows.schema(),
+        &[(write(&rows, WriterProperties::default()), vec![true])],
+        &uncompressed(),
+        9,
+    )
+    .unwrap();
     let mut damaged = file.to_vec();
     damaged[file.windows(4).position(|bytes| bytes == b"some").unwrap()] ^= 1;
     let damaged = Bytes::from(damaged);
-    let theirs = ParquetRecordBatchReaderBuilder::try_new(damaged.clone()).unwrap().build().unwrap().next().unwrap();
+    let theirs = ParquetRecordBatchReaderBuilder::try_new(damaged.clone())
+        .unwrap()
+        .build()
+        .unwrap()
+        .next()
+        .unwrap();
     assert!(theirs.unwrap_err().to_string().contains("checksum"));
     for row_group_runs in [0, 9] {
-        let ours = merge(&rows.schema(), &[(damaged.clone(), vec![true])], &uncompressed(), row_group_runs);
+        let ours = merge(
+            &rows.schema(),
+            &[(damaged.clone(), vec![true])],
+            &uncompressed(),
+            row_group_runs,
+        );
         assert!(ours.unwrap_err().to_string().contains("checksum"));
     }
 }
@@ -400,10 +580,17 @@ fn a_page_that_we_wrote_has_a_checksum_that_both_readers_verify() {
 #[test]
 fn a_footer_that_claims_too_much_is_refused_before_anything_is_allocated() {
     // Field 4, a list of two billion row groups.
-    let error = icepress_parquet::read_footer(&[0x49, 0xfc, 0xff, 0xff, 0xff, 0xff, 0x07, 0], false).unwrap_err();
+    let error =
+        icepress_parquet::read_footer(&[0x49, 0xfc, 0xff, 0xff, 0xff, 0xff, 0x07, 0], false)
+            .unwrap_err();
     assert!(error.to_string().contains("malformed"), "{error}");
     // Field 2, a schema of 16,384 groups, each the only child of the last.
-    let nested = [&[0x29, 0xfc, 0x80, 0x80, 0x01][..], &[0x48, 1, b'g', 0x15, 2, 0].repeat(1 << 14), &[0]].concat();
+    let nested = [
+        &[0x29, 0xfc, 0x80, 0x80, 0x01][..],
+        &[0x48, 1, b'g', 0x15, 2, 0].repeat(1 << 14),
+        &[0],
+    ]
+    .concat();
     let error = icepress_parquet::read_footer(&nested, false).unwrap_err();
     assert!(error.to_string().contains("depth"), "{error}");
 }

@@ -10,13 +10,18 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 /// This could run on any machine that reaches the table's files.
 async fn worker(message: String) -> Result<String, Failure> {
     let chunk: Chunk = serde_json::from_str(&message)?;
-    let result = chunk.rewrite(&Context::new(Arc::new(LocalStore::default()))).await?;
+    let result = chunk
+        .rewrite(&Context::new(Arc::new(LocalStore::default())))
+        .await?;
     Ok(serde_json::to_string(&result)?)
 }
 
 #[tokio::main]
 async fn main() -> Result<(), Failure> {
-    let (context, folder) = (Context::new(Arc::new(LocalStore::default())), tempfile::tempdir()?);
+    let (context, folder) = (
+        Context::new(Arc::new(LocalStore::default())),
+        tempfile::tempdir()?,
+    );
     let (catalog, name) = icepress::create_demo_table(&context, folder.path()).await?;
     let table = Table::open(context, Arc::new(catalog), &name.to_string()).await?;
 
@@ -33,6 +38,12 @@ async fn main() -> Result<(), Failure> {
     let report = table.commit(&plan, &results).await?;
     println!("{}", report.message);
     assert_eq!(report.status, Status::Committed);
-    assert_eq!(report.files_written as usize, results.iter().map(|result| result.files().len()).sum::<usize>());
+    assert_eq!(
+        report.files_written as usize,
+        results
+            .iter()
+            .map(|result| result.files().len())
+            .sum::<usize>()
+    );
     Ok(())
 }

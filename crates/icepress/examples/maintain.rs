@@ -18,16 +18,20 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let folder = tempfile::tempdir()?;
     let (catalog, name) = icepress::create_demo_table(&context, folder.path()).await?;
     let state = folder.path().join("state").display().to_string();
-    let table = Table::open(context, Arc::new(catalog), &name.to_string()).await?.with_state(&state);
+    let table = Table::open(context, Arc::new(catalog), &name.to_string())
+        .await?
+        .with_state(&state);
 
     let mut options = Options::default();
     options.set("expire-older-than", "0s")?;
     let before = table.inspect(&options).await?;
     let report = table.compact(&options).await?;
     assert_eq!(report.status, Status::Committed, "{}", report.message);
-    for report in
-        [table.rewrite_manifests(&options).await, table.expire(&options).await, table.remove_orphans(&options).await]
-    {
+    for report in [
+        table.rewrite_manifests(&options).await,
+        table.expire(&options).await,
+        table.remove_orphans(&options).await,
+    ] {
         assert!(report.failures.is_empty(), "{}", report.message);
         println!("{}", report.message);
     }

@@ -30,13 +30,22 @@ impl Table {
     pub async fn open(context: Context, catalog: Arc<dyn Catalog>, name: &str) -> Result<Self> {
         let name = name.parse()?;
         catalog.metadata_location(&name).await?;
-        Ok(Self { context, catalog, name, state: default_state_folder(), is_dry_run: false })
+        Ok(Self {
+            context,
+            catalog,
+            name,
+            state: default_state_folder(),
+            is_dry_run: false,
+        })
     }
 
     /// Sets the folder in which clean-ups keep their checkpoints and their lists of deleted files. By default it is
     /// `icepress` in the user's state directory.
     pub fn with_state(self, folder: &str) -> Self {
-        Self { state: folder.to_owned(), ..self }
+        Self {
+            state: folder.to_owned(),
+            ..self
+        }
     }
 
     /// In a dry run, [`Table::rewrite`] is refused, and every other call only reports what it would do.
@@ -48,7 +57,15 @@ impl Table {
     pub async fn compact(&self, options: &Options) -> Result<Report> {
         match self.is_dry_run {
             true => Ok(self.draft(options, None).await?.report()),
-            false => crate::compact(&self.context, self.catalog.as_ref(), &self.name, native(options)?).await,
+            false => {
+                crate::compact(
+                    &self.context,
+                    self.catalog.as_ref(),
+                    &self.name,
+                    native(options)?,
+                )
+                .await
+            }
         }
     }
 
@@ -59,18 +76,23 @@ impl Table {
 
     /// Deletes the old files in its location that no snapshot needs.
     pub async fn remove_orphans(&self, options: &Options) -> CleanupReport {
-        self.cleanup(options, &self.context.new_id()).orphans().await
+        self.cleanup(options, &self.context.new_id())
+            .orphans()
+            .await
     }
 
     /// Merges its small manifests.
     pub async fn rewrite_manifests(&self, options: &Options) -> CleanupReport {
-        self.cleanup(options, &self.context.new_id()).manifests().await
+        self.cleanup(options, &self.context.new_id())
+            .manifests()
+            .await
     }
 
     /// Tells its health, and what maintenance with these options would do. Nothing is written.
     pub async fn inspect(&self, options: &Options) -> Result<Inspection> {
         let (lake, catalog) = (Lake::new(&self.context, &self.state), self.catalog.as_ref());
-        lake.inspect(catalog, &lake.sight(catalog, &self.name).await?, options).await
+        lake.inspect(catalog, &lake.sight(catalog, &self.name).await?, options)
+            .await
     }
 
     /// Plans one round of compaction, as chunks that can be rewritten anywhere. Nothing is written.
@@ -88,16 +110,27 @@ impl Table {
         delete_files: Option<&[String]>,
         options: &Options,
     ) -> Result<Plan> {
-        let options = Options { rewrite_all: Some(true), ..options.clone() };
-        self.draft(&options, Some(Choice::new(data_files, delete_files))).await.map(Plan::new)
+        let options = Options {
+            rewrite_all: Some(true),
+            ..options.clone()
+        };
+        self.draft(&options, Some(Choice::new(data_files, delete_files)))
+            .await
+            .map(Plan::new)
     }
 
     /// Like [`Chunk::rewrite`], but first checks that the chunk writes where and what this table does.
     pub async fn rewrite(&self, chunk: &Chunk) -> Result<ChunkResult> {
         if self.is_dry_run {
-            return Err(Error::invalid("a rewrite has no dry run: its plan's report says what it would do"));
+            return Err(Error::invalid(
+                "a rewrite has no dry run: its plan's report says what it would do",
+            ));
         }
-        chunk.stored().await?.check(&self.context, self.catalog.as_ref(), &self.name).await?;
+        chunk
+            .stored()
+            .await?
+            .check(&self.context, self.catalog.as_ref(), &self.name)
+            .await?;
         chunk.rewrite(&self.context).await
     }
 
@@ -106,7 +139,11 @@ impl Table {
     pub async fn commit(&self, plan: &Plan, results: &[ChunkResult]) -> Result<Report> {
         let (stored, catalog) = (plan.stored(results).await?, self.catalog.as_ref());
         match (*stored.table() == self.name, self.is_dry_run) {
-            (false, _) => Err(Error::invalid(format!("the plan is for {}, not for {}", stored.table(), self.name))),
+            (false, _) => Err(Error::invalid(format!(
+                "the plan is for {}, not for {}",
+                stored.table(),
+                self.name
+            ))),
             (true, true) => stored.preview_commit(&self.context, catalog).await,
             (true, false) => stored.commit(&self.context, catalog).await,
         }
@@ -114,20 +151,35 @@ impl Table {
 
     async fn draft(&self, options: &Options, choice: Option<Choice>) -> Result<Draft> {
         let (catalog, run_id) = (self.catalog.as_ref(), self.context.new_id());
-        Draft::of_choice(&self.context, catalog, &self.name, native(options)?, &run_id, choice).await
+        Draft::of_choice(
+            &self.context,
+            catalog,
+            &self.name,
+            native(options)?,
+            &run_id,
+            choice,
+        )
+        .await
     }
 
     fn cleanup<'a>(&'a self, options: &'a Options, run_id: &'a str) -> Cleanup<'a> {
-        Cleanup::new(&self.context, self.catalog.as_ref(), &self.name, options, &self.state, run_id)
-            .with_dry_run(self.is_dry_run)
+        Cleanup::new(
+            &self.context,
+            self.catalog.as_ref(),
+            &self.name,
+            options,
+            &self.state,
+            run_id,
+        )
+        .with_dry_run(self.is_dry_run)
     }
 }
 
 fn native(options: &Options) -> Result<&Options> {
     match options.engine.unwrap_or_default() {
         Engine::Native => Ok(options),
-        other => {
-            Err(Error::invalid(format!("only the command line and the stack can hand work to the engine {other}")))
-        }
+        other => Err(Error::invalid(format!(
+            "only the command line and the stack can hand work to the engine {other}"
+        ))),
     }
 }

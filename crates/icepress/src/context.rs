@@ -46,10 +46,15 @@ pub enum Progress {
 struct System;
 
 #[async_trait]
-#[expect(clippy::disallowed_methods, reason = "the one place that reads the real clock")]
+#[expect(
+    clippy::disallowed_methods,
+    reason = "the one place that reads the real clock"
+)]
 impl Ambient for System {
     fn now_ms(&self) -> i64 {
-        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+        SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .map_or(0, |since| since.as_millis() as i64)
     }
 
     async fn sleep(&self, duration: Duration) {
@@ -76,7 +81,10 @@ impl Context {
 
     /// Takes the store of another context, and keeps all else.
     pub fn with_store_of(self, other: &Self) -> Self {
-        Self { store: other.store.clone(), ..self }
+        Self {
+            store: other.store.clone(),
+            ..self
+        }
     }
 
     /// Replaces the clock and the source of ids.
@@ -86,13 +94,19 @@ impl Context {
 
     /// Has `report` called as work advances, from any thread.
     pub fn with_progress(self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        Self { progress: Arc::new(report), ..self }
+        Self {
+            progress: Arc::new(report),
+            ..self
+        }
     }
 
     /// After this time, in milliseconds since the Unix epoch, steps take on no more work. They
     /// save what is finished, which takes a little longer, and ask to be run again.
     pub fn with_deadline_ms(self, deadline_ms: i64) -> Self {
-        Self { deadline_ms: Some(deadline_ms), ..self }
+        Self {
+            deadline_ms: Some(deadline_ms),
+            ..self
+        }
     }
 
     /// Asks the steps that use this context, or a clone of it, to stop and remove their unfinished files.
@@ -106,8 +120,14 @@ impl Context {
     }
 
     /// Has `brake` asked before each commit and each batch of deletes. An error from it stops them.
-    pub(crate) fn with_brake(self, brake: impl Fn() -> BoxFuture<'static, Result<()>> + Send + Sync + 'static) -> Self {
-        Self { brake: Some(Arc::new(brake)), ..self }
+    pub(crate) fn with_brake(
+        self,
+        brake: impl Fn() -> BoxFuture<'static, Result<()>> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            brake: Some(Arc::new(brake)),
+            ..self
+        }
     }
 
     /// Fails, as cancelled, if the work has been asked to stop or its table has been paused.
@@ -120,23 +140,38 @@ impl Context {
     }
 
     pub(crate) fn without_deadline(&self) -> Self {
-        Self { deadline_ms: None, ..self.clone() }
+        Self {
+            deadline_ms: None,
+            ..self.clone()
+        }
     }
 
     /// The same, with only one in so many parts of the time that is left.
     pub(crate) fn with_share_of_time(&self, parts: i64) -> Self {
         let now_ms = self.now_ms();
-        Self { deadline_ms: self.deadline_ms.map(|end| now_ms + end.saturating_sub(now_ms) / parts), ..self.clone() }
+        Self {
+            deadline_ms: self
+                .deadline_ms
+                .map(|end| now_ms + end.saturating_sub(now_ms) / parts),
+            ..self.clone()
+        }
     }
 
     /// A context on another store, whose commits and deletes no pause holds back.
     pub(crate) fn for_rehearsal(&self, store: Arc<dyn Store>) -> Self {
-        Self { store, brake: None, ..self.clone() }
+        Self {
+            store,
+            brake: None,
+            ..self.clone()
+        }
     }
 
     /// A context whose writes go nowhere, for the writing half of a dry run.
     pub(crate) fn without_writes(&self) -> Self {
-        Self { store: Arc::new(MemoryStore::default()), ..self.clone() }
+        Self {
+            store: Arc::new(MemoryStore::default()),
+            ..self.clone()
+        }
     }
 
     pub(crate) fn now_ms(&self) -> i64 {
@@ -158,7 +193,8 @@ impl Context {
     }
 
     pub(crate) fn will_be_past_deadline(&self, after_ms: i64) -> bool {
-        self.deadline_ms.is_some_and(|deadline| self.now_ms().saturating_add(after_ms) >= deadline)
+        self.deadline_ms
+            .is_some_and(|deadline| self.now_ms().saturating_add(after_ms) >= deadline)
     }
 
     pub(crate) fn check_cancelled(&self) -> Result<()> {

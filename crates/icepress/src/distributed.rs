@@ -62,7 +62,11 @@ pub struct NewFile {
 
 impl Plan {
     pub(crate) fn new(Draft { header, chunks }: Draft) -> Self {
-        Self { version: Version, header, chunks: chunks.into_iter().map(Arc::new).collect() }
+        Self {
+            version: Version,
+            header,
+            chunks: chunks.into_iter().map(Arc::new).collect(),
+        }
     }
 
     /// The table that it is for.
@@ -77,29 +81,59 @@ impl Plan {
 
     /// Its chunks. With none, a commit may still have dead delete files to drop.
     pub fn chunks(&self) -> Vec<Chunk> {
-        let shared = Header { chunks: Vec::new(), report: Report::default(), ..self.header.clone() };
-        let chunk = |(number, (summary, chunk)): (usize, (&state::ChunkSummary, &Arc<state::Chunk>))| Chunk {
-            version: Version,
-            header: Header { chunks: vec![*summary], ..shared.clone() },
-            number,
-            chunk: chunk.clone(),
+        let shared = Header {
+            chunks: Vec::new(),
+            report: Report::default(),
+            ..self.header.clone()
         };
-        self.header.chunks.iter().zip(&self.chunks).enumerate().map(chunk).collect()
+        let chunk =
+            |(number, (summary, chunk)): (usize, (&state::ChunkSummary, &Arc<state::Chunk>))| {
+                Chunk {
+                    version: Version,
+                    header: Header {
+                        chunks: vec![*summary],
+                        ..shared.clone()
+                    },
+                    number,
+                    chunk: chunk.clone(),
+                }
+            };
+        self.header
+            .chunks
+            .iter()
+            .zip(&self.chunks)
+            .enumerate()
+            .map(chunk)
+            .collect()
     }
 
     /// Of two results for one chunk, the first stands.
     pub(crate) async fn stored(&self, results: &[ChunkResult]) -> Result<steps::Plan> {
-        let (plan, mut done) = (steps::Plan::in_memory(self.header.clone(), &self.chunks).await?, HashSet::new());
-        if results.iter().any(|result| result.plan_id != self.header.id || result.number >= self.chunks.len()) {
+        let (plan, mut done) = (
+            steps::Plan::in_memory(self.header.clone(), &self.chunks).await?,
+            HashSet::new(),
+        );
+        if results
+            .iter()
+            .any(|result| result.plan_id != self.header.id || result.number >= self.chunks.len())
+        {
             return Err(Error::invalid("a result belongs to another plan"));
         }
         for result in results.iter().filter(|result| done.insert(result.number)) {
             for part in &result.parts {
-                plan.folder.write(&plan.folder.part(&self.header, result.number, part.start), part).await?;
+                plan.folder
+                    .write(
+                        &plan.folder.part(&self.header, result.number, part.start),
+                        part,
+                    )
+                    .await?;
             }
             for (name, text) in &result.maps {
                 let content = BASE64_STANDARD.decode(text).or_corrupt()?;
-                plan.folder.store.put(&join(&plan.folder.location, name), content.into()).await?;
+                plan.folder
+                    .store
+                    .put(&join(&plan.folder.location, name), content.into())
+                    .await?;
             }
         }
         Ok(plan)
@@ -118,10 +152,15 @@ impl Chunk {
     pub async fn rewrite(&self, context: &Context) -> Result<ChunkResult> {
         let (plan, context) = (self.stored().await?, context.without_deadline());
         let outcome = plan.rewrite(&context, 0..1).await;
-        let (Folder { store, location }, (parts, _)) = (&plan.folder, plan.folder.parts(&plan.header, 0).await?);
+        let (Folder { store, location }, (parts, _)) =
+            (&plan.folder, plan.folder.parts(&plan.header, 0).await?);
         // A damaged file is for the commit to report.
         let error = match outcome {
-            Ok(done) => done.failures.into_iter().find(|failure| failure.file.is_none()).map(|failure| failure.error),
+            Ok(done) => done
+                .failures
+                .into_iter()
+                .find(|failure| failure.file.is_none())
+                .map(|failure| failure.error),
             Err(error) => Some(error),
         };
         if let Some(error) = error {
@@ -129,12 +168,25 @@ impl Chunk {
             return Err(error);
         }
         let mut maps = BTreeMap::new();
-        for shuffle in parts.iter().flat_map(|part| &part.outputs).flat_map(|output| &output.shuffle) {
+        for shuffle in parts
+            .iter()
+            .flat_map(|part| &part.outputs)
+            .flat_map(|output| &output.shuffle)
+        {
             for name in &shuffle.pieces {
-                maps.insert(name.clone(), BASE64_STANDARD.encode(store.get(&join(location, name)).await?));
+                maps.insert(
+                    name.clone(),
+                    BASE64_STANDARD.encode(store.get(&join(location, name)).await?),
+                );
             }
         }
-        Ok(ChunkResult { version: Version, plan_id: self.header.id.clone(), number: self.number, parts, maps })
+        Ok(ChunkResult {
+            version: Version,
+            plan_id: self.header.id.clone(),
+            number: self.number,
+            parts,
+            maps,
+        })
     }
 
     pub(crate) async fn stored(&self) -> Result<steps::Plan> {
@@ -146,6 +198,12 @@ impl ChunkResult {
     /// The files that were written.
     pub fn files(&self) -> Vec<NewFile> {
         let written = self.parts.iter().flat_map(Part::written);
-        written.map(|file| NewFile { path: file.path.clone(), rows: file.rows(), bytes: file.bytes() }).collect()
+        written
+            .map(|file| NewFile {
+                path: file.path.clone(),
+                rows: file.rows(),
+                bytes: file.bytes(),
+            })
+            .collect()
     }
 }

@@ -47,7 +47,11 @@ pub enum ErrorKind {
 impl Error {
     /// Makes an error.
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), file: None }
+        Self {
+            kind,
+            message: message.to_string(),
+            file: None,
+        }
     }
 
     /// The kind of error.
@@ -60,7 +64,10 @@ impl Error {
         if self.message.contains(subject) {
             self
         } else {
-            Self { message: format!("{subject}: {}", self.message), ..self }
+            Self {
+                message: format!("{subject}: {}", self.message),
+                ..self
+            }
         }
     }
 
@@ -72,7 +79,10 @@ impl Error {
 
     /// The data or delete file that is itself the cause: it is damaged, missing, or cannot be read exactly.
     pub(crate) fn bad_file(&self) -> Option<&str> {
-        let is_files_fault = matches!(self.kind, ErrorKind::Corrupt | ErrorKind::NotFound | ErrorKind::Unsupported);
+        let is_files_fault = matches!(
+            self.kind,
+            ErrorKind::Corrupt | ErrorKind::NotFound | ErrorKind::Unsupported
+        );
         self.file.as_deref().filter(|_| is_files_fault)
     }
 

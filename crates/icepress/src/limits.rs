@@ -26,14 +26,18 @@ pub(crate) fn check(what: &str, amount: u64, limit: u64) -> Result<()> {
     if amount <= limit {
         Ok(())
     } else {
-        Err(Error::corrupt(format!("{what}, {amount}, is over the limit of {limit}")))
+        Err(Error::corrupt(format!(
+            "{what}, {amount}, is over the limit of {limit}"
+        )))
     }
 }
 
 /// Appends what a decompressor gives, unless that is too much.
 pub(crate) fn inflate(what: &str, decoder: impl Read, limit: u64, out: &mut Vec<u8>) -> Result<()> {
     match decoder.take(limit + 1).read_to_end(out).or_corrupt()? as u64 {
-        size if size > limit => Err(Error::corrupt(format!("{what} decompresses to over the limit of {limit} bytes"))),
+        size if size > limit => Err(Error::corrupt(format!(
+            "{what} decompresses to over the limit of {limit} bytes"
+        ))),
         _ => Ok(()),
     }
 }

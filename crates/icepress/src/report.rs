@@ -161,7 +161,10 @@ pub struct Failure {
 impl Report {
     /// The report of a run that an error stopped.
     pub fn of_error(table: &str, error: Error) -> Self {
-        let mut report = Self { table: table.to_owned(), ..Self::default() };
+        let mut report = Self {
+            table: table.to_owned(),
+            ..Self::default()
+        };
         report.fail(Failure::of_error(error));
         report.describe();
         report
@@ -169,7 +172,11 @@ impl Report {
 
     /// The report of a run that did not look at the table, for this reason.
     pub fn idle(table: &str, message: &str) -> Self {
-        Self { table: table.to_owned(), message: message.to_owned(), ..Self::default() }
+        Self {
+            table: table.to_owned(),
+            message: message.to_owned(),
+            ..Self::default()
+        }
     }
 
     /// Whether another round of planning may find more to do.
@@ -185,14 +192,19 @@ impl Report {
             return;
         }
         // What one round lost or left, the next has planned again.
-        let is_retried = |skipped: &Skipped| matches!(skipped.reason.as_str(), "lost_to_writer" | "over_limit");
+        let is_retried =
+            |skipped: &Skipped| matches!(skipped.reason.as_str(), "lost_to_writer" | "over_limit");
         self.skipped.retain(|skipped| !is_retried(skipped));
-        self.skipped.extend(next.skipped.into_iter().filter(is_retried));
+        self.skipped
+            .extend(next.skipped.into_iter().filter(is_retried));
         self.status = next.status;
         self.rounds += next.rounds;
         self.chunks += next.chunks;
         let is_unknown = next.status == Status::Unknown;
-        for failure in std::mem::take(&mut self.failures).into_iter().chain(next.failures) {
+        for failure in std::mem::take(&mut self.failures)
+            .into_iter()
+            .chain(next.failures)
+        {
             self.fail(failure);
         }
         if is_unknown {
@@ -217,14 +229,24 @@ impl Report {
         self.describe();
     }
 
-    pub(crate) fn skip(&mut self, reason: &str, detail: impl FnOnce() -> String, path: &str, bytes: u64) {
+    pub(crate) fn skip(
+        &mut self,
+        reason: &str,
+        detail: impl FnOnce() -> String,
+        path: &str,
+        bytes: u64,
+    ) {
         Skipped::add_to(&mut self.skipped, reason, detail, path, bytes);
     }
 
     /// A damaged file is listed once, however often it is met.
     pub(crate) fn fail(&mut self, failure: Failure) {
         self.status = Status::Failed;
-        let is_listed = failure.file.is_some() && self.failures.iter().any(|listed| listed.file == failure.file);
+        let is_listed = failure.file.is_some()
+            && self
+                .failures
+                .iter()
+                .any(|listed| listed.file == failure.file);
         if !is_listed {
             self.failures.push(failure);
         }
@@ -242,24 +264,37 @@ impl Report {
     pub(crate) fn describe(&mut self) {
         self.message = match self.status {
             Status::NothingToDo => match self.skipped.as_slice() {
-                [] if self.files_before == 0 => "Nothing to do: the table has no data files.".to_owned(),
+                [] if self.files_before == 0 => {
+                    "Nothing to do: the table has no data files.".to_owned()
+                }
                 [] => "Nothing to do: no file needs to change.".to_owned(),
                 skipped => {
-                    let reasons = skipped
-                        .iter()
-                        .map(|skipped| format!("{}: {}", count_of(skipped.files, "file"), skipped.detail));
+                    let reasons = skipped.iter().map(|skipped| {
+                        format!("{}: {}", count_of(skipped.files, "file"), skipped.detail)
+                    });
                     format!("Nothing to do. {}.", reasons.collect::<Vec<_>>().join(". "))
                 }
             },
             Status::Planned => {
-                format!("Planned {} to {}.", count_of(self.chunks, "chunk"), self.changes("rewrite", "drop"))
+                format!(
+                    "Planned {} to {}.",
+                    count_of(self.chunks, "chunk"),
+                    self.changes("rewrite", "drop")
+                )
             }
             Status::DryRun => format!("Would {}.", self.changes("rewrite", "drop")),
             Status::Committed => format!("Committed: {}.", self.changes("rewrote", "dropped")),
             Status::Failed => {
-                let cause = self.failures.first().map(|failure| failure.error.to_string()).unwrap_or_default();
+                let cause = self
+                    .failures
+                    .first()
+                    .map(|failure| failure.error.to_string())
+                    .unwrap_or_default();
                 match self.snapshot_id {
-                    Some(_) => format!("{cause}. The rest was committed: {}.", self.changes("rewrote", "dropped")),
+                    Some(_) => format!(
+                        "{cause}. The rest was committed: {}.",
+                        self.changes("rewrote", "dropped")
+                    ),
                     None => cause,
                 }
             }
@@ -268,9 +303,18 @@ impl Report {
     }
 
     fn changes(&self, rewrite: &str, drop: &str) -> String {
-        let (inputs, outputs) = (count_of(self.files_rewritten, "file"), count_of(self.files_written, "file"));
-        let data = format!("{rewrite} {inputs} ({}) as {outputs}", format_size(self.bytes_rewritten));
-        let deletes = format!("{drop} {}", count_of(self.delete_files_removed, "delete file"));
+        let (inputs, outputs) = (
+            count_of(self.files_rewritten, "file"),
+            count_of(self.files_written, "file"),
+        );
+        let data = format!(
+            "{rewrite} {inputs} ({}) as {outputs}",
+            format_size(self.bytes_rewritten)
+        );
+        let deletes = format!(
+            "{drop} {}",
+            count_of(self.delete_files_removed, "delete file")
+        );
         match (self.files_rewritten, self.delete_files_removed) {
             (0, 0) => format!("{drop} the delete files that are no longer needed"),
             (0, _) => deletes,
@@ -282,17 +326,26 @@ impl Report {
 
 impl Skipped {
     /// Counts a file under its reason.
-    pub(crate) fn add_to(list: &mut Vec<Self>, reason: &str, detail: impl FnOnce() -> String, path: &str, bytes: u64) {
-        let at = list.iter().position(|skipped| skipped.reason == reason).unwrap_or_else(|| {
-            list.push(Skipped {
-                reason: reason.to_owned(),
-                detail: detail(),
-                files: 0,
-                bytes: 0,
-                examples: Vec::new(),
+    pub(crate) fn add_to(
+        list: &mut Vec<Self>,
+        reason: &str,
+        detail: impl FnOnce() -> String,
+        path: &str,
+        bytes: u64,
+    ) {
+        let at = list
+            .iter()
+            .position(|skipped| skipped.reason == reason)
+            .unwrap_or_else(|| {
+                list.push(Skipped {
+                    reason: reason.to_owned(),
+                    detail: detail(),
+                    files: 0,
+                    bytes: 0,
+                    examples: Vec::new(),
+                });
+                list.len() - 1
             });
-            list.len() - 1
-        });
         let skipped = &mut list[at];
         skipped.files += 1;
         skipped.bytes += bytes;
@@ -304,14 +357,25 @@ impl Skipped {
 
 impl Failure {
     pub(crate) fn of_damaged_file(chunk: usize, file: String, error: Error) -> Self {
-        Self { file: Some(file), ..Self::of_chunk(chunk, error) }
+        Self {
+            file: Some(file),
+            ..Self::of_chunk(chunk, error)
+        }
     }
 
     pub(crate) fn of_chunk(chunk: usize, error: Error) -> Self {
-        Self { chunk: Some(chunk as u64), file: None, error }
+        Self {
+            chunk: Some(chunk as u64),
+            file: None,
+            error,
+        }
     }
 
     pub(crate) fn of_error(error: Error) -> Self {
-        Self { chunk: None, file: None, error }
+        Self {
+            chunk: None,
+            file: None,
+            error,
+        }
     }
 }

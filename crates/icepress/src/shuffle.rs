@@ -49,11 +49,22 @@ pub(crate) struct Maps {
 
 impl Recorder {
     pub(crate) fn new(rows: u64, folder: &Folder, stem: String, deletes_are_likely: bool) -> Self {
-        let is_mapped = rows <= if deletes_are_likely { MAX_ROWS } else { ALWAYS_MAPPED_ROWS };
+        let is_mapped = rows
+            <= if deletes_are_likely {
+                MAX_ROWS
+            } else {
+                ALWAYS_MAPPED_ROWS
+            };
         let mut seen = BooleanBufferBuilder::new(rows as usize);
         seen.append_n(rows as usize, false);
         let target = is_mapped.then(|| (folder.clone(), stem));
-        Self { target, seen, unseen: rows, piece: Vec::new(), shuffle: Shuffle::default() }
+        Self {
+            target,
+            seen,
+            unseen: rows,
+            piece: Vec::new(),
+            shuffle: Shuffle::default(),
+        }
     }
 
     pub(crate) async fn add(&mut self, ordinals: &[u32]) -> Result<()> {
@@ -65,9 +76,14 @@ impl Recorder {
         }
         self.unseen -= ordinals.len() as u64;
         if self.target.is_some() {
-            self.piece.extend(ordinals.iter().flat_map(|ordinal| ordinal.to_le_bytes()));
+            self.piece
+                .extend(ordinals.iter().flat_map(|ordinal| ordinal.to_le_bytes()));
         }
-        if self.piece.len() >= 4 * PIECE_ROWS { self.store_piece().await } else { Ok(()) }
+        if self.piece.len() >= 4 * PIECE_ROWS {
+            self.store_piece().await
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) async fn finish(mut self) -> Result<Shuffle> {
@@ -79,7 +95,9 @@ impl Recorder {
 
     async fn store_piece(&mut self) -> Result<()> {
         let piece = std::mem::take(&mut self.piece);
-        let Some((folder, stem)) = self.target.as_ref().filter(|_| !piece.is_empty()) else { return Ok(()) };
+        let Some((folder, stem)) = self.target.as_ref().filter(|_| !piece.is_empty()) else {
+            return Ok(());
+        };
         let encode = move || {
             let mut encoder = zstd::Encoder::new(vec![VERSION], 1)?;
             encoder.include_checksum(true)?;
@@ -89,7 +107,12 @@ impl Recorder {
         let name = format!("{stem}-{}.bin", self.shuffle.pieces.len());
         folder
             .store
-            .put(&join(&folder.location, &name), blocking(move || encode().map_err(Error::other)).await?.into())
+            .put(
+                &join(&folder.location, &name),
+                blocking(move || encode().map_err(Error::other))
+                    .await?
+                    .into(),
+            )
             .await?;
         self.shuffle.pieces.push(name);
         Ok(())
@@ -98,7 +121,10 @@ impl Recorder {
 
 impl Maps {
     pub(crate) fn new(folder: &Folder) -> Self {
-        Self { folder: folder.clone(), read: HashMap::new() }
+        Self {
+            folder: folder.clone(),
+            read: HashMap::new(),
+        }
     }
 
     /// Where the rows with these ordinals went, among so many, unless no map was kept.
@@ -108,12 +134,15 @@ impl Maps {
         rows: u64,
         ordinals: &RoaringTreemap,
     ) -> Result<Option<RoaringTreemap>> {
-        let Some(first) = shuffle.pieces.first().filter(|_| rows <= MAX_ROWS) else { return Ok(None) };
+        let Some(first) = shuffle.pieces.first().filter(|_| rows <= MAX_ROWS) else {
+            return Ok(None);
+        };
         if !self.read.contains_key(first) {
             if self.read.values().map(|map| map.len() as u64).sum::<u64>() + rows > MAX_ROWS {
                 self.read.clear();
             }
-            self.read.insert(first.clone(), self.load(shuffle, rows).await?.into());
+            self.read
+                .insert(first.clone(), self.load(shuffle, rows).await?.into());
         }
         Ok(Some(
             ordinals
@@ -131,21 +160,34 @@ impl Maps {
             let content = self.folder.store.get(&location).await?;
             let enter = move || {
                 let frame = content.strip_prefix(&[VERSION]);
-                let frame =
-                    frame.ok_or_else(|| Error::unsupported("it has a version that this icepress does not know"))?;
-                for ordinal in zstd::bulk::decompress(frame, 8 * PIECE_ROWS).or_corrupt()?.as_chunks().0 {
-                    let slot =
-                        positions.get_mut(u32::from_le_bytes(*ordinal) as usize).filter(|slot| **slot == u32::MAX);
-                    *slot.ok_or_else(|| Error::corrupt("it names a row twice, or one that was not sorted"))? = next;
+                let frame = frame.ok_or_else(|| {
+                    Error::unsupported("it has a version that this icepress does not know")
+                })?;
+                for ordinal in zstd::bulk::decompress(frame, 8 * PIECE_ROWS)
+                    .or_corrupt()?
+                    .as_chunks()
+                    .0
+                {
+                    let slot = positions
+                        .get_mut(u32::from_le_bytes(*ordinal) as usize)
+                        .filter(|slot| **slot == u32::MAX);
+                    *slot.ok_or_else(|| {
+                        Error::corrupt("it names a row twice, or one that was not sorted")
+                    })? = next;
                     next += 1;
                 }
                 Ok((positions, next))
             };
-            (positions, next) = blocking(enter).await.map_err(|error| error.about(&location))?;
+            (positions, next) = blocking(enter)
+                .await
+                .map_err(|error| error.about(&location))?;
         }
         match u64::from(next) == rows {
             true => Ok(positions),
-            false => Err(Error::corrupt(format!("the map {} has {next} of {rows} rows", shuffle.pieces[0]))),
+            false => Err(Error::corrupt(format!(
+                "the map {} has {next} of {rows} rows",
+                shuffle.pieces[0]
+            ))),
         }
     }
 }

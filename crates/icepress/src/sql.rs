@@ -25,10 +25,19 @@ pub(crate) struct Subject {
 
 impl Sql<'_> {
     /// Reads all of the text as one `thing`.
-    pub(crate) fn parse<T>(&self, thing: &str, read: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
+    pub(crate) fn parse<T>(
+        &self,
+        thing: &str,
+        read: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
+    ) -> Result<T> {
         let whole = || {
             let tokens = Tokenizer::new(&GenericDialect, self.text).tokenize_with_location()?;
-            if tokens.iter().filter(|token| is_operator(&token.token)).count() as u64 > MAX_SQL_OPERATORS {
+            if tokens
+                .iter()
+                .filter(|token| is_operator(&token.token))
+                .count() as u64
+                > MAX_SQL_OPERATORS
+            {
                 return Err(ParserError::ParserError(format!(
                     "it has over the limit of {MAX_SQL_OPERATORS} operators"
                 )));
@@ -46,9 +55,9 @@ impl Sql<'_> {
         whole().map_err(|error: ParserError| {
             let message = error.to_string().replace("sql parser error: ", "");
             let (problem, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
-            let place = place
-                .split_once(", Column: ")
-                .and_then(|(line, column)| Some(Location::new(line.parse().ok()?, column.parse().ok()?)));
+            let place = place.split_once(", Column: ").and_then(|(line, column)| {
+                Some(Location::new(line.parse().ok()?, column.parse().ok()?))
+            });
             self.fault_at(place.unwrap_or(Location::empty()), problem)
         })
     }
@@ -56,13 +65,17 @@ impl Sql<'_> {
     pub(crate) fn subject(&self, expr: &Expr) -> Result<Subject> {
         let name = match expr {
             Expr::Identifier(name) => name.value.clone(),
-            Expr::CompoundIdentifier(parts) => {
-                parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")
-            }
+            Expr::CompoundIdentifier(parts) => parts
+                .iter()
+                .map(|part| part.value.as_str())
+                .collect::<Vec<_>>()
+                .join("."),
             _ => return Err(self.fault(expr, &format!("expected a column's name, not `{expr}`"))),
         };
-        let Some(field) =
-            self.schema.field_by_name(&name).or_else(|| self.schema.field_by_name_case_insensitive(&name))
+        let Some(field) = self
+            .schema
+            .field_by_name(&name)
+            .or_else(|| self.schema.field_by_name_case_insensitive(&name))
         else {
             let likeness = |known: &&String| (strsim::jaro_winkler(known, &name) * 1000.0) as u32;
             let nearest = self
@@ -71,14 +84,22 @@ impl Sql<'_> {
                 .values()
                 .max_by_key(|known| (likeness(known), *known))
                 .filter(|known| likeness(known) > 750);
-            let hint = nearest.map(|nearest| format!("; did you mean {nearest}?")).unwrap_or_default();
+            let hint = nearest
+                .map(|nearest| format!("; did you mean {nearest}?"))
+                .unwrap_or_default();
             return Err(self.fault(expr, &format!("the table has no column {name}{hint}")));
         };
         match &*field.field_type {
             Type::Primitive(of_type) if self.schema.accessor_by_field_id(field.id).is_some() => {
-                Ok(Subject { field_id: field.id, of_type: of_type.clone() })
+                Ok(Subject {
+                    field_id: field.id,
+                    of_type: of_type.clone(),
+                })
             }
-            _ => Err(self.fault(expr, &format!("column {name} is nested or repeated, so it cannot be used here"))),
+            _ => Err(self.fault(
+                expr,
+                &format!("column {name} is nested or repeated, so it cannot be used here"),
+            )),
         }
     }
 
@@ -94,7 +115,11 @@ impl Sql<'_> {
             .nth((place.line as usize).wrapping_sub(1))
             .or(self.text.lines().last())
             .unwrap_or_default();
-        let column = if place.line == 0 { line.chars().count() + 1 } else { place.column as usize };
+        let column = if place.line == 0 {
+            line.chars().count() + 1
+        } else {
+            place.column as usize
+        };
         Error::invalid(format!(
             "{}, at column {column}: {problem}\n  {line}\n  {}^",
             self.option,
@@ -106,7 +131,11 @@ impl Sql<'_> {
 fn is_operator(token: &Token) -> bool {
     match token {
         Token::Word(word) => word.keyword != Keyword::NoKeyword,
-        Token::Whitespace(_) | Token::Comma | Token::RParen | Token::Number(..) | Token::SingleQuotedString(_) => false,
+        Token::Whitespace(_)
+        | Token::Comma
+        | Token::RParen
+        | Token::Number(..)
+        | Token::SingleQuotedString(_) => false,
         _ => true,
     }
 }

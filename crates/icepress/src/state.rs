@@ -145,7 +145,11 @@ pub(crate) struct Origin {
     pub input: usize,
     pub rows: Range<u64>,
     /// The positions within `rows` that were not written here.
-    #[serde(default, skip_serializing_if = "RoaringTreemap::is_empty", with = "bitmap")]
+    #[serde(
+        default,
+        skip_serializing_if = "RoaringTreemap::is_empty",
+        with = "bitmap"
+    )]
     pub dropped: RoaringTreemap,
 }
 
@@ -196,7 +200,9 @@ impl TryFrom<u64> for Version {
     type Error = String;
 
     fn try_from(version: u64) -> Result<Self, String> {
-        let unknown = || format!("has version {version}, and this icepress knows version {VERSION}: upgrade it");
+        let unknown = || {
+            format!("has version {version}, and this icepress knows version {VERSION}: upgrade it")
+        };
         (version == VERSION).then_some(Self).ok_or_else(unknown)
     }
 }
@@ -214,7 +220,11 @@ impl Header {
 
 impl Input {
     pub(crate) fn bytes(&self) -> u64 {
-        self.byte_range.as_ref().map_or(self.entry.file.bytes(), |range| range.end.saturating_sub(range.start))
+        self.byte_range
+            .as_ref()
+            .map_or(self.entry.file.bytes(), |range| {
+                range.end.saturating_sub(range.start)
+            })
     }
 }
 
@@ -223,7 +233,10 @@ impl Kept {
     pub(crate) fn because_of(error: &Error) -> Option<Self> {
         match (error.kind(), error.bad_file()) {
             (ErrorKind::Unsupported, _) => Some(Self::Unfit(error.to_string())),
-            (_, file) => Some(Self::Damaged { file: file?.to_owned(), error: error.clone() }),
+            (_, file) => Some(Self::Damaged {
+                file: file?.to_owned(),
+                error: error.clone(),
+            }),
         }
     }
 
@@ -236,23 +249,35 @@ impl Kept {
 impl Part {
     /// The files that its attempt wrote.
     pub(crate) fn written(&self) -> impl Iterator<Item = &DataFile> {
-        let merged = self
-            .kept
+        let merged = self.kept.iter().filter_map(|(_, kept)| {
+            if let Kept::Sound { merged, .. } = kept {
+                merged.as_deref()
+            } else {
+                None
+            }
+        });
+        self.outputs
             .iter()
-            .filter_map(|(_, kept)| if let Kept::Sound { merged, .. } = kept { merged.as_deref() } else { None });
-        self.outputs.iter().flat_map(|output| &output.files).chain(merged.map(|entry| &entry.file))
+            .flat_map(|output| &output.files)
+            .chain(merged.map(|entry| &entry.file))
     }
 }
 
 impl Output {
     pub(crate) fn rows(&self) -> u64 {
-        self.files.iter().map(DataFile::rows).fold(0, u64::saturating_add)
+        self.files
+            .iter()
+            .map(DataFile::rows)
+            .fold(0, u64::saturating_add)
     }
 }
 
 impl Origin {
     pub(crate) fn written_rows(&self) -> u64 {
-        self.rows.end.saturating_sub(self.rows.start).saturating_sub(self.dropped.len())
+        self.rows
+            .end
+            .saturating_sub(self.rows.start)
+            .saturating_sub(self.dropped.len())
     }
 }
 
@@ -272,21 +297,35 @@ impl Folder {
     }
 
     pub(crate) fn part(&self, plan: &Header, chunk: usize, start: Cursor) -> String {
-        join(&self.location, &format!("{}/results/{chunk}/{start}.json", plan.id))
+        join(
+            &self.location,
+            &format!("{}/results/{chunk}/{start}.json", plan.id),
+        )
     }
 
     pub(crate) fn failure(&self, plan: &Header, chunk: usize) -> String {
-        join(&self.location, &format!("{}/failures/{chunk}.json", plan.id))
+        join(
+            &self.location,
+            &format!("{}/failures/{chunk}.json", plan.id),
+        )
     }
 
     /// The published parts of a chunk, in order, and where its work goes on if they do not finish it.
-    pub(crate) async fn parts(&self, plan: &Header, chunk: usize) -> Result<(Vec<Part>, Option<Cursor>)> {
+    pub(crate) async fn parts(
+        &self,
+        plan: &Header,
+        chunk: usize,
+    ) -> Result<(Vec<Part>, Option<Cursor>)> {
         let (mut parts, mut next) = (Vec::new(), Some(Cursor::default()));
         while let Some(start) = next {
             let location = self.part(plan, chunk, start);
-            let Some(part) = self.read_if_present::<Part>(&location).await? else { break };
+            let Some(part) = self.read_if_present::<Part>(&location).await? else {
+                break;
+            };
             if part.start != start || part.end.is_some_and(|end| end <= start) {
-                return Err(Error::corrupt(format!("{location} does not continue the part before it")));
+                return Err(Error::corrupt(format!(
+                    "{location} does not continue the part before it"
+                )));
             }
             next = part.end;
             parts.push(part);
@@ -321,21 +360,35 @@ impl Folder {
                 return Ok(content);
             }
         }
-        Err(Error::new(ErrorKind::Transient, format!("{location} keeps changing")))
+        Err(Error::new(
+            ErrorKind::Transient,
+            format!("{location} keeps changing"),
+        ))
     }
 
-    pub(crate) async fn read_if_present<T: DeserializeOwned>(&self, location: &str) -> Result<Option<T>> {
+    pub(crate) async fn read_if_present<T: DeserializeOwned>(
+        &self,
+        location: &str,
+    ) -> Result<Option<T>> {
         match self.read(location).await {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             outcome => outcome.map(Some),
         }
     }
 
-    pub(crate) async fn write(&self, location: &str, content: &(impl Serialize + Sync)) -> Result<()> {
+    pub(crate) async fn write(
+        &self,
+        location: &str,
+        content: &(impl Serialize + Sync),
+    ) -> Result<()> {
         self.store.put(location, encode(content)?).await
     }
 
-    pub(crate) async fn write_new(&self, location: &str, content: &(impl Serialize + Sync)) -> Result<bool> {
+    pub(crate) async fn write_new(
+        &self,
+        location: &str,
+        content: &(impl Serialize + Sync),
+    ) -> Result<bool> {
         self.store.put_new(location, encode(content)?).await
     }
 }
@@ -346,9 +399,16 @@ pub(crate) fn decode<T: DeserializeOwned>(location: &str, content: &[u8]) -> Res
         version: u64,
     }
 
-    let damaged = |error| Error::corrupt(format!("{location} is not a state file that icepress wrote: {error}"));
-    let version = serde_json::from_slice::<Stamp>(content).map_err(damaged)?.version;
-    Version::try_from(version).map_err(|fault| Error::unsupported(format!("{location} {fault}")))?;
+    let damaged = |error| {
+        Error::corrupt(format!(
+            "{location} is not a state file that icepress wrote: {error}"
+        ))
+    };
+    let version = serde_json::from_slice::<Stamp>(content)
+        .map_err(damaged)?
+        .version;
+    Version::try_from(version)
+        .map_err(|fault| Error::unsupported(format!("{location} {fault}")))?;
     serde_json::from_slice(content).map_err(damaged)
 }
 
@@ -361,12 +421,19 @@ where
     let value = T::deserialize(deserializer)?;
     match serde_json::to_string(&value) {
         Ok(text) if !text.contains("..") && !text.contains('\\') => Ok(value),
-        _ => Err(serde::de::Error::custom("a name in it leads out of its folder")),
+        _ => Err(serde::de::Error::custom(
+            "a name in it leads out of its folder",
+        )),
     }
 }
 
 fn encode(content: &impl Serialize) -> Result<bytes::Bytes> {
-    serde_json::to_vec(&Versioned { version: VERSION, content }).map(Into::into).map_err(Error::other)
+    serde_json::to_vec(&Versioned {
+        version: VERSION,
+        content,
+    })
+    .map(Into::into)
+    .map_err(Error::other)
 }
 
 /// A portable Roaring bitmap, in Base64.
@@ -375,14 +442,23 @@ mod bitmap {
 
     use super::*;
 
-    pub(super) fn serialize<S: Serializer>(bitmap: &RoaringTreemap, serializer: S) -> Result<S::Ok, S::Error> {
+    pub(super) fn serialize<S: Serializer>(
+        bitmap: &RoaringTreemap,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
         let mut bytes = Vec::new();
-        bitmap.serialize_into(&mut bytes).map_err(ser::Error::custom)?;
+        bitmap
+            .serialize_into(&mut bytes)
+            .map_err(ser::Error::custom)?;
         serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<RoaringTreemap, D::Error> {
-        let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)?;
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<RoaringTreemap, D::Error> {
+        let bytes = BASE64_STANDARD
+            .decode(String::deserialize(deserializer)?)
+            .map_err(de::Error::custom)?;
         RoaringTreemap::deserialize_from(bytes.as_slice()).map_err(de::Error::custom)
     }
 }

@@ -56,7 +56,12 @@ enum ChunkState {
 }
 
 /// Compacts a table in this process, in as many rounds as it takes.
-pub async fn compact(context: &Context, catalog: &dyn Catalog, table: &TableName, options: &Options) -> Result<Report> {
+pub async fn compact(
+    context: &Context,
+    catalog: &dyn Catalog,
+    table: &TableName,
+    options: &Options,
+) -> Result<Report> {
     let run_id = context.new_id();
     let mut report = compact_once(context, catalog, table, options, &run_id).await?;
     for _ in 1..MAX_ROUNDS {
@@ -88,10 +93,21 @@ async fn compact_once(
         Err(error) => Err(error),
     };
     // No twin can have committed these results, so what certainly was not committed is rubbish.
-    if let Some(committed) = outcome.as_ref().map_or(Some(Default::default()), |outcome| outcome.committed.clone()) {
+    if let Some(committed) = outcome
+        .as_ref()
+        .map_or(Some(Default::default()), |outcome| {
+            outcome.committed.clone()
+        })
+    {
         for chunk in 0..plan.chunks() {
             let (parts, _) = plan.folder.parts(&plan.header, chunk).await?;
-            context.discard(written_by(&parts).into_iter().filter(|path| !committed.contains(path))).await;
+            context
+                .discard(
+                    written_by(&parts)
+                        .into_iter()
+                        .filter(|path| !committed.contains(path)),
+                )
+                .await;
         }
     }
     Ok(outcome?.report)
@@ -101,7 +117,14 @@ impl Draft {
     /// Stores the plan in a folder, on disk or in the context's object store. If the folder already
     /// has a plan, that one is kept and returned.
     pub async fn store(self, context: &Context, folder: &str) -> Result<Plan> {
-        self.write_to(Folder { store: context.store.clone(), location: folder.to_owned() }, false).await
+        self.write_to(
+            Folder {
+                store: context.store.clone(),
+                location: folder.to_owned(),
+            },
+            false,
+        )
+        .await
     }
 
     /// Like [`Draft::store`], but takes the place of an earlier plan of the same table, unless that
@@ -111,7 +134,8 @@ impl Draft {
         match Plan::open_if_present(context, folder).await? {
             None => self.store(context, folder).await,
             Some(old)
-                if old.header.definition.identity() != new.definition.identity() && old.header.table != new.table =>
+                if old.header.definition.identity() != new.definition.identity()
+                    && old.header.table != new.table =>
             {
                 Err(Error::refused(format!(
                     "{folder} holds a plan for another table, {}: choose another folder",
@@ -119,7 +143,8 @@ impl Draft {
                 )))
             }
             Some(old)
-                if (old.header.snapshot_id, &old.header.settings) == (new.snapshot_id, &new.settings)
+                if (old.header.snapshot_id, &old.header.settings)
+                    == (new.snapshot_id, &new.settings)
                     && new.created_ms - old.header.created_ms < REUSABLE_PLAN_AGE_MS =>
             {
                 Ok(old)
@@ -131,50 +156,98 @@ impl Draft {
     /// The header goes last, so that whoever finds it finds every chunk.
     async fn write_to(self, folder: Folder, may_replace: bool) -> Result<Plan> {
         let (mut header, target) = (self.header, &folder);
-        let locations: Vec<String> = (0..self.chunks.len()).map(|number| folder.chunk(&header, number)).collect();
-        let writes: Vec<_> =
-            locations.iter().zip(&self.chunks).map(|(location, chunk)| target.write(location, chunk)).collect();
-        stream::iter(writes).buffer_unordered(CONCURRENT_STATE_FILES).try_collect::<()>().await?;
+        let locations: Vec<String> = (0..self.chunks.len())
+            .map(|number| folder.chunk(&header, number))
+            .collect();
+        let writes: Vec<_> = locations
+            .iter()
+            .zip(&self.chunks)
+            .map(|(location, chunk)| target.write(location, chunk))
+            .collect();
+        stream::iter(writes)
+            .buffer_unordered(CONCURRENT_STATE_FILES)
+            .try_collect::<()>()
+            .await?;
         if may_replace {
             folder.write(&folder.header(), &header).await?;
         } else if !folder.write_new(&folder.header(), &header).await? {
             header = folder.read(&folder.header()).await?;
         }
-        Ok(Plan { folder, header, default_budget: Budget::DEFAULT })
+        Ok(Plan {
+            folder,
+            header,
+            default_budget: Budget::DEFAULT,
+        })
     }
 }
 
 impl Plan {
     /// A plan that only this process knows of.
-    pub(crate) async fn in_memory(header: Header, chunks: &[impl Serialize + Sync]) -> Result<Self> {
-        let folder = Folder { store: Arc::new(MemoryStore::default()), location: "plan".to_owned() };
+    pub(crate) async fn in_memory(
+        header: Header,
+        chunks: &[impl Serialize + Sync],
+    ) -> Result<Self> {
+        let folder = Folder {
+            store: Arc::new(MemoryStore::default()),
+            location: "plan".to_owned(),
+        };
         for (number, chunk) in chunks.iter().enumerate() {
             folder.write(&folder.chunk(&header, number), chunk).await?;
         }
-        Ok(Self { folder, header, default_budget: Budget::DEFAULT })
+        Ok(Self {
+            folder,
+            header,
+            default_budget: Budget::DEFAULT,
+        })
     }
 
     /// Opens the plan in a folder.
     pub async fn open(context: &Context, folder: &str) -> Result<Self> {
-        let missing = || Error::new(ErrorKind::NotFound, format!("there is no plan.json in {folder}"));
-        Self::open_if_present(context, folder).await?.ok_or_else(missing)
+        let missing = || {
+            Error::new(
+                ErrorKind::NotFound,
+                format!("there is no plan.json in {folder}"),
+            )
+        };
+        Self::open_if_present(context, folder)
+            .await?
+            .ok_or_else(missing)
     }
 
     /// The same, where there may be none.
     pub async fn open_if_present(context: &Context, folder: &str) -> Result<Option<Self>> {
-        let folder = Folder { store: context.store.clone(), location: folder.to_owned() };
+        let folder = Folder {
+            store: context.store.clone(),
+            location: folder.to_owned(),
+        };
         let header = folder.read_if_present(&folder.header()).await?;
-        Ok(header.map(|header| Self { folder, header, default_budget: Budget::DEFAULT }))
+        Ok(header.map(|header| Self {
+            folder,
+            header,
+            default_budget: Budget::DEFAULT,
+        }))
     }
 
     /// Sets the memory that rewriting uses when the plan's options do not say.
     pub fn with_default_memory_budget(self, bytes: u64) -> Self {
-        Self { default_budget: Budget { memory: bytes, ..self.default_budget }, ..self }
+        Self {
+            default_budget: Budget {
+                memory: bytes,
+                ..self.default_budget
+            },
+            ..self
+        }
     }
 
     /// The same for the room in the temporary folder that sorting uses.
     pub fn with_default_disk_budget(self, bytes: u64) -> Self {
-        Self { default_budget: Budget { disk: bytes, ..self.default_budget }, ..self }
+        Self {
+            default_budget: Budget {
+                disk: bytes,
+                ..self.default_budget
+            },
+            ..self
+        }
     }
 
     /// The table that it is for.
@@ -205,7 +278,10 @@ impl Plan {
         let max_bytes = MAX.2.min(self.header.settings.max_chunk_size);
         for (number, chunk) in self.header.chunks.iter().enumerate() {
             (files, bytes) = (files + chunk.files, bytes + chunk.bytes);
-            match batches.last_mut().filter(|last| last.len() < MAX.0 && files <= MAX.1 && bytes <= max_bytes) {
+            match batches
+                .last_mut()
+                .filter(|last| last.len() < MAX.0 && files <= MAX.1 && bytes <= max_bytes)
+            {
                 Some(last) => last.end += 1,
                 None => {
                     (files, bytes) = (chunk.files, chunk.bytes);
@@ -218,39 +294,65 @@ impl Plan {
 
     /// Fails unless this is a plan for `table`, that writes where and what that table does. Whoever can write to
     /// a plan's folder can edit it, so call this before rewriting with rights that they lack.
-    pub async fn check(&self, context: &Context, catalog: &dyn Catalog, table: &TableName) -> Result<()> {
-        let (planned, actual) = (&self.header.definition, Table::load(context, catalog, table).await?.definition);
+    pub async fn check(
+        &self,
+        context: &Context,
+        catalog: &dyn Catalog,
+        table: &TableName,
+    ) -> Result<()> {
+        let (planned, actual) = (
+            &self.header.definition,
+            Table::load(context, catalog, table).await?.definition,
+        );
         let fault = match actual.disagreement_with(planned) {
             _ if self.header.table != *table => "it is for another table",
-            None if Home::of(planned).folders() != Home::of(&actual).folders() => "its locations are not the table's",
+            None if Home::of(planned).folders() != Home::of(&actual).folders() => {
+                "its locations are not the table's"
+            }
             None => return Ok(()),
             Some(fault) => fault,
         };
-        Err(Error::refused(format!("{} does not fit {table}, because {fault}: plan again", self.folder.header())))
+        Err(Error::refused(format!(
+            "{} does not fit {table}, because {fault}: plan again",
+            self.folder.header()
+        )))
     }
 
     /// Rewrites those of these chunks that are not done, several at once if memory allows.
     pub async fn rewrite(&self, context: &Context, chunks: Range<usize>) -> Result<Rewritten> {
         self.check_range(&chunks)?;
         let settings = &self.header.settings;
-        let context = &context.with_share_of_time(if settings.verify { verify::SLOWDOWN } else { 1 });
+        let context =
+            &context.with_share_of_time(if settings.verify { verify::SLOWDOWN } else { 1 });
         let budget = Budget {
             memory: settings.memory_budget.unwrap_or(self.default_budget.memory),
             disk: settings.disk_budget.unwrap_or(self.default_budget.disk),
         };
         let in_kibibytes = |bytes: u64| u32::try_from(bytes >> 10).unwrap_or(u32::MAX);
         let memory = &Semaphore::new(in_kibibytes(budget.memory) as usize);
-        context.report(Progress::Started(self.header.chunks[chunks.clone()].iter().map(|chunk| chunk.bytes).sum()));
+        context.report(Progress::Started(
+            self.header.chunks[chunks.clone()]
+                .iter()
+                .map(|chunk| chunk.bytes)
+                .sum(),
+        ));
         let has_begun = &std::sync::atomic::AtomicBool::new(false);
         let run = |number: usize| async move {
-            let (needed, budget) = budget.share_of(&self.header.chunks[number], settings.order.is_some());
+            let (needed, budget) =
+                budget.share_of(&self.header.chunks[number], settings.order.is_some());
             let _memory = memory.acquire_many(in_kibibytes(needed)).await;
             let mut damage = Vec::new();
-            let outcome = self.rewrite_chunk(context, number, budget, has_begun, &mut damage).await;
+            let outcome = self
+                .rewrite_chunk(context, number, budget, has_begun, &mut damage)
+                .await;
             (number, outcome, damage)
         };
         let concurrency = self.header.settings.max_concurrent_chunks.max(1) as usize;
-        let outcomes: Vec<_> = stream::iter(chunks).map(run).buffer_unordered(concurrency).collect().await;
+        let outcomes: Vec<_> = stream::iter(chunks)
+            .map(run)
+            .buffer_unordered(concurrency)
+            .collect()
+            .await;
         context.check_cancelled()?;
 
         let mut rewritten = Rewritten::default();
@@ -261,9 +363,14 @@ impl Plan {
                 Ok(ChunkState::AlreadyDone) => rewritten.chunks_already_done += 1,
                 Ok(ChunkState::Left) => rewritten.chunks_left += 1,
                 Err(error) => {
-                    if let Err(unrecorded) = self.folder.write(&self.folder.failure(&self.header, number), &error).await
+                    if let Err(unrecorded) = self
+                        .folder
+                        .write(&self.folder.failure(&self.header, number), &error)
+                        .await
                     {
-                        tracing::warn!("the failure of chunk {number} could not be recorded: {unrecorded}");
+                        tracing::warn!(
+                            "the failure of chunk {number} could not be recorded: {unrecorded}"
+                        );
                     }
                     rewritten.failures.push(Failure::of_chunk(number, error));
                 }
@@ -277,26 +384,40 @@ impl Plan {
     pub async fn preview_rewrite(&self, chunks: Range<usize>) -> Result<Rewritten> {
         self.check_range(&chunks)?;
         let chunks_left = self.unfinished(chunks.clone()).await?.len() as u64;
-        Ok(Rewritten { chunks_left, chunks_already_done: chunks.len() as u64 - chunks_left, ..Rewritten::default() })
+        Ok(Rewritten {
+            chunks_left,
+            chunks_already_done: chunks.len() as u64 - chunks_left,
+            ..Rewritten::default()
+        })
     }
 
     /// Records why the unfinished ones among these chunks failed, if they did not live to do it themselves.
     pub async fn record_failure(&self, chunks: Range<usize>, error: &Error) -> Result<()> {
         self.check_range(&chunks)?;
         for number in self.unfinished(chunks).await? {
-            self.folder.write_new(&self.folder.failure(&self.header, number), error).await?;
+            self.folder
+                .write_new(&self.folder.failure(&self.header, number), error)
+                .await?;
         }
         Ok(())
     }
 
     /// Commits every group whose chunks are all done, as one snapshot. The others are failures.
     pub async fn commit(&self, context: &Context, catalog: &dyn Catalog) -> Result<Report> {
-        Ok(commit::commit(context, catalog, &self.folder, &self.header, false).await?.report)
+        Ok(
+            commit::commit(context, catalog, &self.folder, &self.header, false)
+                .await?
+                .report,
+        )
     }
 
     /// Makes every check that a commit makes, and writes nothing.
     pub async fn preview_commit(&self, context: &Context, catalog: &dyn Catalog) -> Result<Report> {
-        Ok(commit::commit(context, catalog, &self.folder, &self.header, true).await?.report)
+        Ok(
+            commit::commit(context, catalog, &self.folder, &self.header, true)
+                .await?
+                .report,
+        )
     }
 
     fn check_range(&self, chunks: &Range<usize>) -> Result<()> {
@@ -311,7 +432,14 @@ impl Plan {
     }
 
     async fn unfinished(&self, chunks: Range<usize>) -> Result<Vec<usize>> {
-        let check = |number| async move { Ok(self.folder.parts(&self.header, number).await?.1.map(|_| number)) };
+        let check = |number| async move {
+            Ok(self
+                .folder
+                .parts(&self.header, number)
+                .await?
+                .1
+                .map(|_| number))
+        };
         stream::iter(chunks)
             .map(check)
             .buffered(CONCURRENT_STATE_FILES)
@@ -335,9 +463,13 @@ impl Plan {
             return Ok(ChunkState::AlreadyDone);
         };
         // Every call does some work, however late it starts.
-        while !has_begun.swap(true, std::sync::atomic::Ordering::Relaxed) || !context.is_past_deadline() {
+        while !has_begun.swap(true, std::sync::atomic::Ordering::Relaxed)
+            || !context.is_past_deadline()
+        {
             context.check_cancelled()?;
-            let part = rewrite_part(context, folder, header, number, start, budget).boxed().await?;
+            let part = rewrite_part(context, folder, header, number, start, budget)
+                .boxed()
+                .await?;
             let part = self.publish(context, number, part).await?;
             for (_, kept) in part.kept {
                 if let Kept::Damaged { file, error } = kept {
@@ -368,5 +500,9 @@ impl Plan {
 }
 
 pub(crate) fn written_by(parts: &[Part]) -> Vec<String> {
-    parts.iter().flat_map(Part::written).map(|file| file.path.clone()).collect()
+    parts
+        .iter()
+        .flat_map(Part::written)
+        .map(|file| file.path.clone())
+        .collect()
 }

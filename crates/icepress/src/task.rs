@@ -25,13 +25,22 @@ fn pool() -> Result<&'static ThreadPool> {
         return Ok(pool);
     }
     let threads = std::thread::available_parallelism().map_or(1, usize::from) + SPARE_THREADS;
-    let builder = ThreadPoolBuilder::new().num_threads(threads).stack_size(16 << 20);
-    let started = builder.thread_name(|number| format!("icepress-{number}")).build().map_err(Error::other)?;
-    Ok(pool.insert((std::process::id(), Box::leak(Box::new(started)))).1)
+    let builder = ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .stack_size(16 << 20);
+    let started = builder
+        .thread_name(|number| format!("icepress-{number}"))
+        .build()
+        .map_err(Error::other)?;
+    Ok(pool
+        .insert((std::process::id(), Box::leak(Box::new(started))))
+        .1)
 }
 
 /// Runs work that computes, and may wait for the store. A decoder's panic becomes an error.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     #[cfg(test)]
     if crate::simulation::is_running() {
         return work();
@@ -42,22 +51,32 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T>
             drop(sender.send(catch_unwind(AssertUnwindSafe(work))));
         }
     });
-    receiver.await.map_err(crashed)?.map_err(|panic| crashed(text_of(panic.as_ref())))?
+    receiver
+        .await
+        .map_err(crashed)?
+        .map_err(|panic| crashed(text_of(panic.as_ref())))?
 }
 
 /// Runs a library's decoder, whose panic means that its input is damaged.
 pub(crate) fn decoding<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     let outcome = catch_unwind(AssertUnwindSafe(work));
-    outcome.map_err(|panic| Error::corrupt(format!("it cannot be decoded: {}", text_of(panic.as_ref()))))?
+    outcome.map_err(|panic| {
+        Error::corrupt(format!("it cannot be decoded: {}", text_of(panic.as_ref())))
+    })?
 }
 
 fn text_of(panic: &(dyn Any + Send)) -> &str {
-    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    let text = panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(panic.downcast_ref::<&str>().copied());
     text.unwrap_or("a panic")
 }
 
 /// Runs work that only waits for the disk. It is apart from [`blocking`], which may be waiting for it.
-pub(crate) async fn on_disk_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub(crate) async fn on_disk_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(crashed)?
 }
 
@@ -99,10 +118,23 @@ impl<T: Send + 'static> Lookahead<T> {
     const MAX_IN_FLIGHT: usize = 48;
 
     /// Keeps up to `max_bytes` ahead, and always one fetch however large.
-    pub(crate) fn new(fetches: impl Iterator<Item = Fetch<T>> + Send + 'static, max_bytes: u64) -> Self {
+    pub(crate) fn new(
+        fetches: impl Iterator<Item = Fetch<T>> + Send + 'static,
+        max_bytes: u64,
+    ) -> Self {
         let waiting: Box<dyn Iterator<Item = _> + Send> = Box::new(fetches);
-        let (depth, in_flight) = (Self::MAX_IN_FLIGHT, Arc::new(Semaphore::new(Self::MAX_IN_FLIGHT)));
-        Self { waiting: waiting.peekable(), running: VecDeque::new(), running_bytes: 0, max_bytes, depth, in_flight }
+        let (depth, in_flight) = (
+            Self::MAX_IN_FLIGHT,
+            Arc::new(Semaphore::new(Self::MAX_IN_FLIGHT)),
+        );
+        Self {
+            waiting: waiting.peekable(),
+            running: VecDeque::new(),
+            running_bytes: 0,
+            max_bytes,
+            depth,
+            in_flight,
+        }
     }
 
     /// Lets more results wait, for a caller that takes many at once and then stays away.
@@ -112,7 +144,9 @@ impl<T: Send + 'static> Lookahead<T> {
 
     pub(crate) async fn next(&mut self) -> Result<Option<T>> {
         self.top_up();
-        let Some((bytes, task)) = self.running.pop_front() else { return Ok(None) };
+        let Some((bytes, task)) = self.running.pop_front() else {
+            return Ok(None);
+        };
         let result = task.join().await?;
         self.running_bytes -= bytes;
         self.top_up();
@@ -121,9 +155,9 @@ impl<T: Send + 'static> Lookahead<T> {
 
     fn top_up(&mut self) {
         while self.running.len() < self.depth
-            && let Some((bytes, fetch)) = self
-                .waiting
-                .next_if(|(bytes, _)| self.running.is_empty() || self.running_bytes + bytes <= self.max_bytes)
+            && let Some((bytes, fetch)) = self.waiting.next_if(|(bytes, _)| {
+                self.running.is_empty() || self.running_bytes + bytes <= self.max_bytes
+            })
         {
             self.running_bytes += bytes;
             let in_flight = self.in_flight.clone();

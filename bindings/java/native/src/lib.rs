@@ -1,6 +1,9 @@
 //! The methods of `io.icepress.Native`. A handle is a key and not a pointer, so a stale one does no harm.
 
-#![expect(unsafe_code, reason = "the JVM finds these functions by their unmangled names")]
+#![expect(
+    unsafe_code,
+    reason = "the JVM finds these functions by their unmangled names"
+)]
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -26,8 +29,15 @@ pub extern "system" fn Java_io_icepress_Native_start(
     request: JByteArray<'_>,
 ) -> jlong {
     guarded(&mut env, 0, |env| {
-        let request = if request.is_null() { Vec::new() } else { env.convert_byte_array(&request)? };
-        let (handle, call) = (LAST_HANDLE.fetch_add(1, Ordering::Relaxed) + 1, Call::start(request));
+        let request = if request.is_null() {
+            Vec::new()
+        } else {
+            env.convert_byte_array(&request)?
+        };
+        let (handle, call) = (
+            LAST_HANDLE.fetch_add(1, Ordering::Relaxed) + 1,
+            Call::start(request),
+        );
         calls().insert(handle, Arc::new(call));
         Ok(handle)
     })
@@ -43,8 +53,13 @@ pub extern "system" fn Java_io_icepress_Native_await(
 ) -> jbyteArray {
     guarded(&mut env, null_mut(), |env| {
         let time = Duration::from_millis(millis.max(0) as u64);
-        let reply = call(handle).map_or_else(|| Some(refusal("there is no such call")), |call| call.wait(time));
-        reply.map_or(Ok(null_mut()), |reply| Ok(env.byte_array_from_slice(reply.as_bytes())?.into_raw()))
+        let reply = call(handle).map_or_else(
+            || Some(refusal("there is no such call")),
+            |call| call.wait(time),
+        );
+        reply.map_or(Ok(null_mut()), |reply| {
+            Ok(env.byte_array_from_slice(reply.as_bytes())?.into_raw())
+        })
     })
 }
 
@@ -56,14 +71,22 @@ pub extern "system" fn Java_io_icepress_Native_progress(
     handle: jlong,
 ) -> jlongArray {
     guarded(&mut env, null_mut(), |env| {
-        let ((done, total), array) = (call(handle).map_or((0, 0), |call| call.progress()), env.new_long_array(2)?);
-        env.set_long_array_region(&array, 0, &[done as jlong, total as jlong]).map(|()| array.into_raw())
+        let ((done, total), array) = (
+            call(handle).map_or((0, 0), |call| call.progress()),
+            env.new_long_array(2)?,
+        );
+        env.set_long_array_region(&array, 0, &[done as jlong, total as jlong])
+            .map(|()| array.into_raw())
     })
 }
 
 /// Asks a call to stop.
 #[unsafe(no_mangle)]
-pub extern "system" fn Java_io_icepress_Native_cancel(mut env: JNIEnv<'_>, _: JClass<'_>, handle: jlong) {
+pub extern "system" fn Java_io_icepress_Native_cancel(
+    mut env: JNIEnv<'_>,
+    _: JClass<'_>,
+    handle: jlong,
+) {
     guarded(&mut env, (), |_| {
         call(handle).inspect(|call| call.cancel());
         Ok(())
@@ -72,7 +95,11 @@ pub extern "system" fn Java_io_icepress_Native_cancel(mut env: JNIEnv<'_>, _: JC
 
 /// Forgets a call, which stops if it has not ended.
 #[unsafe(no_mangle)]
-pub extern "system" fn Java_io_icepress_Native_free(mut env: JNIEnv<'_>, _: JClass<'_>, handle: jlong) {
+pub extern "system" fn Java_io_icepress_Native_free(
+    mut env: JNIEnv<'_>,
+    _: JClass<'_>,
+    handle: jlong,
+) {
     guarded(&mut env, (), |_| {
         calls().remove(&handle);
         Ok(())
@@ -80,7 +107,11 @@ pub extern "system" fn Java_io_icepress_Native_free(mut env: JNIEnv<'_>, _: JCla
 }
 
 /// Turns a failure or a panic into a Java exception, unless one is already pending.
-fn guarded<T>(env: &mut JNIEnv<'_>, fallback: T, work: impl FnOnce(&mut JNIEnv<'_>) -> Result<T>) -> T {
+fn guarded<T>(
+    env: &mut JNIEnv<'_>,
+    fallback: T,
+    work: impl FnOnce(&mut JNIEnv<'_>) -> Result<T>,
+) -> T {
     let cause = match catch_unwind(AssertUnwindSafe(|| work(env))) {
         Ok(Ok(value)) => return value,
         Ok(Err(error)) => error.to_string(),

@@ -3,7 +3,9 @@
 use async_trait::async_trait;
 use aws_sdk_emr::Client;
 use aws_sdk_emr::config::retry::RetryConfig;
-use aws_sdk_emr::types::{ActionOnFailure, CancelStepsRequestStatus, HadoopJarStepConfig, StepConfig, StepState};
+use aws_sdk_emr::types::{
+    ActionOnFailure, CancelStepsRequestStatus, HadoopJarStepConfig, StepConfig, StepState,
+};
 use icepress::Result;
 use icepress::lake::Handover;
 
@@ -34,9 +36,17 @@ impl Cluster {
     }
 
     async fn find(&self, name: &str) -> Result<Option<String>, Refused> {
-        let mut pages = self.client.list_steps().cluster_id(&self.id).into_paginator().send();
+        let mut pages = self
+            .client
+            .list_steps()
+            .cluster_id(&self.id)
+            .into_paginator()
+            .send();
         for _ in 0..MAX_PAGES {
-            let Some(page) = pages.try_next().await.map_err(|error| (error.into(), "elasticmapreduce:ListSteps"))?
+            let Some(page) = pages
+                .try_next()
+                .await
+                .map_err(|error| (error.into(), "elasticmapreduce:ListSteps"))?
             else {
                 break;
             };
@@ -56,8 +66,10 @@ impl Service for Cluster {
         if let Some(id) = self.find(&name).await? {
             return Ok(id);
         }
-        let command =
-            HadoopJarStepConfig::builder().jar("command-runner.jar").set_args(Some(self.arguments.clone())).build();
+        let command = HadoopJarStepConfig::builder()
+            .jar("command-runner.jar")
+            .set_args(Some(self.arguments.clone()))
+            .build();
         // The other actions end the cluster, or cancel other people's steps.
         let step = StepConfig::builder()
             .name(name)
@@ -83,16 +95,32 @@ impl Service for Cluster {
     }
 
     async fn poll(&self, id: &str) -> Result<(State, u64), Refused> {
-        let reply = self.client.describe_step().cluster_id(&self.id).step_id(id).send().await;
-        let step = reply.map_err(|error| (error.into(), "elasticmapreduce:DescribeStep"))?.step;
-        let Some(status) = step.and_then(|step| step.status) else { return Ok((State::Running, 0)) };
+        let reply = self
+            .client
+            .describe_step()
+            .cluster_id(&self.id)
+            .step_id(id)
+            .send()
+            .await;
+        let step = reply
+            .map_err(|error| (error.into(), "elasticmapreduce:DescribeStep"))?
+            .step;
+        let Some(status) = step.and_then(|step| step.status) else {
+            return Ok((State::Running, 0));
+        };
         let state = match status.state() {
             Some(StepState::Completed) => State::Succeeded,
             Some(ended @ (StepState::Failed | StepState::Cancelled | StepState::Interrupted)) => {
-                let details =
-                    status.failure_details().map(|details| [details.reason(), details.message(), details.log_file()]);
-                let change = status.state_change_reason().and_then(|reason| reason.message());
-                failure(ended.as_str(), details.unwrap_or_default().into_iter().chain([change]))
+                let details = status
+                    .failure_details()
+                    .map(|details| [details.reason(), details.message(), details.log_file()]);
+                let change = status
+                    .state_change_reason()
+                    .and_then(|reason| reason.message());
+                failure(
+                    ended.as_str(),
+                    details.unwrap_or_default().into_iter().chain([change]),
+                )
             }
             _ => State::Running,
         };
@@ -100,7 +128,13 @@ impl Service for Cluster {
     }
 
     async fn stop(&self, id: &str) -> Result<(), Refused> {
-        let reply = self.client.cancel_steps().cluster_id(&self.id).step_ids(id).send().await;
+        let reply = self
+            .client
+            .cancel_steps()
+            .cluster_id(&self.id)
+            .step_ids(id)
+            .send()
+            .await;
         let permission = "elasticmapreduce:CancelSteps";
         let reply = reply.map_err(|error| (error.into(), permission))?;
         // The request succeeds even if the step cannot be cancelled.

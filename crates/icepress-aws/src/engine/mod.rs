@@ -116,7 +116,10 @@ impl Engines {
         let catalog = format!("spark.sql.catalog.{}", Handover::SPARK_CATALOG);
         // Only new tables go there, and none is made. EKS takes all settings as one line.
         let bucket = crate::s3::split(&work.location).map_or("", |(bucket, _)| bucket);
-        let bucket = bucket.replace(|letter: char| !letter.is_ascii_alphanumeric() && !"-.".contains(letter), "");
+        let bucket = bucket.replace(
+            |letter: char| !letter.is_ascii_alphanumeric() && !"-.".contains(letter),
+            "",
+        );
         let settings = [
             "spark.sql.extensions=org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions".to_owned(),
             "spark.sql.variable.substitute=false".to_owned(),
@@ -124,8 +127,15 @@ impl Engines {
             format!("{catalog}.catalog-impl=org.apache.iceberg.aws.glue.GlueCatalog"),
             format!("{catalog}.warehouse=s3://{bucket}/"),
         ];
-        let account = self.catalog_id.as_ref().map(|id| format!("{catalog}.glue.id={id}"));
-        settings.into_iter().chain(account).flat_map(|setting| ["--conf".to_owned(), setting]).collect()
+        let account = self
+            .catalog_id
+            .as_ref()
+            .map(|id| format!("{catalog}.glue.id={id}"));
+        settings
+            .into_iter()
+            .chain(account)
+            .flat_map(|setting| ["--conf".to_owned(), setting])
+            .collect()
     }
 }
 
@@ -155,7 +165,10 @@ impl Job {
         let (service, now_ms) = (engines.service(self).await?, context.ambient().now_ms());
         let timeout = self.work.options.engine_timeout.unwrap_or(DEFAULT_TIMEOUT);
         let is_late = now_ms - *self.started_ms.get_or_insert(now_ms) > timeout.as_millis() as i64;
-        let outcome = match (context.check_permitted().await, self.id.clone().filter(|_| self.is_running)) {
+        let outcome = match (
+            context.check_permitted().await,
+            self.id.clone().filter(|_| self.is_running),
+        ) {
             (Err(error), _) => Err(error.into()),
             (_, Some(id)) => self.poll(service.as_ref(), context, &id).await,
             _ if is_late => Ok(Step::Waiting(0)),
@@ -167,10 +180,12 @@ impl Job {
                 self.name(),
                 format_age(timeout)
             ))),
-            Ok(Step::MoreRunsNeeded) if self.rounds >= MAX_ROUNDS => Err(JobError::LimitReached(format!(
-                "{} is not done after {MAX_ROUNDS} rounds; the next run goes on from here",
-                self.name()
-            ))),
+            Ok(Step::MoreRunsNeeded) if self.rounds >= MAX_ROUNDS => {
+                Err(JobError::LimitReached(format!(
+                    "{} is not done after {MAX_ROUNDS} rounds; the next run goes on from here",
+                    self.name()
+                )))
+            }
             other => other,
         };
         let fate = match &outcome {
@@ -190,7 +205,9 @@ impl Job {
     pub async fn cancel(&self, engines: &Engines) -> String {
         let id = match self.id.as_ref().filter(|_| self.is_running) {
             Some(id) => id,
-            None if self.is_in_doubt => return "; a start got no answer, so a job may still be running".to_owned(),
+            None if self.is_in_doubt => {
+                return "; a start got no answer, so a job may still be running".to_owned();
+            }
             None => return String::new(),
         };
         let stop = async {
@@ -209,7 +226,10 @@ impl Job {
 
     /// The report of a compaction that is done.
     pub async fn outcome(&self, context: &Context, catalog: &dyn Catalog) -> Result<Report> {
-        let report = self.work.outcome(context, catalog, self.id.clone(), self.bytes_scanned).await?;
+        let report = self
+            .work
+            .outcome(context, catalog, self.id.clone(), self.bytes_scanned)
+            .await?;
         Ok(match self.lost.clone() {
             Some(message) => Handover::lost(report, message),
             None => report,
@@ -218,7 +238,9 @@ impl Job {
 
     /// What a `VACUUM` that is done came to.
     pub fn describe_vacuum(&self) -> String {
-        self.lost.clone().unwrap_or_else(|| format!("Athena's VACUUM finished in round {}.", self.rounds))
+        self.lost
+            .clone()
+            .unwrap_or_else(|| format!("Athena's VACUUM finished in round {}.", self.rounds))
     }
 
     fn token(&self) -> String {
@@ -226,24 +248,41 @@ impl Job {
     }
 
     fn name(&self) -> String {
-        let verb = if self.work.engine == Engine::Athena { self.work.statement.split(' ').next() } else { None };
-        format!("{} of {}", verb.unwrap_or("rewrite_data_files"), self.work.table)
+        let verb = if self.work.engine == Engine::Athena {
+            self.work.statement.split(' ').next()
+        } else {
+            None
+        };
+        format!(
+            "{} of {}",
+            verb.unwrap_or("rewrite_data_files"),
+            self.work.table
+        )
     }
 
     async fn start(&mut self, service: &dyn Service, context: &Context) -> Result<Step, JobError> {
         match service.start(&self.token()).await {
             Ok(id) => {
-                (self.id, self.is_running, self.is_in_doubt, self.polls) = (Some(id), true, false, 0);
+                (self.id, self.is_running, self.is_in_doubt, self.polls) =
+                    (Some(id), true, false, 0);
                 Ok(Step::Waiting(2))
             }
             Err(refused) => {
-                self.is_in_doubt |= !refused.0.status.is_some_and(|status| (400..500).contains(&status));
+                self.is_in_doubt |= !refused
+                    .0
+                    .status
+                    .is_some_and(|status| (400..500).contains(&status));
                 self.refused(context, refused, "start")
             }
         }
     }
 
-    async fn poll(&mut self, service: &dyn Service, context: &Context, id: &str) -> Result<Step, JobError> {
+    async fn poll(
+        &mut self,
+        service: &dyn Service,
+        context: &Context,
+        id: &str,
+    ) -> Result<Step, JobError> {
         let (state, bytes) = match service.poll(id).await {
             Ok(polled) => polled,
             // The job goes on, so being throttled here is only a longer wait.
@@ -255,22 +294,38 @@ impl Job {
             self.polls += 1;
             return Ok(Step::Waiting((3 * self.polls).min(MAX_WAIT_SECONDS)));
         }
-        (self.is_running, self.ended, self.bytes_scanned) = (false, self.ended + 1, self.bytes_scanned + bytes);
+        (self.is_running, self.ended, self.bytes_scanned) =
+            (false, self.ended + 1, self.bytes_scanned + bytes);
         match state {
             State::Lost(reason) if self.retries_in_a_row >= MAX_RETRIES_IN_A_ROW => {
-                self.lost = Some(format!("{} lost to writers on every try: {reason}", self.name()));
+                self.lost = Some(format!(
+                    "{} lost to writers on every try: {reason}",
+                    self.name()
+                ));
                 Ok(Step::Done)
             }
             State::Throttled(reason) | State::Lost(reason) => self.retry(context, &reason),
-            State::Failed(reason) => Err(JobError::Failed(format!("{} failed ({id}): {reason}", self.name()))),
+            State::Failed(reason) => Err(JobError::Failed(format!(
+                "{} failed ({id}): {reason}",
+                self.name()
+            ))),
             _ => {
                 (self.rounds, self.retries_in_a_row) = (self.rounds + 1, 0);
-                Ok(if state == State::Succeeded { Step::Done } else { Step::MoreRunsNeeded })
+                Ok(if state == State::Succeeded {
+                    Step::Done
+                } else {
+                    Step::MoreRunsNeeded
+                })
             }
         }
     }
 
-    fn refused(&mut self, context: &Context, (refusal, permission): Refused, verb: &str) -> Result<Step, JobError> {
+    fn refused(
+        &mut self,
+        context: &Context,
+        (refusal, permission): Refused,
+        verb: &str,
+    ) -> Result<Step, JobError> {
         let error = refusal.into_error(&format!("{verb} the {}", self.name()), permission);
         match error.kind() {
             ErrorKind::Transient if self.is_running && self.poll_errors < MAX_RETRIES_IN_A_ROW => {
@@ -304,7 +359,9 @@ impl From<Error> for JobError {
 impl From<JobError> for Error {
     fn from(error: JobError) -> Self {
         match error {
-            JobError::Failed(message) | JobError::LimitReached(message) => Self::new(ErrorKind::Other, message),
+            JobError::Failed(message) | JobError::LimitReached(message) => {
+                Self::new(ErrorKind::Other, message)
+            }
             JobError::Other(error) => error,
         }
     }
@@ -317,7 +374,10 @@ fn back_off(context: &Context, tries: u32) -> Step {
 
 fn required(work: &Handover, value: &Option<String>, option: &str) -> Result<String> {
     value.clone().ok_or_else(|| {
-        Error::new(ErrorKind::InvalidInput, format!("the engine {} needs the option {option}", work.engine))
+        Error::new(
+            ErrorKind::InvalidInput,
+            format!("the engine {} needs the option {option}", work.engine),
+        )
     })
 }
 
@@ -326,6 +386,10 @@ fn failure<'a>(state: &str, reasons: impl IntoIterator<Item = Option<&'a str>>) 
     let reasons: Vec<&str> = reasons.into_iter().flatten().collect();
     State::Failed(format!(
         "it ended as {state}: {}",
-        if reasons.is_empty() { "EMR gave no reason".to_owned() } else { reasons.join("; ") }
+        if reasons.is_empty() {
+            "EMR gave no reason".to_owned()
+        } else {
+            reasons.join("; ")
+        }
     ))
 }

@@ -13,7 +13,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::error::causes;
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
 
 pub(super) struct Http {
     connector: Connector,
@@ -37,41 +41,82 @@ pub(super) struct Reply {
 impl Http {
     pub(super) fn new(timeout: Duration) -> Self {
         let tls = Connector::builder().tls_provider(Provider::Rustls(CryptoMode::AwsLc));
-        Self { connector: tls.proxy_config(ProxyConfig::from_env()).build(), timeout }
+        Self {
+            connector: tls.proxy_config(ProxyConfig::from_env()).build(),
+            timeout,
+        }
     }
 
     /// A transient error means that no whole answer came. The server may have acted all the same.
     pub(super) async fn send(&self, request: &Request) -> Result<Reply> {
-        if request.url.split('/').nth(2).is_some_and(|authority| authority.contains('@')) {
+        if request
+            .url
+            .split('/')
+            .nth(2)
+            .is_some_and(|authority| authority.contains('@'))
+        {
             let advice = "a URL takes no password: use the properties `credential` or `token`";
             return Err(Error::new(ErrorKind::InvalidInput, advice));
         }
-        let mut built = http::Request::builder().method(request.method()).uri(&request.url);
+        let mut built = http::Request::builder()
+            .method(request.method())
+            .uri(&request.url);
         for (name, value) in &request.headers {
-            let invalid =
-                |_| Error::new(ErrorKind::InvalidInput, format!("the value of the header {name} cannot be sent"));
+            let invalid = |_| {
+                Error::new(
+                    ErrorKind::InvalidInput,
+                    format!("the value of the header {name} cannot be sent"),
+                )
+            };
             let mut value = http::HeaderValue::from_str(value).map_err(invalid)?;
             value.set_sensitive(true);
             built = built.header(name, value);
         }
-        let built = built.body(request.body.clone().map_or_else(SdkBody::empty, SdkBody::from));
-        let built = built.ok().and_then(|built| HttpRequest::try_from(built).ok());
-        let built =
-            built.ok_or_else(|| Error::new(ErrorKind::InvalidInput, "a URL or a header's name is not valid"))?;
+        let built = built.body(
+            request
+                .body
+                .clone()
+                .map_or_else(SdkBody::empty, SdkBody::from),
+        );
+        let built = built
+            .ok()
+            .and_then(|built| HttpRequest::try_from(built).ok());
+        let built = built.ok_or_else(|| {
+            Error::new(
+                ErrorKind::InvalidInput,
+                "a URL or a header's name is not valid",
+            )
+        })?;
         let exchange = async {
-            let reply = self.connector.call(built).await.map_err(|error| causes(&error))?;
-            let (status, mut pieces, mut body) =
-                (reply.status().as_u16(), ByteStream::new(reply.into_body()), Vec::new());
+            let reply = self
+                .connector
+                .call(built)
+                .await
+                .map_err(|error| causes(&error))?;
+            let (status, mut pieces, mut body) = (
+                reply.status().as_u16(),
+                ByteStream::new(reply.into_body()),
+                Vec::new(),
+            );
             while let Some(piece) = pieces.try_next().await.map_err(|error| causes(&error))? {
                 body.extend_from_slice(&piece);
                 if body.len() as u64 > MAX_WHOLE_FILE_BYTES {
-                    return Err(format!("the answer is over the limit of {MAX_WHOLE_FILE_BYTES} bytes"));
+                    return Err(format!(
+                        "the answer is over the limit of {MAX_WHOLE_FILE_BYTES} bytes"
+                    ));
                 }
             }
             Ok(Reply { status, body })
         };
-        let late = |_| Err(format!("no answer came in {} s", self.timeout.as_secs_f64()));
-        let outcome = tokio::time::timeout(self.timeout, exchange).await.unwrap_or_else(late);
+        let late = |_| {
+            Err(format!(
+                "no answer came in {} s",
+                self.timeout.as_secs_f64()
+            ))
+        };
+        let outcome = tokio::time::timeout(self.timeout, exchange)
+            .await
+            .unwrap_or_else(late);
         outcome.map_err(|cause| Error::new(ErrorKind::Transient, cause))
     }
 }
@@ -82,8 +127,10 @@ impl Request {
     }
 
     pub(super) fn set(&mut self, name: &str, value: &str) {
-        self.headers.retain(|(known, _)| !known.eq_ignore_ascii_case(name));
-        self.headers.push((name.to_ascii_lowercase(), value.to_owned()));
+        self.headers
+            .retain(|(known, _)| !known.eq_ignore_ascii_case(name));
+        self.headers
+            .push((name.to_ascii_lowercase(), value.to_owned()));
     }
 }
 
@@ -111,6 +158,8 @@ pub(super) fn escape(text: &str) -> String {
 
 /// A query, or a form, of the pairs that have a value.
 pub(super) fn form(pairs: &[(&str, Option<&str>)]) -> String {
-    let given = pairs.iter().filter_map(|(key, value)| Some(format!("{key}={}", escape((*value)?))));
+    let given = pairs
+        .iter()
+        .filter_map(|(key, value)| Some(format!("{key}={}", escape((*value)?))));
     given.collect::<Vec<_>>().join("&")
 }

@@ -63,27 +63,42 @@ impl RestCatalog {
     /// `aws` uses the credentials that it vends.
     pub async fn open(aws: &Aws) -> Result<Self> {
         let client = Arc::new(Client::connect(aws).await?);
-        Ok(Self { client, aws: aws.clone(), known: Arc::default(), table_tokens: Arc::default() })
+        Ok(Self {
+            client,
+            aws: aws.clone(),
+            known: Arc::default(),
+            table_tokens: Arc::default(),
+        })
     }
 
     fn table_tokens(&self) -> MutexGuard<'_, HashMap<String, Option<String>>> {
-        self.table_tokens.lock().unwrap_or_else(PoisonError::into_inner)
+        self.table_tokens
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     /// `query` is empty, or ends with `&`.
     async fn pages(&self, path: &str, query: &str, action: &str) -> Result<Vec<Page>> {
         let (mut pages, mut seen, mut next) = (Vec::new(), HashSet::new(), Some(String::new()));
         while let Some(token) = next {
-            let paging = form(&[("pageToken", Some(&token)), ("pageSize", self.client.settings.get("rest-page-size"))]);
+            let paging = form(&[
+                ("pageToken", Some(&token)),
+                ("pageSize", self.client.settings.get("rest-page-size")),
+            ]);
             if !seen.insert(token) {
                 return Err(Error::new(
                     ErrorKind::Other,
                     format!("cannot {action}: the catalog's pages go round in a circle"),
                 ));
             }
-            let page: Page =
-                self.client.get_listing(self.client.url(&format!("{path}?{query}{paging}")), action).await?;
-            next = page.next_page_token.clone().filter(|token| !token.is_empty());
+            let page: Page = self
+                .client
+                .get_listing(self.client.url(&format!("{path}?{query}{paging}")), action)
+                .await?;
+            next = page
+                .next_page_token
+                .clone()
+                .filter(|token| !token.is_empty());
             pages.push(page);
         }
         Ok(pages)
@@ -95,12 +110,19 @@ impl RestCatalog {
         let (mut found, mut searched) = (vec![Vec::new()], 0);
         while let Some(parent) = found.get(searched).cloned() {
             searched += 1;
-            let query =
-                if parent.is_empty() { String::new() } else { format!("parent={}&", self.client.spell(&parent)) };
+            let query = if parent.is_empty() {
+                String::new()
+            } else {
+                format!("parent={}&", self.client.spell(&parent))
+            };
             let pages = match self.pages("namespaces", &query, "list namespaces").await {
                 // It has just been dropped, or this catalog's namespaces do not nest and it says so with a 400.
                 Err(error)
-                    if !parent.is_empty() && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput) =>
+                    if !parent.is_empty()
+                        && matches!(
+                            error.kind(),
+                            ErrorKind::NotFound | ErrorKind::InvalidInput
+                        ) =>
                 {
                     continue;
                 }
@@ -110,8 +132,12 @@ impl RestCatalog {
                 }
                 pages => pages?,
             };
-            let children = pages.into_iter().flat_map(|page| page.namespaces.unwrap_or_default());
-            found.extend(children.filter(|child| child.len() > parent.len() && child.starts_with(&parent)));
+            let children = pages
+                .into_iter()
+                .flat_map(|page| page.namespaces.unwrap_or_default());
+            found.extend(
+                children.filter(|child| child.len() > parent.len() && child.starts_with(&parent)),
+            );
         }
         found.remove(0);
         found.sort();
@@ -121,15 +147,32 @@ impl RestCatalog {
 
     /// The tables of some namespaces. What a load gave is reused for a while, so that a run on all tables does not load
     /// every one for each of the others. `is_fresh` forbids that.
-    async fn survey(&self, namespaces: Vec<Vec<String>>, is_fresh: bool) -> Result<Listing<(Identifier, Neighbour)>> {
+    async fn survey(
+        &self,
+        namespaces: Vec<Vec<String>>,
+        is_fresh: bool,
+    ) -> Result<Listing<(Identifier, Neighbour)>> {
         let mut unlisted = Vec::new();
         let mut tables = Vec::new();
         for namespace in namespaces {
             let path = format!("namespaces/{}/tables", self.client.spell(&namespace));
-            match self.pages(&path, "", &format!("list the tables of {}", namespace.join("."))).await {
+            match self
+                .pages(
+                    &path,
+                    "",
+                    &format!("list the tables of {}", namespace.join(".")),
+                )
+                .await
+            {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
-                Err(error) if error.kind() != ErrorKind::Transient => unlisted.push((namespace.join("."), error)),
-                pages => tables.extend(pages?.into_iter().flat_map(|page| page.identifiers.unwrap_or_default())),
+                Err(error) if error.kind() != ErrorKind::Transient => {
+                    unlisted.push((namespace.join("."), error))
+                }
+                pages => tables.extend(
+                    pages?
+                        .into_iter()
+                        .flat_map(|page| page.identifiers.unwrap_or_default()),
+                ),
             }
         }
         let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
@@ -141,20 +184,37 @@ impl RestCatalog {
             }
             let name = format!("{}.{}", table.namespace.join("."), table.name);
             let described = match self.client.load(&url, false, &name).await {
-                Ok(Loaded { metadata, metadata_location, .. }) => {
+                Ok(Loaded {
+                    metadata,
+                    metadata_location,
+                    ..
+                }) => {
                     let folders = metadata.folders();
-                    Neighbour::new(name, metadata.location, metadata_location).with_folders(Ok(folders))
+                    Neighbour::new(name, metadata.location, metadata_location)
+                        .with_folders(Ok(folders))
                 }
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
                 Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
                 // One table that is hidden must not stop the work on all others.
-                Err(error) => return Ok(Some((table, Neighbour::new(name, None, None).with_folders(Err(error))))),
+                Err(error) => {
+                    return Ok(Some((
+                        table,
+                        Neighbour::new(name, None, None).with_folders(Err(error)),
+                    )));
+                }
             };
             known().insert(url, (Instant::now(), described.clone()));
             Ok(Some((table, described)))
         };
-        let loaded: Vec<_> = stream::iter(tables).map(load).buffered(CONCURRENT_LOADS).try_collect().await?;
-        Ok(Listing { found: loaded.into_iter().flatten().collect(), unlisted })
+        let loaded: Vec<_> = stream::iter(tables)
+            .map(load)
+            .buffered(CONCURRENT_LOADS)
+            .try_collect()
+            .await?;
+        Ok(Listing {
+            found: loaded.into_iter().flatten().collect(),
+            unlisted,
+        })
     }
 }
 
@@ -166,8 +226,16 @@ impl Catalog for RestCatalog {
 
     async fn entry(&self, table: &TableName) -> Result<TableEntry> {
         let loaded = self.aws.vended().load(&self.client, table).await?;
-        self.table_tokens().insert(table.to_string(), loaded.config.get("token").map(str::to_owned));
-        let lacking = || Error::new(ErrorKind::Unsupported, format!("the catalog names no metadata file for {table}"));
+        self.table_tokens().insert(
+            table.to_string(),
+            loaded.config.get("token").map(str::to_owned),
+        );
+        let lacking = || {
+            Error::new(
+                ErrorKind::Unsupported,
+                format!("the catalog names no metadata file for {table}"),
+            )
+        };
         loaded.entry(&self.client.settings).ok_or_else(lacking)
     }
 
@@ -176,22 +244,39 @@ impl Catalog for RestCatalog {
     }
 
     async fn swap(&self, table: &TableName, _: &str, _: &str) -> Result<Swap> {
-        Err(Error::new(ErrorKind::Unsupported, format!("a REST catalog takes no metadata file for {table}")))
+        Err(Error::new(
+            ErrorKind::Unsupported,
+            format!("a REST catalog takes no metadata file for {table}"),
+        ))
     }
 
     async fn update(&self, table: &TableName, base: &str, request: &str) -> Result<Swap> {
-        let mut change: Json =
-            serde_json::from_str(request).map_err(|error| Error::new(ErrorKind::InvalidInput, error))?;
+        let mut change: Json = serde_json::from_str(request)
+            .map_err(|error| Error::new(ErrorKind::InvalidInput, error))?;
         // No requirement can say that there is no new tag, so a removal looks as late as it can.
         let removes = |update: &Json| update["action"] == "remove-snapshots";
-        let is_removal = change["updates"].as_array().is_some_and(|updates| updates.iter().any(removes));
+        let is_removal = change["updates"]
+            .as_array()
+            .is_some_and(|updates| updates.iter().any(removes));
         if is_removal && self.metadata_location(table).await? != base {
             return Ok(Swap::Conflict);
         }
         change["identifier"] = json!({"namespace": Vec::from_iter(table.namespace().split('.')), "name": table.name()});
-        let about = |error: Error| Error::new(error.kind(), format!("cannot commit to {table}: {error}"));
-        let token = self.table_tokens().get(&table.to_string()).cloned().flatten();
-        let sent = self.client.post(self.client.table_url(table), change.to_string(), token.as_deref()).await;
+        let about =
+            |error: Error| Error::new(error.kind(), format!("cannot commit to {table}: {error}"));
+        let token = self
+            .table_tokens()
+            .get(&table.to_string())
+            .cloned()
+            .flatten();
+        let sent = self
+            .client
+            .post(
+                self.client.table_url(table),
+                change.to_string(),
+                token.as_deref(),
+            )
+            .await;
         let reply = match sent.map_err(about)? {
             Ok(reply) => reply,
             Err(error) => return Ok(Swap::Unknown(about(error))),
@@ -199,10 +284,20 @@ impl Catalog for RestCatalog {
         match (reply.status, self.client.body_of(reply).map_err(about)) {
             (_, Ok(body)) if serde_json::from_slice::<Loaded>(&body).is_ok() => Ok(Swap::Committed),
             // A proxy's page for signing in is a success too.
-            (_, Ok(_)) => Ok(Swap::Unknown(about(Error::new(ErrorKind::Other, "the answer is not a catalog's")))),
+            (_, Ok(_)) => Ok(Swap::Unknown(about(Error::new(
+                ErrorKind::Other,
+                "the answer is not a catalog's",
+            )))),
             (409, _) => Ok(Swap::Conflict),
             // Older servers answer so when a commit to another branch took our sequence number.
-            (400, Err(_)) if self.metadata_location(table).await.is_ok_and(|now| now != base) => Ok(Swap::Conflict),
+            (400, Err(_))
+                if self
+                    .metadata_location(table)
+                    .await
+                    .is_ok_and(|now| now != base) =>
+            {
+                Ok(Swap::Conflict)
+            }
             (400, Err(error)) => Err(Error::new(ErrorKind::Other, error)),
             (status @ 400..500, Err(error)) if status != 408 => Err(error),
             (_, Err(error)) => Ok(Swap::Unknown(error)),
@@ -214,7 +309,11 @@ impl Catalog for RestCatalog {
         for (name, error) in &namespaces.unlisted {
             tracing::warn!("the namespaces {name} are passed over: {error}");
         }
-        Ok(namespaces.found.iter().map(|levels| levels.join(".")).collect())
+        Ok(namespaces
+            .found
+            .iter()
+            .map(|levels| levels.join("."))
+            .collect())
     }
 
     async fn tables(&self, namespace: &str) -> Result<Vec<(TableName, String)>> {
@@ -252,12 +351,17 @@ impl Catalog for RestCatalog {
             all.extend(stand_ins(tables.unlisted));
             // Only a catalog that ignores case loads a table under a spelling that it does not list.
             let own = all.iter().position(|it| it.name == name);
-            let own = own.or_else(|| all.iter().position(|it| it.name.eq_ignore_ascii_case(&name)));
+            let own = own.or_else(|| {
+                all.iter()
+                    .position(|it| it.name.eq_ignore_ascii_case(&name))
+            });
             Ok((own.and_then(|own| all.remove(own).location), all))
         };
         let mut others = match look(false).await? {
             // It may be this table under another name, which only its current metadata tells.
-            (own @ Some(_), others) if others.iter().any(|it| it.location == own) => look(true).await?.1,
+            (own @ Some(_), others) if others.iter().any(|it| it.location == own) => {
+                look(true).await?.1
+            }
             (_, others) => others,
         };
         others.append(&mut hidden);
@@ -266,5 +370,8 @@ impl Catalog for RestCatalog {
 }
 
 fn stand_ins(unlisted: Vec<(String, Error)>) -> Vec<Neighbour> {
-    unlisted.into_iter().map(|(namespace, error)| Neighbour::unlisted(Some(&namespace), error)).collect()
+    unlisted
+        .into_iter()
+        .map(|(namespace, error)| Neighbour::unlisted(Some(&namespace), error))
+        .collect()
 }

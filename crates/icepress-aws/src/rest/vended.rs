@@ -35,34 +35,70 @@ struct Permit {
 impl Vended {
     /// Loads a table, and keeps the storage settings that come with it.
     pub(super) async fn load(&self, catalog: &Arc<Client>, table: &TableName) -> Result<Loaded> {
-        let loaded = catalog.load(&catalog.table_url(table), true, &table.to_string()).await?;
-        let beside_metadata = loaded.metadata_location.as_ref().and_then(|file| Some(file.rsplit_once('/')?.0));
-        let home: Vec<_> = loaded.metadata.folders().into_iter().chain(beside_metadata.map(str::to_owned)).collect();
+        let loaded = catalog
+            .load(&catalog.table_url(table), true, &table.to_string())
+            .await?;
+        let beside_metadata = loaded
+            .metadata_location
+            .as_ref()
+            .and_then(|file| Some(file.rsplit_once('/')?.0));
+        let home: Vec<_> = loaded
+            .metadata
+            .folders()
+            .into_iter()
+            .chain(beside_metadata.map(str::to_owned))
+            .collect();
 
         let general = loaded.config.over(&catalog.settings);
-        let scoped = loaded.storage_credentials.iter().flatten().filter(|scoped| scoped.prefix.starts_with("s3"));
+        let scoped = loaded
+            .storage_credentials
+            .iter()
+            .flatten()
+            .filter(|scoped| scoped.prefix.starts_with("s3"));
         // A bare `s3` stands for all of the table's files.
         let mut wanted: Vec<_> = scoped
-            .map(|Scoped { prefix, config }| match s3::split(prefix).filter(|(bucket, _)| !bucket.is_empty()) {
-                Some(_) => (vec![prefix.clone()], config.over(&general)),
-                None => (home.clone(), config.over(&general)),
+            .map(|Scoped { prefix, config }| {
+                match s3::split(prefix).filter(|(bucket, _)| !bucket.is_empty()) {
+                    Some(_) => (vec![prefix.clone()], config.over(&general)),
+                    None => (home.clone(), config.over(&general)),
+                }
             })
             .collect();
         let is_covered = |folder: &String| {
             let (bucket, key) = s3::split(folder).unwrap_or_default();
             let inside = format!("{}/", key.trim_end_matches('/'));
-            wanted.iter().any(|(folders, _)| closeness(folders, bucket, &inside).is_some())
+            wanted
+                .iter()
+                .any(|(folders, _)| closeness(folders, bucket, &inside).is_some())
         };
-        let rest: Vec<_> = home.iter().filter(|folder| !is_covered(folder)).cloned().collect();
+        let rest: Vec<_> = home
+            .iter()
+            .filter(|folder| !is_covered(folder))
+            .cloned()
+            .collect();
         if !rest.is_empty() && general.under("s3.").next().is_some() {
             wanted.push((rest, general));
         }
         let mut permits = self.permits();
-        let earlier: Vec<_> = permits.extract_if(.., |permit| permit.table == *table).collect();
+        let earlier: Vec<_> = permits
+            .extract_if(.., |permit| permit.table == *table)
+            .collect();
         let permit = |(folders, settings): (Vec<String>, Properties)| {
-            let same = earlier.iter().find(|old| old.folders == folders && old.settings == settings && !old.is_due());
-            let (catalog, table, renew_at) = (catalog.clone(), table.clone(), renewal_time(&settings)?);
-            let fresh = || Arc::new(Permit { catalog, table, folders, settings, renew_at, access: Default::default() });
+            let same = earlier
+                .iter()
+                .find(|old| old.folders == folders && old.settings == settings && !old.is_due());
+            let (catalog, table, renew_at) =
+                (catalog.clone(), table.clone(), renewal_time(&settings)?);
+            let fresh = || {
+                Arc::new(Permit {
+                    catalog,
+                    table,
+                    folders,
+                    settings,
+                    renew_at,
+                    access: Default::default(),
+                })
+            };
             Ok(same.cloned().unwrap_or_else(fresh))
         };
         permits.extend(wanted.into_iter().map(permit).collect::<Result<Vec<_>>>()?);
@@ -70,22 +106,49 @@ impl Vended {
     }
 
     /// The client for a key, if the catalog has said how to reach it.
-    pub(crate) async fn access(&self, aws: &Aws, bucket: &str, key: &str) -> Result<Option<Access>> {
-        if self.closest(bucket, key).is_some_and(|permit| permit.is_due()) {
+    pub(crate) async fn access(
+        &self,
+        aws: &Aws,
+        bucket: &str,
+        key: &str,
+    ) -> Result<Option<Access>> {
+        if self
+            .closest(bucket, key)
+            .is_some_and(|permit| permit.is_due())
+        {
             let _turn = self.renewing.lock().await;
             if let Some(permit) = self.closest(bucket, key).filter(|permit| permit.is_due()) {
                 self.load(&permit.catalog, &permit.table).await?;
             }
         }
-        let Some(permit) = self.closest(bucket, key) else { return Ok(None) };
-        let (Permit { table, settings, .. }, has_keys) = (&*permit, permit.settings.credentials("s3").is_some());
+        let Some(permit) = self.closest(bucket, key) else {
+            return Ok(None);
+        };
+        let (
+            Permit {
+                table, settings, ..
+            },
+            has_keys,
+        ) = (&*permit, permit.settings.credentials("s3").is_some());
         if settings.is("s3.remote-signing-enabled", "true") && !has_keys {
-            let advice = "have it vend credentials, or give s3.access-key-id and s3.secret-access-key";
-            let fault = format!("the catalog wants to sign the requests for {table}, which icepress cannot ask of it");
-            return Err(Error::new(ErrorKind::Unsupported, format!("{fault}: {advice}")));
+            let advice =
+                "have it vend credentials, or give s3.access-key-id and s3.secret-access-key";
+            let fault = format!(
+                "the catalog wants to sign the requests for {table}, which icepress cannot ask of it"
+            );
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                format!("{fault}: {advice}"),
+            ));
         }
-        let access = permit.access.get_or_init(|| s3::connect(aws, settings)).await.clone();
-        let advice = has_keys.then(|| format!("The keys for {table} came from the catalog or its properties").into());
+        let access = permit
+            .access
+            .get_or_init(|| s3::connect(aws, settings))
+            .await
+            .clone();
+        let advice = has_keys.then(|| {
+            format!("The keys for {table} came from the catalog or its properties").into()
+        });
         Ok(Some(Access { advice, ..access }))
     }
 
@@ -93,8 +156,12 @@ impl Vended {
     /// one. So the table that was loaded last wins.
     fn closest(&self, bucket: &str, key: &str) -> Option<Arc<Permit>> {
         let permits = self.permits();
-        let holders = permits.iter().filter_map(|permit| Some((closeness(&permit.folders, bucket, key)?, permit)));
-        holders.max_by_key(|(closeness, _)| *closeness).map(|(_, permit)| permit.clone())
+        let holders = permits
+            .iter()
+            .filter_map(|permit| Some((closeness(&permit.folders, bucket, key)?, permit)));
+        holders
+            .max_by_key(|(closeness, _)| *closeness)
+            .map(|(_, permit)| permit.clone())
     }
 
     fn permits(&self) -> MutexGuard<'_, Vec<Arc<Permit>>> {
@@ -104,7 +171,9 @@ impl Vended {
 
 /// An upload keeps the keys that it began with, so they are renewed after a third of their life.
 fn renewal_time(settings: &Properties) -> Result<Option<SystemTime>> {
-    let end = settings.number("s3.session-token-expires-at-ms")?.and_then(from_epoch_ms);
+    let end = settings
+        .number("s3.session-token-expires-at-ms")?
+        .and_then(from_epoch_ms);
     let life = end.map(|end| end.duration_since(now()).unwrap_or_default());
     let life = life.or(settings.get("s3.session-token").map(|_| ASSUMED_LIFE));
     Ok(life.map(|life| now() + (life / 3).max(SHORTEST_USE)))

@@ -36,18 +36,37 @@ impl Encryption {
     /// What `s3.sse.type` and `s3.sse.key` ask for. An encryption that icepress cannot send is an error.
     pub(crate) fn of(properties: &Properties) -> Result<Option<Self>> {
         let kms_key = properties.get("s3.sse.key").map(str::to_owned);
-        match properties.get("s3.sse.type").map(str::to_lowercase).as_deref() {
+        match properties
+            .get("s3.sse.type")
+            .map(str::to_lowercase)
+            .as_deref()
+        {
             None => Ok(kms_key.map(Self::with_kms_key)),
             Some("none") => Ok(None),
-            Some("s3") => Ok(Some(Self { kind: ServerSideEncryption::Aes256, kms_key: None })),
-            Some("kms") => Ok(Some(Self { kind: ServerSideEncryption::AwsKms, kms_key })),
-            Some("dsse-kms") => Ok(Some(Self { kind: ServerSideEncryption::AwsKmsDsse, kms_key })),
-            Some(_) => Err(Error::new(ErrorKind::Unsupported, "s3.sse.type must be none, s3, kms or dsse-kms")),
+            Some("s3") => Ok(Some(Self {
+                kind: ServerSideEncryption::Aes256,
+                kms_key: None,
+            })),
+            Some("kms") => Ok(Some(Self {
+                kind: ServerSideEncryption::AwsKms,
+                kms_key,
+            })),
+            Some("dsse-kms") => Ok(Some(Self {
+                kind: ServerSideEncryption::AwsKmsDsse,
+                kms_key,
+            })),
+            Some(_) => Err(Error::new(
+                ErrorKind::Unsupported,
+                "s3.sse.type must be none, s3, kms or dsse-kms",
+            )),
         }
     }
 
     pub(crate) fn with_kms_key(key: String) -> Self {
-        Self { kind: ServerSideEncryption::AwsKms, kms_key: Some(key) }
+        Self {
+            kind: ServerSideEncryption::AwsKms,
+            kms_key: Some(key),
+        }
     }
 }
 

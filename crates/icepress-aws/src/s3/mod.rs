@@ -56,42 +56,70 @@ impl S3Store {
     /// Encrypts what is written with this KMS key, unless a table's catalog asks for another. Without one,
     /// `s3.sse.type` or the bucket's default applies.
     pub fn with_kms_key(self, key: Option<String>) -> Self {
-        Self { kms_key: key.or(self.kms_key), ..self }
+        Self {
+            kms_key: key.or(self.kms_key),
+            ..self
+        }
     }
 
     /// Leaves one bucket, such as the state's, to its default encryption.
     pub fn with_exempt_bucket(self, bucket: &str) -> Self {
-        Self { exempt_bucket: Some(bucket.to_owned()), ..self }
+        Self {
+            exempt_bucket: Some(bucket.to_owned()),
+            ..self
+        }
     }
 
     /// Takes the tables for another account's if their Glue catalog has an id.
     #[doc(hidden)]
     pub fn with_catalog_id(self, catalog_id: Option<&str>) -> Self {
-        Self { crosses_accounts: self.crosses_accounts || catalog_id.is_some(), ..self }
+        Self {
+            crosses_accounts: self.crosses_accounts || catalog_id.is_some(),
+            ..self
+        }
     }
 
     /// A function's disk is gone after it returns, so a table must not be pointed at it.
     pub(crate) fn without_local_disk(self) -> Self {
-        Self { local: None, ..self }
+        Self {
+            local: None,
+            ..self
+        }
     }
 
     fn local(&self, location: &str) -> Result<&LocalStore> {
         self.local.as_ref().ok_or_else(|| {
-            Error::new(ErrorKind::Unsupported, format!("cannot reach {location}: only S3 is supported here"))
+            Error::new(
+                ErrorKind::Unsupported,
+                format!("cannot reach {location}: only S3 is supported here"),
+            )
         })
     }
 
     /// The object at a location, unless that is not in S3.
     async fn object(&self, location: &str) -> Result<Option<Object>> {
-        let Some((bucket, key)) = split(location) else { return Ok(None) };
+        let Some((bucket, key)) = split(location) else {
+            return Ok(None);
+        };
         if bucket.is_empty() || key.is_empty() {
-            return Err(Error::new(ErrorKind::InvalidInput, format!("{location} does not name an object")));
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                format!("{location} does not name an object"),
+            ));
         }
         let access = self.access(bucket, key).await?;
         let is_exempt = self.exempt_bucket.as_deref() == Some(bucket);
         Ok(Some(Object {
-            encryption: if is_exempt { None } else { self.encryption(&access)? },
-            acl: if is_exempt { Acl::None } else { self.acl(&access) },
+            encryption: if is_exempt {
+                None
+            } else {
+                self.encryption(&access)?
+            },
+            acl: if is_exempt {
+                Acl::None
+            } else {
+                self.acl(&access)
+            },
             access,
             location: location.to_owned(),
             bucket: bucket.to_owned(),
@@ -102,15 +130,20 @@ impl S3Store {
     /// What a table's catalog asks for comes first, then the caller's key, then the caller's properties.
     fn encryption(&self, access: &Access) -> Result<Option<Encryption>> {
         let own = Encryption::of(&self.aws.properties())?;
-        let catalogs = Encryption::of(&access.settings)?.filter(|asked| Some(asked) != own.as_ref());
-        Ok(catalogs.or_else(|| self.kms_key.clone().map(Encryption::with_kms_key)).or(own))
+        let catalogs =
+            Encryption::of(&access.settings)?.filter(|asked| Some(asked) != own.as_ref());
+        Ok(catalogs
+            .or_else(|| self.kms_key.clone().map(Encryption::with_kms_key))
+            .or(own))
     }
 
     /// Nothing tells whose a bucket is, so on AWS every write offers its owner control.
     fn acl(&self, access: &Access) -> Acl {
         match access.settings.get("s3.acl") {
             Some(name) => Acl::Asked(name.into()),
-            None if access.is_on_aws || self.crosses_accounts => Acl::Offered(self.refusing_buckets.clone()),
+            None if access.is_on_aws || self.crosses_accounts => {
+                Acl::Offered(self.refusing_buckets.clone())
+            }
             None => Acl::None,
         }
     }
@@ -120,7 +153,9 @@ impl S3Store {
     }
 
     async fn own_access(&self) -> &Access {
-        self.own.get_or_init(async || connect(&self.aws, &self.aws.properties()).await).await
+        self.own
+            .get_or_init(async || connect(&self.aws, &self.aws.properties()).await)
+            .await
     }
 
     async fn access(&self, bucket: &str, key: &str) -> Result<Access> {
@@ -138,26 +173,42 @@ impl S3Store {
 /// A client with the `s3.*` settings of these properties.
 pub(crate) async fn connect(aws: &Aws, properties: &Properties) -> Access {
     let shared = aws.config_for("s3", properties).await;
-    let mut config =
-        aws_sdk_s3::config::Builder::from(&shared).retry_config(RetryConfig::standard().with_max_attempts(5));
+    let mut config = aws_sdk_s3::config::Builder::from(&shared)
+        .retry_config(RetryConfig::standard().with_max_attempts(5));
     let own_endpoint = std::env::var("AWS_ENDPOINT_URL_S3").ok();
-    let endpoint = properties.of_service("s3", "endpoint").or(own_endpoint.as_deref()).or(shared.endpoint_url());
-    let is_on_aws = endpoint.is_none_or(|endpoint| endpoint.is_empty() || endpoint.contains(".amazonaws.com"));
+    let endpoint = properties
+        .of_service("s3", "endpoint")
+        .or(own_endpoint.as_deref())
+        .or(shared.endpoint_url());
+    let is_on_aws =
+        endpoint.is_none_or(|endpoint| endpoint.is_empty() || endpoint.contains(".amazonaws.com"));
     if !is_on_aws {
         // Compatible stores seldom have a host name for each bucket, and some refuse checksums.
         config = config
             .force_path_style(!properties.is("s3.force-virtual-addressing", "true"))
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
             .response_checksum_validation(ResponseChecksumValidation::WhenRequired)
-            .region(shared.region().cloned().unwrap_or(Region::from_static("us-east-1")));
+            .region(
+                shared
+                    .region()
+                    .cloned()
+                    .unwrap_or(Region::from_static("us-east-1")),
+            );
     }
-    Access { client: Client::from_conf(config.build()), advice: None, settings: properties.clone().into(), is_on_aws }
+    Access {
+        client: Client::from_conf(config.build()),
+        advice: None,
+        settings: properties.clone().into(),
+        is_on_aws,
+    }
 }
 
 #[async_trait]
 impl Store for S3Store {
     async fn get(&self, location: &str) -> Result<Bytes> {
-        let Some(object) = self.object(location).await? else { return self.local(location)?.get(location).await };
+        let Some(object) = self.object(location).await? else {
+            return self.local(location)?.get(location).await;
+        };
         Ok(object.get(None).await?.content)
     }
 
@@ -168,11 +219,16 @@ impl Store for S3Store {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
-        let fetched = object.get(Some(format!("bytes={}-{}", range.start, range.end - 1))).await?;
+        let fetched = object
+            .get(Some(format!("bytes={}-{}", range.start, range.end - 1)))
+            .await?;
         if fetched.start != range.start || fetched.content.len() as u64 != range.end - range.start {
             return Err(Error::new(
                 ErrorKind::Corrupt,
-                format!("cannot read {location}: the file ends before byte {}", range.end),
+                format!(
+                    "cannot read {location}: the file ends before byte {}",
+                    range.end
+                ),
             ));
         }
         Ok(fetched.content)
@@ -182,9 +238,16 @@ impl Store for S3Store {
         let Some(object) = self.object(location).await? else {
             return self.local(location)?.get_tail(location, length).await;
         };
-        let fetched = object.get(Some(format!("bytes=-{}", length.max(1)))).await?;
+        let fetched = object
+            .get(Some(format!("bytes=-{}", length.max(1))))
+            .await?;
         let size = fetched.start + fetched.content.len() as u64;
-        Ok((fetched.content.slice(fetched.content.len().saturating_sub(length as usize)..), size))
+        Ok((
+            fetched
+                .content
+                .slice(fetched.content.len().saturating_sub(length as usize)..),
+            size,
+        ))
     }
 
     async fn put(&self, location: &str, content: Bytes) -> Result<()> {
@@ -205,7 +268,10 @@ impl Store for S3Store {
         let Some(object) = self.object(location).await? else {
             return self.local(location)?.get_tagged(location).await;
         };
-        object.get(None).await.map(|fetched| (fetched.content, fetched.etag.unwrap_or_default()))
+        object
+            .get(None)
+            .await
+            .map(|fetched| (fetched.content, fetched.etag.unwrap_or_default()))
     }
 
     async fn put_if(&self, location: &str, content: Bytes, tag: &str) -> Result<bool> {
@@ -216,12 +282,16 @@ impl Store for S3Store {
     }
 
     async fn create(&self, location: &str) -> Result<Box<dyn Upload>> {
-        let Some(object) = self.object(location).await? else { return self.local(location)?.create(location).await };
+        let Some(object) = self.object(location).await? else {
+            return self.local(location)?.create(location).await;
+        };
         Ok(Box::new(MultipartUpload::new(object)))
     }
 
     async fn delete(&self, location: &str) -> Result<()> {
-        let Some(object) = self.object(location).await? else { return self.local(location)?.delete(location).await };
+        let Some(object) = self.object(location).await? else {
+            return self.local(location)?.delete(location).await;
+        };
         object.delete().await
     }
 
@@ -229,9 +299,13 @@ impl Store for S3Store {
         let mut outcomes = Vec::new();
         for alike in locations.chunk_by(|a, b| split(a).unzip().0 == split(b).unzip().0) {
             let objects: Result<Vec<_>> =
-                futures::future::try_join_all(alike.iter().map(|location| self.object(location))).await;
+                futures::future::try_join_all(alike.iter().map(|location| self.object(location)))
+                    .await;
             outcomes.extend(
-                match (objects.map(|objects| objects.into_iter().collect::<Option<Vec<_>>>()), self.local(&alike[0])) {
+                match (
+                    objects.map(|objects| objects.into_iter().collect::<Option<Vec<_>>>()),
+                    self.local(&alike[0]),
+                ) {
                     (Ok(Some(objects)), _) => bulk::delete_objects(&objects).await,
                     (Ok(None), Ok(local)) => local.delete_many(alike).await,
                     (Err(error), _) | (_, Err(error)) => vec![Err(error); alike.len()],
@@ -241,27 +315,46 @@ impl Store for S3Store {
         outcomes
     }
 
-    fn list<'a>(&'a self, folder: &'a str, after: Option<&'a str>) -> BoxStream<'a, Result<Vec<Listed>>> {
+    fn list<'a>(
+        &'a self,
+        folder: &'a str,
+        after: Option<&'a str>,
+    ) -> BoxStream<'a, Result<Vec<Listed>>> {
         let Some((bucket, key)) = split(folder.trim_end_matches('/')) else {
-            return self
-                .local(folder)
-                .map_or_else(|error| Box::pin(stream::iter([Err(error)])) as _, |local| local.list(folder, after));
+            return self.local(folder).map_or_else(
+                |error| Box::pin(stream::iter([Err(error)])) as _,
+                |local| local.list(folder, after),
+            );
         };
         // The state is the next page's token, which the first page lacks, and is absent after the last.
-        Box::pin(stream::try_unfold(Some(None), move |next: Option<Option<String>>| async move {
-            let Some(token) = next else { return Ok(None) };
-            let prefix = if key.is_empty() { String::new() } else { format!("{key}/") };
-            let (page, token) =
-                bulk::list_page(&self.access(bucket, &prefix).await?, bucket, &prefix, after, token).await?;
-            Ok(Some((page, token.map(Some))))
-        }))
+        Box::pin(stream::try_unfold(
+            Some(None),
+            move |next: Option<Option<String>>| async move {
+                let Some(token) = next else { return Ok(None) };
+                let prefix = if key.is_empty() {
+                    String::new()
+                } else {
+                    format!("{key}/")
+                };
+                let (page, token) = bulk::list_page(
+                    &self.access(bucket, &prefix).await?,
+                    bucket,
+                    &prefix,
+                    after,
+                    token,
+                )
+                .await?;
+                Ok(Some((page, token.map(Some))))
+            },
+        ))
     }
 }
 
 /// The length of the longest of these folders that holds a key.
 pub(crate) fn closeness(folders: &[String], bucket: &str, key: &str) -> Option<usize> {
     let length = |folder: &String| {
-        let (_, prefix) = split(folder.trim_end_matches('/')).filter(|(of_folder, _)| *of_folder == bucket)?;
+        let (_, prefix) =
+            split(folder.trim_end_matches('/')).filter(|(of_folder, _)| *of_folder == bucket)?;
         (prefix.is_empty() || key.strip_prefix(prefix)?.starts_with('/')).then_some(prefix.len())
     };
     folders.iter().filter_map(length).max()
@@ -282,7 +375,10 @@ mod tests {
 
     #[test]
     fn keys_are_taken_literally_under_every_scheme() {
-        assert_eq!(split("s3a://lake/t//a%2Fb+c?d#e"), Some(("lake", "t//a%2Fb+c?d#e")));
+        assert_eq!(
+            split("s3a://lake/t//a%2Fb+c?d#e"),
+            Some(("lake", "t//a%2Fb+c?d#e"))
+        );
         assert_eq!(split("s3n://lake"), Some(("lake", "")));
         assert_eq!(split("file:///lake/s3://x"), None);
     }

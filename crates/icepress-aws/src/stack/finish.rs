@@ -15,7 +15,10 @@ pub(super) async fn finish(stack: &Stack, run: Run, caught: Option<Caught>) -> R
     let (status, message, error) = match &run.declined {
         Some((status, message)) => {
             if *status == Status::Skipped && !run.terms.is_dry_run {
-                stack.lake.record_skip(&stack.catalog, &run.ticket, message).await?;
+                stack
+                    .lake
+                    .record_skip(&stack.catalog, &run.ticket, message)
+                    .await?;
             }
             (*status, message.clone(), None)
         }
@@ -50,27 +53,47 @@ pub(super) async fn finish(stack: &Stack, run: Run, caught: Option<Caught>) -> R
 }
 
 /// Gives the run's status, its message, and the name of its error if it failed.
-async fn conclude(stack: &Stack, run: &Run, caught: Option<Caught>) -> Result<(Status, String, Option<String>)> {
+async fn conclude(
+    stack: &Stack,
+    run: &Run,
+    caught: Option<Caught>,
+) -> Result<(Status, String, Option<String>)> {
     let outcome = Outcome {
         terms: Some(&run.terms),
         compaction: run.report.as_ref(),
         cleanups: run.vacuum.native.reports().collect(),
-        note: Some(run.vacuum.message.as_str()).filter(|_| run.vacuum.native.reports().next().is_none()),
+        note: Some(run.vacuum.message.as_str())
+            .filter(|_| run.vacuum.native.reports().next().is_none()),
         error: caught.as_ref().map(Caught::to_error).or(run.error.clone()),
     };
     let record = if run.terms.is_dry_run && !run.terms.is_observing {
-        stack.lake.judge(&stack.catalog, &run.ticket, &outcome).await
+        stack
+            .lake
+            .judge(&stack.catalog, &run.ticket, &outcome)
+            .await
     } else {
-        let record = stack.lake.record(&stack.catalog, &run.ticket, &outcome).await?;
+        let record = stack
+            .lake
+            .record(&stack.catalog, &run.ticket, &outcome)
+            .await?;
         monitor::announce(stack, &record).await;
         record
     };
-    let error = record
-        .failure
-        .map(|failure| caught.and_then(|caught| caught.error).unwrap_or_else(|| Fault::from(failure).name.to_owned()));
-    let has_committed = run.report.as_ref().is_some_and(|report| report.status == Status::Committed);
+    let error = record.failure.map(|failure| {
+        caught
+            .and_then(|caught| caught.error)
+            .unwrap_or_else(|| Fault::from(failure).name.to_owned())
+    });
+    let has_committed = run
+        .report
+        .as_ref()
+        .is_some_and(|report| report.status == Status::Committed);
     Ok((
-        if record.status == Status::Done && has_committed { Status::Committed } else { record.status },
+        if record.status == Status::Done && has_committed {
+            Status::Committed
+        } else {
+            record.status
+        },
         record.message,
         error,
     ))

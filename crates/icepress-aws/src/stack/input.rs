@@ -19,15 +19,20 @@ pub(super) struct Input {
 impl Input {
     pub(super) fn parse(input: &Json) -> Result<Self> {
         let needs_table = || invalid(r#"the input must name a table, as in {"table": "db.name"}"#);
-        let (mut table, mut options, mut max_concurrency, mut trigger) = (None, Options::default(), None, None);
+        let (mut table, mut options, mut max_concurrency, mut trigger) =
+            (None, Options::default(), None, None);
         let (mut is_dry_run, mut wants_vacuum) = (false, true);
         for (key, value) in input.as_object().ok_or_else(needs_table)? {
             let name = key.replace('-', "_");
-            let is_option = Options::ALL.iter().any(|option| option.name == name.replace('_', "-"));
+            let is_option = Options::ALL
+                .iter()
+                .any(|option| option.name == name.replace('_', "-"));
             match name.as_str() {
                 // The console's own example input has one.
                 "Comment" => {}
-                _ if !is_option && !OWN_KEYS.contains(&name.as_str()) => return Err(Options::unknown(key, &OWN_KEYS)),
+                _ if !is_option && !OWN_KEYS.contains(&name.as_str()) => {
+                    return Err(Options::unknown(key, &OWN_KEYS));
+                }
                 // A null must not pass for false: it would turn a dry run into a real one.
                 "dry_run" => is_dry_run |= switch(key, value)?,
                 "vacuum" => wants_vacuum &= switch(key, value)?,
@@ -35,16 +40,28 @@ impl Input {
                 "table" => table = Some(text(key, value)?.parse()?),
                 "trigger" => trigger = Some(text(key, value)?),
                 "max_concurrency" => {
-                    let count = text(key, value)?.trim().parse().ok().filter(|&count| count > 0);
-                    max_concurrency = Some(
-                        count
-                            .ok_or_else(|| invalid(format!("{key} must be a whole number above zero, not {value}")))?,
-                    );
+                    let count = text(key, value)?
+                        .trim()
+                        .parse()
+                        .ok()
+                        .filter(|&count| count > 0);
+                    max_concurrency = Some(count.ok_or_else(|| {
+                        invalid(format!(
+                            "{key} must be a whole number above zero, not {value}"
+                        ))
+                    })?);
                 }
                 _ => options.set(key, &text(key, value)?)?,
             }
         }
-        Ok(Self { table: table.ok_or_else(needs_table)?, is_dry_run, wants_vacuum, max_concurrency, trigger, options })
+        Ok(Self {
+            table: table.ok_or_else(needs_table)?,
+            is_dry_run,
+            wants_vacuum,
+            max_concurrency,
+            trigger,
+            options,
+        })
     }
 }
 
@@ -54,7 +71,9 @@ fn text(key: &str, value: &Json) -> Result<String> {
         // Some tools write every number as a float.
         Json::Number(number) => Ok(number.to_string().trim_end_matches(".0").to_owned()),
         Json::Bool(flag) => Ok(flag.to_string()),
-        _ => Err(invalid(format!("{key} must be a single value, not {value}"))),
+        _ => Err(invalid(format!(
+            "{key} must be a single value, not {value}"
+        ))),
     }
 }
 
@@ -78,9 +97,15 @@ mod tests {
 
     #[test]
     fn values_are_read_as_tools_write_them() {
-        let input = Input::parse(&json!({"table": " db.a", "min_input_files": 2.0, "dry_run": "True"})).unwrap();
+        let input =
+            Input::parse(&json!({"table": " db.a", "min_input_files": 2.0, "dry_run": "True"}))
+                .unwrap();
         assert_eq!(
-            (input.table.to_string().as_str(), input.is_dry_run, input.options.min_input_files),
+            (
+                input.table.to_string().as_str(),
+                input.is_dry_run,
+                input.options.min_input_files
+            ),
             ("db.a", true, Some(2))
         );
     }
@@ -92,7 +117,13 @@ mod tests {
             json!({"table": "db.a", "dry_run": null}),
             json!({"table": "db.a", "dry_run": "maybe"}),
         ] {
-            assert!(Input::parse(&wrong).unwrap_err().to_string().contains("dry_run"), "{wrong}");
+            assert!(
+                Input::parse(&wrong)
+                    .unwrap_err()
+                    .to_string()
+                    .contains("dry_run"),
+                "{wrong}"
+            );
         }
     }
 }

@@ -96,11 +96,19 @@ where
     Event: DeserializeOwned,
     Reply: Serialize,
 {
-    let filter = tracing_subscriber::EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,icepress=info".into());
-    tracing_subscriber::fmt().json().with_env_filter(filter).without_time().init();
+    let filter = tracing_subscriber::EnvFilter::try_from_default_env()
+        .unwrap_or_else(|_| "warn,icepress=info".into());
+    tracing_subscriber::fmt()
+        .json()
+        .with_env_filter(filter)
+        .without_time()
+        .init();
     let stack = Stack::from_environment().await?;
     let handle = async |event: LambdaEvent<serde_json::Value>| {
-        let stack = stack.for_invocation(event.context.deadline as i64, event.context.env_config.memory);
+        let stack = stack.for_invocation(
+            event.context.deadline as i64,
+            event.context.env_config.memory,
+        );
         let outcome = match serde_json::from_value(event.payload) {
             Ok(event) => Box::pin(step(stack, event)).await,
             Err(error) => Err(Error::new(
@@ -111,7 +119,10 @@ where
         };
         outcome.map_err(|Fault { name, message }| {
             tracing::error!(error = name, "{message}");
-            Diagnostic { error_type: name.to_owned(), error_message: message }
+            Diagnostic {
+                error_type: name.to_owned(),
+                error_message: message,
+            }
         })
     };
     lambda_runtime::run(service_fn(&handle)).await
@@ -119,7 +130,10 @@ where
 
 impl Stack {
     async fn from_environment() -> icepress::Result<Self> {
-        let state = setting("ICEPRESS_STATE").unwrap_or_default().trim_end_matches('/').to_owned();
+        let state = setting("ICEPRESS_STATE")
+            .unwrap_or_default()
+            .trim_end_matches('/')
+            .to_owned();
         let Some((bucket, _)) = crate::s3::split(&state) else {
             return Err(Error::new(
                 ErrorKind::InvalidInput,
@@ -136,7 +150,9 @@ impl Stack {
         );
         let context = Context::new(store.clone());
         Ok(Self {
-            catalog: GlueCatalog::new(&aws).await?.with_catalog_id(setting("ICEPRESS_CATALOG_ID"))?,
+            catalog: GlueCatalog::new(&aws)
+                .await?
+                .with_catalog_id(setting("ICEPRESS_CATALOG_ID"))?,
             lake: Lake::new(&context, &state),
             unhurried: context.clone(),
             context,
@@ -166,7 +182,10 @@ impl Stack {
         if run.terms.is_dry_run {
             self
         } else {
-            Self { context: self.lake.guard(&self.context, &run.ticket.key), ..self }
+            Self {
+                context: self.lake.guard(&self.context, &run.ticket.key),
+                ..self
+            }
         }
     }
 
@@ -179,14 +198,19 @@ impl Stack {
     }
 
     fn tables(&self) -> icepress::Result<Selection> {
-        let [included, excluded] =
-            ["ICEPRESS_TABLES", "ICEPRESS_EXCLUDE"].map(|name| Pattern::list(&setting(name).unwrap_or_default()));
-        Ok(Selection { included: included?, excluded: excluded? })
+        let [included, excluded] = ["ICEPRESS_TABLES", "ICEPRESS_EXCLUDE"]
+            .map(|name| Pattern::list(&setting(name).unwrap_or_default()));
+        Ok(Selection {
+            included: included?,
+            excluded: excluded?,
+        })
     }
 
     /// The functions that all runs together may use at once.
     fn free_concurrency(&self) -> u64 {
-        let cap = setting("ICEPRESS_MAX_CONCURRENCY").and_then(|text| text.trim().parse::<u64>().ok()).unwrap_or(100);
+        let cap = setting("ICEPRESS_MAX_CONCURRENCY")
+            .and_then(|text| text.trim().parse::<u64>().ok())
+            .unwrap_or(100);
         cap.saturating_sub(DISPATCHERS).max(1)
     }
 
@@ -212,14 +236,19 @@ impl Stack {
 
 impl Fault {
     fn new(name: &'static str, message: impl Into<String>) -> Self {
-        Self { name, message: message.into() }
+        Self {
+            name,
+            message: message.into(),
+        }
     }
 }
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
-        let name =
-            FAULT_NAMES.iter().find(|(kind, _)| *kind == error.kind()).map_or("Icepress.Internal", |(_, name)| name);
+        let name = FAULT_NAMES
+            .iter()
+            .find(|(kind, _)| *kind == error.kind())
+            .map_or("Icepress.Internal", |(_, name)| name);
         Self::new(name, error.to_string())
     }
 }
@@ -230,5 +259,7 @@ fn cut(text: &str, length: usize) -> String {
 
 /// A variable of the function's environment. The template leaves an unset one empty.
 fn setting(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+    std::env::var(name)
+        .ok()
+        .filter(|value| !value.trim().is_empty())
 }

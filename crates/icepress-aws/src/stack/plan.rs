@@ -36,22 +36,42 @@ struct Planned {
 /// Handles one invocation.
 pub async fn step(stack: Stack, Event(action): Event) -> Result<Json, Fault> {
     let (run, (next, items)) = match action {
-        Action::Start { execution_id, input } => start(stack, &execution_id, &Input::parse(&input)?).await?,
+        Action::Start {
+            execution_id,
+            input,
+        } => start(stack, &execution_id, &Input::parse(&input)?).await?,
         Action::Plan { mut run } => {
             let stack = stack.resume(&run).await?;
-            stack.lake.check_same_table(&stack.catalog, &run.ticket.key).await?;
+            stack
+                .lake
+                .check_same_table(&stack.catalog, &run.ticket.key)
+                .await?;
             let step = plan(&stack, &mut run).await?;
             (run, step)
         }
-        Action::Finish { run, error } => return Ok(finish::finish(&stack.for_run(&run), run, error).await?),
+        Action::Finish { run, error } => {
+            return Ok(finish::finish(&stack.for_run(&run), run, error).await?);
+        }
     };
-    Ok(json!(Planned { status: Progress::Done, next, items, run }))
+    Ok(json!(Planned {
+        status: Progress::Done,
+        next,
+        items,
+        run
+    }))
 }
 
-async fn start(stack: Stack, execution_id: &str, input: &Input) -> Result<(Run, (Next, Option<Json>))> {
+async fn start(
+    stack: Stack,
+    execution_id: &str,
+    input: &Input,
+) -> Result<(Run, (Next, Option<Json>))> {
     let table = &input.table;
     if !stack.tables()?.includes(table) {
-        return Err(Error::new(ErrorKind::Refused, format!("the stack's Tables and ExcludeTables leave {table} out")));
+        return Err(Error::new(
+            ErrorKind::Refused,
+            format!("the stack's Tables and ExcludeTables leave {table} out"),
+        ));
     }
     let options = stack.lake.policy().await?.behind(&input.options, table);
     let sighting = stack.lake.sight(&stack.catalog, table).await?;
@@ -65,7 +85,10 @@ async fn start(stack: Stack, execution_id: &str, input: &Input) -> Result<(Run, 
         ),
         terms: Default::default(),
         governed: stack.aws.registry().of_table(table),
-        concurrency: input.max_concurrency.unwrap_or(MAX_WIDTH).min(stack.free_concurrency()),
+        concurrency: input
+            .max_concurrency
+            .unwrap_or(MAX_WIDTH)
+            .min(stack.free_concurrency()),
         round: 1,
         plan_digest: String::new(),
         holds_lease: false,
@@ -84,7 +107,13 @@ async fn start(stack: Stack, execution_id: &str, input: &Input) -> Result<(Run, 
             lease::release(&stack, &run).await;
             Err(error)
         }
-        Err(error) => Ok((Run { error: Some(error), ..run }, (Next::Finish, None))),
+        Err(error) => Ok((
+            Run {
+                error: Some(error),
+                ..run
+            },
+            (Next::Finish, None),
+        )),
     }
 }
 
@@ -96,8 +125,16 @@ async fn begin(
     input: &Input,
 ) -> Result<(Next, Option<Json>)> {
     let admission = match sighting.is_gone && input.trigger.is_some() {
-        true => Admission::Declined(Status::Skipped, format!("{} was dropped before its run started.", run.table())),
-        false => stack.lake.admit(sighting, options, input.is_dry_run).await?,
+        true => Admission::Declined(
+            Status::Skipped,
+            format!("{} was dropped before its run started.", run.table()),
+        ),
+        false => {
+            stack
+                .lake
+                .admit(sighting, options, input.is_dry_run)
+                .await?
+        }
     };
     match admission {
         Admission::Granted(terms) => run.terms = *terms,
@@ -106,8 +143,12 @@ async fn begin(
     if run.declined.is_none() && !input.is_dry_run {
         let holder = lease::acquire(stack, run).await?;
         run.holds_lease = holder.is_none();
-        run.declined =
-            holder.map(|holder| (Status::Busy, format!("Another run is working on {}: {holder}", run.table())));
+        run.declined = holder.map(|holder| {
+            (
+                Status::Busy,
+                format!("Another run is working on {}: {holder}", run.table()),
+            )
+        });
     }
     if run.declined.is_some() {
         return Ok((Next::Finish, None));
@@ -117,31 +158,53 @@ async fn begin(
     run.report = Some(match (&terms.no_compaction, terms.engine) {
         (Some(why), _) => Report::idle(&run.table().to_string(), why),
         (None, Engine::Native) if !terms.is_dry_run => return plan(stack, run).await,
-        (None, Engine::Native) => {
-            Draft::new(&stack.context, &stack.catalog, run.table(), &terms.options, &run.id()).await?.report()
-        }
-        (None, _) => match Handover::compaction(&stack.context, &stack.catalog, sighting, &terms.options).await? {
-            Ok(work) if !terms.is_dry_run => {
-                run.job = Some(Job::new(work, &run.ticket.run));
-                return Ok((Next::Vacuum, None));
+        (None, Engine::Native) => Draft::new(
+            &stack.context,
+            &stack.catalog,
+            run.table(),
+            &terms.options,
+            &run.id(),
+        )
+        .await?
+        .report(),
+        (None, _) => {
+            match Handover::compaction(&stack.context, &stack.catalog, sighting, &terms.options)
+                .await?
+            {
+                Ok(work) if !terms.is_dry_run => {
+                    run.job = Some(Job::new(work, &run.ticket.run));
+                    return Ok((Next::Vacuum, None));
+                }
+                other => Handover::preview(other),
             }
-            other => Handover::preview(other),
-        },
+        }
     });
     Ok((run.after_compaction(), None))
 }
 
 fn vacuum_of(run: &Run, sighting: &Sighting, is_wanted: bool) -> Result<Vacuum> {
-    let engine =
-        run.terms.vacuum_engine.or(parse_vacuum_engine(setting("ICEPRESS_VACUUM_ENGINE"))?).unwrap_or_default();
+    let engine = run
+        .terms
+        .vacuum_engine
+        .or(parse_vacuum_engine(setting("ICEPRESS_VACUUM_ENGINE"))?)
+        .unwrap_or_default();
     let job = match engine {
         _ if !is_wanted => Err("The input turned vacuum off."),
         Engine::Native => Ok(None),
         _ => Handover::vacuum(sighting, &run.terms.options, run.terms.is_dry_run)?.map(Some),
     };
     Ok(match job {
-        Ok(work) => Vacuum { engine, job: work.map(|work| Job::new(work, &run.ticket.run)), ..Vacuum::default() },
-        Err(why) => Vacuum { engine, status: VacuumStatus::Skipped, message: why.to_owned(), ..Vacuum::default() },
+        Ok(work) => Vacuum {
+            engine,
+            job: work.map(|work| Job::new(work, &run.ticket.run)),
+            ..Vacuum::default()
+        },
+        Err(why) => Vacuum {
+            engine,
+            status: VacuumStatus::Skipped,
+            message: why.to_owned(),
+            ..Vacuum::default()
+        },
     })
 }
 
@@ -150,7 +213,14 @@ async fn plan(stack: &Stack, run: &mut Run) -> Result<(Next, Option<Json>)> {
     let plan = match Plan::open_if_present(context, &folder).await? {
         Some(plan) => plan,
         None => {
-            let draft = Draft::new(context, &stack.catalog, run.table(), &run.terms.options, &run.id()).await?;
+            let draft = Draft::new(
+                context,
+                &stack.catalog,
+                run.table(),
+                &run.terms.options,
+                &run.id(),
+            )
+            .await?;
             if !draft.has_work() {
                 run.add_round(draft.report());
                 return Ok((run.after_compaction(), None));
@@ -164,8 +234,14 @@ async fn plan(stack: &Stack, run: &mut Run) -> Result<(Next, Option<Json>)> {
         return Ok((Next::Commit, None));
     }
     let location = format!("{folder}/{}/items.json", plan.id());
-    stack.store.put_new(&location, json!(plan.batches()).to_string().into()).await?;
+    stack
+        .store
+        .put_new(&location, json!(plan.batches()).to_string().into())
+        .await?;
     let (bucket, key) = crate::s3::split(&location)
         .ok_or_else(|| Error::new(ErrorKind::InvalidInput, format!("{location} is not in S3")))?;
-    Ok((Next::Rewrite, Some(json!({"bucket": bucket, "key": key, "concurrency": run.concurrency}))))
+    Ok((
+        Next::Rewrite,
+        Some(json!({"bucket": bucket, "key": key, "concurrency": run.concurrency})),
+    ))
 }

@@ -37,7 +37,10 @@ pub async fn step(stack: Stack, event: Event) -> Result<Event, Fault> {
             let stack = match stack.resume(&event.run).await {
                 // The commit says so, once for all chunks.
                 Err(error) if error.kind() == ErrorKind::Cancelled => {
-                    return Ok(Event { status: Some(Progress::Done), ..event });
+                    return Ok(Event {
+                        status: Some(Progress::Done),
+                        ..event
+                    });
                 }
                 resumed => resumed?,
             };
@@ -61,11 +64,18 @@ pub async fn step(stack: Stack, event: Event) -> Result<Event, Fault> {
             let name = caught.error.as_deref().unwrap_or("an unknown error");
             plan.record_failure(
                 event.item.clone(),
-                &Error::new(ErrorKind::Other, format!("the rewrite ended with {name}: {}", caught.message())),
+                &Error::new(
+                    ErrorKind::Other,
+                    format!("the rewrite ended with {name}: {}", caught.message()),
+                ),
             )
             .await?;
             Progress::Done
         }
     };
-    Ok(Event { status: Some(status), invocations: event.invocations + 1, ..event })
+    Ok(Event {
+        status: Some(status),
+        invocations: event.invocations + 1,
+        ..event
+    })
 }

@@ -76,7 +76,12 @@ impl Run {
     }
 
     pub(super) fn folder(&self, stack: &Stack) -> String {
-        stack.lake.path(&format!("runs/{}/{}/{}", self.ticket.key.identity, self.id(), self.round))
+        stack.lake.path(&format!(
+            "runs/{}/{}/{}",
+            self.ticket.key.identity,
+            self.id(),
+            self.round
+        ))
     }
 
     pub(super) async fn plan(&self, stack: &Stack) -> Result<Plan> {
@@ -88,7 +93,9 @@ impl Run {
                 format!("{folder}/plan.json has been changed since it was made"),
             ));
         }
-        Ok(plan.with_default_memory_budget(stack.memory_budget).with_default_disk_budget(DISK_BUDGET))
+        Ok(plan
+            .with_default_memory_budget(stack.memory_budget)
+            .with_default_disk_budget(DISK_BUDGET))
     }
 
     pub(super) fn add_round(&mut self, report: Report) {
@@ -100,8 +107,15 @@ impl Run {
 
     /// Nothing is deleted from a table on which something has just failed.
     pub(super) fn after_compaction(&self) -> Next {
-        let has_failed = self.report.as_ref().is_some_and(|report| !report.failures.is_empty());
-        if has_failed || self.vacuum.status == VacuumStatus::Skipped { Next::Finish } else { Next::Vacuum }
+        let has_failed = self
+            .report
+            .as_ref()
+            .is_some_and(|report| !report.failures.is_empty());
+        if has_failed || self.vacuum.status == VacuumStatus::Skipped {
+            Next::Finish
+        } else {
+            Next::Vacuum
+        }
     }
 }
 
@@ -114,8 +128,12 @@ impl Caught {
     }
 
     pub(super) fn to_error(&self) -> Error {
-        let known = FAULT_NAMES.iter().find(|(_, name)| self.error.as_deref() == Some(name));
-        let message = Some(self.message()).filter(|message| !message.is_empty()).or(self.error.clone());
+        let known = FAULT_NAMES
+            .iter()
+            .find(|(_, name)| self.error.as_deref() == Some(name));
+        let message = Some(self.message())
+            .filter(|message| !message.is_empty())
+            .or(self.error.clone());
         Error::new(
             known.map_or(ErrorKind::Other, |(kind, _)| *kind),
             super::cut(&message.unwrap_or_default(), super::MAX_CAUSE_CHARS),

@@ -34,22 +34,49 @@ pub async fn step(stack: Stack, Event { mut run }: Event) -> Result<Reply, Fault
     super::lease::renew(&stack, &run).await;
     run.vacuum.steps += 1;
     let steps = run.vacuum.steps;
-    if let Some(job) = run.job.as_ref().or(run.vacuum.job.as_ref()).filter(|job| !job.is_running) {
-        job.work.check(&stack.lake, &stack.catalog, &run.ticket.key, job.id.is_none()).await?;
+    if let Some(job) = run
+        .job
+        .as_ref()
+        .or(run.vacuum.job.as_ref())
+        .filter(|job| !job.is_running)
+    {
+        job.work
+            .check(
+                &stack.lake,
+                &stack.catalog,
+                &run.ticket.key,
+                job.id.is_none(),
+            )
+            .await?;
     }
     let step = if let Some(job) = &mut run.job {
         let step = job_step(&stack, job, steps).await?;
         if step == Step::Done {
-            (run.report, run.job) = (Some(job.outcome(&stack.context, &stack.catalog).await?), None);
+            (run.report, run.job) = (
+                Some(job.outcome(&stack.context, &stack.catalog).await?),
+                None,
+            );
         }
-        if step == Step::Done && run.after_compaction() == Next::Vacuum { Step::MoreRunsNeeded } else { step }
+        if step == Step::Done && run.after_compaction() == Next::Vacuum {
+            Step::MoreRunsNeeded
+        } else {
+            step
+        }
     } else if let Some(job) = &mut run.vacuum.job {
         if job.id.is_none()
-            && let Some(why) = job.work.reason_to_put_off_vacuum(&stack.context, &stack.catalog).await?
+            && let Some(why) = job
+                .work
+                .reason_to_put_off_vacuum(&stack.context, &stack.catalog)
+                .await?
         {
             run.vacuum.status = VacuumStatus::Skipped;
             run.vacuum.message = why;
-            return Ok(Reply { status: Progress::Done, wait_seconds: 0, steps, run });
+            return Ok(Reply {
+                status: Progress::Done,
+                wait_seconds: 0,
+                steps,
+                run,
+            });
         }
         let step = job_step(&stack, job, steps).await?;
         run.vacuum.rounds = job.rounds;
@@ -63,23 +90,38 @@ pub async fn step(stack: Stack, Event { mut run }: Event) -> Result<Reply, Fault
     let (status, wait_seconds) = match step {
         Step::Done => (Progress::Done, 0),
         Step::Waiting(seconds) => (Progress::Waiting, seconds),
-        Step::MoreRunsNeeded => (Progress::MoreRunsNeeded, (run.job.is_some() || run.vacuum.job.is_some()).into()),
+        Step::MoreRunsNeeded => (
+            Progress::MoreRunsNeeded,
+            (run.job.is_some() || run.vacuum.job.is_some()).into(),
+        ),
     };
-    Ok(Reply { status, wait_seconds, steps, run })
+    Ok(Reply {
+        status,
+        wait_seconds,
+        steps,
+        run,
+    })
 }
 
 async fn job_step(stack: &Stack, job: &mut Job, steps: u64) -> Result<Step, Fault> {
     if steps > MAX_STEPS {
         let fate = job.cancel(&stack.engines()).await;
-        let message = format!("the job on {} is not done after {MAX_STEPS} steps{fate}", job.work.table);
+        let message = format!(
+            "the job on {} is not done after {MAX_STEPS} steps{fate}",
+            job.work.table
+        );
         return Err(Fault::new("Icepress.LimitReached", message));
     }
-    job.step(&stack.engines(), &stack.context).await.map_err(|error| match error {
-        JobError::Failed(message) if job.work.engine == Engine::Athena => Fault::new("Icepress.AthenaFailed", message),
-        JobError::Failed(message) => Fault::new("Icepress.EngineFailed", message),
-        JobError::LimitReached(message) => Fault::new("Icepress.LimitReached", message),
-        JobError::Other(error) => error.into(),
-    })
+    job.step(&stack.engines(), &stack.context)
+        .await
+        .map_err(|error| match error {
+            JobError::Failed(message) if job.work.engine == Engine::Athena => {
+                Fault::new("Icepress.AthenaFailed", message)
+            }
+            JobError::Failed(message) => Fault::new("Icepress.EngineFailed", message),
+            JobError::LimitReached(message) => Fault::new("Icepress.LimitReached", message),
+            JobError::Other(error) => error.into(),
+        })
 }
 
 async fn native_step(stack: &Stack, run: &mut Run) -> Result<Step, Fault> {
@@ -92,7 +134,14 @@ async fn native_step(stack: &Stack, run: &mut Run) -> Result<Step, Fault> {
         return Err(Fault::new("Icepress.LimitReached", message));
     }
     // A dry run has no checkpoint to go on from, so it takes all the time that there is.
-    let (run_id, context) = (run.id(), if run.terms.is_dry_run { &stack.unhurried } else { &stack.context });
+    let (run_id, context) = (
+        run.id(),
+        if run.terms.is_dry_run {
+            &stack.unhurried
+        } else {
+            &stack.context
+        },
+    );
     let cleanup = Cleanup::new(
         context,
         &stack.catalog,
@@ -109,12 +158,20 @@ async fn native_step(stack: &Stack, run: &mut Run) -> Result<Step, Fault> {
         .await;
     // The lists of files are too long for a payload.
     if run.terms.is_observing {
-        stack.lake.write(&format!("tables/{}/observed.json", run.ticket.key.identity), &done).await?;
+        stack
+            .lake
+            .write(
+                &format!("tables/{}/observed.json", run.ticket.key.identity),
+                &done,
+            )
+            .await?;
     }
     let done = done.without_files();
     for report in done.reports() {
         match report.failures.first().map(|failure| &failure.error) {
-            Some(error) if error.kind() == ErrorKind::Transient => return Err(error.clone().into()),
+            Some(error) if error.kind() == ErrorKind::Transient => {
+                return Err(error.clone().into());
+            }
             None if report.status == Status::Unknown => {
                 return Err(Fault::new("Icepress.CommitUnknown", &report.message));
             }
@@ -122,9 +179,27 @@ async fn native_step(stack: &Stack, run: &mut Run) -> Result<Step, Fault> {
             _ => {}
         }
     }
-    let (vacuum, step) = (&mut run.vacuum, if done.needs_more_runs() { Step::MoreRunsNeeded } else { Step::Done });
-    vacuum.message = done.reports().map(|report| report.message.as_str()).collect::<Vec<_>>().join(" ");
+    let (vacuum, step) = (
+        &mut run.vacuum,
+        if done.needs_more_runs() {
+            Step::MoreRunsNeeded
+        } else {
+            Step::Done
+        },
+    );
+    vacuum.message = done
+        .reports()
+        .map(|report| report.message.as_str())
+        .collect::<Vec<_>>()
+        .join(" ");
     let is_whole = step == Step::Done && done.reports().all(|report| report.failures.is_empty());
-    (vacuum.status, vacuum.native) = (if is_whole { VacuumStatus::Done } else { VacuumStatus::NotRun }, done);
+    (vacuum.status, vacuum.native) = (
+        if is_whole {
+            VacuumStatus::Done
+        } else {
+            VacuumStatus::NotRun
+        },
+        done,
+    );
     Ok(step)
 }

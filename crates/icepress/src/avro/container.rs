@@ -29,14 +29,21 @@ pub(crate) struct ContainerWriter {
 
 impl<'a> ContainerReader<'a> {
     pub(crate) fn open(content: &'a [u8]) -> Result<Self> {
-        let mut decoder =
-            Decoder { rest: content.strip_prefix(MAGIC).ok_or_else(|| Error::corrupt("not an Avro file"))? };
+        let mut decoder = Decoder {
+            rest: content
+                .strip_prefix(MAGIC)
+                .ok_or_else(|| Error::corrupt("not an Avro file"))?,
+        };
         let mut header = HashMap::new();
         decoder.blocks(|decoder| {
             header.insert(decoder.raw_bytes()?, decoder.raw_bytes()?);
             Ok(())
         })?;
-        Ok(Self { header, marker: decoder.take(16)?, blocks: decoder.rest })
+        Ok(Self {
+            header,
+            marker: decoder.take(16)?,
+            blocks: decoder.rest,
+        })
     }
 
     pub(crate) fn header(&self, key: &str) -> Option<&'a str> {
@@ -48,20 +55,28 @@ impl<'a> ContainerReader<'a> {
     }
 
     /// Calls `read` once for each record.
-    pub(crate) fn for_each(&self, mut read: impl FnMut(&mut Decoder<'_>) -> Result<()>) -> Result<()> {
+    pub(crate) fn for_each(
+        &self,
+        mut read: impl FnMut(&mut Decoder<'_>) -> Result<()>,
+    ) -> Result<()> {
         let (mut file, mut block) = (Decoder { rest: self.blocks }, Vec::new());
         let (mut all_records, mut all_bytes) = (0, 0);
         while !file.rest.is_empty() {
             let (records, stored) = (file.raw_integer()?, file.raw_bytes()?);
             if file.take(16)? != self.marker {
-                return Err(Error::corrupt("an Avro block does not end with the file's marker"));
+                return Err(Error::corrupt(
+                    "an Avro block does not end with the file's marker",
+                ));
             }
             self.decompress(stored, &mut block)?;
             let mut decoder = Decoder { rest: &block };
             if !(0..=block.len() as i64).contains(&records) {
-                return Err(Error::corrupt("an Avro block has an impossible record count"));
+                return Err(Error::corrupt(
+                    "an Avro block has an impossible record count",
+                ));
             }
-            (all_records, all_bytes) = (all_records + records as u64, all_bytes + block.len() as u64);
+            (all_records, all_bytes) =
+                (all_records + records as u64, all_bytes + block.len() as u64);
             check("the number of Avro records", all_records, MAX_AVRO_RECORDS)?;
             check("the size of the Avro data", all_bytes, MAX_AVRO_BYTES)?;
             (0..records).try_for_each(|_| read(&mut decoder))?;
@@ -74,7 +89,8 @@ impl<'a> ContainerReader<'a> {
 
     fn decompress(&self, stored: &[u8], block: &mut Vec<u8>) -> Result<()> {
         block.clear();
-        let mut unpack = |decoder: &mut dyn Read| inflate("an Avro block", decoder, MAX_AVRO_BLOCK_BYTES, block);
+        let mut unpack =
+            |decoder: &mut dyn Read| inflate("an Avro block", decoder, MAX_AVRO_BLOCK_BYTES, block);
         match self.header("avro.codec").unwrap_or("null") {
             "null" => unpack(&mut &*stored),
             "deflate" => unpack(&mut flate2::bufread::DeflateDecoder::new(stored)),
@@ -88,7 +104,9 @@ impl<'a> ContainerReader<'a> {
                 block.extend_from_slice(stored);
                 Codec::Snappy.decompress(block).or_corrupt()
             }
-            name => Err(Error::unsupported(format!("the Avro codec {name} is not supported"))),
+            name => Err(Error::unsupported(format!(
+                "the Avro codec {name} is not supported"
+            ))),
         }
     }
 }
@@ -99,13 +117,22 @@ impl ContainerWriter {
         parse_schema(schema)?;
         let mut file = Encoder::default();
         file.raw(MAGIC);
-        let standard = [("avro.schema", schema.to_owned()), ("avro.codec", "deflate".to_owned())];
+        let standard = [
+            ("avro.schema", schema.to_owned()),
+            ("avro.codec", "deflate".to_owned()),
+        ];
         file.array(&[&standard, header].concat(), |out, (key, value)| {
             out.bytes(key);
             out.bytes(value);
         });
         file.raw(marker);
-        Ok(Self { header_bytes: file.out.len(), file, marker, block: Encoder::default(), records: 0 })
+        Ok(Self {
+            header_bytes: file.out.len(),
+            file,
+            marker,
+            block: Encoder::default(),
+            records: 0,
+        })
     }
 
     /// Where the next record is to be written.
@@ -133,8 +160,12 @@ impl ContainerWriter {
     }
 
     fn end_block(&mut self) -> Result<()> {
-        let mut deflater = flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::new(3));
-        let stored = deflater.write_all(&self.block.out).and_then(|()| deflater.finish()).map_err(Error::other)?;
+        let mut deflater =
+            flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::new(3));
+        let stored = deflater
+            .write_all(&self.block.out)
+            .and_then(|()| deflater.finish())
+            .map_err(Error::other)?;
         self.file.long(std::mem::take(&mut self.records));
         self.file.bytes(stored);
         self.file.raw(self.marker);
@@ -145,5 +176,7 @@ impl ContainerWriter {
 
 fn parse_schema(text: &str) -> Result<Node> {
     static PARSED: Memo<Node> = Memo::new();
-    PARSED.get(text, || Node::parse(&serde_json::from_str(text).or_corrupt()?))
+    PARSED.get(text, || {
+        Node::parse(&serde_json::from_str(text).or_corrupt()?)
+    })
 }

@@ -12,9 +12,13 @@ impl<'a> Decoder<'a> {
     /// The branch of a union that the data takes.
     #[inline]
     pub(crate) fn branch<'n>(&mut self, node: &'n Node) -> Result<&'n Node> {
-        let Node::Union(branches) = node else { return Ok(node) };
+        let Node::Union(branches) = node else {
+            return Ok(node);
+        };
         let index = usize::try_from(self.raw_integer()?).ok();
-        index.and_then(|index| branches.get(index)).ok_or_else(|| Error::corrupt("an Avro union has no such branch"))
+        index
+            .and_then(|index| branches.get(index))
+            .ok_or_else(|| Error::corrupt("an Avro union has no such branch"))
     }
 
     #[inline]
@@ -42,7 +46,10 @@ impl<'a> Decoder<'a> {
     }
 
     pub(crate) fn text(&mut self, node: &Node) -> Result<Option<String>> {
-        self.bytes(node)?.map(|bytes| str::from_utf8(bytes).map(str::to_owned)).transpose().or_corrupt()
+        self.bytes(node)?
+            .map(|bytes| str::from_utf8(bytes).map(str::to_owned))
+            .transpose()
+            .or_corrupt()
     }
 
     /// Reads an array, keeping the items for which `read` gives something.
@@ -78,7 +85,9 @@ impl<'a> Decoder<'a> {
             Node::Bytes => self.raw_bytes().map(drop),
             Node::Fixed(size) => self.take(*size).map(drop),
             Node::Array(item) => self.skip_array(item),
-            Node::Map(value) => self.blocks(|decoder| decoder.raw_bytes().and_then(|_| decoder.skip(value))),
+            Node::Map(value) => {
+                self.blocks(|decoder| decoder.raw_bytes().and_then(|_| decoder.skip(value)))
+            }
             Node::Union(_) => self.branch(node).and_then(|branch| self.skip(branch)),
             Node::Record(fields) => fields.iter().try_for_each(|field| self.skip(&field.node)),
         }
@@ -86,14 +95,39 @@ impl<'a> Decoder<'a> {
 
     /// Most of a manifest is metrics, which are arrays of a field id and a count or a bound.
     fn skip_array(&mut self, item: &Node) -> Result<()> {
-        let Node::Record(fields) = item else { return self.blocks(|decoder| decoder.skip(item)) };
+        let Node::Record(fields) = item else {
+            return self.blocks(|decoder| decoder.skip(item));
+        };
         match &fields[..] {
-            [Field { node: Node::Integer, .. }, Field { node: Node::Integer, .. }] => {
-                self.blocks(|decoder| decoder.raw_integer().and_then(|_| decoder.raw_integer()).map(drop))
-            }
-            [Field { node: Node::Integer, .. }, Field { node: Node::Bytes, .. }] => {
-                self.blocks(|decoder| decoder.raw_integer().and_then(|_| decoder.raw_bytes()).map(drop))
-            }
+            [
+                Field {
+                    node: Node::Integer,
+                    ..
+                },
+                Field {
+                    node: Node::Integer,
+                    ..
+                },
+            ] => self.blocks(|decoder| {
+                decoder
+                    .raw_integer()
+                    .and_then(|_| decoder.raw_integer())
+                    .map(drop)
+            }),
+            [
+                Field {
+                    node: Node::Integer,
+                    ..
+                },
+                Field {
+                    node: Node::Bytes, ..
+                },
+            ] => self.blocks(|decoder| {
+                decoder
+                    .raw_integer()
+                    .and_then(|_| decoder.raw_bytes())
+                    .map(drop)
+            }),
             _ => self.blocks(|decoder| decoder.skip(item)),
         }
     }
@@ -163,5 +197,7 @@ fn ends_early() -> Error {
 
 #[cold]
 fn mismatch(expected: &str) -> Error {
-    Error::corrupt(format!("the Avro schema has another type where Iceberg has {expected}"))
+    Error::corrupt(format!(
+        "the Avro schema has another type where Iceberg has {expected}"
+    ))
 }

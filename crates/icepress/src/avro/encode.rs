@@ -44,7 +44,11 @@ impl Encoder {
         self.long(0);
     }
 
-    pub(crate) fn optional_array<T>(&mut self, items: &Option<Vec<T>>, write: impl FnMut(&mut Self, &T)) {
+    pub(crate) fn optional_array<T>(
+        &mut self,
+        items: &Option<Vec<T>>,
+        write: impl FnMut(&mut Self, &T),
+    ) {
         self.optional(items.as_deref(), |out, items| out.array(items, write));
     }
 }

@@ -52,7 +52,10 @@ impl Node {
     /// The type itself, or what it is when it is not null.
     pub(crate) fn present(&self) -> &Self {
         match self {
-            Self::Union(branches) => branches.iter().find(|branch| !matches!(branch, Self::Null)).unwrap_or(self),
+            Self::Union(branches) => branches
+                .iter()
+                .find(|branch| !matches!(branch, Self::Null))
+                .unwrap_or(self),
             _ => self,
         }
     }
@@ -60,7 +63,9 @@ impl Node {
     pub(crate) fn fields(&self) -> Result<&[Field]> {
         match self.present() {
             Self::Record(fields) => Ok(fields),
-            _ => Err(Error::corrupt("the Avro schema lacks a record where Iceberg has one")),
+            _ => Err(Error::corrupt(
+                "the Avro schema lacks a record where Iceberg has one",
+            )),
         }
     }
 }
@@ -88,7 +93,11 @@ pub(crate) fn legal_name(name: &str) -> String {
 }
 
 /// A name is known only once its type is complete, so a recursive type is an error.
-fn parse(schema: &Json, named: &mut HashMap<String, (Node, Extent)>, parent: &mut Extent) -> Result<Node> {
+fn parse(
+    schema: &Json,
+    named: &mut HashMap<String, (Node, Extent)>,
+    parent: &mut Extent,
+) -> Result<Node> {
     let mut extent = Extent::default();
     let invalid = || Error::corrupt(format!("the Avro type {schema} is not valid"));
     let short = |name: &str| name.rsplit('.').next().unwrap_or(name).to_owned();
@@ -109,7 +118,13 @@ fn parse(schema: &Json, named: &mut HashMap<String, (Node, Extent)>, parent: &mu
         (Json::Array(branches), _) => Node::Union(
             branches
                 .iter()
-                .map(|branch| if branch == "null" { Ok(Node::Null) } else { parse(branch, named, &mut extent) })
+                .map(|branch| {
+                    if branch == "null" {
+                        Ok(Node::Null)
+                    } else {
+                        parse(branch, named, &mut extent)
+                    }
+                })
                 .collect::<Result<_>>()?,
         ),
         (_, Some("enum")) => Node::Integer,
@@ -117,30 +132,44 @@ fn parse(schema: &Json, named: &mut HashMap<String, (Node, Extent)>, parent: &mu
         (_, Some("array")) => Node::Array(parse(&schema["items"], named, &mut extent)?.into()),
         (_, Some("map")) => Node::Map(parse(&schema["values"], named, &mut extent)?.into()),
         (_, Some("record")) => {
-            let fields = schema["fields"].as_array().ok_or_else(invalid)?.iter().map(|field| {
-                Ok(Field {
-                    id: field["field-id"].as_i64().and_then(|id| id.try_into().ok()),
-                    name: field["name"].as_str().ok_or_else(invalid)?.to_owned(),
-                    node: parse(&field["type"], named, &mut extent)?,
-                    declaration: field.clone(),
-                })
-            });
+            let fields = schema["fields"]
+                .as_array()
+                .ok_or_else(invalid)?
+                .iter()
+                .map(|field| {
+                    Ok(Field {
+                        id: field["field-id"].as_i64().and_then(|id| id.try_into().ok()),
+                        name: field["name"].as_str().ok_or_else(invalid)?.to_owned(),
+                        node: parse(&field["type"], named, &mut extent)?,
+                        declaration: field.clone(),
+                    })
+                });
             Node::Record(fields.collect::<Result<_>>()?)
         }
-        (Json::Object(object), _) => parse(object.get("type").ok_or_else(invalid)?, named, &mut extent)?,
+        (Json::Object(object), _) => {
+            parse(object.get("type").ok_or_else(invalid)?, named, &mut extent)?
+        }
         _ => return Err(invalid()),
     };
     if let Some(name) = schema["name"].as_str() {
         named.insert(short(name), (node.clone(), extent));
     }
-    let is_empty =
-        matches!(node, Node::Null | Node::Fixed(0)) || matches!(&node, Node::Record(fields) if fields.is_empty());
+    let is_empty = matches!(node, Node::Null | Node::Fixed(0))
+        || matches!(&node, Node::Record(fields) if fields.is_empty());
     parent.types += extent.types + 1;
     parent.depth = parent.depth.max(extent.depth + 1);
     parent.empty += extent.empty + u64::from(is_empty);
-    check("the number of types in the Avro schema", parent.types, MAX_AVRO_TYPES)?;
+    check(
+        "the number of types in the Avro schema",
+        parent.types,
+        MAX_AVRO_TYPES,
+    )?;
     check("the depth of the Avro schema", parent.depth, MAX_AVRO_DEPTH)?;
-    check("the number of Avro types of no size", parent.empty, MAX_EMPTY_AVRO_TYPES)?;
+    check(
+        "the number of Avro types of no size",
+        parent.empty,
+        MAX_EMPTY_AVRO_TYPES,
+    )?;
     Ok(node)
 }
 
@@ -150,9 +179,13 @@ mod tests {
 
     #[test]
     fn names_are_escaped_as_java_escapes_them() {
-        for (name, legal) in
-            [("größe_日", "größe_日"), ("1 a", "_1_x20a"), ("m²", "m_xB2"), ("😀", "_xD83D_xDE00"), ("Ⅷ", "_x2167")]
-        {
+        for (name, legal) in [
+            ("größe_日", "größe_日"),
+            ("1 a", "_1_x20a"),
+            ("m²", "m_xB2"),
+            ("😀", "_xD83D_xDE00"),
+            ("Ⅷ", "_x2167"),
+        ] {
             assert_eq!(legal_name(name), legal);
         }
     }

@@ -40,7 +40,9 @@ pub trait Catalog: Send + Sync {
     ///
     /// An error means that the table certainly did not change.
     async fn update(&self, table: &TableName, _base: &str, _request: &str) -> Result<Swap> {
-        Err(Error::unsupported(format!("the catalog of {table} takes only whole metadata files")))
+        Err(Error::unsupported(format!(
+            "the catalog of {table} takes only whole metadata files"
+        )))
     }
 
     /// The names of its namespaces.
@@ -73,7 +75,12 @@ pub struct TableEntry {
 impl TableEntry {
     /// The entry of a table of which the catalog knows only the metadata file.
     pub fn new(metadata_location: String) -> Self {
-        Self { metadata_location, properties: BTreeMap::new(), owner: None, deletion_ban: None }
+        Self {
+            metadata_location,
+            properties: BTreeMap::new(),
+            owner: None,
+            deletion_ban: None,
+        }
     }
 }
 
@@ -95,7 +102,13 @@ pub struct Neighbour {
 impl Neighbour {
     /// Describes a table.
     pub fn new(name: String, location: Option<String>, metadata_location: Option<String>) -> Self {
-        Self { name, location, metadata_location, folders: None, listing_error: None }
+        Self {
+            name,
+            location,
+            metadata_location,
+            folders: None,
+            listing_error: None,
+        }
     }
 
     /// Stands for the tables of a namespace that could not be listed. With no namespace, it stands for the
@@ -105,24 +118,41 @@ impl Neighbour {
             Some(namespace) => format!("{namespace}.*"),
             None => "*".to_owned(),
         };
-        Self { listing_error: Some(cause), ..Self::new(name, None, None) }
+        Self {
+            listing_error: Some(cause),
+            ..Self::new(name, None, None)
+        }
     }
 
     /// Whether this stands for unlisted tables among which are those of `table`'s own namespace.
     pub(crate) fn hides_siblings_of(&self, table: &TableName) -> bool {
         let own_namespace = format!("{}.*", table.namespace());
-        self.listing_error.is_some() && (self.name == "*" || self.name.eq_ignore_ascii_case(&own_namespace))
+        self.listing_error.is_some()
+            && (self.name == "*" || self.name.eq_ignore_ascii_case(&own_namespace))
     }
 
     /// Adds every folder that its metadata names, or why they are not known. Its metadata file is then not read.
     pub fn with_folders(self, folders: Result<Vec<String>>) -> Self {
-        Self { folders: Some(folders), ..self }
+        Self {
+            folders: Some(folders),
+            ..self
+        }
     }
 
     /// Its folder, as far as the catalog tells.
     pub(crate) fn folder(&self) -> Option<&str> {
-        let above_metadata = || Some(self.metadata_location.as_ref()?.rsplit_once("/metadata/")?.0);
-        self.location.as_deref().filter(|folder| !folder.is_empty()).or_else(above_metadata)
+        let above_metadata = || {
+            Some(
+                self.metadata_location
+                    .as_ref()?
+                    .rsplit_once("/metadata/")?
+                    .0,
+            )
+        };
+        self.location
+            .as_deref()
+            .filter(|folder| !folder.is_empty())
+            .or_else(above_metadata)
     }
 }
 
@@ -150,7 +180,10 @@ impl TableName {
     /// A name that a catalog lists, unless it could not be typed, and so could not be stored and read back.
     pub fn listed(namespace: &str, name: &str) -> Option<Self> {
         let spelt = format!("{namespace}.{name}");
-        let table = spelt.parse::<Self>().ok().filter(|table| table.namespace == namespace && table.name == name);
+        let table = spelt
+            .parse::<Self>()
+            .ok()
+            .filter(|table| table.namespace == namespace && table.name == name);
         if table.is_none() {
             tracing::warn!(
                 "the table `{}` is passed over, because its name cannot be written as db.name",
@@ -177,11 +210,19 @@ impl FromStr for TableName {
     fn from_str(text: &str) -> Result<Self> {
         match text.trim().rsplit_once('.') {
             Some((namespace, name))
-                if !namespace.is_empty() && !name.is_empty() && !text.trim().contains(char::is_control) =>
+                if !namespace.is_empty()
+                    && !name.is_empty()
+                    && !text.trim().contains(char::is_control) =>
             {
-                Ok(Self { namespace: namespace.to_owned(), name: name.to_owned() })
+                Ok(Self {
+                    namespace: namespace.to_owned(),
+                    name: name.to_owned(),
+                })
             }
-            _ => Err(Error::invalid(format!("`{}` is not a table's name: write it as db.name", text.escape_debug()))),
+            _ => Err(Error::invalid(format!(
+                "`{}` is not a table's name: write it as db.name",
+                text.escape_debug()
+            ))),
         }
     }
 }

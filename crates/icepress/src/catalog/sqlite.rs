@@ -37,12 +37,23 @@ impl SqliteCatalog {
             } else {
                 ""
             };
-            return Err(Error::new(ErrorKind::NotFound, format!("there is no catalog file {path}{hint}")));
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("there is no catalog file {path}{hint}"),
+            ));
         }
-        let catalog = Self { path: path.into(), name: String::new() };
+        let catalog = Self {
+            path: path.into(),
+            name: String::new(),
+        };
         let query = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1";
-        let names: Vec<String> =
-            catalog.run(|db, _| db.prepare(query)?.query_map([], |row| row.get(0))?.collect()).await?;
+        let names: Vec<String> = catalog
+            .run(|db, _| {
+                db.prepare(query)?
+                    .query_map([], |row| row.get(0))?
+                    .collect()
+            })
+            .await?;
         let name = match (name, names.as_slice()) {
             (Some(name), _) if names.is_empty() || names.iter().any(|known| known == name) => name,
             (None, []) => "default",
@@ -54,7 +65,10 @@ impl SqliteCatalog {
                 )));
             }
         };
-        Ok(Self { name: name.to_owned(), ..catalog })
+        Ok(Self {
+            name: name.to_owned(),
+            ..catalog
+        })
     }
 
     /// Says that this process may hold another copy of SQLite, as the hosts of the bindings do.
@@ -65,13 +79,25 @@ impl SqliteCatalog {
 
     /// The file that a URI names, if it is that of an SQLite catalog.
     pub fn file_of(uri: &str) -> Option<&Path> {
-        let path = uri.strip_prefix("sqlite:///").or_else(|| uri.strip_prefix("jdbc:sqlite:"))?;
-        path.split('?').next().filter(|path| !path.is_empty()).map(Path::new)
+        let path = uri
+            .strip_prefix("sqlite:///")
+            .or_else(|| uri.strip_prefix("jdbc:sqlite:"))?;
+        path.split('?')
+            .next()
+            .filter(|path| !path.is_empty())
+            .map(Path::new)
     }
 
     /// Makes a new catalog file that holds one table.
-    pub(crate) async fn create(path: &Path, table: &TableName, metadata_location: &str) -> Result<Self> {
-        let catalog = Self { path: path.to_owned(), name: "default".to_owned() };
+    pub(crate) async fn create(
+        path: &Path,
+        table: &TableName,
+        metadata_location: &str,
+    ) -> Result<Self> {
+        let catalog = Self {
+            path: path.to_owned(),
+            name: "default".to_owned(),
+        };
         std::fs::File::create_new(path)
             .map_err(|error| Error::other(format!("cannot create {}: {error}", path.display())))?;
         let (table, location) = (table.clone(), metadata_location.to_owned());
@@ -94,7 +120,9 @@ impl SqliteCatalog {
         &self,
         work: impl FnOnce(&Connection, &str) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.try_run(work).await??.map_err(|error| self.explain(&error))
+        self.try_run(work)
+            .await??
+            .map_err(|error| self.explain(&error))
     }
 
     /// From the outside in, the errors are: a crash, a file that was never opened, and SQLite's own.
@@ -116,10 +144,12 @@ impl SqliteCatalog {
                     Err(error) => return Ok(Err(error)),
                 }
             }
-            Ok(Ok(Connection::open_with_flags(path, flags).and_then(|db| {
-                db.busy_timeout(PATIENCE)?;
-                work(&db, &name)
-            })))
+            Ok(Ok(Connection::open_with_flags(path, flags).and_then(
+                |db| {
+                    db.busy_timeout(PATIENCE)?;
+                    work(&db, &name)
+                },
+            )))
         })
         .await
     }
@@ -127,10 +157,18 @@ impl SqliteCatalog {
     fn explain(&self, error: &rusqlite::Error) -> Error {
         let kind = match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => ErrorKind::Transient,
-            Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied | ErrorCode::CannotOpen) => ErrorKind::AccessDenied,
+            Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied | ErrorCode::CannotOpen) => {
+                ErrorKind::AccessDenied
+            }
             _ => ErrorKind::Other,
         };
-        Error::new(kind, format!("cannot use {} as an Iceberg catalog: {error}", self.path.display()))
+        Error::new(
+            kind,
+            format!(
+                "cannot use {} as an Iceberg catalog: {error}",
+                self.path.display()
+            ),
+        )
     }
 }
 
@@ -140,17 +178,30 @@ impl Catalog for SqliteCatalog {
         let wanted = table.clone();
         let find = move |db: &Connection, name: &str| {
             let query = "SELECT metadata_location FROM iceberg_tables WHERE catalog_name = ? AND table_namespace = ? AND table_name = ?";
-            db.query_row(query, params![name, wanted.namespace(), wanted.name()], |row| row.get::<_, Option<String>>(0))
-                .optional()
+            db.query_row(
+                query,
+                params![name, wanted.namespace(), wanted.name()],
+                |row| row.get::<_, Option<String>>(0),
+            )
+            .optional()
         };
-        let missing =
-            || Error::new(ErrorKind::NotFound, format!("there is no table {table} in {}", self.path.display()));
+        let missing = || {
+            Error::new(
+                ErrorKind::NotFound,
+                format!("there is no table {table} in {}", self.path.display()),
+            )
+        };
         self.run(find).await?.flatten().ok_or_else(missing)
     }
 
     async fn namespaces(&self) -> Result<Vec<String>> {
         let query = "SELECT DISTINCT table_namespace FROM iceberg_tables WHERE catalog_name = ?";
-        self.run(|db, name| db.prepare(query)?.query_map([name], |row| row.get(0))?.collect()).await
+        self.run(|db, name| {
+            db.prepare(query)?
+                .query_map([name], |row| row.get(0))?
+                .collect()
+        })
+        .await
     }
 
     async fn tables(&self, namespace: &str) -> Result<Vec<(TableName, String)>> {
@@ -159,12 +210,21 @@ impl Catalog for SqliteCatalog {
             let query = "SELECT * FROM iceberg_tables WHERE catalog_name = ? AND table_namespace = ? COLLATE NOCASE";
             let read = |row: &rusqlite::Row<'_>| {
                 // Only newer catalogs have views, and the column that marks them.
-                let is_view = row.get::<_, String>("iceberg_type").is_ok_and(|kind| kind == "VIEW");
-                let table =
-                    TableName::listed(&row.get::<_, String>("table_namespace")?, &row.get::<_, String>("table_name")?);
-                Ok(table.zip(row.get::<_, Option<String>>("metadata_location")?).filter(|_| !is_view))
+                let is_view = row
+                    .get::<_, String>("iceberg_type")
+                    .is_ok_and(|kind| kind == "VIEW");
+                let table = TableName::listed(
+                    &row.get::<_, String>("table_namespace")?,
+                    &row.get::<_, String>("table_name")?,
+                );
+                Ok(table
+                    .zip(row.get::<_, Option<String>>("metadata_location")?)
+                    .filter(|_| !is_view))
             };
-            db.prepare(query)?.query_map(params![name, namespace], read)?.filter_map(Result::transpose).collect()
+            db.prepare(query)?
+                .query_map(params![name, namespace], read)?
+                .filter_map(Result::transpose)
+                .collect()
         };
         self.run(list).await
     }
@@ -172,7 +232,8 @@ impl Catalog for SqliteCatalog {
     async fn neighbours(&self, table: &TableName) -> Result<Vec<Neighbour>> {
         let table = table.clone();
         let list = move |db: &Connection, name: &str| {
-            let query = "SELECT table_namespace || '.' || table_name, metadata_location FROM iceberg_tables
+            let query =
+                "SELECT table_namespace || '.' || table_name, metadata_location FROM iceberg_tables
                 WHERE NOT (catalog_name = ? AND table_namespace = ? AND table_name = ?)";
             db.prepare(query)?
                 .query_map(params![name, table.namespace(), table.name()], |row| {
@@ -188,7 +249,10 @@ impl Catalog for SqliteCatalog {
         let update = move |db: &Connection, name: &str| {
             let statement = "UPDATE iceberg_tables SET metadata_location = ?1, previous_metadata_location = ?2
                 WHERE catalog_name = ?3 AND table_namespace = ?4 AND table_name = ?5 AND metadata_location = ?2";
-            db.execute(statement, params![new, base, name, table.namespace(), table.name()])
+            db.execute(
+                statement,
+                params![new, base, name, table.namespace(), table.name()],
+            )
         };
         match self.try_run(update).await {
             Ok(Ok(Ok(0))) => Ok(Swap::Conflict),

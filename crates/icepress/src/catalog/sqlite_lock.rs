@@ -35,11 +35,22 @@ pub(super) struct Lock {
 /// Gives nothing if this process cannot write the file, when no copy in it can do harm.
 pub(super) fn lock(path: &Path, patience: Duration) -> Result<Option<Lock>> {
     let explain = |kind, cause: &dyn std::fmt::Display| {
-        Error::new(kind, format!("cannot use {} as an Iceberg catalog: {cause}", path.display()))
+        Error::new(
+            kind,
+            format!(
+                "cannot use {} as an Iceberg catalog: {cause}",
+                path.display()
+            ),
+        )
     };
     let (key, file) = match open(path) {
         Ok(opened) => opened,
-        Err(error) if matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem
+            ) =>
+        {
             return Ok(None);
         }
         Err(error) => return Err(explain(ErrorKind::AccessDenied, &error)),
@@ -57,21 +68,30 @@ pub(super) fn lock(path: &Path, patience: Duration) -> Result<Option<Lock>> {
             Err(error) if error.kind() != io::ErrorKind::WouldBlock => {
                 break Err(explain(ErrorKind::AccessDenied, &error));
             }
-            Err(_) if started.elapsed() > patience => break Err(explain(ErrorKind::Transient, &"it is locked")),
+            Err(_) if started.elapsed() > patience => {
+                break Err(explain(ErrorKind::Transient, &"it is locked"));
+            }
             Err(_) => std::thread::sleep(Duration::from_millis(1)),
         }
     };
-    let lock = Lock { file: Some((key, file)), is_held: outcome.is_ok() };
+    let lock = Lock {
+        file: Some((key, file)),
+        is_held: outcome.is_ok(),
+    };
     outcome.map(|()| Some(lock))
 }
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        let Some((key, file)) = self.file.take() else { return };
+        let Some((key, file)) = self.file.take() else {
+            return;
+        };
         // The list is never waited for: after a fork, its holder may not exist.
         match IDLE.try_lock() {
             // A forked child shares the file, so closing it alone might not end the lock.
-            Ok(mut idle) if !self.is_held || idle.len() < MAX_IDLE && set(&file, libc::F_UNLCK).is_ok() => {
+            Ok(mut idle)
+                if !self.is_held || idle.len() < MAX_IDLE && set(&file, libc::F_UNLCK).is_ok() =>
+            {
                 idle.push((key, file));
             }
             _ if self.is_held => drop(file),
@@ -101,5 +121,9 @@ fn set(file: &File, kind: libc::c_int) -> io::Result<()> {
         (range.l_type, (range.l_start, range.l_len)) = (kind as _, LOCK_BYTES);
         libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &range)
     };
-    if outcome == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    if outcome == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }

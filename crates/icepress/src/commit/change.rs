@@ -10,7 +10,9 @@ use crate::context::Context;
 use crate::deletes::position::{PositionCache, PositionReader};
 use crate::deletes::{DeleteIndex, Liveness};
 use crate::error::Result;
-use crate::manifest::{Content, DataFile, Entry, FileId, Keep, Manifest, ManifestFile, ManifestList, Scanner};
+use crate::manifest::{
+    Content, DataFile, Entry, FileId, Keep, Manifest, ManifestFile, ManifestList, Scanner,
+};
 use crate::order::{Census, Order};
 use crate::sabotage::Bug;
 use crate::shuffle::Maps;
@@ -60,11 +62,27 @@ struct Learnt<'a> {
 }
 
 impl<'a> Surveyor<'a> {
-    pub(super) fn new(context: &Context, folder: &Folder, plan: &'a Header, groups: &'a [Group]) -> Result<Self> {
-        let input_paths =
-            groups.iter().flat_map(|group| &group.inputs).map(|(entry, _)| entry.file.path.as_str()).collect();
-        let replaced = groups.iter().flat_map(Group::replaced).map(|entry| entry.file.path.clone()).collect();
-        let positions = PositionCache::new(PositionReader::new(context, plan.definition.clone(), replaced)?);
+    pub(super) fn new(
+        context: &Context,
+        folder: &Folder,
+        plan: &'a Header,
+        groups: &'a [Group],
+    ) -> Result<Self> {
+        let input_paths = groups
+            .iter()
+            .flat_map(|group| &group.inputs)
+            .map(|(entry, _)| entry.file.path.as_str())
+            .collect();
+        let replaced = groups
+            .iter()
+            .flat_map(Group::replaced)
+            .map(|entry| entry.file.path.clone())
+            .collect();
+        let positions = PositionCache::new(PositionReader::new(
+            context,
+            plan.definition.clone(),
+            replaced,
+        )?);
         Ok(Self {
             plan,
             groups,
@@ -75,56 +93,99 @@ impl<'a> Surveyor<'a> {
         })
     }
 
-    pub(super) async fn change(&mut self, table: &Table, list: &ManifestList, staging: &mut Staging) -> Result<Change> {
+    pub(super) async fn change(
+        &mut self,
+        table: &Table,
+        list: &ManifestList,
+        staging: &mut Staging,
+    ) -> Result<Change> {
         self.scanner.follow(&table.definition);
         let deletes = DeleteIndex::load(&mut self.scanner, &table.definition, list).await?;
         let (order, mut census) = (self.plan.settings.order.as_ref(), Census::default());
-        let keep =
-            Keep::Columns(deletes.key_ids().into_iter().chain(order.into_iter().flat_map(Order::source_ids)).collect());
-        let live_deletes = deletes.entries.iter().map(|delete| delete.file.id()).collect();
-        let mut head = Head { plan: self.plan, deletes: &deletes, live_deletes, inputs: HashMap::new() };
-        let mut change = Change { delete_files: deletes.entries.len() as u64, ..Change::default() };
-        deletes.entries.iter().for_each(|delete| change.totals.add(&delete.file));
+        let keep = Keep::Columns(
+            deletes
+                .key_ids()
+                .into_iter()
+                .chain(order.into_iter().flat_map(Order::source_ids))
+                .collect(),
+        );
+        let live_deletes = deletes
+            .entries
+            .iter()
+            .map(|delete| delete.file.id())
+            .collect();
+        let mut head = Head {
+            plan: self.plan,
+            deletes: &deletes,
+            live_deletes,
+            inputs: HashMap::new(),
+        };
+        let mut change = Change {
+            delete_files: deletes.entries.len() as u64,
+            ..Change::default()
+        };
+        deletes
+            .entries
+            .iter()
+            .for_each(|delete| change.totals.add(&delete.file));
         let find_inputs = |listed: &ManifestFile, manifest: &Manifest| {
             for entry in &manifest.entries {
                 change.totals.add(&entry.file);
                 change.data_files += 1;
                 change.data_bytes += entry.file.bytes();
                 if self.input_paths.contains(entry.file.path.as_str()) {
-                    head.inputs.entry(entry.file.path.clone()).or_default().push((listed.path.clone(), entry.clone()));
+                    head.inputs
+                        .entry(entry.file.path.clone())
+                        .or_default()
+                        .push((listed.path.clone(), entry.clone()));
                 } else if let Some(order) = order {
                     census.add(order, &table.definition, &entry.file);
                 }
             }
             Ok(())
         };
-        self.scanner.scan(&list.of_data(), &keep, find_inputs).await?;
+        self.scanner
+            .scan(&list.of_data(), &keep, find_inputs)
+            .await?;
 
         let mut accepted = Vec::new();
         for (at, group) in self.groups.iter().enumerate() {
-            match head.judge(group, &mut self.positions, &mut self.maps).await? {
+            match head
+                .judge(group, &mut self.positions, &mut self.maps)
+                .await?
+            {
                 Ok(verdict) => {
-                    change.add_group(&head, table, group, &verdict, staging).await?;
+                    change
+                        .add_group(&head, table, group, &verdict, staging)
+                        .await?;
                     accepted.push((group, verdict));
                 }
                 Err(cause) => change.lost.push((at, cause)),
             }
         }
         if let Some(order) = order {
-            let removed: HashSet<&str> = change.removed.iter().map(|entry| entry.file.path.as_str()).collect();
+            let removed: HashSet<&str> = change
+                .removed
+                .iter()
+                .map(|entry| entry.file.path.as_str())
+                .collect();
             let left = head
                 .inputs
                 .values()
                 .flatten()
                 .map(|(_, entry)| entry)
                 .filter(|entry| !removed.contains(entry.file.path.as_str()));
-            for entry in left.chain(&change.added).filter(|entry| entry.file.content == Content::Data) {
+            for entry in left
+                .chain(&change.added)
+                .filter(|entry| entry.file.content == Content::Data)
+            {
                 census.add(order, &table.definition, &entry.file);
             }
             change.overlap = Some(census.mean_overlap());
         }
         if !deletes.entries.is_empty() {
-            self.drop_dead_deletes(table, list, &head, &accepted, &keep, &mut change).await?;
+            self.drop_dead_deletes(table, list, &head, &accepted, &keep, &mut change)
+                .await?;
         }
         Ok(change)
     }
@@ -139,28 +200,62 @@ impl<'a> Surveyor<'a> {
         keep: &Keep,
         change: &mut Change,
     ) -> Result<()> {
-        let read: Vec<HashSet<FileId<'_>>> =
-            accepted.iter().map(|(group, _)| group.deletes.iter().map(|delete| delete.file.id()).collect()).collect();
+        let read: Vec<HashSet<FileId<'_>>> = accepted
+            .iter()
+            .map(|(group, _)| {
+                group
+                    .deletes
+                    .iter()
+                    .map(|delete| delete.file.id())
+                    .collect()
+            })
+            .collect();
         let mut learnt = HashMap::new();
         for ((group, verdict), read) in accepted.iter().zip(&read) {
             let sound = verdict.sound.iter().map(|&number| &group.inputs[number]);
-            learnt.extend(
-                sound.filter_map(|(entry, kept)| {
-                    Some((entry.file.path.as_str(), Learnt { read, kept: kept.as_ref()? }))
-                }),
-            );
+            learnt.extend(sound.filter_map(|(entry, kept)| {
+                Some((
+                    entry.file.path.as_str(),
+                    Learnt {
+                        read,
+                        kept: kept.as_ref()?,
+                    },
+                ))
+            }));
         }
-        let partitions: HashSet<_> =
-            accepted.iter().flat_map(|(group, _)| group.replaced()).map(|entry| &entry.file.partition).collect();
-        let likely_dead: Vec<usize> =
-            partitions.into_iter().flat_map(|partition| head.deletes.shared(partition)).copied().collect();
-        let mut liveness = Liveness::new(&table.definition, head.deletes, &mut self.positions, &likely_dead).await;
+        let partitions: HashSet<_> = accepted
+            .iter()
+            .flat_map(|(group, _)| group.replaced())
+            .map(|entry| &entry.file.partition)
+            .collect();
+        let likely_dead: Vec<usize> = partitions
+            .into_iter()
+            .flat_map(|partition| head.deletes.shared(partition))
+            .copied()
+            .collect();
+        let mut liveness = Liveness::new(
+            &table.definition,
+            head.deletes,
+            &mut self.positions,
+            &likely_dead,
+        )
+        .await;
 
-        let removed: HashSet<&str> = change.removed.iter().map(|entry| entry.file.path.as_str()).collect();
+        let removed: HashSet<&str> = change
+            .removed
+            .iter()
+            .map(|entry| entry.file.path.as_str())
+            .collect();
         let visit = |_: &ManifestFile, manifest: &Manifest| {
-            for entry in manifest.entries.iter().filter(|entry| !removed.contains(entry.file.path.as_str())) {
+            for entry in manifest
+                .entries
+                .iter()
+                .filter(|entry| !removed.contains(entry.file.path.as_str()))
+            {
                 let learnt = learnt.get(entry.file.path.as_str());
-                liveness.visit(entry, |delete| learnt.is_some_and(|learnt| learnt.has_spent(&delete.file)));
+                liveness.visit(entry, |delete| {
+                    learnt.is_some_and(|learnt| learnt.has_spent(&delete.file))
+                });
             }
             Ok(())
         };
@@ -168,21 +263,34 @@ impl<'a> Surveyor<'a> {
         change
             .added
             .iter()
-            .filter(|entry| entry.file.content == Content::Data && !Bug::DeleteFileDroppedEarly.is_planted())
+            .filter(|entry| {
+                entry.file.content == Content::Data && !Bug::DeleteFileDroppedEarly.is_planted()
+            })
             .for_each(|entry| liveness.visit_new(entry, |_| false));
 
         let dead = liveness.dead();
         let ids: HashSet<FileId<'_>> = dead.iter().map(|delete| delete.file.id()).collect();
-        let live_vectors =
-            head.deletes.entries.iter().filter(|delete| delete.file.is_vector() && !ids.contains(&delete.file.id()));
-        change.live_puffin_files = live_vectors.map(|vector| vector.file.path.clone()).collect();
+        let live_vectors = head
+            .deletes
+            .entries
+            .iter()
+            .filter(|delete| delete.file.is_vector() && !ids.contains(&delete.file.id()));
+        change.live_puffin_files = live_vectors
+            .map(|vector| vector.file.path.clone())
+            .collect();
         let find_manifests = |listed: &ManifestFile, manifest: &Manifest| {
             change.touched_manifests.extend(
-                manifest.entries.iter().any(|entry| ids.contains(&entry.file.id())).then(|| listed.path.clone()),
+                manifest
+                    .entries
+                    .iter()
+                    .any(|entry| ids.contains(&entry.file.id()))
+                    .then(|| listed.path.clone()),
             );
             Ok(())
         };
-        self.scanner.scan(&list.of_deletes(), &Keep::Everything, find_manifests).await?;
+        self.scanner
+            .scan(&list.of_deletes(), &Keep::Everything, find_manifests)
+            .await?;
         change.removed.extend(dead);
         Ok(())
     }
@@ -197,21 +305,46 @@ impl Change {
         verdict: &Accepted<'_>,
         staging: &mut Staging,
     ) -> Result<()> {
-        let added = |file: DataFile, sequence: i64| Entry { sequence_number: Some(sequence), file, ..Entry::default() };
-        for (manifest, entry) in group.replaced().filter_map(|input| head.inputs.get(&input.file.path)).flatten() {
+        let added = |file: DataFile, sequence: i64| Entry {
+            sequence_number: Some(sequence),
+            file,
+            ..Entry::default()
+        };
+        for (manifest, entry) in group
+            .replaced()
+            .filter_map(|input| head.inputs.get(&input.file.path))
+            .flatten()
+        {
             self.touched_manifests.insert(manifest.clone());
             self.removed.push(entry.clone());
         }
         // With the planned sequence number, deletes that landed since still apply, and earlier ones do not.
         let is_sabotaged = Bug::WrongSequenceNumber.is_planted();
-        let sequence = if is_sabotaged { table.next_sequence_number()? } else { head.plan.sequence_number };
-        self.added.extend(group.new_files().map(|file| added(file.clone(), sequence)));
+        let sequence = if is_sabotaged {
+            table.next_sequence_number()?
+        } else {
+            head.plan.sequence_number
+        };
+        self.added
+            .extend(group.new_files().map(|file| added(file.clone(), sequence)));
         for (file, positions, sequence) in &verdict.carried {
-            self.added.push(added(staging.carried_deletes(&table.definition, file, positions).await?, *sequence));
+            self.added.push(added(
+                staging
+                    .carried_deletes(&table.definition, file, positions)
+                    .await?,
+                *sequence,
+            ));
         }
         self.was_overtaken |= verdict.was_overtaken;
         for &number in &verdict.sound {
-            if let (_, Some(Kept::Sound { merged: Some(merged), .. })) = &group.inputs[number] {
+            if let (
+                _,
+                Some(Kept::Sound {
+                    merged: Some(merged),
+                    ..
+                }),
+            ) = &group.inputs[number]
+            {
                 self.added.push(Entry::clone(merged));
             }
         }
@@ -222,7 +355,14 @@ impl Change {
 impl Learnt<'_> {
     /// Whether the file's rows are the same without this delete file.
     fn has_spent(&self, delete: &DataFile) -> bool {
-        let Kept::Sound { is_unmatched, is_merged, merged } = self.kept else { return false };
+        let Kept::Sound {
+            is_unmatched,
+            is_merged,
+            merged,
+        } = self.kept
+        else {
+            return false;
+        };
         self.read.contains(&delete.id())
             && match delete.content {
                 Content::EqualityDeletes => *is_unmatched,

@@ -86,19 +86,32 @@ pub(crate) async fn commit(
 ) -> Result<Outcome> {
     let mut report = plan.report.clone();
     if report.status == Status::NothingToDo {
-        return Ok(Outcome { report, committed: Some(HashSet::new()) });
+        return Ok(Outcome {
+            report,
+            committed: Some(HashSet::new()),
+        });
     }
     let table = Table::load_own(context, catalog, &plan.table).await?;
     let (mut groups, mut failures) = results::collect(folder, plan).await?;
     let is_same_table = table.definition.identity() == plan.definition.identity();
     if is_same_table && table.snapshots_with(PLAN_ID_KEY, &plan.id).next().is_none() {
-        let (home, max_age_ms) = (Home::of(&table.definition), max_result_age_ms(&table.definition)?);
+        let (home, max_age_ms) = (
+            Home::of(&table.definition),
+            max_result_age_ms(&table.definition)?,
+        );
         failures.extend(results::verify(context, &mut groups, &home, max_age_ms).await?);
     }
     failures.extend(note_left_out(&mut report, &groups));
-    let own_snapshots = table.snapshots_with(RUN_ID_KEY, &plan.run_id).map(|snapshot| snapshot.snapshot_id).collect();
+    let own_snapshots = table
+        .snapshots_with(RUN_ID_KEY, &plan.run_id)
+        .map(|snapshot| snapshot.snapshot_id)
+        .collect();
     groups.retain(|group| group.is_worthwhile(plan, &own_snapshots));
-    let results = Results { groups, failures, report };
+    let results = Results {
+        groups,
+        failures,
+        report,
+    };
     commit_groups(context, catalog, folder, plan, table, results, is_dry_run).await
 }
 
@@ -109,10 +122,18 @@ async fn commit_groups(
     folder: &Folder,
     plan: &Header,
     table: Table,
-    Results { groups, failures, mut report }: Results,
+    Results {
+        groups,
+        failures,
+        mut report,
+    }: Results,
     is_dry_run: bool,
 ) -> Result<Outcome> {
-    let staging = Staging::new(&if is_dry_run { context.without_writes() } else { context.clone() });
+    let staging = Staging::new(&if is_dry_run {
+        context.without_writes()
+    } else {
+        context.clone()
+    });
     let surveyor = Surveyor::new(context, folder, plan, &groups)?;
     let mut committer = Committer {
         context,
@@ -125,14 +146,25 @@ async fn commit_groups(
         was_quiet: false,
     };
     let ending = committer.run(table, is_dry_run).boxed().await;
-    let Committer { staging, change, was_quiet, .. } = committer;
+    let Committer {
+        staging,
+        change,
+        was_quiet,
+        ..
+    } = committer;
     let committed = match &ending {
         Ok(Ending::Unknown(_)) if !Bug::CleanUpAfterUnknownCommit.is_planted() => None,
         // An attempt that seemed lost had landed, and nothing tells which.
         Ok(Ending::Repeated(id, _)) if *id == staging.snapshot_id => None,
         Ok(Ending::Committed(..)) => {
             staging.discard_unused().await;
-            Some(change.added.iter().map(|entry| entry.file.path.clone()).collect())
+            Some(
+                change
+                    .added
+                    .iter()
+                    .map(|entry| entry.file.path.clone())
+                    .collect(),
+            )
         }
         other => {
             staging.discard_all().await;
@@ -141,20 +173,35 @@ async fn commit_groups(
     };
 
     let ending = ending?;
-    for (at, cause) in change.lost.iter().filter(|_| !matches!(ending, Ending::Repeated(..))) {
-        groups[*at]
-            .replaced()
-            .for_each(|entry| report.skip("lost_to_writer", || cause.clone(), &entry.file.path, entry.file.bytes()));
+    for (at, cause) in change
+        .lost
+        .iter()
+        .filter(|_| !matches!(ending, Ending::Repeated(..)))
+    {
+        groups[*at].replaced().for_each(|entry| {
+            report.skip(
+                "lost_to_writer",
+                || cause.clone(),
+                &entry.file.path,
+                entry.file.bytes(),
+            )
+        });
     }
-    let was_interrupted =
-        groups.iter().any(|group| group.was_interrupted) && plan.settings.max_files_to_rewrite.is_none();
-    let may_remain =
-        was_interrupted || plan.follow_up == FollowUp::Yes || plan.follow_up == FollowUp::IfQuiet && was_quiet;
+    let was_interrupted = groups.iter().any(|group| group.was_interrupted)
+        && plan.settings.max_files_to_rewrite.is_none();
+    let may_remain = was_interrupted
+        || plan.follow_up == FollowUp::Yes
+        || plan.follow_up == FollowUp::IfQuiet && was_quiet;
     conclude(&mut report, ending, failures);
-    let has_unmapped = change.lost.iter().any(|(_, cause)| cause == validate::UNMAPPED);
+    let has_unmapped = change
+        .lost
+        .iter()
+        .any(|(_, cause)| cause == validate::UNMAPPED);
     report.work_may_remain = match report.status {
         Status::Committed => may_remain || has_unmapped,
-        Status::Failed if report.snapshot_id.is_some() && report.has_only_damaged_files() => may_remain || has_unmapped,
+        Status::Failed if report.snapshot_id.is_some() && report.has_only_damaged_files() => {
+            may_remain || has_unmapped
+        }
         Status::Conflict => has_unmapped,
         _ => false,
     };
@@ -168,7 +215,9 @@ impl Committer<'_> {
             self.context.check_cancelled()?;
             let setback = match self.attempt(&table, is_dry_run).await {
                 Ok(Some(ending)) => return Ok(ending),
-                Ok(None) => Ok(Ending::Conflict("other writers committed first on every attempt".to_owned())),
+                Ok(None) => Ok(Ending::Conflict(
+                    "other writers committed first on every attempt".to_owned(),
+                )),
                 Err(error) if retries.forgives(&error) => Err(error),
                 Err(error) => return Err(error),
             };
@@ -184,7 +233,10 @@ impl Committer<'_> {
         let plan = self.plan;
         if let Some(snapshot) = table.snapshots_with(PLAN_ID_KEY, &plan.id).next() {
             self.was_quiet = snapshot.parent_snapshot_id == Some(plan.snapshot_id);
-            return Ok(Some(Ending::Repeated(snapshot.snapshot_id, snapshot.summary())));
+            return Ok(Some(Ending::Repeated(
+                snapshot.snapshot_id,
+                snapshot.summary(),
+            )));
         }
         let head = match self.head_of(table)? {
             Ok(head) => head,
@@ -193,10 +245,16 @@ impl Committer<'_> {
         self.was_quiet = head.snapshot_id == plan.snapshot_id;
         self.staging.begin_attempt();
         let list = ManifestList::of_snapshot(self.context, head).await?;
-        self.change = self.surveyor.change(table, &list, &mut self.staging).await?;
+        self.change = self
+            .surveyor
+            .change(table, &list, &mut self.staging)
+            .await?;
         match self.change.lost.first() {
             // Dropping dead delete files alone would hide that all the work was lost.
-            Some((_, cause)) if self.change.lost.len() == self.groups.len() || self.change.removed.is_empty() => {
+            Some((_, cause))
+                if self.change.lost.len() == self.groups.len()
+                    || self.change.removed.is_empty() =>
+            {
                 return Ok(Some(Ending::Conflict(cause.clone())));
             }
             None if self.change.removed.is_empty() && self.change.was_overtaken => {
@@ -208,24 +266,49 @@ impl Committer<'_> {
             _ => {}
         }
 
-        let mut snapshot = NewSnapshot::after(table, head, self.staging.snapshot_id, self.summary(head))?;
+        let mut snapshot =
+            NewSnapshot::after(table, head, self.staging.snapshot_id, self.summary(head))?;
         if is_dry_run {
             return Ok(Some(Ending::Previewed(snapshot.summary)));
         }
         let (definition, scanner) = (&table.definition, &mut self.surveyor.scanner);
-        let fresh = self.staging.manifests_of(definition, scanner, &list, &self.change).await?;
-        self.staging.list(definition, scanner, &list, &fresh, &self.change.touched_manifests, &mut snapshot).await?;
+        let fresh = self
+            .staging
+            .manifests_of(definition, scanner, &list, &self.change)
+            .await?;
+        self.staging
+            .list(
+                definition,
+                scanner,
+                &list,
+                &fresh,
+                &self.change.touched_manifests,
+                &mut snapshot,
+            )
+            .await?;
         let next = table.with_snapshot(self.context, &plan.settings.branch, &snapshot)?;
         self.staging.claim_metadata(self.catalog, &next);
-        let has_landed = |now: &Table| publish::landing_of(&snapshot, &plan.settings.branch, table, now);
-        Ok(match publish::publish(self.context, self.catalog, &plan.table, table, &next, has_landed).await? {
-            Swap::Committed => {
-                self.context.discard(next.obsolete(self.catalog)).await;
-                Some(Ending::Committed(snapshot.snapshot_id, snapshot.summary))
-            }
-            Swap::Conflict => None,
-            Swap::Unknown(error) => Some(Ending::Unknown(error)),
-        })
+        let has_landed =
+            |now: &Table| publish::landing_of(&snapshot, &plan.settings.branch, table, now);
+        Ok(
+            match publish::publish(
+                self.context,
+                self.catalog,
+                &plan.table,
+                table,
+                &next,
+                has_landed,
+            )
+            .await?
+            {
+                Swap::Committed => {
+                    self.context.discard(next.obsolete(self.catalog)).await;
+                    Some(Ending::Committed(snapshot.snapshot_id, snapshot.summary))
+                }
+                Swap::Conflict => None,
+                Swap::Unknown(error) => Some(Ending::Unknown(error)),
+            },
+        )
     }
 
     /// The snapshot to build on, or why the plan no longer fits the table.
@@ -239,18 +322,23 @@ impl Committer<'_> {
         }
         Ok(match table.head(branch)? {
             Some(head) if table.descends_from(head, plan.snapshot_id) => Ok(head),
-            _ => {
-                Err(format!("branch {branch} no longer descends from snapshot {}, which was planned", plan.snapshot_id))
-            }
+            _ => Err(format!(
+                "branch {branch} no longer descends from snapshot {}, which was planned",
+                plan.snapshot_id
+            )),
         })
     }
 
     fn summary(&self, head: &Snapshot) -> BTreeMap<String, String> {
         let change = &self.change;
         let totals = |entries: &[Entry]| {
-            let data = entries.iter().filter(|entry| entry.file.content == Content::Data).map(|entry| &entry.file);
-            let (files, bytes, rows) =
-                data.fold((0, 0, 0), |sum, file| (sum.0 + 1, sum.1 + file.bytes(), sum.2 + file.rows()));
+            let data = entries
+                .iter()
+                .filter(|entry| entry.file.content == Content::Data)
+                .map(|entry| &entry.file);
+            let (files, bytes, rows) = data.fold((0, 0, 0), |sum, file| {
+                (sum.0 + 1, sum.1 + file.bytes(), sum.2 + file.rows())
+            });
             (files, bytes, rows, entries.len() as u64 - files)
         };
         let (added, removed) = (totals(&change.added), totals(&change.removed));
@@ -263,11 +351,24 @@ impl Committer<'_> {
             delete_files_after: change.delete_files + added.3 - removed.3,
             ..Report::default()
         };
-        let mut summary = summary::of_replace(&change.totals.correct(head.summary()), &change.added, &change.removed);
-        let own = summary::figures(&mut figures).into_iter().filter(|(key, _)| key.starts_with("icepress."));
+        let mut summary = summary::of_replace(
+            &change.totals.correct(head.summary()),
+            &change.added,
+            &change.removed,
+        );
+        let own = summary::figures(&mut figures)
+            .into_iter()
+            .filter(|(key, _)| key.starts_with("icepress."));
         summary.extend(own.map(|(key, figure)| (key.to_owned(), figure.to_string())));
-        summary.extend(change.overlap.map(|overlap| (OVERLAP_KEY.to_owned(), overlap.to_string())));
-        let marks = [(PLAN_ID_KEY, self.plan.id.as_str()), (RUN_ID_KEY, &self.plan.run_id)];
+        summary.extend(
+            change
+                .overlap
+                .map(|overlap| (OVERLAP_KEY.to_owned(), overlap.to_string())),
+        );
+        let marks = [
+            (PLAN_ID_KEY, self.plan.id.as_str()),
+            (RUN_ID_KEY, &self.plan.run_id),
+        ];
         summary.extend(marks.map(|(key, value)| (key.to_owned(), value.to_owned())));
         summary
     }
@@ -276,9 +377,16 @@ impl Committer<'_> {
 /// Results must be well short of the age at which their files would count as orphans: ours, or that of
 /// Athena's VACUUM, which uses its snapshot age.
 fn max_result_age_ms(table: &Definition) -> Result<i64> {
-    let athenas = table.parsed("vacuum_max_snapshot_age_seconds", parse_count)?.map(Duration::from_secs);
+    let athenas = table
+        .parsed("vacuum_max_snapshot_age_seconds", parse_count)?
+        .map(Duration::from_secs);
     let ours = Options::default().resolve(table)?.orphans_older_than;
-    Ok(athenas.into_iter().chain(ours).map(|age| age / 2).fold(MAX_RESULT_AGE, Duration::min).as_millis() as i64)
+    Ok(athenas
+        .into_iter()
+        .chain(ours)
+        .map(|age| age / 2)
+        .fold(MAX_RESULT_AGE, Duration::min)
+        .as_millis() as i64)
 }
 
 /// Lists the inputs that could not be rewritten, and gives a failure for each damaged file.
@@ -287,12 +395,19 @@ fn note_left_out(report: &mut Report, groups: &[Group]) -> Vec<Failure> {
     for group in groups {
         for (Entry { file: input, .. }, kept) in &group.inputs {
             match kept {
-                Some(Kept::Unfit(reason)) => {
-                    report.skip("cannot_rewrite", || reason.clone(), &input.path, input.bytes())
-                }
+                Some(Kept::Unfit(reason)) => report.skip(
+                    "cannot_rewrite",
+                    || reason.clone(),
+                    &input.path,
+                    input.bytes(),
+                ),
                 Some(Kept::Damaged { file, error }) => {
                     report.skip("damaged", || error.to_string(), &input.path, input.bytes());
-                    failures.push(Failure::of_damaged_file(group.number, file.clone(), error.clone()));
+                    failures.push(Failure::of_damaged_file(
+                        group.number,
+                        file.clone(),
+                        error.clone(),
+                    ));
                 }
                 Some(Kept::Sound { .. }) | None => {}
             }
@@ -312,21 +427,34 @@ fn conclude(report: &mut Report, ending: Ending, failures: Vec<Failure>) {
         Ending::Previewed(summary) => (report.status, figures) = (Status::DryRun, summary),
         Ending::NothingToCommit => report.status = Status::NothingToDo,
         Ending::Conflict(cause) => {
-            (report.status, report.message) =
-                (Status::Conflict, format!("Nothing was committed to {table}, because of a conflict: {cause}."));
+            (report.status, report.message) = (
+                Status::Conflict,
+                format!("Nothing was committed to {table}, because of a conflict: {cause}."),
+            );
         }
         Ending::Unknown(error) => {
-            (report.status, report.message) = (Status::Unknown, publish::unknown_outcome(&table, &error))
+            (report.status, report.message) =
+                (Status::Unknown, publish::unknown_outcome(&table, &error))
         }
     }
     for (key, figure) in summary::figures(report) {
-        *figure = figures.get(key).and_then(|text| text.parse().ok()).unwrap_or(0);
+        *figure = figures
+            .get(key)
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(0);
     }
     report.overlap_after = figures.get(OVERLAP_KEY).and_then(|text| text.parse().ok());
     if figures.is_empty() {
         report.overlap_after = report.overlap_before;
-        (report.files_after, report.bytes_after, report.delete_files_after) =
-            (report.files_before, report.bytes_before, report.delete_files_before);
+        (
+            report.files_after,
+            report.bytes_after,
+            report.delete_files_after,
+        ) = (
+            report.files_before,
+            report.bytes_before,
+            report.delete_files_before,
+        );
     }
     let is_unknown = report.status == Status::Unknown;
     for failure in failures {

@@ -35,9 +35,19 @@ pub(crate) struct Retries {
 
 impl Retries {
     pub(crate) fn new(context: &Context, table: &Definition) -> Result<Self> {
-        let allowed = table.parsed("commit.retry.num-retries", parse_count)?.unwrap_or(0).max(MIN_RETRIES);
-        let timeout_ms = table.parsed("commit.retry.total-timeout-ms", parse_count)?.unwrap_or(30 * 60_000);
-        Ok(Self { made: 0, errors: 0, allowed, give_up_ms: context.now_ms().saturating_add_unsigned(timeout_ms) })
+        let allowed = table
+            .parsed("commit.retry.num-retries", parse_count)?
+            .unwrap_or(0)
+            .max(MIN_RETRIES);
+        let timeout_ms = table
+            .parsed("commit.retry.total-timeout-ms", parse_count)?
+            .unwrap_or(30 * 60_000);
+        Ok(Self {
+            made: 0,
+            errors: 0,
+            allowed,
+            give_up_ms: context.now_ms().saturating_add_unsigned(timeout_ms),
+        })
     }
 
     /// Whether an attempt that certainly failed, with this error, is worth repeating.
@@ -49,11 +59,17 @@ impl Retries {
     /// Waits a random while before another attempt, or says that there is to be none.
     pub(crate) async fn pause(&mut self, context: &Context) -> bool {
         self.made += 1;
-        if self.made > self.allowed || context.now_ms() >= self.give_up_ms || context.is_past_deadline() {
+        if self.made > self.allowed
+            || context.now_ms() >= self.give_up_ms
+            || context.is_past_deadline()
+        {
             return false;
         }
         let longest_ms = (4 << self.made.min(10)).min(MAX_PAUSE_MS);
-        context.ambient().sleep(Duration::from_millis(context.random() as u64 % longest_ms)).await;
+        context
+            .ambient()
+            .sleep(Duration::from_millis(context.random() as u64 % longest_ms))
+            .await;
         true
     }
 }
@@ -68,19 +84,45 @@ pub(crate) fn unknown_outcome(table: &impl std::fmt::Display, cause: &Error) -> 
 ///
 /// A catalog such as Nessie shows only the newest snapshot. Once a writer has committed there, nothing tells whether
 /// it built on ours, and so whether our files are live.
-pub(crate) fn landing_of(snapshot: &NewSnapshot, branch: &str, base: &Table, now: &Table) -> Landing {
+pub(crate) fn landing_of(
+    snapshot: &NewSnapshot,
+    branch: &str,
+    base: &Table,
+    now: &Table,
+) -> Landing {
     let is_ours = |id: i64| id == snapshot.snapshot_id;
-    if now.snapshots.iter().any(|kept| is_ours(kept.snapshot_id) || kept.parent_snapshot_id.is_some_and(is_ours)) {
+    if now
+        .snapshots
+        .iter()
+        .any(|kept| is_ours(kept.snapshot_id) || kept.parent_snapshot_id.is_some_and(is_ours))
+    {
         return Landing::Landed;
     }
-    let line = now.refs.get(branch).map(|head| now.ancestry()(head.snapshot_id)).unwrap_or_default();
+    let line = now
+        .refs
+        .get(branch)
+        .map(|head| now.ancestry()(head.snapshot_id))
+        .unwrap_or_default();
     let expired_parent = line.last().and_then(|oldest| oldest.parent_snapshot_id);
-    let mut ancestors = line.iter().map(|ancestor| ancestor.snapshot_id).chain(expired_parent);
-    let has_base = snapshot.parent_snapshot_id.is_some_and(|parent| now.snapshot(parent).is_some());
+    let mut ancestors = line
+        .iter()
+        .map(|ancestor| ancestor.snapshot_id)
+        .chain(expired_parent);
+    let has_base = snapshot
+        .parent_snapshot_id
+        .is_some_and(|parent| now.snapshot(parent).is_some());
     // A replaced table starts a new line, and keeps its old snapshots beside it.
     let is_new_line = expired_parent.is_none() && has_base;
-    let known: HashSet<i64> = base.snapshots.iter().map(|known| known.snapshot_id).collect();
-    if is_new_line || ancestors.any(|id| known.contains(&id)) { Landing::Absent } else { Landing::Untraceable }
+    let known: HashSet<i64> = base
+        .snapshots
+        .iter()
+        .map(|known| known.snapshot_id)
+        .collect();
+    if is_new_line || ancestors.any(|id| known.contains(&id)) {
+        Landing::Absent
+    } else {
+        Landing::Untraceable
+    }
 }
 
 /// Makes one attempt to move the table on to its next metadata.
@@ -96,12 +138,23 @@ pub(crate) async fn publish(
     landing: impl Fn(&Table) -> Landing,
 ) -> Result<Swap> {
     if !catalog.writes_metadata() {
-        context.store.put(&next.location, next.content.clone()).await?;
+        context
+            .store
+            .put(&next.location, next.content.clone())
+            .await?;
     }
     context.check_permitted().await?;
     let answer = match catalog.writes_metadata() {
-        true => catalog.update(name, &base.metadata_location, &next.request.to_string()).await,
-        false => catalog.swap(name, &base.metadata_location, &next.location).await,
+        true => {
+            catalog
+                .update(name, &base.metadata_location, &next.request.to_string())
+                .await
+        }
+        false => {
+            catalog
+                .swap(name, &base.metadata_location, &next.location)
+                .await
+        }
     };
     let checks = match answer {
         Ok(Swap::Committed) => 0,
@@ -111,7 +164,10 @@ pub(crate) async fn publish(
     };
     let was_refused = !matches!(answer, Ok(Swap::Unknown(_)));
     for &pause_ms in &STATUS_CHECK_PAUSES_MS[..checks] {
-        context.ambient().sleep(Duration::from_millis(pause_ms)).await;
+        context
+            .ambient()
+            .sleep(Duration::from_millis(pause_ms))
+            .await;
         let now = match Table::load(context, catalog, name).await {
             Ok(now) => now,
             Err(error) if was_refused => return Ok(Swap::Unknown(answer.err().unwrap_or(error))),
@@ -121,7 +177,8 @@ pub(crate) async fn publish(
             return Ok(Swap::Committed);
         }
         // A log that goes back to the base would have our file in it.
-        let log_rules_it_out = !catalog.writes_metadata() && now.has_been_at(&base.metadata_location);
+        let log_rules_it_out =
+            !catalog.writes_metadata() && now.has_been_at(&base.metadata_location);
         match landing(&now) {
             Landing::Landed => return Ok(Swap::Committed),
             Landing::Untraceable if was_refused && !log_rules_it_out => {

@@ -45,7 +45,12 @@ pub(crate) async fn compaction(
         let has_deletes = draft.chunks.iter().any(|chunk| !chunk.deletes.is_empty());
         let is_plain = !has_deletes && draft.header.settings.order.is_none();
         is_foreseeable &= is_plain && draft.header.follow_up == FollowUp::No;
-        let leaves_files = draft.header.report.skipped.iter().any(|skipped| skipped.reason == "over_limit");
+        let leaves_files = draft
+            .header
+            .report
+            .skipped
+            .iter()
+            .any(|skipped| skipped.reason == "over_limit");
         // Under an age of zero, the files that a later round packs with this one's are freed too. Made-up files have no
         // bounds, so a later round of sorting cannot be planned on them.
         let may_free_more = frees_at_once && draft.header.settings.order.is_none();
@@ -70,12 +75,22 @@ pub(crate) async fn compaction(
     Ok(())
 }
 
-async fn commit_round(context: &Context, catalog: &dyn Catalog, Draft { header, chunks }: Draft) -> Result<()> {
+async fn commit_round(
+    context: &Context,
+    catalog: &dyn Catalog,
+    Draft { header, chunks }: Draft,
+) -> Result<()> {
     let mut groups = Vec::new();
     for (number, chunk) in chunks.into_iter().enumerate() {
         // The other chunks of a group are further pieces of the same file.
         if header.chunks[number].group == number {
-            groups.push(group_of(context, &header.definition.location, &header.settings, number, chunk));
+            groups.push(group_of(
+                context,
+                &header.definition.location,
+                &header.settings,
+                number,
+                chunk,
+            ));
         }
     }
     // A later round may replace these files. They must count as the run's own, which a preview does not list.
@@ -83,25 +98,58 @@ async fn commit_round(context: &Context, catalog: &dyn Catalog, Draft { header, 
         context.store.put(&file.path, Bytes::new()).await?;
     }
     let table = Table::load(context, catalog, &header.table).await?;
-    let folder = Folder { store: Arc::new(MemoryStore::default()), location: String::new() };
-    let results = Results { groups, failures: Vec::new(), report: header.report.clone() };
-    commit_groups(context, catalog, &folder, &header, table, results, false).await.map(drop)
+    let folder = Folder {
+        store: Arc::new(MemoryStore::default()),
+        location: String::new(),
+    };
+    let results = Results {
+        groups,
+        failures: Vec::new(),
+        report: header.report.clone(),
+    };
+    commit_groups(context, catalog, &folder, &header, table, results, false)
+        .await
+        .map(drop)
 }
 
 /// The result that a chunk would have if every file that may be rewritten were.
-fn group_of(context: &Context, table_location: &str, settings: &Settings, number: usize, chunk: Chunk) -> Group {
+fn group_of(
+    context: &Context,
+    table_location: &str,
+    settings: &Settings,
+    number: usize,
+    chunk: Chunk,
+) -> Group {
     let new_file = || DataFile {
         path: join(table_location, &format!("{}.parquet", context.new_id())),
         format: "PARQUET".to_owned(),
         partition: chunk.partition.clone(),
         ..DataFile::default()
     };
-    let rewritten = || chunk.inputs.iter().filter(|input| input.rewrite != Rewrite::Never).map(|it| &it.entry.file);
+    let rewritten = || {
+        chunk
+            .inputs
+            .iter()
+            .filter(|input| input.rewrite != Rewrite::Never)
+            .map(|it| &it.entry.file)
+    };
     let bytes: u64 = rewritten().map(DataFile::bytes).sum();
     let rows: u64 = rewritten().map(DataFile::rows).sum();
-    let count = if bytes > 0 { settings.output_count(bytes) } else { 0 };
-    let share = |_| DataFile { size: (bytes / count) as i64, record_count: (rows / count) as i64, ..new_file() };
-    let output = Output { files: (0..count).map(share).collect(), origins: Vec::new(), shuffle: None };
+    let count = if bytes > 0 {
+        settings.output_count(bytes)
+    } else {
+        0
+    };
+    let share = |_| DataFile {
+        size: (bytes / count) as i64,
+        record_count: (rows / count) as i64,
+        ..new_file()
+    };
+    let output = Output {
+        files: (0..count).map(share).collect(),
+        origins: Vec::new(),
+        shuffle: None,
+    };
 
     let newest_delete = chunk.deletes.iter().map(Entry::sequence).max();
     let mut written = output.files.clone();
@@ -110,12 +158,27 @@ fn group_of(context: &Context, table_location: &str, settings: &Settings, number
         let mut merged = None;
         if input.merge_deletes {
             let referenced_data_file = Some(input.entry.file.path.clone());
-            let file = DataFile { content: Content::PositionDeletes, referenced_data_file, ..new_file() };
+            let file = DataFile {
+                content: Content::PositionDeletes,
+                referenced_data_file,
+                ..new_file()
+            };
             written.push(file.clone());
-            merged = Some(Box::new(Entry { sequence_number: newest_delete, file, ..Entry::default() }));
+            merged = Some(Box::new(Entry {
+                sequence_number: newest_delete,
+                file,
+                ..Entry::default()
+            }));
         }
-        let kept = Kept::Sound { is_unmatched: false, is_merged: input.merge_deletes, merged };
-        inputs.push((input.entry.clone(), (input.rewrite == Rewrite::Never).then_some(kept)));
+        let kept = Kept::Sound {
+            is_unmatched: false,
+            is_merged: input.merge_deletes,
+            merged,
+        };
+        inputs.push((
+            input.entry.clone(),
+            (input.rewrite == Rewrite::Never).then_some(kept),
+        ));
     }
     Group {
         number,
@@ -130,12 +193,24 @@ fn group_of(context: &Context, table_location: &str, settings: &Settings, number
 }
 
 /// Adds a snapshot that has its parent's files.
-async fn commit_nothing(context: &Context, catalog: &dyn Catalog, name: &TableName, branch: &str) -> Result<()> {
+async fn commit_nothing(
+    context: &Context,
+    catalog: &dyn Catalog,
+    name: &TableName,
+    branch: &str,
+) -> Result<()> {
     let table = Table::load(context, catalog, name).await?;
-    let Some(head) = table.head(branch)? else { return Ok(()) };
-    let Some(manifest_list) = head.manifest_list.clone() else { return Ok(()) };
+    let Some(head) = table.head(branch)? else {
+        return Ok(());
+    };
+    let Some(manifest_list) = head.manifest_list.clone() else {
+        return Ok(());
+    };
     let summary = summary::of_replace(&head.summary(), &[], &[]);
-    let snapshot = NewSnapshot { manifest_list, ..NewSnapshot::after(&table, head, context.random(), summary)? };
+    let snapshot = NewSnapshot {
+        manifest_list,
+        ..NewSnapshot::after(&table, head, context.random(), summary)?
+    };
     let next = table.with_snapshot(context, branch, &snapshot)?;
     // A rehearsal's catalog takes every commit.
     let _ = publish(context, catalog, name, &table, &next, |_| Landing::Absent).await?;

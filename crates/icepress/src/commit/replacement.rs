@@ -9,7 +9,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::manifest::{Entry, FileId, Keep, Manifest, ManifestFile, ManifestWriter, Scanner, Status};
+use crate::manifest::{
+    Entry, FileId, Keep, Manifest, ManifestFile, ManifestWriter, Scanner, Status,
+};
 use crate::table::definition::Definition;
 use crate::task::blocking;
 
@@ -50,20 +52,44 @@ impl Recipe {
         entries: impl Iterator<Item = &'a Entry>,
         live_puffin_files: &HashSet<String>,
     ) -> Self {
-        let entries: Vec<_> =
-            entries.map(|entry| (entry.file.path.clone(), entry.file.content_offset, entry.sequence())).collect();
-        let unmarked = entries.iter().filter_map(|(path, ..)| live_puffin_files.get(path).cloned()).collect();
-        Self { source: source.map(|source| (source.path.clone(), source.first_row_id)), entries, unmarked }
+        let entries: Vec<_> = entries
+            .map(|entry| {
+                (
+                    entry.file.path.clone(),
+                    entry.file.content_offset,
+                    entry.sequence(),
+                )
+            })
+            .collect();
+        let unmarked = entries
+            .iter()
+            .filter_map(|(path, ..)| live_puffin_files.get(path).cloned())
+            .collect();
+        Self {
+            source: source.map(|source| (source.path.clone(), source.first_row_id)),
+            entries,
+            unmarked,
+        }
     }
 
     fn copy(&self, source: Manifest, snapshot_id: i64, writer: &mut ManifestWriter) -> Result<()> {
-        let removed: HashSet<FileId<'_>> =
-            self.entries.iter().map(|(path, offset, _)| (path.as_str(), *offset)).collect();
+        let removed: HashSet<FileId<'_>> = self
+            .entries
+            .iter()
+            .map(|(path, offset, _)| (path.as_str(), *offset))
+            .collect();
         for entry in source.entries {
             writer.add(&match removed.contains(&entry.file.id()) {
                 true if self.unmarked.contains(&entry.file.path) => continue,
-                true => Entry { status: Status::Deleted, snapshot_id, ..entry },
-                false => Entry { status: Status::Existing, ..entry },
+                true => Entry {
+                    status: Status::Deleted,
+                    snapshot_id,
+                    ..entry
+                },
+                false => Entry {
+                    status: Status::Existing,
+                    ..entry
+                },
             })?;
         }
         Ok(())
@@ -71,18 +97,33 @@ impl Recipe {
 }
 
 impl Replacements {
-    pub(super) fn add(&mut self, source: &ManifestFile, manifest: &Manifest, recipe: Recipe, target_bytes: u64) {
+    pub(super) fn add(
+        &mut self,
+        source: &ManifestFile,
+        manifest: &Manifest,
+        recipe: Recipe,
+        target_bytes: u64,
+    ) {
         self.removed_entries += recipe.entries.len();
         let mut at = self.all.len();
         if recipe.entries.len() == manifest.entries.len() {
-            let kind = (source.spec_id, source.holds_deletes, manifest.unknown_fields());
+            let kind = (
+                source.spec_id,
+                source.holds_deletes,
+                manifest.unknown_fields(),
+            );
             let latest = self.shared.entry(kind).or_insert(at);
-            if !self.all.get(*latest).is_some_and(|latest| latest.has_room_for(source, target_bytes)) {
+            if !self
+                .all
+                .get(*latest)
+                .is_some_and(|latest| latest.has_room_for(source, target_bytes))
+            {
                 *latest = at;
             }
             at = *latest;
         }
-        self.all.resize_with(self.all.len().max(at + 1), Replacement::default);
+        self.all
+            .resize_with(self.all.len().max(at + 1), Replacement::default);
         self.all[at].sources.push(source.clone());
         self.all[at].recipes.push(recipe);
     }
@@ -97,19 +138,42 @@ impl Replacement {
         scanner: &Scanner,
         snapshot_id: i64,
     ) -> Result<ManifestWriter> {
-        let reads: Vec<_> = self.sources.iter().map(|source| scanner.read(source, &Keep::Everything)).collect();
+        let reads: Vec<_> = self
+            .sources
+            .iter()
+            .map(|source| scanner.read(source, &Keep::Everything))
+            .collect();
         let (mut manifests, mut open) = (stream::iter(reads).buffered(CONCURRENT_READS), None);
         for (source, recipe) in self.sources.iter().zip(self.recipes.clone()) {
             let manifest = manifests.try_next().await?.ok_or_else(unread)?;
-            let start = || ManifestWriter::new(context, table, source.spec_id, source.holds_deletes, Some(&manifest));
+            let start = || {
+                ManifestWriter::new(
+                    context,
+                    table,
+                    source.spec_id,
+                    source.holds_deletes,
+                    Some(&manifest),
+                )
+            };
             let mut writer = open.map_or_else(start, Ok)?;
-            open = Some(blocking(move || recipe.copy(manifest, snapshot_id, &mut writer).map(|()| writer)).await?);
+            open = Some(
+                blocking(move || {
+                    recipe
+                        .copy(manifest, snapshot_id, &mut writer)
+                        .map(|()| writer)
+                })
+                .await?,
+            );
         }
         open.ok_or_else(unread)
     }
 
     fn has_room_for(&self, next: &ManifestFile, target_bytes: u64) -> bool {
-        let bytes = self.sources.iter().chain([next]).map(|source| source.length.max(0) as u64);
+        let bytes = self
+            .sources
+            .iter()
+            .chain([next])
+            .map(|source| source.length.max(0) as u64);
         self.sources.len() < MAX_SOURCES && bytes.fold(0, u64::saturating_add) <= target_bytes
     }
 }

@@ -12,7 +12,8 @@ use crate::context::Context;
 use crate::deletes::position;
 use crate::error::{Error, Result};
 use crate::manifest::{
-    Content, DataFile, Entry, FileId, Keep, Manifest, ManifestFile, ManifestList, ManifestWriter, Scanner, Status,
+    Content, DataFile, Entry, FileId, Keep, Manifest, ManifestFile, ManifestList, ManifestWriter,
+    Scanner, Status,
 };
 use crate::table::definition::Definition;
 use crate::table::{NewSnapshot, NextMetadata, location};
@@ -42,7 +43,16 @@ impl Staging {
         commit_id.replace_range(..OWN_UUID_START.len(), OWN_UUID_START);
         let snapshot_id = context.random();
         let (written, used, deletes, manifests) = Default::default();
-        Self { context: context.clone(), snapshot_id, commit_id, named: 0, written, used, deletes, manifests }
+        Self {
+            context: context.clone(),
+            snapshot_id,
+            commit_id,
+            named: 0,
+            written,
+            used,
+            deletes,
+            manifests,
+        }
     }
 
     pub(crate) fn begin_attempt(&mut self) {
@@ -56,7 +66,11 @@ impl Staging {
         output: &DataFile,
         positions: &RoaringTreemap,
     ) -> Result<DataFile> {
-        let file = match self.deletes.get(&output.path).filter(|(held, _)| held == positions) {
+        let file = match self
+            .deletes
+            .get(&output.path)
+            .filter(|(held, _)| held == positions)
+        {
             Some((_, file)) => file.clone(),
             None => {
                 let number = self.next_number();
@@ -66,7 +80,8 @@ impl Staging {
             }
         };
         self.used.insert(file.path.clone());
-        self.deletes.insert(output.path.clone(), (positions.clone(), file.clone()));
+        self.deletes
+            .insert(output.path.clone(), (positions.clone(), file.clone()));
         Ok(file)
     }
 
@@ -79,8 +94,11 @@ impl Staging {
         change: &Change,
     ) -> Result<Vec<ManifestFile>> {
         let mut fresh = self.added_manifests(table, &change.added).await?;
-        let touched: Vec<_> =
-            list.manifests.iter().filter(|listed| change.touched_manifests.contains(&listed.path)).collect();
+        let touched: Vec<_> = list
+            .manifests
+            .iter()
+            .filter(|listed| change.touched_manifests.contains(&listed.path))
+            .collect();
         fresh.extend(self.replacements(table, scanner, &touched, change).await?);
         Ok(fresh)
     }
@@ -95,31 +113,48 @@ impl Staging {
         replaced: &HashSet<String>,
         snapshot: &mut NewSnapshot,
     ) -> Result<()> {
-        self.used.extend(fresh.iter().map(|manifest| manifest.path.clone()));
-        let kept = list.manifests.iter().filter(|listed| !replaced.contains(&listed.path) && listed.may_be_live());
+        self.used
+            .extend(fresh.iter().map(|manifest| manifest.path.clone()));
+        let kept = list
+            .manifests
+            .iter()
+            .filter(|listed| !replaced.contains(&listed.path) && listed.may_be_live());
         let mut counts = HashMap::new();
         let count = |listed: &ManifestFile, manifest: &Manifest| {
             counts.insert(listed.path.clone(), manifest.counts);
             Ok(())
         };
-        let uncounted: Vec<_> = kept.clone().filter(|listed| listed.counts.is_none()).collect();
-        scanner.scan(&uncounted, &Keep::Columns([].into()), count).await?;
+        let uncounted: Vec<_> = kept
+            .clone()
+            .filter(|listed| listed.counts.is_none())
+            .collect();
+        scanner
+            .scan(&uncounted, &Keep::Columns([].into()), count)
+            .await?;
         let kept = kept.map(|listed| ManifestFile {
             counts: listed.counts.or(counts.get(&listed.path).copied()),
             ..listed.clone()
         });
-        let mut manifests: Vec<_> =
-            fresh.iter().map(|manifest| manifest.in_commit(snapshot.sequence_number)).chain(kept).collect();
+        let mut manifests: Vec<_> = fresh
+            .iter()
+            .map(|manifest| manifest.in_commit(snapshot.sequence_number))
+            .chain(kept)
+            .collect();
         manifests.sort_by_key(|manifest| manifest.holds_deletes);
-        for (key, count) in
-            [("created", fresh.len()), ("kept", manifests.len() - fresh.len()), ("replaced", replaced.len())]
-        {
-            snapshot.summary.insert(format!("manifests-{key}"), count.to_string());
+        for (key, count) in [
+            ("created", fresh.len()),
+            ("kept", manifests.len() - fresh.len()),
+            ("replaced", replaced.len()),
+        ] {
+            snapshot
+                .summary
+                .insert(format!("manifests-{key}"), count.to_string());
         }
         if let Some(first_row_id) = snapshot.first_row_id {
             let mut next = first_row_id;
-            for manifest in
-                manifests.iter_mut().filter(|manifest| !manifest.holds_deletes && manifest.first_row_id.is_none())
+            for manifest in manifests
+                .iter_mut()
+                .filter(|manifest| !manifest.holds_deletes && manifest.first_row_id.is_none())
             {
                 manifest.first_row_id = Some(next);
                 next += manifest.counts.map_or(0, |counts| counts.live_rows());
@@ -129,13 +164,23 @@ impl Staging {
         let number = self.next_number();
         let name = format!("snap-{}-{number}-{}.avro", self.snapshot_id, self.commit_id);
         snapshot.manifest_list = self.claim(location::of_metadata(table, &name));
-        let content = list.encode_next(&self.context, table.format_version, snapshot, &manifests)?;
-        self.context.store.put(&snapshot.manifest_list, content).await
+        let content =
+            list.encode_next(&self.context, table.format_version, snapshot, &manifests)?;
+        self.context
+            .store
+            .put(&snapshot.manifest_list, content)
+            .await
     }
 
     /// After a commit that landed, deletes what only earlier attempts used.
     pub(crate) async fn discard_unused(self) {
-        self.context.discard(self.written.into_iter().filter(|location| !self.used.contains(location))).await;
+        self.context
+            .discard(
+                self.written
+                    .into_iter()
+                    .filter(|location| !self.used.contains(location)),
+            )
+            .await;
     }
 
     /// Leaves every file where it is, whatever comes after.
@@ -168,10 +213,20 @@ impl Staging {
         self.named - 1
     }
 
-    async fn added_manifests(&mut self, table: &Definition, added: &[Entry]) -> Result<Vec<ManifestFile>> {
+    async fn added_manifests(
+        &mut self,
+        table: &Definition,
+        added: &[Entry],
+    ) -> Result<Vec<ManifestFile>> {
         let mut kinds = BTreeMap::<_, Vec<&Entry>>::new();
         for entry in added {
-            kinds.entry((entry.file.content != Content::Data, entry.file.partition.spec_id)).or_default().push(entry);
+            kinds
+                .entry((
+                    entry.file.content != Content::Data,
+                    entry.file.partition.spec_id,
+                ))
+                .or_default()
+                .push(entry);
         }
         let mut all = Vec::new();
         for ((holds_deletes, spec_id), entries) in kinds {
@@ -182,9 +237,11 @@ impl Staging {
                     snapshot_id: self.snapshot_id,
                     ..entry.clone()
                 });
-                let start = || ManifestWriter::new(&self.context, table, spec_id, holds_deletes, None);
+                let start =
+                    || ManifestWriter::new(&self.context, table, spec_id, holds_deletes, None);
                 let mut manifests = Vec::new();
-                for writer in ManifestWriter::fill(entries, table.manifest_target_bytes()?, start)? {
+                for writer in ManifestWriter::fill(entries, table.manifest_target_bytes()?, start)?
+                {
                     manifests.push(self.add_manifest(table, writer).await?);
                 }
                 self.manifests.insert(recipe.clone(), manifests);
@@ -203,9 +260,13 @@ impl Staging {
         change: &Change,
     ) -> Result<Vec<ManifestFile>> {
         let ids: HashSet<FileId<'_>> = change.removed.iter().map(|entry| entry.file.id()).collect();
-        let (mut replacements, target_bytes) = (Replacements::default(), table.manifest_target_bytes()?);
+        let (mut replacements, target_bytes) =
+            (Replacements::default(), table.manifest_target_bytes()?);
         let note = |listed: &ManifestFile, manifest: &Manifest| {
-            let removed = manifest.entries.iter().filter(|entry| ids.contains(&entry.file.id()));
+            let removed = manifest
+                .entries
+                .iter()
+                .filter(|entry| ids.contains(&entry.file.id()));
             let recipe = Recipe::new(Some(listed), removed, &change.live_puffin_files);
             replacements.add(listed, manifest, recipe, target_bytes);
             Ok(())
@@ -221,28 +282,48 @@ impl Staging {
             if !self.manifests.contains_key(&replacement.recipes) {
                 let (path, context, scanner) = (self.claim_manifest(table), &context, &*scanner);
                 writes.push(async move {
-                    let writer = replacement.fill(context, table, scanner, snapshot_id).await?;
-                    Ok::<_, Error>((replacement, store_manifest(context, writer, path, snapshot_id).await?))
+                    let writer = replacement
+                        .fill(context, table, scanner, snapshot_id)
+                        .await?;
+                    Ok::<_, Error>((
+                        replacement,
+                        store_manifest(context, writer, path, snapshot_id).await?,
+                    ))
                 });
             }
         }
         // Every write is waited for, so that none lands after a failure has been cleaned up.
-        for written in stream::iter(writes).buffer_unordered(CONCURRENT_MANIFESTS).collect::<Vec<_>>().await {
+        for written in stream::iter(writes)
+            .buffer_unordered(CONCURRENT_MANIFESTS)
+            .collect::<Vec<_>>()
+            .await
+        {
             let (replacement, manifest) = written?;
-            self.manifests.insert(replacement.recipes.clone(), vec![manifest]);
+            self.manifests
+                .insert(replacement.recipes.clone(), vec![manifest]);
         }
-        let manifests = replacements.all.iter().filter_map(|replacement| self.manifests.get(&replacement.recipes));
+        let manifests = replacements
+            .all
+            .iter()
+            .filter_map(|replacement| self.manifests.get(&replacement.recipes));
         Ok(manifests.flatten().cloned().collect())
     }
 
-    pub(crate) async fn add_manifest(&mut self, table: &Definition, writer: ManifestWriter) -> Result<ManifestFile> {
+    pub(crate) async fn add_manifest(
+        &mut self,
+        table: &Definition,
+        writer: ManifestWriter,
+    ) -> Result<ManifestFile> {
         let path = self.claim_manifest(table);
         store_manifest(&self.context, writer, path, self.snapshot_id).await
     }
 
     fn claim_manifest(&mut self, table: &Definition) -> String {
         let number = self.next_number();
-        self.claim(location::of_metadata(table, &format!("{}-m{number}.avro", self.commit_id)))
+        self.claim(location::of_metadata(
+            table,
+            &format!("{}-m{number}.avro", self.commit_id),
+        ))
     }
 }
 

@@ -11,9 +11,21 @@ const TOTALS: [(&str, &str, &str); 6] = [
     ("total-records", "added-records", "deleted-records"),
     ("total-files-size", "added-files-size", "removed-files-size"),
     ("total-data-files", "added-data-files", "deleted-data-files"),
-    ("total-delete-files", "added-delete-files", "removed-delete-files"),
-    ("total-position-deletes", "added-position-deletes", "removed-position-deletes"),
-    ("total-equality-deletes", "added-equality-deletes", "removed-equality-deletes"),
+    (
+        "total-delete-files",
+        "added-delete-files",
+        "removed-delete-files",
+    ),
+    (
+        "total-position-deletes",
+        "added-position-deletes",
+        "removed-position-deletes",
+    ),
+    (
+        "total-equality-deletes",
+        "added-equality-deletes",
+        "removed-equality-deletes",
+    ),
 ];
 
 /// The totals of a snapshot, counted from its files. A parent's summary can be wrong.
@@ -33,9 +45,15 @@ impl Totals {
     }
 
     /// A summary with these totals in place of those that it has.
-    pub(super) fn correct(&self, mut summary: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    pub(super) fn correct(
+        &self,
+        mut summary: BTreeMap<String, String>,
+    ) -> BTreeMap<String, String> {
         for ((key, ..), total) in TOTALS.iter().zip(self.0) {
-            summary.get_mut(*key).into_iter().for_each(|text| *text = total.to_string());
+            summary
+                .get_mut(*key)
+                .into_iter()
+                .for_each(|text| *text = total.to_string());
         }
         summary
     }
@@ -48,18 +66,33 @@ pub(crate) fn of_replace(
     removed: &[Entry],
 ) -> BTreeMap<String, String> {
     let mut counts = BTreeMap::<String, u64>::new();
-    added.iter().for_each(|entry| count(&mut counts, &entry.file, "added", "added"));
-    removed.iter().for_each(|entry| count(&mut counts, &entry.file, "deleted", "removed"));
+    added
+        .iter()
+        .for_each(|entry| count(&mut counts, &entry.file, "added", "added"));
+    removed
+        .iter()
+        .for_each(|entry| count(&mut counts, &entry.file, "deleted", "removed"));
     counts.retain(|_, count| *count > 0);
     for (total, plus, minus) in TOTALS {
         let change = |key: &str| counts.get(key).copied().unwrap_or(0);
-        let next =
-            parent.get(total).and_then(|text| (text.parse::<u64>().ok()? + change(plus)).checked_sub(change(minus)));
+        let next = parent
+            .get(total)
+            .and_then(|text| (text.parse::<u64>().ok()? + change(plus)).checked_sub(change(minus)));
         counts.extend(next.map(|next| (total.to_owned(), next)));
     }
-    let partitions: HashSet<_> = added.iter().chain(removed).map(|entry| &entry.file.partition).collect();
-    counts.insert("changed-partition-count".to_owned(), partitions.len() as u64);
-    let mut summary: BTreeMap<_, _> = counts.into_iter().map(|(key, count)| (key, count.to_string())).collect();
+    let partitions: HashSet<_> = added
+        .iter()
+        .chain(removed)
+        .map(|entry| &entry.file.partition)
+        .collect();
+    counts.insert(
+        "changed-partition-count".to_owned(),
+        partitions.len() as u64,
+    );
+    let mut summary: BTreeMap<_, _> = counts
+        .into_iter()
+        .map(|(key, count)| (key, count.to_string()))
+        .collect();
     summary.insert("icepress.version".to_owned(), crate::VERSION.to_owned());
     summary.insert("operation".to_owned(), "replace".to_owned());
     summary
@@ -78,13 +111,18 @@ pub(super) fn figures(report: &mut Report) -> [(&'static str, &mut u64); 11] {
         ("icepress.rows-deleted", &mut report.rows_deleted),
         ("icepress.files-after", &mut report.files_after),
         ("icepress.bytes-after", &mut report.bytes_after),
-        ("icepress.delete-files-after", &mut report.delete_files_after),
+        (
+            "icepress.delete-files-after",
+            &mut report.delete_files_after,
+        ),
     ]
 }
 
 /// Iceberg has one verb for data files and their records, and another for the rest.
 fn count(counts: &mut BTreeMap<String, u64>, file: &DataFile, data_verb: &str, verb: &str) {
-    let mut add = |verb: &str, noun: &str, amount: u64| *counts.entry(format!("{verb}-{noun}")).or_default() += amount;
+    let mut add = |verb: &str, noun: &str, amount: u64| {
+        *counts.entry(format!("{verb}-{noun}")).or_default() += amount
+    };
     add(verb, "files-size", file.own_bytes());
     let (files, rows) = match file.content {
         Content::Data => {

@@ -48,7 +48,11 @@ impl Head<'_> {
         maps: &mut Maps,
     ) -> Result<Result<Accepted<'g>, String>> {
         let planned = DeleteIndex::new(&self.plan.definition, group.deletes.clone())?;
-        let applied: HashSet<FileId<'_>> = group.deletes.iter().map(|delete| delete.file.id()).collect();
+        let applied: HashSet<FileId<'_>> = group
+            .deletes
+            .iter()
+            .map(|delete| delete.file.id())
+            .collect();
         let is_live = |delete: &&Entry| self.live_deletes.contains(&delete.file.id());
         let mut accepted = Accepted::default();
         let mut late = HashMap::new();
@@ -62,43 +66,77 @@ impl Head<'_> {
                 }
                 (None, None) => return Ok(Err(format!("a writer removed or replaced {path}"))),
             };
-            let then: Vec<&Entry> = planned.positional(input).into_iter().map(|at| &planned.entries[at]).collect();
-            let now: Vec<&Entry> =
-                self.deletes.positional(entry).into_iter().map(|at| &self.deletes.entries[at]).collect();
+            let then: Vec<&Entry> = planned
+                .positional(input)
+                .into_iter()
+                .map(|at| &planned.entries[at])
+                .collect();
+            let now: Vec<&Entry> = self
+                .deletes
+                .positional(entry)
+                .into_iter()
+                .map(|at| &self.deletes.entries[at])
+                .collect();
             let current: HashSet<FileId<'_>> = now.iter().map(|delete| delete.file.id()).collect();
-            let gone: Vec<&Entry> =
-                then.iter().copied().filter(|delete| !current.contains(&delete.file.id())).collect();
-            let new: Vec<&Entry> = now.iter().copied().filter(|delete| !applied.contains(&delete.file.id())).collect();
+            let gone: Vec<&Entry> = then
+                .iter()
+                .copied()
+                .filter(|delete| !current.contains(&delete.file.id()))
+                .collect();
+            let new: Vec<&Entry> = now
+                .iter()
+                .copied()
+                .filter(|delete| !applied.contains(&delete.file.id()))
+                .collect();
 
             if let Some(kept) = kept {
                 // A new vector takes the place of the files that were merged; a new file only adds to them.
-                let is_overtaken = !gone.is_empty() || !new.is_empty() && self.plan.definition.format_version >= 3;
+                let is_overtaken =
+                    !gone.is_empty() || !new.is_empty() && self.plan.definition.format_version >= 3;
                 accepted.was_overtaken |= is_overtaken;
-                accepted.sound.extend((matches!(kept, Kept::Sound { .. }) && !is_overtaken).then_some(number));
+                accepted.sound.extend(
+                    (matches!(kept, Kept::Sound { .. }) && !is_overtaken).then_some(number),
+                );
                 continue;
             }
             if entry.file.first_row_id != input.file.first_row_id {
                 return Ok(Err(format!("a writer gave row ids to {path}")));
             }
-            if let Some(cause) =
-                self.deletes.fault(entry).map(str::to_owned).or_else(|| self.equality_conflict(group, entry, &applied))
+            if let Some(cause) = self
+                .deletes
+                .fault(entry)
+                .map(str::to_owned)
+                .or_else(|| self.equality_conflict(group, entry, &applied))
             {
                 return Ok(Err(format!("{path}: {cause}")));
             }
-            if let Some(delete) = planned.equality(input).map(|at| &planned.entries[at]).find(|delete| !is_live(delete))
+            if let Some(delete) = planned
+                .equality(input)
+                .map(|at| &planned.entries[at])
+                .find(|delete| !is_live(delete))
             {
-                return Ok(Err(format!("a writer removed the equality delete file {}", delete.file.path)));
+                return Ok(Err(format!(
+                    "a writer removed the equality delete file {}",
+                    delete.file.path
+                )));
             }
             if new.is_empty() && gone.is_empty() || Bug::NoCheckForNewDeletes.is_planted() {
                 continue;
             }
-            let deleted = positions.positions(if gone.is_empty() { &new } else { &now }, path).await?;
+            let deleted = positions
+                .positions(if gone.is_empty() { &new } else { &now }, path)
+                .await?;
             if !positions.positions(&gone, path).await?.is_subset(&deleted) {
                 return Ok(Err(format!("a writer took back deletes of rows in {path}")));
             }
             late.insert(
                 number,
-                (deleted, new.iter().map(|delete| delete.sequence()).fold(self.plan.sequence_number, i64::max)),
+                (
+                    deleted,
+                    new.iter()
+                        .map(|delete| delete.sequence())
+                        .fold(self.plan.sequence_number, i64::max),
+                ),
             );
         }
         for output in group.outputs.iter().filter(|_| !late.is_empty()) {
@@ -111,9 +149,13 @@ impl Head<'_> {
             }
             let (mut moved, mut start) = (moved.into_iter().peekable(), 0);
             for file in &output.files {
-                let within = std::iter::from_fn(|| moved.next_if(|&position| position < start + file.rows()));
+                let within = std::iter::from_fn(|| {
+                    moved.next_if(|&position| position < start + file.rows())
+                });
                 let within: RoaringTreemap = within.map(|position| position - start).collect();
-                accepted.carried.extend((!within.is_empty()).then_some((file, within, sequence)));
+                accepted
+                    .carried
+                    .extend((!within.is_empty()).then_some((file, within, sequence)));
                 start += file.rows();
             }
         }
@@ -122,26 +164,41 @@ impl Head<'_> {
 
     /// The head's entry of a planned input, if it is live once and is the same file.
     fn live_entry(&self, input: &Entry) -> Option<&Entry> {
-        let [(_, entry)] = self.inputs.get(&input.file.path)?.as_slice() else { return None };
+        let [(_, entry)] = self.inputs.get(&input.file.path)?.as_slice() else {
+            return None;
+        };
         let (then, now) = (&input.file, &entry.file);
-        let is_same =
-            input.sequence() == entry.sequence() && (then.size, then.record_count) == (now.size, now.record_count);
+        let is_same = input.sequence() == entry.sequence()
+            && (then.size, then.record_count) == (now.size, now.record_count);
         // Promoting a partition's source column changes how its values are spelt, which is a conflict too.
         (is_same && then.partition == now.partition).then_some(entry)
     }
 
     /// Outputs carry the planned sequence number, so later equality deletes find them as they would
     /// have found the inputs. These are the cases in which they would not.
-    fn equality_conflict(&self, group: &Group, input: &Entry, applied: &HashSet<FileId<'_>>) -> Option<String> {
+    fn equality_conflict(
+        &self,
+        group: &Group,
+        input: &Entry,
+        applied: &HashSet<FileId<'_>>,
+    ) -> Option<String> {
         let is_later = |delete: &Entry| delete.sequence() > self.plan.sequence_number;
-        let moved_to =
-            || group.new_files().map(|file| &file.partition).filter(|partition| **partition != input.file.partition);
+        let moved_to = || {
+            group
+                .new_files()
+                .map(|file| &file.partition)
+                .filter(|partition| **partition != input.file.partition)
+        };
         for number in self.deletes.equality(input) {
             let delete = &self.deletes.entries[number];
-            let was_dropped =
-                |id: &i32| !self.plan.definition.has_field(*id) && self.plan.definition.schema_with(&[*id]).is_some();
+            let was_dropped = |id: &i32| {
+                !self.plan.definition.has_field(*id)
+                    && self.plan.definition.schema_with(&[*id]).is_some()
+            };
             let cause = match is_later(delete) {
-                false if !applied.contains(&delete.file.id()) => "was added with an old sequence number",
+                false if !applied.contains(&delete.file.id()) => {
+                    "was added with an old sequence number"
+                }
                 true if delete.file.key_ids().iter().any(was_dropped) => {
                     "uses a dropped column, which the new files lack"
                 }
@@ -150,25 +207,39 @@ impl Head<'_> {
                 }
                 _ => continue,
             };
-            return Some(format!("the equality delete file {} {cause}", delete.file.path));
+            return Some(format!(
+                "the equality delete file {} {cause}",
+                delete.file.path
+            ));
         }
-        let in_new_partitions = moved_to().flat_map(|partition| self.deletes.equality_in(partition));
+        let in_new_partitions =
+            moved_to().flat_map(|partition| self.deletes.equality_in(partition));
         let mut scoped = in_new_partitions
             .filter(|&number| !self.deletes.is_global(number))
             .map(|number| &self.deletes.entries[number]);
-        let delete = scoped.find(|delete| is_later(delete) && delete.file.content == Content::EqualityDeletes)?;
-        Some(format!("the equality delete file {} is for a partition that the rows are moving to", delete.file.path))
+        let delete = scoped
+            .find(|delete| is_later(delete) && delete.file.content == Content::EqualityDeletes)?;
+        Some(format!(
+            "the equality delete file {} is for a partition that the rows are moving to",
+            delete.file.path
+        ))
     }
 }
 
 /// The places among an output's origins of the rows that are deleted in its inputs, and their newest sequence number.
-fn translate(output: &Output, deleted: &HashMap<usize, (RoaringTreemap, i64)>) -> (RoaringTreemap, i64) {
+fn translate(
+    output: &Output,
+    deleted: &HashMap<usize, (RoaringTreemap, i64)>,
+) -> (RoaringTreemap, i64) {
     let (mut moved, mut newest, mut offset) = (RoaringTreemap::new(), 0, 0);
     for origin in &output.origins {
         if let Some((rows, sequence)) = deleted.get(&origin.input) {
             let mut rows = rows.iter();
             rows.advance_to(origin.rows.start);
-            for row in rows.take_while(|&row| row < origin.rows.end).filter(|&row| !origin.dropped.contains(row)) {
+            for row in rows
+                .take_while(|&row| row < origin.rows.end)
+                .filter(|&row| !origin.dropped.contains(row))
+            {
                 moved.insert(offset + row - origin.rows.start - origin.dropped.rank(row));
                 newest = newest.max(*sequence);
             }
@@ -185,7 +256,11 @@ mod tests {
 
     #[test]
     fn a_late_delete_follows_its_row_past_dropped_ones_and_earlier_inputs() {
-        let origin = |input, rows, dropped: &[u64]| Origin { input, rows, dropped: dropped.iter().collect() };
+        let origin = |input, rows, dropped: &[u64]| Origin {
+            input,
+            rows,
+            dropped: dropped.iter().collect(),
+        };
         // The output holds rows 5, 7, 8 and 9 of input 0, then rows 2 and 3 of input 1.
         let output = Output {
             files: Vec::new(),

@@ -45,7 +45,10 @@ impl EqualityDeletes {
         data: &[Option<&Entry>],
         max_bytes: u64,
     ) -> Result<Self> {
-        let opener = Opener { whole_file_bytes: opener.whole_file_bytes.min(WHOLE_FILE_BYTES), ..opener.clone() };
+        let opener = Opener {
+            whole_file_bytes: opener.whole_file_bytes.min(WHOLE_FILE_BYTES),
+            ..opener.clone()
+        };
         let numbers: Vec<usize> = (0..index.entries.len())
             .filter(|&number| index.entries[number].file.content == Content::EqualityDeletes)
             .collect();
@@ -54,14 +57,19 @@ impl EqualityDeletes {
 
         let open = |&number: &usize| {
             let (opener, file) = (opener.clone(), index.entries[number].file.clone());
-            (file.bytes().min(WHOLE_FILE_BYTES), Box::pin(async move { opener.with(&file, Ok).await }) as _)
+            (
+                file.bytes().min(WHOLE_FILE_BYTES),
+                Box::pin(async move { opener.with(&file, Ok).await }) as _,
+            )
         };
         let mut readers = Lookahead::<Arc<FileReader>>::new(
             numbers.iter().map(open).collect::<Vec<_>>().into_iter(),
             WHOLE_FILE_BYTES,
         );
         for &number in &numbers {
-            let Some(reader) = readers.next().await? else { break };
+            let Some(reader) = readers.next().await? else {
+                break;
+            };
             let mut unread = None;
             loop {
                 context.check_cancelled()?;
@@ -76,20 +84,35 @@ impl EqualityDeletes {
                 if unread.is_none() {
                     break;
                 }
-                window = window.match_all(context, &opener, data, &mut matched).await?;
+                window = window
+                    .match_all(context, &opener, data, &mut matched)
+                    .await?;
             }
         }
-        Ok(Self { window: Arc::new(window), matched })
+        Ok(Self {
+            window: Arc::new(window),
+            matched,
+        })
     }
 
     /// Every row of the `number`th data file that a delete matches. This blocks.
-    pub(crate) fn matches(&self, number: usize, data: &Entry, reader: &Arc<FileReader>) -> Result<RoaringTreemap> {
+    pub(crate) fn matches(
+        &self,
+        number: usize,
+        data: &Entry,
+        reader: &Arc<FileReader>,
+    ) -> Result<RoaringTreemap> {
         Ok(self.window.matches(data, reader)? | self.matched[number].clone()?)
     }
 }
 
 impl Window {
-    fn new(opener: &Opener, index: Arc<DeleteIndex>, numbers: &[usize], max_bytes: u64) -> Result<Self> {
+    fn new(
+        opener: &Opener,
+        index: Arc<DeleteIndex>,
+        numbers: &[usize],
+        max_bytes: u64,
+    ) -> Result<Self> {
         let mut expected_keys = BTreeMap::<Vec<i32>, u64>::new();
         let mut sequences = Vec::new();
         for delete in numbers.iter().map(|&number| &index.entries[number]) {
@@ -107,21 +130,41 @@ impl Window {
         sequences.dedup();
         let share = max_bytes / expected_keys.len().max(1) as u64;
         let sets = expected_keys.into_iter().map(|(ids, expected)| {
-            let columns = ids.iter().map(|&id| Column::leading_to(&opener.table, id)).collect::<Result<_>>()?;
+            let columns = ids
+                .iter()
+                .map(|&id| Column::leading_to(&opener.table, id))
+                .collect::<Result<_>>()?;
             Ok((ids, KeySet::new(columns, expected, share)?))
         });
-        Ok(Self { sets: sets.collect::<Result<_>>()?, index, sequences, files: Vec::new() })
+        Ok(Self {
+            sets: sets.collect::<Result<_>>()?,
+            index,
+            sequences,
+            files: Vec::new(),
+        })
     }
 
     /// Adds a delete file's keys, or those that were left `unread`. Gives back what did not fit.
-    fn fill(&mut self, number: usize, reader: &Arc<FileReader>, unread: Option<Arrays>) -> Result<Option<Arrays>> {
+    fn fill(
+        &mut self,
+        number: usize,
+        reader: &Arc<FileReader>,
+        unread: Option<Arrays>,
+    ) -> Result<Option<Arrays>> {
         let delete = &self.index.entries[number];
         let ids = delete.file.key_ids();
         if let Some(id) = ids.iter().find(|&&id| !reader.stores_field(id)) {
-            return Err(Error::corrupt(format!("the equality delete file lacks its key column {id}")));
+            return Err(Error::corrupt(format!(
+                "the equality delete file lacks its key column {id}"
+            )));
         }
-        let age = self.sequences.partition_point(|&sequence| sequence < delete.sequence()) as u32;
-        let set = self.sets.get_mut(&ids).ok_or_else(|| Error::other("an equality delete file has no key set"))?;
+        let age = self
+            .sequences
+            .partition_point(|&sequence| sequence < delete.sequence()) as u32;
+        let set = self
+            .sets
+            .get_mut(&ids)
+            .ok_or_else(|| Error::other("an equality delete file has no key set"))?;
         let mut batches = unread.map_or_else(|| reader.read(&set.columns), Ok)?;
         self.files.push(number);
         while let Some(arrays) = batches.next() {
@@ -151,7 +194,14 @@ impl Window {
             let (opener, window, data) = (opener.clone(), window.clone(), data.clone());
             let bytes = data.file.bytes().min(WHOLE_FILE_BYTES);
             let scan = async move {
-                Ok((number, opener.with(&data.file.clone(), move |reader| window.matches(&data, &reader)).await))
+                Ok((
+                    number,
+                    opener
+                        .with(&data.file.clone(), move |reader| {
+                            window.matches(&data, &reader)
+                        })
+                        .await,
+                ))
             };
             (bytes, Box::pin(scan) as _)
         };
@@ -168,15 +218,17 @@ impl Window {
                 (Ok(_), Err(_)) => {}
             }
         }
-        let mut window =
-            Arc::into_inner(window).ok_or_else(|| Error::other("the keys of equality deletes are still in use"))?;
+        let mut window = Arc::into_inner(window)
+            .ok_or_else(|| Error::other("the keys of equality deletes are still in use"))?;
         window.sets.values_mut().for_each(KeySet::clear);
         window.files.clear();
         Ok(window)
     }
 
     fn applies_to(&self, data: &Entry) -> bool {
-        self.index.equality(data).any(|number| self.files.binary_search(&number).is_ok())
+        self.index
+            .equality(data)
+            .any(|number| self.files.binary_search(&number).is_ok())
     }
 
     fn matches(&self, data: &Entry, reader: &Arc<FileReader>) -> Result<RoaringTreemap> {
@@ -184,13 +236,19 @@ impl Window {
         if !self.applies_to(data) {
             return Ok(rows);
         }
-        let min_age = self.sequences.partition_point(|&sequence| sequence <= data.sequence()) as u32;
+        let min_age = self
+            .sequences
+            .partition_point(|&sequence| sequence <= data.sequence()) as u32;
         for set in self.sets.values().filter(|set| !set.is_empty()) {
             let mut position = 0;
             for arrays in reader.read(&set.columns)? {
                 let arrays = arrays?;
                 let count = arrays[0].len() as u64;
-                rows.extend(set.matches(arrays, min_age)?.into_iter().map(|row| position + row as u64));
+                rows.extend(
+                    set.matches(arrays, min_age)?
+                        .into_iter()
+                        .map(|row| position + row as u64),
+                );
                 position += count;
             }
         }

@@ -48,13 +48,22 @@ struct Slot {
 impl KeySet {
     /// A set that takes about `max_bytes` at most, with room made for `expected_keys`.
     pub(super) fn new(columns: Vec<Column>, expected_keys: u64, max_bytes: u64) -> Result<Self> {
-        let types: Vec<DataType> =
-            columns.iter().flat_map(Column::leaves).map(|(leaf, _)| leaf.field.data_type().clone()).collect();
+        let types: Vec<DataType> = columns
+            .iter()
+            .flat_map(Column::leaves)
+            .map(|(leaf, _)| leaf.field.data_type().clone())
+            .collect();
         let converter = match types[..] {
             [DataType::Int32 | DataType::Int64] => None,
-            _ => Some(RowConverter::new(types.into_iter().map(SortField::new).collect()).or_corrupt()?),
+            _ => Some(
+                RowConverter::new(types.into_iter().map(SortField::new).collect()).or_corrupt()?,
+            ),
         };
-        let slot_bytes = if converter.is_some() { max_bytes / 3 } else { max_bytes } as usize;
+        let slot_bytes = if converter.is_some() {
+            max_bytes / 3
+        } else {
+            max_bytes
+        } as usize;
         // The table's size is a power of two, and it grows when seven eighths full.
         let capacity = (1usize << (slot_bytes / SLOT_BYTES).max(1).ilog2()) / 8 * 7;
         Ok(Self {
@@ -85,9 +94,15 @@ impl KeySet {
     }
 
     pub(super) fn insert(&mut self, arrays: Vec<ArrayRef>, age: u32) -> Result<()> {
-        for (seen, array) in self.null_depths.iter_mut().zip(&arrays).filter(|(_, array)| array.data_type().is_nested())
+        for (seen, array) in self
+            .null_depths
+            .iter_mut()
+            .zip(&arrays)
+            .filter(|(_, array)| array.data_type().is_nested())
         {
-            *seen = null_depths(array).into_iter().fold(*seen, |seen, depth| seen | depth);
+            *seen = null_depths(array)
+                .into_iter()
+                .fold(*seen, |seen, depth| seen | depth);
         }
         let (state, arena) = (FixedState::default(), &mut self.arena);
         let Some(converter) = &self.converter else {
@@ -96,8 +111,11 @@ impl KeySet {
                     self.null_age = self.null_age.max(Some(age));
                     continue;
                 };
-                let entry =
-                    self.slots.entry(state.hash_one(key), |slot| { slot.key } == key, |slot| state.hash_one(slot.key));
+                let entry = self.slots.entry(
+                    state.hash_one(key),
+                    |slot| { slot.key } == key,
+                    |slot| state.hash_one(slot.key),
+                );
                 let slot = entry.or_insert(Slot { key, age }).into_mut();
                 slot.age = age.max(slot.age);
             }
@@ -128,9 +146,17 @@ impl KeySet {
     /// may be written into the table, so a match that could rest on it is refused.
     pub(super) fn matches(&self, arrays: Vec<ArrayRef>, min_age: u32) -> Result<Vec<usize>> {
         let rows = self.matches_by_spec(arrays.clone(), min_age)?;
-        for (seen, array) in self.null_depths.iter().zip(&arrays).filter(|(seen, _)| **seen != 0) {
+        for (seen, array) in self
+            .null_depths
+            .iter()
+            .zip(&arrays)
+            .filter(|(seen, _)| **seen != 0)
+        {
             let depths = null_depths(array);
-            if rows.iter().any(|&row| depths[row] != 0 && depths[row] != *seen) {
+            if rows
+                .iter()
+                .any(|&row| depths[row] != 0 && depths[row] != *seen)
+            {
                 return Err(Error::unsupported(
                     "an equality delete matches a row only if a null struct equals a struct of nulls, on which readers disagree",
                 ));
@@ -141,31 +167,54 @@ impl KeySet {
 
     fn matches_by_spec(&self, arrays: Vec<ArrayRef>, min_age: u32) -> Result<Vec<usize>> {
         let state = FixedState::default();
-        let is_deleted = |(row, age): (usize, Option<u32>)| age.is_some_and(|age| age >= min_age).then_some(row);
+        let is_deleted =
+            |(row, age): (usize, Option<u32>)| age.is_some_and(|age| age >= min_age).then_some(row);
         let Some(converter) = &self.converter else {
             let age = |key: Option<i64>| match key.map(i64::cast_unsigned) {
-                Some(key) => self.slots.find(state.hash_one(key), |slot| { slot.key } == key).map(|slot| slot.age),
+                Some(key) => self
+                    .slots
+                    .find(state.hash_one(key), |slot| { slot.key } == key)
+                    .map(|slot| slot.age),
                 None => self.null_age,
             };
-            return Ok(integers(arrays)?.iter().map(age).enumerate().filter_map(is_deleted).collect());
+            return Ok(integers(arrays)?
+                .iter()
+                .map(age)
+                .enumerate()
+                .filter_map(is_deleted)
+                .collect());
         };
         let age = |key: &[u8]| {
-            self.slots.find(state.hash_one(key), |slot| stored(&self.arena, slot) == key).map(|slot| slot.age)
+            self.slots
+                .find(state.hash_one(key), |slot| stored(&self.arena, slot) == key)
+                .map(|slot| slot.age)
         };
         let rows = converter.convert_columns(&leaves(arrays)?).or_corrupt()?;
-        Ok(rows.iter().map(|row| age(row.data())).enumerate().filter_map(is_deleted).collect())
+        Ok(rows
+            .iter()
+            .map(|row| age(row.data()))
+            .enumerate()
+            .filter_map(is_deleted)
+            .collect())
     }
 }
 
 fn stored<'a>(arena: &'a [u8], slot: &Slot) -> &'a [u8] {
-    let (length, rest) = arena[slot.key as usize..].split_first_chunk().unwrap_or((&[0; 4], &[]));
+    let (length, rest) = arena[slot.key as usize..]
+        .split_first_chunk()
+        .unwrap_or((&[0; 4], &[]));
     &rest[..u32::from_le_bytes(*length) as usize]
 }
 
 fn leaves(arrays: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
-    arrays.into_iter().map(|array| only_leaf(array).map(with_one_nan)).collect()
+    arrays
+        .into_iter()
+        .map(|array| only_leaf(array).map(with_one_nan))
+        .collect()
 }
 
 fn integers(arrays: Vec<ArrayRef>) -> Result<Int64Array> {
-    Ok(cast(&leaves(arrays)?[0], &DataType::Int64)?.as_primitive::<Int64Type>().clone())
+    Ok(cast(&leaves(arrays)?[0], &DataType::Int64)?
+        .as_primitive::<Int64Type>()
+        .clone())
 }

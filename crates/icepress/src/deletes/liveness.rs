@@ -24,17 +24,37 @@ impl<'a> Liveness<'a> {
         positions: &'a mut PositionCache,
         likely_dead: &[usize],
     ) -> Self {
-        let is_shared =
-            |entry: &&Entry| entry.file.content == Content::PositionDeletes && entry.file.target().is_none();
-        let likely = likely_dead.iter().map(|&number| &index.entries[number]).filter(is_shared);
-        let wanted: Vec<_> = likely.chain(index.entries.iter().filter(is_shared).take(MAX_SPECULATIVE_READS)).collect();
+        let is_shared = |entry: &&Entry| {
+            entry.file.content == Content::PositionDeletes && entry.file.target().is_none()
+        };
+        let likely = likely_dead
+            .iter()
+            .map(|&number| &index.entries[number])
+            .filter(is_shared);
+        let wanted: Vec<_> = likely
+            .chain(
+                index
+                    .entries
+                    .iter()
+                    .filter(is_shared)
+                    .take(MAX_SPECULATIVE_READS),
+            )
+            .collect();
         if let Err(error) = positions.load(&wanted).await {
             tracing::warn!("some delete files are kept, because this one cannot be read: {error}");
         }
         // The manifests of a spec that is not understood cannot be rewritten.
         let understood = table.understood_specs();
-        let needed = index.entries.iter().map(|entry| !understood.contains(&entry.file.partition.spec_id)).collect();
-        Self { index, positions, needed }
+        let needed = index
+            .entries
+            .iter()
+            .map(|entry| !understood.contains(&entry.file.partition.spec_id))
+            .collect();
+        Self {
+            index,
+            positions,
+            needed,
+        }
     }
 
     /// Notes what applies to a data file, except the delete files of which `is_spent` is true:
@@ -48,9 +68,9 @@ impl<'a> Liveness<'a> {
         for number in positional {
             let delete = &index.entries[number];
             let names_it = || {
-                self.positions
-                    .get(delete)
-                    .is_none_or(|named| delete.file.target().is_some() || named.contains_key(&data.file.path))
+                self.positions.get(delete).is_none_or(|named| {
+                    delete.file.target().is_some() || named.contains_key(&data.file.path)
+                })
             };
             self.needed[number] = self.needed[number] || names_it() && !is_spent(delete);
         }

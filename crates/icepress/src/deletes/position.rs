@@ -44,28 +44,48 @@ pub(crate) struct PositionCache {
 }
 
 impl PositionReader {
-    pub(crate) fn new(context: &Context, table: Arc<Definition>, wanted: HashSet<String>) -> Result<Self> {
+    pub(crate) fn new(
+        context: &Context,
+        table: Arc<Definition>,
+        wanted: HashSet<String>,
+    ) -> Result<Self> {
         let hints = Arc::new(Hints::by_name(&columns()?));
         Ok(Self {
-            opener: Opener { store: context.store.clone(), table, hints, whole_file_bytes: WHOLE_FILE_BYTES },
+            opener: Opener {
+                store: context.store.clone(),
+                table,
+                hints,
+                whole_file_bytes: WHOLE_FILE_BYTES,
+            },
             wanted: wanted.into(),
         })
     }
 
     /// Reads several files at once, and gives their contents in order.
-    pub(crate) fn read_all<'a>(&self, files: impl Iterator<Item = &'a DataFile>) -> Lookahead<Named> {
+    pub(crate) fn read_all<'a>(
+        &self,
+        files: impl Iterator<Item = &'a DataFile>,
+    ) -> Lookahead<Named> {
         let fetch = |file: &DataFile| {
             let bytes = file.own_bytes().min(WHOLE_FILE_BYTES);
             (bytes, Box::pin(self.clone().read(file.clone())) as _)
         };
-        Lookahead::new(files.map(fetch).collect::<Vec<_>>().into_iter(), 2 * WHOLE_FILE_BYTES)
+        Lookahead::new(
+            files.map(fetch).collect::<Vec<_>>().into_iter(),
+            2 * WHOLE_FILE_BYTES,
+        )
     }
 
     async fn read(self, file: DataFile) -> Result<Named> {
         if file.is_vector() {
-            return self.read_vector(&file).await.map_err(|error| error.in_file(&file.path));
+            return self
+                .read_vector(&file)
+                .await
+                .map_err(|error| error.in_file(&file.path));
         }
-        self.opener.with(&file, move |reader| read_rows(&reader, &self.wanted)).await
+        self.opener
+            .with(&file, move |reader| read_rows(&reader, &self.wanted))
+            .await
     }
 
     async fn read_vector(&self, file: &DataFile) -> Result<Named> {
@@ -77,8 +97,16 @@ impl PositionReader {
                 file.path
             )));
         };
-        limits::check("a deletion vector's size", length as u64, MAX_WHOLE_FILE_BYTES)?;
-        let blob = self.opener.store.get_range(&file.path, offset as u64..offset as u64 + length as u64).await?;
+        limits::check(
+            "a deletion vector's size",
+            length as u64,
+            MAX_WHOLE_FILE_BYTES,
+        )?;
+        let blob = self
+            .opener
+            .store
+            .get_range(&file.path, offset as u64..offset as u64 + length as u64)
+            .await?;
         let positions = vector::decode(&blob)?;
         if positions.len() != file.rows() {
             return Err(Error::corrupt(format!(
@@ -94,7 +122,10 @@ impl PositionReader {
 
 impl PositionCache {
     pub(crate) fn new(reader: PositionReader) -> Self {
-        Self { reader, read: HashMap::new() }
+        Self {
+            reader,
+            read: HashMap::new(),
+        }
     }
 
     pub(crate) async fn load(&mut self, deletes: &[&Entry]) -> Result<()> {
@@ -106,17 +137,27 @@ impl PositionCache {
             .collect();
         let mut contents = self.reader.read_all(unread.iter().copied());
         for file in unread {
-            self.read.extend(contents.next().await?.map(|named| ((file.path.clone(), file.content_offset), named)));
+            self.read.extend(
+                contents
+                    .next()
+                    .await?
+                    .map(|named| ((file.path.clone(), file.content_offset), named)),
+            );
         }
         Ok(())
     }
 
     pub(crate) fn get(&self, delete: &Entry) -> Option<&Named> {
-        self.read.get(&(delete.file.path.clone(), delete.file.content_offset))
+        self.read
+            .get(&(delete.file.path.clone(), delete.file.content_offset))
     }
 
     /// The positions that these deletes remove from one of the wanted data files.
-    pub(crate) async fn positions(&mut self, deletes: &[&Entry], data_path: &str) -> Result<RoaringTreemap> {
+    pub(crate) async fn positions(
+        &mut self,
+        deletes: &[&Entry],
+        data_path: &str,
+    ) -> Result<RoaringTreemap> {
         self.load(deletes).await?;
         Ok(deletes
             .iter()
@@ -127,8 +168,17 @@ impl PositionCache {
 
 /// Where the positional deletes of `data` go. The name must be new.
 pub(crate) fn location_for(table: &Definition, data: &DataFile, name: &str) -> Result<String> {
-    let extension = if table.format_version >= 3 { "puffin" } else { "parquet" };
-    location::of_data(table, data.partition.spec_id, &data.partition.values, &format!("{name}-deletes.{extension}"))
+    let extension = if table.format_version >= 3 {
+        "puffin"
+    } else {
+        "parquet"
+    };
+    location::of_data(
+        table,
+        data.partition.spec_id,
+        &data.partition.values,
+        &format!("{name}-deletes.{extension}"),
+    )
 }
 
 /// Writes the deletes of one data file: a vector, or before version 3 a position delete file.
@@ -155,8 +205,14 @@ pub(crate) async fn write(
     } else {
         // Older readers learn the one data file from these bounds.
         let bounds = |position: Option<u64>| {
-            let position = position.map(|position| (POSITION_ID, Value(position.to_le_bytes().into())));
-            Some([(PATH_ID, Value(data.path.clone().into_bytes()))].into_iter().chain(position).collect())
+            let position =
+                position.map(|position| (POSITION_ID, Value(position.to_le_bytes().into())));
+            Some(
+                [(PATH_ID, Value(data.path.clone().into_bytes()))]
+                    .into_iter()
+                    .chain(position)
+                    .collect(),
+            )
         };
         file.metrics = Some(Box::new(Metrics {
             lower_bounds: bounds(positions.min()),
@@ -183,17 +239,28 @@ fn read_rows(reader: &Arc<FileReader>, wanted: &HashSet<String>) -> Result<Named
     let mut named = Named::new();
     for arrays in reader.read(&columns()?)? {
         let arrays = arrays?;
-        let (paths, positions) = (arrays[0].as_string::<i32>(), arrays[1].as_primitive::<Int64Type>().values());
-        if arrays.iter().any(|array| array.null_count() > 0) || positions.iter().any(|&position| position < 0) {
+        let (paths, positions) = (
+            arrays[0].as_string::<i32>(),
+            arrays[1].as_primitive::<Int64Type>().values(),
+        );
+        if arrays.iter().any(|array| array.null_count() > 0)
+            || positions.iter().any(|&position| position < 0)
+        {
             return Err(Error::corrupt("a position delete is null or negative"));
         }
         let mut start = 0;
         while start < positions.len() {
             let path = paths.value(start);
-            let end = (start..positions.len()).find(|&row| paths.value(row) != path).unwrap_or(positions.len());
+            let end = (start..positions.len())
+                .find(|&row| paths.value(row) != path)
+                .unwrap_or(positions.len());
             let deleted = named.entry(path.to_owned()).or_default();
             if wanted.contains(path) {
-                deleted.extend(positions[start..end].iter().map(|&position| position as u64));
+                deleted.extend(
+                    positions[start..end]
+                        .iter()
+                        .map(|&position| position as u64),
+                );
             }
             start = end;
         }
@@ -207,14 +274,20 @@ fn encode_rows(
     options: &icepress_parquet::ColumnOptions,
 ) -> Result<Vec<u8>> {
     let columns = columns()?;
-    let encoders = columns.iter().map(Encoder::new).collect::<Result<Vec<_>>>()?;
+    let encoders = columns
+        .iter()
+        .map(Encoder::new)
+        .collect::<Result<Vec<_>>>()?;
     let mut file = FileMerger::new(parquet_schema(&columns)?, |_| options.clone()).or_corrupt()?;
     file.add_metadata("delete-type", "position".to_owned());
     let mut positions = positions.iter().map(|position| position as i64).peekable();
     while positions.peek().is_some() {
         let batch = Int64Array::from_iter_values(positions.by_ref().take(8192));
         let paths = StringArray::from_iter_values(std::iter::repeat_n(data_path, batch.len()));
-        for (at, array) in [Arc::new(paths) as ArrayRef, Arc::new(batch)].into_iter().enumerate() {
+        for (at, array) in [Arc::new(paths) as ArrayRef, Arc::new(batch)]
+            .into_iter()
+            .enumerate()
+        {
             encoders[at].append(array, &mut file.columns_mut()[at..=at])?;
         }
     }

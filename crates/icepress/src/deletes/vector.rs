@@ -15,13 +15,22 @@ pub(crate) const OFFSET: i64 = PUFFIN_MAGIC.len() as i64;
 
 pub(crate) fn decode(blob: &[u8]) -> Result<RoaringTreemap> {
     let damaged = |what| Error::corrupt(format!("a deletion vector {what}"));
-    let (length, rest) = blob.split_first_chunk().ok_or_else(|| damaged("is too short"))?;
-    let (body, checksum) = rest.split_last_chunk().ok_or_else(|| damaged("is too short"))?;
-    if u32::from_be_bytes(*length) as usize != body.len() || u32::from_be_bytes(*checksum) != crc32fast::hash(body) {
+    let (length, rest) = blob
+        .split_first_chunk()
+        .ok_or_else(|| damaged("is too short"))?;
+    let (body, checksum) = rest
+        .split_last_chunk()
+        .ok_or_else(|| damaged("is too short"))?;
+    if u32::from_be_bytes(*length) as usize != body.len()
+        || u32::from_be_bytes(*checksum) != crc32fast::hash(body)
+    {
         return Err(damaged("does not match its length or its checksum"));
     }
-    RoaringTreemap::deserialize_from(body.strip_prefix(&VECTOR_MAGIC).ok_or_else(|| damaged("lacks its magic bytes"))?)
-        .or_corrupt()
+    RoaringTreemap::deserialize_from(
+        body.strip_prefix(&VECTOR_MAGIC)
+            .ok_or_else(|| damaged("lacks its magic bytes"))?,
+    )
+    .or_corrupt()
 }
 
 /// A Puffin file of one vector, and that vector's length.
@@ -30,7 +39,12 @@ pub(crate) fn encode_file(data_path: &str, positions: &RoaringTreemap) -> Result
     compact.optimize();
     compact.serialize_into(&mut body).map_err(Error::other)?;
     let length = u32::try_from(body.len()).map_err(Error::other)?;
-    let blob = [&length.to_be_bytes(), body.as_slice(), &crc32fast::hash(&body).to_be_bytes()].concat();
+    let blob = [
+        &length.to_be_bytes(),
+        body.as_slice(),
+        &crc32fast::hash(&body).to_be_bytes(),
+    ]
+    .concat();
     let footer = json!({
         "blobs": [{
             "type": "deletion-vector-v1",
@@ -45,7 +59,16 @@ pub(crate) fn encode_file(data_path: &str, positions: &RoaringTreemap) -> Result
     })
     .to_string();
     let (footer_length, no_flags) = ((footer.len() as u32).to_le_bytes(), [0; 4]);
-    let file = [PUFFIN_MAGIC, &blob, PUFFIN_MAGIC, footer.as_bytes(), &footer_length, &no_flags, PUFFIN_MAGIC].concat();
+    let file = [
+        PUFFIN_MAGIC,
+        &blob,
+        PUFFIN_MAGIC,
+        footer.as_bytes(),
+        &footer_length,
+        &no_flags,
+        PUFFIN_MAGIC,
+    ]
+    .concat();
     Ok((file, blob.len() as i64))
 }
 

@@ -9,24 +9,43 @@ use crate::sql::{Sql, Subject, is_column};
 use crate::table::value::Value;
 
 pub(super) fn parse(text: &str, schema: &Schema) -> Result<Filter> {
-    let sql = Sql { option: "where", text, schema };
-    sql.condition(&sql.parse("condition", |parser| parser.parse_expr())?, false)
+    let sql = Sql {
+        option: "where",
+        text,
+        schema,
+    };
+    sql.condition(
+        &sql.parse("condition", |parser| parser.parse_expr())?,
+        false,
+    )
 }
 
 /// Refuses a condition that no table could accept, whatever its columns.
 pub(crate) fn check_form(text: &str) -> Result<()> {
     let schema = &Schema::builder().build().map_err(Error::other)?;
-    let sql = Sql { option: "where", text, schema };
+    let sql = Sql {
+        option: "where",
+        text,
+        schema,
+    };
     sql.check_form(&sql.parse("condition", |parser| parser.parse_expr())?)
 }
 
 impl Sql<'_> {
     fn check_form(&self, expr: &Expr) -> Result<()> {
         let (column, constants): (&Expr, Vec<&Expr>) = match expr {
-            Expr::Nested(inner) | Expr::UnaryOp { op: UnaryOperator::Not, expr: inner } => {
+            Expr::Nested(inner)
+            | Expr::UnaryOp {
+                op: UnaryOperator::Not,
+                expr: inner,
+            } => {
                 return self.check_form(inner);
             }
-            Expr::BinaryOp { left, op: BinaryOperator::And | BinaryOperator::Or, right } => {
+            Expr::BinaryOp {
+                left,
+                op: BinaryOperator::And | BinaryOperator::Or,
+                right,
+            } => {
                 self.check_form(left)?;
                 return self.check_form(right);
             }
@@ -37,9 +56,21 @@ impl Sql<'_> {
                     (right, vec![left])
                 }
             }
-            Expr::Between { expr, low, high, .. } => (expr, vec![low, high]),
-            Expr::In { expr, target: InTarget::List(list), .. } => (expr, list.iter().collect()),
-            Expr::Like { any: false, expr, pattern, escape_char: None, .. } => (expr, vec![pattern]),
+            Expr::Between {
+                expr, low, high, ..
+            } => (expr, vec![low, high]),
+            Expr::In {
+                expr,
+                target: InTarget::List(list),
+                ..
+            } => (expr, list.iter().collect()),
+            Expr::Like {
+                any: false,
+                expr,
+                pattern,
+                escape_char: None,
+                ..
+            } => (expr, vec![pattern]),
             Expr::IsNull(column) | Expr::IsNotNull(column) => (column, Vec::new()),
             _ if is_column(expr) => return Ok(()),
             // Nothing else names a column, so it is judged as it would be for any table.
@@ -48,12 +79,20 @@ impl Sql<'_> {
         for constant in constants {
             self.literal(constant)?;
         }
-        if is_column(column) { Ok(()) } else { self.subject(column).map(drop) }
+        if is_column(column) {
+            Ok(())
+        } else {
+            self.subject(column).map(drop)
+        }
     }
 
     fn condition(&self, expr: &Expr, is_negated: bool) -> Result<Filter> {
         let join = |is_and: bool, is_negated: bool, parts: Vec<Filter>| {
-            if is_and != is_negated { Filter::All(parts) } else { Filter::Any(parts) }
+            if is_and != is_negated {
+                Filter::All(parts)
+            } else {
+                Filter::Any(parts)
+            }
         };
         match expr {
             Expr::Nested(inner) => self.condition(inner, is_negated),
@@ -112,24 +151,44 @@ impl Sql<'_> {
         }
     }
 
-    fn compare(&self, column: &Expr, comparison: Comparison, constant: &Expr, is_negated: bool) -> Result<Filter> {
+    fn compare(
+        &self,
+        column: &Expr,
+        comparison: Comparison,
+        constant: &Expr,
+        is_negated: bool,
+    ) -> Result<Filter> {
         let subject = self.subject(column)?;
         let wrong = || {
             self.fault(
                 constant,
-                &format!("{constant} is not a value of type {}, which column {column} has", subject.of_type),
+                &format!(
+                    "{constant} is not a value of type {}, which column {column} has",
+                    subject.of_type
+                ),
             )
         };
         let value = literal::read(&self.literal(constant)?, &subject.of_type).ok_or_else(wrong)?;
-        Ok(subject.test(Test::Compare(if is_negated { comparison.negated() } else { comparison }, value)))
+        Ok(subject.test(Test::Compare(
+            if is_negated {
+                comparison.negated()
+            } else {
+                comparison
+            },
+            value,
+        )))
     }
 
     fn like(&self, column: &Expr, pattern: &Expr, is_negated: bool) -> Result<Filter> {
         let (subject, text) = (self.subject(column)?, self.literal(pattern)?);
         if subject.of_type != PrimitiveType::String {
-            return Err(
-                self.fault(column, &format!("LIKE needs a string, and column {column} has type {}", subject.of_type))
-            );
+            return Err(self.fault(
+                column,
+                &format!(
+                    "LIKE needs a string, and column {column} has type {}",
+                    subject.of_type
+                ),
+            ));
         }
         let (prefix, rest) = text.split_at(text.find(['%', '_', '\\']).unwrap_or(text.len()));
         match (rest, is_negated) {
@@ -144,24 +203,35 @@ impl Sql<'_> {
         let value = match expr {
             Expr::Nested(inner)
             | Expr::Cast { expr: inner, .. }
-            | Expr::UnaryOp { op: UnaryOperator::Plus, expr: inner } => return self.literal(inner),
-            Expr::UnaryOp { op: UnaryOperator::Minus, expr } => return Ok(format!("-{}", self.literal(expr)?)),
+            | Expr::UnaryOp {
+                op: UnaryOperator::Plus,
+                expr: inner,
+            } => return self.literal(inner),
+            Expr::UnaryOp {
+                op: UnaryOperator::Minus,
+                expr,
+            } => return Ok(format!("-{}", self.literal(expr)?)),
             Expr::Value(value) => &value.value,
             Expr::TypedString(typed) => &typed.value.value,
             // Spark's procedures take strings in double quotes.
-            Expr::Identifier(name) if name.quote_style == Some('"') && self.subject(expr).is_err() => {
+            Expr::Identifier(name)
+                if name.quote_style == Some('"') && self.subject(expr).is_err() =>
+            {
                 return Ok(name.value.clone());
             }
             _ => {
-                return Err(
-                    self.fault(expr, &format!("expected a constant, not `{expr}`; text and dates go in single quotes"))
-                );
+                return Err(self.fault(
+                    expr,
+                    &format!(
+                        "expected a constant, not `{expr}`; text and dates go in single quotes"
+                    ),
+                ));
             }
         };
         match value {
-            SqlValue::Number(text, _) | SqlValue::SingleQuotedString(text) | SqlValue::HexStringLiteral(text) => {
-                Ok(text.clone())
-            }
+            SqlValue::Number(text, _)
+            | SqlValue::SingleQuotedString(text)
+            | SqlValue::HexStringLiteral(text) => Ok(text.clone()),
             SqlValue::Boolean(flag) => Ok(flag.to_string()),
             SqlValue::Null => Err(self.fault(expr, "nothing equals NULL: use IS NULL")),
             _ => Err(self.fault(expr, &format!("the constant {expr} is not supported"))),
@@ -171,7 +241,11 @@ impl Sql<'_> {
 
 impl Subject {
     fn test(self, test: Test) -> Filter {
-        Filter::Test { field_id: self.field_id, of_type: self.of_type, test }
+        Filter::Test {
+            field_id: self.field_id,
+            of_type: self.of_type,
+            test,
+        }
     }
 }
 
@@ -217,10 +291,22 @@ mod tests {
 
     #[test]
     fn the_form_of_a_condition_is_judged_without_a_table() {
-        for sound in ["flag", "NOT (a.b >= 1 OR 'x' = c)", "d BETWEEN DATE '2024-01-01' AND '2025-01-01'", "e IN (1)"] {
+        for sound in [
+            "flag",
+            "NOT (a.b >= 1 OR 'x' = c)",
+            "d BETWEEN DATE '2024-01-01' AND '2025-01-01'",
+            "e IN (1)",
+        ] {
             assert!(check_form(sound).is_ok(), "{sound}");
         }
-        for unsound in ["lower(a) = 'x'", "a = b", "d >= current_date - 7", "a + 1", "a = NULL", "a = 1 AND f(b)"] {
+        for unsound in [
+            "lower(a) = 'x'",
+            "a = b",
+            "d >= current_date - 7",
+            "a + 1",
+            "a = NULL",
+            "a = 1 AND f(b)",
+        ] {
             assert!(check_form(unsound).is_err(), "{unsound}");
         }
     }

@@ -2,7 +2,10 @@
 //! whatever its input. What decodes is also used, since a bad value does its harm later.
 
 #![allow(missing_docs, reason = "each is named for its decoder")]
-#![allow(clippy::unwrap_used, reason = "a panic is how a target reports a fault")]
+#![allow(
+    clippy::unwrap_used,
+    reason = "a panic is how a target reports a fault"
+)]
 
 mod pages;
 #[cfg(test)]
@@ -19,7 +22,9 @@ use crate::deletes::vector;
 use crate::error::Result;
 use crate::filter::Filter;
 use crate::lake::{Holds, Pattern, Policy, RunRecord, Standing};
-use crate::manifest::{DataFile, Keep, Manifest, ManifestFile, ManifestList, ManifestWriter, Partition, live_files};
+use crate::manifest::{
+    DataFile, Keep, Manifest, ManifestFile, ManifestList, ManifestWriter, Partition, live_files,
+};
 use crate::options::Options;
 use crate::plan::Settings;
 use crate::read::Hints;
@@ -58,12 +63,17 @@ static TABLE: LazyLock<Table> =
     LazyLock::new(|| Table::parse("/t/metadata/00001-a.metadata.json", &every_type()).unwrap());
 
 pub fn manifests(data: &[u8]) {
-    let Some((&choice, content)) = data.split_first() else { return };
+    let Some((&choice, content)) = data.split_first() else {
+        return;
+    };
     let (context, table) = (context(), &TABLE.definition);
     if let Ok(list) = ManifestList::parse(content)
         && let Ok(encoded) = list.encode_next(&context, 3, &snapshot(), &list.manifests)
     {
-        assert_eq!(ManifestList::parse(&encoded).unwrap().manifests.len(), list.manifests.len());
+        assert_eq!(
+            ManifestList::parse(&encoded).unwrap().manifests.len(),
+            list.manifests.len()
+        );
     }
     let listed = ManifestFile {
         spec_id: i32::from(choice & 15),
@@ -72,10 +82,20 @@ pub fn manifests(data: &[u8]) {
         ..ManifestFile::default()
     };
     let _ = live_files(&listed, content);
-    let keep = if choice & 64 > 0 { Keep::Columns([1].into()) } else { Keep::Everything };
+    let keep = if choice & 64 > 0 {
+        Keep::Columns([1].into())
+    } else {
+        Keep::Everything
+    };
     let rewrite = || -> Result<_> {
         let manifest = Manifest::parse(table, &listed, content, &keep)?;
-        let mut writer = ManifestWriter::new(&context, table, listed.spec_id, listed.holds_deletes, Some(&manifest))?;
+        let mut writer = ManifestWriter::new(
+            &context,
+            table,
+            listed.spec_id,
+            listed.holds_deletes,
+            Some(&manifest),
+        )?;
         for entry in &manifest.entries {
             location::of_data(table, listed.spec_id, &entry.file.partition.values, "f")?;
             writer.add(entry)?;
@@ -84,58 +104,122 @@ pub fn manifests(data: &[u8]) {
     };
     if let Ok((manifest, encoded)) = rewrite() {
         let files = |manifest: &Manifest| -> Vec<_> {
-            manifest.entries.iter().map(|entry| (entry.file.path.clone(), entry.file.partition.clone())).collect()
+            manifest
+                .entries
+                .iter()
+                .map(|entry| (entry.file.path.clone(), entry.file.partition.clone()))
+                .collect()
         };
-        assert_eq!(files(&Manifest::parse(table, &listed, &encoded, &keep).unwrap()), files(&manifest));
+        assert_eq!(
+            files(&Manifest::parse(table, &listed, &encoded, &keep).unwrap()),
+            files(&manifest)
+        );
     }
 }
 
 pub fn vectors(data: &[u8]) {
     let _ = vector::decode(data);
     // No mutation would get past the checksum.
-    let blob = [&(data.len() as u32).to_be_bytes(), data, &crc32fast::hash(data).to_be_bytes()].concat();
+    let blob = [
+        &(data.len() as u32).to_be_bytes(),
+        data,
+        &crc32fast::hash(data).to_be_bytes(),
+    ]
+    .concat();
     if let Ok(positions) = vector::decode(&blob) {
         let (file, length) = vector::encode_file("f", &positions).unwrap();
         let again = vector::decode(&file[vector::OFFSET as usize..][..length as usize]).unwrap();
-        assert_eq!((again.len(), again.min(), again.max()), (positions.len(), positions.min(), positions.max()));
+        assert_eq!(
+            (again.len(), again.min(), again.max()),
+            (positions.len(), positions.min(), positions.max())
+        );
     }
 }
 
 pub fn metadata(data: &[u8]) {
-    let Ok(table) = Table::parse("/t/metadata/00001-a.metadata.json", data) else { return };
+    let Ok(table) = Table::parse("/t/metadata/00001-a.metadata.json", data) else {
+        return;
+    };
     let (context, definition, options) = (context(), &table.definition, Options::default());
     let _ = Settings::new(&options, definition).map(|settings| settings.output_size(1 << 40));
-    let _ = Layout::new(definition)
-        .and_then(|layout| layout.start_file(true, &[]).and(Hints::new(definition, &layout.columns)));
-    let _ = (expirable_snapshots(&table, &options, NOW_MS), table.statistics(), Home::of(definition).contains("/t/f"));
+    let _ = Layout::new(definition).and_then(|layout| {
+        layout
+            .start_file(true, &[])
+            .and(Hints::new(definition, &layout.columns))
+    });
+    let _ = (
+        expirable_snapshots(&table, &options, NOW_MS),
+        table.statistics(),
+        Home::of(definition).contains("/t/f"),
+    );
     for spec in &definition.specs {
         let values = vec![Some(Value(vec![1, 2, 3, 4])); spec.fields.len()];
         let _ = location::of_data(definition, spec.spec_id, &values, "f");
         let _ = ManifestWriter::new(&context, definition, spec.spec_id, false, None);
     }
-    let expired: HashSet<i64> = table.snapshots.iter().skip(1).map(|snapshot| snapshot.snapshot_id).collect();
+    let expired: HashSet<i64> = table
+        .snapshots
+        .iter()
+        .skip(1)
+        .map(|snapshot| snapshot.snapshot_id)
+        .collect();
     let _ = table.without(&context, &expired, &[]);
     if let Ok(Some(head)) = table.head(MAIN)
         && let Ok(next) = NewSnapshot::after(&table, head, 1 << 40, head.summary())
-        && let Ok(next) = table.with_snapshot(&context, MAIN, &NewSnapshot { added_rows: Some(1), ..next })
+        && let Ok(next) = table.with_snapshot(
+            &context,
+            MAIN,
+            &NewSnapshot {
+                added_rows: Some(1),
+                ..next
+            },
+        )
     {
-        assert_eq!(Table::parse(&next.location, &next.content).unwrap().snapshots.len(), table.snapshots.len() + 1);
+        assert_eq!(
+            Table::parse(&next.location, &next.content)
+                .unwrap()
+                .snapshots
+                .len(),
+            table.snapshots.len() + 1
+        );
     }
 }
 
 pub fn expressions(data: &[u8]) {
-    let Ok(text) = str::from_utf8(data) else { return };
+    let Ok(text) = str::from_utf8(data) else {
+        return;
+    };
     if let Ok(filter) = Filter::parse(text, &TABLE.definition) {
         for spec_id in 0..TYPES.len() as i32 {
-            let partition = Partition { spec_id, values: vec![Some(Value(vec![1, 2, 3, 4]))] };
-            filter.may_match(&TABLE.definition, &DataFile { partition, ..DataFile::default() });
+            let partition = Partition {
+                spec_id,
+                values: vec![Some(Value(vec![1, 2, 3, 4]))],
+            };
+            filter.may_match(
+                &TABLE.definition,
+                &DataFile {
+                    partition,
+                    ..DataFile::default()
+                },
+            );
         }
     }
     let _ = Pattern::list(text);
-    for name in ["sort-order", "target-file-size-bytes", "quiet-time", "min-input-files", "blackout", "time-zone"] {
+    for name in [
+        "sort-order",
+        "target-file-size-bytes",
+        "quiet-time",
+        "min-input-files",
+        "blackout",
+        "time-zone",
+    ] {
         let mut options = Options::default();
         if options.set(name, text).is_ok() {
-            let _ = (options.get(name), options.blackout_end_ms(NOW_MS), Settings::new(&options, &TABLE.definition));
+            let _ = (
+                options.get(name),
+                options.blackout_end_ms(NOW_MS),
+                Settings::new(&options, &TABLE.definition),
+            );
         }
     }
 }
@@ -144,8 +228,13 @@ pub fn policy(data: &[u8]) {
     match Policy::parse(data) {
         Ok(policy) => {
             let options = policy.behind(&Options::default(), &"db.t".parse().unwrap());
-            let _ = options.resolve(&TABLE.definition).map(|options| options.blackout_end_ms(NOW_MS));
-            let _ = (Settings::new(&options, &TABLE.definition), expirable_snapshots(&TABLE, &options, NOW_MS));
+            let _ = options
+                .resolve(&TABLE.definition)
+                .map(|options| options.blackout_end_ms(NOW_MS));
+            let _ = (
+                Settings::new(&options, &TABLE.definition),
+                expirable_snapshots(&TABLE, &options, NOW_MS),
+            );
         }
         Err(error) => assert!(error.to_string().contains("line "), "{error}"),
     }
@@ -158,20 +247,33 @@ pub fn state(data: &[u8]) {
         decode::<RunRecord>("the-file", data).map(drop),
         decode::<Standing>("the-file", data).map(drop),
     ];
-    for error in outcomes.into_iter().chain(decode_checkpoints("the-file", data)).filter_map(Result::err) {
+    for error in outcomes
+        .into_iter()
+        .chain(decode_checkpoints("the-file", data))
+        .filter_map(Result::err)
+    {
         assert!(error.to_string().contains("the-file"), "{error}");
     }
-    let [header, chunk, part] = data.split(|&byte| byte == b'\n').collect::<Vec<_>>()[..] else { return };
+    let [header, chunk, part] = data.split(|&byte| byte == b'\n').collect::<Vec<_>>()[..] else {
+        return;
+    };
     let context = context();
-    let folder = Folder { store: context.store.clone(), location: "run".to_owned() };
+    let folder = Folder {
+        store: context.store.clone(),
+        location: "run".to_owned(),
+    };
     let _: Result<()> = block_on(async {
-        let put = async |location: String, content: &[u8]| folder.store.put(&location, content.to_vec().into()).await;
+        let put = async |location: String, content: &[u8]| {
+            folder.store.put(&location, content.to_vec().into()).await
+        };
         put(folder.header(), header).await?;
         let plan = Plan::open(&context, "run").await?;
         put(folder.chunk(&plan.header, 0), chunk).await?;
         put(folder.part(&plan.header, 0, Default::default()), part).await?;
         let _ = (plan.batches(), plan.report());
-        crate::commit::results::collect(&folder, &plan.header).await.map(drop)
+        crate::commit::results::collect(&folder, &plan.header)
+            .await
+            .map(drop)
     });
 }
 
@@ -185,11 +287,17 @@ fn snapshot() -> NewSnapshot {
 
 fn every_type() -> Vec<u8> {
     let field = |(id, of_type)| json!({"id": id, "name": format!("c{id}"), "required": false, "type": of_type});
-    let mut fields: Vec<_> = (1..).zip(TYPES.map(|name| json!(name))).map(field).collect();
-    let list = json!({"type": "list", "element-id": 22, "element-required": true, "element": "int"});
-    let map =
-        json!({"type": "map", "key-id": 23, "key": "int", "value-id": 24, "value-required": false, "value": list});
-    fields.push(field((20, json!({"type": "struct", "fields": [field((21, map)), field((25, json!("variant")))]}))));
+    let mut fields: Vec<_> = (1..)
+        .zip(TYPES.map(|name| json!(name)))
+        .map(field)
+        .collect();
+    let list =
+        json!({"type": "list", "element-id": 22, "element-required": true, "element": "int"});
+    let map = json!({"type": "map", "key-id": 23, "key": "int", "value-id": 24, "value-required": false, "value": list});
+    fields.push(field((
+        20,
+        json!({"type": "struct", "fields": [field((21, map)), field((25, json!("variant")))]}),
+    )));
     let transforms = |id| match id {
         3 => "truncate[2]",
         8 => "bucket[4]",

@@ -14,7 +14,9 @@ const MAX_VALUES: i64 = 20_000;
 
 /// A byte that chooses what is done, then a file.
 pub fn pages(data: &[u8]) {
-    let Some((&choice, file)) = data.split_first() else { return };
+    let Some((&choice, file)) = data.split_first() else {
+        return;
+    };
     // What was merged was understood, so it must merge again. What was copied was never looked into.
     if let Ok(merged) = merge(&Bytes::copy_from_slice(file), choice)
         && choice & 1 == 0
@@ -30,23 +32,43 @@ fn merge(file: &Bytes, choice: u8) -> Result<Bytes> {
     (options.compression, options.page_rows) = (Compression::UNCOMPRESSED, 50);
     options.dictionary_bytes = if is_plain { 40 } else { 1 << 20 };
     options.bloom = has_bloom.then(BloomOptions::default);
-    options.bloom.iter_mut().for_each(|bloom| bloom.max_bytes = 64);
+    options
+        .bloom
+        .iter_mut()
+        .for_each(|bloom| bloom.max_bytes = 64);
     let schema = footer.file_metadata().schema_descr().root_schema_ptr();
     let mut merger = FileMerger::new(schema, |_| options.clone()).or_corrupt()?;
     for (row_group, group) in footer.row_groups().iter().enumerate() {
-        if group.columns().iter().map(|chunk| chunk.num_values()).chain([group.num_rows()]).max() > Some(MAX_VALUES) {
+        if group
+            .columns()
+            .iter()
+            .map(|chunk| chunk.num_values())
+            .chain([group.num_rows()])
+            .max()
+            > Some(MAX_VALUES)
+        {
             continue;
         }
         let rows = group.num_rows() as usize;
         for (leaf, column) in merger.columns_mut().iter_mut().enumerate() {
             let pages = Arc::new(file.clone());
-            let mut cursor = ChunkCursor::new(pages.clone(), group.column(leaf), rows).or_corrupt()?;
-            let stored = StoredChunk { footer: &footer, row_group, leaf, pages, file, lacks_nans: true };
+            let mut cursor =
+                ChunkCursor::new(pages.clone(), group.column(leaf), rows).or_corrupt()?;
+            let stored = StoredChunk {
+                footer: &footer,
+                row_group,
+                leaf,
+                pages,
+                file,
+                lacks_nans: true,
+            };
             if copies && column.copy(&stored).or_corrupt()? {
                 continue;
             }
             if drops_rows && !copies {
-                cursor = cursor.keeping((0..rows).map(|row| row % 7 < 4).collect()).or_corrupt()?;
+                cursor = cursor
+                    .keeping((0..rows).map(|row| row % 7 < 4).collect())
+                    .or_corrupt()?;
             }
             let wanted = cursor.rows_left();
             column.append(&mut cursor, wanted).or_corrupt()?;

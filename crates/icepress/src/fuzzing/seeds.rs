@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use arrow_array::types::Int64Type;
 use arrow_array::{
-    ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int32Array, ListArray, RecordBatch, StringArray,
+    ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int32Array, ListArray, RecordBatch,
+    StringArray,
 };
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, Encoding};
@@ -29,27 +30,63 @@ type Target = fn(&[u8]);
 fn damaged_input_makes_no_decoder_panic() {
     let written: BTreeMap<_, _> = (1..4).flat_map(crate::simulation::files_written).collect();
     let named = |mark: &str| -> Seeds {
-        let files: Vec<_> = written.iter().filter(|(name, _)| name.contains(mark)).collect();
+        let files: Vec<_> = written
+            .iter()
+            .filter(|(name, _)| name.contains(mark))
+            .collect();
         assert!(!files.is_empty(), "the simulation wrote no {mark}");
-        files.iter().step_by(files.len().div_ceil(SAMPLES)).map(|(_, content)| content.to_vec()).collect()
+        files
+            .iter()
+            .step_by(files.len().div_ceil(SAMPLES))
+            .map(|(_, content)| content.to_vec())
+            .collect()
     };
-    let runs = written.iter().filter(|(name, _)| name.ends_with("/results/0/0-0-0.json")).filter_map(|(name, part)| {
-        let plan = name.rsplit_once("/results/")?.0;
-        let header = written.get(&format!("{}/plan.json", plan.rsplit_once('/')?.0))?;
-        Some([header.as_ref(), written.get(&format!("{plan}/chunks/0.json"))?, part].join(&b'\n'))
-    });
-    let state = [runs.take(SAMPLES).collect(), named("expire.json"), named("orphans.json")].concat();
-    let manifests = named(".avro").into_iter().chain(named("snap-")).chain(named("-m.avro"));
+    let runs = written
+        .iter()
+        .filter(|(name, _)| name.ends_with("/results/0/0-0-0.json"))
+        .filter_map(|(name, part)| {
+            let plan = name.rsplit_once("/results/")?.0;
+            let header = written.get(&format!("{}/plan.json", plan.rsplit_once('/')?.0))?;
+            Some(
+                [
+                    header.as_ref(),
+                    written.get(&format!("{plan}/chunks/0.json"))?,
+                    part,
+                ]
+                .join(&b'\n'),
+            )
+        });
+    let state = [
+        runs.take(SAMPLES).collect(),
+        named("expire.json"),
+        named("orphans.json"),
+    ]
+    .concat();
+    let manifests = named(".avro")
+        .into_iter()
+        .chain(named("snap-"))
+        .chain(named("-m.avro"));
     let texts = |texts: &[&str]| texts.iter().map(|text| text.as_bytes().to_vec()).collect();
     let targets: [(&str, Target, Seeds); 7] = [
-        ("pages", super::pages, with_choices(parquet_files(), &[0, 1, 6, 9])),
+        (
+            "pages",
+            super::pages,
+            with_choices(parquet_files(), &[0, 1, 6, 9]),
+        ),
         (
             "manifests",
             super::manifests,
-            with_choices(manifests.map(|file| uncompressed(&file)).collect(), &[0, 1, 17, 97]),
+            with_choices(
+                manifests.map(|file| uncompressed(&file)).collect(),
+                &[0, 1, 17, 97],
+            ),
         ),
         ("vectors", super::vectors, bitmaps()),
-        ("metadata", super::metadata, [named(".metadata.json"), vec![super::every_type()]].concat()),
+        (
+            "metadata",
+            super::metadata,
+            [named(".metadata.json"), vec![super::every_type()]].concat(),
+        ),
         ("expressions", super::expressions, texts(EXPRESSIONS)),
         ("policy", super::policy, texts(&[POLICY])),
         ("state", super::state, state),
@@ -57,14 +94,19 @@ fn damaged_input_makes_no_decoder_panic() {
     for (name, target, seeds) in targets {
         for (number, seed) in seeds.iter().enumerate() {
             target(seed);
-            if let Some(folder) = std::env::var_os("ICEPRESS_CORPUS").map(|root| Path::new(&root).join(name)) {
+            if let Some(folder) =
+                std::env::var_os("ICEPRESS_CORPUS").map(|root| Path::new(&root).join(name))
+            {
                 std::fs::create_dir_all(&folder).unwrap();
                 std::fs::write(folder.join(format!("seed-{number}")), seed).unwrap();
             }
         }
         for number in 0..MUTATIONS {
             let input = mutated(&seeds[number as usize % seeds.len()], number);
-            assert!(std::panic::catch_unwind(|| target(&input)).is_ok(), "mutation {number} of {name}");
+            assert!(
+                std::panic::catch_unwind(|| target(&input)).is_ok(),
+                "mutation {number} of {name}"
+            );
         }
     }
 }
@@ -117,29 +159,62 @@ fn mutated(seed: &[u8], number: u64) -> Vec<u8> {
 }
 
 fn with_choices(files: Seeds, choices: &[u8]) -> Seeds {
-    files.iter().flat_map(|file| choices.iter().map(move |choice| [&[*choice], file.as_slice()].concat())).collect()
+    files
+        .iter()
+        .flat_map(|file| {
+            choices
+                .iter()
+                .map(move |choice| [&[*choice], file.as_slice()].concat())
+        })
+        .collect()
 }
 
 fn parquet_files() -> Seeds {
     use Encoding::*;
     let numbers = || (0..40).map(|row| (row % 6 > 0).then_some(row * row % 23 - 5));
     let decimals = Decimal128Array::from_iter(numbers().map(|number| number.map(i128::from)));
-    let lists =
-        numbers().map(|number| number.map(|number| (0..number % 4).map(|item| (item != 1).then_some(item.into()))));
+    let lists = numbers().map(|number| {
+        number.map(|number| (0..number % 4).map(|item| (item != 1).then_some(item.into())))
+    });
     let columns: [(ArrayRef, &[Encoding]); 6] = [
-        (Arc::new(Int32Array::from_iter(numbers())), &[RLE_DICTIONARY, DELTA_BINARY_PACKED]),
-        (Arc::new(Float64Array::from_iter_values((0..40).map(f64::from))), &[PLAIN, BYTE_STREAM_SPLIT]),
-        (Arc::new(BooleanArray::from_iter(numbers().map(|number| number.map(|number| number > 3)))), &[PLAIN, RLE]),
         (
-            Arc::new(StringArray::from_iter(numbers().map(|number| number.map(|number| format!("żó{number}"))))),
-            &[RLE_DICTIONARY, PLAIN, DELTA_LENGTH_BYTE_ARRAY, DELTA_BYTE_ARRAY],
+            Arc::new(Int32Array::from_iter(numbers())),
+            &[RLE_DICTIONARY, DELTA_BINARY_PACKED],
+        ),
+        (
+            Arc::new(Float64Array::from_iter_values((0..40).map(f64::from))),
+            &[PLAIN, BYTE_STREAM_SPLIT],
+        ),
+        (
+            Arc::new(BooleanArray::from_iter(
+                numbers().map(|number| number.map(|number| number > 3)),
+            )),
+            &[PLAIN, RLE],
+        ),
+        (
+            Arc::new(StringArray::from_iter(
+                numbers().map(|number| number.map(|number| format!("żó{number}"))),
+            )),
+            &[
+                RLE_DICTIONARY,
+                PLAIN,
+                DELTA_LENGTH_BYTE_ARRAY,
+                DELTA_BYTE_ARRAY,
+            ],
         ),
         (Arc::new(decimals), &[RLE_DICTIONARY, DELTA_BYTE_ARRAY]),
-        (Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(lists)), &[RLE_DICTIONARY, DELTA_BINARY_PACKED]),
+        (
+            Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(lists)),
+            &[RLE_DICTIONARY, DELTA_BINARY_PACKED],
+        ),
     ];
     let write = |array: &ArrayRef, encoding: Encoding, compression| {
         let mut properties = WriterProperties::builder()
-            .set_writer_version(if encoding == PLAIN { WriterVersion::PARQUET_1_0 } else { WriterVersion::PARQUET_2_0 })
+            .set_writer_version(if encoding == PLAIN {
+                WriterVersion::PARQUET_1_0
+            } else {
+                WriterVersion::PARQUET_2_0
+            })
             .set_dictionary_enabled(encoding == RLE_DICTIONARY)
             .set_compression(compression)
             .set_bloom_filter_ndv(8)
@@ -149,14 +224,21 @@ fn parquet_files() -> Seeds {
             properties = properties.set_encoding(encoding);
         }
         let batch = RecordBatch::try_from_iter([("c", array.clone())]).unwrap();
-        let options = parquet::arrow::arrow_writer::ArrowWriterOptions::new().with_skip_arrow_metadata(true);
-        let mut writer =
-            ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), options.with_properties(properties.build()))
-                .unwrap();
+        let options =
+            parquet::arrow::arrow_writer::ArrowWriterOptions::new().with_skip_arrow_metadata(true);
+        let mut writer = ArrowWriter::try_new_with_options(
+            Vec::new(),
+            batch.schema(),
+            options.with_properties(properties.build()),
+        )
+        .unwrap();
         writer.write(&batch).unwrap();
         writer.into_inner().unwrap()
     };
-    let (zstd, gzip) = (Compression::ZSTD(Default::default()), Compression::GZIP(Default::default()));
+    let (zstd, gzip) = (
+        Compression::ZSTD(Default::default()),
+        Compression::GZIP(Default::default()),
+    );
     let codecs = [
         Compression::SNAPPY,
         Compression::LZ4,
@@ -166,13 +248,21 @@ fn parquet_files() -> Seeds {
         Compression::BROTLI(Default::default()),
     ];
     let each_encoding = columns.iter().flat_map(|(array, encodings)| {
-        encodings.iter().map(|&encoding| write(array, encoding, Compression::UNCOMPRESSED))
+        encodings
+            .iter()
+            .map(|&encoding| write(array, encoding, Compression::UNCOMPRESSED))
     });
-    each_encoding.chain(codecs.map(|codec| write(&columns[3].0, PLAIN, codec))).collect()
+    each_encoding
+        .chain(codecs.map(|codec| write(&columns[3].0, PLAIN, codec)))
+        .collect()
 }
 
 fn bitmaps() -> Seeds {
-    let sets = [vec![1, 5, 1 << 33], (10..3000).collect(), (0..9000).step_by(2).collect::<Vec<u64>>()];
+    let sets = [
+        vec![1, 5, 1 << 33],
+        (10..3000).collect(),
+        (0..9000).step_by(2).collect::<Vec<u64>>(),
+    ];
     let body = |positions: Vec<u64>| {
         let (file, length) = vector::encode_file("f", &positions.into_iter().collect()).unwrap();
         file[vector::OFFSET as usize..][4..length as usize - 4].to_vec()
@@ -184,10 +274,13 @@ fn bitmaps() -> Seeds {
 fn uncompressed(file: &[u8]) -> Vec<u8> {
     let (container, mut out) = (ContainerReader::open(file).unwrap(), Encoder::default());
     out.raw(b"Obj\x01");
-    out.array(&[container.header("avro.schema").unwrap()], |out, schema| {
-        out.bytes("avro.schema");
-        out.bytes(schema);
-    });
+    out.array(
+        &[container.header("avro.schema").unwrap()],
+        |out, schema| {
+            out.bytes("avro.schema");
+            out.bytes(schema);
+        },
+    );
     out.raw([0; 16]);
     let schema = container.schema().unwrap();
     let copy = |decoder: &mut crate::avro::Decoder<'_>| {

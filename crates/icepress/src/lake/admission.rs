@@ -36,10 +36,18 @@ pub struct Terms {
 
 impl Lake {
     /// A dry run changes nothing, so neither a pause nor a blackout holds it back.
-    pub async fn admit(&self, sighting: &Sighting, options: &Options, is_dry_run: bool) -> Result<Admission> {
+    pub async fn admit(
+        &self,
+        sighting: &Sighting,
+        options: &Options,
+        is_dry_run: bool,
+    ) -> Result<Admission> {
         options.check()?;
         if !is_dry_run && let Some(hold) = self.holds().await?.on(&sighting.key) {
-            return Ok(Admission::Declined(hold.status, format!("{}.", hold.describe(&sighting.key))));
+            return Ok(Admission::Declined(
+                hold.status,
+                format!("{}.", hold.describe(&sighting.key)),
+            ));
         }
         if let Some(refusal) = self.other_owner(sighting).await? {
             return Ok(Admission::Declined(Status::Skipped, format!("{refusal}.")));
@@ -56,16 +64,30 @@ impl Lake {
         let standing = self.standing(&sighting.key).await?;
         let left_today = per_day.saturating_sub(standing.bytes_on_day_of(now_ms));
         // One job after another could otherwise keep `main` waiting for ever.
-        let awaits_publication = standing.put_off_since_ms.is_none_or(|since_ms| now_ms - since_ms < MAX_WAIT_MS);
+        let awaits_publication = standing
+            .put_off_since_ms
+            .is_none_or(|since_ms| now_ms - since_ms < MAX_WAIT_MS);
         let no_compaction = match (resolved.compaction, left_today) {
             (Some(false), _) => Some("Compaction is switched off.".to_owned()),
-            (_, 0) => Some(format!("Compaction has used up today's {} (max-bytes-per-day).", format_size(per_day))),
+            (_, 0) => Some(format!(
+                "Compaction has used up today's {} (max-bytes-per-day).",
+                format_size(per_day)
+            )),
             _ => None,
         };
-        let max_bytes_per_run = Some(resolved.max_bytes_per_run.unwrap_or(DEFAULT_BYTES_PER_RUN).min(left_today));
+        let max_bytes_per_run = Some(
+            resolved
+                .max_bytes_per_run
+                .unwrap_or(DEFAULT_BYTES_PER_RUN)
+                .min(left_today),
+        );
         let is_observing = !is_dry_run && resolved.observe == Some(true);
         Ok(Admission::Granted(Box::new(Terms {
-            options: Options { max_bytes_per_run, awaits_publication, ..options.clone() },
+            options: Options {
+                max_bytes_per_run,
+                awaits_publication,
+                ..options.clone()
+            },
             is_dry_run: is_dry_run || is_observing,
             is_observing,
             engine: resolved.engine.unwrap_or_default(),

@@ -31,52 +31,111 @@ pub enum Level {
 
 impl Finding {
     pub fn new(check: &'static str, level: Level, message: impl std::fmt::Display) -> Self {
-        Self { check, level, message: message.to_string(), files: Vec::new() }
+        Self {
+            check,
+            level,
+            message: message.to_string(),
+            files: Vec::new(),
+        }
     }
 }
 
 impl Lake {
-    pub async fn check_up(&self, catalog: &dyn Catalog, sighting: &Sighting, options: &Options) -> Vec<Finding> {
+    pub async fn check_up(
+        &self,
+        catalog: &dyn Catalog,
+        sighting: &Sighting,
+        options: &Options,
+    ) -> Vec<Finding> {
         match self.other_owner(sighting).await {
             Ok(None) => {}
-            Ok(Some(refusal)) => return vec![Finding::new("owner", Level::Problem, format!("{refusal}."))],
+            Ok(Some(refusal)) => {
+                return vec![Finding::new("owner", Level::Problem, format!("{refusal}."))];
+            }
             Err(error) => return vec![Finding::new("permissions", Level::Problem, error)],
         }
         if let Err(error) = self.try_reading(sighting).await {
             return vec![Finding::new("permissions", Level::Problem, error)];
         }
         let readable = "The metadata and a data file can be read, and the location listed. Writing was not tried.";
-        let cleanup = Cleanup::new(&self.context, catalog, &sighting.key.table, options, self.location(), "doctor");
+        let cleanup = Cleanup::new(
+            &self.context,
+            catalog,
+            &sighting.key.table,
+            options,
+            self.location(),
+            "doctor",
+        );
         let locations = match cleanup.check_location().await {
-            Ok(None) => Finding::new("locations", Level::Ok, "No other table of the catalog overlaps this one."),
+            Ok(None) => Finding::new(
+                "locations",
+                Level::Ok,
+                "No other table of the catalog overlaps this one.",
+            ),
             Ok(Some(unread)) => {
-                let message = format!("No overlap was found, but {} ({}).", unread.detail, unread.examples.join(", "));
+                let message = format!(
+                    "No overlap was found, but {} ({}).",
+                    unread.detail,
+                    unread.examples.join(", ")
+                );
                 Finding::new("locations", Level::Warning, message)
             }
-            Err(error) if error.kind() == ErrorKind::AccessDenied => Finding::new("permissions", Level::Problem, error),
+            Err(error) if error.kind() == ErrorKind::AccessDenied => {
+                Finding::new("permissions", Level::Problem, error)
+            }
             Err(error) => Finding::new("locations", Level::Problem, error),
         };
-        let cost = match self.inspect(catalog, sighting, options).await.map(|inspection| inspection.next_run) {
+        let cost = match self
+            .inspect(catalog, sighting, options)
+            .await
+            .map(|inspection| inspection.next_run)
+        {
             Ok(run) => {
-                let fails = run.compaction.is_some_and(|report| !report.failures.is_empty());
-                let message = format!("The next run would cost about ${:.4}. {}", run.estimated_cost_usd, run.message);
-                let cleanups = [run.manifests, run.expire, run.orphans].into_iter().flatten();
+                let fails = run
+                    .compaction
+                    .is_some_and(|report| !report.failures.is_empty());
+                let message = format!(
+                    "The next run would cost about ${:.4}. {}",
+                    run.estimated_cost_usd, run.message
+                );
+                let cleanups = [run.manifests, run.expire, run.orphans]
+                    .into_iter()
+                    .flatten();
                 let files = cleanups.flat_map(|report| report.files).collect();
-                Finding { files, ..Finding::new("cost", if fails { Level::Problem } else { Level::Ok }, message) }
+                Finding {
+                    files,
+                    ..Finding::new(
+                        "cost",
+                        if fails { Level::Problem } else { Level::Ok },
+                        message,
+                    )
+                }
             }
             Err(error) => Finding::new("cost", Level::Problem, error),
         };
-        vec![Finding::new("permissions", Level::Ok, readable), locations, cost]
+        vec![
+            Finding::new("permissions", Level::Ok, readable),
+            locations,
+            cost,
+        ]
     }
 
     async fn try_reading(&self, sighting: &Sighting) -> Result<()> {
         let (table, store) = (sighting.table()?, &self.context.store);
-        store.list(&table.definition.location, None).try_next().await?;
-        let Some(head) = table.head(MAIN)? else { return Ok(()) };
+        store
+            .list(&table.definition.location, None)
+            .try_next()
+            .await?;
+        let Some(head) = table.head(MAIN)? else {
+            return Ok(());
+        };
         let list = ManifestList::of_snapshot(&self.context, head).await?;
-        let Some(&listed) = list.of_data().last() else { return Ok(()) };
-        let manifest =
-            Scanner::new(&self.context, &table.definition, 0).read(listed, &Keep::Columns([].into())).await?;
+        let Some(&listed) = list.of_data().last() else {
+            return Ok(());
+        };
+        let manifest = Scanner::new(&self.context, &table.definition, 0)
+            .read(listed, &Keep::Columns([].into()))
+            .await?;
         match manifest.entries.first() {
             Some(entry) => store.get_tail(&entry.file.path, 1).await.map(drop),
             None => Ok(()),

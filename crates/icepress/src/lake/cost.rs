@@ -18,7 +18,10 @@ const PART_BYTES: f64 = 8e6;
 const OWNER_LISTINGS: f64 = 20.0;
 
 /// In US dollars. What EMR costs is not known, and is left out.
-pub(super) fn of_run<'a>(compaction: Option<&Report>, cleanups: impl Iterator<Item = &'a CleanupReport>) -> f64 {
+pub(super) fn of_run<'a>(
+    compaction: Option<&Report>,
+    cleanups: impl Iterator<Item = &'a CleanupReport>,
+) -> f64 {
     let fixed = 3.0 * SECOND + 12.0 * TRANSITION + 20.0 * GET + 8.0 * PUT + OWNER_LISTINGS * PUT;
     let cleanup = |report: &CleanupReport| {
         (report.objects_listed + report.files_deleted) as f64 / 1000.0 * (PUT + 0.5 * SECOND)
@@ -33,7 +36,14 @@ fn of_compaction(report: &Report) -> f64 {
         return job.bytes_scanned as f64 * ATHENA_BYTE;
     }
     let (files, bytes) = (report.files_rewritten as f64, report.bytes_rewritten as f64);
-    let speed = if report.overlap_before.is_some() { SORTING_SPEED } else { PACKING_SPEED };
+    let speed = if report.overlap_before.is_some() {
+        SORTING_SPEED
+    } else {
+        PACKING_SPEED
+    };
     let puts = bytes / PART_BYTES + 2.0 * (report.files_written + report.chunks) as f64;
-    (bytes / speed + files * 0.002) * SECOND + files * GET + puts * PUT + report.chunks as f64 * 4.0 * TRANSITION
+    (bytes / speed + files * 0.002) * SECOND
+        + files * GET
+        + puts * PUT
+        + report.chunks as f64 * 4.0 * TRANSITION
 }

@@ -52,7 +52,8 @@ impl Dialect {
                 Ok('\'') => quoted.push_str("\\'"),
                 Ok(plain)
                     if plain.is_ascii_alphanumeric()
-                        || " _.,:()<>=+%`-".contains(plain) && !(plain == '-' && quoted.ends_with('-')) =>
+                        || " _.,:()<>=+%`-".contains(plain)
+                            && !(plain == '-' && quoted.ends_with('-')) =>
                 {
                     quoted.push(plain)
                 }
@@ -64,13 +65,24 @@ impl Dialect {
 
     pub(super) fn condition(self, filter: &Filter, table: &Definition) -> Result<String> {
         let join = |parts: &[Filter], word: &str, none: &str| {
-            let parts = parts.iter().map(|part| self.condition(part, table)).collect::<Result<Vec<_>>>()?;
-            Ok(if parts.is_empty() { none.to_owned() } else { format!("({})", parts.join(word)) })
+            let parts = parts
+                .iter()
+                .map(|part| self.condition(part, table))
+                .collect::<Result<Vec<_>>>()?;
+            Ok(if parts.is_empty() {
+                none.to_owned()
+            } else {
+                format!("({})", parts.join(word))
+            })
         };
         let (column, of_type, test) = match filter {
             Filter::All(parts) => return join(parts, " AND ", "TRUE"),
             Filter::Any(parts) => return join(parts, " OR ", "FALSE"),
-            Filter::Test { field_id, of_type, test } => (self.column(*field_id, table)?, of_type, test),
+            Filter::Test {
+                field_id,
+                of_type,
+                test,
+            } => (self.column(*field_id, table)?, of_type, test),
         };
         let pattern = |prefix: &[u8]| self.text(&format!("{}%", String::from_utf8_lossy(prefix)));
         Ok(match test {
@@ -97,28 +109,49 @@ impl Dialect {
             let column = self.column(field.source_id, table)?;
             let term = match field.transform {
                 Transform::Identity => column,
-                _ if order.is_z => return Err(Error::unsupported("Spark's z-order takes only plain columns")),
+                _ if order.is_z => {
+                    return Err(Error::unsupported(
+                        "Spark's z-order takes only plain columns",
+                    ));
+                }
                 Transform::Bucket(count) => format!("bucket({count}, {column})"),
                 Transform::Truncate(width) => format!("truncate({width}, {column})"),
                 time => format!("{time}s({column})"),
             };
-            let (direction, nulls) =
-                (if field.is_descending { "DESC" } else { "ASC" }, if field.nulls_first { "FIRST" } else { "LAST" });
-            Ok(if order.is_z { term } else { format!("{term} {direction} NULLS {nulls}") })
+            let (direction, nulls) = (
+                if field.is_descending { "DESC" } else { "ASC" },
+                if field.nulls_first { "FIRST" } else { "LAST" },
+            );
+            Ok(if order.is_z {
+                term
+            } else {
+                format!("{term} {direction} NULLS {nulls}")
+            })
         };
-        let terms = order.fields.iter().map(term).collect::<Result<Vec<_>>>()?.join(", ");
-        Ok(if order.is_z { format!("zorder({terms})") } else { terms })
+        let terms = order
+            .fields
+            .iter()
+            .map(term)
+            .collect::<Result<Vec<_>>>()?
+            .join(", ");
+        Ok(if order.is_z {
+            format!("zorder({terms})")
+        } else {
+            terms
+        })
     }
 
     fn column(self, field_id: i32, table: &Definition) -> Result<String> {
         let column = Column::leading_to(table, field_id)?;
-        let names = std::iter::successors(Some(&column), |parent| parent.children.first()).map(Column::name);
+        let names = std::iter::successors(Some(&column), |parent| parent.children.first())
+            .map(Column::name);
         self.path(names, if self == Self::Athena { '"' } else { '`' })
     }
 
     fn path<'a>(self, names: impl IntoIterator<Item = &'a str>, quote: char) -> Result<String> {
         let quoted = |name: &str| {
-            if name.contains(|letter: char| letter == quote || letter == '\\' || letter.is_control())
+            if name
+                .contains(|letter: char| letter == quote || letter == '\\' || letter.is_control())
                 || name.contains("${")
             {
                 return Err(Error::invalid(format!(
@@ -128,19 +161,39 @@ impl Dialect {
             }
             let is_plain = self == Self::Athena
                 && name.starts_with(|first: char| first.is_ascii_lowercase())
-                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-                && !RESERVED_WORDS.split(' ').any(|word| word.eq_ignore_ascii_case(name));
-            Ok(if is_plain { name.to_owned() } else { format!("{quote}{name}{quote}") })
+                && name
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+                && !RESERVED_WORDS
+                    .split(' ')
+                    .any(|word| word.eq_ignore_ascii_case(name));
+            Ok(if is_plain {
+                name.to_owned()
+            } else {
+                format!("{quote}{name}{quote}")
+            })
         };
-        Ok(names.into_iter().map(quoted).collect::<Result<Vec<_>>>()?.join("."))
+        Ok(names
+            .into_iter()
+            .map(quoted)
+            .collect::<Result<Vec<_>>>()?
+            .join("."))
     }
 
     fn constant(self, value: &Value, of_type: &PrimitiveType) -> Result<String> {
         use PrimitiveType as T;
-        let unsupported =
-            || Error::unsupported(format!("a condition on a column of type {of_type} cannot be passed to this engine"));
+        let unsupported = || {
+            Error::unsupported(format!(
+                "a condition on a column of type {of_type} cannot be passed to this engine"
+            ))
+        };
         let shown = show(value, Transform::Identity, of_type).ok_or_else(unsupported)?;
-        let cast = |name: &str| format!("CAST({} AS {name})", self.text(&shown.replace("inf", "Infinity")));
+        let cast = |name: &str| {
+            format!(
+                "CAST({} AS {name})",
+                self.text(&shown.replace("inf", "Infinity"))
+            )
+        };
         let typed = |name: &str| format!("{name} {}", self.text(&shown.replace('T', " ")));
         Ok(match (of_type, self) {
             (T::Boolean | T::Int | T::Long, _) => shown,
@@ -148,9 +201,10 @@ impl Dialect {
             (T::Binary | T::Fixed(_), _) => format!("X'{}'", hex::encode(&value.0)),
             (T::Float, _) => cast("REAL"),
             (T::Double, _) => cast("DOUBLE"),
-            (T::Decimal { precision, scale }, _) => {
-                cast(&format!("DECIMAL({}, {scale})", (*precision).max(shown.len() as u32).min(38)))
-            }
+            (T::Decimal { precision, scale }, _) => cast(&format!(
+                "DECIMAL({}, {scale})",
+                (*precision).max(shown.len() as u32).min(38)
+            )),
             (T::Date, _) => typed("DATE"),
             (T::Timestamp, Self::Spark) => typed("TIMESTAMP_NTZ"),
             (T::Timestamptz, Self::Athena) => typed("TIMESTAMP").replace("+00:00", " UTC"),
@@ -187,6 +241,9 @@ mod tests {
 
     #[test]
     fn sparks_text_holds_nothing_that_its_shell_acts_on() {
-        assert_eq!(Dialect::Spark.text("a';${x}--\\"), r"'a\'\u003B\u0024\u007Bx\u007D-\u002D\u005C'");
+        assert_eq!(
+            Dialect::Spark.text("a';${x}--\\"),
+            r"'a\'\u003B\u0024\u007Bx\u007D-\u002D\u005C'"
+        );
     }
 }

@@ -46,24 +46,49 @@ pub enum Assessment {
 
 impl Sighting {
     /// A table that cannot be judged is due at a sweep, so that its run fails and says why.
-    pub fn assess(&self, options: &Options, standing: &Standing, occasion: Occasion, now_ms: i64) -> Assessment {
+    pub fn assess(
+        &self,
+        options: &Options,
+        standing: &Standing,
+        occasion: Occasion,
+        now_ms: i64,
+    ) -> Assessment {
         // Who owns a table seldom changes, so one that has another owner is looked at again only once a day.
-        if standing.other_owner_seen_ms.is_some_and(|seen_ms| now_ms - seen_ms < CLEANUP_INTERVAL_MS) {
+        if standing
+            .other_owner_seen_ms
+            .is_some_and(|seen_ms| now_ms - seen_ms < CLEANUP_INTERVAL_MS)
+        {
             return Assessment::NotDue;
         }
         match self.try_assess(options, standing, occasion, now_ms) {
             Ok(assessment) => assessment,
             Err(_) if occasion != Occasion::Sweep || self.is_gone => Assessment::NotDue,
-            Err(_) => Assessment::Due(Due { reason: "unreadable".to_owned(), files: 0, bytes: 0 }),
+            Err(_) => Assessment::Due(Due {
+                reason: "unreadable".to_owned(),
+                files: 0,
+                bytes: 0,
+            }),
         }
     }
 
-    fn try_assess(&self, asked: &Options, standing: &Standing, occasion: Occasion, now_ms: i64) -> Result<Assessment> {
+    fn try_assess(
+        &self,
+        asked: &Options,
+        standing: &Standing,
+        occasion: Occasion,
+        now_ms: i64,
+    ) -> Result<Assessment> {
         let (table, options) = (self.table()?, self.resolve(asked)?);
         let head = table.head(options.branch.as_deref().unwrap_or(MAIN))?;
-        let line = head.map(|head| table.ancestry()(head.snapshot_id)).unwrap_or_default();
-        let is_new = |snapshot: &&&Snapshot| Some(snapshot.snapshot_id.to_string()) != standing.head;
-        let written = line.iter().take_while(is_new).filter(|snapshot| !snapshot.only_replaces());
+        let line = head
+            .map(|head| table.ancestry()(head.snapshot_id))
+            .unwrap_or_default();
+        let is_new =
+            |snapshot: &&&Snapshot| Some(snapshot.snapshot_id.to_string()) != standing.head;
+        let written = line
+            .iter()
+            .take_while(is_new)
+            .filter(|snapshot| !snapshot.only_replaces());
         let commits: Vec<_> = written.map(|snapshot| snapshot.summary()).collect();
         let after = |start_ms: i64, age: Duration| start_ms.saturating_add(age.as_millis() as i64);
 
@@ -71,13 +96,27 @@ impl Sighting {
         let reason = match occasion {
             Occasion::Notice(_) if commits.is_empty() => return Ok(Assessment::NotDue),
             Occasion::Notice(noticed_ms) => {
-                let ended_ms = standing.last_run.as_ref().map(|run| run.started_ms + run.duration_ms);
-                let rested_ms =
-                    ended_ms.map(|ended_ms| after(ended_ms, options.min_interval.unwrap_or(DEFAULT_MIN_INTERVAL)));
-                not_before_ms = not_before_ms.max(rested_ms.filter(|&rested_ms| rested_ms > now_ms));
-                match after(standing.last_success_ms.unwrap_or(noticed_ms), options.due_after.unwrap_or(DEFAULT_AFTER))
-                {
-                    _ if commits.len() as u64 >= options.due_after_commits.unwrap_or(DEFAULT_COMMITS) => "commits",
+                let ended_ms = standing
+                    .last_run
+                    .as_ref()
+                    .map(|run| run.started_ms + run.duration_ms);
+                let rested_ms = ended_ms.map(|ended_ms| {
+                    after(
+                        ended_ms,
+                        options.min_interval.unwrap_or(DEFAULT_MIN_INTERVAL),
+                    )
+                });
+                not_before_ms =
+                    not_before_ms.max(rested_ms.filter(|&rested_ms| rested_ms > now_ms));
+                match after(
+                    standing.last_success_ms.unwrap_or(noticed_ms),
+                    options.due_after.unwrap_or(DEFAULT_AFTER),
+                ) {
+                    _ if commits.len() as u64
+                        >= options.due_after_commits.unwrap_or(DEFAULT_COMMITS) =>
+                    {
+                        "commits"
+                    }
                     due_ms if due_ms <= now_ms => "time",
                     due_ms => return Ok(Assessment::DueAt(due_ms)),
                 }
@@ -93,16 +132,30 @@ impl Sighting {
         };
 
         // Before a first run, all that the table holds may need work.
-        let totals = head.map(Snapshot::summary).filter(|_| standing.head.is_none() || standing.work_remains);
+        let totals = head
+            .map(Snapshot::summary)
+            .filter(|_| standing.head.is_none() || standing.work_remains);
         let figure = |name: &str| {
             let read = |summary: &std::collections::BTreeMap<String, String>, kind: &str| {
                 summary.get(&format!("{kind}-{name}"))?.parse::<u64>().ok()
             };
-            let added = commits.iter().filter_map(|summary| read(summary, "added")).fold(0, u64::saturating_add);
-            totals.as_ref().and_then(|summary| read(summary, "total")).unwrap_or(added)
+            let added = commits
+                .iter()
+                .filter_map(|summary| read(summary, "added"))
+                .fold(0, u64::saturating_add);
+            totals
+                .as_ref()
+                .and_then(|summary| read(summary, "total"))
+                .unwrap_or(added)
         };
-        let files = figure("data-files").saturating_add(figure("delete-files")).max(commits.len() as u64);
-        let due = Due { reason: reason.to_owned(), files, bytes: figure("files-size") };
+        let files = figure("data-files")
+            .saturating_add(figure("delete-files"))
+            .max(commits.len() as u64);
+        let due = Due {
+            reason: reason.to_owned(),
+            files,
+            bytes: figure("files-size"),
+        };
         Ok(not_before_ms.map_or(Assessment::Due(due), Assessment::HeldUntil))
     }
 }
@@ -112,8 +165,20 @@ fn needs_cleanup(table: &Table, options: &Options, last_run_ms: i64, now_ms: i64
         return Ok(false);
     }
     // What the last writes left behind was too young for the last run to take.
-    let newest_ms = table.snapshots.iter().map(|snapshot| snapshot.timestamp_ms).max().unwrap_or(0);
-    let ripe_ms = newest_ms.saturating_add(options.orphans_older_than.unwrap_or(DEFAULT_ORPHAN_AGE).as_millis() as i64);
-    Ok(options.orphan_removal != Some(false) && (last_run_ms..now_ms).contains(&ripe_ms)
-        || options.expiry != Some(false) && expirable_snapshots(table, options, now_ms)? > 0)
+    let newest_ms = table
+        .snapshots
+        .iter()
+        .map(|snapshot| snapshot.timestamp_ms)
+        .max()
+        .unwrap_or(0);
+    let ripe_ms = newest_ms.saturating_add(
+        options
+            .orphans_older_than
+            .unwrap_or(DEFAULT_ORPHAN_AGE)
+            .as_millis() as i64,
+    );
+    Ok(
+        options.orphan_removal != Some(false) && (last_run_ms..now_ms).contains(&ripe_ms)
+            || options.expiry != Some(false) && expirable_snapshots(table, options, now_ms)? > 0,
+    )
 }

@@ -39,8 +39,14 @@ impl Lake {
         let add = |all: &mut Holds| {
             for key in keys {
                 if status == Status::Paused || all.on(key).is_none() {
-                    all.holds.retain(|hold| hold.key.identity != key.identity || !hold.has_name_of(key));
-                    all.holds.push(Hold { key: key.clone(), status, since_ms, has_lost_name: false });
+                    all.holds
+                        .retain(|hold| hold.key.identity != key.identity || !hold.has_name_of(key));
+                    all.holds.push(Hold {
+                        key: key.clone(),
+                        status,
+                        since_ms,
+                        has_lost_name: false,
+                    });
                 }
             }
         };
@@ -52,8 +58,11 @@ impl Lake {
             self.forgive(key).await?;
         }
         let lift = |all: &mut Holds| {
-            all.holds.retain(|hold| !keys.iter().any(|key| hold.key.identity == key.identity));
-            all.holds.iter_mut().for_each(|hold| hold.has_lost_name |= keys.iter().any(|key| hold.has_name_of(key)));
+            all.holds
+                .retain(|hold| !keys.iter().any(|key| hold.key.identity == key.identity));
+            all.holds.iter_mut().for_each(|hold| {
+                hold.has_lost_name |= keys.iter().any(|key| hold.has_name_of(key))
+            });
         };
         self.folder.update(&self.path(FILE), lift).await.map(drop)
     }
@@ -68,7 +77,12 @@ impl Lake {
     }
 
     pub async fn check_not_paused(&self, key: &TableKey) -> Result<()> {
-        match self.holds().await?.on(key).filter(|hold| hold.status == Status::Paused) {
+        match self
+            .holds()
+            .await?
+            .on(key)
+            .filter(|hold| hold.status == Status::Paused)
+        {
             Some(hold) => Err(Error::new(ErrorKind::Cancelled, hold.describe(key))),
             None => Ok(()),
         }
@@ -77,14 +91,24 @@ impl Lake {
 
 impl Holds {
     pub fn on(&self, key: &TableKey) -> Option<&Hold> {
-        self.holds.iter().filter(|hold| hold.is_on(key)).max_by_key(|hold| hold.status == Status::Paused)
+        self.holds
+            .iter()
+            .filter(|hold| hold.is_on(key))
+            .max_by_key(|hold| hold.status == Status::Paused)
     }
 }
 
 impl Hold {
     pub fn describe(&self, key: &TableKey) -> String {
-        let state = if self.status == Status::Paused { "paused" } else { "suspended, after repeated failures" };
-        format!("{0} is {state}; `icepress resume {0}` lifts that", key.table)
+        let state = if self.status == Status::Paused {
+            "paused"
+        } else {
+            "suspended, after repeated failures"
+        };
+        format!(
+            "{0} is {state}; `icepress resume {0}` lifts that",
+            key.table
+        )
     }
 
     fn is_on(&self, key: &TableKey) -> bool {
@@ -94,6 +118,10 @@ impl Hold {
     fn has_name_of(&self, key: &TableKey) -> bool {
         !self.has_lost_name
             && self.key.catalog == key.catalog
-            && self.key.table.to_string().eq_ignore_ascii_case(&key.table.to_string())
+            && self
+                .key
+                .table
+                .to_string()
+                .eq_ignore_ascii_case(&key.table.to_string())
     }
 }

@@ -80,7 +80,9 @@ pub struct Sighting {
 
 /// `icepress` in the user's state directory.
 pub fn default_state_folder() -> String {
-    let folder = dirs::state_dir().or_else(dirs::data_local_dir).unwrap_or_else(std::env::temp_dir);
+    let folder = dirs::state_dir()
+        .or_else(dirs::data_local_dir)
+        .unwrap_or_else(std::env::temp_dir);
     folder.join("icepress").display().to_string()
 }
 
@@ -89,7 +91,10 @@ impl Lake {
         let location = location.trim_end_matches('/').to_owned();
         Self {
             context: context.clone(),
-            folder: Folder { store: context.store.clone(), location },
+            folder: Folder {
+                store: context.store.clone(),
+                location,
+            },
             catalog: String::new(),
         }
     }
@@ -122,12 +127,19 @@ impl Lake {
     }
 
     /// Like [`Lake::sight`], for a table whose metadata file a listing has named.
-    pub async fn sight_at(&self, name: &TableName, metadata_location: Result<String>) -> Result<Sighting> {
-        self.sight_entry(name, metadata_location.map(TableEntry::new)).await
+    pub async fn sight_at(
+        &self,
+        name: &TableName,
+        metadata_location: Result<String>,
+    ) -> Result<Sighting> {
+        self.sight_entry(name, metadata_location.map(TableEntry::new))
+            .await
     }
 
     async fn sight_entry(&self, name: &TableName, entry: Result<TableEntry>) -> Result<Sighting> {
-        let is_gone = entry.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        let is_gone = entry
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::NotFound);
         let catalogs_owner = entry.as_ref().ok().and_then(|entry| entry.owner.clone());
         let table = async { Table::of_entry(&self.context, entry?).await }.await;
         let identity = match &table {
@@ -138,8 +150,17 @@ impl Lake {
                 None => format!("named-{:016x}", self.hash_of(name)),
             },
         };
-        let key = TableKey { table: name.clone(), identity, catalog: self.catalog.clone() };
-        Ok(Sighting { key, is_gone, catalogs_owner, table })
+        let key = TableKey {
+            table: name.clone(),
+            identity,
+            catalog: self.catalog.clone(),
+        };
+        Ok(Sighting {
+            key,
+            is_gone,
+            catalogs_owner,
+            table,
+        })
     }
 
     /// The refusal that any work on the table would meet, if another system owns it.
@@ -155,7 +176,11 @@ impl Lake {
     pub async fn check_same_table(&self, catalog: &dyn Catalog, key: &TableKey) -> Result<()> {
         let now = self.sight(catalog, &key.table).await?;
         now.table()?;
-        if key.differs_from(&now.key) { Err(crate::vacuum::replaced(&key.table)) } else { Ok(()) }
+        if key.differs_from(&now.key) {
+            Err(crate::vacuum::replaced(&key.table))
+        } else {
+            Ok(())
+        }
     }
 
     fn hash_of(&self, name: &TableName) -> u64 {
@@ -199,7 +224,10 @@ impl Sighting {
 
     /// The folders in which the table keeps its files.
     pub fn folders(&self) -> Vec<String> {
-        self.table.as_ref().map(|table| Home::of(&table.definition).folders().to_vec()).unwrap_or_default()
+        self.table
+            .as_ref()
+            .map(|table| Home::of(&table.definition).folders().to_vec())
+            .unwrap_or_default()
     }
 
     /// The options with the table's own and the policy's filled in.

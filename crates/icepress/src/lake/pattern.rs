@@ -10,7 +10,13 @@ use crate::catalog::{Catalog, TableName};
 use crate::error::{Error, ErrorKind, Result};
 
 /// dbt makes these beside a model, and drops or renames them moments later.
-const DBT_TABLES: [&str; 5] = ["*__dbt_tmp*", "*__dbt_backup*", "*__tmp_not_partitioned*", "*__ha", "*__bkp"];
+const DBT_TABLES: [&str; 5] = [
+    "*__dbt_tmp*",
+    "*__dbt_backup*",
+    "*__tmp_not_partitioned*",
+    "*__ha",
+    "*__bkp",
+];
 
 /// A table's name, in either part of which `*` and `?` are wildcards.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +36,10 @@ pub struct Selection {
 impl Pattern {
     /// Reads patterns that are separated by commas.
     pub fn list(text: &str) -> Result<Vec<Self>> {
-        text.split(',').filter(|pattern| !pattern.trim().is_empty()).map(str::parse).collect()
+        text.split(',')
+            .filter(|pattern| !pattern.trim().is_empty())
+            .map(str::parse)
+            .collect()
     }
 
     pub fn matches(&self, table: &TableName) -> bool {
@@ -55,60 +64,101 @@ impl Pattern {
             return Vec::new();
         }
         // Without the right to list them all, the nearest is one of those that were found.
-        let all = Selection::everything().discover(catalog).await.unwrap_or_default();
+        let all = Selection::everything()
+            .discover(catalog)
+            .await
+            .unwrap_or_default();
         let tables: Vec<&TableName> = found.iter().chain(&all).map(|(table, _)| table).collect();
-        unmatched.into_iter().map(|pattern| pattern.describe_miss(&tables)).collect()
+        unmatched
+            .into_iter()
+            .map(|pattern| pattern.describe_miss(&tables))
+            .collect()
     }
 
     fn describe_miss(&self, tables: &[&TableName]) -> String {
         if let Some(table) = tables.iter().find(|table| self.matches(table)) {
-            return format!("The pattern {self} matches no table that is maintained, only others such as {table}.");
+            return format!(
+                "The pattern {self} matches no table that is maintained, only others such as {table}."
+            );
         }
         let distance = |part: &WildMatch, spelling: &str, name: &str| match part.matches(name) {
             true => 0,
             false => strsim::damerau_levenshtein(&spelling.to_lowercase(), &name.to_lowercase()),
         };
         let nearest = tables.iter().min_by_key(|table| {
-            distance(&self.namespace, self.spelling.namespace(), table.namespace())
-                + distance(&self.name, self.spelling.name(), table.name())
+            distance(
+                &self.namespace,
+                self.spelling.namespace(),
+                table.namespace(),
+            ) + distance(&self.name, self.spelling.name(), table.name())
         });
         match nearest {
-            Some(table) => format!("The pattern {self} matches no table. The nearest name is {table}."),
+            Some(table) => {
+                format!("The pattern {self} matches no table. The nearest name is {table}.")
+            }
             None => format!("The pattern {self} matches no table."),
         }
     }
 
     fn of_spelling(spelling: TableName) -> Self {
-        let [namespace, name] = [spelling.namespace(), spelling.name()].map(WildMatch::new_case_insensitive);
-        Self { spelling, namespace, name }
+        let [namespace, name] =
+            [spelling.namespace(), spelling.name()].map(WildMatch::new_case_insensitive);
+        Self {
+            spelling,
+            namespace,
+            name,
+        }
     }
 
     /// Greater for a pattern that names fewer tables, as far as its letters tell.
     pub(super) fn specificity(&self) -> (bool, usize) {
-        (self.exact().is_some(), self.to_string().chars().filter(|&letter| letter != '*').count())
+        (
+            self.exact().is_some(),
+            self.to_string()
+                .chars()
+                .filter(|&letter| letter != '*')
+                .count(),
+        )
     }
 }
 
 impl Selection {
     /// Every table that a wildcard can select.
     pub fn everything() -> Self {
-        Self { included: Vec::from_iter(TableName::listed("*", "*").map(Pattern::of_spelling)), excluded: Vec::new() }
+        Self {
+            included: Vec::from_iter(TableName::listed("*", "*").map(Pattern::of_spelling)),
+            excluded: Vec::new(),
+        }
     }
 
     pub fn includes(&self, table: &TableName) -> bool {
-        let is_dbts = || DBT_TABLES.iter().any(|name| WildMatch::new_case_insensitive(name).matches(table.name()));
-        self.included.iter().any(|pattern| pattern.matches(table) && (pattern.exact().is_some() || !is_dbts()))
+        let is_dbts = || {
+            DBT_TABLES
+                .iter()
+                .any(|name| WildMatch::new_case_insensitive(name).matches(table.name()))
+        };
+        self.included
+            .iter()
+            .any(|pattern| pattern.matches(table) && (pattern.exact().is_some() || !is_dbts()))
             && !self.excluded.iter().any(|pattern| pattern.matches(table))
     }
 
     /// The selected tables that the catalog lists, each once, with their metadata files.
     pub async fn discover(&self, catalog: &dyn Catalog) -> Result<Vec<(TableName, String)>> {
-        let spelt = || self.included.iter().map(|pattern| pattern.spelling.namespace());
+        let spelt = || {
+            self.included
+                .iter()
+                .map(|pattern| pattern.spelling.namespace())
+        };
         let mut namespaces: Vec<String> = match spelt().any(has_wildcard) {
             true => catalog.namespaces().await?,
             false => spelt().map(str::to_lowercase).collect(),
         };
-        namespaces.retain(|namespace| self.included.iter().any(|pattern| pattern.namespace.matches(namespace)));
+        namespaces.retain(|namespace| {
+            self.included
+                .iter()
+                .any(|pattern| pattern.namespace.matches(namespace))
+        });
         namespaces.sort();
         namespaces.dedup_by(|a, b| a.eq_ignore_ascii_case(b));
         let (mut found, mut denial) = (Vec::new(), None);
@@ -119,7 +169,11 @@ impl Selection {
                     tracing::warn!("{error}");
                     denial = Some(error);
                 }
-                listed => found.extend(listed?.into_iter().filter(|(table, _)| self.includes(table))),
+                listed => found.extend(
+                    listed?
+                        .into_iter()
+                        .filter(|(table, _)| self.includes(table)),
+                ),
             }
         }
         if let Some(error) = denial.filter(|_| found.is_empty()) {
@@ -133,9 +187,24 @@ impl Selection {
     /// The same for a person. A table that is named outright is kept even if it does not exist, so
     /// that this is said, and needs no right to list.
     pub async fn names(&self, catalog: &dyn Catalog) -> Result<Vec<TableName>> {
-        let wild = self.included.iter().filter(|pattern| pattern.exact().is_none()).cloned().collect();
-        let listed = Self { included: wild, excluded: self.excluded.clone() }.discover(catalog).await?;
-        let named = self.included.iter().filter_map(Pattern::exact).filter(|table| self.includes(table)).cloned();
+        let wild = self
+            .included
+            .iter()
+            .filter(|pattern| pattern.exact().is_none())
+            .cloned()
+            .collect();
+        let listed = Self {
+            included: wild,
+            excluded: self.excluded.clone(),
+        }
+        .discover(catalog)
+        .await?;
+        let named = self
+            .included
+            .iter()
+            .filter_map(Pattern::exact)
+            .filter(|table| self.includes(table))
+            .cloned();
         let mut seen = HashSet::new();
         Ok(named
             .chain(listed.into_iter().map(|(table, _)| table))
@@ -148,7 +217,9 @@ impl FromStr for Pattern {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        if text.trim() == "*" { "*.*" } else { text }.parse().map(Self::of_spelling)
+        if text.trim() == "*" { "*.*" } else { text }
+            .parse()
+            .map(Self::of_spelling)
     }
 }
 

@@ -43,15 +43,22 @@ impl Policy {
         let mut warnings = Vec::new();
         for (heading, options) in self.sections() {
             if let Some(condition) = &options.filter {
-                check_form(condition).map_err(|error| Error::invalid(format!("{heading}: {error}")))?;
+                check_form(condition)
+                    .map_err(|error| Error::invalid(format!("{heading}: {error}")))?;
             }
-            if let Some(age) = options.expire_older_than.filter(|&age| age < SHORTEST_LIKELY_RETENTION) {
+            if let Some(age) = options
+                .expire_older_than
+                .filter(|&age| age < SHORTEST_LIKELY_RETENTION)
+            {
                 warnings.push(format!(
                     "In {heading}, expire-older-than is {}, so a longer query can lose its files. `m` is a minute; a month is `30d`.",
                     format_age(age)
                 ));
             }
-            if let Some(bytes) = options.target_file_size_bytes.filter(|&bytes| bytes < SMALLEST_LIKELY_TARGET_BYTES) {
+            if let Some(bytes) = options
+                .target_file_size_bytes
+                .filter(|&bytes| bytes < SMALLEST_LIKELY_TARGET_BYTES)
+            {
                 warnings.push(format!(
                     "In {heading}, target-file-size-bytes is {}, so files would be split into tiny ones. Give a unit, as in `512MB`.",
                     format_size(bytes)
@@ -81,10 +88,18 @@ impl Lake {
             let sighting = self.sight_at(&table, Ok(metadata_location)).await?;
             let before = KeptHistory::of(&sighting, &before)?;
             let after = KeptHistory::of(&sighting, &after)?;
-            let shorter = || ShorterRetention { table, before: before.to_string(), after: after.to_string() };
+            let shorter = || ShorterRetention {
+                table,
+                before: before.to_string(),
+                after: after.to_string(),
+            };
             Ok(after.can_be_less_than(before).then(shorter))
         };
-        let outcomes: Vec<_> = stream::iter(tables).map(compare).buffered(CONCURRENT_TABLES).collect().await;
+        let outcomes: Vec<_> = stream::iter(tables)
+            .map(compare)
+            .buffered(CONCURRENT_TABLES)
+            .collect()
+            .await;
         outcomes.into_iter().filter_map(Result::transpose).collect()
     }
 }
@@ -93,11 +108,17 @@ impl KeptHistory {
     fn of(sighting: &Sighting, options: &Options) -> Result<Self> {
         let table = sighting.table()?;
         let options = sighting.resolve(options)?;
-        if options.expiry == Some(false) || options.observe == Some(true) || table.deletion_ban().is_some() {
+        if options.expiry == Some(false)
+            || options.observe == Some(true)
+            || table.deletion_ban().is_some()
+        {
             return Ok(Self::All);
         }
         let retention = Retention::new(table, &options, 0)?;
-        Ok(Self::Recent { age_ms: retention.age_ms(), min_snapshots: retention.min_snapshots() })
+        Ok(Self::Recent {
+            age_ms: retention.age_ms(),
+            min_snapshots: retention.min_snapshots(),
+        })
     }
 
     fn can_be_less_than(self, other: Self) -> bool {
@@ -105,8 +126,14 @@ impl KeptHistory {
             (Self::All, _) => false,
             (Self::Recent { .. }, Self::All) => true,
             (
-                Self::Recent { age_ms, min_snapshots },
-                Self::Recent { age_ms: other_age_ms, min_snapshots: other_min },
+                Self::Recent {
+                    age_ms,
+                    min_snapshots,
+                },
+                Self::Recent {
+                    age_ms: other_age_ms,
+                    min_snapshots: other_min,
+                },
             ) => age_ms < other_age_ms || min_snapshots < other_min,
         }
     }
@@ -116,9 +143,16 @@ impl fmt::Display for KeptHistory {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::All => write!(out, "every snapshot"),
-            Self::Recent { age_ms, min_snapshots } => {
+            Self::Recent {
+                age_ms,
+                min_snapshots,
+            } => {
                 let age = format_age(Duration::from_millis(age_ms.unsigned_abs()));
-                write!(out, "{age} and at least {}", count_of(min_snapshots, "snapshot"))
+                write!(
+                    out,
+                    "{age} and at least {}",
+                    count_of(min_snapshots, "snapshot")
+                )
             }
         }
     }

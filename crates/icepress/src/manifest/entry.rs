@@ -121,7 +121,9 @@ impl DataFile {
 
     /// Its size, or for a vector, its share of its Puffin file.
     pub(crate) fn own_bytes(&self) -> u64 {
-        self.content_size.filter(|_| self.is_vector()).map_or(self.bytes(), i64::unsigned_abs)
+        self.content_size
+            .filter(|_| self.is_vector())
+            .map_or(self.bytes(), i64::unsigned_abs)
     }
 
     pub(crate) fn rows(&self) -> u64 {
@@ -149,15 +151,30 @@ impl DataFile {
 
     /// An equality delete file's key columns, ascending.
     pub(crate) fn key_ids(&self) -> Vec<i32> {
-        self.equality_ids.iter().flatten().copied().collect::<BTreeSet<_>>().into_iter().collect()
+        self.equality_ids
+            .iter()
+            .flatten()
+            .copied()
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     pub(crate) fn column(&self, field_id: i32) -> ColumnMetrics<'_> {
         fn find<T>(map: &ById<T>, field_id: i32) -> Option<&T> {
-            map.as_ref()?.iter().find(|(id, _)| *id == field_id).map(|(_, value)| value)
+            map.as_ref()?
+                .iter()
+                .find(|(id, _)| *id == field_id)
+                .map(|(_, value)| value)
         }
-        let Some(metrics) = &self.metrics else { return ColumnMetrics::default() };
-        let count = |map| find(map, field_id).copied().filter(|&count: &i64| count >= 0);
+        let Some(metrics) = &self.metrics else {
+            return ColumnMetrics::default();
+        };
+        let count = |map| {
+            find(map, field_id)
+                .copied()
+                .filter(|&count: &i64| count >= 0)
+        };
         ColumnMetrics {
             values: count(&metrics.value_counts),
             nulls: count(&metrics.null_counts),

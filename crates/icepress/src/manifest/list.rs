@@ -61,7 +61,8 @@ const COUNTED: [Status; 3] = [Status::Added, Status::Existing, Status::Deleted];
 impl Counts {
     pub(crate) fn add(&mut self, entry: &Entry) {
         self.files[entry.status as usize] += 1;
-        self.rows[entry.status as usize] = self.rows[entry.status as usize].saturating_add(entry.file.record_count);
+        self.rows[entry.status as usize] =
+            self.rows[entry.status as usize].saturating_add(entry.file.record_count);
     }
 
     pub(crate) fn live_files(&self) -> i64 {
@@ -76,8 +77,15 @@ impl Counts {
 impl ManifestFile {
     /// Avro cannot tell that a file was cut between two blocks.
     pub(super) fn check_whole(&self, length: usize, live_files: usize) -> Result<()> {
-        if (length as i64) < self.length && self.counts.is_none_or(|counts| counts.live_files() != live_files as i64) {
-            return Err(Error::corrupt(format!("it has {length} bytes, but its list says {}", self.length)));
+        if (length as i64) < self.length
+            && self
+                .counts
+                .is_none_or(|counts| counts.live_files() != live_files as i64)
+        {
+            return Err(Error::corrupt(format!(
+                "it has {length} bytes, but its list says {}",
+                self.length
+            )));
         }
         Ok(())
     }
@@ -91,22 +99,33 @@ impl ManifestList {
     pub(crate) async fn of_snapshot(context: &Context, snapshot: &Snapshot) -> Result<Self> {
         if let Some(location) = &snapshot.manifest_list {
             let content = context.store.get(location).await?;
-            let list = blocking(move || Self::parse(&content)).await.map_err(|error| error.about(location))?;
-            if list.manifests.is_empty() && snapshot.summary().get("total-data-files").is_some_and(|total| total != "0")
+            let list = blocking(move || Self::parse(&content))
+                .await
+                .map_err(|error| error.about(location))?;
+            if list.manifests.is_empty()
+                && snapshot
+                    .summary()
+                    .get("total-data-files")
+                    .is_some_and(|total| total != "0")
             {
-                return Err(Error::corrupt(format!("{location} lists no manifest, but its snapshot has data files")));
+                return Err(Error::corrupt(format!(
+                    "{location} lists no manifest, but its snapshot has data files"
+                )));
             }
             return Ok(list);
         }
-        let paths = snapshot
-            .manifests
-            .as_ref()
-            .ok_or_else(|| Error::corrupt(format!("snapshot {} has no manifest list", snapshot.snapshot_id)))?;
+        let paths = snapshot.manifests.as_ref().ok_or_else(|| {
+            Error::corrupt(format!(
+                "snapshot {} has no manifest list",
+                snapshot.snapshot_id
+            ))
+        })?;
         let mut list = Self::default();
         for path in paths {
             let content = context.store.get(path).await?;
-            let spec_id =
-                ContainerReader::open(&content).map_err(|error| error.about(path))?.header("partition-spec-id");
+            let spec_id = ContainerReader::open(&content)
+                .map_err(|error| error.about(path))?
+                .header("partition-spec-id");
             list.manifests.push(ManifestFile {
                 path: path.clone(),
                 length: content.len() as i64,
@@ -120,12 +139,20 @@ impl ManifestList {
 
     /// The manifests that may hold live data files, oldest first.
     pub(crate) fn of_data(&self) -> Vec<&ManifestFile> {
-        self.manifests.iter().rev().filter(|manifest| !manifest.holds_deletes && manifest.may_be_live()).collect()
+        self.manifests
+            .iter()
+            .rev()
+            .filter(|manifest| !manifest.holds_deletes && manifest.may_be_live())
+            .collect()
     }
 
     /// The manifests that may hold live delete files, oldest first.
     pub(crate) fn of_deletes(&self) -> Vec<&ManifestFile> {
-        self.manifests.iter().rev().filter(|manifest| manifest.holds_deletes && manifest.may_be_live()).collect()
+        self.manifests
+            .iter()
+            .rev()
+            .filter(|manifest| manifest.holds_deletes && manifest.may_be_live())
+            .collect()
     }
 
     pub(crate) fn parse(content: &[u8]) -> Result<Self> {
@@ -139,9 +166,15 @@ impl ManifestList {
         let mut list = Self {
             manifests: Vec::new(),
             bytes: content.len() as u64,
-            unknown: fields.iter().filter(|field| !is_known(field)).cloned().collect(),
+            unknown: fields
+                .iter()
+                .filter(|field| !is_known(field))
+                .cloned()
+                .collect(),
         };
-        container.for_each(|decoder| read_record(decoder, fields).map(|manifest| list.manifests.push(manifest)))?;
+        container.for_each(|decoder| {
+            read_record(decoder, fields).map(|manifest| list.manifests.push(manifest))
+        })?;
         Ok(list)
     }
 
@@ -155,11 +188,22 @@ impl ManifestList {
     ) -> Result<Bytes> {
         let mut header = vec![
             ("snapshot-id", snapshot.snapshot_id.to_string()),
-            ("parent-snapshot-id", snapshot.parent_snapshot_id.map_or_else(|| "null".to_owned(), |id| id.to_string())),
+            (
+                "parent-snapshot-id",
+                snapshot
+                    .parent_snapshot_id
+                    .map_or_else(|| "null".to_owned(), |id| id.to_string()),
+            ),
             ("format-version", version.to_string()),
         ];
-        header.extend((version > 1).then(|| ("sequence-number", snapshot.sequence_number.to_string())));
-        header.extend(snapshot.first_row_id.map(|id| ("first-row-id", id.to_string())));
+        header.extend(
+            (version > 1).then(|| ("sequence-number", snapshot.sequence_number.to_string())),
+        );
+        header.extend(
+            snapshot
+                .first_row_id
+                .map(|id| ("first-row-id", id.to_string())),
+        );
         let mut writer = ContainerWriter::new(
             &schema::of_list(version, &self.unknown)?,
             &header,
@@ -170,7 +214,10 @@ impl ManifestList {
             write_record(out, version, manifest)?;
             match &manifest.unknown {
                 Some(values) => out.raw(values),
-                None => self.unknown.iter().try_for_each(|field| write_null(out, field))?,
+                None => self
+                    .unknown
+                    .iter()
+                    .try_for_each(|field| write_null(out, field))?,
             }
         }
         writer.finish()
@@ -189,7 +236,11 @@ fn read_record(decoder: &mut Decoder<'_>, fields: &[Field]) -> Result<ManifestFi
             Some(503) => manifest.added_snapshot_id = decoder.long(node)?.unwrap_or_default(),
             Some(id @ (504..=506 | 512..=514)) => {
                 if let Some(count) = decoder.long(node)? {
-                    let (totals, first_id) = if id < 512 { (&mut counts.files, 504) } else { (&mut counts.rows, 512) };
+                    let (totals, first_id) = if id < 512 {
+                        (&mut counts.files, 504)
+                    } else {
+                        (&mut counts.rows, 512)
+                    };
                     totals[COUNTED[(id - first_id) as usize] as usize] = count;
                     counted += 1;
                 }
@@ -203,7 +254,11 @@ fn read_record(decoder: &mut Decoder<'_>, fields: &[Field]) -> Result<ManifestFi
             _ => unknown.extend_from_slice(decoder.span(node)?),
         }
     }
-    Ok(ManifestFile { counts: (counted == 6).then_some(counts), unknown: Some(unknown), ..manifest })
+    Ok(ManifestFile {
+        counts: (counted == 6).then_some(counts),
+        unknown: Some(unknown),
+        ..manifest
+    })
 }
 
 fn read_summary(decoder: &mut Decoder<'_>, node: &Node) -> Result<Option<FieldSummary>> {
@@ -232,9 +287,18 @@ fn write_record(out: &mut Encoder, version: u8, manifest: &ManifestFile) -> Resu
         out.long(manifest.min_sequence_number);
     }
     out.long(manifest.added_snapshot_id);
-    let counts = manifest.counts.ok_or_else(|| Error::other(format!("{} has not been counted", manifest.path)))?;
-    for count in [counts.files, counts.rows].iter().flat_map(|totals| COUNTED.map(|status| totals[status as usize])) {
-        if version == 1 { out.optional(Some(count), Encoder::long) } else { out.long(count) }
+    let counts = manifest
+        .counts
+        .ok_or_else(|| Error::other(format!("{} has not been counted", manifest.path)))?;
+    for count in [counts.files, counts.rows]
+        .iter()
+        .flat_map(|totals| COUNTED.map(|status| totals[status as usize]))
+    {
+        if version == 1 {
+            out.optional(Some(count), Encoder::long)
+        } else {
+            out.long(count)
+        }
     }
     out.optional_array(&manifest.partitions, |out, summary| {
         out.boolean(summary.contains_null);
@@ -250,8 +314,15 @@ fn write_record(out: &mut Encoder, version: u8, manifest: &ManifestFile) -> Resu
 }
 
 fn write_null(out: &mut Encoder, field: &Field) -> Result<()> {
-    let branches = if let Node::Union(branches) = &field.node { &branches[..] } else { &[] };
-    let Some(index) = branches.iter().position(|branch| matches!(branch, Node::Null)) else {
+    let branches = if let Node::Union(branches) = &field.node {
+        &branches[..]
+    } else {
+        &[]
+    };
+    let Some(index) = branches
+        .iter()
+        .position(|branch| matches!(branch, Node::Null))
+    else {
         return Err(Error::unsupported(format!(
             "the manifest list requires the field {}, which icepress does not know",
             field.name

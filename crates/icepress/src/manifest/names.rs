@@ -73,7 +73,9 @@ const OF_SUMMARY: Names = Names(&[
 /// Whether any field of a schema, at any depth, has an id.
 pub(super) fn has_ids(schema: &Node) -> bool {
     match schema {
-        Node::Record(fields) => fields.iter().any(|field| field.id.is_some() || has_ids(&field.node)),
+        Node::Record(fields) => fields
+            .iter()
+            .any(|field| field.id.is_some() || has_ids(&field.node)),
         Node::Union(branches) => branches.iter().any(has_ids),
         Node::Array(inner) | Node::Map(inner) => has_ids(inner),
         _ => false,
@@ -83,17 +85,28 @@ pub(super) fn has_ids(schema: &Node) -> bool {
 impl Names {
     /// The schema as it is if it has any id, and else with the ids of these names.
     pub(super) fn complete(&self, schema: Node) -> Node {
-        if has_ids(&schema) { schema } else { self.assign(&schema) }
+        if has_ids(&schema) {
+            schema
+        } else {
+            self.assign(&schema)
+        }
     }
 
     fn assign(&self, node: &Node) -> Node {
-        let assign_field = |field: &Field| match self.0.iter().find(|(name, ..)| *name == field.name) {
-            Some((_, id, inner)) => Field { id: Some(*id), node: inner.assign(&field.node), ..field.clone() },
-            None => field.clone(),
-        };
+        let assign_field =
+            |field: &Field| match self.0.iter().find(|(name, ..)| *name == field.name) {
+                Some((_, id, inner)) => Field {
+                    id: Some(*id),
+                    node: inner.assign(&field.node),
+                    ..field.clone()
+                },
+                None => field.clone(),
+            };
         match node {
             Node::Record(fields) => Node::Record(fields.iter().map(assign_field).collect()),
-            Node::Union(branches) => Node::Union(branches.iter().map(|branch| self.assign(branch)).collect()),
+            Node::Union(branches) => {
+                Node::Union(branches.iter().map(|branch| self.assign(branch)).collect())
+            }
             Node::Array(item) => Node::Array(self.assign(item).into()),
             other => other.clone(),
         }

@@ -25,15 +25,29 @@ struct Target {
 
 impl PartitionReader {
     /// `goes_by_name` is for a manifest that has no field ids at all.
-    pub(super) fn new(table: &Definition, spec: &Spec, stored: &[Field], goes_by_name: bool) -> Result<Self> {
+    pub(super) fn new(
+        table: &Definition,
+        spec: &Spec,
+        stored: &[Field],
+        goes_by_name: bool,
+    ) -> Result<Self> {
         let place = |stored: &Field| match goes_by_name {
-            true => spec.fields.iter().position(|field| stored.name == field.name),
-            false => spec.fields.iter().position(|field| stored.id == Some(field.field_id)),
+            true => spec
+                .fields
+                .iter()
+                .position(|field| stored.name == field.name),
+            false => spec
+                .fields
+                .iter()
+                .position(|field| stored.id == Some(field.field_id)),
         };
         let mut places: Vec<Option<usize>> = stored.iter().map(place).collect();
         if (0..spec.fields.len()).any(|at| !places.contains(&Some(at))) {
             if goes_by_name || stored.len() != spec.fields.len() {
-                return Err(Error::corrupt(format!("its partitions do not have the fields of spec {}", spec.spec_id)));
+                return Err(Error::corrupt(format!(
+                    "its partitions do not have the fields of spec {}",
+                    spec.spec_id
+                )));
             }
             // Early writers numbered a spec's fields in their own way.
             places = (0..stored.len()).map(Some).collect();
@@ -41,13 +55,26 @@ impl PartitionReader {
         let target = |(stored, place): (&Field, Option<usize>)| {
             let at = place?;
             let of_type = spec.fields[at].result_type(table);
-            let exponent = of_type.as_ref().and_then(|of_type| exponent(&stored.declaration["type"], of_type));
-            Some(Target { at, of_type, exponent })
+            let exponent = of_type
+                .as_ref()
+                .and_then(|of_type| exponent(&stored.declaration["type"], of_type));
+            Some(Target {
+                at,
+                of_type,
+                exponent,
+            })
         };
-        Ok(Self { targets: stored.iter().zip(places).map(target).collect(), spec_fields: spec.fields.len() })
+        Ok(Self {
+            targets: stored.iter().zip(places).map(target).collect(),
+            spec_fields: spec.fields.len(),
+        })
     }
 
-    pub(super) fn read(&self, decoder: &mut Decoder<'_>, node: &Node) -> Result<Vec<Option<Value>>> {
+    pub(super) fn read(
+        &self,
+        decoder: &mut Decoder<'_>,
+        node: &Node,
+    ) -> Result<Vec<Option<Value>>> {
         let mut values = vec![None; self.spec_fields];
         let fields = match decoder.branch(node)? {
             Node::Null if values.is_empty() => return Ok(values),
@@ -57,7 +84,9 @@ impl PartitionReader {
             match (decoder.branch(&field.node)?, target) {
                 (Node::Null, _) => {}
                 (node, None) => decoder.skip(node)?,
-                (node, Some(target)) => values[target.at] = Some(target.read(decoder, node, &field.name)?),
+                (node, Some(target)) => {
+                    values[target.at] = Some(target.read(decoder, node, &field.name)?)
+                }
             }
         }
         Ok(values)
@@ -75,24 +104,44 @@ impl Target {
                 "partition field {name} is stored in another unit than that of {of_type}, so readers disagree on its values"
             )));
         };
-        let wrong = || Error::corrupt(format!("partition field {name} holds a value that is not of type {of_type}"));
+        let wrong = || {
+            Error::corrupt(format!(
+                "partition field {name} holds a value that is not of type {of_type}"
+            ))
+        };
         read_value(decoder, node, of_type, exponent)?.ok_or_else(wrong)
     }
 }
 
 /// Reads a value as its field's type is today, which may be wider than it was.
-fn read_value(decoder: &mut Decoder<'_>, node: &Node, of_type: &PrimitiveType, exponent: i32) -> Result<Option<Value>> {
-    let encode = |scalar: Option<Scalar<'_>>| scalar.and_then(|scalar| Value::encode(scalar, of_type));
-    let encode_number = |number: Option<i128>| encode(number.and_then(|it| shifted(it, exponent)).map(Scalar::Integer));
+fn read_value(
+    decoder: &mut Decoder<'_>,
+    node: &Node,
+    of_type: &PrimitiveType,
+    exponent: i32,
+) -> Result<Option<Value>> {
+    let encode =
+        |scalar: Option<Scalar<'_>>| scalar.and_then(|scalar| Value::encode(scalar, of_type));
+    let encode_number = |number: Option<i128>| {
+        encode(
+            number
+                .and_then(|it| shifted(it, exponent))
+                .map(Scalar::Integer),
+        )
+    };
     Ok(match (node, of_type) {
         (Node::Boolean | Node::Integer, PrimitiveType::Decimal { .. }) => None,
         (Node::Boolean | Node::Integer, _) => encode_number(decoder.long(node)?.map(i128::from)),
         (Node::Float, _) => encode(Value(decoder.take(4)?.into()).decode(&PrimitiveType::Float)),
         (Node::Double, _) => encode(Value(decoder.take(8)?.into()).decode(&PrimitiveType::Double)),
-        (_, PrimitiveType::Decimal { .. }) => encode_number(decoder.bytes(node)?.and_then(unscaled)),
+        (_, PrimitiveType::Decimal { .. }) => {
+            encode_number(decoder.bytes(node)?.and_then(unscaled))
+        }
         (_, _) => match decoder.bytes(node)? {
             Some(text) if *of_type == PrimitiveType::Uuid && text.len() == 36 => {
-                uuid::Uuid::try_parse_ascii(text).ok().map(|uuid| Value(uuid.into()))
+                uuid::Uuid::try_parse_ascii(text)
+                    .ok()
+                    .map(|uuid| Value(uuid.into()))
             }
             bytes => encode(bytes.map(Scalar::Bytes)),
         },
@@ -102,18 +151,27 @@ fn read_value(decoder: &mut Decoder<'_>, node: &Node, of_type: &PrimitiveType, e
 /// A number times a power of ten, if that is a whole number.
 fn shifted(number: i128, exponent: i32) -> Option<i128> {
     let factor = 10i128.checked_pow(exponent.unsigned_abs())?;
-    if exponent >= 0 { number.checked_mul(factor) } else { (number % factor == 0).then_some(number / factor) }
+    if exponent >= 0 {
+        number.checked_mul(factor)
+    } else {
+        (number % factor == 0).then_some(number / factor)
+    }
 }
 
 /// The power of ten between the unit of an Avro type and that of an Iceberg type.
 fn exponent(declared: &Json, of_type: &PrimitiveType) -> Option<i32> {
     use PrimitiveType as T;
-    let branch = declared.as_array().and_then(|branches| branches.iter().find(|branch| *branch != "null"));
+    let branch = declared
+        .as_array()
+        .and_then(|branches| branches.iter().find(|branch| *branch != "null"));
     let declared = branch.unwrap_or(declared);
-    let Some(logical) = declared["logicalType"].as_str() else { return Some(0) };
+    let Some(logical) = declared["logicalType"].as_str() else {
+        return Some(0);
+    };
     match (logical.trim_start_matches("local-"), of_type) {
         ("decimal", T::Decimal { scale, .. }) => {
-            i32::try_from(i64::from(*scale).checked_sub(declared["scale"].as_i64().unwrap_or(0))?).ok()
+            i32::try_from(i64::from(*scale).checked_sub(declared["scale"].as_i64().unwrap_or(0))?)
+                .ok()
         }
         ("timestamp-millis", T::Timestamp | T::Timestamptz) | ("time-millis", T::Time) => Some(3),
         ("timestamp-micros", T::Timestamp | T::Timestamptz)
@@ -122,7 +180,10 @@ fn exponent(declared: &Json, of_type: &PrimitiveType) -> Option<i32> {
         | ("date", T::Date) => Some(0),
         // Java multiplies these by a thousand, whatever the field's type.
         ("timestamp-millis", _) => None,
-        (_, T::Date | T::Time | T::Timestamp | T::Timestamptz | T::TimestampNs | T::TimestamptzNs) => None,
+        (
+            _,
+            T::Date | T::Time | T::Timestamp | T::Timestamptz | T::TimestampNs | T::TimestamptzNs,
+        ) => None,
         _ => Some(0),
     }
 }

@@ -29,9 +29,13 @@ pub(crate) fn live_files(listed: &ManifestFile, content: &[u8]) -> Result<Vec<Li
                     for Field { id, node, .. } in decoder.branch(node)?.fields()? {
                         match id {
                             Some(100) => {
-                                file.path = decoder.text(node)?.ok_or_else(|| Error::corrupt("an entry has no path"))?
+                                file.path = decoder
+                                    .text(node)?
+                                    .ok_or_else(|| Error::corrupt("an entry has no path"))?
                             }
-                            Some(104) => file.bytes = decoder.long(node)?.unwrap_or(0).max(0) as u64,
+                            Some(104) => {
+                                file.bytes = decoder.long(node)?.unwrap_or(0).max(0) as u64
+                            }
                             Some(134) => file.holds_deletes = decoder.long(node)?.unwrap_or(0) != 0,
                             _ => decoder.skip(node)?,
                         }

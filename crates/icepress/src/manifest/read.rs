@@ -39,14 +39,21 @@ struct Reader<'a> {
 }
 
 impl Manifest {
-    pub(crate) fn parse(table: &Definition, listed: &ManifestFile, content: &[u8], keep: &Keep) -> Result<Self> {
+    pub(crate) fn parse(
+        table: &Definition,
+        listed: &ManifestFile,
+        content: &[u8],
+        keep: &Keep,
+    ) -> Result<Self> {
         let container = ContainerReader::open(content)?;
         let schema = container.schema()?;
         let goes_by_name = !names::has_ids(&schema);
         let schema = names::OF_ENTRY.complete(schema);
         let fields = schema.fields()?;
         let file_fields = find(fields, 2)?.fields()?;
-        [100, 101, 103, 104].into_iter().try_for_each(|id| find(file_fields, id).map(drop))?;
+        [100, 101, 103, 104]
+            .into_iter()
+            .try_for_each(|id| find(file_fields, id).map(drop))?;
         find(fields, 0)?;
 
         let spec = table.spec(listed.spec_id)?;
@@ -56,9 +63,16 @@ impl Manifest {
             find(file_fields, 102)?.fields()?
         };
         let partition = PartitionReader::new(table, spec, stored, goes_by_name)?;
-        let mut reader = Reader { listed, keep, partition, next_row_id: listed.first_row_id };
+        let mut reader = Reader {
+            listed,
+            keep,
+            partition,
+            next_row_id: listed.first_row_id,
+        };
 
-        let expected = listed.counts.map_or(0, |counts| counts.live_files().clamp(0, 10_000));
+        let expected = listed
+            .counts
+            .map_or(0, |counts| counts.live_files().clamp(0, 10_000));
         let (mut entries, mut counts) = (Vec::with_capacity(expected as usize), Counts::default());
         container.for_each(|decoder| {
             let entry = reader.entry(decoder, fields)?;
@@ -68,7 +82,11 @@ impl Manifest {
         })?;
         listed.check_whole(content.len(), entries.len())?;
         let unknown = |fields: &[Field], is_known: fn(i32) -> bool| {
-            fields.iter().filter(|field| !field.id.is_some_and(is_known)).cloned().collect()
+            fields
+                .iter()
+                .filter(|field| !field.id.is_some_and(is_known))
+                .cloned()
+                .collect()
         };
         Ok(Self {
             entries,
@@ -83,19 +101,31 @@ impl Manifest {
 
     /// Equal for manifests whose entries can be written side by side.
     pub(crate) fn unknown_fields(&self) -> String {
-        format!("{} {}", declared(&self.unknown_in_entry), declared(&self.unknown_in_file))
+        format!(
+            "{} {}",
+            declared(&self.unknown_in_entry),
+            declared(&self.unknown_in_file)
+        )
     }
 }
 
 impl Reader<'_> {
     fn entry(&mut self, decoder: &mut Decoder<'_>, fields: &[Field]) -> Result<Entry> {
-        let (mut entry, mut unknown) =
-            (Entry { snapshot_id: self.listed.added_snapshot_id, ..Entry::default() }, Vec::new());
+        let (mut entry, mut unknown) = (
+            Entry {
+                snapshot_id: self.listed.added_snapshot_id,
+                ..Entry::default()
+            },
+            Vec::new(),
+        );
         for Field { id, node, .. } in fields {
             match id {
                 Some(0) => {
-                    entry.status =
-                        pick(decoder.long(node)?, [Status::Existing, Status::Added, Status::Deleted], "status")?
+                    entry.status = pick(
+                        decoder.long(node)?,
+                        [Status::Existing, Status::Added, Status::Deleted],
+                        "status",
+                    )?
                 }
                 Some(1) => entry.snapshot_id = decoder.long(node)?.unwrap_or(entry.snapshot_id),
                 Some(2) => {
@@ -109,20 +139,33 @@ impl Reader<'_> {
         }
         entry.unknown = unknown.into();
         if entry.status == Status::Added || self.listed.sequence_number == 0 {
-            entry.sequence_number.get_or_insert(self.listed.sequence_number);
-            entry.file_sequence_number.get_or_insert(self.listed.sequence_number);
+            entry
+                .sequence_number
+                .get_or_insert(self.listed.sequence_number);
+            entry
+                .file_sequence_number
+                .get_or_insert(self.listed.sequence_number);
         }
         if entry.status == Status::Deleted {
             return Ok(entry);
         }
         if entry.sequence_number.is_none() {
-            return Err(Error::corrupt(format!("the entry of {} has no sequence number", entry.file.path)));
+            return Err(Error::corrupt(format!(
+                "the entry of {} has no sequence number",
+                entry.file.path
+            )));
         }
         if (entry.file.content != Content::Data) != self.listed.holds_deletes {
-            return Err(Error::corrupt(format!("{} is in a manifest of the other kind of content", entry.file.path)));
+            return Err(Error::corrupt(format!(
+                "{} is in a manifest of the other kind of content",
+                entry.file.path
+            )));
         }
-        if let (Some(next), None, Content::Data) = (&mut self.next_row_id, entry.file.first_row_id, entry.file.content)
-        {
+        if let (Some(next), None, Content::Data) = (
+            &mut self.next_row_id,
+            entry.file.first_row_id,
+            entry.file.content,
+        ) {
             entry.file.first_row_id = Some(*next);
             *next = next.saturating_add(entry.file.record_count);
         }
@@ -131,10 +174,13 @@ impl Reader<'_> {
 
     fn file(&self, decoder: &mut Decoder<'_>, fields: &[Field]) -> Result<DataFile> {
         let missing = || Error::corrupt("an entry lacks a required value");
-        let (mut file, mut metrics, mut unknown) = (DataFile::default(), Metrics::default(), Vec::new());
+        let (mut file, mut metrics, mut unknown) =
+            (DataFile::default(), Metrics::default(), Vec::new());
         file.partition.spec_id = self.listed.spec_id;
         let keeps_all = matches!(self.keep, Keep::Everything);
-        let bound = |decoder: &mut Decoder<'_>, node: &Node| Ok(decoder.bytes(node)?.map(|bytes| Value(bytes.into())));
+        let bound = |decoder: &mut Decoder<'_>, node: &Node| {
+            Ok(decoder.bytes(node)?.map(|bytes| Value(bytes.into())))
+        };
         let count = |decoder: &mut Decoder<'_>, node: &Node| decoder.long(node);
         for Field { id, node, .. } in fields {
             match id {
@@ -159,7 +205,11 @@ impl Reader<'_> {
                 Some(131) => file.key_metadata = decoder.bytes(node)?.map(Into::into),
                 Some(132) => file.split_offsets = decoder.array(node, Decoder::long)?,
                 Some(134) => {
-                    let kinds = [Content::Data, Content::PositionDeletes, Content::EqualityDeletes];
+                    let kinds = [
+                        Content::Data,
+                        Content::PositionDeletes,
+                        Content::EqualityDeletes,
+                    ];
                     file.content = pick(decoder.long(node)?.or(Some(0)), kinds, "content")?;
                 }
                 Some(135) => file.equality_ids = decoder.array(node, Decoder::int)?,
@@ -193,7 +243,9 @@ fn by_id<T>(
             return Err(Error::corrupt("a map's item is not a key and a value"));
         };
         match (decoder.int(&key.node)?, keep) {
-            (Some(id), Keep::Columns(ids)) if !ids.contains(&id) => decoder.skip(&value.node).map(|()| None),
+            (Some(id), Keep::Columns(ids)) if !ids.contains(&id) => {
+                decoder.skip(&value.node).map(|()| None)
+            }
             (id, _) => Ok(id.zip(read(decoder, &value.node)?)),
         }
     })
@@ -201,10 +253,17 @@ fn by_id<T>(
 
 pub(super) fn find(fields: &[Field], id: i32) -> Result<&Node> {
     let found = fields.iter().find(|field| field.id == Some(id));
-    found.map(|field| &field.node).ok_or_else(|| Error::corrupt(format!("not a manifest: it lacks field {id}")))
+    found
+        .map(|field| &field.node)
+        .ok_or_else(|| Error::corrupt(format!("not a manifest: it lacks field {id}")))
 }
 
 fn pick<T: Copy>(code: Option<i64>, choices: [T; 3], what: &str) -> Result<T> {
     let chosen = code.and_then(|code| choices.get(usize::try_from(code).ok()?).copied());
-    chosen.ok_or_else(|| Error::corrupt(format!("an entry has the unknown {what} {}", code.unwrap_or(-1))))
+    chosen.ok_or_else(|| {
+        Error::corrupt(format!(
+            "an entry has the unknown {what} {}",
+            code.unwrap_or(-1)
+        ))
+    })
 }

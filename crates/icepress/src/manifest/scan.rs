@@ -37,7 +37,11 @@ impl Scanner {
     pub(crate) fn follow(&mut self, table: &Definition) {
         if self.table.schemas.first() != table.schemas.first() {
             // A promotion changes how partition values are held.
-            self.room += self.remembered.drain().map(|(_, manifest)| manifest.entries.len()).sum::<usize>();
+            self.room += self
+                .remembered
+                .drain()
+                .map(|(_, manifest)| manifest.entries.len())
+                .sum::<usize>();
         }
         self.table = Arc::new(table.clone());
     }
@@ -52,11 +56,24 @@ impl Scanner {
     ) -> Result<()> {
         let known: Vec<_> = manifests
             .iter()
-            .map(|listed| self.remembered.get(&(listed.path.clone(), listed.first_row_id)).cloned())
+            .map(|listed| {
+                self.remembered
+                    .get(&(listed.path.clone(), listed.first_row_id))
+                    .cloned()
+            })
             .collect();
-        let unread = manifests.iter().zip(&known).filter(|(_, known)| known.is_none());
-        let fetches: Vec<_> =
-            unread.map(|(listed, _)| (listed.length.max(0) as u64, Box::pin(self.read(listed, keep)) as _)).collect();
+        let unread = manifests
+            .iter()
+            .zip(&known)
+            .filter(|(_, known)| known.is_none());
+        let fetches: Vec<_> = unread
+            .map(|(listed, _)| {
+                (
+                    listed.length.max(0) as u64,
+                    Box::pin(self.read(listed, keep)) as _,
+                )
+            })
+            .collect();
         let mut reads = Lookahead::new(fetches.into_iter(), LOOKAHEAD_BYTES);
         for (listed, known) in manifests.iter().zip(known) {
             self.context.check_cancelled()?;
@@ -64,11 +81,17 @@ impl Scanner {
                 visit(listed, &manifest)?;
                 continue;
             }
-            let manifest = reads.next().await?.ok_or_else(|| Error::other(format!("{} was not read", listed.path)))?;
+            let manifest = reads
+                .next()
+                .await?
+                .ok_or_else(|| Error::other(format!("{} was not read", listed.path)))?;
             visit(listed, &manifest)?;
             if let Some(room) = self.room.checked_sub(manifest.entries.len() + 1) {
                 self.room = room;
-                self.remembered.insert((listed.path.clone(), listed.first_row_id), Arc::new(manifest));
+                self.remembered.insert(
+                    (listed.path.clone(), listed.first_row_id),
+                    Arc::new(manifest),
+                );
             }
         }
         Ok(())
@@ -80,8 +103,12 @@ impl Scanner {
         listed: &ManifestFile,
         keep: &Keep,
     ) -> impl Future<Output = Result<Manifest>> + Send + use<> {
-        let (store, table, listed, keep) =
-            (self.context.store.clone(), self.table.clone(), listed.clone(), keep.clone());
+        let (store, table, listed, keep) = (
+            self.context.store.clone(),
+            self.table.clone(),
+            listed.clone(),
+            keep.clone(),
+        );
         async move {
             if listed.key_metadata.is_some() {
                 return Err(Error::unsupported(format!(
@@ -91,7 +118,8 @@ impl Scanner {
             }
             let content = store.get(&listed.path).await?;
             blocking(move || {
-                Manifest::parse(&table, &listed, &content, &keep).map_err(|error| error.about(&listed.path))
+                Manifest::parse(&table, &listed, &content, &keep)
+                    .map_err(|error| error.about(&listed.path))
             })
             .await
         }

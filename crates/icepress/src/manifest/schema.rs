@@ -12,21 +12,44 @@ use crate::table::definition::{Definition, Spec};
 
 static TEXTS: Memo<Arc<str>> = Memo::new();
 
-pub(super) fn of_entry(version: u8, partition: Json, in_entry: &[Field], in_file: &[Field]) -> Result<Arc<str>> {
-    let key = format!("entry {version} {partition} {} {}", declared(in_entry), declared(in_file));
-    TEXTS.get(&key, || Ok(entry(version, partition, in_entry, in_file).to_string().into()))
+pub(super) fn of_entry(
+    version: u8,
+    partition: Json,
+    in_entry: &[Field],
+    in_file: &[Field],
+) -> Result<Arc<str>> {
+    let key = format!(
+        "entry {version} {partition} {} {}",
+        declared(in_entry),
+        declared(in_file)
+    );
+    TEXTS.get(&key, || {
+        Ok(entry(version, partition, in_entry, in_file)
+            .to_string()
+            .into())
+    })
 }
 
 pub(super) fn of_list(version: u8, unknown: &[Field]) -> Result<Arc<str>> {
-    TEXTS.get(&format!("list {version} {}", declared(unknown)), || Ok(listed(version, unknown).to_string().into()))
+    TEXTS.get(&format!("list {version} {}", declared(unknown)), || {
+        Ok(listed(version, unknown).to_string().into())
+    })
 }
 
 /// Equal for fields that were declared alike.
 pub(super) fn declared(fields: &[Field]) -> String {
-    fields.iter().map(|field| field.declaration.to_string()).collect()
+    fields
+        .iter()
+        .map(|field| field.declaration.to_string())
+        .collect()
 }
 
-fn entry(version: u8, partition: Json, unknown_in_entry: &[Field], unknown_in_file: &[Field]) -> Json {
+fn entry(
+    version: u8,
+    partition: Json,
+    unknown_in_entry: &[Field],
+    unknown_in_file: &[Field],
+) -> Json {
     let mut file = Vec::new();
     if version > 1 {
         file.push(required(134, "content", "int"));
@@ -62,7 +85,10 @@ fn entry(version: u8, partition: Json, unknown_in_entry: &[Field], unknown_in_fi
         file.push(optional(143, "referenced_data_file", "string"));
     }
     if version > 2 {
-        file.extend([optional(144, "content_offset", "long"), optional(145, "content_size_in_bytes", "long")]);
+        file.extend([
+            optional(144, "content_offset", "long"),
+            optional(145, "content_size_in_bytes", "long"),
+        ]);
     }
 
     let mut entry = vec![required(0, "status", "int")];
@@ -75,7 +101,11 @@ fn entry(version: u8, partition: Json, unknown_in_entry: &[Field], unknown_in_fi
             optional(4, "file_sequence_number", "long"),
         ]);
     }
-    entry.push(required(2, "data_file", record("r2", file, unknown_in_file)));
+    entry.push(required(
+        2,
+        "data_file",
+        record("r2", file, unknown_in_file),
+    ));
     record("manifest_entry", entry, unknown_in_entry)
 }
 
@@ -119,15 +149,24 @@ fn listed(version: u8, unknown: &[Field]) -> Json {
 /// The types of a spec's values. Nothing is written under a transform that is not known.
 pub(super) fn partition_types(table: &Definition, spec: &Spec) -> Result<Vec<PrimitiveType>> {
     let unknown = |name: &str| {
-        Error::unsupported(format!("partition field {name} has a transform or a source that icepress does not know"))
+        Error::unsupported(format!(
+            "partition field {name} has a transform or a source that icepress does not know"
+        ))
     };
-    spec.fields.iter().map(|field| field.result_type(table).ok_or_else(|| unknown(&field.name))).collect()
+    spec.fields
+        .iter()
+        .map(|field| field.result_type(table).ok_or_else(|| unknown(&field.name)))
+        .collect()
 }
 
 pub(super) fn of_partition(spec: &Spec, types: &[PrimitiveType]) -> Result<Json> {
     let fields = spec.fields.iter().zip(types).map(|(field, of_type)| {
         let name = legal_name(&field.name);
-        let mut declaration = optional(field.field_id, &name, of_primitive(of_type, field.field_id)?);
+        let mut declaration = optional(
+            field.field_id,
+            &name,
+            of_primitive(of_type, field.field_id)?,
+        );
         if name != field.name {
             declaration["iceberg-field-name"] = field.name.as_str().into();
         }
@@ -137,7 +176,9 @@ pub(super) fn of_partition(spec: &Spec, types: &[PrimitiveType]) -> Result<Json>
 }
 
 pub(super) fn decimal_size(precision: u32) -> Result<usize> {
-    Type::decimal_required_bytes(precision).map(|size| size as usize).or_corrupt()
+    Type::decimal_required_bytes(precision)
+        .map(|size| size as usize)
+        .or_corrupt()
 }
 
 fn of_primitive(of_type: &PrimitiveType, field_id: i32) -> Result<Json> {
@@ -184,6 +225,9 @@ fn list(element_id: i32, items: impl Into<Json>) -> Json {
 }
 
 fn by_id(key_id: i32, value: &str) -> Json {
-    let fields = vec![required(key_id, "key", "int"), required(key_id + 1, "value", value)];
+    let fields = vec![
+        required(key_id, "key", "int"),
+        required(key_id + 1, "value", value),
+    ];
     json!({"type": "array", "items": record(&format!("k{key_id}_v{}", key_id + 1), fields, &[]), "logicalType": "map"})
 }

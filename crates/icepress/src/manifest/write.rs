@@ -39,28 +39,68 @@ impl ManifestWriter {
     ) -> Result<Self> {
         let (version, spec) = (table.format_version, table.spec(spec_id)?);
         let types = schema::partition_types(table, spec)?;
-        let (in_entry, in_file) =
-            source.map(|source| (&source.unknown_in_entry[..], &source.unknown_in_file[..])).unwrap_or_default();
-        let avro_schema = schema::of_entry(version, schema::of_partition(spec, &types)?, in_entry, in_file)?;
+        let (in_entry, in_file) = source
+            .map(|source| (&source.unknown_in_entry[..], &source.unknown_in_file[..]))
+            .unwrap_or_default();
+        let avro_schema = schema::of_entry(
+            version,
+            schema::of_partition(spec, &types)?,
+            in_entry,
+            in_file,
+        )?;
 
         // Readers bind the spec to this schema, so it must have the spec's columns.
-        let sources: Vec<i32> = spec.fields.iter().filter_map(|field| field.source_id()).collect();
-        let table_schema = table.schema_with(&sources).or(table.schemas.first()).cloned().unwrap_or_default();
+        let sources: Vec<i32> = spec
+            .fields
+            .iter()
+            .filter_map(|field| field.source_id())
+            .collect();
+        let table_schema = table
+            .schema_with(&sources)
+            .or(table.schemas.first())
+            .cloned()
+            .unwrap_or_default();
         let mut header = vec![
             ("schema", table_schema.to_string()),
-            ("schema-id", table_schema["schema-id"].as_i64().unwrap_or(0).to_string()),
-            ("partition-spec", serde_json::to_string(&spec.fields).map_err(Error::other)?),
+            (
+                "schema-id",
+                table_schema["schema-id"].as_i64().unwrap_or(0).to_string(),
+            ),
+            (
+                "partition-spec",
+                serde_json::to_string(&spec.fields).map_err(Error::other)?,
+            ),
             ("partition-spec-id", spec_id.to_string()),
             ("format-version", version.to_string()),
         ];
-        header.extend((version > 1).then(|| ("content", if holds_deletes { "deletes" } else { "data" }.to_owned())));
+        header.extend((version > 1).then(|| {
+            (
+                "content",
+                if holds_deletes { "deletes" } else { "data" }.to_owned(),
+            )
+        }));
         Ok(Self {
-            container: ContainerWriter::new(&avro_schema, &header, context.ambient().uuid().into_bytes())?,
+            container: ContainerWriter::new(
+                &avro_schema,
+                &header,
+                context.ambient().uuid().into_bytes(),
+            )?,
             version,
-            summaries: vec![FieldSummary { contains_nan: Some(false), ..FieldSummary::default() }; types.len()],
+            summaries: vec![
+                FieldSummary {
+                    contains_nan: Some(false),
+                    ..FieldSummary::default()
+                };
+                types.len()
+            ],
             are_portable: true,
             types,
-            listed: ManifestFile { spec_id, holds_deletes, min_sequence_number: i64::MAX, ..ManifestFile::default() },
+            listed: ManifestFile {
+                spec_id,
+                holds_deletes,
+                min_sequence_number: i64::MAX,
+                ..ManifestFile::default()
+            },
             counts: Counts::default(),
         })
     }
@@ -74,11 +114,13 @@ impl ManifestWriter {
         let mut writers = Vec::<Self>::new();
         for entry in entries {
             // Size shows only when a block ends, and the header alone may exceed a tiny target.
-            let is_open =
-                |last: &&mut Self| last.container.has_no_block() || (last.container.len() as u64) < target_bytes;
+            let is_open = |last: &&mut Self| {
+                last.container.has_no_block() || (last.container.len() as u64) < target_bytes
+            };
             match writers.last_mut().filter(is_open) {
                 Some(last) => last.add(&entry)?,
-                None => writers.push(start().and_then(|mut writer| writer.add(&entry).map(|()| writer))?),
+                None => writers
+                    .push(start().and_then(|mut writer| writer.add(&entry).map(|()| writer))?),
             }
         }
         Ok(writers)
@@ -87,27 +129,41 @@ impl ManifestWriter {
     pub(crate) fn add(&mut self, entry: &Entry) -> Result<()> {
         let partition = &entry.file.partition;
         if partition.spec_id != self.listed.spec_id || partition.values.len() != self.types.len() {
-            return Err(Error::corrupt(format!("the partition of {} does not fit its spec", entry.file.path)));
+            return Err(Error::corrupt(format!(
+                "the partition of {} does not fit its spec",
+                entry.file.path
+            )));
         }
         let out = self.container.record()?;
         out.long(entry.status as i64);
         if self.version == 1 {
             out.long(entry.snapshot_id);
         } else {
-            for number in [Some(entry.snapshot_id), entry.sequence_number, entry.file_sequence_number] {
+            for number in [
+                Some(entry.snapshot_id),
+                entry.sequence_number,
+                entry.file_sequence_number,
+            ] {
                 out.optional(number, Encoder::long);
             }
         }
-        write_file(out, self.version, &self.types, &entry.file).map_err(|error| error.about(&entry.file.path))?;
+        write_file(out, self.version, &self.types, &entry.file)
+            .map_err(|error| error.about(&entry.file.path))?;
         out.raw(&entry.unknown);
 
         self.counts.add(entry);
         if entry.status != Status::Deleted {
             self.listed.min_sequence_number = self.listed.min_sequence_number.min(entry.sequence());
         }
-        for ((summary, of_type), value) in self.summaries.iter_mut().zip(&self.types).zip(&partition.values) {
+        for ((summary, of_type), value) in self
+            .summaries
+            .iter_mut()
+            .zip(&self.types)
+            .zip(&partition.values)
+        {
             let mut against_earlier = summary.lower.iter().zip(value);
-            self.are_portable &= against_earlier.all(|(lower, value)| are_portable_bounds(of_type, &lower.0, &value.0));
+            self.are_portable &= against_earlier
+                .all(|(lower, value)| are_portable_bounds(of_type, &lower.0, &value.0));
             summarise(summary, of_type, value.as_ref());
         }
         Ok(())
@@ -119,18 +175,37 @@ impl ManifestWriter {
         // A summary without bounds would say that every value is null, so it is all of them or none.
         let partitions = self.are_portable.then_some(self.summaries);
         let (length, counts) = (content.len() as i64, Some(self.counts));
-        Ok((content, ManifestFile { path, length, added_snapshot_id: snapshot_id, counts, partitions, ..self.listed }))
+        Ok((
+            content,
+            ManifestFile {
+                path,
+                length,
+                added_snapshot_id: snapshot_id,
+                counts,
+                partitions,
+                ..self.listed
+            },
+        ))
     }
 }
 
 impl ManifestFile {
     /// The record of a new manifest in the commit with this sequence number, which differs with each attempt.
     pub(crate) fn in_commit(&self, sequence_number: i64) -> Self {
-        Self { sequence_number, min_sequence_number: self.min_sequence_number.min(sequence_number), ..self.clone() }
+        Self {
+            sequence_number,
+            min_sequence_number: self.min_sequence_number.min(sequence_number),
+            ..self.clone()
+        }
     }
 }
 
-fn write_file(out: &mut Encoder, version: u8, types: &[PrimitiveType], file: &DataFile) -> Result<()> {
+fn write_file(
+    out: &mut Encoder,
+    version: u8,
+    types: &[PrimitiveType],
+    file: &DataFile,
+) -> Result<()> {
     if version > 1 {
         out.long(file.content as i64);
     }
@@ -138,7 +213,9 @@ fn write_file(out: &mut Encoder, version: u8, types: &[PrimitiveType], file: &Da
     out.bytes(&file.format);
     for (value, of_type) in file.partition.values.iter().zip(types) {
         out.long(value.is_some());
-        value.as_ref().map_or(Ok(()), |value| write_partition_value(out, value, of_type))?;
+        value
+            .as_ref()
+            .map_or(Ok(()), |value| write_partition_value(out, value, of_type))?;
     }
     out.long(file.record_count);
     out.long(file.size);
@@ -147,7 +224,12 @@ fn write_file(out: &mut Encoder, version: u8, types: &[PrimitiveType], file: &Da
     }
     let no_metrics = Metrics::default();
     let metrics = file.metrics.as_deref().unwrap_or(&no_metrics);
-    for counts in [&metrics.column_sizes, &metrics.value_counts, &metrics.null_counts, &metrics.nan_counts] {
+    for counts in [
+        &metrics.column_sizes,
+        &metrics.value_counts,
+        &metrics.null_counts,
+        &metrics.nan_counts,
+    ] {
         write_by_id(out, counts, |out, count| out.long(*count));
     }
     for bounds in [&metrics.lower_bounds, &metrics.upper_bounds] {
@@ -195,7 +277,9 @@ fn write_partition_value(out: &mut Encoder, value: &Value, of_type: &PrimitiveTy
             out.raw(&number.to_be_bytes()[16 - size..]);
         }
         (_, PrimitiveType::String | PrimitiveType::Binary) => out.bytes(canonical),
-        (Scalar::Integer(number), _) if *of_type != PrimitiveType::Boolean => out.long(number as i64),
+        (Scalar::Integer(number), _) if *of_type != PrimitiveType::Boolean => {
+            out.long(number as i64)
+        }
         _ => out.raw(canonical),
     }
     Ok(())
@@ -210,10 +294,18 @@ fn summarise(summary: &mut FieldSummary, of_type: &PrimitiveType, value: Option<
         summary.contains_nan = Some(true);
         return;
     }
-    if summary.lower.as_ref().is_none_or(|lower| Some(scalar) < lower.decode(of_type)) {
+    if summary
+        .lower
+        .as_ref()
+        .is_none_or(|lower| Some(scalar) < lower.decode(of_type))
+    {
         summary.lower = Value::encode(scalar, of_type);
     }
-    if summary.upper.as_ref().is_none_or(|upper| Some(scalar) > upper.decode(of_type)) {
+    if summary
+        .upper
+        .as_ref()
+        .is_none_or(|upper| Some(scalar) > upper.decode(of_type))
+    {
         summary.upper = Value::encode(scalar, of_type);
     }
 }

@@ -323,11 +323,22 @@ impl Options {
 
     pub(crate) fn unknown_in_style(name: &str, other: &[&str], has_hyphens: bool) -> Error {
         let separator = if has_hyphens { "-" } else { "_" };
-        let known = other.iter().copied().chain(Self::ALL.iter().map(|option| option.name));
-        let known: Vec<String> = known.map(|known| known.replace(['-', '_'], separator)).collect();
-        let letters = |text: &str| text.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
+        let known = other
+            .iter()
+            .copied()
+            .chain(Self::ALL.iter().map(|option| option.name));
+        let known: Vec<String> = known
+            .map(|known| known.replace(['-', '_'], separator))
+            .collect();
+        let letters = |text: &str| {
+            text.to_lowercase()
+                .replace(|letter: char| !letter.is_alphanumeric(), "")
+        };
         let likeness = |known: &String| strsim::jaro_winkler(&letters(known), &letters(name));
-        let hint = match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        let hint = match known
+            .iter()
+            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+        {
             Some(nearest) if likeness(nearest) > 0.75 => format!("did you mean `{nearest}`?"),
             _ => format!("the known ones are {}", known.join(", ")),
         };
@@ -338,13 +349,19 @@ impl Options {
     pub(crate) fn check(&self) -> Result<()> {
         self.check_values()?;
         if self.strategy == Some(Strategy::Binpack) && self.sort_order.is_some() {
-            return Err(Error::invalid("the strategy binpack keeps rows in their order, so it takes no sort-order"));
+            return Err(Error::invalid(
+                "the strategy binpack keeps rows in their order, so it takes no sort-order",
+            ));
         }
         self.check_orphan_age()
     }
 
     pub(crate) fn check_orphan_age(&self) -> Result<()> {
-        if self.orphans_older_than.is_some_and(|age| age < MIN_ORPHAN_AGE) && self.allow_recent_orphans != Some(true) {
+        if self
+            .orphans_older_than
+            .is_some_and(|age| age < MIN_ORPHAN_AGE)
+            && self.allow_recent_orphans != Some(true)
+        {
             return Err(Error::invalid(
                 "an orphan age under 24 hours can delete the files of a write in progress; allow-recent-orphans accepts that",
             ));
@@ -354,20 +371,37 @@ impl Options {
 
     /// Refuses SQL that no table could accept.
     pub(crate) fn check_syntax(&self) -> Result<()> {
-        let schema = &iceberg::spec::Schema::builder().build().map_err(Error::other)?;
+        let schema = &iceberg::spec::Schema::builder()
+            .build()
+            .map_err(Error::other)?;
         if let Some(text) = &self.filter {
-            Sql { option: "where", text, schema }.parse("condition", |parser| parser.parse_expr())?;
+            Sql {
+                option: "where",
+                text,
+                schema,
+            }
+            .parse("condition", |parser| parser.parse_expr())?;
         }
         if let Some(text) = &self.sort_order {
-            Sql { option: "sort-order", text, schema }
-                .parse("sort order", |parser| parser.parse_comma_separated(Parser::parse_order_by_expr))?;
+            Sql {
+                option: "sort-order",
+                text,
+                schema,
+            }
+            .parse("sort order", |parser| {
+                parser.parse_comma_separated(Parser::parse_order_by_expr)
+            })?;
         }
         Ok(())
     }
 
     /// If no run may start at this time, when one may.
     pub(crate) fn blackout_end_ms(&self, now_ms: i64) -> Option<i64> {
-        let zone = self.time_zone.as_deref().and_then(parse_zone).unwrap_or(chrono_tz::UTC);
+        let zone = self
+            .time_zone
+            .as_deref()
+            .and_then(parse_zone)
+            .unwrap_or(chrono_tz::UTC);
         Blackout::parse(self.blackout.as_deref()?)?.end_ms(zone, now_ms)
     }
 }
@@ -387,6 +421,10 @@ mod tests {
         let message = |name| Options::default().set(name, "1").unwrap_err().to_string();
         assert!(message("min_input_file").contains("`min_input_files`"));
         assert!(message("target-file-size").contains("`target-file-size-bytes`"));
-        assert!(Options::unknown("dryRun", &["table", "dry_run"]).to_string().contains("`dry_run`"));
+        assert!(
+            Options::unknown("dryRun", &["table", "dry_run"])
+                .to_string()
+                .contains("`dry_run`")
+        );
     }
 }

@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use super::blackout::{Blackout, parse_zone};
 use super::{Engine, JobOrder, Method, OutputSpec, Strategy};
-use crate::units::{MAX_AGE, format_age, format_size, parse_age, parse_count, parse_size, parse_switch};
+use crate::units::{
+    MAX_AGE, format_age, format_size, parse_age, parse_count, parse_size, parse_switch,
+};
 
 pub(super) struct Syntax<T> {
     /// A word for the value. A flag without one is a switch.
@@ -40,7 +42,12 @@ pub(super) const COUNT: Syntax<u64> = Syntax {
 pub(super) const RATIO: Syntax<f64> = Syntax {
     value_name: Some("RATIO"),
     expected: "a number above 0 and at most 1",
-    parse: |text| text.trim().parse().ok().filter(|&ratio| ratio > 0.0 && ratio <= 1.0),
+    parse: |text| {
+        text.trim()
+            .parse()
+            .ok()
+            .filter(|&ratio| ratio > 0.0 && ratio <= 1.0)
+    },
     show: f64::to_string,
     is_usable: any,
 };
@@ -51,9 +58,17 @@ pub(super) const AGE: Syntax<Duration> = Syntax {
     show: |&age| format_age(age),
     is_usable: |&age| age < MAX_AGE,
 };
-pub(super) const SWITCH: Syntax<bool> =
-    Syntax { value_name: None, expected: "true or false", parse: parse_switch, show: bool::to_string, is_usable: any };
-pub(super) const ON_OR_OFF: Syntax<bool> = Syntax { value_name: Some("true|false"), ..SWITCH };
+pub(super) const SWITCH: Syntax<bool> = Syntax {
+    value_name: None,
+    expected: "true or false",
+    parse: parse_switch,
+    show: bool::to_string,
+    is_usable: any,
+};
+pub(super) const ON_OR_OFF: Syntax<bool> = Syntax {
+    value_name: Some("true|false"),
+    ..SWITCH
+};
 pub(super) const NAME: Syntax<String> = Syntax {
     value_name: Some("NAME"),
     expected: "a name",
@@ -61,13 +76,24 @@ pub(super) const NAME: Syntax<String> = Syntax {
     show: String::clone,
     is_usable: any,
 };
-pub(super) const EXPRESSION: Syntax<String> = Syntax { value_name: Some("EXPR"), expected: "an SQL condition", ..NAME };
-pub(super) const ORDER: Syntax<String> = Syntax { value_name: Some("ORDER"), expected: "a list of columns", ..NAME };
+pub(super) const EXPRESSION: Syntax<String> = Syntax {
+    value_name: Some("EXPR"),
+    expected: "an SQL condition",
+    ..NAME
+};
+pub(super) const ORDER: Syntax<String> = Syntax {
+    value_name: Some("ORDER"),
+    expected: "a list of columns",
+    ..NAME
+};
 pub(super) const S3_FOLDER: Syntax<String> = Syntax {
     value_name: Some("URL"),
     expected: "a folder such as s3://bucket/prefix",
     parse: |text| {
-        Some(text.trim().to_owned()).filter(|text| text.strip_prefix("s3://").is_some_and(|rest| !rest.is_empty()))
+        Some(text.trim().to_owned()).filter(|text| {
+            text.strip_prefix("s3://")
+                .is_some_and(|rest| !rest.is_empty())
+        })
     },
     ..NAME
 };
@@ -105,7 +131,9 @@ pub(super) const ENGINE: Syntax<Engine> = Syntax {
 };
 pub(super) const VACUUM_ENGINE: Syntax<Engine> = Syntax {
     expected: "native or athena",
-    parse: |text| parse_word(text).filter(|engine| matches!(engine, Engine::Native | Engine::Athena)),
+    parse: |text| {
+        parse_word(text).filter(|engine| matches!(engine, Engine::Native | Engine::Athena))
+    },
     ..ENGINE
 };
 pub(super) const JOB_ORDER: Syntax<JobOrder> = Syntax {
@@ -118,8 +146,20 @@ pub(super) const JOB_ORDER: Syntax<JobOrder> = Syntax {
 pub(super) const SPEC: Syntax<OutputSpec> = Syntax {
     value_name: Some("ID"),
     expected: "a partition spec's id, or `current`",
-    parse: |text| text.trim().parse().ok().map(OutputSpec::Id).or_else(|| parse_word(text)),
-    show: |spec| if let OutputSpec::Id(id) = spec { id.to_string() } else { show_word(spec) },
+    parse: |text| {
+        text.trim()
+            .parse()
+            .ok()
+            .map(OutputSpec::Id)
+            .or_else(|| parse_word(text))
+    },
+    show: |spec| {
+        if let OutputSpec::Id(id) = spec {
+            id.to_string()
+        } else {
+            show_word(spec)
+        }
+    },
     is_usable: any,
 };
 
@@ -132,5 +172,8 @@ fn parse_word<T: serde::de::DeserializeOwned>(text: &str) -> Option<T> {
 }
 
 fn show_word<T: Serialize>(word: &T) -> String {
-    serde_json::json!(word).as_str().unwrap_or_default().to_owned()
+    serde_json::json!(word)
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
 }

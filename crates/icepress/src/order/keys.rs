@@ -22,13 +22,18 @@ pub(crate) struct Keys {
 impl Keys {
     /// A z-order needs a sample of the rows.
     pub(crate) fn new(order: &Order, sample: Option<Sample>) -> Self {
-        Self { fields: order.fields.clone(), ranks: sample.map(Sample::into_ranks) }
+        Self {
+            fields: order.fields.clone(),
+            ranks: sample.map(Sample::into_ranks),
+        }
     }
 
     /// The keys of some rows. `columns` says what the arrays are.
     pub(crate) fn of(&self, columns: &[Column], arrays: &[ArrayRef]) -> Result<BinaryArray> {
         let Some(ranks) = &self.ranks else {
-            return encode(&self.fields, columns, arrays)?.try_into_binary().or_corrupt();
+            return encode(&self.fields, columns, arrays)?
+                .try_into_binary()
+                .or_corrupt();
         };
         let rank = |(field, ranks): (&SortField, &Ranks)| {
             Ok(encode(std::slice::from_ref(field), columns, arrays)?
@@ -36,22 +41,41 @@ impl Keys {
                 .map(|value| ranks.of(value.data()))
                 .collect())
         };
-        Ok(interleave(&self.fields.iter().zip(ranks).map(rank).collect::<Result<Vec<_>>>()?))
+        Ok(interleave(
+            &self
+                .fields
+                .iter()
+                .zip(ranks)
+                .map(rank)
+                .collect::<Result<Vec<_>>>()?,
+        ))
     }
 }
 
 /// Arrow's row format orders text, bytes and UUIDs as unsigned bytes, and `-0.0` below `0.0`.
-pub(super) fn encode(fields: &[SortField], columns: &[Column], arrays: &[ArrayRef]) -> Result<Rows> {
+pub(super) fn encode(
+    fields: &[SortField],
+    columns: &[Column],
+    arrays: &[ArrayRef],
+) -> Result<Rows> {
     let (mut values, mut formats) = (Vec::new(), Vec::new());
     for field in fields {
         let missing = || Error::other(format!("sort column {} was not read", field.source_id));
         let source = find(field.source_id, columns, arrays)?.ok_or_else(missing)?;
         let value = with_one_nan(transform::apply(field.transform, source)?);
-        let options = SortOptions { descending: field.is_descending, nulls_first: field.nulls_first };
-        formats.push(arrow_row::SortField::new_with_options(value.data_type().clone(), options));
+        let options = SortOptions {
+            descending: field.is_descending,
+            nulls_first: field.nulls_first,
+        };
+        formats.push(arrow_row::SortField::new_with_options(
+            value.data_type().clone(),
+            options,
+        ));
         values.push(value);
     }
-    RowConverter::new(formats).and_then(|converter| converter.convert_columns(&values)).or_corrupt()
+    RowConverter::new(formats)
+        .and_then(|converter| converter.convert_columns(&values))
+        .or_corrupt()
 }
 
 fn find(field_id: i32, columns: &[Column], arrays: &[ArrayRef]) -> Result<Option<ArrayRef>> {

@@ -44,7 +44,9 @@ impl Order {
             (Strategy::Binpack, ..) | (Strategy::Auto, None, None) => return Ok(None),
             (_, Some(text), _) => parse::parse(text, &table.current_schema()?)?,
             (_, None, None) => {
-                return Err(Error::invalid("the table has no sort order, so this strategy needs sort-order"));
+                return Err(Error::invalid(
+                    "the table has no sort order, so this strategy needs sort-order",
+                ));
             }
             (_, None, Some(declared)) => match SortField::of_declared(declared, table) {
                 Some(fields) => (fields, false),
@@ -58,8 +60,14 @@ impl Order {
             },
         };
         let is_z = is_z || strategy == Strategy::Zorder;
-        let is_it = |declared: &&Json| !is_z && SortField::of_declared(declared, table).as_ref() == Some(&fields);
-        let same = table.default_sort_order().into_iter().chain(&table.sort_orders).find(is_it);
+        let is_it = |declared: &&Json| {
+            !is_z && SortField::of_declared(declared, table).as_ref() == Some(&fields)
+        };
+        let same = table
+            .default_sort_order()
+            .into_iter()
+            .chain(&table.sort_orders)
+            .find(is_it);
         let id = same.and_then(|declared| declared["order-id"].as_i64()?.try_into().ok());
         Ok(Some(Self { fields, is_z, id }))
     }
@@ -67,7 +75,10 @@ impl Order {
     /// Tells this order from others in the names of files, so it must not change.
     pub(crate) fn fingerprint(&self) -> u32 {
         let spell = |field: &SortField| {
-            format!("{} {} {} {},", field.source_id, field.transform, field.is_descending, field.nulls_first)
+            format!(
+                "{} {} {} {},",
+                field.source_id, field.transform, field.is_descending, field.nulls_first
+            )
         };
         let fields: String = self.fields.iter().map(spell).collect();
         twox_hash::XxHash64::oneshot(self.is_z.into(), fields.as_bytes()) as u32
@@ -79,7 +90,9 @@ impl Order {
 
     /// The least that must be read to make keys.
     pub(crate) fn columns(&self, table: &Definition) -> Result<Vec<Column>> {
-        self.source_ids().map(|id| Column::leading_to(table, id)).collect()
+        self.source_ids()
+            .map(|id| Column::leading_to(table, id))
+            .collect()
     }
 }
 
@@ -87,11 +100,24 @@ impl SortField {
     /// The fields of one of the table's sort orders, if all of them can be computed.
     fn of_declared(order: &Json, table: &Definition) -> Option<Vec<Self>> {
         let read = |field: &Json| {
-            let only_source = || field["source-ids"].as_array().filter(|ids| ids.len() == 1)?[0].as_i64();
-            let source_id = field["source-id"].as_i64().or_else(only_source)?.try_into().ok()?;
+            let only_source = || {
+                field["source-ids"]
+                    .as_array()
+                    .filter(|ids| ids.len() == 1)?[0]
+                    .as_i64()
+            };
+            let source_id = field["source-id"]
+                .as_i64()
+                .or_else(only_source)?
+                .try_into()
+                .ok()?;
             let word = |key: &str| field[key].as_str().map(str::to_ascii_lowercase);
             let transform: Transform = word("transform")?.parse().ok()?;
-            let source = Type::Primitive(table.field_type(source_id).filter(|_| table.has_field(source_id))?);
+            let source = Type::Primitive(
+                table
+                    .field_type(source_id)
+                    .filter(|_| table.has_field(source_id))?,
+            );
             can_apply(transform, &source).then_some(Self {
                 source_id,
                 transform,
@@ -104,6 +130,8 @@ impl SortField {
 }
 
 fn can_apply(transform: Transform, source: &Type) -> bool {
-    !matches!(transform, Transform::Unknown | Transform::Bucket(0) | Transform::Truncate(0))
-        && transform.result_type(source).is_ok()
+    !matches!(
+        transform,
+        Transform::Unknown | Transform::Bucket(0) | Transform::Truncate(0)
+    ) && transform.result_type(source).is_ok()
 }

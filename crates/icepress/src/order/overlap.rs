@@ -52,16 +52,31 @@ pub(crate) struct Census(HashMap<Partition, Vec<Arc<Extent>>>);
 
 impl Extent {
     pub(crate) fn new(order: &Order, table: &Definition, file: &DataFile) -> Self {
-        let spans = order.fields.iter().map(|field| Span::of(field, table, file).unwrap_or(Span::Unknown)).collect();
+        let spans = order
+            .fields
+            .iter()
+            .map(|field| Span::of(field, table, file).unwrap_or(Span::Unknown))
+            .collect();
         let (level, family) = Self::lineage(order, file);
-        Self { rows: file.rows(), level, family, is_z: order.is_z, spans }
+        Self {
+            rows: file.rows(),
+            level,
+            family,
+            is_z: order.is_z,
+            spans,
+        }
     }
 
     /// A file's level, and its family if icepress made it.
     pub(crate) fn lineage(order: &Order, file: &DataFile) -> (u8, Option<u32>) {
         match OutputName::of(&file.path).and_then(|name| name.sorted) {
-            Some(sorted) if sorted.order == order.fingerprint() => (sorted.level, Some(sorted.family)),
-            _ => ((order.id.is_some() && file.sort_order_id == order.id).into(), None),
+            Some(sorted) if sorted.order == order.fingerprint() => {
+                (sorted.level, Some(sorted.family))
+            }
+            _ => (
+                (order.id.is_some() && file.sort_order_id == order.id).into(),
+                None,
+            ),
         }
     }
 
@@ -76,10 +91,14 @@ impl Extent {
         for spans in self.spans.iter().zip(&other.spans) {
             let (own, others) = match spans {
                 // Sorting again could not make the bounds say more.
-                (Span::Unknown, _) | (_, Span::Unknown) if self.level > 0 && other.level > 0 => return None,
+                (Span::Unknown, _) | (_, Span::Unknown) if self.level > 0 && other.level > 0 => {
+                    return None;
+                }
                 (Span::Unknown, _) | (_, Span::Unknown) => (1.0, 1.0),
                 (Span::Fixed, Span::Fixed) => continue,
-                (Span::Between(a, b), Span::Between(c, d)) if a == b && a == c && a == d => continue,
+                (Span::Between(a, b), Span::Between(c, d)) if a == b && a == c && a == d => {
+                    continue;
+                }
                 // Ranges that only touch are in order. One value at the edge of a box is inside it.
                 (Span::Between(a, b), Span::Between(c, d))
                     if a < d && c < b || self.is_z && (a == b || c == d) && a <= d && c <= b =>
@@ -104,11 +123,19 @@ impl Extent {
 
     /// Orders files by where they start, in the fields from the `first` on.
     pub(crate) fn compare(&self, other: &Self, first: usize) -> Ordering {
-        let starts = self.spans.iter().zip(&other.spans).skip(first).map(|spans| match spans {
-            (Span::Between(own, _), Span::Between(others, _)) => own.partial_cmp(others),
-            (own, others) => own.partial_cmp(others),
-        });
-        starts.flatten().find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+        let starts = self
+            .spans
+            .iter()
+            .zip(&other.spans)
+            .skip(first)
+            .map(|spans| match spans {
+                (Span::Between(own, _), Span::Between(others, _)) => own.partial_cmp(others),
+                (own, others) => own.partial_cmp(others),
+            });
+        starts
+            .flatten()
+            .find(|order| order.is_ne())
+            .unwrap_or(Ordering::Equal)
     }
 
     /// Whether this is clear of the other, and so of all that come after it.
@@ -129,16 +156,25 @@ impl Span {
         if is_fixed || field.transform == Transform::Void || metrics.has_only_nulls() {
             return Some(Self::Fixed);
         }
-        let source = table.field_type(field.source_id).filter(|_| field.transform.preserves_order())?;
-        let result = field.transform.result_type(&Type::Primitive(source.clone())).ok()?;
+        let source = table
+            .field_type(field.source_id)
+            .filter(|_| field.transform.preserves_order())?;
+        let result = field
+            .transform
+            .result_type(&Type::Primitive(source.clone()))
+            .ok()?;
         let point = |bound: &Value| {
             let of_type = result.as_primitive_type()?;
-            Point::of(&transform::apply_to_one(field.transform, bound, &source, of_type)?, of_type)
+            Point::of(
+                &transform::apply_to_one(field.transform, bound, &source, of_type)?,
+                of_type,
+            )
         };
         match (point(metrics.lower?)?, point(metrics.upper?)?) {
             // The values differ only beyond the cut, if at all.
             (Point::Bytes(lower), Point::Bytes(upper))
-                if matches!(source, PrimitiveType::String | PrimitiveType::Binary) && is_one_cut(&lower, &upper) =>
+                if matches!(source, PrimitiveType::String | PrimitiveType::Binary)
+                    && is_one_cut(&lower, &upper) =>
             {
                 None
             }
@@ -158,8 +194,11 @@ impl Point {
 
     /// How far above `start` this lies. Bytes are measured after the first `shared` of them.
     fn above(&self, start: &Self, shared: usize) -> f64 {
-        let number =
-            |bytes: &[u8]| (0..8).fold(0, |sum, at| sum << 8 | u64::from(*bytes.get(shared + at).unwrap_or(&0)));
+        let number = |bytes: &[u8]| {
+            (0..8).fold(0, |sum, at| {
+                sum << 8 | u64::from(*bytes.get(shared + at).unwrap_or(&0))
+            })
+        };
         match (self, start) {
             (Self::Integer(own), Self::Integer(start)) => own.abs_diff(*start) as f64,
             (Self::Float(own), Self::Float(start)) => own - start,
@@ -170,9 +209,17 @@ impl Point {
 }
 
 impl Census {
-    pub(crate) fn add(&mut self, order: &Order, table: &Definition, file: &DataFile) -> Arc<Extent> {
+    pub(crate) fn add(
+        &mut self,
+        order: &Order,
+        table: &Definition,
+        file: &DataFile,
+    ) -> Arc<Extent> {
         let extent = Arc::new(Extent::new(order, table, file));
-        self.0.entry(file.partition.clone()).or_default().push(extent.clone());
+        self.0
+            .entry(file.partition.clone())
+            .or_default()
+            .push(extent.clone());
         extent
     }
 
@@ -180,11 +227,17 @@ impl Census {
     pub(crate) fn mean_overlap(&self) -> f64 {
         let (mut overlaps, mut files) = (0.0, 0);
         for extents in self.0.values() {
-            let sampled = extents.iter().step_by(extents.len().saturating_pow(2).div_ceil(MAX_COMPARISONS));
+            let sampled = extents
+                .iter()
+                .step_by(extents.len().saturating_pow(2).div_ceil(MAX_COMPARISONS));
             let count = |own: &Arc<Extent>| {
-                extents.iter().filter(|other| !Arc::ptr_eq(own, other) && own.overlap(other).is_some()).count()
+                extents
+                    .iter()
+                    .filter(|other| !Arc::ptr_eq(own, other) && own.overlap(other).is_some())
+                    .count()
             };
-            overlaps += (sampled.clone().map(count).sum::<usize>() * extents.len()) as f64 / sampled.len() as f64;
+            overlaps += (sampled.clone().map(count).sum::<usize>() * extents.len()) as f64
+                / sampled.len() as f64;
             files += extents.len();
         }
         (100.0 * overlaps / files.max(1) as f64).round() / 100.0
@@ -194,11 +247,17 @@ impl Census {
 /// The share of the range from `lower` to `upper` that the part from `from` to `to` is.
 fn share(lower: &Point, upper: &Point, from: &Point, to: &Point) -> f64 {
     let shared = match (lower, upper) {
-        (Point::Bytes(lower), Point::Bytes(upper)) => lower.iter().zip(upper).take_while(|(a, b)| a == b).count(),
+        (Point::Bytes(lower), Point::Bytes(upper)) => {
+            lower.iter().zip(upper).take_while(|(a, b)| a == b).count()
+        }
         _ => 0,
     };
     let share = to.above(from, shared) / upper.above(lower, shared);
-    if share.is_finite() { share.clamp(LEAST_SHARE, 1.0) } else { 1.0 }
+    if share.is_finite() {
+        share.clamp(LEAST_SHARE, 1.0)
+    } else {
+        1.0
+    }
 }
 
 fn is_one_cut(lower: &[u8], upper: &[u8]) -> bool {

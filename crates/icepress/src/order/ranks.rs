@@ -34,7 +34,12 @@ impl Sample {
         Self(vec![Vec::new(); order.fields.len()])
     }
 
-    pub(crate) fn add(&mut self, order: &Order, columns: &[Column], arrays: &[ArrayRef]) -> Result<()> {
+    pub(crate) fn add(
+        &mut self,
+        order: &Order,
+        columns: &[Column],
+        arrays: &[ArrayRef],
+    ) -> Result<()> {
         for (field, values) in order.fields.iter().zip(&mut self.0) {
             let encoded = encode(std::slice::from_ref(field), columns, arrays)?;
             values.extend(encoded.iter().map(|value| cut(value.data()).into()));
@@ -43,7 +48,10 @@ impl Sample {
     }
 
     pub(crate) fn join(&mut self, other: Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(values, more)| values.extend(more));
+        self.0
+            .iter_mut()
+            .zip(other.0)
+            .for_each(|(values, more)| values.extend(more));
     }
 
     pub(super) fn into_ranks(self) -> Vec<Ranks> {
@@ -63,14 +71,23 @@ impl Ranks {
             }
         }
         starts.push(1 << RANK_BITS);
-        Self { prefixes: quantiles.iter().map(|quantile| prefix_of(quantile)).collect(), quantiles, starts }
+        Self {
+            prefixes: quantiles
+                .iter()
+                .map(|quantile| prefix_of(quantile))
+                .collect(),
+            quantiles,
+            starts,
+        }
     }
 
     pub(super) fn of(&self, value: &[u8]) -> u16 {
         let prefix = prefix_of(value);
         let place = match value.len() <= PREFIX_BYTES {
             true => self.prefixes.binary_search(&prefix),
-            false => self.quantiles.binary_search_by(|quantile| (**quantile).cmp(cut(value))),
+            false => self
+                .quantiles
+                .binary_search_by(|quantile| (**quantile).cmp(cut(value))),
         };
         match place {
             // A frequent value takes the middle of its ranks, so that it lies on the side that has most of them.
@@ -82,7 +99,10 @@ impl Ranks {
 
 /// One key for each row: the top bit of every field's rank, then the next bit of each, and so on.
 pub(super) fn interleave(ranks: &[Vec<u16>]) -> BinaryArray {
-    let (rows, width) = (ranks.first().map_or(0, Vec::len), (ranks.len() * RANK_BITS).div_ceil(8));
+    let (rows, width) = (
+        ranks.first().map_or(0, Vec::len),
+        (ranks.len() * RANK_BITS).div_ceil(8),
+    );
     let mut bytes = vec![0u8; rows * width];
     for (field, of_field) in ranks.iter().enumerate() {
         for (key, rank) in bytes.chunks_exact_mut(width).zip(of_field) {
@@ -92,7 +112,11 @@ pub(super) fn interleave(ranks: &[Vec<u16>]) -> BinaryArray {
             }
         }
     }
-    BinaryArray::new(OffsetBuffer::from_repeated_length(width, rows), bytes.into(), None)
+    BinaryArray::new(
+        OffsetBuffer::from_repeated_length(width, rows),
+        bytes.into(),
+        None,
+    )
 }
 
 fn cut(value: &[u8]) -> &[u8] {
@@ -106,11 +130,19 @@ mod tests {
     #[test]
     fn ranks_rise_with_values_and_a_frequent_one_takes_the_middle_of_its_share() {
         let ranks = Ranks::new([[2], [4], [4], [4]].map(Box::from).into());
-        assert_eq!([1, 2, 3, 4, 5].map(|value| ranks.of(&[value])), [0, 511, 1023, 2559, 4095]);
+        assert_eq!(
+            [1, 2, 3, 4, 5].map(|value| ranks.of(&[value])),
+            [0, 511, 1023, 2559, 4095]
+        );
     }
 
     #[test]
     fn the_fields_take_turns_from_their_top_bits_down() {
-        assert_eq!(interleave(&[vec![0xfff, 0], vec![0, 0x801]]).values().as_slice(), [0xaa, 0xaa, 0xaa, 0x40, 0, 1]);
+        assert_eq!(
+            interleave(&[vec![0xfff, 0], vec![0, 0x801]])
+                .values()
+                .as_slice(),
+            [0xaa, 0xaa, 0xaa, 0x40, 0, 1]
+        );
     }
 }

@@ -27,20 +27,30 @@ struct Link {
 
 /// The sets of files, by number, that are worth sorting together. The files are in the order of
 /// [`Extent::compare`]. Those that are `forced` are rewritten in any case.
-pub(super) fn clusters(files: &[Arc<Extent>], forced: &[bool], settings: &Settings) -> Vec<Vec<usize>> {
+pub(super) fn clusters(
+    files: &[Arc<Extent>],
+    forced: &[bool],
+    settings: &Settings,
+) -> Vec<Vec<usize>> {
     let links = links(files, forced, settings);
     let rows_per_share = |(file, links): (&Arc<Extent>, &Vec<Link>)| {
         file.rows as f64 / links.iter().map(|link| link.shares.0).sum::<f64>()
     };
     let rates: Vec<f64> = files.iter().zip(&links).map(rows_per_share).collect();
-    let contested = |from: usize, link: &Link| (rates[from] * link.shares.0).min(rates[link.to] * link.shares.1);
-    let mut brought: Vec<f64> =
-        (0..files.len()).map(|from| links[from].iter().map(|link| contested(from, link)).sum()).collect();
+    let contested = |from: usize, link: &Link| {
+        (rates[from] * link.shares.0).min(rates[link.to] * link.shares.1)
+    };
+    let mut brought: Vec<f64> = (0..files.len())
+        .map(|from| links[from].iter().map(|link| contested(from, link)).sum())
+        .collect();
 
     // A file that stays brings nothing to the others, which may let them stay too.
     let (mut is_chosen, mut doubtful) = (vec![true; files.len()], Vec::from_iter(0..files.len()));
     while let Some(at) = doubtful.pop() {
-        if is_chosen[at] && !forced[at] && brought[at] < settings.overlap_threshold * files[at].rows as f64 {
+        if is_chosen[at]
+            && !forced[at]
+            && brought[at] < settings.overlap_threshold * files[at].rows as f64
+        {
             is_chosen[at] = false;
             for link in &links[at] {
                 brought[link.to] -= contested(at, link);
@@ -68,18 +78,38 @@ pub(super) fn clusters(files: &[Arc<Extent>], forced: &[bool], settings: &Settin
 }
 
 /// Adds the files that a cluster's new rows only dip into, if those rows can pay for all of them. No overlap is then left.
-fn take_in_edges(cluster: &mut Vec<usize>, files: &[Arc<Extent>], is_taken: &mut [bool], settings: &Settings) {
-    let raw: Vec<&Extent> = cluster.iter().map(|&at| &*files[at]).filter(|file| file.level == 0).collect();
+fn take_in_edges(
+    cluster: &mut Vec<usize>,
+    files: &[Arc<Extent>],
+    is_taken: &mut [bool],
+    settings: &Settings,
+) {
+    let raw: Vec<&Extent> = cluster
+        .iter()
+        .map(|&at| &*files[at])
+        .filter(|file| file.level == 0)
+        .collect();
     let near = cluster[0].saturating_sub(1)..files.len().min(cluster[cluster.len() - 1] + 2);
-    if settings.order.as_ref().is_none_or(|order| order.is_z) || raw.len() * near.len() > MAX_PAIRS {
+    if settings.order.as_ref().is_none_or(|order| order.is_z) || raw.len() * near.len() > MAX_PAIRS
+    {
         return;
     }
-    let is_edge =
-        |&at: &usize| !is_taken[at] && files[at].level > 0 && raw.iter().any(|new| new.overlap(&files[at]).is_some());
+    let is_edge = |&at: &usize| {
+        !is_taken[at]
+            && files[at].level > 0
+            && raw.iter().any(|new| new.overlap(&files[at]).is_some())
+    };
     let edges: Vec<usize> = near.filter(is_edge).collect();
-    let old_rows: u64 =
-        cluster.iter().chain(&edges).map(|&at| &files[at]).filter(|file| file.level > 0).map(|file| file.rows).sum();
-    if old_rows as f64 * settings.overlap_threshold <= raw.iter().map(|file| file.rows).sum::<u64>() as f64 {
+    let old_rows: u64 = cluster
+        .iter()
+        .chain(&edges)
+        .map(|&at| &files[at])
+        .filter(|file| file.level > 0)
+        .map(|file| file.rows)
+        .sum();
+    if old_rows as f64 * settings.overlap_threshold
+        <= raw.iter().map(|file| file.rows).sum::<u64>() as f64
+    {
         edges.iter().for_each(|&at| is_taken[at] = true);
         cluster.extend(edges);
         cluster.sort_unstable();
@@ -89,8 +119,13 @@ fn take_in_edges(cluster: &mut Vec<usize>, files: &[Arc<Extent>], is_taken: &mut
 /// The shares of two files' ranges that they have in common, if that is enough to matter.
 pub(super) fn serious_overlap(a: &Extent, b: &Extent, settings: &Settings) -> Option<(f64, f64)> {
     let (is_z, level) = (settings.order.as_ref()?.is_z, a.level.min(b.level));
-    let enough = settings.overlap_threshold.max(if is_z && level > 0 { MIN_SHARE_OF_BOXES } else { 0.0 });
-    a.overlap(b).filter(|(a, b)| a.max(*b) >= enough && level < if is_z { TOP_Z_LEVEL } else { TOP_LEVEL })
+    let enough = settings.overlap_threshold.max(if is_z && level > 0 {
+        MIN_SHARE_OF_BOXES
+    } else {
+        0.0
+    });
+    a.overlap(b)
+        .filter(|(a, b)| a.max(*b) >= enough && level < if is_z { TOP_Z_LEVEL } else { TOP_LEVEL })
 }
 
 /// The family that the z-order of some files, in so many chunks, is to join. `sizes` has the rows of each
@@ -105,7 +140,11 @@ pub(super) fn family_for(files: &[&Extent], chunks: u64, sizes: &HashMap<u32, u6
         return None;
     }
     let present = family_sizes(files.iter().copied());
-    let least_rows = if chunks > 1 { 0 } else { files.iter().map(|file| file.rows).sum::<u64>() / 4 };
+    let least_rows = if chunks > 1 {
+        0
+    } else {
+        files.iter().map(|file| file.rows).sum::<u64>() / 4
+    };
     present
         .into_iter()
         .filter(|(_, rows)| *rows >= least_rows)
@@ -122,26 +161,49 @@ pub(super) fn family_sizes<'a>(files: impl Iterator<Item = &'a Extent>) -> HashM
 }
 
 /// Puts neighbours in a z-order's space next to each other, by halving on one field after another.
-pub(super) fn arrange<T>(files: &mut [T], extent: &impl Fn(&T) -> Option<&Extent>, field: usize, fields: usize) {
+pub(super) fn arrange<T>(
+    files: &mut [T],
+    extent: &impl Fn(&T) -> Option<&Extent>,
+    field: usize,
+    fields: usize,
+) {
     if files.len() > 2 {
-        files.sort_by(|a, b| extent(a).zip(extent(b)).map_or(std::cmp::Ordering::Equal, |(a, b)| a.compare(b, field)));
+        files.sort_by(|a, b| {
+            extent(a)
+                .zip(extent(b))
+                .map_or(std::cmp::Ordering::Equal, |(a, b)| a.compare(b, field))
+        });
         let (lower, upper) = files.split_at_mut(files.len() / 2);
-        [lower, upper].into_iter().for_each(|half| arrange(half, extent, (field + 1) % fields, fields));
+        [lower, upper]
+            .into_iter()
+            .for_each(|half| arrange(half, extent, (field + 1) % fields, fields));
     }
 }
 
 fn links(files: &[Arc<Extent>], forced: &[bool], settings: &Settings) -> Vec<Vec<Link>> {
-    let (all, free) = (Vec::from_iter(0..files.len()), Vec::from_iter((0..files.len()).filter(|&at| !forced[at])));
+    let (all, free) = (
+        Vec::from_iter(0..files.len()),
+        Vec::from_iter((0..files.len()).filter(|&at| !forced[at])),
+    );
     let mut links: Vec<Vec<Link>> = files.iter().map(|_| Vec::new()).collect();
     for (at, file) in files.iter().enumerate() {
         // How two forced files overlap decides nothing.
         let others = if forced[at] { &free } else { &all };
         let later = &others[others.partition_point(|&other| other <= at)..];
-        let near = later.iter().take_while(|&&other| !file.is_before(&files[other]));
-        let found = near.filter_map(|&other| Some((other, serious_overlap(file, &files[other], settings)?)));
+        let near = later
+            .iter()
+            .take_while(|&&other| !file.is_before(&files[other]));
+        let found = near
+            .filter_map(|&other| Some((other, serious_overlap(file, &files[other], settings)?)));
         for (other, (own, others)) in found.take(MAX_PAIRS.div_ceil(files.len())) {
-            links[at].push(Link { to: other, shares: (own, others) });
-            links[other].push(Link { to: at, shares: (others, own) });
+            links[at].push(Link {
+                to: other,
+                shares: (own, others),
+            });
+            links[other].push(Link {
+                to: at,
+                shares: (others, own),
+            });
         }
     }
     links

@@ -76,10 +76,17 @@ impl Draft {
     ) -> Result<Self> {
         let table = Table::load_own(context, catalog, name).await?;
         let settings = Settings::new(options, &table.definition)?;
-        let filter = settings.filter.as_deref().map(|text| Filter::parse(text, &table.definition)).transpose()?;
+        let filter = settings
+            .filter
+            .as_deref()
+            .map(|text| Filter::parse(text, &table.definition))
+            .transpose()?;
         let head = table.head(&settings.branch)?;
         if head.is_none() && settings.branch != MAIN {
-            return Err(Error::new(ErrorKind::NotFound, format!("{name} has no branch {}", settings.branch)));
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("{name} has no branch {}", settings.branch),
+            ));
         }
         let header = Header {
             id: context.new_id(),
@@ -91,18 +98,30 @@ impl Draft {
             sequence_number: head.map_or(0, |head| head.sequence_number),
             settings,
             chunks: Vec::new(),
-            report: Report { table: name.to_string(), ..Report::default() },
+            report: Report {
+                table: name.to_string(),
+                ..Report::default()
+            },
             follow_up: FollowUp::No,
             deletes_are_likely: false,
         };
-        let mut draft = Self { header, chunks: Vec::new() };
+        let mut draft = Self {
+            header,
+            chunks: Vec::new(),
+        };
         if let Some(head) = head {
-            draft.survey(context, &table, head, filter, choice.as_mut()).boxed().await?;
+            draft
+                .survey(context, &table, head, filter, choice.as_mut())
+                .boxed()
+                .await?;
         }
         choice.iter().try_for_each(Choice::check_all_are_live)?;
         draft.estimate();
         if draft.has_work()
-            && let Some(cause) = draft.header.settings.reason_to_wait(&table, context.now_ms())
+            && let Some(cause) = draft
+                .header
+                .settings
+                .reason_to_wait(&table, context.now_ms())
         {
             draft.put_off(cause);
         }
@@ -156,17 +175,30 @@ impl Draft {
         filter: Option<Filter>,
         mut choice: Option<&mut Choice>,
     ) -> Result<()> {
-        let (definition, Header { settings, report, run_id, deletes_are_likely, .. }) =
-            (&table.definition, &mut self.header);
-        let unwritable = match Layout::new(definition).and_then(|layout| Hints::new(definition, &layout.columns)) {
+        let (
+            definition,
+            Header {
+                settings,
+                report,
+                run_id,
+                deletes_are_likely,
+                ..
+            },
+        ) = (&table.definition, &mut self.header);
+        let unwritable = match Layout::new(definition)
+            .and_then(|layout| Hints::new(definition, &layout.columns))
+        {
             Err(error) if error.kind() == ErrorKind::Unsupported => Some(error.to_string()),
             outcome => outcome.map(|_| None)?,
         };
         let list = ManifestList::of_snapshot(context, head).await?;
         let mut scanner = Scanner::new(context, definition, 0);
         let deletes = DeleteIndex::load(&mut scanner, definition, &list).await?;
-        let mut positions =
-            PositionCache::new(PositionReader::new(context, Arc::new(definition.clone()), HashSet::new())?);
+        let mut positions = PositionCache::new(PositionReader::new(
+            context,
+            Arc::new(definition.clone()),
+            HashSet::new(),
+        )?);
         let mut liveness = Liveness::new(definition, &deletes, &mut positions, &[]).await;
 
         let merges_on_read = |statement| {
@@ -174,13 +206,22 @@ impl Draft {
                 .property(&format!("write.{statement}.mode"))
                 .is_some_and(|mode| mode.eq_ignore_ascii_case("merge-on-read"))
         };
-        *deletes_are_likely =
-            !deletes.entries.is_empty() || ["delete", "update", "merge"].into_iter().any(merges_on_read);
-        let measured =
-            filter.iter().flat_map(Filter::field_ids).chain(settings.order.iter().flat_map(Order::source_ids));
-        let (keep, mut census) =
-            (Keep::Columns(deletes.key_ids().into_iter().chain(measured).collect()), Census::default());
-        let own_snapshots = table.snapshots_with(RUN_ID_KEY, run_id).map(|snapshot| snapshot.snapshot_id).collect();
+        *deletes_are_likely = !deletes.entries.is_empty()
+            || ["delete", "update", "merge"]
+                .into_iter()
+                .any(merges_on_read);
+        let measured = filter
+            .iter()
+            .flat_map(Filter::field_ids)
+            .chain(settings.order.iter().flat_map(Order::source_ids));
+        let (keep, mut census) = (
+            Keep::Columns(deletes.key_ids().into_iter().chain(measured).collect()),
+            Census::default(),
+        );
+        let own_snapshots = table
+            .snapshots_with(RUN_ID_KEY, run_id)
+            .map(|snapshot| snapshot.snapshot_id)
+            .collect();
         let understood_specs = definition.understood_specs();
         let selector = Selector {
             table: definition,
@@ -192,22 +233,39 @@ impl Draft {
             understood_specs,
         };
         let recent = recent_writes(table, context.now_ms(), settings.quiet_time_ms);
-        let recent_deletes = deletes.entries.iter().filter(|delete| recent.contains(&delete.snapshot_id));
-        let mut busy: HashSet<Partition> = recent_deletes.map(|delete| delete.file.partition.clone()).collect();
-        let mut candidates = IndexMap::<Partition, Vec<Candidate>, foldhash::fast::RandomState>::default();
+        let recent_deletes = deletes
+            .entries
+            .iter()
+            .filter(|delete| recent.contains(&delete.snapshot_id));
+        let mut busy: HashSet<Partition> = recent_deletes
+            .map(|delete| delete.file.partition.clone())
+            .collect();
+        let mut candidates =
+            IndexMap::<Partition, Vec<Candidate>, foldhash::fast::RandomState>::default();
         let visit = |_: &_, manifest: &crate::manifest::Manifest| {
             for entry in &manifest.entries {
                 report.files_before += 1;
                 report.bytes_before += entry.file.bytes();
                 liveness.visit(entry, |_| false);
-                busy.extend(recent.contains(&entry.snapshot_id).then(|| entry.file.partition.clone()));
-                let extent = settings.order.as_ref().map(|order| census.add(order, definition, &entry.file));
-                if choice.as_mut().is_none_or(|choice| choice.includes(&entry.file.path))
+                busy.extend(
+                    recent
+                        .contains(&entry.snapshot_id)
+                        .then(|| entry.file.partition.clone()),
+                );
+                let extent = settings
+                    .order
+                    .as_ref()
+                    .map(|order| census.add(order, definition, &entry.file));
+                if choice
+                    .as_mut()
+                    .is_none_or(|choice| choice.includes(&entry.file.path))
                     && let Some(candidate) = selector.select(entry, extent, report)
                 {
                     match candidates.get_mut(&entry.file.partition) {
                         Some(others) => others.push(candidate),
-                        None => _ = candidates.insert(entry.file.partition.clone(), vec![candidate]),
+                        None => {
+                            _ = candidates.insert(entry.file.partition.clone(), vec![candidate])
+                        }
                     }
                 }
             }
@@ -215,7 +273,12 @@ impl Draft {
         };
         scanner.scan(&list.of_data(), &keep, visit).await?;
 
-        let size = report.bytes_before + deletes.entries.iter().map(|delete| delete.file.own_bytes()).sum::<u64>();
+        let size = report.bytes_before
+            + deletes
+                .entries
+                .iter()
+                .map(|delete| delete.file.own_bytes())
+                .sum::<u64>();
         if let Some(limit) = settings.max_table_size.filter(|&limit| size > limit) {
             let (table, shown, allowed) = (&report.table, format_size(size), format_size(limit));
             return Err(Error::refused(format!(
@@ -225,23 +288,51 @@ impl Draft {
         report.overlap_before = settings.order.as_ref().map(|_| census.mean_overlap());
         report.delete_files_before = deletes.entries.len() as u64;
         report.delete_files_removed = liveness.dead().len() as u64;
-        for Candidate { entry, .. } in busy.iter().filter_map(|partition| candidates.shift_remove(partition)).flatten()
+        for Candidate { entry, .. } in busy
+            .iter()
+            .filter_map(|partition| candidates.shift_remove(partition))
+            .flatten()
         {
             let rule = || "a writer added to the partition within quiet-time".to_owned();
             report.skip("not_quiet", rule, &entry.file.path, entry.file.bytes());
         }
         let earlier_rounds = table.snapshots_with(RUN_ID_KEY, run_id);
-        let bytes_done: u64 =
-            earlier_rounds.filter_map(|round| round.summary().get(BYTES_REWRITTEN_KEY)?.parse::<u64>().ok()).sum();
-        let bytes_left = settings.max_bytes_per_run.unwrap_or(u64::MAX).saturating_sub(bytes_done);
-        let groups =
-            candidates.into_values().flat_map(|candidates| pack::file_groups(candidates, settings, report)).collect();
+        let bytes_done: u64 = earlier_rounds
+            .filter_map(|round| {
+                round
+                    .summary()
+                    .get(BYTES_REWRITTEN_KEY)?
+                    .parse::<u64>()
+                    .ok()
+            })
+            .sum();
+        let bytes_left = settings
+            .max_bytes_per_run
+            .unwrap_or(u64::MAX)
+            .saturating_sub(bytes_done);
+        let groups = candidates
+            .into_values()
+            .flat_map(|candidates| pack::file_groups(candidates, settings, report))
+            .collect();
         self.add_groups(groups, &deletes, bytes_left);
-        choice.map_or(Ok(()), |choice| choice.check_deletes(&deletes, &self.chunks))
+        choice.map_or(Ok(()), |choice| {
+            choice.check_deletes(&deletes, &self.chunks)
+        })
     }
 
-    fn add_groups(&mut self, mut groups: Vec<FileGroup>, deletes: &DeleteIndex, mut bytes_left: u64) {
-        let Header { settings, report, chunks: summaries, follow_up, .. } = &mut self.header;
+    fn add_groups(
+        &mut self,
+        mut groups: Vec<FileGroup>,
+        deletes: &DeleteIndex,
+        mut bytes_left: u64,
+    ) {
+        let Header {
+            settings,
+            report,
+            chunks: summaries,
+            follow_up,
+            ..
+        } = &mut self.header;
         match settings.job_order {
             JobOrder::None => {}
             JobOrder::BytesAsc => groups.sort_by_cached_key(FileGroup::bytes),
@@ -251,7 +342,9 @@ impl Draft {
         }
         // Tending may come to nothing, run after run, so it must not use up what rewriting could.
         groups.sort_by_key(|group| !group.is_rewritten);
-        let mut rewrites_left = settings.max_files_to_rewrite.map_or(usize::MAX, |count| count as usize);
+        let mut rewrites_left = settings
+            .max_files_to_rewrite
+            .map_or(usize::MAX, |count| count as usize);
         let (mut files_left, mut deletes_left) = (MAX_PLAN_FILES, MAX_PLAN_DELETES);
         let mut partitions = HashSet::new();
         for mut group in groups {
@@ -264,7 +357,10 @@ impl Draft {
                 files_left
             };
             let fits = |candidate: &&Candidate| {
-                bytes_left.checked_sub(candidate.entry.file.bytes()).map(|left| bytes_left = left).is_some()
+                bytes_left
+                    .checked_sub(candidate.entry.file.bytes())
+                    .map(|left| bytes_left = left)
+                    .is_some()
             };
             let mut taken = group.candidates.iter().take(room).take_while(fits).count();
             // Equality deletes go only when every file that they may match has been read.
@@ -272,12 +368,20 @@ impl Draft {
                 taken = 0;
             }
             (files_left, rewrites_left) = (files_left - taken, rewrites_left.saturating_sub(taken));
-            let mut left_out: Vec<_> = group.candidates.drain(taken..).map(|candidate| candidate.entry.file).collect();
+            let mut left_out: Vec<_> = group
+                .candidates
+                .drain(taken..)
+                .map(|candidate| candidate.entry.file)
+                .collect();
             let is_rewritten = group.is_rewritten;
             for together in pack::chunks(group, settings, deletes, report) {
                 if self.chunks.len() >= MAX_PLAN_CHUNKS {
                     left_out.extend(
-                        together.into_iter().take(1).flat_map(|chunk| chunk.inputs).map(|input| input.entry.file),
+                        together
+                            .into_iter()
+                            .take(1)
+                            .flat_map(|chunk| chunk.inputs)
+                            .map(|input| input.entry.file),
                     );
                     continue;
                 }
@@ -314,15 +418,31 @@ impl Draft {
     }
 
     fn estimate(&mut self) {
-        let Header { settings, report, .. } = &mut self.header;
+        let Header {
+            settings, report, ..
+        } = &mut self.header;
         for chunk in &self.chunks {
-            let rewritten = || chunk.inputs.iter().filter(|input| input.rewrite == Rewrite::Always);
+            let rewritten = || {
+                chunk
+                    .inputs
+                    .iter()
+                    .filter(|input| input.rewrite == Rewrite::Always)
+            };
             let bytes: u64 = rewritten().map(|input| input.bytes()).sum();
             report.files_rewritten += rewritten()
-                .filter(|input| input.byte_range.as_ref().is_none_or(|range| range.start == 0))
+                .filter(|input| {
+                    input
+                        .byte_range
+                        .as_ref()
+                        .is_none_or(|range| range.start == 0)
+                })
                 .count() as u64;
             report.bytes_rewritten += bytes;
-            report.files_written += if bytes > 0 { settings.output_count(bytes) } else { 0 };
+            report.files_written += if bytes > 0 {
+                settings.output_count(bytes)
+            } else {
+                0
+            };
         }
         report.chunks = self.chunks.len() as u64;
         report.bytes_written = report.bytes_rewritten;
@@ -340,15 +460,20 @@ impl Draft {
 
 /// The snapshots that writers made within the quiet time.
 fn recent_writes(table: &Table, now_ms: i64, quiet_time_ms: i64) -> HashSet<i64> {
-    let recent = table
-        .snapshots
-        .iter()
-        .filter(|snapshot| quiet_time_ms > 0 && now_ms.saturating_sub(snapshot.timestamp_ms) < quiet_time_ms);
-    recent.filter(|snapshot| !snapshot.only_replaces()).map(|snapshot| snapshot.snapshot_id).collect()
+    let recent = table.snapshots.iter().filter(|snapshot| {
+        quiet_time_ms > 0 && now_ms.saturating_sub(snapshot.timestamp_ms) < quiet_time_ms
+    });
+    recent
+        .filter(|snapshot| !snapshot.only_replaces())
+        .map(|snapshot| snapshot.snapshot_id)
+        .collect()
 }
 
 fn summarise(chunk: &Chunk, group: usize) -> ChunkSummary {
-    let equality = chunk.deletes.iter().filter(|delete| delete.file.content == Content::EqualityDeletes);
+    let equality = chunk
+        .deletes
+        .iter()
+        .filter(|delete| delete.file.content == Content::EqualityDeletes);
     ChunkSummary {
         group,
         files: chunk.inputs.len() as u64,

@@ -46,9 +46,18 @@ impl Candidate {
 
 impl Selector<'_> {
     /// The work that a file needs. If it gets none, `report` is told why.
-    pub(super) fn select(&self, entry: &Entry, extent: Option<Arc<Extent>>, report: &mut Report) -> Option<Candidate> {
+    pub(super) fn select(
+        &self,
+        entry: &Entry,
+        extent: Option<Arc<Extent>>,
+        report: &mut Report,
+    ) -> Option<Candidate> {
         let (file, settings) = (&entry.file, self.settings);
-        if self.filter.as_ref().is_some_and(|filter| !filter.may_match(self.table, file)) {
+        if self
+            .filter
+            .as_ref()
+            .is_some_and(|filter| !filter.may_match(self.table, file))
+        {
             report.skip(
                 "filtered_out",
                 || "no row can satisfy the where condition".to_owned(),
@@ -65,7 +74,12 @@ impl Selector<'_> {
         let holds_equality_deletes = self.holds_piled_equality_deletes(entry);
         let has_deletes_to_merge = self.has_scattered_position_deletes(entry);
         // Whether a file overlaps others shows only once all are known.
-        if !(extent.is_some() || is_badly_sized || is_urgent || holds_equality_deletes || has_deletes_to_merge) {
+        if !(extent.is_some()
+            || is_badly_sized
+            || is_urgent
+            || holds_equality_deletes
+            || has_deletes_to_merge)
+        {
             let (min, max) = (settings.min_file_size, settings.max_file_size);
             let rule = || {
                 format!(
@@ -105,59 +119,107 @@ impl Selector<'_> {
     }
 
     fn is_in_other_spec(&self, entry: &Entry) -> bool {
-        self.settings.output_spec_id.is_some_and(|id| id != entry.file.partition.spec_id)
+        self.settings
+            .output_spec_id
+            .is_some_and(|id| id != entry.file.partition.spec_id)
     }
 
     fn has_many_deletes(&self, entry: &Entry) -> bool {
-        let count = || (self.deletes.positional(entry).len() + self.deletes.equality(entry).count()) as u64;
-        self.settings.delete_file_threshold.is_some_and(|threshold| count() >= threshold)
+        let count =
+            || (self.deletes.positional(entry).len() + self.deletes.equality(entry).count()) as u64;
+        self.settings
+            .delete_file_threshold
+            .is_some_and(|threshold| count() >= threshold)
     }
 
     /// Only deletes that are for this one file say how many of its rows they remove.
     fn has_many_deleted_rows(&self, entry: &Entry) -> bool {
-        let deletes = self.deletes.positional(entry).into_iter().map(|number| &self.deletes.entries[number].file);
-        let deleted: u64 = deletes.filter(|delete| delete.target().is_some()).map(|delete| delete.rows()).sum();
-        deleted > 0 && deleted as f64 >= self.settings.delete_ratio_threshold * entry.file.rows() as f64
+        let deletes = self
+            .deletes
+            .positional(entry)
+            .into_iter()
+            .map(|number| &self.deletes.entries[number].file);
+        let deleted: u64 = deletes
+            .filter(|delete| delete.target().is_some())
+            .map(|delete| delete.rows())
+            .sum();
+        deleted > 0
+            && deleted as f64 >= self.settings.delete_ratio_threshold * entry.file.rows() as f64
     }
 
     /// Judged for the whole partition, since a delete file goes only when every file that it may
     /// match is dealt with at once.
     fn holds_piled_equality_deletes(&self, entry: &Entry) -> bool {
         let threshold = self.settings.equality_delete_file_threshold as usize;
-        self.deletes.equality_in(&entry.file.partition).take(threshold).count() >= threshold
+        self.deletes
+            .equality_in(&entry.file.partition)
+            .take(threshold)
+            .count()
+            >= threshold
             && self.deletes.equality(entry).next().is_some()
     }
 
     fn has_scattered_position_deletes(&self, entry: &Entry) -> bool {
         let threshold = self.settings.min_input_files.max(2) as usize;
         let applicable = self.deletes.positional(entry);
-        let own = applicable.iter().filter(|&&number| self.deletes.entries[number].file.target().is_some()).count();
-        own >= threshold || own < applicable.len() && self.deletes.shared(&entry.file.partition).len() >= threshold
+        let own = applicable
+            .iter()
+            .filter(|&&number| self.deletes.entries[number].file.target().is_some())
+            .count();
+        own >= threshold
+            || own < applicable.len()
+                && self.deletes.shared(&entry.file.partition).len() >= threshold
     }
 
     /// Why a file cannot be rewritten exactly, if the metadata shows it.
     fn obstacle(&self, entry: &Entry) -> Option<(&'static str, String)> {
         let file = &entry.file;
-        let deletes = self.deletes.positional(entry).into_iter().chain(self.deletes.equality(entry));
-        let mut involved = deletes.map(|number| &self.deletes.entries[number].file).chain([file]);
-        let unreadable = involved.clone().find(|file| !is_readable(file) && !file.is_vector());
+        let deletes = self
+            .deletes
+            .positional(entry)
+            .into_iter()
+            .chain(self.deletes.equality(entry));
+        let mut involved = deletes
+            .map(|number| &self.deletes.entries[number].file)
+            .chain([file]);
+        let unreadable = involved
+            .clone()
+            .find(|file| !is_readable(file) && !file.is_vector());
         Some(if let Some(cause) = &self.unwritable {
             ("unsupported_schema", cause.clone())
         } else if let Some(provider) = self.table.property("write.location-provider.impl") {
-            ("location_provider", format!("only {provider} (write.location-provider.impl) knows where new files go"))
+            (
+                "location_provider",
+                format!("only {provider} (write.location-provider.impl) knows where new files go"),
+            )
         } else if let Some(other) = unreadable {
-            ("unsupported_format", format!("icepress cannot read the format {}", other.format))
+            (
+                "unsupported_format",
+                format!("icepress cannot read the format {}", other.format),
+            )
         } else if involved.any(|file| file.key_metadata.is_some()) {
-            ("encrypted", "icepress cannot read encrypted files".to_owned())
+            (
+                "encrypted",
+                "icepress cannot read encrypted files".to_owned(),
+            )
         } else if !self.understood_specs.contains(&file.partition.spec_id) {
             (
                 "unknown_transform",
-                format!("partition spec {} has a transform that icepress does not know", file.partition.spec_id),
+                format!(
+                    "partition spec {} has a transform that icepress does not know",
+                    file.partition.spec_id
+                ),
             )
         } else if file.record_count < 0 {
-            ("unknown_row_count", "the manifest gives no row count, so a rewrite could not be checked".to_owned())
+            (
+                "unknown_row_count",
+                "the manifest gives no row count, so a rewrite could not be checked".to_owned(),
+            )
         } else {
-            ("inconsistent_deletes", self.deletes.fault(entry)?.to_owned())
+            (
+                "inconsistent_deletes",
+                self.deletes.fault(entry)?.to_owned(),
+            )
         })
     }
 }

@@ -49,8 +49,11 @@ impl Settings {
     pub(crate) fn new(options: &Options, table: &Definition) -> Result<Self> {
         options.check()?;
         let options = options.resolve(table)?;
-        let declared =
-            || Ok(table.size("write.target-file-size-bytes")?.or(table.size("write_target_data_file_size_bytes")?));
+        let declared = || {
+            Ok(table
+                .size("write.target-file-size-bytes")?
+                .or(table.size("write_target_data_file_size_bytes")?))
+        };
         let target = options
             .target_file_size_bytes
             .map_or_else(declared, |given| Ok::<_, Error>(Some(given)))?
@@ -66,15 +69,23 @@ impl Settings {
             filter: options.filter,
             rewrite_all: options.rewrite_all.unwrap_or(false),
             target_file_size: target,
-            min_file_size: options.min_file_size_bytes.unwrap_or((target as f64 * 0.75) as u64),
-            max_file_size: options.max_file_size_bytes.unwrap_or((target as f64 * 1.8) as u64),
+            min_file_size: options
+                .min_file_size_bytes
+                .unwrap_or((target as f64 * 0.75) as u64),
+            max_file_size: options
+                .max_file_size_bytes
+                .unwrap_or((target as f64 * 1.8) as u64),
             min_input_files: options.min_input_files.unwrap_or(5),
             delete_file_threshold: options.delete_file_threshold,
             delete_ratio_threshold: options.delete_ratio_threshold.unwrap_or(0.3),
             equality_delete_file_threshold: options.equality_delete_file_threshold.unwrap_or(10),
-            output_spec_id: options
-                .output_spec_id
-                .map(|spec| if let OutputSpec::Id(id) = spec { id } else { table.default_spec_id }),
+            output_spec_id: options.output_spec_id.map(|spec| {
+                if let OutputSpec::Id(id) = spec {
+                    id
+                } else {
+                    table.default_spec_id
+                }
+            }),
             max_file_group_size: options.max_file_group_size_bytes.unwrap_or(100 << 30),
             max_file_group_files: options.max_file_group_input_files,
             max_files_to_rewrite: options.max_files_to_rewrite,
@@ -82,9 +93,14 @@ impl Settings {
             quiet_time_ms: options.quiet_time.unwrap_or_default().as_millis() as i64,
             job_order: options.rewrite_job_order.unwrap_or(JobOrder::None),
             max_concurrent_chunks: options.max_concurrent_file_group_rewrites.unwrap_or(5),
-            max_chunk_size: options.max_chunk_size_bytes.unwrap_or(target.saturating_mul(2).max(4 << 30)).max(1),
+            max_chunk_size: options
+                .max_chunk_size_bytes
+                .unwrap_or(target.saturating_mul(2).max(4 << 30))
+                .max(1),
             max_table_size: options.max_table_size_bytes,
-            memory_budget: options.memory_budget_bytes.map(|bytes| bytes.max(MIN_MEMORY_BUDGET)),
+            memory_budget: options
+                .memory_budget_bytes
+                .map(|bytes| bytes.max(MIN_MEMORY_BUDGET)),
         };
         let (min, max) = (settings.min_file_size, settings.max_file_size);
         if min >= target {
@@ -98,9 +114,11 @@ impl Settings {
             )));
         }
         if let Some(id) = settings.output_spec_id {
-            let spec = table
-                .spec(id)
-                .map_err(|_| Error::invalid(format!("output-spec-id: the table has no partition spec {id}")))?;
+            let spec = table.spec(id).map_err(|_| {
+                Error::invalid(format!(
+                    "output-spec-id: the table has no partition spec {id}"
+                ))
+            })?;
             let is_fixed = |field: &SpecField| {
                 matches!(field.result_type(table), Some(PrimitiveType::Fixed(_)))
                     && field.transform() == Transform::Identity
@@ -121,7 +139,9 @@ impl Settings {
 
     /// Why the branch must stay where it is for now, as a clause, if it must.
     pub(crate) fn reason_to_wait(&self, table: &Table, now_ms: i64) -> Option<String> {
-        self.awaits_publication.then(|| table.unpublished_work(&self.branch, now_ms)).flatten()
+        self.awaits_publication
+            .then(|| table.unpublished_work(&self.branch, now_ms))
+            .flatten()
     }
 
     /// How many files this many bytes should make. A small remainder is spread over the others.
@@ -132,12 +152,18 @@ impl Settings {
         }
         // A short last file would later be merged with others from far away in the order.
         if self.order.is_some() {
-            let is_nearer = remainder > self.target_file_size / 2 && bytes / (whole + 1) >= self.steady_sizes().start;
+            let is_nearer = remainder > self.target_file_size / 2
+                && bytes / (whole + 1) >= self.steady_sizes().start;
             return (whole + u64::from(is_nearer)).max(bytes.div_ceil(self.steady_sizes().end));
         }
         let can_spread = remainder <= self.min_file_size
-            && ((bytes / whole) as f64) < (1.1 * self.target_file_size as f64).min(self.roll_size() as f64);
-        if can_spread { whole } else { whole + u64::from(remainder > 0) }
+            && ((bytes / whole) as f64)
+                < (1.1 * self.target_file_size as f64).min(self.roll_size() as f64);
+        if can_spread {
+            whole
+        } else {
+            whole + u64::from(remainder > 0)
+        }
     }
 
     /// The count for sorted files, which are of even size. An `earlier` one stands while it is nearly right,
@@ -145,8 +171,14 @@ impl Settings {
     pub(crate) fn steady_count(&self, bytes: u64, earlier: u64) -> u64 {
         let is_near = (bytes as f64 / self.target_file_size as f64 - earlier as f64).abs() < 0.75;
         let sizes = self.min_file_size.midpoint(self.steady_sizes().start)..self.steady_sizes().end;
-        let fits = bytes.checked_div(earlier).is_some_and(|size| sizes.contains(&size));
-        if is_near && fits { earlier } else { self.output_count(bytes) }
+        let fits = bytes
+            .checked_div(earlier)
+            .is_some_and(|size| sizes.contains(&size));
+        if is_near && fits {
+            earlier
+        } else {
+            self.output_count(bytes)
+        }
     }
 
     /// The size at which to end the first of the files that this many bytes make.

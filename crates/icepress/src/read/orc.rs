@@ -30,19 +30,39 @@ pub(super) fn open(source: &Source, hints: &Hints) -> Result<(Vec<Shape>, Batche
     let footer = read_footer(source, compression)?;
     check_names(&footer)?;
     check_timestamps(&footer, &writer_zones(source, &footer, compression)?)?;
-    if footer.types.iter().any(|stored| stored.kind() == Kind::Char) {
-        return Err(Error::unsupported("the file has an ORC char column, whose padding readers treat differently"));
+    if footer
+        .types
+        .iter()
+        .any(|stored| stored.kind() == Kind::Char)
+    {
+        return Err(Error::unsupported(
+            "the file has an ORC char column, whose padding readers treat differently",
+        ));
     }
-    let shapes = Shape::of_file(builder.schema().fields(), &ids_of(&footer.types, 0)?.children, hints)?;
-    let fields: Vec<_> = shapes.iter().map(|shape| shape.with_units(hints, &|_| true)).collect();
-    let reader = builder.with_schema(Arc::new(Schema::new(fields))).with_batch_size(BATCH_ROWS as usize / 4).build();
+    let shapes = Shape::of_file(
+        builder.schema().fields(),
+        &ids_of(&footer.types, 0)?.children,
+        hints,
+    )?;
+    let fields: Vec<_> = shapes
+        .iter()
+        .map(|shape| shape.with_units(hints, &|_| true))
+        .collect();
+    let reader = builder
+        .with_schema(Arc::new(Schema::new(fields)))
+        .with_batch_size(BATCH_ROWS as usize / 4)
+        .build();
     Ok((shapes, Box::new(reader.map(|batch| batch.map_err(explain)))))
 }
 
 fn explain(error: ArrowError) -> Error {
     match &error {
-        ArrowError::ExternalError(cause) if matches!(cause.downcast_ref(), Some(OrcError::DecodeTimestamp { .. })) => {
-            Error::unsupported("a timestamp is finer than its column, or outside what that can hold")
+        ArrowError::ExternalError(cause)
+            if matches!(cause.downcast_ref(), Some(OrcError::DecodeTimestamp { .. })) =>
+        {
+            Error::unsupported(
+                "a timestamp is finer than its column, or outside what that can hold",
+            )
         }
         _ => Error::corrupt(error),
     }
@@ -51,7 +71,10 @@ fn explain(error: ArrowError) -> Error {
 /// Old Hive calls every column `_col0`, `_col1` and so on. Java then goes by a column's place in the query, whatever
 /// ids or the name mapping say, so there is no one answer to what the file's rows are.
 fn check_names(footer: &Footer) -> Result<()> {
-    let is_numbered = |name: &String| name.strip_prefix("_col").is_some_and(|number| number.parse::<u32>().is_ok());
+    let is_numbered = |name: &String| {
+        name.strip_prefix("_col")
+            .is_some_and(|number| number.parse::<u32>().is_ok())
+    };
     match footer.types.first() {
         Some(root) if root.field_names.iter().all(is_numbered) => Err(Error::unsupported(
             "the file's columns are named _col0, _col1 and so on, which Iceberg Java reads by their place in each query",
@@ -62,12 +85,17 @@ fn check_names(footer: &Footer) -> Result<()> {
 
 /// Judges each timestamp column by its statistics, since the library decodes some wrongly without an error.
 fn check_timestamps(footer: &Footer, zones: &[String]) -> Result<()> {
-    if let Some(zone) = zones.iter().find(|zone| zone.parse::<chrono_tz::Tz>().is_err()) {
+    if let Some(zone) = zones
+        .iter()
+        .find(|zone| zone.parse::<chrono_tz::Tz>().is_err())
+    {
         return Err(Error::unsupported(format!(
             "the file was written in the time zone `{zone}`, which only Java knows"
         )));
     }
-    let other_zone = zones.iter().find(|zone| !UTC_NAMES.contains(&zone.as_str()));
+    let other_zone = zones
+        .iter()
+        .find(|zone| !UTC_NAMES.contains(&zone.as_str()));
     for (at, stored) in footer.types.iter().enumerate() {
         let statistics = footer.statistics.get(at);
         let is_empty = statistics.is_some_and(|statistics| statistics.number_of_values == Some(0));
@@ -75,8 +103,12 @@ fn check_timestamps(footer: &Footer, zones: &[String]) -> Result<()> {
             continue;
         }
         let bounds = statistics.and_then(|statistics| statistics.timestamp_statistics.as_ref());
-        let earliest_ms = bounds.and_then(|bounds| bounds.minimum_utc.or(bounds.minimum)).unwrap_or(i64::MIN);
-        let latest_ms = bounds.and_then(|bounds| bounds.maximum_utc.or(bounds.maximum)).unwrap_or(i64::MAX);
+        let earliest_ms = bounds
+            .and_then(|bounds| bounds.minimum_utc.or(bounds.minimum))
+            .unwrap_or(i64::MIN);
+        let latest_ms = bounds
+            .and_then(|bounds| bounds.maximum_utc.or(bounds.maximum))
+            .unwrap_or(i64::MAX);
         if let Some(zone) = other_zone.filter(|_| stored.kind() == Kind::Timestamp)
             && !(AGREED_ZONES_MS.contains(&earliest_ms) && AGREED_ZONES_MS.contains(&latest_ms))
         {
@@ -85,8 +117,14 @@ fn check_timestamps(footer: &Footer, zones: &[String]) -> Result<()> {
             )));
         }
         let is_known = earliest_ms > i64::MIN && latest_ms < i64::MAX;
-        if is_known && [earliest_ms, latest_ms].into_iter().any(|ms| DateTime::from_timestamp_millis(ms).is_none()) {
-            return Err(Error::unsupported("the file has a timestamp so far off that it would be read as null"));
+        if is_known
+            && [earliest_ms, latest_ms]
+                .into_iter()
+                .any(|ms| DateTime::from_timestamp_millis(ms).is_none())
+        {
+            return Err(Error::unsupported(
+                "the file has a timestamp so far off that it would be read as null",
+            ));
         }
         if footer.writer == Some(CPP_WRITER) && earliest_ms <= 0 {
             return Err(Error::unsupported(
@@ -98,12 +136,19 @@ fn check_timestamps(footer: &Footer, zones: &[String]) -> Result<()> {
 }
 
 /// The time zones that the file's stripes were written in.
-fn writer_zones(source: &Source, footer: &Footer, compression: Option<Compression>) -> Result<Vec<String>> {
+fn writer_zones(
+    source: &Source,
+    footer: &Footer,
+    compression: Option<Compression>,
+) -> Result<Vec<String>> {
     // Little is fetched beyond each stripe's footer.
     let source = source.part(1, usize::MAX, u64::MAX);
     let mut zones = Vec::new();
     for stripe in &footer.stripes {
-        let start = stripe.offset().saturating_add(stripe.index_length()).saturating_add(stripe.data_length());
+        let start = stripe
+            .offset()
+            .saturating_add(stripe.index_length())
+            .saturating_add(stripe.data_length());
         let stored = source.exactly(start, stripe.footer_length()).or_corrupt()?;
         zones.extend(decode::<StripeFooter>(stored, compression)?.writer_timezone);
     }
@@ -112,7 +157,9 @@ fn writer_zones(source: &Source, footer: &Footer, compression: Option<Compressio
 
 fn decode<T: Message + Default>(stored: Bytes, compression: Option<Compression>) -> Result<T> {
     let mut plain = Vec::new();
-    Decompressor::new(stored, compression, Vec::new()).read_to_end(&mut plain).or_corrupt()?;
+    Decompressor::new(stored, compression, Vec::new())
+        .read_to_end(&mut plain)
+        .or_corrupt()?;
     T::decode(plain.as_slice()).or_corrupt()
 }
 
@@ -120,7 +167,9 @@ fn decode<T: Message + Default>(stored: Bytes, compression: Option<Compression>)
 fn read_footer(source: &Source, compression: Option<Compression>) -> Result<Footer> {
     let mut end = source.end();
     let mut previous = |length: u64| {
-        end = end.checked_sub(length).ok_or_else(|| Error::corrupt("the footer is longer than the file"))?;
+        end = end
+            .checked_sub(length)
+            .ok_or_else(|| Error::corrupt("the footer is longer than the file"))?;
         source.exactly(end, length).or_corrupt()
     };
     let postscript_length = previous(1)?[0];
@@ -129,9 +178,21 @@ fn read_footer(source: &Source, compression: Option<Compression>) -> Result<Foot
 }
 
 fn ids_of(types: &[Type], at: usize) -> Result<Ids> {
-    let stored = types.get(at).filter(|stored| stored.subtypes.iter().all(|&child| child as usize > at));
+    let stored = types
+        .get(at)
+        .filter(|stored| stored.subtypes.iter().all(|&child| child as usize > at));
     let stored = stored.ok_or_else(|| Error::corrupt("the file's types do not form a tree"))?;
-    let id =
-        stored.attributes.iter().find(|pair| pair.key() == "iceberg.id").and_then(|pair| pair.value().parse().ok());
-    Ok(Ids { id, children: stored.subtypes.iter().map(|&child| ids_of(types, child as usize)).collect::<Result<_>>()? })
+    let id = stored
+        .attributes
+        .iter()
+        .find(|pair| pair.key() == "iceberg.id")
+        .and_then(|pair| pair.value().parse().ok());
+    Ok(Ids {
+        id,
+        children: stored
+            .subtypes
+            .iter()
+            .map(|&child| ids_of(types, child as usize))
+            .collect::<Result<_>>()?,
+    })
 }

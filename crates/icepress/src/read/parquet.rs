@@ -8,7 +8,8 @@ use bytes::Bytes;
 use icepress_parquet::{MAX_FOOTER_BYTES, Pages};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use parquet::arrow::{
-    PARQUET_FIELD_ID_META_KEY, ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema,
+    PARQUET_FIELD_ID_META_KEY, ProjectionMask, parquet_to_arrow_field_levels,
+    parquet_to_arrow_schema,
 };
 use parquet::basic::{Encoding, LogicalType, Type as Physical};
 use parquet::column::page::{Page, PageIterator, PageReader};
@@ -68,7 +69,9 @@ pub(crate) fn parse_footer(tail: &[u8], with_statistics: bool) -> Result<Parquet
     let start = tail
         .len()
         .checked_sub(footer_length(tail)? as usize)
-        .ok_or_else(|| Error::corrupt("the footer is longer than the file, or than the limit of 256 MiB"))?;
+        .ok_or_else(|| {
+            Error::corrupt("the footer is longer than the file, or than the limit of 256 MiB")
+        })?;
     icepress_parquet::read_footer(&tail[start..tail.len() - 8], with_statistics).or_corrupt()
 }
 
@@ -81,28 +84,51 @@ impl ParquetFile {
             let first_row = next_row;
             next_row = next_row.saturating_add(group.num_rows().try_into().or_corrupt()?);
             if next_row > first_row {
-                row_groups.push(RowGroup { number, rows: first_row..next_row, bytes: byte_range(group, size)? });
+                row_groups.push(RowGroup {
+                    number,
+                    rows: first_row..next_row,
+                    bytes: byte_range(group, size)?,
+                });
             }
         }
 
         // A writer's Arrow hints are no part of the table.
-        let schema =
-            parquet_to_arrow_schema(footer.file_metadata().schema_descr(), None).map_err(Error::unsupported)?;
+        let schema = parquet_to_arrow_schema(footer.file_metadata().schema_descr(), None)
+            .map_err(Error::unsupported)?;
         let ids: Vec<Ids> = schema.fields().iter().map(ids_of).collect();
         let shapes = Shape::of_file(schema.fields(), &ids, hints)?;
         let leaves = footer.file_metadata().schema_descr().columns();
         if shapes.last().map_or(0, |last| last.leaves.end) != leaves.len() {
-            return Err(Error::unsupported("the file's schema has a layout that icepress does not know"));
+            return Err(Error::unsupported(
+                "the file's schema has a layout that icepress does not know",
+            ));
         }
         let is_int96 = |leaf: usize| leaves[leaf].physical_type() == Physical::INT96;
-        let with_units = || shapes.iter().map(|shape| shape.with_units(hints, &is_int96)).collect();
+        let with_units = || {
+            shapes
+                .iter()
+                .map(|shape| shape.with_units(hints, &is_int96))
+                .collect()
+        };
         let fields = (0..leaves.len()).any(is_int96).then(with_units);
-        Ok((Self { footer, fields, tail: tail.clone(), full_footer: OnceLock::new(), row_groups }, shapes))
+        Ok((
+            Self {
+                footer,
+                fields,
+                tail: tail.clone(),
+                full_footer: OnceLock::new(),
+                row_groups,
+            },
+            shapes,
+        ))
     }
 
     /// The footer with what it claims about values, which only a copy relies on.
     pub(crate) fn with_statistics(&self) -> Result<&ParquetMetaData> {
-        self.full_footer.get_or_init(|| parse_footer(&self.tail, true)).as_ref().map_err(Error::clone)
+        self.full_footer
+            .get_or_init(|| parse_footer(&self.tail, true))
+            .as_ref()
+            .map_err(Error::clone)
     }
 
     pub(crate) fn rows(&self) -> u64 {
@@ -112,8 +138,10 @@ impl ParquetFile {
     /// Whether any column carries Parquet's `VARIANT` annotation.
     pub(crate) fn marks_variants(&self) -> bool {
         fn is_marked(stored: &Type) -> bool {
-            matches!(stored.get_basic_info().logical_type_ref(), Some(LogicalType::Variant { .. }))
-                || stored.is_group() && stored.get_fields().iter().any(|field| is_marked(field))
+            matches!(
+                stored.get_basic_info().logical_type_ref(),
+                Some(LogicalType::Variant { .. })
+            ) || stored.is_group() && stored.get_fields().iter().any(|field| is_marked(field))
         }
         is_marked(self.footer.file_metadata().schema())
     }
@@ -141,29 +169,54 @@ impl ParquetFile {
         let footer = &self.footer;
         let can_merge = |(&leaf, wanted): (&usize, &ColumnDescPtr)| {
             icepress_parquet::fits(&footer.file_metadata().schema_descr().column(leaf), wanted)
-                && footer.row_groups().iter().all(|group| icepress_parquet::has_mergeable_pages(group.column(leaf)))
+                && footer
+                    .row_groups()
+                    .iter()
+                    .all(|group| icepress_parquet::has_mergeable_pages(group.column(leaf)))
         };
         leaves.iter().zip(wanted).all(can_merge).then_some(leaves)
     }
 
     /// Reads top-level columns, which must be in the file's order, from one row group.
-    pub(super) fn batches(&self, source: &Source, group: &RowGroup, roots: &[&Shape]) -> Result<Batches> {
-        let leaves: Vec<usize> = roots.iter().flat_map(|shape| shape.leaves.clone()).collect();
+    pub(super) fn batches(
+        &self,
+        source: &Source,
+        group: &RowGroup,
+        roots: &[&Shape],
+    ) -> Result<Batches> {
+        let leaves: Vec<usize> = roots
+            .iter()
+            .flat_map(|shape| shape.leaves.clone())
+            .collect();
         let chunks = || leaves.iter().map(|&leaf| self.group(group).column(leaf));
-        let row_bytes = chunks().map(|chunk| chunk.uncompressed_size().max(0) as u64).sum::<u64>()
+        let row_bytes = chunks()
+            .map(|chunk| chunk.uncompressed_size().max(0) as u64)
+            .sum::<u64>()
             / (group.rows.end - group.rows.start);
-        let end = chunks().map(|chunk| chunk.byte_range().0 + chunk.byte_range().1).max().unwrap_or(0);
+        let end = chunks()
+            .map(|chunk| chunk.byte_range().0 + chunk.byte_range().1)
+            .max()
+            .unwrap_or(0);
         let source = source.part(leaves.len(), self.group(group).num_columns(), end);
         // A few bytes of dictionary indices can stand for any amount of text.
         let expansions = chunks().map(|chunk| {
-            widest_entry(&source, chunk).map(|widest| widest.saturating_mul(chunk.num_values().max(0) as u64))
+            widest_entry(&source, chunk)
+                .map(|widest| widest.saturating_mul(chunk.num_values().max(0) as u64))
         });
         let widest_row = expansions.sum::<Result<u64>>()? / (group.rows.end - group.rows.start);
         let row_bytes = row_bytes.max(widest_row / 4);
-        let (schema, rows) = (self.footer.file_metadata().schema_descr(), BATCH_BYTES / row_bytes.max(1));
+        let (schema, rows) = (
+            self.footer.file_metadata().schema_descr(),
+            BATCH_BYTES / row_bytes.max(1),
+        );
         let wanted = ProjectionMask::leaves(schema, leaves.iter().copied());
-        let levels = parquet_to_arrow_field_levels(schema, wanted, self.fields.as_ref()).map_err(Error::unsupported)?;
-        let pages = GroupPages { source: Arc::new(source), footer: &self.footer, group: self.group(group) };
+        let levels = parquet_to_arrow_field_levels(schema, wanted, self.fields.as_ref())
+            .map_err(Error::unsupported)?;
+        let pages = GroupPages {
+            source: Arc::new(source),
+            footer: &self.footer,
+            group: self.group(group),
+        };
         let reader = ParquetRecordBatchReader::try_new_with_row_groups(
             &levels,
             &pages,
@@ -180,7 +233,10 @@ impl RowGroups for GroupPages<'_> {
     }
 
     fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
-        Ok(Box::new(OneChunk(Some(Pages::new(self.source.clone(), self.group.column(leaf))?))))
+        Ok(Box::new(OneChunk(Some(Pages::new(
+            self.source.clone(),
+            self.group.column(leaf),
+        )?))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
@@ -204,17 +260,25 @@ impl PageIterator for OneChunk {}
 
 /// The length of the longest string in a chunk's dictionary, if it has one.
 fn widest_entry(source: &Source, chunk: &ColumnChunkMetaData) -> Result<u64> {
-    let has_dictionary =
-        chunk.encodings().any(|encoding| matches!(encoding, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY));
+    let has_dictionary = chunk.encodings().any(|encoding| {
+        matches!(
+            encoding,
+            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY
+        )
+    });
     if chunk.column_type() != Physical::BYTE_ARRAY || !has_dictionary {
         return Ok(0);
     }
     let mut pages = Pages::new(Arc::new(source.clone()), chunk).or_corrupt()?;
-    let Some(Page::DictionaryPage { buf, .. }) = pages.next().transpose().or_corrupt()? else { return Ok(0) };
+    let Some(Page::DictionaryPage { buf, .. }) = pages.next().transpose().or_corrupt()? else {
+        return Ok(0);
+    };
     let (mut rest, mut widest) = (buf.as_ref(), 0);
     while let Some((length, after)) = rest.split_first_chunk() {
         widest = widest.max(u32::from_le_bytes(*length));
-        rest = after.get(u32::from_le_bytes(*length) as usize..).unwrap_or_default();
+        rest = after
+            .get(u32::from_le_bytes(*length) as usize..)
+            .unwrap_or_default();
     }
     Ok(widest.into())
 }
@@ -222,19 +286,27 @@ fn widest_entry(source: &Source, chunk: &ColumnChunkMetaData) -> Result<u64> {
 /// The footer's length, with the eight bytes that follow it.
 fn footer_length(tail: &[u8]) -> Result<u64> {
     match tail.last_chunk() {
-        Some(&[a, b, c, d, b'P', b'A', b'R', b'1']) => Ok(u64::from(u32::from_le_bytes([a, b, c, d])) + 8),
+        Some(&[a, b, c, d, b'P', b'A', b'R', b'1']) => {
+            Ok(u64::from(u32::from_le_bytes([a, b, c, d])) + 8)
+        }
         Some([.., b'P', b'A', b'R', b'E']) => Err(Error::unsupported("the file is encrypted")),
-        _ => Err(Error::corrupt("the file does not end with a Parquet footer")),
+        _ => Err(Error::corrupt(
+            "the file does not end with a Parquet footer",
+        )),
     }
 }
 
 fn byte_range(group: &RowGroupMetaData, size: u64) -> Result<Range<u64>> {
     let (mut start, mut end) = (size, 0);
     for chunk in group.columns() {
-        let first = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+        let first = chunk
+            .dictionary_page_offset()
+            .unwrap_or(chunk.data_page_offset());
         let last = first.saturating_add(chunk.compressed_size());
         if first < 0 || last < first || last as u64 > size || chunk.file_path().is_some() {
-            return Err(Error::corrupt("the footer places a column outside the file"));
+            return Err(Error::corrupt(
+                "the footer places a column outside the file",
+            ));
         }
         (start, end) = (start.min(first as u64), end.max(last as u64));
     }
@@ -243,8 +315,15 @@ fn byte_range(group: &RowGroupMetaData, size: u64) -> Result<Range<u64>> {
 
 fn ids_of(field: &FieldRef) -> Ids {
     // Arrow's writer marks a missing id as -1.
-    let id = field.metadata().get(PARQUET_FIELD_ID_META_KEY).and_then(|id| id.parse().ok()).filter(|&id| id >= 0);
-    Ids { id, children: child_fields(field).iter().map(ids_of).collect() }
+    let id = field
+        .metadata()
+        .get(PARQUET_FIELD_ID_META_KEY)
+        .and_then(|id| id.parse().ok())
+        .filter(|&id| id >= 0);
+    Ids {
+        id,
+        children: child_fields(field).iter().map(ids_of).collect(),
+    }
 }
 
 /// Lists the stored leaf for each of the column's, if both nest alike, so that their levels mean the same.
@@ -257,7 +336,11 @@ fn pair_leaves(column: &Column, shape: &Shape, leaves: &mut Vec<usize>) -> Optio
         (Kind::Variant, _) if shape.children.len() != column.children.len() => return None,
         (Kind::Struct | Kind::Variant, DataType::Struct(_)) => {
             for child in &column.children {
-                pair_leaves(child, &shape.children[locate(child, &shape.children).ok()??], leaves)?;
+                pair_leaves(
+                    child,
+                    &shape.children[locate(child, &shape.children).ok()??],
+                    leaves,
+                )?;
             }
         }
         (Kind::List, DataType::List(_)) | (Kind::Map, DataType::Map(..))

@@ -46,19 +46,36 @@ struct MappedField {
 
 impl Hints {
     pub(crate) fn new(table: &Definition, columns: &[Column]) -> Result<Self> {
-        let name_mapping = table.parsed("schema.name-mapping.default", |text| serde_json::from_str(text).ok())?;
-        let leaves = columns.iter().flat_map(Column::leaves).map(|(leaf, _)| leaf);
+        let name_mapping = table.parsed("schema.name-mapping.default", |text| {
+            serde_json::from_str(text).ok()
+        })?;
+        let leaves = columns
+            .iter()
+            .flat_map(Column::leaves)
+            .map(|(leaf, _)| leaf);
         let in_nanoseconds = leaves.filter(|leaf| {
-            matches!(leaf.kind, Kind::Primitive(PrimitiveType::TimestampNs | PrimitiveType::TimestamptzNs))
+            matches!(
+                leaf.kind,
+                Kind::Primitive(PrimitiveType::TimestampNs | PrimitiveType::TimestamptzNs)
+            )
         });
-        Ok(Self { name_mapping, nanosecond_ids: in_nanoseconds.filter_map(|leaf| leaf.id).collect() })
+        Ok(Self {
+            name_mapping,
+            nanosecond_ids: in_nanoseconds.filter_map(|leaf| leaf.id).collect(),
+        })
     }
 
     /// Hints that find these top-level columns by name.
     pub(crate) fn by_name(columns: &[Column]) -> Self {
-        let mapped =
-            |column: &Column| MappedField { field_id: column.id, names: vec![column.name().to_owned()], fields: None };
-        Self { name_mapping: Some(columns.iter().map(mapped).collect()), ..Self::default() }
+        let mapped = |column: &Column| MappedField {
+            field_id: column.id,
+            names: vec![column.name().to_owned()],
+            fields: None,
+        };
+        Self {
+            name_mapping: Some(columns.iter().map(mapped).collect()),
+            ..Self::default()
+        }
     }
 }
 
@@ -69,9 +86,13 @@ impl Shape {
         let mut shapes = Self::of_fields(fields.iter().cloned().collect(), ids, 0);
         if !shapes.iter().any(Self::has_ids) {
             // Java would match by position, which is a guess.
-            let unmapped = || Error::unsupported("the file has no field ids, and the table has no name mapping");
+            let unmapped = || {
+                Error::unsupported("the file has no field ids, and the table has no name mapping")
+            };
             let mapping = hints.name_mapping.as_deref().ok_or_else(unmapped)?;
-            shapes.iter_mut().for_each(|shape| shape.apply(mapping, None));
+            shapes
+                .iter_mut()
+                .for_each(|shape| shape.apply(mapping, None));
         }
         Ok(shapes)
     }
@@ -81,22 +102,37 @@ impl Shape {
     }
 
     /// This column's Arrow field, with the table's unit on each timestamp leaf that `lacks_unit`.
-    pub(super) fn with_units(&self, hints: &Hints, lacks_unit: &impl Fn(usize) -> bool) -> FieldRef {
-        let mut children = self.children.iter().map(|child| child.with_units(hints, lacks_unit));
-        let retyped = |field: &Field, data_type| FieldRef::new(field.clone().with_data_type(data_type));
+    pub(super) fn with_units(
+        &self,
+        hints: &Hints,
+        lacks_unit: &impl Fn(usize) -> bool,
+    ) -> FieldRef {
+        let mut children = self
+            .children
+            .iter()
+            .map(|child| child.with_units(hints, lacks_unit));
+        let retyped =
+            |field: &Field, data_type| FieldRef::new(field.clone().with_data_type(data_type));
         let data_type = match self.field.data_type() {
             DataType::Timestamp(_, zone) if lacks_unit(self.leaves.start) => {
                 let in_nanoseconds = self.id.is_some_and(|id| hints.nanosecond_ids.contains(&id));
                 DataType::Timestamp(
-                    if in_nanoseconds { TimeUnit::Nanosecond } else { TimeUnit::Microsecond },
+                    if in_nanoseconds {
+                        TimeUnit::Nanosecond
+                    } else {
+                        TimeUnit::Microsecond
+                    },
                     zone.clone(),
                 )
             }
             DataType::Struct(_) => DataType::Struct(children.collect()),
-            DataType::List(element) => DataType::List(children.next().unwrap_or_else(|| element.clone())),
-            DataType::Map(entries, sorted) => {
-                DataType::Map(retyped(entries, DataType::Struct(children.collect())), *sorted)
+            DataType::List(element) => {
+                DataType::List(children.next().unwrap_or_else(|| element.clone()))
             }
+            DataType::Map(entries, sorted) => DataType::Map(
+                retyped(entries, DataType::Struct(children.collect())),
+                *sorted,
+            ),
             other => other.clone(),
         };
         retyped(&self.field, data_type)
@@ -107,9 +143,17 @@ impl Shape {
         let shape = |(at, field): (usize, FieldRef)| {
             let ids = ids.get(at).unwrap_or(&none);
             let children = Self::of_fields(child_fields(&field), &ids.children, next_leaf);
-            let leaves = next_leaf..children.last().map_or(next_leaf + 1, |last| last.leaves.end);
+            let leaves = next_leaf
+                ..children
+                    .last()
+                    .map_or(next_leaf + 1, |last| last.leaves.end);
             next_leaf = leaves.end;
-            Self { id: ids.id, field, leaves, children }
+            Self {
+                id: ids.id,
+                field,
+                leaves,
+                children,
+            }
         };
         fields.into_iter().enumerate().map(shape).collect()
     }
@@ -120,7 +164,12 @@ impl Shape {
 
     fn apply(&mut self, mapping: &[MappedField], standard_name: Option<&str>) {
         let name = standard_name.unwrap_or(self.field.name());
-        let Some(mapped) = mapping.iter().find(|mapped| mapped.names.iter().any(|known| known == name)) else { return };
+        let Some(mapped) = mapping
+            .iter()
+            .find(|mapped| mapped.names.iter().any(|known| known == name))
+        else {
+            return;
+        };
         self.id = mapped.field_id;
         let standard_names: &[&str] = match self.field.data_type() {
             DataType::List(_) => &["element"],
@@ -128,7 +177,10 @@ impl Shape {
             _ => &[],
         };
         for (at, child) in self.children.iter_mut().enumerate() {
-            child.apply(mapped.fields.as_deref().unwrap_or_default(), standard_names.get(at).copied());
+            child.apply(
+                mapped.fields.as_deref().unwrap_or_default(),
+                standard_names.get(at).copied(),
+            );
         }
     }
 }
@@ -144,14 +196,22 @@ pub(super) fn child_fields(field: &Field) -> Vec<FieldRef> {
 
 /// The stored column, among `siblings`, that holds a table's column.
 pub(crate) fn locate(column: &Column, siblings: &[Shape]) -> Result<Option<usize>> {
-    let Some(id) = column.id else { return Ok(siblings.iter().position(|shape| shape.field.name() == column.name())) };
+    let Some(id) = column.id else {
+        return Ok(siblings
+            .iter()
+            .position(|shape| shape.field.name() == column.name()));
+    };
     let found = siblings.iter().position(|shape| shape.id == Some(id));
     if siblings.iter().rposition(|shape| shape.id == Some(id)) != found {
-        return Err(Error::unsupported(format!("the file has two columns with the id of {}", column.name())));
+        return Err(Error::unsupported(format!(
+            "the file has two columns with the id of {}",
+            column.name()
+        )));
     }
     // Java reads such a column as null and other engines read its values. Writing nulls would settle it for ever.
-    let is_in_doubt =
-        |shape: &Shape| shape.id.is_none() && shape.field.name().to_lowercase() == column.name().to_lowercase();
+    let is_in_doubt = |shape: &Shape| {
+        shape.id.is_none() && shape.field.name().to_lowercase() == column.name().to_lowercase()
+    };
     if found.is_none() && siblings.iter().any(is_in_doubt) {
         return Err(Error::unsupported(format!(
             "the file has a column named like {}, but no field id or name mapping ties them",

@@ -41,7 +41,12 @@ pub(crate) struct Stream {
 }
 
 impl Source {
-    pub(super) fn remote(store: Arc<dyn Store>, location: &str, size: u64, window_bytes: u64) -> Self {
+    pub(super) fn remote(
+        store: Arc<dyn Store>,
+        location: &str,
+        size: u64,
+        window_bytes: u64,
+    ) -> Self {
         let (runtime, location) = (Handle::current(), location.to_owned());
         let (windows, failure) = Default::default();
         Self::Remote(Arc::new(Remote {
@@ -59,7 +64,9 @@ impl Source {
     /// The same file, for reading at `streams` places at once before `end`, with one of `shares`
     /// equal shares of the memory for each.
     pub(crate) fn part(&self, streams: usize, shares: usize, end: u64) -> Self {
-        let Self::Remote(whole) = self else { return self.clone() };
+        let Self::Remote(whole) = self else {
+            return self.clone();
+        };
         Self::Remote(Arc::new(Remote {
             store: whole.store.clone(),
             runtime: whole.runtime.clone(),
@@ -73,7 +80,11 @@ impl Source {
     }
 
     pub(super) fn failure(&self) -> Option<Error> {
-        if let Self::Remote(remote) = self { remote.failure.get().cloned() } else { None }
+        if let Self::Remote(remote) = self {
+            remote.failure.get().cloned()
+        } else {
+            None
+        }
     }
 
     pub(super) fn end(&self) -> u64 {
@@ -84,7 +95,11 @@ impl Source {
     }
 
     pub(super) fn stream(&self, start: u64) -> Stream {
-        Stream { source: self.clone(), next: start, buffer: Bytes::new() }
+        Stream {
+            source: self.clone(),
+            next: start,
+            buffer: Bytes::new(),
+        }
     }
 
     pub(super) fn exactly(&self, start: u64, length: u64) -> io::Result<Bytes> {
@@ -92,31 +107,45 @@ impl Source {
     }
 
     fn at_least(&self, start: u64, length: u64) -> io::Result<Bytes> {
-        let outside =
-            || io::Error::new(io::ErrorKind::UnexpectedEof, "an offset lies outside the data that it belongs to");
-        let end = start.checked_add(length).filter(|&end| end <= self.end()).ok_or_else(outside)?;
+        let outside = || {
+            io::Error::new(
+                io::ErrorKind::UnexpectedEof,
+                "an offset lies outside the data that it belongs to",
+            )
+        };
+        let end = start
+            .checked_add(length)
+            .filter(|&end| end <= self.end())
+            .ok_or_else(outside)?;
         let remote = match self {
-            Self::Held(base, bytes) => return Ok(bytes.slice(start.checked_sub(*base).ok_or_else(outside)? as usize..)),
+            Self::Held(base, bytes) => {
+                return Ok(bytes.slice(start.checked_sub(*base).ok_or_else(outside)? as usize..));
+            }
             Self::Remote(_) if length == 0 => return Ok(Bytes::new()),
             Self::Remote(remote) => remote,
         };
-        let mut windows = remote.windows.lock().unwrap_or_else(PoisonError::into_inner);
-        let held = windows.iter().position(|(base, bytes)| *base <= start && end <= base + bytes.len() as u64);
+        let mut windows = remote
+            .windows
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let held = windows
+            .iter()
+            .position(|(base, bytes)| *base <= start && end <= base + bytes.len() as u64);
         let (base, bytes) = match held.and_then(|at| windows.remove(at)) {
             Some(window) => window,
             None => {
                 if windows.len() >= remote.max_windows {
                     windows.pop_front();
                 }
-                let fetch = remote
-                    .store
-                    .get_range(&remote.location, start..end.max(start + remote.window_bytes).min(remote.end));
+                let fetch = remote.store.get_range(
+                    &remote.location,
+                    start..end.max(start + remote.window_bytes).min(remote.end),
+                );
                 (
                     start,
-                    remote
-                        .runtime
-                        .block_on(fetch)
-                        .map_err(|error| io::Error::other(remote.failure.get_or_init(|| error).clone()))?,
+                    remote.runtime.block_on(fetch).map_err(|error| {
+                        io::Error::other(remote.failure.get_or_init(|| error).clone())
+                    })?,
                 )
             }
         };

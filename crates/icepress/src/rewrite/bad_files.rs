@@ -29,15 +29,24 @@ impl BadFiles {
     }
 
     /// The inputs that must stay, by their numbers: those that are bad, and those to which a bad delete file applies.
-    pub(super) fn left_out_of(&self, table: &Definition, chunk: &Chunk) -> Result<HashMap<usize, Kept>> {
+    pub(super) fn left_out_of(
+        &self,
+        table: &Definition,
+        chunk: &Chunk,
+    ) -> Result<HashMap<usize, Kept>> {
         let mut left_out = HashMap::new();
         if self.is_empty() {
             return Ok(left_out);
         }
         let deletes = DeleteIndex::new(table, chunk.deletes.clone())?;
         for (number, input) in chunk.inputs.iter().enumerate() {
-            let applicable = deletes.positional(&input.entry).into_iter().chain(deletes.equality(&input.entry));
-            let mut involved = [&input.entry].into_iter().chain(applicable.map(|at| &deletes.entries[at]));
+            let applicable = deletes
+                .positional(&input.entry)
+                .into_iter()
+                .chain(deletes.equality(&input.entry));
+            let mut involved = [&input.entry]
+                .into_iter()
+                .chain(applicable.map(|at| &deletes.entries[at]));
             if let Some(kept) = involved.find_map(|entry| self.0.get(&entry.file.path)) {
                 left_out.insert(number, kept.clone());
             }

@@ -12,20 +12,37 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    pub(crate) const DEFAULT: Self = Self { memory: 1 << 30, disk: 16 << 30 };
+    pub(crate) const DEFAULT: Self = Self {
+        memory: 1 << 30,
+        disk: 16 << 30,
+    };
 
     /// The most memory that a chunk will take of this budget, and the budget that it is to go by.
     pub(crate) fn share_of(self, chunk: &ChunkSummary, is_sorted: bool) -> (u64, Self) {
         // Dictionaries and open pages are uncompressed.
         let for_data = match is_sorted {
             true => chunk.bytes.saturating_mul(48).max(64 << 20),
-            false => chunk.bytes.saturating_mul(8).min(self.memory / 4).max(chunk.bytes.saturating_mul(3)),
+            false => chunk
+                .bytes
+                .saturating_mul(8)
+                .min(self.memory / 4)
+                .max(chunk.bytes.saturating_mul(3)),
         };
-        let memory =
-            for_data.saturating_add(chunk.equality_keys.saturating_mul(64)).saturating_add(4 << 20).min(self.memory);
+        let memory = for_data
+            .saturating_add(chunk.equality_keys.saturating_mul(64))
+            .saturating_add(4 << 20)
+            .min(self.memory);
         // Decoded rows can be any multiple of their stored size, so a sort is held to its share.
-        let disk = (u128::from(self.disk) * u128::from(memory) / u128::from(self.memory.max(1))) as u64;
-        (memory, if is_sorted { Self { memory, disk } } else { self })
+        let disk =
+            (u128::from(self.disk) * u128::from(memory) / u128::from(self.memory.max(1))) as u64;
+        (
+            memory,
+            if is_sorted {
+                Self { memory, disk }
+            } else {
+                self
+            },
+        )
     }
 
     /// The largest file, or row group of a larger file, that is fetched with one request.

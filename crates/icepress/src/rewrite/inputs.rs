@@ -22,14 +22,28 @@ pub(super) struct Inputs {
 
 impl Inputs {
     pub(super) fn new(job: &Arc<Job>, pass: Arc<Pass>, start: Cursor, part: &Part) -> Self {
-        let numbers: Vec<usize> =
-            (start.input..job.chunk.inputs.len()).filter(|&number| pass.includes(number)).collect();
+        let numbers: Vec<usize> = (start.input..job.chunk.inputs.len())
+            .filter(|&number| pass.includes(number))
+            .collect();
         let owner = job.clone();
-        let fetch =
-            move |number| (owner.fetched_bytes(number), Box::pin(owner.clone().open(pass.clone(), number)) as _);
-        let opened =
-            Lookahead::new(numbers.clone().into_iter().map(fetch), job.budget.lookahead_bytes()).with_depth(MAX_AHEAD);
-        Self { job: job.clone(), numbers: numbers.into_iter(), opened, start, has_worked: start > part.start }
+        let fetch = move |number| {
+            (
+                owner.fetched_bytes(number),
+                Box::pin(owner.clone().open(pass.clone(), number)) as _,
+            )
+        };
+        let opened = Lookahead::new(
+            numbers.clone().into_iter().map(fetch),
+            job.budget.lookahead_bytes(),
+        )
+        .with_depth(MAX_AHEAD);
+        Self {
+            job: job.clone(),
+            numbers: numbers.into_iter(),
+            opened,
+            start,
+            has_worked: start > part.start,
+        }
     }
 
     /// The next input to rewrite, and where to start in it. With `must_stop`, ends the part instead.
@@ -45,7 +59,11 @@ impl Inputs {
             && let Some(number) = self.numbers.next()
         {
             self.job.context.check_cancelled()?;
-            let at = self.start.max(Cursor { pass: self.start.pass, input: number, row: 0 });
+            let at = self.start.max(Cursor {
+                pass: self.start.pass,
+                input: number,
+                row: 0,
+            });
             if must_stop {
                 part.end = Some(at);
                 break;

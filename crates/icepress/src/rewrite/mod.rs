@@ -46,14 +46,22 @@ pub(crate) async fn rewrite_part(
     let mut bad_files = BadFiles::default();
     loop {
         let chunk = folder.read(&folder.chunk(plan, number)).await?;
-        let mut part = Part { attempt: context.new_id(), started_ms: context.now_ms(), start, ..Part::default() };
-        let outcome = match Job::new(context, folder, plan, chunk, &part, budget, &bad_files).await {
+        let mut part = Part {
+            attempt: context.new_id(),
+            started_ms: context.now_ms(),
+            start,
+            ..Part::default()
+        };
+        let outcome = match Job::new(context, folder, plan, chunk, &part, budget, &bad_files).await
+        {
             Ok(job) => run_or_discard(Arc::new(job), &mut part).await,
             Err(error) => Err(error),
         };
         match outcome {
             Ok(()) => return Ok(part),
-            Err(error) if bad_files.add(&error) => tracing::debug!("chunk {number} starts again without {error}"),
+            Err(error) if bad_files.add(&error) => {
+                tracing::debug!("chunk {number} starts again without {error}")
+            }
             Err(error) => return Err(error),
         }
     }
@@ -69,15 +77,24 @@ async fn run_or_discard(job: Arc<Job>, part: &mut Part) -> Result<()> {
 
 async fn run_passes(job: &Arc<Job>, part: &mut Part) -> Result<()> {
     let passes = match job.chunk.output_spec_id == job.chunk.partition.spec_id {
-        true => vec![Pass { partition: job.chunk.partition.clone(), scopes: None }],
+        true => vec![Pass {
+            partition: job.chunk.partition.clone(),
+            scopes: None,
+        }],
         false => repartition::passes(job, part).await?,
     };
     for (number, pass) in passes.into_iter().enumerate().skip(part.start.pass) {
-        let start = part.start.max(Cursor { pass: number, input: 0, row: 0 });
+        let start = part.start.max(Cursor {
+            pass: number,
+            input: 0,
+            row: 0,
+        });
         let (mut files, pass) = (Files::new(job, pass.partition.clone()), Arc::new(pass));
         let write = async {
             let outputs = match &job.settings.order {
-                Some(order) => sorted::run(job, order, pass.clone(), start, &mut files, part).await?,
+                Some(order) => {
+                    sorted::run(job, order, pass.clone(), start, &mut files, part).await?
+                }
                 None => packed::run(job, pass.clone(), start, &mut files, part).await?,
             };
             files.finish().await?;

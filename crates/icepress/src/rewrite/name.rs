@@ -23,24 +23,47 @@ pub(crate) struct Sorted {
 
 impl OutputName {
     pub(crate) fn of(location: &str) -> Option<Self> {
-        let (shared, _number) = file_name(location).strip_prefix("icepress-")?.rsplit_once('-')?;
+        let (shared, _number) = file_name(location)
+            .strip_prefix("icepress-")?
+            .rsplit_once('-')?;
         let (pass, target) = shared.rsplit_once('-')?;
         let (attempt, sorted) = match pass.split('_').collect::<Vec<_>>()[..] {
             [attempt, order, level, family] => {
-                let [order, family] = [order, family].map(|number| u32::from_str_radix(number, 16).ok());
-                (attempt, Some(Sorted { order: order?, level: level.parse().ok()?, family: family? }))
+                let [order, family] =
+                    [order, family].map(|number| u32::from_str_radix(number, 16).ok());
+                (
+                    attempt,
+                    Some(Sorted {
+                        order: order?,
+                        level: level.parse().ok()?,
+                        family: family?,
+                    }),
+                )
             }
             _ => (pass, None),
         };
-        Some(Self { attempt: attempt.to_owned(), sorted, target_file_size: u64::from_str_radix(target, 16).ok()? })
+        Some(Self {
+            attempt: attempt.to_owned(),
+            sorted,
+            target_file_size: u64::from_str_radix(target, 16).ok()?,
+        })
     }
 
     /// A file's name, without its extension.
     pub(super) fn stem(&self, number: usize) -> String {
         let sorted = self
             .sorted
-            .map(|Sorted { order, level, family }| format!("_{order:x}_{level}_{family:x}"))
+            .map(
+                |Sorted {
+                     order,
+                     level,
+                     family,
+                 }| format!("_{order:x}_{level}_{family:x}"),
+            )
             .unwrap_or_default();
-        format!("icepress-{}{sorted}-{:x}-{number:05}", self.attempt, self.target_file_size)
+        format!(
+            "icepress-{}{sorted}-{:x}-{number:05}",
+            self.attempt, self.target_file_size
+        )
     }
 }

@@ -48,8 +48,11 @@ pub(super) async fn run(
 ) -> Result<Vec<Output>> {
     let mut packer = Packer::new(job, &pass, start, files);
     let mut inputs = Inputs::new(job, pass, start, part);
-    while let Some((input, mut at)) =
-        inputs.next(part, job.context.is_past_deadline(), |bytes| packer.files.expect_less(bytes)).await?
+    while let Some((input, mut at)) = inputs
+        .next(part, job.context.is_past_deadline(), |bytes| {
+            packer.files.expect_less(bytes)
+        })
+        .await?
     {
         let (first_row, mut units) = (at.row, Units::new(job, input.clone(), at.row));
         while let Some(unit) = units.next().await? {
@@ -73,20 +76,36 @@ impl<'a> Packer<'a> {
         let inputs = &job.chunk.inputs;
         let share = |number: usize| match &pass.scopes {
             Some(scopes) => {
-                scopes.get(&number).map_or(0, |rows| rows.len()) as f64 / inputs[number].entry.file.rows().max(1) as f64
+                scopes.get(&number).map_or(0, |rows| rows.len()) as f64
+                    / inputs[number].entry.file.rows().max(1) as f64
             }
             None => 1.0,
         };
         let shares: Vec<f64> = (0..inputs.len()).map(share).collect();
-        let sizes = inputs.iter().zip(&shares).skip(start.input).map(|(input, share)| input.bytes() as f64 * share);
+        let sizes = inputs
+            .iter()
+            .zip(&shares)
+            .skip(start.input)
+            .map(|(input, share)| input.bytes() as f64 * share);
         files.expected_bytes = sizes.sum();
         let carried = job.layout.columns.iter().map(|_| None).collect();
-        Self { job, files, batch: Batch::default(), carried, origins: Vec::new(), outputs: Vec::new(), shares }
+        Self {
+            job,
+            files,
+            batch: Batch::default(),
+            carried,
+            origins: Vec::new(),
+            outputs: Vec::new(),
+            shares,
+        }
     }
 
     async fn push(&mut self, unit: Unit) -> Result<()> {
         let (unit, mut next) = (Arc::new(unit), 0);
-        let (rows, bytes) = (unit.rows.end - unit.rows.start, unit.bytes as f64 * self.shares[unit.input.number]);
+        let (rows, bytes) = (
+            unit.rows.end - unit.rows.start,
+            unit.bytes as f64 * self.shares[unit.input.number],
+        );
         if unit.input.kept_within(unit.rows.clone()) == 0 {
             self.files.expect_less(bytes as u64);
             return Ok(());
@@ -107,16 +126,22 @@ impl<'a> Packer<'a> {
         let row_bytes = (bytes / rows as f64).max(1e-3);
         self.batch.memory += unit.bytes + unit.decoded_bytes;
         while next < rows {
-            let room = self.files.room_in_batch(row_bytes, self.batch.bytes, self.batch.kept_rows);
+            let room = self
+                .files
+                .room_in_batch(row_bytes, self.batch.bytes, self.batch.kept_rows);
             let taken = (rows - next).min(room);
             let span = unit.rows.start + next..unit.rows.start + next + taken;
-            let slice = Slice { unit: unit.clone(), kept: unit.input.kept_within(span.clone()), rows: span };
+            let slice = Slice {
+                unit: unit.clone(),
+                kept: unit.input.kept_within(span.clone()),
+                rows: span,
+            };
             next += taken;
             self.batch.bytes += taken as f64 * row_bytes;
             self.batch.kept_rows += slice.kept;
             self.batch.slices.push(slice);
-            let is_full =
-                self.batch.slices.len() >= MAX_BATCH_UNITS || self.batch.memory >= self.job.budget.batch_bytes();
+            let is_full = self.batch.slices.len() >= MAX_BATCH_UNITS
+                || self.batch.memory >= self.job.budget.batch_bytes();
             if is_full || taken == room {
                 self.merge_batch().await?;
                 let ended = self.files.end_what_is_full().await?;
@@ -134,21 +159,36 @@ impl<'a> Packer<'a> {
         }
         unit.input.note_origin(unit.rows.clone(), &mut self.origins);
         let rows = unit.rows.end - unit.rows.start;
-        self.files.append(rows, bytes, move |job, leaves| columns::copy(job, &unit, leaves)).await?;
+        self.files
+            .append(rows, bytes, move |job, leaves| {
+                columns::copy(job, &unit, leaves)
+            })
+            .await?;
         let ended = self.files.end_row_group().await?;
         self.note_output(ended);
         Ok(())
     }
 
     async fn merge_batch(&mut self) -> Result<()> {
-        let Batch { slices, bytes, kept_rows, .. } = std::mem::take(&mut self.batch);
+        let Batch {
+            slices,
+            bytes,
+            kept_rows,
+            ..
+        } = std::mem::take(&mut self.batch);
         if slices.is_empty() {
             return Ok(());
         }
-        slices.iter().for_each(|slice| slice.unit.input.note_origin(slice.rows.clone(), &mut self.origins));
+        slices.iter().for_each(|slice| {
+            slice
+                .unit
+                .input
+                .note_origin(slice.rows.clone(), &mut self.origins)
+        });
         let mut carried = std::mem::take(&mut self.carried);
-        let merge =
-            move |job: &Job, leaves: &mut [_]| columns::merge(job, &slices, leaves, &mut carried).map(|()| carried);
+        let merge = move |job: &Job, leaves: &mut [_]| {
+            columns::merge(job, &slices, leaves, &mut carried).map(|()| carried)
+        };
         self.carried = self.files.append(kept_rows, bytes, merge).await?;
         Ok(())
     }
@@ -162,8 +202,16 @@ impl<'a> Packer<'a> {
 
     fn note_output(&mut self, ended: Option<DataFile>) {
         if let Some(file) = ended {
-            let origins = self.origins.drain(..).filter(|origin| origin.written_rows() > 0).collect();
-            self.outputs.push(Output { files: vec![file], origins, shuffle: None });
+            let origins = self
+                .origins
+                .drain(..)
+                .filter(|origin| origin.written_rows() > 0)
+                .collect();
+            self.outputs.push(Output {
+                files: vec![file],
+                origins,
+                shuffle: None,
+            });
         }
     }
 }

@@ -20,9 +20,15 @@ pub(super) async fn columns_from(job: &Arc<Job>, first: &OpenInput) -> Vec<usize
     let mut columns = among(job, &first.reader, 0..job.layout.columns.len());
     // Row lineage is filled in through Arrow, as is everything if that is the method.
     columns.retain(|&at| first.mergeable[at].is_some());
-    let later: Vec<Input> =
-        job.chunk.inputs[first.number + 1..].iter().filter(|input| input.rewrite != Rewrite::Never).cloned().collect();
-    let tiny = later.iter().filter(|input| job.layout.is_tiny(input.entry.file.bytes(), input.entry.file.rows()));
+    let later: Vec<Input> = job.chunk.inputs[first.number + 1..]
+        .iter()
+        .filter(|input| input.rewrite != Rewrite::Never)
+        .cloned()
+        .collect();
+    let tiny = later.iter().filter(|input| {
+        job.layout
+            .is_tiny(input.entry.file.bytes(), input.entry.file.rows())
+    });
     if tiny.count() * 2 > later.len() + 1 {
         return Vec::new();
     }
@@ -36,7 +42,12 @@ pub(super) async fn columns_from(job: &Arc<Job>, first: &OpenInput) -> Vec<usize
                 return Vec::new();
             }
             // A fault is reported when the file is opened for its rows.
-            opener.with(&input.entry.file, move |reader| Ok(among(&job, &reader, candidates))).await.unwrap_or_default()
+            opener
+                .with(&input.entry.file, move |reader| {
+                    Ok(among(&job, &reader, candidates))
+                })
+                .await
+                .unwrap_or_default()
         }
     };
     let mut surveys = stream::iter(later).map(survey).buffered(CONCURRENT_FOOTERS);
@@ -51,7 +62,8 @@ pub(super) async fn columns_from(job: &Arc<Job>, first: &OpenInput) -> Vec<usize
 fn among(job: &Job, reader: &FileReader, columns: impl IntoIterator<Item = usize>) -> Vec<usize> {
     let is_required = |&at: &usize| {
         let (column, leaves) = (&job.layout.columns[at], job.layout.leaves[at].clone());
-        column.field.is_nullable() && reader.stores_as_required(column, &job.layout.schema.columns()[leaves])
+        column.field.is_nullable()
+            && reader.stores_as_required(column, &job.layout.schema.columns()[leaves])
     };
     columns.into_iter().filter(is_required).collect()
 }

@@ -17,11 +17,19 @@ pub(super) struct Uploader {
 
 impl Uploader {
     pub(super) fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, sending: None }
+        Self {
+            store,
+            sending: None,
+        }
     }
 
     /// Waits for the last delivery, and starts this one. Each piece is freed once it is sent.
-    pub(super) async fn send(&mut self, location: &str, pieces: Vec<Bytes>, ends_file: bool) -> Result<()> {
+    pub(super) async fn send(
+        &mut self,
+        location: &str,
+        pieces: Vec<Bytes>,
+        ends_file: bool,
+    ) -> Result<()> {
         let (open, store, location) = (self.wait().await?, self.store.clone(), location.to_owned());
         self.sending = Some(Task::spawn(async move {
             let mut upload = match open {
@@ -32,7 +40,11 @@ impl Uploader {
                 for piece in pieces {
                     upload.write(piece).await?;
                 }
-                if ends_file { upload.finish().await } else { Ok(()) }
+                if ends_file {
+                    upload.finish().await
+                } else {
+                    Ok(())
+                }
             };
             if let Err(error) = deliver.await {
                 give_up(upload).await;

@@ -11,9 +11,15 @@ pub(super) const CHECKPOINT_AGE_MS: i64 = 3 * DAY_MS;
 
 /// What each kind of streaming writer puts in its snapshots' summaries. The first key is the one that it looks for.
 pub(super) const STREAMING_WRITERS: [&[(&str, &str)]; 3] = [
-    &[("spark.sql.streaming.queryId", "query"), ("spark.sql.streaming.epochId", "1")],
+    &[
+        ("spark.sql.streaming.queryId", "query"),
+        ("spark.sql.streaming.epochId", "1"),
+    ],
     &[("kafka.connect.offsets.control.sink", "{}")],
-    &[("flink.job-id", "job"), ("flink.max-committed-checkpoint-id", "1")],
+    &[
+        ("flink.job-id", "job"),
+        ("flink.max-committed-checkpoint-id", "1"),
+    ],
 ];
 
 /// A query starts just before each commit of a maintainer's, which is the worst moment.
@@ -31,7 +37,9 @@ impl Queries {
     }
 
     pub(super) fn are_reading(&self, location: &str, now_ms: i64) -> bool {
-        self.ends_ms.get(location).is_some_and(|&end_ms| now_ms < end_ms)
+        self.ends_ms
+            .get(location)
+            .is_some_and(|&end_ms| now_ms < end_ms)
     }
 }
 
@@ -39,10 +47,17 @@ impl Queries {
 pub(super) fn check_restarts(before: &Table, after: &Table, now_ms: i64) -> Result<(), String> {
     for summary in STREAMING_WRITERS {
         let (key, _) = summary[0];
-        let Some(checkpoint) = last_checkpoint(before, key) else { continue };
+        let Some(checkpoint) = last_checkpoint(before, key) else {
+            continue;
+        };
         let may_restart = now_ms - checkpoint.timestamp_ms < CHECKPOINT_AGE_MS - 60 * MINUTE_MS;
-        if may_restart && last_checkpoint(after, key).map(|found| found.snapshot_id) != Some(checkpoint.snapshot_id) {
-            return Err(format!("the writer that sets {key} would not find its checkpoint, and would commit it again"));
+        if may_restart
+            && last_checkpoint(after, key).map(|found| found.snapshot_id)
+                != Some(checkpoint.snapshot_id)
+        {
+            return Err(format!(
+                "the writer that sets {key} would not find its checkpoint, and would commit it again"
+            ));
         }
     }
     Ok(())

@@ -40,7 +40,10 @@ pub(super) async fn run(world: &World, name: &'static str) {
         let heeds_lease = world.state().one_in(4);
         let is_one_process = world.state().one_in(3);
         let lease = async |_: Actor, context: Context| {
-            Lake::new(&context, STATE).lease("t", &maintainer.run_id).acquire(None).await
+            Lake::new(&context, STATE)
+                .lease("t", &maintainer.run_id)
+                .acquire(None)
+                .await
         };
         if heeds_lease && matches!(maintainer.step(lease).await, Some(Ok(Some(_)))) {
             continue;
@@ -80,15 +83,16 @@ pub(super) async fn settle(world: &World) {
         let mut state = world.state();
         if state.pointer == before {
             let logged = state.table().metadata_log().unwrap();
-            let leaked = state
-                .objects
-                .keys()
-                .find(|file| file.starts_with(HOME) && !state.judge.needs(file) && !logged.contains(file));
+            let leaked = state.objects.keys().find(|file| {
+                file.starts_with(HOME) && !state.judge.needs(file) && !logged.contains(file)
+            });
             let complaint = leaked.map(|file| format!("{file} is leaked"));
             return state.object(complaint);
         }
     }
-    world.state().object(Some("maintenance still commits in its fifth run on an unchanged table".to_owned()));
+    world.state().object(Some(
+        "maintenance still commits in its fifth run on an unchanged table".to_owned(),
+    ));
 }
 
 /// Makes a dry run and then a run, with no fault and no writer. The first must change nothing, and must list every
@@ -100,23 +104,50 @@ async fn maintain_as_previewed(world: &World, options: &Options, run_id: &str) {
     let cleanup = || Cleanup::new(&context, &actor, &table, options, STATE, run_id);
     let before = world.state().objects.clone();
 
-    let planned = Draft::new(&context, &actor, &table, options, run_id).await.map(|draft| draft.report()).ok();
-    let preview = cleanup().with_dry_run(true).after(planned.as_ref()).whatever_is_due(Vacuumed::default()).await;
+    let planned = Draft::new(&context, &actor, &table, options, run_id)
+        .await
+        .map(|draft| draft.report())
+        .ok();
+    let preview = cleanup()
+        .with_dry_run(true)
+        .after(planned.as_ref())
+        .whatever_is_due(Vacuumed::default())
+        .await;
     let has_changed = world.state().objects != before;
-    world.state().object(has_changed.then(|| "a dry run changed the store".to_owned()));
+    world
+        .state()
+        .object(has_changed.then(|| "a dry run changed the store".to_owned()));
 
-    let compaction = crate::compact(&context, &actor, &table, options).await.map(|report| report.failures);
+    let compaction = crate::compact(&context, &actor, &table, options)
+        .await
+        .map(|report| report.failures);
     let done = cleanup().whatever_is_due(Vacuumed::default()).await;
     let mut state = world.state();
-    let has_succeeded = |status| matches!(status, Status::Done | Status::DryRun | Status::NothingToDo);
-    let failed = preview.reports().chain(done.reports()).find(|report| !has_succeeded(report.status));
-    state.object(failed.map(|report| format!("a clean-up without faults ended thus: {}", report.message)));
+    let has_succeeded =
+        |status| matches!(status, Status::Done | Status::DryRun | Status::NothingToDo);
+    let failed = preview
+        .reports()
+        .chain(done.reports())
+        .find(|report| !has_succeeded(report.status));
+    state.object(
+        failed.map(|report| format!("a clean-up without faults ended thus: {}", report.message)),
+    );
     let is_compacted = compaction.as_ref().is_ok_and(Vec::is_empty);
-    state.object((!is_compacted).then(|| format!("a compaction without faults failed: {compaction:?}")));
+    state.object(
+        (!is_compacted).then(|| format!("a compaction without faults failed: {compaction:?}")),
+    );
 
-    let listed: HashSet<&String> = preview.reports().flat_map(|report| &report.files).map(|file| &file.path).collect();
-    let mut deleted = before.keys().filter(|file| file.starts_with(HOME) && !state.objects.contains_key(*file));
-    let complaint = deleted.find(|file| !listed.contains(file)).map(|file| format!("the dry run did not list {file}"));
+    let listed: HashSet<&String> = preview
+        .reports()
+        .flat_map(|report| &report.files)
+        .map(|file| &file.path)
+        .collect();
+    let mut deleted = before
+        .keys()
+        .filter(|file| file.starts_with(HOME) && !state.objects.contains_key(*file));
+    let complaint = deleted
+        .find(|file| !listed.contains(file))
+        .map(|file| format!("the dry run did not list {file}"));
     state.object(complaint);
 }
 
@@ -138,8 +169,10 @@ fn options(world: &World) -> Options {
         ("orphans-interval", &["0s"]),
     ];
     let (mut state, mut options) = (world.state(), Options::default());
-    for (name, text) in
-        choices.map(|(name, texts)| (name, state.pick(texts))).into_iter().filter(|(_, text)| !text.is_empty())
+    for (name, text) in choices
+        .map(|(name, texts)| (name, state.pick(texts)))
+        .into_iter()
+        .filter(|(_, text)| !text.is_empty())
     {
         options.set(name, text).unwrap();
     }
@@ -153,8 +186,13 @@ impl Maintainer<'_> {
     async fn step<T>(&self, work: impl AsyncFnOnce(Actor, Context) -> T) -> Option<T> {
         let _running = self.world.steps.read().await;
         let actor = Actor::new(self.world, self.name, self.skew_ms);
-        let time_ms = self.world.state().pick(&[0, 150, 15 * MINUTE_MS, 15 * MINUTE_MS]);
-        let context = actor.context().with_deadline_ms(actor.context().now_ms() + time_ms);
+        let time_ms = self
+            .world
+            .state()
+            .pick(&[0, 150, 15 * MINUTE_MS, 15 * MINUTE_MS]);
+        let context = actor
+            .context()
+            .with_deadline_ms(actor.context().now_ms() + time_ms);
         actor.survive(work(actor.clone(), context)).await
     }
 
@@ -169,10 +207,16 @@ impl Maintainer<'_> {
     }
 
     async fn compact(&self) {
-        let compact =
-            async |actor: Actor, _| crate::compact(&actor.context(), &actor, &self.table, &self.options).await;
-        let outcome = self.step(compact).await.map(|outcome| outcome.map(|report| report.message));
-        self.world.state().note(format!("{} compacted: {outcome:?}", self.name));
+        let compact = async |actor: Actor, _| {
+            crate::compact(&actor.context(), &actor, &self.table, &self.options).await
+        };
+        let outcome = self
+            .step(compact)
+            .await
+            .map(|outcome| outcome.map(|report| report.message));
+        self.world
+            .state()
+            .note(format!("{} compacted: {outcome:?}", self.name));
     }
 
     async fn compact_in_steps(&self) {
@@ -186,10 +230,16 @@ impl Maintainer<'_> {
         };
         let rewrite = async |_: Actor, context: Context| {
             let plan = Plan::open(&context, folder).await?;
-            plan.rewrite(&context, 0..plan.chunks()).await.map(|done| done.chunks_left == 0 && done.failures.is_empty())
+            plan.rewrite(&context, 0..plan.chunks())
+                .await
+                .map(|done| done.chunks_left == 0 && done.failures.is_empty())
         };
-        let commit =
-            async |actor: Actor, context: Context| Plan::open(&context, folder).await?.commit(&context, &actor).await;
+        let commit = async |actor: Actor, context: Context| {
+            Plan::open(&context, folder)
+                .await?
+                .commit(&context, &actor)
+                .await
+        };
         let _ = self.careless_step(plan).await;
         for _ in 0..MAX_INVOCATIONS {
             if let Some(Ok(true)) = self.careless_step(&rewrite).await {
@@ -202,9 +252,13 @@ impl Maintainer<'_> {
                 self.world.leap(4 * DAY_MS).await;
             }
             self.world.dawdle(300).await;
-            let outcome =
-                self.careless_step(&commit).await.map(|outcome| outcome.map(|report| (report.status, report.message)));
-            self.world.state().note(format!("{} committed: {outcome:?}", self.name));
+            let outcome = self
+                .careless_step(&commit)
+                .await
+                .map(|outcome| outcome.map(|report| (report.status, report.message)));
+            self.world
+                .state()
+                .note(format!("{} committed: {outcome:?}", self.name));
             if matches!(outcome, Some(Ok((status, _))) if status != Status::Unknown) {
                 break;
             }
@@ -215,9 +269,16 @@ impl Maintainer<'_> {
         let mut so_far = Vacuumed::default();
         for _ in 0..MAX_INVOCATIONS {
             let step = async |actor: Actor, context: Context| {
-                Cleanup::new(&context, &actor, &self.table, &self.options, STATE, &self.run_id)
-                    .whatever_is_due(so_far.clone())
-                    .await
+                Cleanup::new(
+                    &context,
+                    &actor,
+                    &self.table,
+                    &self.options,
+                    STATE,
+                    &self.run_id,
+                )
+                .whatever_is_due(so_far.clone())
+                .await
             };
             match self.careless_step(step).await {
                 Some(done) if done.needs_more_runs() => so_far = done,

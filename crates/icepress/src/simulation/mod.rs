@@ -36,7 +36,9 @@ thread_local! {
 
 static SEEDS: LazyLock<Option<Range<u64>>> = LazyLock::new(|| {
     let text = std::env::var("ICEPRESS_SEEDS").ok()?;
-    let (first, end) = text.split_once("..").expect("ICEPRESS_SEEDS is a range such as 0..1000");
+    let (first, end) = text
+        .split_once("..")
+        .expect("ICEPRESS_SEEDS is a range such as 0..1000");
     Some(first.parse().unwrap()..end.parse().unwrap())
 });
 
@@ -58,11 +60,19 @@ fn simulate(seed: u64, bug: Option<Bug>, verifies: Option<bool>) -> State {
         let world = World::new(seed, verifies);
         let story = async {
             writer::create(&world);
-            futures::join!(writer::run(&world), maintainer::run(&world, "a"), maintainer::run(&world, "b"));
+            futures::join!(
+                writer::run(&world),
+                maintainer::run(&world, "a"),
+                maintainer::run(&world, "b")
+            );
             maintainer::settle(&world).await;
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        let panicked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| runtime.block_on(story))).is_err();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap();
+        let panicked =
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| runtime.block_on(story)))
+                .is_err();
         let mut state = std::mem::take(&mut *world.state());
         state.object(panicked.then(|| "a panic".to_owned()));
         state
@@ -72,15 +82,27 @@ fn simulate(seed: u64, bug: Option<Bug>, verifies: Option<bool>) -> State {
 
 #[test]
 fn no_fault_loses_a_row_or_leaks_a_file() {
-    let (seeds, mut failures, mut total) = (SEEDS.clone().unwrap_or(QUICK_SEEDS), Vec::new(), Tally::default());
+    let (seeds, mut failures, mut total) = (
+        SEEDS.clone().unwrap_or(QUICK_SEEDS),
+        Vec::new(),
+        Tally::default(),
+    );
     for seed in seeds.clone() {
-        let State { history, violation, tally, .. } = simulate(seed, None, None);
+        let State {
+            history,
+            violation,
+            tally,
+            ..
+        } = simulate(seed, None, None);
         total.add(&tally);
         let Some(violation) = violation else { continue };
         if seeds.end - seeds.start == 1 {
             println!("{}", history.join("\n"));
         }
-        println!("seed {seed}: {violation}\nTo repeat it, set ICEPRESS_SEEDS={seed}..{}", seed + 1);
+        println!(
+            "seed {seed}: {violation}\nTo repeat it, set ICEPRESS_SEEDS={seed}..{}",
+            seed + 1
+        );
         failures.push(seed);
     }
     println!("seeds {seeds:?}: {total:?}");
@@ -89,12 +111,27 @@ fn no_fault_loses_a_row_or_leaks_a_file() {
 
 #[test]
 fn a_seed_gives_one_history_and_it_has_every_kind_of_event() {
-    let histories: Vec<_> = (0..4).map(|seed| simulate(seed, None, None).history).collect();
+    let histories: Vec<_> = (0..4)
+        .map(|seed| simulate(seed, None, None).history)
+        .collect();
     for (seed, history) in (0..).zip(&histories) {
-        assert!(simulate(seed, None, None).history == *history, "seed {seed} went another way the second time");
+        assert!(
+            simulate(seed, None, None).history == *history,
+            "seed {seed} went another way the second time"
+        );
     }
-    for event in ["LostReply", "Crash", "Error", "Committed", "delete sim://lake/t/data", "writer upsert"] {
-        assert!(histories.iter().flatten().any(|line| line.contains(event)), "{event} never happened");
+    for event in [
+        "LostReply",
+        "Crash",
+        "Error",
+        "Committed",
+        "delete sim://lake/t/data",
+        "writer upsert",
+    ] {
+        assert!(
+            histories.iter().flatten().any(|line| line.contains(event)),
+            "{event} never happened"
+        );
     }
 }
 
@@ -109,24 +146,40 @@ fn every_planted_bug_is_caught() {
         (Bug::ExpiryIgnoresTags, 0, "the ref tag-"),
         (Bug::WrongRowsDropped, 3, "snapshot"),
         (Bug::NoGracePeriod, 0, "under a query"),
-        (Bug::ExpiryIgnoresCheckpoints, 4, "would not find its checkpoint"),
+        (
+            Bug::ExpiryIgnoresCheckpoints,
+            4,
+            "would not find its checkpoint",
+        ),
         (Bug::DryRunIgnoresCompaction, 3, "the dry run did not list"),
     ] {
         let first_seed = SEEDS.as_ref().map_or(first_seed, |seeds| seeds.start);
         let mut seeds = first_seed..first_seed + 500;
-        let caught = seeds.find_map(|seed| Some((seed, simulate(seed, Some(bug), Some(false)).violation?)));
+        let caught =
+            seeds.find_map(|seed| Some((seed, simulate(seed, Some(bug), Some(false)).violation?)));
         let (seed, violation) = caught.unwrap_or_else(|| panic!("{bug:?} went unnoticed"));
         println!("{bug:?} is caught by seed {seed}: {violation:.100}");
-        assert!(violation.contains(symptom), "{bug:?} showed in another way: {violation}");
+        assert!(
+            violation.contains(symptom),
+            "{bug:?} showed in another way: {violation}"
+        );
     }
 }
 
 #[test]
 fn verification_catches_the_planted_bug_that_drops_the_wrong_rows() {
     for seed in 0..50 {
-        let State { history, violation, .. } = simulate(seed, Some(Bug::WrongRowsDropped), Some(true));
-        assert!(violation.is_none_or(|fault| !fault.starts_with("snapshot")), "seed {seed} let wrong rows through");
-        if history.iter().any(|line| line.contains("verification failed")) {
+        let State {
+            history, violation, ..
+        } = simulate(seed, Some(Bug::WrongRowsDropped), Some(true));
+        assert!(
+            violation.is_none_or(|fault| !fault.starts_with("snapshot")),
+            "seed {seed} let wrong rows through"
+        );
+        if history
+            .iter()
+            .any(|line| line.contains("verification failed"))
+        {
             return;
         }
     }

@@ -63,9 +63,16 @@ impl Reader {
         let mut read = |listed: ManifestFile| {
             let key = (listed.path.clone(), listed.first_row_id);
             if !self.manifests.contains_key(&key) {
-                let manifest =
-                    Manifest::parse(&table.definition, &listed, fetch(objects, &listed.path)?, &Keep::Everything);
-                self.manifests.insert(key.clone(), manifest.map_err(|error| error.to_string())?.entries.into());
+                let manifest = Manifest::parse(
+                    &table.definition,
+                    &listed,
+                    fetch(objects, &listed.path)?,
+                    &Keep::Everything,
+                );
+                self.manifests.insert(
+                    key.clone(),
+                    manifest.map_err(|error| error.to_string())?.entries.into(),
+                );
             }
             Ok((listed, self.manifests[&key].clone()))
         };
@@ -79,12 +86,29 @@ impl Reader {
         entries: &[&Entry],
     ) -> Result<Vec<LiveRow>, String> {
         let mut live = Vec::new();
-        for data in entries.iter().filter(|entry| entry.file.content == Content::Data) {
+        for data in entries
+            .iter()
+            .filter(|entry| entry.file.content == Content::Data)
+        {
             let (deleted, mut keys) = (self.positions(objects, data, entries)?, Vec::new());
-            for delete in entries.iter().filter(|delete| delete.file.content == Content::EqualityDeletes) {
-                let is_global = table.definition.spec(delete.file.partition.spec_id).unwrap().fields.is_empty();
-                if data.sequence() < delete.sequence() && (is_global || delete.file.partition == data.file.partition) {
-                    keys.extend(self.rows(objects, delete)?.iter().map(|row| row[&ID].clone()));
+            for delete in entries
+                .iter()
+                .filter(|delete| delete.file.content == Content::EqualityDeletes)
+            {
+                let is_global = table
+                    .definition
+                    .spec(delete.file.partition.spec_id)
+                    .unwrap()
+                    .fields
+                    .is_empty();
+                if data.sequence() < delete.sequence()
+                    && (is_global || delete.file.partition == data.file.partition)
+                {
+                    keys.extend(
+                        self.rows(objects, delete)?
+                            .iter()
+                            .map(|row| row[&ID].clone()),
+                    );
                 }
             }
             for (position, row) in (0..).zip(self.rows(objects, data)?.iter()) {
@@ -92,14 +116,22 @@ impl Reader {
                     continue;
                 }
                 let mut row = row.clone();
-                let (row_id, updated) = (row.remove(&ROW_ID), row.remove(&LAST_UPDATED_SEQUENCE_NUMBER));
+                let (row_id, updated) = (
+                    row.remove(&ROW_ID),
+                    row.remove(&LAST_UPDATED_SEQUENCE_NUMBER),
+                );
                 let lineage = data.file.first_row_id.map(|first| {
                     (
                         row_id.unwrap_or(Cell::Number(first + position as i64)),
                         updated.unwrap_or(Cell::Number(data.sequence())),
                     )
                 });
-                live.push(LiveRow { row, file: data.file.path.clone(), position, lineage });
+                live.push(LiveRow {
+                    row,
+                    file: data.file.path.clone(),
+                    position,
+                    lineage,
+                });
             }
         }
         Ok(live)
@@ -116,15 +148,22 @@ impl Reader {
             delete.file.content == Content::PositionDeletes
                 && data.sequence() <= delete.sequence()
                 && delete.file.partition == data.file.partition
-                && delete.file.referenced_data_file.as_ref().is_none_or(|target| *target == data.file.path)
+                && delete
+                    .file
+                    .referenced_data_file
+                    .as_ref()
+                    .is_none_or(|target| *target == data.file.path)
         };
-        let (vectors, files): (Vec<&Entry>, Vec<&Entry>) =
-            entries.iter().filter(applies).partition(|delete| delete.file.is_vector());
+        let (vectors, files): (Vec<&Entry>, Vec<&Entry>) = entries
+            .iter()
+            .filter(applies)
+            .partition(|delete| delete.file.is_vector());
         match vectors[..] {
             [] => {}
             [vector] => {
                 // A length and a magic number come before the bitmap.
-                let bitmap = &fetch(objects, &vector.file.path)?[vector.file.content_offset.unwrap() as usize + 8..];
+                let bitmap = &fetch(objects, &vector.file.path)?
+                    [vector.file.content_offset.unwrap() as usize + 8..];
                 return RoaringTreemap::deserialize_from(bitmap).map_err(|error| error.to_string());
             }
             _ => return Err(format!("{} has two vectors", data.file.path)),
@@ -132,8 +171,9 @@ impl Reader {
         let mut positions = RoaringTreemap::new();
         for delete in files {
             let rows = self.rows(objects, delete)?;
-            let naming_it =
-                rows.iter().filter(|row| matches!(&row[&PATH], Cell::Text(path) if *path == data.file.path));
+            let naming_it = rows
+                .iter()
+                .filter(|row| matches!(&row[&PATH], Cell::Text(path) if *path == data.file.path));
             positions.extend(naming_it.map(|row| row[&POSITION].number() as u64));
         }
         Ok(positions)
@@ -144,19 +184,25 @@ impl Reader {
             return Ok(rows.clone());
         }
         let (content, mut rows) = (fetch(objects, &entry.file.path)?.clone(), Vec::new());
-        for batch in ParquetRecordBatchReader::try_new(content, 1024).unwrap().map(Result::unwrap) {
+        for batch in ParquetRecordBatchReader::try_new(content, 1024)
+            .unwrap()
+            .map(Result::unwrap)
+        {
             let first = rows.len();
             rows.resize(first + batch.num_rows(), Row::new());
             for (field, array) in batch.schema().fields().iter().zip(batch.columns()) {
                 let id: i32 = field.metadata()[PARQUET_FIELD_ID_META_KEY].parse().unwrap();
-                let numbers =
-                    (*array.data_type() != DataType::Utf8).then(|| arrow_cast::cast(array, &DataType::Int64).unwrap());
+                let numbers = (*array.data_type() != DataType::Utf8)
+                    .then(|| arrow_cast::cast(array, &DataType::Int64).unwrap());
                 for at in (0..array.len()).filter(|&at| array.is_valid(at)) {
-                    let number =
-                        numbers.as_ref().map(|numbers| Cell::Number(numbers.as_primitive::<Int64Type>().value(at)));
+                    let number = numbers
+                        .as_ref()
+                        .map(|numbers| Cell::Number(numbers.as_primitive::<Int64Type>().value(at)));
                     rows[first + at].insert(
                         id,
-                        number.unwrap_or_else(|| Cell::Text(array.as_string::<i32>().value(at).to_owned())),
+                        number.unwrap_or_else(|| {
+                            Cell::Text(array.as_string::<i32>().value(at).to_owned())
+                        }),
                     );
                 }
             }
@@ -169,13 +215,19 @@ impl Reader {
                 entry.file.rows()
             ));
         }
-        Ok(self.rows.entry(entry.file.path.clone()).or_insert(rows.into()).clone())
+        Ok(self
+            .rows
+            .entry(entry.file.path.clone())
+            .or_insert(rows.into())
+            .clone())
     }
 }
 
 impl Cell {
     pub(super) fn number(&self) -> i64 {
-        let Self::Number(number) = self else { panic!("{self:?} is not a number") };
+        let Self::Number(number) = self else {
+            panic!("{self:?} is not a number")
+        };
         *number
     }
 }

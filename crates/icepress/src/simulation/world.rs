@@ -57,10 +57,18 @@ pub(super) struct Tally {
 
 impl World {
     pub(super) fn new(seed: u64, verifies: Option<bool>) -> Self {
-        let mut state = State { dice: seed, verifies, now_ms: 20_000 * DAY_MS, ..State::default() };
+        let mut state = State {
+            dice: seed,
+            verifies,
+            now_ms: 20_000 * DAY_MS,
+            ..State::default()
+        };
         state.fault_odds = state.pick(&[15, 40, 120, 500]);
         state.runs = state.pick(&[2, 2, 3, 5]);
-        Self { state: Arc::new(Mutex::new(state)), steps: Arc::default() }
+        Self {
+            state: Arc::new(Mutex::new(state)),
+            steps: Arc::default(),
+        }
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
@@ -134,16 +142,23 @@ impl State {
 
     pub(super) fn put(&mut self, location: &str, content: Bytes) {
         self.written.push((location.to_owned(), content.clone()));
-        let old = self.objects.insert(location.to_owned(), (content.clone(), self.now_ms));
+        let old = self
+            .objects
+            .insert(location.to_owned(), (content.clone(), self.now_ms));
         let has_changed = location.starts_with(HOME) && old.is_some_and(|(old, _)| old != content);
         self.object(has_changed.then(|| format!("{location} was overwritten")));
     }
 
     pub(super) fn delete(&mut self, location: &str) {
-        self.object(self.judge.needs(location).then(|| format!("{location} was deleted, and the table needs it")));
+        self.object(
+            self.judge
+                .needs(location)
+                .then(|| format!("{location} was deleted, and the table needs it")),
+        );
         let is_being_read = self.judge.queries.are_reading(location, self.now_ms);
         self.object(is_being_read.then(|| format!("{location} was deleted under a query")));
-        self.tally.deletes += u64::from(self.objects.remove(location).is_some() && location.starts_with(HOME));
+        self.tally.deletes +=
+            u64::from(self.objects.remove(location).is_some() && location.starts_with(HOME));
     }
 
     pub(super) fn swap(&mut self, base: &str, new: &str) -> bool {
@@ -151,7 +166,10 @@ impl State {
         if moves {
             self.pointer = new.to_owned();
             self.tally.commits += 1;
-            let verdict = self.violation.is_none().then(|| self.judge.commit(&self.objects, new, self.now_ms));
+            let verdict = self
+                .violation
+                .is_none()
+                .then(|| self.judge.commit(&self.objects, new, self.now_ms));
             self.object(verdict.and_then(Result::err));
         }
         moves

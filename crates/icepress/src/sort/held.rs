@@ -28,32 +28,56 @@ enum Column {
 /// `bytes` is the memory that the blocks take, and `block_bytes` what each of the run's should.
 pub(super) fn sort(blocks: Vec<Block>, bytes: u64, block_bytes: u64) -> Result<Run> {
     let (places, schema) = (sorted_places(&blocks), blocks[0].0.schema());
-    let block_rows = (block_bytes / (bytes / places.len() as u64).max(1)).clamp(1, MAX_BLOCK_ROWS) as usize;
-    let column = |at: usize| blocks.iter().map(|block| block.0.column(at).clone()).collect();
+    let block_rows =
+        (block_bytes / (bytes / places.len() as u64).max(1)).clamp(1, MAX_BLOCK_ROWS) as usize;
+    let column = |at: usize| {
+        blocks
+            .iter()
+            .map(|block| block.0.column(at).clone())
+            .collect()
+    };
     let columns: Vec<Vec<ArrayRef>> = (0..schema.fields().len()).map(column).collect();
     drop(blocks);
 
     // One column fits the processor's caches far better than whole rows do, so each is put in order by
     // itself. For that it is held twice, which one that is most of the table cannot be.
     let sort_column = |arrays: Vec<ArrayRef>| {
-        if arrays.iter().map(|array| array.get_array_memory_size() as u64).sum::<u64>() > bytes / 4 {
+        if arrays
+            .iter()
+            .map(|array| array.get_array_memory_size() as u64)
+            .sum::<u64>()
+            > bytes / 4
+        {
             return Ok(Column::Unsorted(arrays));
         }
-        let sorted = places.par_chunks(block_rows).map(|places| gather(arrays.iter(), places));
-        Ok(Column::Sorted(sorted.collect::<Result<Vec<_>>>()?.into_iter()))
+        let sorted = places
+            .par_chunks(block_rows)
+            .map(|places| gather(arrays.iter(), places));
+        Ok(Column::Sorted(
+            sorted.collect::<Result<Vec<_>>>()?.into_iter(),
+        ))
     };
-    let mut columns = columns.into_iter().map(sort_column).collect::<Result<Vec<_>>>()?;
-    Ok(Box::new((0..places.len()).step_by(block_rows).map(move |first| {
-        let next = |column: &mut Column| match column {
-            Column::Sorted(arrays) => arrays.next().map(Ok),
-            Column::Unsorted(arrays) => {
-                Some(gather(arrays.iter(), &places[first..places.len().min(first + block_rows)]))
-            }
-        };
-        RecordBatch::try_new(schema.clone(), columns.iter_mut().filter_map(next).collect::<Result<_>>()?)
+    let mut columns = columns
+        .into_iter()
+        .map(sort_column)
+        .collect::<Result<Vec<_>>>()?;
+    Ok(Box::new((0..places.len()).step_by(block_rows).map(
+        move |first| {
+            let next = |column: &mut Column| match column {
+                Column::Sorted(arrays) => arrays.next().map(Ok),
+                Column::Unsorted(arrays) => Some(gather(
+                    arrays.iter(),
+                    &places[first..places.len().min(first + block_rows)],
+                )),
+            };
+            RecordBatch::try_new(
+                schema.clone(),
+                columns.iter_mut().filter_map(next).collect::<Result<_>>()?,
+            )
             .map(Block)
             .or_corrupt()
-    })))
+        },
+    )))
 }
 
 /// Each row's block and its place in it, in the order of the keys.
@@ -63,7 +87,11 @@ fn sorted_places(blocks: &[Block]) -> Vec<(usize, usize)> {
     for (block, keys) in (0..).zip(&keys) {
         for (row, key) in (0..).zip(keys.iter().flatten()) {
             let start = prefix_of(key);
-            entries.push(Entry { prefix: ((start >> 64) as u64, start as u64), block, row });
+            entries.push(Entry {
+                prefix: ((start >> 64) as u64, start as u64),
+                block,
+                row,
+            });
             longest = longest.max(key.len());
         }
     }
@@ -73,5 +101,8 @@ fn sorted_places(blocks: &[Block]) -> Vec<(usize, usize)> {
         true => entries.sort_by_key(|entry| entry.prefix),
         false => entries.sort_by(|a, b| a.prefix.cmp(&b.prefix).then_with(|| key(a).cmp(key(b)))),
     }
-    entries.iter().map(|entry| (entry.block as usize, entry.row as usize)).collect()
+    entries
+        .iter()
+        .map(|entry| (entry.block as usize, entry.row as usize))
+        .collect()
 }

@@ -31,18 +31,29 @@ pub(super) fn merge(mut runs: Vec<Run>) -> Result<Run> {
     for mut rest in runs {
         if let Some(block) = next_block(&mut rest)? {
             let (keys, ordinals) = (block.keys().clone(), block.ordinals().values().clone());
-            heap.push(Box::new(Head { rest, block, keys, ordinals, row: 0, source: 0 }));
+            heap.push(Box::new(Head {
+                rest,
+                block,
+                keys,
+                ordinals,
+                row: 0,
+                source: 0,
+            }));
         }
     }
     heap.sort_by(|a, b| a.rank().cmp(&b.rank()));
     let mut merge = Merge { heap };
-    Ok(Box::new(std::iter::from_fn(move || merge.next().transpose())))
+    Ok(Box::new(std::iter::from_fn(move || {
+        merge.next().transpose()
+    })))
 }
 
 impl Merge {
     /// A block about as large as the runs' own.
     fn next(&mut self) -> Result<Option<Block>> {
-        let Some(rows) = self.heap.iter().map(|head| head.block.len()).max() else { return Ok(None) };
+        let Some(rows) = self.heap.iter().map(|head| head.block.len()).max() else {
+            return Ok(None);
+        };
         let (mut sources, mut places) = (Vec::new(), Vec::with_capacity(rows));
         for head in &mut self.heap {
             head.source = sources.len();
@@ -59,7 +70,8 @@ impl Merge {
             if least.row == least.ordinals.len() {
                 match next_block(&mut least.rest)? {
                     Some(block) => {
-                        (least.keys, least.ordinals) = (block.keys().clone(), block.ordinals().values().clone());
+                        (least.keys, least.ordinals) =
+                            (block.keys().clone(), block.ordinals().values().clone());
                         (least.block, least.row, least.source) = (block.clone(), 0, sources.len());
                         sources.push(block);
                     }
@@ -74,7 +86,10 @@ impl Merge {
     fn sink_top(&mut self) {
         let mut at = 0;
         while let Some(left) = self.heap.get(2 * at + 1) {
-            let is_right = self.heap.get(2 * at + 2).is_some_and(|right| right.rank() < left.rank());
+            let is_right = self
+                .heap
+                .get(2 * at + 2)
+                .is_some_and(|right| right.rank() < left.rank());
             let child = 2 * at + 1 + usize::from(is_right);
             if self.heap[at].rank() < self.heap[child].rank() {
                 break;
@@ -93,5 +108,6 @@ impl Head {
 }
 
 fn next_block(run: &mut Run) -> Result<Option<Block>> {
-    run.find(|block| !block.as_ref().is_ok_and(|block| block.len() == 0)).transpose()
+    run.find(|block| !block.as_ref().is_ok_and(|block| block.len() == 0))
+        .transpose()
 }

@@ -40,10 +40,18 @@ pub(crate) struct Sorter {
 }
 
 impl Block {
-    pub(crate) fn new(arrays: Vec<ArrayRef>, first_ordinal: u32, keys: BinaryArray) -> Result<Self> {
+    pub(crate) fn new(
+        arrays: Vec<ArrayRef>,
+        first_ordinal: u32,
+        keys: BinaryArray,
+    ) -> Result<Self> {
         let ordinals = UInt32Array::from_iter_values((first_ordinal..).take(keys.len()));
-        let columns = arrays.into_iter().chain([Arc::new(ordinals) as ArrayRef, Arc::new(keys)]);
-        RecordBatch::try_from_iter_with_nullable(columns.map(|array| ("", array, true))).map(Self).or_corrupt()
+        let columns = arrays
+            .into_iter()
+            .chain([Arc::new(ordinals) as ArrayRef, Arc::new(keys)]);
+        RecordBatch::try_from_iter_with_nullable(columns.map(|array| ("", array, true)))
+            .map(Self)
+            .or_corrupt()
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -55,7 +63,9 @@ impl Block {
     }
 
     pub(crate) fn ordinals(&self) -> &UInt32Array {
-        self.0.column(self.0.num_columns() - 2).as_primitive::<UInt32Type>()
+        self.0
+            .column(self.0.num_columns() - 2)
+            .as_primitive::<UInt32Type>()
     }
 
     fn keys(&self) -> &BinaryArray {
@@ -65,15 +75,27 @@ impl Block {
     /// The rows at these places, each a block's number and a row in it.
     fn gather(blocks: &[Self], places: &[(usize, usize)]) -> Result<Self> {
         let column = |at: usize| gather(blocks.iter().map(|block| block.0.column(at)), places);
-        let columns = (0..blocks[0].0.num_columns()).map(column).collect::<Result<_>>()?;
-        RecordBatch::try_new(blocks[0].0.schema(), columns).map(Self).or_corrupt()
+        let columns = (0..blocks[0].0.num_columns())
+            .map(column)
+            .collect::<Result<_>>()?;
+        RecordBatch::try_new(blocks[0].0.schema(), columns)
+            .map(Self)
+            .or_corrupt()
     }
 }
 
 impl Sorter {
     pub(crate) fn new(memory_bytes: u64, disk_bytes: u64) -> Self {
         let (held, spills, presorted) = Default::default();
-        Self { memory_bytes, disk_bytes, held, held_bytes: 0, spills, presorted, spilled_runs: 0 }
+        Self {
+            memory_bytes,
+            disk_bytes,
+            held,
+            held_bytes: 0,
+            spills,
+            presorted,
+            spilled_runs: 0,
+        }
     }
 
     /// Whether both budgets are used up, so that nothing more may be added.
@@ -85,7 +107,8 @@ impl Sorter {
         if self.held_bytes >= self.memory_bytes {
             self.spill()?;
         }
-        self.held_bytes += (block.0.get_array_memory_size() + held::BYTES_PER_ROW * block.len()) as u64;
+        self.held_bytes +=
+            (block.0.get_array_memory_size() + held::BYTES_PER_ROW * block.len()) as u64;
         self.held.extend((block.len() > 0).then_some(block));
         Ok(())
     }
@@ -100,7 +123,11 @@ impl Sorter {
         if self.spills.len() >= MAX_SPILLS / 8 && self.has_room_to_spill() {
             self.spill()?;
         }
-        let mut runs: Vec<Run> = self.sort_held()?.into_iter().chain(self.presorted).collect();
+        let mut runs: Vec<Run> = self
+            .sort_held()?
+            .into_iter()
+            .chain(self.presorted)
+            .collect();
         for spill in self.spills {
             runs.push(spill.read()?);
         }
@@ -110,7 +137,11 @@ impl Sorter {
     fn has_room_to_spill(&self) -> bool {
         let spilled: u64 = self.spills.iter().map(|spill| spill.bytes).sum();
         // Joining the smaller half of the runs takes their room twice for a while.
-        let for_joining = if self.spills.len() + 1 >= MAX_SPILLS { (spilled + self.held_bytes) / 2 } else { 0 };
+        let for_joining = if self.spills.len() + 1 >= MAX_SPILLS {
+            (spilled + self.held_bytes) / 2
+        } else {
+            0
+        };
         spilled + for_joining + self.held_bytes <= self.disk_bytes
     }
 
@@ -120,17 +151,27 @@ impl Sorter {
             self.spilled_runs += 1;
         }
         if self.spills.len() >= MAX_SPILLS {
-            self.spills.sort_by_key(|spill| std::cmp::Reverse(spill.bytes));
-            let smaller = self.spills.drain(MAX_SPILLS / 2..).map(Spill::read).collect::<Result<_>>()?;
+            self.spills
+                .sort_by_key(|spill| std::cmp::Reverse(spill.bytes));
+            let smaller = self
+                .spills
+                .drain(MAX_SPILLS / 2..)
+                .map(Spill::read)
+                .collect::<Result<_>>()?;
             self.spills.push(Spill::write(merge::merge(smaller)?)?);
         }
         Ok(())
     }
 
     fn sort_held(&mut self) -> Result<Option<Run>> {
-        let (blocks, bytes) = (std::mem::take(&mut self.held), std::mem::take(&mut self.held_bytes));
+        let (blocks, bytes) = (
+            std::mem::take(&mut self.held),
+            std::mem::take(&mut self.held_bytes),
+        );
         let block_bytes = (self.memory_bytes / (4 * MAX_SPILLS as u64)).max(MIN_BLOCK_BYTES);
-        (!blocks.is_empty()).then(|| held::sort(blocks, bytes, block_bytes)).transpose()
+        (!blocks.is_empty())
+            .then(|| held::sort(blocks, bytes, block_bytes))
+            .transpose()
     }
 }
 
@@ -142,8 +183,12 @@ pub(crate) fn prefix_of(key: &[u8]) -> u128 {
     u128::from_be_bytes(start)
 }
 
-fn gather<'a>(arrays: impl Iterator<Item = &'a ArrayRef>, places: &[(usize, usize)]) -> Result<ArrayRef> {
-    arrow_select::interleave::interleave(&arrays.map(AsRef::as_ref).collect::<Vec<_>>(), places).or_corrupt()
+fn gather<'a>(
+    arrays: impl Iterator<Item = &'a ArrayRef>,
+    places: &[(usize, usize)],
+) -> Result<ArrayRef> {
+    arrow_select::interleave::interleave(&arrays.map(AsRef::as_ref).collect::<Vec<_>>(), places)
+        .or_corrupt()
 }
 
 #[cfg(test)]
@@ -155,9 +200,17 @@ mod tests {
     /// Rows with few distinct keys, which differ only after their prefixes.
     fn block(first: u32, rows: u32) -> Block {
         let values: Vec<u64> = (first..first + rows).map(value).collect();
-        let keys =
-            BinaryArray::from_iter_values(values.iter().map(|value| [[0; 8], [0; 8], value.to_be_bytes()].concat()));
-        Block::new(vec![Arc::new(arrow_array::UInt64Array::from(values))], first, keys).unwrap()
+        let keys = BinaryArray::from_iter_values(
+            values
+                .iter()
+                .map(|value| [[0; 8], [0; 8], value.to_be_bytes()].concat()),
+        );
+        Block::new(
+            vec![Arc::new(arrow_array::UInt64Array::from(values))],
+            first,
+            keys,
+        )
+        .unwrap()
     }
 
     fn value(ordinal: u32) -> u64 {
@@ -173,9 +226,16 @@ mod tests {
         let mut sorted = Vec::new();
         for block in sorter.finish().unwrap().map(Result::unwrap) {
             let values = block.arrays()[0].as_primitive::<UInt64Type>().values();
-            sorted.extend(values.iter().copied().zip(block.ordinals().values().iter().copied()));
+            sorted.extend(
+                values
+                    .iter()
+                    .copied()
+                    .zip(block.ordinals().values().iter().copied()),
+            );
         }
-        let mut expected: Vec<_> = (0..150 * 250).map(|ordinal| (value(ordinal), ordinal)).collect();
+        let mut expected: Vec<_> = (0..150 * 250)
+            .map(|ordinal| (value(ordinal), ordinal))
+            .collect();
         expected.sort_unstable();
         assert_eq!(sorted, expected);
     }

@@ -17,22 +17,38 @@ pub(super) struct Spill {
 
 impl Spill {
     pub(super) fn write(mut run: Run) -> Result<Self> {
-        let first = run.next().ok_or_else(|| Error::other("an empty run was to be spilled"))??;
+        let first = run
+            .next()
+            .ok_or_else(|| Error::other("an empty run was to be spilled"))??;
         // zstd would take less room, but a quarter of the whole sort's time.
-        let frame = FrameInfo::new().block_size(BlockSize::Max256KB).block_checksums(true);
-        let encoder = FrameEncoder::with_frame_info(frame, tempfile::tempfile().map_err(disk_error)?);
-        let mut writer = StreamWriter::try_new(encoder, first.0.schema_ref()).map_err(disk_error)?;
+        let frame = FrameInfo::new()
+            .block_size(BlockSize::Max256KB)
+            .block_checksums(true);
+        let encoder =
+            FrameEncoder::with_frame_info(frame, tempfile::tempfile().map_err(disk_error)?);
+        let mut writer =
+            StreamWriter::try_new(encoder, first.0.schema_ref()).map_err(disk_error)?;
         for block in [Ok(first)].into_iter().chain(run) {
             writer.write(&block?.0).map_err(disk_error)?;
         }
-        let mut file = writer.into_inner().map_err(disk_error)?.finish().map_err(disk_error)?;
-        Ok(Self { bytes: file.stream_position().map_err(disk_error)?, file })
+        let mut file = writer
+            .into_inner()
+            .map_err(disk_error)?
+            .finish()
+            .map_err(disk_error)?;
+        Ok(Self {
+            bytes: file.stream_position().map_err(disk_error)?,
+            file,
+        })
     }
 
     pub(super) fn read(mut self) -> Result<Run> {
         self.file.rewind().map_err(disk_error)?;
-        let reader = StreamReader::try_new(FrameDecoder::new(self.file), None).map_err(disk_error)?;
-        Ok(Box::new(reader.map(|batch| batch.map(Block).map_err(disk_error))))
+        let reader =
+            StreamReader::try_new(FrameDecoder::new(self.file), None).map_err(disk_error)?;
+        Ok(Box::new(
+            reader.map(|batch| batch.map(Block).map_err(disk_error)),
+        ))
     }
 }
 

@@ -43,13 +43,19 @@ impl Store for LocalStore {
             limits::check("its size", size, MAX_WHOLE_FILE_BYTES)
                 .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
             let mut content = Vec::with_capacity(size as usize + 1);
-            Read::by_ref(&mut file).take(MAX_WHOLE_FILE_BYTES).read_to_end(&mut content).map(|_| content.into())
+            Read::by_ref(&mut file)
+                .take(MAX_WHOLE_FILE_BYTES)
+                .read_to_end(&mut content)
+                .map(|_| content.into())
         })
         .await
     }
 
     async fn get_range(&self, location: &str, range: Range<u64>) -> Result<Bytes> {
-        on_disk("read", location, |path| read_range(&File::open(path)?, range)).await
+        on_disk("read", location, |path| {
+            read_range(&File::open(path)?, range)
+        })
+        .await
     }
 
     async fn get_tail(&self, location: &str, length: u64) -> Result<(Bytes, u64)> {
@@ -70,16 +76,20 @@ impl Store for LocalStore {
     }
 
     async fn put_new(&self, location: &str, content: Bytes) -> Result<bool> {
-        on_disk("write", location, move |path| match draft(path, &content)?.persist_noclobber(path) {
-            Ok(_) => sync_folder(path).map(|()| true),
-            Err(lost) if lost.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
-            Err(failed) => Err(failed.error),
+        on_disk("write", location, move |path| {
+            match draft(path, &content)?.persist_noclobber(path) {
+                Ok(_) => sync_folder(path).map(|()| true),
+                Err(lost) if lost.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+                Err(failed) => Err(failed.error),
+            }
         })
         .await
     }
 
     async fn get_tagged(&self, location: &str) -> Result<(Bytes, String)> {
-        self.get(location).await.map(|content| (content.clone(), tag_of(&content)))
+        self.get(location)
+            .await
+            .map(|content| (content.clone(), tag_of(&content)))
     }
 
     async fn put_if(&self, location: &str, content: Bytes, tag: &str) -> Result<bool> {
@@ -117,13 +127,21 @@ impl Store for LocalStore {
 
     async fn delete_many(&self, locations: &[String]) -> Vec<Result<()>> {
         let owned = locations.to_vec();
-        let outcomes = on_disk_thread(move || Ok(owned.iter().map(|location| remove(location)).collect())).await;
+        let outcomes =
+            on_disk_thread(move || Ok(owned.iter().map(|location| remove(location)).collect()))
+                .await;
         outcomes.unwrap_or_else(|error| vec![Err(error); locations.len()])
     }
 
-    fn list<'a>(&'a self, folder: &'a str, after: Option<&'a str>) -> BoxStream<'a, Result<Vec<Listed>>> {
+    fn list<'a>(
+        &'a self,
+        folder: &'a str,
+        after: Option<&'a str>,
+    ) -> BoxStream<'a, Result<Vec<Listed>>> {
         let next_page = move |mut walk: Walk| {
-            on_disk("list", folder, move |root| Ok(walk.next_page(root)?.map(|page| (page, walk))))
+            on_disk("list", folder, move |root| {
+                Ok(walk.next_page(root)?.map(|page| (page, walk)))
+            })
         };
         Box::pin(futures::stream::try_unfold(Walk::new(after), next_page))
     }
@@ -134,13 +152,20 @@ impl Upload for LocalUpload {
     async fn write(&mut self, content: Bytes) -> Result<()> {
         self.waiting_bytes += content.len();
         self.waiting.push(content);
-        if self.waiting_bytes >= WRITE_BYTES { self.write_waiting().await } else { Ok(()) }
+        if self.waiting_bytes >= WRITE_BYTES {
+            self.write_waiting().await
+        } else {
+            Ok(())
+        }
     }
 
     async fn finish(&mut self) -> Result<()> {
         self.write_waiting().await?;
         let file = self.file.clone();
-        on_disk("write", &self.location, move |path| file.sync_all().and_then(|()| sync_folder(path))).await
+        on_disk("write", &self.location, move |path| {
+            file.sync_all().and_then(|()| sync_folder(path))
+        })
+        .await
     }
 
     async fn abort(&mut self) -> Result<()> {
@@ -155,8 +180,11 @@ impl LocalUpload {
         let syncs = self.unsynced_bytes >= SYNC_BYTES;
         self.unsynced_bytes %= SYNC_BYTES;
         let write = move |_: &Path| {
-            let mut slices: Vec<_> =
-                pieces.iter().filter(|piece| !piece.is_empty()).map(|piece| IoSlice::new(piece)).collect();
+            let mut slices: Vec<_> = pieces
+                .iter()
+                .filter(|piece| !piece.is_empty())
+                .map(|piece| IoSlice::new(piece))
+                .collect();
             let mut rest = slices.as_mut_slice();
             while !rest.is_empty() {
                 match file.as_ref().write_vectored(rest) {
@@ -174,20 +202,32 @@ impl LocalUpload {
 
 /// The path that a location names. Percent signs are part of the name, as they are to Iceberg's writers.
 pub(crate) fn path_of(location: &str) -> Result<PathBuf> {
-    let has_drive =
-        |path: &str| matches!(path.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
-    let is_scheme =
-        |word: &str| word.len() > 1 && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
+    let has_drive = |path: &str| matches!(path.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
+    let is_scheme = |word: &str| {
+        word.len() > 1
+            && word
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
+    };
     match location.split_once(':') {
         Some((scheme, rest)) if scheme.eq_ignore_ascii_case("file") => {
             let path = match rest.strip_prefix("//") {
-                Some(after) => after.strip_prefix("localhost").filter(|path| path.starts_with('/')).unwrap_or(after),
+                Some(after) => after
+                    .strip_prefix("localhost")
+                    .filter(|path| path.starts_with('/'))
+                    .unwrap_or(after),
                 None => rest,
             };
-            Ok(path.strip_prefix('/').filter(|path| has_drive(path)).unwrap_or(path).into())
+            Ok(path
+                .strip_prefix('/')
+                .filter(|path| has_drive(path))
+                .unwrap_or(path)
+                .into())
         }
         Some((scheme, rest)) if is_scheme(scheme) && rest.starts_with('/') => {
-            Err(Error::unsupported(format!("cannot reach {location}: only local files and S3 are supported")))
+            Err(Error::unsupported(format!(
+                "cannot reach {location}: only local files and S3 are supported"
+            )))
         }
         _ => Ok(location.into()),
     }
@@ -196,7 +236,11 @@ pub(crate) fn path_of(location: &str) -> Result<PathBuf> {
 /// The file beside `path` that stands for it in locks. It is never removed, since another process may be waiting on it.
 pub(crate) fn open_lock_file(path: &Path) -> io::Result<File> {
     make_folder(folder_of(path))?;
-    File::options().create(true).append(true).read(true).open(path.with_extension("lock"))
+    File::options()
+        .create(true)
+        .append(true)
+        .read(true)
+        .open(path.with_extension("lock"))
 }
 
 async fn on_disk<T: Send + 'static>(
@@ -205,12 +249,16 @@ async fn on_disk<T: Send + 'static>(
     work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
     let path = path_of(location)?;
-    on_disk_thread(move || Ok(work(&path))).await?.map_err(|error| explain(verb, location, &error))
+    on_disk_thread(move || Ok(work(&path)))
+        .await?
+        .map_err(|error| explain(verb, location, &error))
 }
 
 fn remove(location: &str) -> Result<()> {
     match fs::remove_file(path_of(location)?) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(explain("delete", location, &error)),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(explain("delete", location, &error))
+        }
         _ => Ok(()),
     }
 }
@@ -218,7 +266,9 @@ fn remove(location: &str) -> Result<()> {
 fn explain(verb: &str, location: &str, error: &io::Error) -> Error {
     let kind = match error.kind() {
         io::ErrorKind::NotFound => ErrorKind::NotFound,
-        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => ErrorKind::AccessDenied,
+        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+            ErrorKind::AccessDenied
+        }
         io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidData => ErrorKind::Corrupt,
         _ => ErrorKind::Other,
     };
@@ -226,14 +276,23 @@ fn explain(verb: &str, location: &str, error: &io::Error) -> Error {
 }
 
 fn read_range(mut file: &File, range: Range<u64>) -> io::Result<Bytes> {
-    let too_short = || io::Error::new(io::ErrorKind::UnexpectedEof, format!("the file ends before byte {}", range.end));
+    let too_short = || {
+        io::Error::new(
+            io::ErrorKind::UnexpectedEof,
+            format!("the file ends before byte {}", range.end),
+        )
+    };
     if file.metadata()?.len() < range.end {
         return Err(too_short());
     }
     let length = range.end.saturating_sub(range.start);
     let mut content = Vec::with_capacity(length as usize);
     file.seek(SeekFrom::Start(range.start))?;
-    if file.take(length).read_to_end(&mut content)? as u64 == length { Ok(content.into()) } else { Err(too_short()) }
+    if file.take(length).read_to_end(&mut content)? as u64 == length {
+        Ok(content.into())
+    } else {
+        Err(too_short())
+    }
 }
 
 /// Writes `content` beside `path`, so that it can take that name in one step.
@@ -250,7 +309,9 @@ fn draft(path: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
 }
 
 fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 fn make_folder(folder: &Path) -> io::Result<()> {
@@ -270,7 +331,14 @@ fn sync_folder(path: &Path) -> io::Result<()> {
         return Ok(());
     }
     match File::open(folder_of(path))?.sync_all() {
-        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported
+            ) =>
+        {
+            Ok(())
+        }
         outcome => outcome,
     }
 }
@@ -293,14 +361,21 @@ mod tests {
             ("C:/lake/f", "C:/lake/f"),
             ("c:\\lake\\f", "c:\\lake\\f"),
         ] {
-            assert_eq!(path_of(location).unwrap().to_str(), Some(path), "{location}");
+            assert_eq!(
+                path_of(location).unwrap().to_str(),
+                Some(path),
+                "{location}"
+            );
         }
     }
 
     #[test]
     fn another_scheme_is_never_taken_for_a_relative_path() {
         for location in ["hdfs://host/lake/f", "gs://bucket/f", "hdfs:/lake/f"] {
-            assert_eq!(path_of(location).unwrap_err().kind(), ErrorKind::Unsupported);
+            assert_eq!(
+                path_of(location).unwrap_err().kind(),
+                ErrorKind::Unsupported
+            );
         }
     }
 }

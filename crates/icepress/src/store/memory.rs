@@ -82,13 +82,18 @@ impl Store for MemoryStore {
 
     async fn get_range(&self, location: &str, range: Range<u64>) -> Result<Bytes> {
         let content = self.get(location).await?;
-        let part = content.get(range.start as usize..range.end as usize).map(|part| content.slice_ref(part));
+        let part = content
+            .get(range.start as usize..range.end as usize)
+            .map(|part| content.slice_ref(part));
         part.ok_or_else(|| Error::corrupt(format!("{location} ends before byte {}", range.end)))
     }
 
     async fn get_tail(&self, location: &str, length: u64) -> Result<(Bytes, u64)> {
         let content = self.get(location).await?;
-        Ok((content.slice(content.len().saturating_sub(length as usize)..), content.len() as u64))
+        Ok((
+            content.slice(content.len().saturating_sub(length as usize)..),
+            content.len() as u64,
+        ))
     }
 
     async fn put(&self, location: &str, content: Bytes) -> Result<()> {
@@ -100,23 +105,39 @@ impl Store for MemoryStore {
         if files.contents.contains_key(location) {
             return Ok(false);
         }
-        files.write(location, content).map(|()| true).map_err(disk_error)
+        files
+            .write(location, content)
+            .map(|()| true)
+            .map_err(disk_error)
     }
 
     async fn get_tagged(&self, location: &str) -> Result<(Bytes, String)> {
-        self.get(location).await.map(|content| (content.clone(), tag_of(&content)))
+        self.get(location)
+            .await
+            .map(|content| (content.clone(), tag_of(&content)))
     }
 
     async fn put_if(&self, location: &str, content: Bytes, tag: &str) -> Result<bool> {
         let mut files = self.files();
-        if files.read(location).map_err(disk_error)?.is_none_or(|old| tag_of(&old) != tag) {
+        if files
+            .read(location)
+            .map_err(disk_error)?
+            .is_none_or(|old| tag_of(&old) != tag)
+        {
             return Ok(false);
         }
-        files.write(location, content).map(|()| true).map_err(disk_error)
+        files
+            .write(location, content)
+            .map(|()| true)
+            .map_err(disk_error)
     }
 
     async fn create(&self, location: &str) -> Result<Box<dyn Upload>> {
-        Ok(Box::new(MemoryUpload { store: self.clone(), location: location.to_owned(), content: Vec::new() }))
+        Ok(Box::new(MemoryUpload {
+            store: self.clone(),
+            location: location.to_owned(),
+            content: Vec::new(),
+        }))
     }
 
     async fn delete(&self, location: &str) -> Result<()> {
@@ -124,14 +145,20 @@ impl Store for MemoryStore {
         Ok(())
     }
 
-    fn list<'a>(&'a self, folder: &'a str, after: Option<&'a str>) -> BoxStream<'a, Result<Vec<Listed>>> {
+    fn list<'a>(
+        &'a self,
+        folder: &'a str,
+        after: Option<&'a str>,
+    ) -> BoxStream<'a, Result<Vec<Listed>>> {
         let (files, prefix) = (self.files(), join(folder, ""));
         let listed = files.contents.iter().filter_map(|(location, content)| {
             let bytes = match content {
                 Content::Held(content) => content.len() as u64,
                 Content::Overflowed(range) => range.end - range.start,
             };
-            let name = location.strip_prefix(&prefix).filter(|name| Some(*name) > after)?;
+            let name = location
+                .strip_prefix(&prefix)
+                .filter(|name| Some(*name) > after)?;
             Some(Listed::new(name.to_owned(), bytes, None))
         });
         Box::pin(futures::stream::iter([Ok(listed.collect())]))
@@ -146,7 +173,9 @@ impl Upload for MemoryUpload {
     }
 
     async fn finish(&mut self) -> Result<()> {
-        self.store.put(&self.location, std::mem::take(&mut self.content).into()).await
+        self.store
+            .put(&self.location, std::mem::take(&mut self.content).into())
+            .await
     }
 
     async fn abort(&mut self) -> Result<()> {
@@ -155,7 +184,10 @@ impl Upload for MemoryUpload {
 }
 
 fn disk_error(error: io::Error) -> Error {
-    Error::other(format!("cannot keep the run's state in {}: {error}", std::env::temp_dir().display()))
+    Error::other(format!(
+        "cannot keep the run's state in {}: {error}",
+        std::env::temp_dir().display()
+    ))
 }
 
 #[cfg(test)]
@@ -171,6 +203,12 @@ mod tests {
             assert_eq!(store.get("one").await.unwrap(), "one");
         }
         assert!(store.files().overflow.is_some());
-        assert_eq!([store.get("two").await.unwrap(), store.get("three").await.unwrap()], ["two", "three"]);
+        assert_eq!(
+            [
+                store.get("two").await.unwrap(),
+                store.get("three").await.unwrap()
+            ],
+            ["two", "three"]
+        );
     }
 }

@@ -60,7 +60,11 @@ pub trait Store: Send + Sync {
 
     /// Lists the files at any depth under `folder` and a slash, a page at a time, in the byte order
     /// of their names. With `after`, only those whose names follow it.
-    fn list<'a>(&'a self, folder: &'a str, after: Option<&'a str>) -> BoxStream<'a, Result<Vec<Listed>>>;
+    fn list<'a>(
+        &'a self,
+        folder: &'a str,
+        after: Option<&'a str>,
+    ) -> BoxStream<'a, Result<Vec<Listed>>>;
 }
 
 /// A file that a listing found.
@@ -78,7 +82,11 @@ pub struct Listed {
 impl Listed {
     /// Describes a file.
     pub fn new(name: String, bytes: u64, modified_ms: Option<i64>) -> Self {
-        Self { name, bytes, modified_ms }
+        Self {
+            name,
+            bytes,
+            modified_ms,
+        }
     }
 }
 

@@ -31,7 +31,11 @@ struct Changes {
 
 impl Overlay {
     pub(crate) fn new(real: Arc<dyn Store>) -> Self {
-        Self { real, added: MemoryStore::default(), changes: Mutex::default() }
+        Self {
+            real,
+            added: MemoryStore::default(),
+            changes: Mutex::default(),
+        }
     }
 
     /// Whether a file was written through the overlay.
@@ -44,7 +48,11 @@ impl Overlay {
         let locations = std::mem::take(&mut self.changes().discarded);
         let mut files = Vec::new();
         for location in locations {
-            let bytes = self.real.get_tail(&location, 1).await.map_or(0, |(_, size)| size);
+            let bytes = self
+                .real
+                .get_tail(&location, 1)
+                .await
+                .map_or(0, |(_, size)| size);
             files.push((location, bytes));
         }
         files
@@ -55,7 +63,9 @@ impl Overlay {
     }
 
     fn is_deleted(&self, location: &str) -> bool {
-        self.changes().deleted.contains(&Address::of(location).to_string())
+        self.changes()
+            .deleted
+            .contains(&Address::of(location).to_string())
     }
 
     /// The store that has a file, if any does.
@@ -63,7 +73,10 @@ impl Overlay {
         if self.has_written(location) {
             Ok(&self.added)
         } else if self.is_deleted(location) {
-            Err(Error::new(ErrorKind::NotFound, format!("{location} would have been deleted")))
+            Err(Error::new(
+                ErrorKind::NotFound,
+                format!("{location} would have been deleted"),
+            ))
         } else {
             Ok(self.real.as_ref())
         }
@@ -73,7 +86,8 @@ impl Overlay {
     async fn hide(&self, location: &str) -> Result<bool> {
         self.added.delete(location).await?;
         let mut changes = self.changes();
-        Ok(changes.deleted.insert(Address::of(location).to_string()) && !changes.written.contains(location))
+        Ok(changes.deleted.insert(Address::of(location).to_string())
+            && !changes.written.contains(location))
     }
 }
 
@@ -128,13 +142,22 @@ impl Store for Overlay {
     }
 
     /// Files that were written come last, out of order, and as if they had only just been.
-    fn list<'a>(&'a self, folder: &'a str, after: Option<&'a str>) -> BoxStream<'a, Result<Vec<Listed>>> {
+    fn list<'a>(
+        &'a self,
+        folder: &'a str,
+        after: Option<&'a str>,
+    ) -> BoxStream<'a, Result<Vec<Listed>>> {
         let real = self.real.list(folder, after).map_ok(move |mut page| {
             page.retain(|file| !self.is_deleted(&join(folder, &file.name)));
             page
         });
         let added = self.added.list(folder, after).map_ok(|files| {
-            let as_new = |file| Ok(vec![Listed { modified_ms: Some(i64::MAX), ..file }]);
+            let as_new = |file| {
+                Ok(vec![Listed {
+                    modified_ms: Some(i64::MAX),
+                    ..file
+                }])
+            };
             stream::iter(files.into_iter().map(as_new))
         });
         real.chain(added.try_flatten()).boxed()

@@ -17,7 +17,10 @@ pub(super) struct Walk {
 
 impl Walk {
     pub(super) fn new(after: Option<&str>) -> Self {
-        Self { after: after.map(str::to_owned), pending: vec![String::new()] }
+        Self {
+            after: after.map(str::to_owned),
+            pending: vec![String::new()],
+        }
     }
 
     pub(super) fn next_page(&mut self, root: &Path) -> io::Result<Option<Vec<Listed>>> {
@@ -28,13 +31,24 @@ impl Walk {
             let visit = match name.is_empty() || name.ends_with('/') {
                 true => self.enter(root, &name),
                 false => fs::symlink_metadata(root.join(&name)).map(|file| {
-                    let modified = file.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-                    page.push(Listed::new(name, file.len(), modified.map(|since| since.as_millis() as i64)));
+                    let modified = file
+                        .modified()
+                        .ok()
+                        .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+                    page.push(Listed::new(
+                        name,
+                        file.len(),
+                        modified.map(|since| since.as_millis() as i64),
+                    ));
                 }),
             };
             match visit {
                 // Something else may delete a file between the two looks at it. And as on S3, a file has none under it.
-                Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {}
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                    ) => {}
                 outcome => outcome?,
             }
         }
@@ -47,11 +61,16 @@ impl Walk {
         let start = self.pending.len();
         for entry in fs::read_dir(root.join(folder))? {
             let entry = entry?;
-            let (kind, Ok(own_name)) = (entry.file_type()?, entry.file_name().into_string()) else { continue };
+            let (kind, Ok(own_name)) = (entry.file_type()?, entry.file_name().into_string()) else {
+                continue;
+            };
             let name = format!("{folder}{own_name}{}", if kind.is_dir() { "/" } else { "" });
-            let is_wanted =
-                self.after.as_ref().is_none_or(|after| name > *after || kind.is_dir() && after.starts_with(&name));
-            self.pending.extend((is_wanted && (kind.is_dir() || kind.is_file())).then_some(name));
+            let is_wanted = self
+                .after
+                .as_ref()
+                .is_none_or(|after| name > *after || kind.is_dir() && after.starts_with(&name));
+            self.pending
+                .extend((is_wanted && (kind.is_dir() || kind.is_file())).then_some(name));
         }
         self.pending[start..].sort_unstable_by(|a, b| b.cmp(a));
         Ok(())

@@ -36,29 +36,61 @@ impl Column {
     pub(crate) fn of(field: &NestedField) -> Result<Self> {
         let (kind, children) = match &*field.field_type {
             Type::Primitive(primitive) => (Kind::Primitive(primitive.clone()), Vec::new()),
-            Type::Struct(fields) => {
-                (Kind::Struct, fields.fields().iter().map(|field| Self::of(field)).collect::<Result<_>>()?)
-            }
+            Type::Struct(fields) => (
+                Kind::Struct,
+                fields
+                    .fields()
+                    .iter()
+                    .map(|field| Self::of(field))
+                    .collect::<Result<_>>()?,
+            ),
             Type::List(list) => (Kind::List, vec![Self::of(&list.element_field)?]),
-            Type::Map(map) => (Kind::Map, vec![Self::of(&map.key_field)?, Self::of(&map.value_field)?]),
+            Type::Map(map) => (
+                Kind::Map,
+                vec![Self::of(&map.key_field)?, Self::of(&map.value_field)?],
+            ),
             Type::Variant(_) => {
-                let part = |name| Self::new(None, name, false, Kind::Primitive(PrimitiveType::Binary), Vec::new());
+                let part = |name| {
+                    Self::new(
+                        None,
+                        name,
+                        false,
+                        Kind::Primitive(PrimitiveType::Binary),
+                        Vec::new(),
+                    )
+                };
                 (Kind::Variant, vec![part("metadata")?, part("value")?])
             }
         };
         let column = Self::new(Some(field.id), &field.name, !field.required, kind, children)?;
-        Ok(Self { initial_default: field.initial_default.clone(), ..column })
+        Ok(Self {
+            initial_default: field.initial_default.clone(),
+            ..column
+        })
     }
 
-    pub(crate) fn primitive(id: i32, name: &str, is_optional: bool, of_type: PrimitiveType) -> Result<Self> {
-        Self::new(Some(id), name, is_optional, Kind::Primitive(of_type), Vec::new())
+    pub(crate) fn primitive(
+        id: i32,
+        name: &str,
+        is_optional: bool,
+        of_type: PrimitiveType,
+    ) -> Result<Self> {
+        Self::new(
+            Some(id),
+            name,
+            is_optional,
+            Kind::Primitive(of_type),
+            Vec::new(),
+        )
     }
 
     /// The top-level column that holds a primitive field, cut down to the structs that lead to
     /// it, all optional. The field may have been dropped.
     pub(crate) fn leading_to(table: &Definition, field_id: i32) -> Result<Self> {
         let unknown = || {
-            Error::corrupt(format!("no schema of the table has a primitive field {field_id} outside lists and maps"))
+            Error::corrupt(format!(
+                "no schema of the table has a primitive field {field_id} outside lists and maps"
+            ))
         };
         let schema = parse_schema(table.schema_with(&[field_id]).ok_or_else(unknown)?)?;
         for field in schema.as_struct().fields() {
@@ -79,34 +111,56 @@ impl Column {
             return vec![(self, false)];
         }
         let repeats = matches!(self.kind, Kind::List | Kind::Map);
-        self.children.iter().flat_map(Self::leaves).map(|(leaf, is_repeated)| (leaf, repeats || is_repeated)).collect()
+        self.children
+            .iter()
+            .flat_map(Self::leaves)
+            .map(|(leaf, is_repeated)| (leaf, repeats || is_repeated))
+            .collect()
     }
 
     pub(crate) fn variant_ids(&self) -> Vec<i32> {
         let own = self.id.filter(|_| self.kind == Kind::Variant);
-        own.into_iter().chain(self.children.iter().flat_map(Self::variant_ids)).collect()
+        own.into_iter()
+            .chain(self.children.iter().flat_map(Self::variant_ids))
+            .collect()
     }
 
     /// The type that the Iceberg spec gives the column in a Parquet file.
     fn parquet_type(&self, marks_variants: bool) -> Result<TypePtr> {
         let name = legal_name(self.name());
-        let repetition = if self.field.is_nullable() { Repetition::OPTIONAL } else { Repetition::REQUIRED };
-        let children =
-            self.children.iter().map(|child| child.parquet_type(marks_variants)).collect::<Result<Vec<_>>>()?;
+        let repetition = if self.field.is_nullable() {
+            Repetition::OPTIONAL
+        } else {
+            Repetition::REQUIRED
+        };
+        let children = self
+            .children
+            .iter()
+            .map(|child| child.parquet_type(marks_variants))
+            .collect::<Result<Vec<_>>>()?;
         let repeated = |name, fields| {
-            let group = ParquetType::group_type_builder(name).with_repetition(Repetition::REPEATED).with_fields(fields);
-            group.build().map(|group| vec![Arc::new(group)]).or_corrupt()
+            let group = ParquetType::group_type_builder(name)
+                .with_repetition(Repetition::REPEATED)
+                .with_fields(fields);
+            group
+                .build()
+                .map(|group| vec![Arc::new(group)])
+                .or_corrupt()
         };
         let (logical, fields) = match &self.kind {
             Kind::Struct => (None, children),
             Kind::List => (Some(LogicalType::List), repeated("list", children)?),
             Kind::Map => (Some(LogicalType::Map), repeated("key_value", children)?),
-            Kind::Variant => {
-                (marks_variants.then_some(LogicalType::Variant { specification_version: Some(1) }), children)
-            }
+            Kind::Variant => (
+                marks_variants.then_some(LogicalType::Variant {
+                    specification_version: Some(1),
+                }),
+                children,
+            ),
             Kind::Primitive(primitive) => {
                 let (physical, length, logical) = stored_as(primitive)?;
-                let mut leaf = ParquetType::primitive_type_builder(&name, physical).with_length(length);
+                let mut leaf =
+                    ParquetType::primitive_type_builder(&name, physical).with_length(length);
                 if let Some(LogicalType::Decimal { precision, scale }) = logical {
                     leaf = leaf.with_precision(precision).with_scale(scale);
                 }
@@ -119,15 +173,29 @@ impl Column {
                     .or_corrupt();
             }
         };
-        let group = ParquetType::group_type_builder(&name).with_repetition(repetition).with_logical_type(logical);
-        group.with_fields(fields).with_id(self.id).build().map(Arc::new).or_corrupt()
+        let group = ParquetType::group_type_builder(&name)
+            .with_repetition(repetition)
+            .with_logical_type(logical);
+        group
+            .with_fields(fields)
+            .with_id(self.id)
+            .build()
+            .map(Arc::new)
+            .or_corrupt()
     }
 
-    fn new(id: Option<i32>, name: &str, is_optional: bool, kind: Kind, children: Vec<Self>) -> Result<Self> {
+    fn new(
+        id: Option<i32>,
+        name: &str,
+        is_optional: bool,
+        kind: Kind,
+        children: Vec<Self>,
+    ) -> Result<Self> {
         let fields = || children.iter().map(|child| child.field.clone()).collect();
         let data_type = match (&kind, children.first()) {
             (Kind::Primitive(primitive), _) => {
-                iceberg::arrow::type_to_arrow_type(&Type::Primitive(primitive.clone())).or_corrupt()?
+                iceberg::arrow::type_to_arrow_type(&Type::Primitive(primitive.clone()))
+                    .or_corrupt()?
             }
             (_, None) => {
                 return Err(Error::unsupported(format!(
@@ -136,9 +204,18 @@ impl Column {
             }
             (Kind::Struct | Kind::Variant, _) => DataType::Struct(fields()),
             (Kind::List, Some(element)) => DataType::List(element.field.clone()),
-            (Kind::Map, _) => DataType::Map(Field::new("key_value", DataType::Struct(fields()), false).into(), false),
+            (Kind::Map, _) => DataType::Map(
+                Field::new("key_value", DataType::Struct(fields()), false).into(),
+                false,
+            ),
         };
-        Ok(Self { id, kind, field: Field::new(name, data_type, is_optional).into(), initial_default: None, children })
+        Ok(Self {
+            id,
+            kind,
+            field: Field::new(name, data_type, is_optional).into(),
+            initial_default: None,
+            children,
+        })
     }
 
     fn path(field: &NestedField, field_id: i32) -> Result<Option<Self>> {
@@ -147,14 +224,27 @@ impl Column {
                 Self::primitive(field.id, &field.name, true, primitive.clone())?
             }
             Type::Struct(fields) => {
-                match fields.fields().iter().find_map(|child| Self::path(child, field_id).transpose()) {
-                    Some(child) => Self::new(Some(field.id), &field.name, true, Kind::Struct, vec![child?])?,
+                match fields
+                    .fields()
+                    .iter()
+                    .find_map(|child| Self::path(child, field_id).transpose())
+                {
+                    Some(child) => Self::new(
+                        Some(field.id),
+                        &field.name,
+                        true,
+                        Kind::Struct,
+                        vec![child?],
+                    )?,
                     None => return Ok(None),
                 }
             }
             _ => return Ok(None),
         };
-        Ok(Some(Self { initial_default: field.initial_default.clone(), ..column }))
+        Ok(Some(Self {
+            initial_default: field.initial_default.clone(),
+            ..column
+        }))
     }
 }
 
@@ -165,15 +255,29 @@ pub(crate) fn parquet_schema(columns: &[Column]) -> Result<TypePtr> {
 
 /// The same, with or without the annotation on variants.
 pub(crate) fn parquet_schema_with(columns: &[Column], marks_variants: bool) -> Result<TypePtr> {
-    let fields = columns.iter().map(|column| column.parquet_type(marks_variants)).collect::<Result<_>>()?;
-    ParquetType::group_type_builder("table").with_fields(fields).build().map(Arc::new).or_corrupt()
+    let fields = columns
+        .iter()
+        .map(|column| column.parquet_type(marks_variants))
+        .collect::<Result<_>>()?;
+    ParquetType::group_type_builder("table")
+        .with_fields(fields)
+        .build()
+        .map(Arc::new)
+        .or_corrupt()
 }
 
 fn stored_as(primitive: &PrimitiveType) -> Result<(Physical, i32, Option<LogicalType>)> {
     use PrimitiveType as T;
     const NO_LENGTH: i32 = -1;
     let timestamp = |unit, is_utc| {
-        (Physical::INT64, NO_LENGTH, Some(LogicalType::Timestamp { is_adjusted_to_u_t_c: is_utc, unit }))
+        (
+            Physical::INT64,
+            NO_LENGTH,
+            Some(LogicalType::Timestamp {
+                is_adjusted_to_u_t_c: is_utc,
+                unit,
+            }),
+        )
     };
     Ok(match *primitive {
         T::Boolean => (Physical::BOOLEAN, NO_LENGTH, None),
@@ -185,7 +289,10 @@ fn stored_as(primitive: &PrimitiveType) -> Result<(Physical, i32, Option<Logical
         T::Time => (
             Physical::INT64,
             NO_LENGTH,
-            Some(LogicalType::Time { is_adjusted_to_u_t_c: false, unit: TimeUnit::MICROS }),
+            Some(LogicalType::Time {
+                is_adjusted_to_u_t_c: false,
+                unit: TimeUnit::MICROS,
+            }),
         ),
         T::Timestamp => timestamp(TimeUnit::MICROS, false),
         T::Timestamptz => timestamp(TimeUnit::MICROS, true),
@@ -194,9 +301,16 @@ fn stored_as(primitive: &PrimitiveType) -> Result<(Physical, i32, Option<Logical
         T::String => (Physical::BYTE_ARRAY, NO_LENGTH, Some(LogicalType::String)),
         T::Binary => (Physical::BYTE_ARRAY, NO_LENGTH, None),
         T::Uuid => (Physical::FIXED_LEN_BYTE_ARRAY, 16, Some(LogicalType::Uuid)),
-        T::Fixed(length) => (Physical::FIXED_LEN_BYTE_ARRAY, length.try_into().or_corrupt()?, None),
+        T::Fixed(length) => (
+            Physical::FIXED_LEN_BYTE_ARRAY,
+            length.try_into().or_corrupt()?,
+            None,
+        ),
         T::Decimal { precision, scale } => {
-            let logical = Some(LogicalType::Decimal { precision: precision as i32, scale: scale as i32 });
+            let logical = Some(LogicalType::Decimal {
+                precision: precision as i32,
+                scale: scale as i32,
+            });
             match precision {
                 ..=9 => (Physical::INT32, NO_LENGTH, logical),
                 10..=18 => (Physical::INT64, NO_LENGTH, logical),

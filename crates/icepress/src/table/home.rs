@@ -29,13 +29,30 @@ impl Home {
     /// The home of any table, even one that icepress cannot maintain.
     pub(crate) fn of_metadata(content: &[u8]) -> Result<Self> {
         let document = Document::parse(content)?;
-        Ok(Self::new(&document.require::<String>("location")?, &document.properties()?))
+        Ok(Self::new(
+            &document.require::<String>("location")?,
+            &document.properties()?,
+        ))
     }
 
     fn new(location: &str, properties: &BTreeMap<String, String>) -> Self {
-        let keys = ["write.data.path", "write.metadata.path", "write.object-storage.path", "write.folder-storage.path"];
-        let configured = keys.iter().filter_map(|key| properties.get(*key)).map(|folder| folder.trim());
-        Self(configured.filter(|folder| !folder.is_empty()).chain([location]).map(str::to_owned).collect())
+        let keys = [
+            "write.data.path",
+            "write.metadata.path",
+            "write.object-storage.path",
+            "write.folder-storage.path",
+        ];
+        let configured = keys
+            .iter()
+            .filter_map(|key| properties.get(*key))
+            .map(|folder| folder.trim());
+        Self(
+            configured
+                .filter(|folder| !folder.is_empty())
+                .chain([location])
+                .map(str::to_owned)
+                .collect(),
+        )
     }
 
     pub(crate) fn folders(&self) -> &[String] {
@@ -54,18 +71,28 @@ impl Home {
     pub(crate) fn contains(&self, location: &str) -> bool {
         let file = Address::of(location);
         // On disk, `..` leads out again.
-        let is_direct = |rest: &str| !rest.is_empty() && !rest.split(['/', '\\']).any(|part| part == "..");
-        self.0.iter().any(|folder| file.within(&Address::of(folder)).is_some_and(is_direct))
+        let is_direct =
+            |rest: &str| !rest.is_empty() && !rest.split(['/', '\\']).any(|part| part == "..");
+        self.0
+            .iter()
+            .any(|folder| file.within(&Address::of(folder)).is_some_and(is_direct))
     }
 
     /// Tells whether a file may be deleted: it is contained, and on disk no link on its way leads out again.
     pub(crate) fn ownership(&self) -> impl FnMut(&str) -> bool + '_ {
         let on_disk = |location: &str| path_of(location).ok()?.canonicalize().ok();
-        let (real, mut known) =
-            (self.0.iter().filter_map(|folder| on_disk(folder)).collect::<Vec<_>>(), HashMap::new());
+        let (real, mut known) = (
+            self.0
+                .iter()
+                .filter_map(|folder| on_disk(folder))
+                .collect::<Vec<_>>(),
+            HashMap::new(),
+        );
         move |location| {
             let folder = &location[..location.len() - file_name(location).len()];
-            let stays_inside = || on_disk(folder).is_none_or(|path| real.iter().any(|home| path.starts_with(home)));
+            let stays_inside = || {
+                on_disk(folder).is_none_or(|path| real.iter().any(|home| path.starts_with(home)))
+            };
             self.contains(location) && *known.entry(folder.to_owned()).or_insert_with(stays_inside)
         }
     }
@@ -81,7 +108,11 @@ pub(crate) fn within_others(location: &str, folders: &[&str]) -> impl Fn(&str) -
         key
     };
     let ours = key(location);
-    let theirs: HashSet<_> = folders.iter().map(|folder| key(folder)).filter(|key| !ours.starts_with(key)).collect();
+    let theirs: HashSet<_> = folders
+        .iter()
+        .map(|folder| key(folder))
+        .filter(|key| !ours.starts_with(key))
+        .collect();
     move |location| {
         let file = key(location);
         (0..file.len()).any(|at| file[at] == b'/' && theirs.contains(&file[..=at]))
@@ -92,21 +123,34 @@ impl<'a> Address<'a> {
     pub(crate) fn of(location: &'a str) -> Self {
         let has_host = |path: &PathBuf| {
             path.is_relative()
-                && location.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("file://"))
+                && location
+                    .get(..7)
+                    .is_some_and(|start| start.eq_ignore_ascii_case("file://"))
                 && path.to_str().and_then(|path| path.get(1..2)) != Some(":")
         };
         if let Some(path) = path_of(location).ok().filter(|path| !has_host(path)) {
             return Self {
                 origin: String::new(),
-                path: path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/").into(),
+                path: path
+                    .to_string_lossy()
+                    .replace(std::path::MAIN_SEPARATOR, "/")
+                    .into(),
             };
         }
         let (scheme, rest) = location.split_once(':').unwrap_or_default();
-        let (host, path) =
-            rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_at(rest.find('/').unwrap_or(rest.len())));
+        let (host, path) = rest.strip_prefix("//").map_or(("", rest), |rest| {
+            rest.split_at(rest.find('/').unwrap_or(rest.len()))
+        });
         let scheme = scheme.to_ascii_lowercase();
         Self {
-            origin: format!("{}://{host}", if matches!(scheme.as_str(), "s3a" | "s3n") { "s3" } else { &scheme }),
+            origin: format!(
+                "{}://{host}",
+                if matches!(scheme.as_str(), "s3a" | "s3n") {
+                    "s3"
+                } else {
+                    &scheme
+                }
+            ),
             path: path.into(),
         }
     }
@@ -117,9 +161,15 @@ impl<'a> Address<'a> {
 
     /// The rest of the path, if this is `folder` or lies in it.
     pub(crate) fn within(&self, folder: &Address<'_>) -> Option<&str> {
-        let rest =
-            self.path.strip_prefix(folder.path.trim_end_matches('/')).filter(|_| self.origin == folder.origin)?;
-        if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+        let rest = self
+            .path
+            .strip_prefix(folder.path.trim_end_matches('/'))
+            .filter(|_| self.origin == folder.origin)?;
+        if rest.is_empty() {
+            Some(rest)
+        } else {
+            rest.strip_prefix('/')
+        }
     }
 
     /// The path with every difference removed that some tool takes for none: doubled slashes,
@@ -131,7 +181,9 @@ impl<'a> Address<'a> {
             let mut decoded = [0];
             match bytes[at..] {
                 // What comes out may itself be an escape, so the place stays.
-                [b'%', high, low, ..] if hex::decode_to_slice([high, low], &mut decoded).is_ok() => {
+                [b'%', high, low, ..]
+                    if hex::decode_to_slice([high, low], &mut decoded).is_ok() =>
+                {
                     drop(bytes.splice(at..at + 3, decoded))
                 }
                 [b'+', ..] => bytes[at] = b' ',
@@ -157,7 +209,9 @@ impl std::fmt::Display for Address<'_> {
 }
 
 pub(crate) fn is_metadata_file(location: &str) -> bool {
-    [".metadata.json", ".metadata.json.gz"].iter().any(|ending| file_name(location).ends_with(ending))
+    [".metadata.json", ".metadata.json.gz"]
+        .iter()
+        .any(|ending| file_name(location).ends_with(ending))
 }
 
 /// Whether a metadata file is named as those of a table with no catalog are: `v12.metadata.json`.
@@ -167,10 +221,16 @@ pub(crate) fn is_path_based(location: &str) -> bool {
 
 /// The number in `00012-<uuid>.metadata.json` or `v12.metadata.json`.
 pub(crate) fn metadata_version(location: &str) -> Option<u64> {
-    let (digits, rest) = file_name(location).trim_start_matches('v').split_once(['-', '.'])?;
+    let (digits, rest) = file_name(location)
+        .trim_start_matches('v')
+        .split_once(['-', '.'])?;
     // A name that is only a UUID can start with eight digits.
     let is_bare_uuid = digits.len() == 8 && rest.as_bytes().get(4) == Some(&b'-');
-    digits.parse::<u32>().ok().filter(|_| !is_bare_uuid).map(u64::from)
+    digits
+        .parse::<u32>()
+        .ok()
+        .filter(|_| !is_bare_uuid)
+        .map(u64::from)
 }
 
 #[cfg(test)]
@@ -179,8 +239,16 @@ mod tests {
 
     #[test]
     fn only_what_lies_under_a_tables_folder_is_its_own() {
-        let home = Home(vec!["s3://lake/db/t/".to_owned(), "file:/lake/t".to_owned()]);
-        for inside in ["s3a://lake/db/t/data/f", "s3://lake/db/t//f", "/lake/t/f", "file:///lake/t/a=..%2Fx/f"] {
+        let home = Home(vec![
+            "s3://lake/db/t/".to_owned(),
+            "file:/lake/t".to_owned(),
+        ]);
+        for inside in [
+            "s3a://lake/db/t/data/f",
+            "s3://lake/db/t//f",
+            "/lake/t/f",
+            "file:///lake/t/a=..%2Fx/f",
+        ] {
             assert!(home.contains(inside), "{inside}");
         }
         for outside in [
@@ -197,8 +265,16 @@ mod tests {
 
     #[test]
     fn spellings_that_tools_confuse_have_one_loose_path() {
-        for location in ["s3://lake/t//a=x+y/f", "/t/./a%3Dx%20y/f", "gs://other/t/u/../a%253Dx y/f"] {
-            assert_eq!(Address::of(location).loose_path(), b"t/a=x y/f", "{location}");
+        for location in [
+            "s3://lake/t//a=x+y/f",
+            "/t/./a%3Dx%20y/f",
+            "gs://other/t/u/../a%253Dx y/f",
+        ] {
+            assert_eq!(
+                Address::of(location).loose_path(),
+                b"t/a=x y/f",
+                "{location}"
+            );
         }
     }
 }

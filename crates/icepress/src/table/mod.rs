@@ -88,7 +88,11 @@ struct Document(IndexMap<String, Box<RawValue>>);
 
 impl Table {
     /// Loads a table in order to change it. One that has another owner is refused.
-    pub(crate) async fn load_own(context: &Context, catalog: &dyn Catalog, name: &TableName) -> Result<Self> {
+    pub(crate) async fn load_own(
+        context: &Context,
+        catalog: &dyn Catalog,
+        name: &TableName,
+    ) -> Result<Self> {
         let table = Self::load(context, catalog, name).await?;
         match table.other_owner(context).await? {
             Some(evidence) => Err(owner::refusal(name, &evidence)),
@@ -98,12 +102,20 @@ impl Table {
 
     /// Loads a table whose folders [`Table::load_own`] has looked at already. It is still refused if the catalog or
     /// the metadata names another owner.
-    pub(crate) async fn load(context: &Context, catalog: &dyn Catalog, name: &TableName) -> Result<Self> {
+    pub(crate) async fn load(
+        context: &Context,
+        catalog: &dyn Catalog,
+        name: &TableName,
+    ) -> Result<Self> {
         Self::of_own_entry(context, name, catalog.entry(name).await?).await
     }
 
     /// Reads the table that a catalog's entry names, unless the entry or the metadata names another owner.
-    pub(crate) async fn of_own_entry(context: &Context, name: &TableName, entry: TableEntry) -> Result<Self> {
+    pub(crate) async fn of_own_entry(
+        context: &Context,
+        name: &TableName,
+        entry: TableEntry,
+    ) -> Result<Self> {
         if let Some(evidence) = &entry.owner {
             return Err(owner::refusal(name, evidence));
         }
@@ -132,12 +144,15 @@ impl Table {
         // Java takes any value but `true` as a no.
         let gc_enabled = self.definition.properties.get("gc.enabled");
         let is_disabled = gc_enabled.is_some_and(|value| !value.eq_ignore_ascii_case("true"));
-        self.catalogs_deletion_ban.as_deref().or(is_disabled.then_some("the table sets gc.enabled to false"))
+        self.catalogs_deletion_ban
+            .as_deref()
+            .or(is_disabled.then_some("the table sets gc.enabled to false"))
     }
 
     pub(crate) async fn read(context: &Context, location: String) -> Result<Self> {
         let content = context.store.get(&location).await?;
-        blocking(move || Self::parse(&location, &content).map_err(|error| error.about(&location))).await
+        blocking(move || Self::parse(&location, &content).map_err(|error| error.about(&location)))
+            .await
     }
 
     pub(crate) fn parse(metadata_location: &str, content: &[u8]) -> Result<Self> {
@@ -146,9 +161,15 @@ impl Table {
 
         let mut refs: BTreeMap<String, Reference> = document.get("refs")?.unwrap_or_default();
         if let Some(snapshot_id) = document.get("current-snapshot-id")?.filter(|&id| id != -1) {
-            let implied = Reference { snapshot_id, kind: "branch".to_owned(), ..Reference::default() };
+            let implied = Reference {
+                snapshot_id,
+                kind: "branch".to_owned(),
+                ..Reference::default()
+            };
             if refs.entry(MAIN.to_owned()).or_insert(implied).snapshot_id != snapshot_id {
-                return Err(Error::corrupt("the main branch and current-snapshot-id disagree"));
+                return Err(Error::corrupt(
+                    "the main branch and current-snapshot-id disagree",
+                ));
             }
         }
         let snapshots = document.get("snapshots")?.unwrap_or_default();
@@ -163,16 +184,27 @@ impl Table {
     }
 
     pub(crate) fn snapshot(&self, snapshot_id: i64) -> Option<&Snapshot> {
-        self.snapshots.iter().rev().find(|snapshot| snapshot.snapshot_id == snapshot_id)
+        self.snapshots
+            .iter()
+            .rev()
+            .find(|snapshot| snapshot.snapshot_id == snapshot_id)
     }
 
     /// The newest snapshot of a branch, if there is such a branch.
     pub(crate) fn head(&self, branch: &str) -> Result<Option<&Snapshot>> {
         let missing = |id| {
-            Error::corrupt(format!("{}: branch {branch} is at snapshot {id}, which is missing", self.metadata_location))
+            Error::corrupt(format!(
+                "{}: branch {branch} is at snapshot {id}, which is missing",
+                self.metadata_location
+            ))
         };
-        let id = self.refs.get(branch).filter(|reference| reference.is_branch()).map(|reference| reference.snapshot_id);
-        id.map(|id| self.snapshot(id).ok_or_else(|| missing(id))).transpose()
+        let id = self
+            .refs
+            .get(branch)
+            .filter(|reference| reference.is_branch())
+            .map(|reference| reference.snapshot_id);
+        id.map(|id| self.snapshot(id).ok_or_else(|| missing(id)))
+            .transpose()
     }
 
     /// Whether parent links lead from `head` back to a snapshot, which may itself have expired.
@@ -180,21 +212,36 @@ impl Table {
         let is_it_or_its_child = |snapshot: &&Snapshot| {
             snapshot.snapshot_id == ancestor_id || snapshot.parent_snapshot_id == Some(ancestor_id)
         };
-        self.ancestry()(head.snapshot_id).iter().any(is_it_or_its_child)
+        self.ancestry()(head.snapshot_id)
+            .iter()
+            .any(is_it_or_its_child)
     }
 
     /// The snapshots whose summaries have this entry.
-    pub(crate) fn snapshots_with<'a>(&'a self, key: &'a str, value: &'a str) -> impl Iterator<Item = &'a Snapshot> {
+    pub(crate) fn snapshots_with<'a>(
+        &'a self,
+        key: &'a str,
+        value: &'a str,
+    ) -> impl Iterator<Item = &'a Snapshot> {
         self.snapshots.iter().filter(move |snapshot| {
-            let mentions_it = snapshot.summary.as_ref().is_some_and(|summary| summary.get().contains(value));
-            mentions_it && snapshot.summary().get(key).is_some_and(|found| found == value)
+            let mentions_it = snapshot
+                .summary
+                .as_ref()
+                .is_some_and(|summary| summary.get().contains(value));
+            mentions_it
+                && snapshot
+                    .summary()
+                    .get(key)
+                    .is_some_and(|found| found == value)
         })
     }
 
     /// Whether a metadata file is the current one, or is in the log of earlier ones.
     pub(crate) fn has_been_at(&self, metadata_location: &str) -> bool {
         self.metadata_location == metadata_location
-            || self.metadata_log().is_ok_and(|log| log.iter().any(|file| file == metadata_location))
+            || self
+                .metadata_log()
+                .is_ok_and(|log| log.iter().any(|file| file == metadata_location))
     }
 
     /// The earlier metadata files that this one remembers, oldest first.
@@ -215,18 +262,30 @@ impl Table {
 
     /// Statistics files of both kinds.
     pub(crate) fn statistics(&self) -> Result<Vec<Statistics>> {
-        let lists = STATISTICS.iter().map(|key| self.document.get::<Vec<Statistics>>(key));
-        Ok(lists.collect::<Result<Vec<_>>>()?.into_iter().flatten().flatten().collect())
+        let lists = STATISTICS
+            .iter()
+            .map(|key| self.document.get::<Vec<Statistics>>(key));
+        Ok(lists
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .flatten()
+            .flatten()
+            .collect())
     }
 
     /// Finds a snapshot by its id, and its ancestors that have not expired, newest first.
     pub(crate) fn ancestry<'a>(&'a self) -> impl Fn(i64) -> Vec<&'a Snapshot> + 'a {
-        let by_id: HashMap<i64, &Snapshot> =
-            self.snapshots.iter().map(|snapshot| (snapshot.snapshot_id, snapshot)).collect();
+        let by_id: HashMap<i64, &Snapshot> = self
+            .snapshots
+            .iter()
+            .map(|snapshot| (snapshot.snapshot_id, snapshot))
+            .collect();
         move |id| {
-            std::iter::successors(by_id.get(&id).copied(), |child| by_id.get(&child.parent_snapshot_id?).copied())
-                .take(by_id.len())
-                .collect()
+            std::iter::successors(by_id.get(&id).copied(), |child| {
+                by_id.get(&child.parent_snapshot_id?).copied()
+            })
+            .take(by_id.len())
+            .collect()
         }
     }
 
@@ -234,14 +293,19 @@ impl Table {
         if self.definition.format_version == 1 {
             Ok(0)
         } else {
-            let next = self.document.require::<i64>("last-sequence-number")?.checked_add(1);
+            let next = self
+                .document
+                .require::<i64>("last-sequence-number")?
+                .checked_add(1);
             next.ok_or_else(|| Error::corrupt("`last-sequence-number` is too large"))
         }
     }
 
     /// The first row id that no row has. Only version 3 gives rows ids.
     pub(crate) fn next_row_id(&self) -> Result<Option<i64>> {
-        (self.definition.format_version >= 3).then(|| self.document.require("next-row-id")).transpose()
+        (self.definition.format_version >= 3)
+            .then(|| self.document.require("next-row-id"))
+            .transpose()
     }
 }
 
@@ -254,7 +318,9 @@ impl Reference {
 impl Snapshot {
     /// Whether it changes no row, as those of icepress and of other compactors do not.
     pub(crate) fn only_replaces(&self) -> bool {
-        self.summary().get("operation").is_some_and(|kind| kind == "replace")
+        self.summary()
+            .get("operation")
+            .is_some_and(|kind| kind == "replace")
     }
 
     pub(crate) fn summary(&self) -> BTreeMap<String, String> {
@@ -270,10 +336,21 @@ impl Document {
     fn parse(content: &[u8]) -> Result<Self> {
         let mut unzipped = Vec::new();
         if content.starts_with(&[0x1f, 0x8b]) {
-            inflate("it", flate2::read::MultiGzDecoder::new(content), MAX_WHOLE_FILE_BYTES, &mut unzipped)?;
+            inflate(
+                "it",
+                flate2::read::MultiGzDecoder::new(content),
+                MAX_WHOLE_FILE_BYTES,
+                &mut unzipped,
+            )?;
         }
-        let text = if unzipped.is_empty() { content } else { &unzipped };
-        serde_json::from_slice(text).map(Self).map_err(|error| Error::corrupt(format!("not table metadata: {error}")))
+        let text = if unzipped.is_empty() {
+            content
+        } else {
+            &unzipped
+        };
+        serde_json::from_slice(text)
+            .map(Self)
+            .map_err(|error| Error::corrupt(format!("not table metadata: {error}")))
     }
 
     fn properties(&self) -> Result<BTreeMap<String, String>> {
@@ -281,12 +358,16 @@ impl Document {
     }
 
     fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let Some(member) = self.0.get(key) else { return Ok(None) };
-        serde_json::from_str(member.get()).map_err(|error| Error::corrupt(format!("`{key}` cannot be read: {error}")))
+        let Some(member) = self.0.get(key) else {
+            return Ok(None);
+        };
+        serde_json::from_str(member.get())
+            .map_err(|error| Error::corrupt(format!("`{key}` cannot be read: {error}")))
     }
 
     fn require<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
-        self.get(key)?.ok_or_else(|| Error::corrupt(format!("the table metadata lacks `{key}`")))
+        self.get(key)?
+            .ok_or_else(|| Error::corrupt(format!("the table metadata lacks `{key}`")))
     }
 
     fn metadata_log(&self) -> Result<Vec<String>> {
@@ -312,21 +393,30 @@ impl Document {
         }
         let properties = self.properties()?;
         if properties.contains_key("encryption.key-id")
-            || self.get::<Vec<Json>>("encryption-keys")?.is_some_and(|keys| !keys.is_empty())
+            || self
+                .get::<Vec<Json>>("encryption-keys")?
+                .is_some_and(|keys| !keys.is_empty())
         {
             return Err(Error::unsupported(
                 "the table is encrypted, and icepress cannot read or write encrypted files",
             ));
         }
         let location: String = self.require("location")?;
-        if location.split('/').nth(2).is_some_and(|bucket| bucket.ends_with("--table-s3")) {
+        if location
+            .split('/')
+            .nth(2)
+            .is_some_and(|bucket| bucket.ends_with("--table-s3"))
+        {
             return Err(Error::unsupported(
                 "the table is in S3 Tables, which does its own maintenance and allows no other",
             ));
         }
         let mut specs = match self.get("partition-specs")? {
             Some(specs) => specs,
-            None => vec![Spec { spec_id: 0, fields: self.require("partition-spec")? }],
+            None => vec![Spec {
+                spec_id: 0,
+                fields: self.require("partition-spec")?,
+            }],
         };
         specs.iter_mut().for_each(Spec::assign_missing_ids);
         Ok(Definition {
@@ -343,16 +433,19 @@ impl Document {
     }
 
     fn schemas(&self) -> Result<Vec<Json>> {
-        let (Some(mut schemas), Some(current)) =
-            (self.get::<Vec<Json>>("schemas")?, self.get::<i64>("current-schema-id")?)
-        else {
+        let (Some(mut schemas), Some(current)) = (
+            self.get::<Vec<Json>>("schemas")?,
+            self.get::<i64>("current-schema-id")?,
+        ) else {
             return Ok(vec![self.require("schema")?]);
         };
         let id = |schema: &Json| schema["schema-id"].as_i64().unwrap_or(0);
         schemas.sort_by_key(|schema| (id(schema) != current, std::cmp::Reverse(id(schema))));
         match schemas.first() {
             Some(first) if id(first) == current => Ok(schemas),
-            _ => Err(Error::corrupt(format!("the current schema, {current}, is missing"))),
+            _ => Err(Error::corrupt(format!(
+                "the current schema, {current}, is missing"
+            ))),
         }
     }
 }
@@ -360,6 +453,15 @@ impl Document {
 /// Properties and summaries are maps of text, but some writers put numbers in them.
 fn as_text(map: BTreeMap<String, Json>) -> BTreeMap<String, String> {
     map.into_iter()
-        .map(|(key, value)| (key, if let Json::String(text) = value { text } else { value.to_string() }))
+        .map(|(key, value)| {
+            (
+                key,
+                if let Json::String(text) = value {
+                    text
+                } else {
+                    value.to_string()
+                },
+            )
+        })
         .collect()
 }

@@ -15,8 +15,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::store::{Store, join};
 
 /// Keys that other systems put in a table's properties or in a snapshot's summary, each with that system's name.
-const MARKER_KEYS: [(&str, &str); 3] =
-    [("delta-version", "Delta"), ("XTABLE_METADATA", "XTable"), ("ONETABLE_METADATA", "XTable")];
+const MARKER_KEYS: [(&str, &str); 3] = [
+    ("delta-version", "Delta"),
+    ("XTABLE_METADATA", "XTable"),
+    ("ONETABLE_METADATA", "XTable"),
+];
 
 /// A folder in which another table format keeps its metadata.
 struct MarkerFolder {
@@ -43,7 +46,10 @@ const HUDI: MarkerFolder = MarkerFolder {
 const PAIMON: MarkerFolder = MarkerFolder {
     owner: "Paimon",
     name: "schema",
-    is_own_file: |name| name.strip_prefix("schema-").is_some_and(|id| id.parse::<u64>().is_ok()),
+    is_own_file: |name| {
+        name.strip_prefix("schema-")
+            .is_some_and(|id| id.parse::<u64>().is_ok())
+    },
     known_files: &["schema-0"],
 };
 
@@ -67,7 +73,8 @@ impl Table {
         if let Some(evidence) = self.owner_in_metadata() {
             return Ok(Some(evidence));
         }
-        let looks = marker_places(&self.definition).map(|(marker, parent)| marker.find(context.store.as_ref(), parent));
+        let looks = marker_places(&self.definition)
+            .map(|(marker, parent)| marker.find(context.store.as_ref(), parent));
         Ok(try_join_all(looks).await?.into_iter().flatten().next())
     }
 
@@ -75,9 +82,12 @@ impl Table {
     pub(super) fn owner_in_metadata(&self) -> Option<String> {
         let head = self.head(MAIN).ok().flatten();
         let summary = head.map(|head| head.summary()).unwrap_or_default();
-        let is_marked = |key: &str| self.definition.properties.contains_key(key) || summary.contains_key(key);
+        let is_marked =
+            |key: &str| self.definition.properties.contains_key(key) || summary.contains_key(key);
         let (key, owner) = MARKER_KEYS.iter().find(|(key, _)| is_marked(key))?;
-        Some(format!("{owner} owns its files too: its metadata has the key {key}"))
+        Some(format!(
+            "{owner} owns its files too: its metadata has the key {key}"
+        ))
     }
 }
 
@@ -85,8 +95,18 @@ impl Table {
 /// that format's metadata goes in the data folder.
 fn marker_places(table: &Definition) -> [(MarkerFolder, String); 5] {
     let location = || table.location.clone();
-    let data = || table.property("write.data.path").map_or_else(|| join(&table.location, "data"), str::to_owned);
-    [(DELTA, location()), (HUDI, location()), (PAIMON, location()), (DELTA, data()), (HUDI, data())]
+    let data = || {
+        table
+            .property("write.data.path")
+            .map_or_else(|| join(&table.location, "data"), str::to_owned)
+    };
+    [
+        (DELTA, location()),
+        (HUDI, location()),
+        (PAIMON, location()),
+        (DELTA, data()),
+        (HUDI, data()),
+    ]
 }
 
 impl MarkerFolder {
@@ -94,8 +114,13 @@ impl MarkerFolder {
     async fn find(self, store: &dyn Store, parent: String) -> Result<Option<String>> {
         let folder = join(&parent, self.name);
         let is_there = match store.list(&folder, None).try_next().await {
-            Ok(page) => page.iter().flatten().any(|file| (self.is_own_file)(&file.name)),
-            Err(error) if error.kind() == ErrorKind::AccessDenied => self.has_known_file(store, &folder).await?,
+            Ok(page) => page
+                .iter()
+                .flatten()
+                .any(|file| (self.is_own_file)(&file.name)),
+            Err(error) if error.kind() == ErrorKind::AccessDenied => {
+                self.has_known_file(store, &folder).await?
+            }
             // The bucket of a table's location can be gone, if its files are written elsewhere.
             Err(error) if error.kind() == ErrorKind::NotFound => false,
             Err(error) => return Err(error),
@@ -108,7 +133,8 @@ impl MarkerFolder {
             match store.get_tail(&join(folder, name), 1).await {
                 Ok(_) => return Ok(true),
                 // To a caller who may not list, S3 answers that a missing file is denied.
-                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AccessDenied) => {}
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AccessDenied) => {}
                 Err(error) => return Err(error),
             }
         }

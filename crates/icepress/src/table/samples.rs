@@ -45,7 +45,11 @@ pub(crate) fn history(samples: impl IntoIterator<Item = Sample>, more: Json) -> 
     for (key, value) in more.as_object().unwrap() {
         metadata[key] = value.clone();
     }
-    Table::parse("/t/metadata/00001-a.metadata.json", metadata.to_string().as_bytes()).unwrap()
+    Table::parse(
+        "/t/metadata/00001-a.metadata.json",
+        metadata.to_string().as_bytes(),
+    )
+    .unwrap()
 }
 
 pub(crate) fn options(pairs: &[(&str, &str)]) -> Options {

@@ -16,24 +16,47 @@ use crate::error::Result;
 
 impl Table {
     /// The entry for a new snapshot that has the rows of `parent_id`, if that has statistics.
-    pub(super) fn statistics_inherited(&self, parent_id: i64, snapshot_id: i64) -> Result<Option<Json>> {
+    pub(super) fn statistics_inherited(
+        &self,
+        parent_id: i64,
+        snapshot_id: i64,
+    ) -> Result<Option<Json>> {
         Ok(entry_of(&self.table_statistics()?, parent_id).map(|entry| moved(entry, snapshot_id)))
     }
 
     /// The entries to add, so that no branch loses its newest statistics when these snapshots and refs go.
-    pub(super) fn statistics_rescued(&self, expiring: &HashSet<i64>, removed_refs: &[String]) -> Result<Vec<Json>> {
+    pub(super) fn statistics_rescued(
+        &self,
+        expiring: &HashSet<i64>,
+        removed_refs: &[String],
+    ) -> Result<Vec<Json>> {
         let entries = self.table_statistics()?;
         if entries.is_empty() {
             return Ok(Vec::new());
         }
-        let is_expiring = |entry: &Json| entry["snapshot-id"].as_i64().is_some_and(|id| expiring.contains(&id));
+        let is_expiring = |entry: &Json| {
+            entry["snapshot-id"]
+                .as_i64()
+                .is_some_and(|id| expiring.contains(&id))
+        };
         let last_of_all = entries.last().filter(|_| entries.iter().all(is_expiring));
         let ancestry = self.ancestry();
         let mut rescued = Vec::new();
-        for (name, branch) in self.refs.iter().filter(|(name, it)| it.is_branch() && !removed_refs.contains(name)) {
-            let line: Vec<i64> = ancestry(branch.snapshot_id).iter().map(|snapshot| snapshot.snapshot_id).collect();
-            let (kept, cut_off) = line.split_at(line.iter().take_while(|id| !expiring.contains(id)).count());
-            if kept.iter().any(|&id| entry_of(&entries, id).or(entry_of(&rescued, id)).is_some()) {
+        for (name, branch) in self
+            .refs
+            .iter()
+            .filter(|(name, it)| it.is_branch() && !removed_refs.contains(name))
+        {
+            let line: Vec<i64> = ancestry(branch.snapshot_id)
+                .iter()
+                .map(|snapshot| snapshot.snapshot_id)
+                .collect();
+            let (kept, cut_off) =
+                line.split_at(line.iter().take_while(|id| !expiring.contains(id)).count());
+            if kept
+                .iter()
+                .any(|&id| entry_of(&entries, id).or(entry_of(&rescued, id)).is_some())
+            {
                 continue;
             }
             let nearest = cut_off.iter().find_map(|&id| entry_of(&entries, id));
@@ -51,7 +74,9 @@ impl Table {
 }
 
 fn entry_of(entries: &[Json], snapshot_id: i64) -> Option<&Json> {
-    entries.iter().rfind(|entry| entry["snapshot-id"] == snapshot_id)
+    entries
+        .iter()
+        .rfind(|entry| entry["snapshot-id"] == snapshot_id)
 }
 
 fn moved(entry: &Json, snapshot_id: i64) -> Json {
@@ -73,12 +98,17 @@ mod tests {
 
     fn rescued(entries: &[Json], expiring: &[i64]) -> Vec<Json> {
         let table = history([9, 8, 7, 6].map(append), json!({"statistics": entries}));
-        table.statistics_rescued(&expiring.iter().copied().collect(), &[]).unwrap()
+        table
+            .statistics_rescued(&expiring.iter().copied().collect(), &[])
+            .unwrap()
     }
 
     #[test]
     fn the_newest_statistics_move_to_the_oldest_kept_snapshot() {
-        assert_eq!(rescued(&[entry(1, "old"), entry(2, "new")], &[1, 2]), [entry(3, "new")]);
+        assert_eq!(
+            rescued(&[entry(1, "old"), entry(2, "new")], &[1, 2]),
+            [entry(3, "new")]
+        );
     }
 
     #[test]

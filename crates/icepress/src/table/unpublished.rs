@@ -15,18 +15,33 @@ impl Table {
     /// Why an unattended run must not add a snapshot to `branch` yet, as a clause, if it must not.
     pub(crate) fn unpublished_work(&self, branch: &str, now_ms: i64) -> Option<String> {
         let head_id = self.refs.get(MAIN).filter(|_| branch == MAIN)?.snapshot_id;
-        let is_recent = |snapshot: &Snapshot| now_ms.saturating_sub(snapshot.timestamp_ms) < MAX_WAIT_MS;
+        let is_recent =
+            |snapshot: &Snapshot| now_ms.saturating_sub(snapshot.timestamp_ms) < MAX_WAIT_MS;
         let follows_head = |snapshot: &Snapshot| snapshot.parent_snapshot_id == Some(head_id);
-        for staged in self.snapshots.iter().filter(|snapshot| follows_head(snapshot) && is_recent(snapshot)) {
+        for staged in self
+            .snapshots
+            .iter()
+            .filter(|snapshot| follows_head(snapshot) && is_recent(snapshot))
+        {
             if let Some(wap_id) = staged.summary().get("wap.id") {
-                return Some(format!("the staged snapshot with wap.id {wap_id} waits to be published on main"));
+                return Some(format!(
+                    "the staged snapshot with wap.id {wap_id} waits to be published on main"
+                ));
             }
         }
         let ancestry = self.ancestry();
-        for (name, reference) in self.refs.iter().filter(|(_, reference)| reference.is_branch()) {
+        for (name, reference) in self
+            .refs
+            .iter()
+            .filter(|(_, reference)| reference.is_branch())
+        {
             let line = ancestry(reference.snapshot_id);
-            let Some(fork) = line.iter().position(|snapshot| follows_head(snapshot)) else { continue };
-            let first_write = line[..=fork].iter().rfind(|snapshot| !snapshot.only_replaces());
+            let Some(fork) = line.iter().position(|snapshot| follows_head(snapshot)) else {
+                continue;
+            };
+            let first_write = line[..=fork]
+                .iter()
+                .rfind(|snapshot| !snapshot.only_replaces());
             if first_write.is_some_and(|snapshot| is_recent(snapshot)) {
                 return Some(format!("the branch {name} waits to be published on main"));
             }
@@ -45,7 +60,10 @@ mod tests {
     /// `main` is at the first snapshot, and the ref `audit` at the second.
     fn waits(second: Sample, kind_of_ref: &str) -> bool {
         let refs = json!({"audit": {"type": kind_of_ref, "snapshot-id": 2}});
-        let table = history([append(9), second], json!({"current-snapshot-id": 1, "refs": refs}));
+        let table = history(
+            [append(9), second],
+            json!({"current-snapshot-id": 1, "refs": refs}),
+        );
         table.unpublished_work(MAIN, NOW_MS).is_some()
     }
 

@@ -45,7 +45,11 @@ impl NextMetadata {
     /// Earlier metadata files that the table wants deleted once this one is current. A catalog that writes them
     /// also deletes them.
     pub(crate) fn obsolete(&self, catalog: &dyn Catalog) -> Vec<String> {
-        if catalog.writes_metadata() { Vec::new() } else { self.obsolete.clone() }
+        if catalog.writes_metadata() {
+            Vec::new()
+        } else {
+            self.obsolete.clone()
+        }
     }
 }
 
@@ -58,7 +62,9 @@ impl NewSnapshot {
         summary: BTreeMap<String, String>,
     ) -> Result<Self> {
         if table.snapshot(snapshot_id).is_some() {
-            return Err(Error::other(format!("the table already has a snapshot {snapshot_id}")));
+            return Err(Error::other(format!(
+                "the table already has a snapshot {snapshot_id}"
+            )));
         }
         let (sequence_number, first_row_id) = (table.next_sequence_number()?, table.next_row_id()?);
         Ok(Self {
@@ -94,19 +100,30 @@ impl Table {
         if let (Some(first), Some(added)) = (snapshot.first_row_id, snapshot.added_rows) {
             document.set(
                 "next-row-id",
-                &first.checked_add(added).ok_or_else(|| Error::corrupt("`next-row-id` is too large"))?,
+                &first
+                    .checked_add(added)
+                    .ok_or_else(|| Error::corrupt("`next-row-id` is too large"))?,
             )?;
         }
 
         // The branch keeps its retention settings.
         let mut refs: serde_json::Map<String, Json> = document.get("refs")?.unwrap_or_default();
-        let reference = refs.entry(branch).or_insert_with(|| json!({"type": "branch"}));
-        let reference =
-            reference.as_object_mut().ok_or_else(|| Error::corrupt(format!("ref {branch} is not an object")))?;
+        let reference = refs
+            .entry(branch)
+            .or_insert_with(|| json!({"type": "branch"}));
+        let reference = reference
+            .as_object_mut()
+            .ok_or_else(|| Error::corrupt(format!("ref {branch} is not an object")))?;
         reference.insert("snapshot-id".to_owned(), snapshot.snapshot_id.into());
         let mut set_ref = reference.clone();
-        set_ref.extend([("action".to_owned(), "set-snapshot-ref".into()), ("ref-name".to_owned(), branch.into())]);
-        let mut updates = vec![json!({"action": "add-snapshot", "snapshot": record}), set_ref.into()];
+        set_ref.extend([
+            ("action".to_owned(), "set-snapshot-ref".into()),
+            ("ref-name".to_owned(), branch.into()),
+        ]);
+        let mut updates = vec![
+            json!({"action": "add-snapshot", "snapshot": record}),
+            set_ref.into(),
+        ];
         if let Some(parent_id) = snapshot.parent_snapshot_id
             && let Some(entry) = self.statistics_inherited(parent_id, snapshot.snapshot_id)?
         {
@@ -121,7 +138,11 @@ impl Table {
                 usize::MAX,
             )?;
         }
-        self.serialise(context, &document, self.request(|name| name == branch, updates))
+        self.serialise(
+            context,
+            &document,
+            self.request(|name| name == branch, updates),
+        )
     }
 
     /// This metadata without some snapshots and refs.
@@ -148,15 +169,23 @@ impl Table {
             updates.push(document.add_statistics(entry)?);
         }
         for key in ["snapshots", "snapshot-log"].into_iter().chain(STATISTICS) {
-            let Some((items, ids)) = document.get::<Vec<Box<RawValue>>>(key)?.zip(document.get::<Vec<Item>>(key)?)
+            let Some((items, ids)) = document
+                .get::<Vec<Box<RawValue>>>(key)?
+                .zip(document.get::<Vec<Item>>(key)?)
             else {
                 continue;
             };
-            let gone = ids.iter().filter(|item| STATISTICS.contains(&key) && snapshot_ids.contains(&item.snapshot_id));
-            updates
-                .extend(gone.map(|item| json!({"action": format!("remove-{key}"), "snapshot-id": item.snapshot_id})));
+            let gone = ids.iter().filter(|item| {
+                STATISTICS.contains(&key) && snapshot_ids.contains(&item.snapshot_id)
+            });
+            updates.extend(gone.map(
+                |item| json!({"action": format!("remove-{key}"), "snapshot-id": item.snapshot_id}),
+            ));
             // A gap in the log would send time travel to the wrong snapshot, so all before it goes too.
-            let gap = ids.iter().rposition(|item| !kept.contains(&item.snapshot_id)).filter(|_| key == "snapshot-log");
+            let gap = ids
+                .iter()
+                .rposition(|item| !kept.contains(&item.snapshot_id))
+                .filter(|_| key == "snapshot-log");
             let items = items
                 .iter()
                 .zip(&ids)
@@ -168,16 +197,30 @@ impl Table {
             refs.retain(|name, _| !ref_names.contains(name));
             document.set("refs", &refs)?;
         }
-        let refs = ref_names.iter().map(|name| json!({"action": "remove-snapshot-ref", "ref-name": name}));
-        let expired = self.snapshots.iter().map(|snapshot| snapshot.snapshot_id).filter(|id| snapshot_ids.contains(id));
+        let refs = ref_names
+            .iter()
+            .map(|name| json!({"action": "remove-snapshot-ref", "ref-name": name}));
+        let expired = self
+            .snapshots
+            .iter()
+            .map(|snapshot| snapshot.snapshot_id)
+            .filter(|id| snapshot_ids.contains(id));
         // Older servers take one snapshot in each update.
-        updates.extend(refs.chain(expired.map(|id| json!({"action": "remove-snapshots", "snapshot-ids": [id]}))));
+        updates.extend(
+            refs.chain(
+                expired.map(|id| json!({"action": "remove-snapshots", "snapshot-ids": [id]})),
+            ),
+        );
         self.serialise(context, &document, self.request(|_| true, updates))
     }
 
     /// Updates that apply only to this table, and only while some of its refs have not moved.
     fn request(&self, must_stay: impl Fn(&str) -> bool, updates: Vec<Json>) -> Json {
-        let uuid = self.definition.uuid.iter().map(|uuid| json!({"type": "assert-table-uuid", "uuid": uuid}));
+        let uuid = self
+            .definition
+            .uuid
+            .iter()
+            .map(|uuid| json!({"type": "assert-table-uuid", "uuid": uuid}));
         let refs = self.refs.iter().filter(|(name, _)| must_stay(name)).map(|(name, reference)| {
             json!({"type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": reference.snapshot_id})
         });
@@ -189,33 +232,59 @@ impl Table {
         let mut document = self.document.clone();
         let last_updated_ms: i64 = document.require("last-updated-ms")?;
         // Java refuses a table whose logs run backwards, so a clock that is behind must not show.
-        let newest_ms = self.snapshots.iter().map(|snapshot| snapshot.timestamp_ms).fold(last_updated_ms, i64::max);
+        let newest_ms = self
+            .snapshots
+            .iter()
+            .map(|snapshot| snapshot.timestamp_ms)
+            .fold(last_updated_ms, i64::max);
         let now_ms = context.now_ms().max(newest_ms.saturating_add(1));
         document.set("last-updated-ms", &now_ms)?;
         let limit = |key| self.definition.parsed(key, |text| text.parse::<i64>().ok());
-        let max_logged =
-            limit("write.metadata.previous-versions-max")?.max(limit("vacuum_max_metadata_files_to_keep")?);
-        let entry = json!({"timestamp-ms": last_updated_ms, "metadata-file": self.metadata_location});
-        document.push("metadata-log", &entry, max_logged.unwrap_or(100).max(1) as usize)?;
+        let max_logged = limit("write.metadata.previous-versions-max")?
+            .max(limit("vacuum_max_metadata_files_to_keep")?);
+        let entry =
+            json!({"timestamp-ms": last_updated_ms, "metadata-file": self.metadata_location});
+        document.push(
+            "metadata-log",
+            &entry,
+            max_logged.unwrap_or(100).max(1) as usize,
+        )?;
         Ok((document, now_ms))
     }
 
-    fn serialise(&self, context: &Context, document: &Document, request: Json) -> Result<NextMetadata> {
+    fn serialise(
+        &self,
+        context: &Context,
+        document: &Document,
+        request: Json,
+    ) -> Result<NextMetadata> {
         let mut content = serde_json::to_vec(&document.0).or_corrupt()?;
         let codec = self.definition.property("write.metadata.compression-codec");
         let is_gzipped = codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip"));
         if is_gzipped {
-            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-            content = encoder.write_all(&content).and_then(|()| encoder.finish()).map_err(Error::other)?;
+            let mut encoder =
+                flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            content = encoder
+                .write_all(&content)
+                .and_then(|()| encoder.finish())
+                .map_err(Error::other)?;
         }
         let version = metadata_version(&self.metadata_location).map_or(0, |version| version + 1);
-        let name = format!("{version:05}-{}{}.metadata.json", context.new_id(), if is_gzipped { ".gz" } else { "" });
+        let name = format!(
+            "{version:05}-{}{}.metadata.json",
+            context.new_id(),
+            if is_gzipped { ".gz" } else { "" }
+        );
         let mut obsolete = Vec::new();
-        if self.definition.switch(DELETE_AFTER_COMMIT_KEY)? == Some(true) && self.deletion_ban().is_none() {
+        if self.definition.switch(DELETE_AFTER_COMMIT_KEY)? == Some(true)
+            && self.deletion_ban().is_none()
+        {
             let (logged, home) = (document.metadata_log()?, Home::of(&self.definition));
             let mut is_ours = home.ownership();
             let is_obsolete = |file: &String| {
-                is_metadata_file(file) && is_ours(file) && !logged.iter().any(|kept| file_name(kept) == file_name(file))
+                is_metadata_file(file)
+                    && is_ours(file)
+                    && !logged.iter().any(|kept| file_name(kept) == file_name(file))
             };
             obsolete.extend(self.metadata_log()?.into_iter().filter(is_obsolete));
         }
@@ -230,14 +299,17 @@ impl Table {
 
 impl Document {
     fn set(&mut self, key: &str, value: &impl Serialize) -> Result<()> {
-        self.0.insert(key.to_owned(), to_raw_value(value).or_corrupt()?);
+        self.0
+            .insert(key.to_owned(), to_raw_value(value).or_corrupt()?);
         Ok(())
     }
 
     /// Adds an entry to the table's statistics, and gives the REST update that does the same.
     fn add_statistics(&mut self, entry: Json) -> Result<Json> {
         self.push("statistics", &entry, usize::MAX)?;
-        Ok(json!({"action": "set-statistics", "snapshot-id": entry["snapshot-id"], "statistics": entry}))
+        Ok(
+            json!({"action": "set-statistics", "snapshot-id": entry["snapshot-id"], "statistics": entry}),
+        )
     }
 
     /// Appends to an array, of which only the last `max_length` items are kept.

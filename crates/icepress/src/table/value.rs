@@ -28,22 +28,41 @@ impl Value {
         use PrimitiveType as T;
         Some(Self(match (scalar, of_type) {
             (Scalar::Integer(number @ (0 | 1)), T::Boolean) => vec![number as u8],
-            (Scalar::Integer(number), T::Int | T::Date) => i32::try_from(number).ok()?.to_le_bytes().into(),
+            (Scalar::Integer(number), T::Int | T::Date) => {
+                i32::try_from(number).ok()?.to_le_bytes().into()
+            }
             (
                 Scalar::Integer(number),
-                T::Long | T::Time | T::Timestamp | T::Timestamptz | T::TimestampNs | T::TimestamptzNs,
+                T::Long
+                | T::Time
+                | T::Timestamp
+                | T::Timestamptz
+                | T::TimestampNs
+                | T::TimestamptzNs,
             ) => i64::try_from(number).ok()?.to_le_bytes().into(),
             (Scalar::Integer(number), T::Decimal { .. }) => {
-                let spare_bits = if number < 0 { number.leading_ones() } else { number.leading_zeros() };
+                let spare_bits = if number < 0 {
+                    number.leading_ones()
+                } else {
+                    number.leading_zeros()
+                };
                 number.to_be_bytes()[(spare_bits as usize - 1) / 8..].into()
             }
-            (Scalar::Float(number), T::Float) => {
-                if number.is_nan() { f32::NAN } else { number as f32 }.to_le_bytes().into()
+            (Scalar::Float(number), T::Float) => if number.is_nan() {
+                f32::NAN
+            } else {
+                number as f32
             }
-            (Scalar::Float(number), T::Double) => if number.is_nan() { f64::NAN } else { number }.to_le_bytes().into(),
+            .to_le_bytes()
+            .into(),
+            (Scalar::Float(number), T::Double) => if number.is_nan() { f64::NAN } else { number }
+                .to_le_bytes()
+                .into(),
             (Scalar::Bytes(bytes), T::String | T::Binary) => bytes.into(),
             (Scalar::Bytes(bytes), T::Uuid) if bytes.len() == 16 => bytes.into(),
-            (Scalar::Bytes(bytes), T::Fixed(length)) if bytes.len() as u64 == *length => bytes.into(),
+            (Scalar::Bytes(bytes), T::Fixed(length)) if bytes.len() as u64 == *length => {
+                bytes.into()
+            }
             _ => return None,
         }))
     }
@@ -58,7 +77,9 @@ impl Value {
             PrimitiveLiteral::Double(number) => Scalar::Float(number.0),
             PrimitiveLiteral::String(text) => Scalar::Bytes(text.as_bytes()),
             PrimitiveLiteral::Binary(bytes) => Scalar::Bytes(bytes),
-            PrimitiveLiteral::UInt128(uuid) => return Self::encode(Scalar::Bytes(&uuid.to_be_bytes()), of_type),
+            PrimitiveLiteral::UInt128(uuid) => {
+                return Self::encode(Scalar::Bytes(&uuid.to_be_bytes()), of_type);
+            }
             PrimitiveLiteral::AboveMax | PrimitiveLiteral::BelowMin => return None,
         };
         Self::encode(scalar, of_type)
@@ -68,19 +89,45 @@ impl Value {
     pub(crate) fn decode(&self, of_type: &PrimitiveType) -> Option<Scalar<'_>> {
         use PrimitiveType as T;
         let bytes = self.0.as_slice();
-        let narrow = || bytes.try_into().ok().map(|bytes| i128::from(i32::from_le_bytes(bytes)));
-        let wide = || bytes.try_into().ok().map(|bytes| i128::from(i64::from_le_bytes(bytes)));
+        let narrow = || {
+            bytes
+                .try_into()
+                .ok()
+                .map(|bytes| i128::from(i32::from_le_bytes(bytes)))
+        };
+        let wide = || {
+            bytes
+                .try_into()
+                .ok()
+                .map(|bytes| i128::from(i64::from_le_bytes(bytes)))
+        };
         let date_in = |ticks_per_day: i64| narrow().map(|days| days * i128::from(ticks_per_day));
-        let float = || bytes.try_into().ok().map(|bytes| f64::from(f32::from_le_bytes(bytes)));
+        let float = || {
+            bytes
+                .try_into()
+                .ok()
+                .map(|bytes| f64::from(f32::from_le_bytes(bytes)))
+        };
         match of_type {
-            T::Boolean => bytes.first().map(|&byte| Scalar::Integer((byte != 0).into())),
+            T::Boolean => bytes
+                .first()
+                .map(|&byte| Scalar::Integer((byte != 0).into())),
             T::Int | T::Date => narrow().map(Scalar::Integer),
             T::Long => wide().or_else(narrow).map(Scalar::Integer),
             T::Time | T::Timestamptz | T::TimestamptzNs => wide().map(Scalar::Integer),
-            T::Timestamp => wide().or_else(|| date_in(MICROS_PER_DAY)).map(Scalar::Integer),
-            T::TimestampNs => wide().or_else(|| date_in(MICROS_PER_DAY * 1000)).map(Scalar::Integer),
+            T::Timestamp => wide()
+                .or_else(|| date_in(MICROS_PER_DAY))
+                .map(Scalar::Integer),
+            T::TimestampNs => wide()
+                .or_else(|| date_in(MICROS_PER_DAY * 1000))
+                .map(Scalar::Integer),
             T::Float => float().map(Scalar::Float),
-            T::Double => bytes.try_into().ok().map(f64::from_le_bytes).or_else(float).map(Scalar::Float),
+            T::Double => bytes
+                .try_into()
+                .ok()
+                .map(f64::from_le_bytes)
+                .or_else(float)
+                .map(Scalar::Float),
             T::Decimal { .. } => unscaled(bytes).map(Scalar::Integer),
             T::String | T::Uuid | T::Fixed(_) | T::Binary => Some(Scalar::Bytes(bytes)),
         }
@@ -97,7 +144,9 @@ pub(crate) fn are_portable_bounds(of_type: &PrimitiveType, lower: &[u8], upper: 
 /// Reads big-endian two's complement.
 pub(crate) fn unscaled(bytes: &[u8]) -> Option<i128> {
     let sign = i128::from(*bytes.first()? as i8 >> 7);
-    bytes.iter().try_fold(sign, |sum, &byte| sum.checked_mul(256).map(|sum| sum | i128::from(byte)))
+    bytes.iter().try_fold(sign, |sum, &byte| {
+        sum.checked_mul(256).map(|sum| sum | i128::from(byte))
+    })
 }
 
 impl Scalar<'_> {
@@ -146,9 +195,18 @@ mod tests {
 
     #[test]
     fn decimals_take_the_fewest_bytes_that_keep_their_sign() {
-        let decimal = PrimitiveType::Decimal { precision: 38, scale: 0 };
-        let cases: [(i128, &[u8]); 6] =
-            [(0, &[0]), (127, &[127]), (128, &[0, 128]), (-1, &[255]), (-128, &[128]), (-129, &[255, 127])];
+        let decimal = PrimitiveType::Decimal {
+            precision: 38,
+            scale: 0,
+        };
+        let cases: [(i128, &[u8]); 6] = [
+            (0, &[0]),
+            (127, &[127]),
+            (128, &[0, 128]),
+            (-1, &[255]),
+            (-128, &[128]),
+            (-129, &[255, 127]),
+        ];
         for (number, bytes) in cases {
             let value = Value::encode(Scalar::Integer(number), &decimal).unwrap();
             assert_eq!(value.0, bytes);
@@ -160,7 +218,10 @@ mod tests {
     fn a_bound_from_before_a_promotion_is_widened() {
         let old = Value((-2i32).to_le_bytes().into());
         assert_eq!(old.decode(&PrimitiveType::Long), Some(Scalar::Integer(-2)));
-        assert_eq!(old.decode(&PrimitiveType::Timestamp), Some(Scalar::Integer(-172_800_000_000)));
+        assert_eq!(
+            old.decode(&PrimitiveType::Timestamp),
+            Some(Scalar::Integer(-172_800_000_000))
+        );
     }
 
     #[test]

@@ -44,15 +44,24 @@ impl Dependant {
         if summary.contains_key("flink.max-committed-checkpoint-id")
             && let Some(job_id) = summary.remove("flink.job-id")
         {
-            dependants.push(Self::FlinkJob { job_id, operator_id: summary.remove("flink.operator-id") });
+            dependants.push(Self::FlinkJob {
+                job_id,
+                operator_id: summary.remove("flink.operator-id"),
+            });
         }
         if let Some(query_id) = summary.remove("spark.sql.streaming.queryId") {
             dependants.push(Self::SparkQuery(query_id));
         }
-        for sink in summary.keys().filter_map(|key| key.strip_prefix(KAFKA_OFFSETS_PREFIX)) {
+        for sink in summary
+            .keys()
+            .filter_map(|key| key.strip_prefix(KAFKA_OFFSETS_PREFIX))
+        {
             dependants.push(Self::KafkaConnect(sink.to_owned()));
         }
-        if summary.get("operation").is_none_or(|operation| operation != "replace") {
+        if summary
+            .get("operation")
+            .is_none_or(|operation| operation != "replace")
+        {
             dependants.push(Self::StreamingReader);
         }
         dependants
@@ -70,7 +79,9 @@ impl Dependant {
 
     pub(super) fn name(&self) -> &str {
         match self {
-            Self::FlinkJob { job_id: name, .. } | Self::SparkQuery(name) | Self::KafkaConnect(name) => name,
+            Self::FlinkJob { job_id: name, .. }
+            | Self::SparkQuery(name)
+            | Self::KafkaConnect(name) => name,
             Self::StreamingReader => "any streaming reader",
         }
     }
@@ -81,16 +92,24 @@ impl Dependant {
         let held = count_of(snapshots as u64, "snapshot");
         match self {
             Self::FlinkJob { .. } => {
-                format!("Flink job {name} holds back {held}, which it needs to restore its last checkpoint")
+                format!(
+                    "Flink job {name} holds back {held}, which it needs to restore its last checkpoint"
+                )
             }
             Self::SparkQuery(_) => {
-                format!("Spark streaming query {name} holds back {held}, which it needs to find its last batch")
+                format!(
+                    "Spark streaming query {name} holds back {held}, which it needs to find its last batch"
+                )
             }
             Self::KafkaConnect(_) => {
-                format!("Kafka Connect sink {name} holds back {held}, which it needs to find its last offsets")
+                format!(
+                    "Kafka Connect sink {name} holds back {held}, which it needs to find its last offsets"
+                )
             }
             Self::StreamingReader => {
-                format!("streaming readers may need {held} to go on from the last write, and no retention age is set")
+                format!(
+                    "streaming readers may need {held} to go on from the last write, and no retention age is set"
+                )
             }
         }
     }

@@ -50,7 +50,9 @@ pub(super) async fn run(work: &mut Work<'_>) -> Result<Ended> {
     if !is_selected && let Some(ended) = remove_snapshots(work, &mut checkpoint).await? {
         return Ok(ended);
     }
-    let Some(job) = &mut checkpoint.job else { return Ok(Ended::Finished) };
+    let Some(job) = &mut checkpoint.job else {
+        return Ok(Ended::Finished);
+    };
     work.refresh().await?;
     job.forget_kept(&work.table);
     let mut is_finished = job.reach.extend(work.context, &work.table).await?;
@@ -65,12 +67,22 @@ pub(super) async fn run(work: &mut Work<'_>) -> Result<Ended> {
     }
     checkpoint.job.take_if(|_| is_finished);
     work.save(CHECKPOINT, &checkpoint).await?;
-    Ok(if is_finished { Ended::Finished } else { Ended::Interrupted })
+    Ok(if is_finished {
+        Ended::Finished
+    } else {
+        Ended::Interrupted
+    })
 }
 
 /// Commits the removal of whatever has expired, unless that ends the work.
-async fn remove_snapshots(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> Result<Option<Ended>> {
-    let (context, mut retries) = (work.context, Retries::new(work.context, &work.table.definition)?);
+async fn remove_snapshots(
+    work: &mut Work<'_>,
+    checkpoint: &mut Checkpoint,
+) -> Result<Option<Ended>> {
+    let (context, mut retries) = (
+        work.context,
+        Retries::new(work.context, &work.table.definition)?,
+    );
     // What an unfinished job took for reached may be about to expire.
     if let Some(job) = &mut checkpoint.job {
         job.reach = Reach::default();
@@ -81,9 +93,16 @@ async fn remove_snapshots(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> R
         work.check_deletion_is_allowed()?;
         let table = &work.table;
         let selection = Retention::new(table, &work.options, context.now_ms())?.select(table);
-        work.report.skipped.retain(|skipped| skipped.reason == UNREAD);
+        work.report
+            .skipped
+            .retain(|skipped| skipped.reason == UNREAD);
         for (dependant, snapshots) in &selection.held_back {
-            work.report.skip(dependant.reason(), || dependant.explain(*snapshots), dependant.name(), 0);
+            work.report.skip(
+                dependant.reason(),
+                || dependant.explain(*snapshots),
+                dependant.name(),
+                0,
+            );
         }
         if selection.snapshot_ids.is_empty() && selection.ref_names.is_empty() {
             checkpoint.run_id = work.run_id.to_owned();
@@ -95,28 +114,57 @@ async fn remove_snapshots(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> R
         let table = &work.table;
         let next = table.without(context, &selection.snapshot_ids, &selection.ref_names)?;
         let is_expired = |id: &i64| selection.snapshot_ids.contains(id);
-        let statistics = table.statistics()?.into_iter().filter(|file| is_expired(&file.snapshot_id));
+        let statistics = table
+            .statistics()?
+            .into_iter()
+            .filter(|file| is_expired(&file.snapshot_id));
         let statistics = statistics.map(|file| DeadFile {
             path: file.statistics_path,
             reason: Reason::Statistics,
             bytes: file.file_size_in_bytes,
         });
-        let metadata =
-            next.obsolete(work.catalog).into_iter().map(|path| DeadFile { path, reason: Reason::Metadata, bytes: 0 });
-        let job = checkpoint.job.get_or_insert_with(|| Job { sweep: Sweep::new(context), ..Job::default() });
+        let metadata = next
+            .obsolete(work.catalog)
+            .into_iter()
+            .map(|path| DeadFile {
+                path,
+                reason: Reason::Metadata,
+                bytes: 0,
+            });
+        let job = checkpoint.job.get_or_insert_with(|| Job {
+            sweep: Sweep::new(context),
+            ..Job::default()
+        });
         // Whoever beat an earlier attempt may have removed its snapshots, so they stay in the job.
         job.files.extend(statistics.chain(metadata));
         job.files.sort_by(|a, b| a.path.cmp(&b.path));
         job.files.dedup_by(|a, b| a.path == b.path);
-        job.snapshots.retain(|snapshot| !is_expired(&snapshot.snapshot_id));
-        job.snapshots.extend(table.snapshots.iter().filter(|snapshot| is_expired(&snapshot.snapshot_id)).cloned());
+        job.snapshots
+            .retain(|snapshot| !is_expired(&snapshot.snapshot_id));
+        job.snapshots.extend(
+            table
+                .snapshots
+                .iter()
+                .filter(|snapshot| is_expired(&snapshot.snapshot_id))
+                .cloned(),
+        );
         work.save(CHECKPOINT, checkpoint).await?;
 
         // Where the catalog names the metadata file, only the effect can show that the commit landed.
         let landing = |now: &Table| {
-            let has_effect = !now.snapshots.iter().any(|snapshot| is_expired(&snapshot.snapshot_id))
-                && !selection.ref_names.iter().any(|name| now.refs.contains_key(name));
-            if work.catalog.writes_metadata() && has_effect { Landing::Landed } else { Landing::Absent }
+            let has_effect = !now
+                .snapshots
+                .iter()
+                .any(|snapshot| is_expired(&snapshot.snapshot_id))
+                && !selection
+                    .ref_names
+                    .iter()
+                    .any(|name| now.refs.contains_key(name));
+            if work.catalog.writes_metadata() && has_effect {
+                Landing::Landed
+            } else {
+                Landing::Absent
+            }
         };
         let setback = match publish(context, work.catalog, work.name, table, &next, landing).await {
             Ok(Swap::Committed) => {
@@ -129,8 +177,14 @@ async fn remove_snapshots(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> R
             Ok(Swap::Conflict) => Ok(()),
             Err(error) => Err(error),
         };
-        context.discard((!work.catalog.writes_metadata()).then_some(next.location)).await;
-        if setback.as_ref().is_err_and(|error| !retries.forgives(error)) || !retries.pause(context).await {
+        context
+            .discard((!work.catalog.writes_metadata()).then_some(next.location))
+            .await;
+        if setback
+            .as_ref()
+            .is_err_and(|error| !retries.forgives(error))
+            || !retries.pause(context).await
+        {
             return setback.map(|()| Some(work.lost()));
         }
         work.refresh().await?;
@@ -139,8 +193,13 @@ async fn remove_snapshots(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> R
 
 impl Job {
     fn forget_kept(&mut self, table: &Table) {
-        let kept: HashSet<i64> = table.snapshots.iter().map(|snapshot| snapshot.snapshot_id).collect();
-        self.snapshots.retain(|snapshot| !kept.contains(&snapshot.snapshot_id));
+        let kept: HashSet<i64> = table
+            .snapshots
+            .iter()
+            .map(|snapshot| snapshot.snapshot_id)
+            .collect();
+        self.snapshots
+            .retain(|snapshot| !kept.contains(&snapshot.snapshot_id));
     }
 
     /// Moves what the expired snapshots alone reach into the sweep. Gives false if the deadline came first.
@@ -152,10 +211,16 @@ impl Job {
             }
             let rest = self.snapshots.len().saturating_sub(SNAPSHOTS_AT_ONCE);
             let snapshots: Vec<&Snapshot> = self.snapshots[rest..].iter().collect();
-            let (mut lists, mut dead_lists, mut unread, mut queued) =
-                (read_lists(work.context, &snapshots), Vec::new(), Vec::new(), HashSet::new());
+            let (mut lists, mut dead_lists, mut unread, mut queued) = (
+                read_lists(work.context, &snapshots),
+                Vec::new(),
+                Vec::new(),
+                HashSet::new(),
+            );
             for snapshot in snapshots {
-                let Some(list) = lists.next().await?.map(readable).transpose()?.flatten() else { continue };
+                let Some(list) = lists.next().await?.map(readable).transpose()?.flatten() else {
+                    continue;
+                };
                 dead_lists.extend(snapshot.manifest_list.clone().map(|path| DeadFile {
                     path,
                     reason: Reason::ManifestList,
@@ -179,8 +244,20 @@ impl Job {
                     continue;
                 };
                 for file in files {
-                    let reason = if file.holds_deletes { Reason::Deletes } else { Reason::Data };
-                    self.add(work, DeadFile { path: file.path, reason, bytes: file.bytes }).await?;
+                    let reason = if file.holds_deletes {
+                        Reason::Deletes
+                    } else {
+                        Reason::Data
+                    };
+                    self.add(
+                        work,
+                        DeadFile {
+                            path: file.path,
+                            reason,
+                            bytes: file.bytes,
+                        },
+                    )
+                    .await?;
                 }
                 self.add(
                     work,
@@ -202,7 +279,12 @@ impl Job {
         for mut file in std::mem::take(&mut self.files) {
             if file.reason == Reason::Metadata {
                 // The log does not record sizes.
-                file.bytes = work.context.store.get_tail(&file.path, 1).await.map_or(0, |(_, size)| size);
+                file.bytes = work
+                    .context
+                    .store
+                    .get_tail(&file.path, 1)
+                    .await
+                    .map_or(0, |(_, size)| size);
             }
             self.add(work, file).await?;
         }
@@ -210,8 +292,13 @@ impl Job {
     }
 
     async fn add(&mut self, work: &Work<'_>, file: DeadFile) -> Result<()> {
-        let is_dead = self.reach.likeness(&file.path) != Some(Likeness::Same) && self.listed.insert(&file.path);
-        if is_dead { self.sweep.add(work, file).await } else { Ok(()) }
+        let is_dead = self.reach.likeness(&file.path) != Some(Likeness::Same)
+            && self.listed.insert(&file.path);
+        if is_dead {
+            self.sweep.add(work, file).await
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -119,12 +119,18 @@ impl<'a> Cleanup<'a> {
     /// Names the compaction that comes first. If that was a dry run's, [`Cleanup::whatever_is_due`] takes the table
     /// as it would have left it.
     pub fn after(self, compaction: Option<&Report>) -> Self {
-        Self { follows_preview: compaction.is_some_and(|report| report.status == Status::DryRun), ..self }
+        Self {
+            follows_preview: compaction.is_some_and(|report| report.status == Status::DryRun),
+            ..self
+        }
     }
 
     /// Refuses to work on any table but the one with this UUID.
     pub fn of_table(self, uuid: &'a str) -> Self {
-        Self { identity: Some(uuid), ..self }
+        Self {
+            identity: Some(uuid),
+            ..self
+        }
     }
 
     /// Merges small manifests.
@@ -159,13 +165,24 @@ impl<'a> Cleanup<'a> {
             (Operation::Orphans, &mut so_far.orphans),
         ];
         for (operation, report) in steps {
-            if report.as_ref().is_none_or(|report| report.status == Status::MoreRunsNeeded) {
-                let turn = Turn { operation, only_if_due: true, is_known_as_own, rehearsal: rehearsal.as_ref() };
+            if report
+                .as_ref()
+                .is_none_or(|report| report.status == Status::MoreRunsNeeded)
+            {
+                let turn = Turn {
+                    operation,
+                    only_if_due: true,
+                    is_known_as_own,
+                    rehearsal: rehearsal.as_ref(),
+                };
                 *report = Some(self.run(turn, report.take()).await);
                 is_known_as_own = true;
             }
             if report.as_ref().is_some_and(|report| {
-                matches!(report.status, Status::MoreRunsNeeded | Status::Failed | Status::Unknown)
+                matches!(
+                    report.status,
+                    Status::MoreRunsNeeded | Status::Failed | Status::Unknown
+                )
             }) {
                 break;
             }
@@ -175,14 +192,20 @@ impl<'a> Cleanup<'a> {
 
     /// Fails if another table of the catalog overlaps this one. Gives the tables that could not be checked, if any.
     pub(crate) async fn check_location(&self) -> Result<Option<Skipped>> {
-        let turn = Turn { operation: Operation::Orphans, only_if_due: false, is_known_as_own: true, rehearsal: None };
+        let turn = Turn {
+            operation: Operation::Orphans,
+            only_if_due: false,
+            is_known_as_own: true,
+            rehearsal: None,
+        };
         let mut work = self.begin(turn).await?;
         guards::check_location(&mut work, true).await?;
         Ok(work.report.skipped.pop())
     }
 
     fn rehearsal(&self) -> Option<Rehearsal<'a>> {
-        self.is_dry_run.then(|| Rehearsal::new(self.context, self.catalog))
+        self.is_dry_run
+            .then(|| Rehearsal::new(self.context, self.catalog))
     }
 
     async fn rehearse_compaction(&self, rehearsal: &Rehearsal<'_>) -> Result<()> {
@@ -192,16 +215,32 @@ impl<'a> Cleanup<'a> {
         if !self.follows_preview {
             return Ok(());
         }
-        rehearse::compaction(&rehearsal.context, rehearsal, self.table, self.options, self.run_id).boxed().await
+        rehearse::compaction(
+            &rehearsal.context,
+            rehearsal,
+            self.table,
+            self.options,
+            self.run_id,
+        )
+        .boxed()
+        .await
     }
 
     fn new_report(&self) -> CleanupReport {
-        CleanupReport { table: self.table.to_string(), ..CleanupReport::default() }
+        CleanupReport {
+            table: self.table.to_string(),
+            ..CleanupReport::default()
+        }
     }
 
     async fn run_alone(&self, operation: Operation) -> CleanupReport {
         let rehearsal = self.rehearsal();
-        let turn = Turn { operation, only_if_due: false, is_known_as_own: false, rehearsal: rehearsal.as_ref() };
+        let turn = Turn {
+            operation,
+            only_if_due: false,
+            is_known_as_own: false,
+            rehearsal: rehearsal.as_ref(),
+        };
         self.run(turn, None).await
     }
 
@@ -217,21 +256,32 @@ impl<'a> Cleanup<'a> {
         };
         let ended = turn.take(&mut work).await;
         let mut report = work.report;
-        if let Some(rehearsal) = turn.rehearsal.filter(|_| turn.operation == Operation::Manifests) {
+        if let Some(rehearsal) = turn
+            .rehearsal
+            .filter(|_| turn.operation == Operation::Manifests)
+        {
             report.snapshot_id = None;
             // These are the metadata files that the commits so far have pushed out of the log.
             for (path, bytes) in rehearsal.store.take_discarded().await {
-                report.list(DeadFile { path, reason: Reason::Metadata, bytes });
+                report.list(DeadFile {
+                    path,
+                    reason: Reason::Metadata,
+                    bytes,
+                });
             }
         }
         match ended {
-            Ok(Ended::Finished) => report.conclude(true, self.is_dry_run, turn.operation.nothing_to_do()),
+            Ok(Ended::Finished) => {
+                report.conclude(true, self.is_dry_run, turn.operation.nothing_to_do())
+            }
             Ok(Ended::Idle(why)) => report.conclude(true, self.is_dry_run, &why),
             Ok(Ended::Interrupted) => report.conclude(false, self.is_dry_run, ""),
             Ok(Ended::Conflict) => {
                 report.status = Status::Conflict;
-                report.message =
-                    format!("Nothing was committed to {}: other writers were first on every attempt.", self.table);
+                report.message = format!(
+                    "Nothing was committed to {}: other writers were first on every attempt.",
+                    self.table
+                );
             }
             Ok(Ended::Unknown(error)) => {
                 report.status = Status::Unknown;
@@ -243,7 +293,9 @@ impl<'a> Cleanup<'a> {
     }
 
     async fn begin<'w>(&'w self, turn: Turn<'w>) -> Result<Work<'w>> {
-        let context = turn.rehearsal.map_or(self.context, |rehearsal| &rehearsal.context);
+        let context = turn
+            .rehearsal
+            .map_or(self.context, |rehearsal| &rehearsal.context);
         let catalog = turn.rehearsal.map_or(self.catalog, |rehearsal| rehearsal);
         let table = match turn.is_known_as_own {
             true => Table::load(context, catalog, self.table).await?,
@@ -263,7 +315,10 @@ impl<'a> Cleanup<'a> {
             asked: self.options,
             options: self.options.resolve(&table.definition)?,
             table,
-            state: Folder { store: context.store.clone(), location: join(self.state, &format!("tables/{identity}")) },
+            state: Folder {
+                store: context.store.clone(),
+                location: join(self.state, &format!("tables/{identity}")),
+            },
             deletion_lists: join(self.state, &format!("deleted/{identity}")),
             neighbours: None,
             report: CleanupReport::default(),
@@ -280,7 +335,11 @@ impl Turn<'_> {
         }
         match self.operation {
             Operation::Manifests => {
-                let min_inputs = if self.only_if_due { MIN_MANIFESTS_WHEN_DUE } else { 2 };
+                let min_inputs = if self.only_if_due {
+                    MIN_MANIFESTS_WHEN_DUE
+                } else {
+                    2
+                };
                 manifests::run(work, min_inputs).boxed().await
             }
             Operation::Expire => expire::run(work).boxed().await,
@@ -300,13 +359,18 @@ impl Operation {
         if switch == Some(false) {
             return Some(format!("{name} is switched off."));
         }
-        let ban = work.table.deletion_ban().filter(|_| self != Self::Manifests)?;
+        let ban = work
+            .table
+            .deletion_ban()
+            .filter(|_| self != Self::Manifests)?;
         Some(format!("Skipped, because {ban}."))
     }
 
     fn nothing_to_do(self) -> &'static str {
         match self {
-            Self::Manifests => "Too few manifests are small to be worth merging (min-input-manifests).",
+            Self::Manifests => {
+                "Too few manifests are small to be worth merging (min-input-manifests)."
+            }
             Self::Expire => "No snapshot has expired.",
             Self::Orphans => "No file is an orphan.",
         }

@@ -53,7 +53,9 @@ impl Reach {
             ErrorKind::Cancelled => error,
             kind => Error::new(
                 kind,
-                format!("nothing more is deleted, because part of the table's metadata cannot be read: {error}"),
+                format!(
+                    "nothing more is deleted, because part of the table's metadata cannot be read: {error}"
+                ),
             ),
         };
         self.add_table(context, table).await.map_err(unreadable)
@@ -64,7 +66,10 @@ impl Reach {
     }
 
     pub(super) fn likeness(&self, location: &str) -> Option<Likeness> {
-        keys(location).into_iter().find(|(_, key)| self.files.0.contains(key)).map(|(likeness, _)| likeness)
+        keys(location)
+            .into_iter()
+            .find(|(_, key)| self.files.0.contains(key))
+            .map(|(likeness, _)| likeness)
     }
 
     /// Whether a manifest, and so every live file in it, is reached.
@@ -73,7 +78,10 @@ impl Reach {
     }
 
     async fn add_table(&mut self, context: &Context, table: &Table) -> Result<bool> {
-        let statistics = table.statistics()?.into_iter().map(|file| file.statistics_path);
+        let statistics = table
+            .statistics()?
+            .into_iter()
+            .map(|file| file.statistics_path);
         statistics
             .chain(table.metadata_log()?)
             .chain([table.metadata_location.clone()])
@@ -83,14 +91,18 @@ impl Reach {
                 .snapshot(reference.snapshot_id)
                 .ok_or_else(|| Error::corrupt(format!("the snapshot of ref {name} is missing")))?;
         }
-        let unvisited: Vec<&Snapshot> =
-            table.snapshots.iter().filter(|snapshot| !self.snapshot_ids.contains(&snapshot.snapshot_id)).collect();
+        let unvisited: Vec<&Snapshot> = table
+            .snapshots
+            .iter()
+            .filter(|snapshot| !self.snapshot_ids.contains(&snapshot.snapshot_id))
+            .collect();
         let mut has_worked = false;
         for snapshots in unvisited.chunks(SNAPSHOTS_AT_ONCE) {
             if has_worked && context.is_past_deadline() {
                 return Ok(false);
             }
-            let (mut lists, mut unread, mut queued) = (read_lists(context, snapshots), Vec::new(), HashSet::new());
+            let (mut lists, mut unread, mut queued) =
+                (read_lists(context, snapshots), Vec::new(), HashSet::new());
             while let Some(list) = lists.next().await? {
                 let is_new = |listed: &ManifestFile| {
                     !self.manifests.contains(&listed.path) && queued.insert(listed.path.clone())
@@ -108,7 +120,10 @@ impl Reach {
                 self.manifests.insert(&listed.path);
             }
             for snapshot in snapshots {
-                snapshot.manifest_list.iter().for_each(|location| self.add(location));
+                snapshot
+                    .manifest_list
+                    .iter()
+                    .for_each(|location| self.add(location));
                 self.snapshot_ids.insert(snapshot.snapshot_id);
             }
             has_worked = true;
@@ -129,13 +144,22 @@ impl Seen {
 }
 
 /// The lists of some snapshots, in order. One that cannot be read does not stop the others.
-pub(super) fn read_lists(context: &Context, snapshots: &[&Snapshot]) -> Lookahead<Result<ManifestList>> {
+pub(super) fn read_lists(
+    context: &Context,
+    snapshots: &[&Snapshot],
+) -> Lookahead<Result<ManifestList>> {
     let read = |snapshot: &&Snapshot| {
         let (context, snapshot) = (context.clone(), Snapshot::clone(snapshot));
         // Its size is not known, and a decoded list can take megabytes.
-        (LOOKAHEAD_BYTES / 16, Box::pin(async move { Ok(ManifestList::of_snapshot(&context, &snapshot).await) }) as _)
+        (
+            LOOKAHEAD_BYTES / 16,
+            Box::pin(async move { Ok(ManifestList::of_snapshot(&context, &snapshot).await) }) as _,
+        )
     };
-    Lookahead::new(snapshots.iter().map(read).collect::<Vec<_>>().into_iter(), LOOKAHEAD_BYTES)
+    Lookahead::new(
+        snapshots.iter().map(read).collect::<Vec<_>>().into_iter(),
+        LOOKAHEAD_BYTES,
+    )
 }
 
 /// The same for the live files of some manifests.
@@ -148,8 +172,9 @@ pub(super) fn read_manifests(
         let (store, bytes, listed) = (store.clone(), listed.length.max(0) as u64, Arc::new(listed));
         let read = async move {
             let (content, parsed) = (store.get(&listed.path).await, listed.clone());
-            let files =
-                blocking(move || live_files(&parsed, &content?)).await.map_err(|error| error.about(&listed.path));
+            let files = blocking(move || live_files(&parsed, &content?))
+                .await
+                .map_err(|error| error.about(&listed.path));
             Ok((listed, files))
         };
         (bytes, Box::pin(read) as _)
@@ -162,13 +187,18 @@ fn keys(location: &str) -> [(Likeness, u64); 4] {
     let address = Address::of(location);
     let (path, loose) = (hash(2, &*address.path), address.loose_path());
     // A tool that parses keys as URLs loses what follows `?` or `#`.
-    let name =
-        loose.rsplit(|&byte| byte == b'/').next().and_then(|name| name.split(|byte| b"?#".contains(byte)).next());
+    let name = loose
+        .rsplit(|&byte| byte == b'/')
+        .next()
+        .and_then(|name| name.split(|byte| b"?#".contains(byte)).next());
     [
         (Likeness::Same, hash(path, &address.origin)),
         (Likeness::OtherOrigin, path),
         (Likeness::OtherSpelling, hash(3, &loose)),
-        (Likeness::OtherFolder, hash(4, name.unwrap_or_default().to_ascii_lowercase())),
+        (
+            Likeness::OtherFolder,
+            hash(4, name.unwrap_or_default().to_ascii_lowercase()),
+        ),
     ]
 }
 
@@ -179,14 +209,28 @@ fn hash(seed: u64, bytes: impl AsRef<[u8]>) -> u64 {
 impl Serialize for Hashes {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(
-            &BASE64_STANDARD.encode(self.0.iter().flat_map(|hash| hash.to_le_bytes()).collect::<Vec<u8>>()),
+            &BASE64_STANDARD.encode(
+                self.0
+                    .iter()
+                    .flat_map(|hash| hash.to_le_bytes())
+                    .collect::<Vec<u8>>(),
+            ),
         )
     }
 }
 
 impl<'de> Deserialize<'de> for Hashes {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)?;
-        Ok(Self(bytes.as_chunks().0.iter().map(|hash| u64::from_le_bytes(*hash)).collect()))
+        let bytes = BASE64_STANDARD
+            .decode(String::deserialize(deserializer)?)
+            .map_err(serde::de::Error::custom)?;
+        Ok(Self(
+            bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|hash| u64::from_le_bytes(*hash))
+                .collect(),
+        ))
     }
 }

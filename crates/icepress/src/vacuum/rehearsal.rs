@@ -26,7 +26,12 @@ pub(super) struct Rehearsal<'a> {
 impl<'a> Rehearsal<'a> {
     pub(super) fn new(context: &Context, real: &'a dyn Catalog) -> Self {
         let store = Arc::new(Overlay::new(context.store.clone()));
-        Self { context: context.for_rehearsal(store.clone()), store, real, entry: Mutex::default() }
+        Self {
+            context: context.for_rehearsal(store.clone()),
+            store,
+            real,
+            entry: Mutex::default(),
+        }
     }
 }
 
@@ -45,7 +50,10 @@ impl Catalog for Rehearsal<'_> {
     }
 
     async fn swap(&self, table: &TableName, _base: &str, new: &str) -> Result<Swap> {
-        let moved = TableEntry { metadata_location: new.to_owned(), ..self.entry(table).await? };
+        let moved = TableEntry {
+            metadata_location: new.to_owned(),
+            ..self.entry(table).await?
+        };
         *self.entry.lock().await = Some(moved);
         Ok(Swap::Committed)
     }

@@ -98,12 +98,15 @@ pub struct Vacuumed {
 impl Vacuumed {
     /// The reports so far, in order.
     pub fn reports(&self) -> impl Iterator<Item = &CleanupReport> {
-        [&self.manifests, &self.expire, &self.orphans].into_iter().flatten()
+        [&self.manifests, &self.expire, &self.orphans]
+            .into_iter()
+            .flatten()
     }
 
     /// Whether the deadline stopped the work.
     pub fn needs_more_runs(&self) -> bool {
-        self.reports().any(|report| report.status == Status::MoreRunsNeeded)
+        self.reports()
+            .any(|report| report.status == Status::MoreRunsNeeded)
     }
 
     /// Drops the dry run's lists of files, which have no bound.
@@ -117,13 +120,21 @@ impl Vacuumed {
 }
 
 impl CleanupReport {
-    pub(super) fn skip(&mut self, reason: &str, detail: impl FnOnce() -> String, path: &str, bytes: u64) {
+    pub(super) fn skip(
+        &mut self,
+        reason: &str,
+        detail: impl FnOnce() -> String,
+        path: &str,
+        bytes: u64,
+    ) {
         Skipped::add_to(&mut self.skipped, reason, detail, path, bytes);
     }
 
     /// Notes another table, or a namespace of them, of which less is known than the guards would like.
     pub(super) fn note_unread(&mut self, name: &str, detail: impl FnOnce() -> String) {
-        let is_noted = |skipped: &Skipped| skipped.reason == UNREAD && skipped.examples.iter().any(|it| it == name);
+        let is_noted = |skipped: &Skipped| {
+            skipped.reason == UNREAD && skipped.examples.iter().any(|it| it == name)
+        };
         if !self.skipped.iter().any(is_noted) {
             self.skip(UNREAD, detail, name, 0);
         }
@@ -131,7 +142,9 @@ impl CleanupReport {
 
     pub(super) fn note_if_unlisted(&mut self, neighbour: &Neighbour) {
         if let Some(error) = &neighbour.listing_error {
-            let detail = || format!("tables that cannot be listed were not checked against this one: {error}");
+            let detail = || {
+                format!("tables that cannot be listed were not checked against this one: {error}")
+            };
             self.note_unread(&neighbour.name, detail);
         }
     }
@@ -161,10 +174,18 @@ impl CleanupReport {
                 )
             }),
             (self.snapshots_expired > 0).then(|| {
-                format!("{} {}", verb("expired", "would expire"), count_of(self.snapshots_expired, "snapshot"))
+                format!(
+                    "{} {}",
+                    verb("expired", "would expire"),
+                    count_of(self.snapshots_expired, "snapshot")
+                )
             }),
             (!self.refs_removed.is_empty()).then(|| {
-                format!("{} {}", verb("removed", "would remove"), count_of(self.refs_removed.len() as u64, "ref"))
+                format!(
+                    "{} {}",
+                    verb("removed", "would remove"),
+                    count_of(self.refs_removed.len() as u64, "ref")
+                )
             }),
             (self.files_deleted > 0).then(|| {
                 format!(
@@ -176,12 +197,25 @@ impl CleanupReport {
             }),
         ];
         let mut changes = changes.into_iter().flatten().collect::<Vec<_>>().join(", ");
-        changes.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+        changes
+            .get_mut(..1)
+            .into_iter()
+            .for_each(str::make_ascii_uppercase);
         (self.status, self.message) = match (is_finished, changes.is_empty()) {
             (false, true) => (Status::MoreRunsNeeded, "Not finished yet.".to_owned()),
-            (false, false) => (Status::MoreRunsNeeded, format!("{changes}; not finished yet.")),
+            (false, false) => (
+                Status::MoreRunsNeeded,
+                format!("{changes}; not finished yet."),
+            ),
             (true, true) => (Status::NothingToDo, idle.to_owned()),
-            (true, false) => (if is_dry_run { Status::DryRun } else { Status::Done }, format!("{changes}.")),
+            (true, false) => (
+                if is_dry_run {
+                    Status::DryRun
+                } else {
+                    Status::Done
+                },
+                format!("{changes}."),
+            ),
         };
     }
 }

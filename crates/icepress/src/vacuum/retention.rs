@@ -36,38 +36,64 @@ pub(super) struct Selection {
 }
 
 pub(super) fn checkpoint_age_ms(options: &Options) -> i64 {
-    options.flink_checkpoint_age.unwrap_or(DEFAULT_CHECKPOINT_AGE).as_millis() as i64
+    options
+        .flink_checkpoint_age
+        .unwrap_or(DEFAULT_CHECKPOINT_AGE)
+        .as_millis() as i64
 }
 
 pub(crate) fn expirable_snapshots(table: &Table, options: &Options, now_ms: i64) -> Result<usize> {
-    Ok(Retention::new(table, options, now_ms)?.select(table).snapshot_ids.len())
+    Ok(Retention::new(table, options, now_ms)?
+        .select(table)
+        .snapshot_ids
+        .len())
 }
 
 /// What Athena's `VACUUM` would take from a running query or a job, if anything. It knows only Java's rules.
-pub(crate) fn harm_of_athenas_vacuum(table: &Table, options: &Options, now_ms: i64) -> Result<Option<String>> {
+pub(crate) fn harm_of_athenas_vacuum(
+    table: &Table,
+    options: &Options,
+    now_ms: i64,
+) -> Result<Option<String>> {
     let mut athenas = Retention::new(table, options, now_ms)?;
     let age_seconds = table.definition.number("vacuum_max_snapshot_age_seconds")?;
     let age_ms = age_seconds.map_or(DEFAULT_AGE_MS, |seconds| seconds.saturating_mul(1000));
     athenas.set_age_ms = athenas.set_age_ms.map(|_| age_ms);
-    athenas.min_snapshots = table.definition.number("vacuum_min_snapshots_to_keep")?.map_or(1, i64::unsigned_abs);
+    athenas.min_snapshots = table
+        .definition
+        .number("vacuum_min_snapshots_to_keep")?
+        .map_or(1, i64::unsigned_abs);
     let displaced_ms = std::mem::take(&mut athenas.displaced_ms);
     let selection = athenas.select(table);
 
     // On a busy table some snapshot is always just short of a whole age since it was displaced. To wait for that
     // would be to wait for ever.
     let grace_ms = age_ms / 2;
-    let is_in_grace = |id: &&i64| displaced_ms.get(id).is_some_and(|&at_ms| grace_ms > 0 && now_ms - at_ms < grace_ms);
+    let is_in_grace = |id: &&i64| {
+        displaced_ms
+            .get(id)
+            .is_some_and(|&at_ms| grace_ms > 0 && now_ms - at_ms < grace_ms)
+    };
     if let Some(id) = selection.snapshot_ids.iter().filter(is_in_grace).min() {
-        return Ok(Some(format!("a compaction has only lately displaced snapshot {id}, which queries may still read")));
+        return Ok(Some(format!(
+            "a compaction has only lately displaced snapshot {id}, which queries may still read"
+        )));
     }
-    Ok(selection.held_back.first().map(|(dependant, snapshots)| dependant.explain(*snapshots)))
+    Ok(selection
+        .held_back
+        .first()
+        .map(|(dependant, snapshots)| dependant.explain(*snapshots)))
 }
 
 impl Retention {
     pub(crate) fn new(table: &Table, options: &Options, now_ms: i64) -> Result<Self> {
         let (declared_age_ms, declared_count) = table.definition.declared_retention()?;
         let mut displaced_ms = HashMap::new();
-        for snapshot in table.snapshots.iter().filter(|snapshot| snapshot.only_replaces()) {
+        for snapshot in table
+            .snapshots
+            .iter()
+            .filter(|snapshot| snapshot.only_replaces())
+        {
             if let Some(parent) = snapshot.parent_snapshot_id {
                 let latest_ms = displaced_ms.entry(parent).or_insert(snapshot.timestamp_ms);
                 *latest_ms = snapshot.timestamp_ms.max(*latest_ms);
@@ -75,9 +101,15 @@ impl Retention {
         }
         Ok(Self {
             now_ms,
-            set_age_ms: options.expire_older_than.map(|age| age.as_millis() as i64).or(declared_age_ms),
+            set_age_ms: options
+                .expire_older_than
+                .map(|age| age.as_millis() as i64)
+                .or(declared_age_ms),
             min_snapshots: options.retain_last.or(declared_count).unwrap_or(1),
-            max_ref_age_ms: table.definition.number("history.expire.max-ref-age-ms")?.unwrap_or(i64::MAX),
+            max_ref_age_ms: table
+                .definition
+                .number("history.expire.max-ref-age-ms")?
+                .unwrap_or(i64::MAX),
             checkpoint_age_ms: checkpoint_age_ms(options),
             displaced_ms,
         })
@@ -102,7 +134,11 @@ impl Retention {
         for (name, reference) in &table.refs {
             let mut line = ancestry(reference.snapshot_id);
             let max_age_ms = reference.max_ref_age_ms.unwrap_or(self.max_ref_age_ms);
-            if name != MAIN && line.first().is_some_and(|head| self.is_older(head.timestamp_ms, max_age_ms)) {
+            if name != MAIN
+                && line
+                    .first()
+                    .is_some_and(|head| self.is_older(head.timestamp_ms, max_age_ms))
+            {
                 selection.ref_names.push(name.clone());
                 continue;
             }
@@ -116,8 +152,15 @@ impl Retention {
             }
         }
         // Staged snapshots, and those that a rollback left behind, get the default age to be picked up.
-        let young = table.snapshots.iter().filter(|snapshot| !self.has_aged(snapshot, self.age_ms()));
-        kept.extend(young.map(|snapshot| snapshot.snapshot_id).filter(|id| !reached.contains(id)));
+        let young = table
+            .snapshots
+            .iter()
+            .filter(|snapshot| !self.has_aged(snapshot, self.age_ms()));
+        kept.extend(
+            young
+                .map(|snapshot| snapshot.snapshot_id)
+                .filter(|id| !reached.contains(id)),
+        );
 
         let mut for_dependants = HashSet::new();
         for (reference, line) in &branches {
@@ -127,8 +170,8 @@ impl Retention {
                 }
                 let extra: Vec<i64> = ids(&line[..=at]).filter(|id| !kept.contains(id)).collect();
                 // A reader is only assumed, so it is not named where a known job holds the same snapshots.
-                let is_implied =
-                    dependant == Dependant::StreamingReader && extra.iter().all(|id| for_dependants.contains(id));
+                let is_implied = dependant == Dependant::StreamingReader
+                    && extra.iter().all(|id| for_dependants.contains(id));
                 if !extra.is_empty() && !is_implied {
                     selection.held_back.push((dependant, extra.len()));
                 }
@@ -136,7 +179,9 @@ impl Retention {
             }
         }
         let all = table.snapshots.iter().map(|snapshot| snapshot.snapshot_id);
-        selection.snapshot_ids = all.filter(|id| !kept.contains(id) && !for_dependants.contains(id)).collect();
+        selection.snapshot_ids = all
+            .filter(|id| !kept.contains(id) && !for_dependants.contains(id))
+            .collect();
         selection
     }
 
@@ -160,12 +205,18 @@ impl Retention {
 
     /// A ref's own snapshot stays, and its ancestors until one is both too old and past the minimum count.
     fn kept_length(&self, reference: &Reference, line: &[&Snapshot]) -> usize {
-        let minimum = reference.min_snapshots_to_keep.unwrap_or(self.min_snapshots).max(1) as usize;
+        let minimum = reference
+            .min_snapshots_to_keep
+            .unwrap_or(self.min_snapshots)
+            .max(1) as usize;
         let age_ms = reference.max_snapshot_age_ms.unwrap_or(self.age_ms());
-        let first_aged = (minimum..line.len()).find(|&at| self.has_aged(line[at], age_ms)).unwrap_or(line.len());
+        let first_aged = (minimum..line.len())
+            .find(|&at| self.has_aged(line[at], age_ms))
+            .unwrap_or(line.len());
         // After rollbacks, one that is still in its grace period can lie behind one that has aged.
         let is_in_grace = |snapshot: &&Snapshot| {
-            self.displaced_ms.contains_key(&snapshot.snapshot_id) && !self.has_aged(snapshot, age_ms)
+            self.displaced_ms.contains_key(&snapshot.snapshot_id)
+                && !self.has_aged(snapshot, age_ms)
         };
         first_aged.max(line.iter().rposition(is_in_grace).map_or(0, |at| at + 1))
     }
@@ -196,7 +247,9 @@ mod tests {
     use crate::table::samples::{NOW_MS, append, history, options, replace};
 
     fn expired(table: &Table, pairs: &[(&str, &str)]) -> Vec<i64> {
-        let selection = Retention::new(table, &options(pairs), NOW_MS).unwrap().select(table);
+        let selection = Retention::new(table, &options(pairs), NOW_MS)
+            .unwrap()
+            .select(table);
         let mut ids = Vec::from_iter(selection.snapshot_ids);
         ids.sort_unstable();
         ids
@@ -219,11 +272,25 @@ mod tests {
 
     #[test]
     fn each_streaming_writer_keeps_the_chain_to_its_newest_snapshot() {
-        for key in ["spark.sql.streaming.queryId", "kafka.connect.offsets.control.sink"] {
+        for key in [
+            "spark.sql.streaming.queryId",
+            "kafka.connect.offsets.control.sink",
+        ] {
             let checkpoint = |days| (days, json!({"operation": "append", key: "job"}));
-            let table = history([checkpoint(20), checkpoint(19), append(18), append(17)], json!({}));
-            assert_eq!(expired(&table, &[("expire-older-than", "0s")]), [1], "{key}");
-            assert_eq!(expired(&table, &[("flink-checkpoint-age", "18d")]), [1, 2, 3], "{key}");
+            let table = history(
+                [checkpoint(20), checkpoint(19), append(18), append(17)],
+                json!({}),
+            );
+            assert_eq!(
+                expired(&table, &[("expire-older-than", "0s")]),
+                [1],
+                "{key}"
+            );
+            assert_eq!(
+                expired(&table, &[("flink-checkpoint-age", "18d")]),
+                [1, 2, 3],
+                "{key}"
+            );
         }
     }
 
@@ -231,10 +298,19 @@ mod tests {
     fn the_last_write_stays_for_readers_unless_an_age_is_set() {
         let snapshots = || [append(30), append(20), replace(19), replace(18)];
         assert_eq!(expired(&history(snapshots(), json!({})), &[]), [1]);
-        assert_eq!(expired(&history(snapshots(), json!({})), &[("expire-older-than", "5d")]), [1, 2, 3]);
+        assert_eq!(
+            expired(
+                &history(snapshots(), json!({})),
+                &[("expire-older-than", "5d")]
+            ),
+            [1, 2, 3]
+        );
         let declared = json!({"properties": {"history.expire.max-snapshot-age-ms": "432000000"}});
         assert_eq!(expired(&history(snapshots(), declared), &[]), [1, 2, 3]);
-        assert_eq!(expired(&history([append(36), replace(19)], json!({})), &[]), [1]);
+        assert_eq!(
+            expired(&history([append(36), replace(19)], json!({})), &[]),
+            [1]
+        );
     }
 
     #[test]

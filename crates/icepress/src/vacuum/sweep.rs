@@ -44,22 +44,32 @@ struct FileList {
 
 impl Sweep {
     pub(super) fn new(context: &Context) -> Self {
-        let time =
-            chrono::DateTime::from_timestamp_millis(context.now_ms()).unwrap_or_default().format("%Y%m%dT%H%M%SZ");
-        Self { name: format!("{time}-{}", context.new_id()), ..Self::default() }
+        let time = chrono::DateTime::from_timestamp_millis(context.now_ms())
+            .unwrap_or_default()
+            .format("%Y%m%dT%H%M%SZ");
+        Self {
+            name: format!("{time}-{}", context.new_id()),
+            ..Self::default()
+        }
     }
 
     pub(super) async fn add(&mut self, work: &Work<'_>, file: DeadFile) -> Result<()> {
         let files = self.loose.entry(file.reason).or_default();
         files.push(file);
-        if files.len() >= SEGMENT_FILES { self.flush(work).await } else { Ok(()) }
+        if files.len() >= SEGMENT_FILES {
+            self.flush(work).await
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) async fn flush(&mut self, work: &Work<'_>) -> Result<()> {
         for (reason, files) in std::mem::take(&mut self.loose) {
             // A twin of this step numbers its segments alike.
             let name = format!("{:05}-{}.json", self.segments.len(), work.context.new_id());
-            work.state.write(&candidates(work, &name), &FileList { files }).await?;
+            work.state
+                .write(&candidates(work, &name), &FileList { files })
+                .await?;
             self.segments.push((reason, name));
         }
         Ok(())
@@ -92,7 +102,9 @@ impl Sweep {
                 self.segments.remove(stuck);
             } else {
                 let (files, errors): (_, Vec<_>) = left.into_iter().unzip();
-                work.state.write(&candidates(work, name), &FileList { files }).await?;
+                work.state
+                    .write(&candidates(work, name), &FileList { files })
+                    .await?;
                 (stuck, failure) = (stuck + 1, failure.or(errors.into_iter().next()));
             }
             if work.context.is_past_deadline() {
@@ -104,7 +116,11 @@ impl Sweep {
 
     /// Gives the job up.
     pub(super) async fn abandon(self, work: &Work<'_>) {
-        let locations: Vec<String> = self.segments.iter().map(|(_, name)| candidates(work, name)).collect();
+        let locations: Vec<String> = self
+            .segments
+            .iter()
+            .map(|(_, name)| candidates(work, name))
+            .collect();
         for batch in locations.chunks(BATCH_FILES) {
             work.state.store.delete_many(batch).await;
         }
@@ -116,11 +132,22 @@ fn candidates(work: &Work<'_>, name: &str) -> String {
 }
 
 /// The last word on what is deleted.
-async fn still_dead(work: &mut Work<'_>, reach: &Reach, mut files: Vec<DeadFile>) -> Result<Vec<DeadFile>> {
+async fn still_dead(
+    work: &mut Work<'_>,
+    reach: &Reach,
+    mut files: Vec<DeadFile>,
+) -> Result<Vec<DeadFile>> {
     let home = Home::of(&work.table.definition);
     let location = work.table.definition.location.clone();
-    let theirs =
-        within_others(&location, &Vec::from_iter(work.neighbours().await?.iter().filter_map(Neighbour::folder)));
+    let theirs = within_others(
+        &location,
+        &Vec::from_iter(
+            work.neighbours()
+                .await?
+                .iter()
+                .filter_map(Neighbour::folder),
+        ),
+    );
     let mut is_ours = home.ownership();
     let evidence = Evidence::new(&work.table.definition, &work.options);
     files.retain(|file| {
@@ -128,13 +155,19 @@ async fn still_dead(work: &mut Work<'_>, reach: &Reach, mut files: Vec<DeadFile>
             Some(Likeness::Same) => return false,
             _ if !is_ours(&file.path) => ("outside_table", "not inside the table's own locations"),
             _ if theirs(&file.path) => ("outside_table", "inside another table's location"),
-            _ if file.reason == Reason::Orphan && !evidence.allows(&file.path) => evidence::UNKNOWN_FILE,
+            _ if file.reason == Reason::Orphan && !evidence.allows(&file.path) => {
+                evidence::UNKNOWN_FILE
+            }
             // A manifest named this very file, so its name alone raises no doubt.
             Some(Likeness::OtherFolder) if file.reason != Reason::Orphan => return true,
-            Some(_) => ("ambiguous", "it could be another spelling of a file that the table needs"),
+            Some(_) => (
+                "ambiguous",
+                "it could be another spelling of a file that the table needs",
+            ),
             None => return true,
         };
-        work.report.skip(reason, || detail.to_owned(), &file.path, file.bytes);
+        work.report
+            .skip(reason, || detail.to_owned(), &file.path, file.bytes);
         false
     });
     Ok(files)
@@ -156,8 +189,14 @@ async fn delete_and_record(
         let listed = FileList { files };
         work.state.write(&list, &listed).await?;
         let files = listed.files;
-        let batches: Vec<_> = files.chunks(BATCH_FILES).map(|batch| delete_batch(work.context, batch)).collect();
-        let outcomes = stream::iter(batches).buffered(CONCURRENT_BATCHES).concat().await;
+        let batches: Vec<_> = files
+            .chunks(BATCH_FILES)
+            .map(|batch| delete_batch(work.context, batch))
+            .collect();
+        let outcomes = stream::iter(batches)
+            .buffered(CONCURRENT_BATCHES)
+            .concat()
+            .await;
         for (file, outcome) in files.into_iter().zip(outcomes) {
             match outcome {
                 Ok(()) => deleted.push(file),
@@ -168,7 +207,10 @@ async fn delete_and_record(
     let report = &mut work.report;
     if let Some(overlay) = work.overlay {
         // A file that the run itself would write has no name yet.
-        for file in deleted.into_iter().filter(|file| !overlay.has_written(&file.path)) {
+        for file in deleted
+            .into_iter()
+            .filter(|file| !overlay.has_written(&file.path))
+        {
             report.list(file);
         }
         return Ok(left);
@@ -180,7 +222,9 @@ async fn delete_and_record(
     }
     // If nothing went now, the list stays whole: it may be all that a killed attempt left of what it deleted.
     if !deleted.is_empty() && !left.is_empty() {
-        work.state.write(&list, &FileList { files: deleted }).await?;
+        work.state
+            .write(&list, &FileList { files: deleted })
+            .await?;
     }
     Ok(left)
 }
@@ -189,18 +233,28 @@ async fn delete_and_record(
 async fn delete_batch(context: &Context, files: &[DeadFile]) -> Vec<Result<()>> {
     let mut outcomes = vec![Err(Error::new(ErrorKind::Transient, "not tried")); files.len()];
     for attempt in 0..DELETE_ATTEMPTS {
-        let is_pending =
-            |&at: &usize| outcomes[at].as_ref().is_err_and(|error: &Error| error.kind() == ErrorKind::Transient);
+        let is_pending = |&at: &usize| {
+            outcomes[at]
+                .as_ref()
+                .is_err_and(|error: &Error| error.kind() == ErrorKind::Transient)
+        };
         let pending: Vec<usize> = (0..files.len()).filter(is_pending).collect();
         if pending.is_empty() {
             break;
         }
         if attempt > 0 {
             let shortest_ms = 50 << attempt;
-            context.ambient().sleep(Duration::from_millis(shortest_ms + context.random() as u64 % shortest_ms)).await;
+            context
+                .ambient()
+                .sleep(Duration::from_millis(
+                    shortest_ms + context.random() as u64 % shortest_ms,
+                ))
+                .await;
         }
         if let Err(error) = context.check_permitted().await {
-            pending.into_iter().for_each(|at| outcomes[at] = Err(error.clone()));
+            pending
+                .into_iter()
+                .for_each(|at| outcomes[at] = Err(error.clone()));
             continue;
         }
         let locations: Vec<String> = pending.iter().map(|&at| files[at].path.clone()).collect();

@@ -44,7 +44,9 @@ pub(super) enum Ended {
 }
 
 pub(crate) fn replaced(name: &TableName) -> Error {
-    Error::refused(format!("another table has taken the name {name}, so nothing more is done to it"))
+    Error::refused(format!(
+        "another table has taken the name {name}, so nothing more is done to it"
+    ))
 }
 
 impl Work<'_> {
@@ -73,7 +75,9 @@ impl Work<'_> {
     pub(super) async fn neighbours(&mut self) -> Result<&[Neighbour]> {
         if self.neighbours.is_none() {
             let neighbours = match self.catalog.neighbours(self.name).await {
-                Err(error) if error.kind() == ErrorKind::AccessDenied => vec![Neighbour::unlisted(None, error)],
+                Err(error) if error.kind() == ErrorKind::AccessDenied => {
+                    vec![Neighbour::unlisted(None, error)]
+                }
                 listed => listed?,
             };
             for neighbour in &neighbours {
@@ -86,22 +90,37 @@ impl Work<'_> {
 
     /// How work ends whose last attempt lost to a writer.
     pub(super) fn lost(&self) -> Ended {
-        if self.context.is_past_deadline() { Ended::Interrupted } else { Ended::Conflict }
+        if self.context.is_past_deadline() {
+            Ended::Interrupted
+        } else {
+            Ended::Conflict
+        }
     }
 
     pub(super) fn check_deletion_is_allowed(&self) -> Result<()> {
         match self.table.deletion_ban() {
-            Some(ban) => Err(Error::refused(format!("no file of {} may be deleted, because {ban}", self.name))),
+            Some(ban) => Err(Error::refused(format!(
+                "no file of {} may be deleted, because {ban}",
+                self.name
+            ))),
             None => Ok(()),
         }
     }
 
     /// A file of the table's state folder, if it is there.
     pub(super) async fn recall<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        self.state.read_if_present(&join(&self.state.location, name)).await
+        self.state
+            .read_if_present(&join(&self.state.location, name))
+            .await
     }
 
-    pub(super) async fn save(&self, name: &str, checkpoint: &(impl Serialize + Sync)) -> Result<()> {
-        self.state.write(&join(&self.state.location, name), checkpoint).await
+    pub(super) async fn save(
+        &self,
+        name: &str,
+        checkpoint: &(impl Serialize + Sync),
+    ) -> Result<()> {
+        self.state
+            .write(&join(&self.state.location, name), checkpoint)
+            .await
     }
 }

@@ -34,7 +34,10 @@ impl Encoder {
             .with_properties(properties)
             .with_skip_arrow_metadata(true)
             .with_parquet_schema(parquet);
-        Ok(Self { arrow: Arc::new(Schema::new([column.field.clone()])), options })
+        Ok(Self {
+            arrow: Arc::new(Schema::new([column.field.clone()])),
+            options,
+        })
     }
 
     /// A cursor for each of the column's leaves, or none if the array is empty.
@@ -42,17 +45,24 @@ impl Encoder {
         let rows = array.len();
         let batch = RecordBatch::try_new(self.arrow.clone(), vec![array]).or_corrupt()?;
         let mut writer =
-            ArrowWriter::try_new_with_options(Vec::new(), self.arrow.clone(), self.options.clone()).or_corrupt()?;
+            ArrowWriter::try_new_with_options(Vec::new(), self.arrow.clone(), self.options.clone())
+                .or_corrupt()?;
         writer.write(&batch).or_corrupt()?;
         let footer = writer.finish().or_corrupt()?;
         let pages = Arc::new(Bytes::from(std::mem::take(writer.inner_mut())));
         let chunks = footer.row_groups().iter().flat_map(|group| group.columns());
-        chunks.map(|chunk| ChunkCursor::new(pages.clone(), chunk, rows).or_corrupt()).collect()
+        chunks
+            .map(|chunk| ChunkCursor::new(pages.clone(), chunk, rows).or_corrupt())
+            .collect()
     }
 
     /// Appends a whole array to the column's leaves.
     pub(crate) fn append(&self, array: ArrayRef, leaves: &mut [ColumnMerger]) -> Result<()> {
         let rows = array.len();
-        self.encode(array)?.iter_mut().zip(leaves).try_for_each(|(cursor, leaf)| leaf.append(cursor, rows)).or_corrupt()
+        self.encode(array)?
+            .iter_mut()
+            .zip(leaves)
+            .try_for_each(|(cursor, leaf)| leaf.append(cursor, rows))
+            .or_corrupt()
     }
 }

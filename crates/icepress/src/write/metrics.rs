@@ -34,15 +34,26 @@ impl Measured {
         // Like Java, pass over a mode that makes no sense: metrics are optional.
         let mode = |key: &str| table.property(key).and_then(Mode::parse);
         let default = mode("write.metadata.metrics.default");
-        let limit =
-            table.property("write.metadata.metrics.max-inferred-column-defaults").and_then(|text| text.parse().ok());
+        let limit = table
+            .property("write.metadata.metrics.max-inferred-column-defaults")
+            .and_then(|text| text.parse().ok());
         let mut inferred = Vec::new();
-        table.schemas.iter().take(1).for_each(|current| list_leaves_shallow_first(current, &mut inferred));
+        table
+            .schemas
+            .iter()
+            .take(1)
+            .for_each(|current| list_leaves_shallow_first(current, &mut inferred));
         inferred.truncate(limit.unwrap_or(100));
 
         let mode_of = |id: i32| {
-            let Some(name) = schema.name_by_field_id(id) else { return default.unwrap_or(DEFAULT_MODE) };
-            let general = default.unwrap_or(if inferred.contains(&id.into()) { DEFAULT_MODE } else { Mode::None });
+            let Some(name) = schema.name_by_field_id(id) else {
+                return default.unwrap_or(DEFAULT_MODE);
+            };
+            let general = default.unwrap_or(if inferred.contains(&id.into()) {
+                DEFAULT_MODE
+            } else {
+                Mode::None
+            });
             let is_too_little = table.is_sorted_by(id) && !matches!(general, Mode::Truncate(_));
             mode(&format!("write.metadata.metrics.column.{name}")).unwrap_or(if is_too_little {
                 DEFAULT_MODE
@@ -52,7 +63,9 @@ impl Measured {
         };
         let measure = |(leaf, is_repeated): (&Column, bool)| match (leaf.id, &leaf.kind) {
             (Some(id), Kind::Primitive(of_type)) => {
-                let switch = schema.name_by_field_id(id).and_then(|name| column_switch(table, "stats-enabled", name));
+                let switch = schema
+                    .name_by_field_id(id)
+                    .and_then(|name| column_switch(table, "stats-enabled", name));
                 // Java measures floats itself, and takes all else from the footer.
                 let is_unmeasured = switch == Some(false) && !is_float(of_type);
                 Self {
@@ -61,9 +74,17 @@ impl Measured {
                     has_only_size: is_repeated || is_unmeasured,
                 }
             }
-            _ => Self { field: None, mode: Mode::None, has_only_size: true },
+            _ => Self {
+                field: None,
+                mode: Mode::None,
+                has_only_size: true,
+            },
         };
-        columns.iter().flat_map(Column::leaves).map(measure).collect()
+        columns
+            .iter()
+            .flat_map(Column::leaves)
+            .map(measure)
+            .collect()
     }
 
     pub(super) fn field_id(&self) -> Option<i32> {
@@ -97,8 +118,14 @@ impl Mode {
 pub(super) fn of_file(leaves: &[Measured], summaries: &[ColumnSummary]) -> Metrics {
     let (mut sizes, mut values, mut nulls, mut nans, mut lower, mut upper) =
         (vec![], vec![], vec![], vec![], vec![], vec![]);
-    for (leaf, summary) in leaves.iter().zip(summaries).filter(|(leaf, _)| leaf.mode != Mode::None) {
-        let Some((id, of_type)) = &leaf.field else { continue };
+    for (leaf, summary) in leaves
+        .iter()
+        .zip(summaries)
+        .filter(|(leaf, _)| leaf.mode != Mode::None)
+    {
+        let Some((id, of_type)) = &leaf.field else {
+            continue;
+        };
         sizes.push((*id, summary.bytes as i64));
         if leaf.has_only_size {
             continue;
@@ -129,7 +156,12 @@ fn is_float(of_type: &PrimitiveType) -> bool {
 }
 
 /// Parquet's plain encoding is Iceberg's binary form, but for decimals.
-fn bounds(of_type: &PrimitiveType, length: usize, min: &[u8], max: &[u8]) -> (Option<Value>, Option<Value>) {
+fn bounds(
+    of_type: &PrimitiveType,
+    length: usize,
+    min: &[u8],
+    max: &[u8],
+) -> (Option<Value>, Option<Value>) {
     match of_type {
         PrimitiveType::String | PrimitiveType::Binary => {
             let is_text = *of_type == PrimitiveType::String;
@@ -140,8 +172,11 @@ fn bounds(of_type: &PrimitiveType, length: usize, min: &[u8], max: &[u8]) -> (Op
         }
         PrimitiveType::Decimal { precision, .. } => {
             let bound = |plain: &[u8]| {
-                let big_endian: Vec<u8> =
-                    if *precision <= 18 { plain.iter().rev().copied().collect() } else { plain.into() };
+                let big_endian: Vec<u8> = if *precision <= 18 {
+                    plain.iter().rev().copied().collect()
+                } else {
+                    plain.into()
+                };
                 Value::encode(Scalar::Integer(unscaled(&big_endian)?), of_type)
             };
             (bound(min), bound(max))
@@ -154,10 +189,24 @@ fn bounds(of_type: &PrimitiveType, length: usize, min: &[u8], max: &[u8]) -> (Op
 /// The order in which Java hands out the default mode: a struct's own primitives before nested ones.
 /// It counts fields of type `unknown`, which no file stores.
 fn list_leaves_shallow_first(of_type: &Json, ids: &mut Vec<i64>) {
-    let fields = of_type["fields"].as_array().into_iter().flatten().map(|field| (&field["id"], &field["type"]));
-    let parts = [("element-id", "element"), ("key-id", "key"), ("value-id", "value")];
-    let children = fields.chain(parts.iter().filter_map(|(id, part)| of_type.get(id).zip(of_type.get(part))));
+    let fields = of_type["fields"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|field| (&field["id"], &field["type"]));
+    let parts = [
+        ("element-id", "element"),
+        ("key-id", "key"),
+        ("value-id", "value"),
+    ];
+    let children = fields.chain(
+        parts
+            .iter()
+            .filter_map(|(id, part)| of_type.get(id).zip(of_type.get(part))),
+    );
     let (leaves, nested): (Vec<_>, Vec<_>) = children.partition(|(_, of_type)| of_type.is_string());
     ids.extend(leaves.iter().filter_map(|(id, _)| id.as_i64()));
-    nested.iter().for_each(|(_, of_type)| list_leaves_shallow_first(of_type, ids));
+    nested
+        .iter()
+        .for_each(|(_, of_type)| list_leaves_shallow_first(of_type, ids));
 }

@@ -54,13 +54,23 @@ pub(crate) struct Layout {
 impl Layout {
     pub(crate) fn new(table: &Definition) -> Result<Self> {
         let schema = table.current_schema()?;
-        let mut columns =
-            schema.as_struct().fields().iter().map(|field| Column::of(field)).collect::<Result<Vec<_>>>()?;
+        let mut columns = schema
+            .as_struct()
+            .fields()
+            .iter()
+            .map(|field| Column::of(field))
+            .collect::<Result<Vec<_>>>()?;
         if columns.is_empty() {
             return Err(Error::unsupported("the table has no stored column"));
         }
         if table.format_version >= 3 {
-            for (id, name) in [(ROW_ID, "_row_id"), (LAST_UPDATED_SEQUENCE_NUMBER, "_last_updated_sequence_number")] {
+            for (id, name) in [
+                (ROW_ID, "_row_id"),
+                (
+                    LAST_UPDATED_SEQUENCE_NUMBER,
+                    "_last_updated_sequence_number",
+                ),
+            ] {
                 columns.push(Column::primitive(id, name, true, PrimitiveType::Long)?);
             }
         }
@@ -71,7 +81,9 @@ impl Layout {
             first..next_leaf
         });
         let row_group_bytes = table.size("write.parquet.row-group-size-bytes")?;
-        let max_row_group_rows = table.parsed("write.parquet.row-group-limit", parse_count)?.map(|rows| rows.max(1));
+        let max_row_group_rows = table
+            .parsed("write.parquet.row-group-limit", parse_count)?
+            .map(|rows| rows.max(1));
         let measured = Measured::of_leaves(table, &schema, &columns);
         let options = column_options(table, "write.parquet")?;
         Ok(Self {
@@ -90,20 +102,33 @@ impl Layout {
             leaf_options: leaf_options(table, &schema, &options, &measured)?,
             options,
             measured,
-            schema_json: table.schemas.first().map(ToString::to_string).unwrap_or_default(),
+            schema_json: table
+                .schemas
+                .first()
+                .map(ToString::to_string)
+                .unwrap_or_default(),
             columns,
         })
     }
 
     /// `required` are optional columns that the file is to store without levels.
-    pub(crate) fn start_file(&self, marks_variants: bool, required: &[usize]) -> Result<FileMerger> {
+    pub(crate) fn start_file(
+        &self,
+        marks_variants: bool,
+        required: &[usize],
+    ) -> Result<FileMerger> {
         let options = |leaf: &parquet::schema::types::ColumnDescriptor| {
             let info = leaf.self_type().get_basic_info();
-            let own = info.has_id().then(|| self.leaf_options.get(&info.id())).flatten();
+            let own = info
+                .has_id()
+                .then(|| self.leaf_options.get(&info.id()))
+                .flatten();
             own.unwrap_or(&self.options).clone()
         };
         let mut columns = self.columns.clone();
-        required.iter().for_each(|&at| Arc::make_mut(&mut columns[at].field).set_nullable(false));
+        required
+            .iter()
+            .for_each(|&at| Arc::make_mut(&mut columns[at].field).set_nullable(false));
         let schema = parquet_schema_with(&columns, marks_variants)?;
         let mut file = FileMerger::new(schema, options).or_corrupt()?;
         file.add_metadata("iceberg.schema", self.schema_json.clone());
@@ -127,7 +152,12 @@ impl Layout {
     }
 
     /// The manifest entry of a finished file.
-    pub(crate) fn describe(&self, path: String, partition: Partition, summary: &FileSummary) -> DataFile {
+    pub(crate) fn describe(
+        &self,
+        path: String,
+        partition: Partition,
+        summary: &FileSummary,
+    ) -> DataFile {
         DataFile {
             path,
             format: "PARQUET".to_owned(),
@@ -135,7 +165,13 @@ impl Layout {
             record_count: summary.rows as i64,
             size: summary.bytes as i64,
             metrics: Some(Box::new(metrics::of_file(&self.measured, &summary.columns))),
-            split_offsets: Some(summary.row_group_offsets.iter().map(|&offset| offset as i64).collect()),
+            split_offsets: Some(
+                summary
+                    .row_group_offsets
+                    .iter()
+                    .map(|&offset| offset as i64)
+                    .collect(),
+            ),
             sort_order_id: Some(UNSORTED_ORDER_ID),
             ..DataFile::default()
         }
@@ -143,8 +179,17 @@ impl Layout {
 }
 
 pub(crate) fn delete_file_options(table: &Definition) -> Result<ColumnOptions> {
-    let has_own_codec = table.property("write.delete.parquet.compression-codec").is_some();
-    column_options(table, if has_own_codec { "write.delete.parquet" } else { "write.parquet" })
+    let has_own_codec = table
+        .property("write.delete.parquet.compression-codec")
+        .is_some();
+    column_options(
+        table,
+        if has_own_codec {
+            "write.delete.parquet"
+        } else {
+            "write.parquet"
+        },
+    )
 }
 
 fn column_options(table: &Definition, prefix: &str) -> Result<ColumnOptions> {
@@ -155,27 +200,40 @@ fn column_options(table: &Definition, prefix: &str) -> Result<ColumnOptions> {
     // Athena has its own name for the codec.
     let named = table
         .parsed(&key("compression-codec"), codec)?
-        .map_or_else(|| table.parsed("write_compression", codec), |found| Ok(Some(found)))?;
-    options.compression = named.or_else(|| codec("zstd")).unwrap_or(options.compression);
-    options.page_bytes =
-        table.size(&key("page-size-bytes"))?.map_or(options.page_bytes, |bytes| bytes.min(256 << 20) as usize);
-    options.page_rows =
-        table.parsed(&key("page-row-limit"), parse_count)?.map_or(options.page_rows, |rows| rows.min(1 << 24) as usize);
-    options.dictionary_bytes =
-        table.size(&key("dict-size-bytes"))?.map_or(options.dictionary_bytes, |bytes| bytes.min(256 << 20) as usize);
+        .map_or_else(
+            || table.parsed("write_compression", codec),
+            |found| Ok(Some(found)),
+        )?;
+    options.compression = named
+        .or_else(|| codec("zstd"))
+        .unwrap_or(options.compression);
+    options.page_bytes = table
+        .size(&key("page-size-bytes"))?
+        .map_or(options.page_bytes, |bytes| bytes.min(256 << 20) as usize);
+    options.page_rows = table
+        .parsed(&key("page-row-limit"), parse_count)?
+        .map_or(options.page_rows, |rows| rows.min(1 << 24) as usize);
+    options.dictionary_bytes = table
+        .size(&key("dict-size-bytes"))?
+        .map_or(options.dictionary_bytes, |bytes| {
+            bytes.min(256 << 20) as usize
+        });
     Ok(options)
 }
 
 /// A level that the codec lacks becomes its nearest.
 fn compression(name: &str, level: Option<i32>) -> Option<Compression> {
     Some(match name.to_ascii_lowercase().as_str() {
-        "zstd" => {
-            Compression::ZSTD(ZstdLevel::try_new(level.filter(|&level| level != 0).unwrap_or(3).clamp(1, 22)).ok()?)
+        "zstd" => Compression::ZSTD(
+            ZstdLevel::try_new(level.filter(|&level| level != 0).unwrap_or(3).clamp(1, 22)).ok()?,
+        ),
+        "gzip" => Compression::GZIP(
+            GzipLevel::try_new(level.filter(|&level| level >= 0).unwrap_or(6).min(9) as u32)
+                .ok()?,
+        ),
+        "brotli" => {
+            Compression::BROTLI(BrotliLevel::try_new(level.unwrap_or(1).clamp(0, 11) as u32).ok()?)
         }
-        "gzip" => {
-            Compression::GZIP(GzipLevel::try_new(level.filter(|&level| level >= 0).unwrap_or(6).min(9) as u32).ok()?)
-        }
-        "brotli" => Compression::BROTLI(BrotliLevel::try_new(level.unwrap_or(1).clamp(0, 11) as u32).ok()?),
         "snappy" => Compression::SNAPPY,
         // These are two codecs to a reader. Trino has only the first, and DuckDB only the second.
         "lz4" => Compression::LZ4,
@@ -198,7 +256,9 @@ fn leaf_options(
     leaves: &[Measured],
 ) -> Result<HashMap<i32, ColumnOptions>> {
     let blooms = blooms(table, schema)?;
-    let has_dictionaries = table.property(DICTIONARIES_KEY).is_none_or(|value| value.eq_ignore_ascii_case("true"));
+    let has_dictionaries = table
+        .property(DICTIONARIES_KEY)
+        .is_none_or(|value| value.eq_ignore_ascii_case("true"));
     let mut all = HashMap::new();
     for leaf in leaves {
         let Some(id) = leaf.field_id() else { continue };
@@ -218,14 +278,19 @@ fn leaf_options(
 fn blooms(table: &Definition, schema: &Schema) -> Result<HashMap<i32, BloomOptions>> {
     let mut blooms = HashMap::new();
     for key in table.properties.keys() {
-        let Some(name) = key.strip_prefix("write.parquet.bloom-filter-enabled.column.") else { continue };
+        let Some(name) = key.strip_prefix("write.parquet.bloom-filter-enabled.column.") else {
+            continue;
+        };
         if let (Some(true), Some(id)) = (table.switch(key)?, schema.field_id_by_name(name)) {
             let mut bloom = BloomOptions::default();
             bloom.max_bytes = table
                 .size("write.parquet.bloom-filter-max-bytes")?
                 .map_or(bloom.max_bytes, |bytes| bytes.min(128 << 20) as usize);
             let rate = |text: &str| text.parse().ok().filter(|&rate| 0.0 < rate && rate < 1.0);
-            let rate = table.parsed(&format!("write.parquet.bloom-filter-fpp.column.{name}"), rate)?;
+            let rate = table.parsed(
+                &format!("write.parquet.bloom-filter-fpp.column.{name}"),
+                rate,
+            )?;
             bloom.false_positive_rate = rate.unwrap_or(bloom.false_positive_rate);
             blooms.insert(id, bloom);
         }

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use icepress::{Cleanup, Context, Draft, LocalStore, Options, SqliteCatalog, Status, Store, TableName, Vacuumed};
+use icepress::{
+    Cleanup, Context, Draft, LocalStore, Options, SqliteCatalog, Status, Store, TableName, Vacuumed,
+};
 
 struct Demo {
     folder: tempfile::TempDir,
@@ -16,9 +18,19 @@ struct Demo {
 
 impl Demo {
     async fn new() -> Self {
-        let (folder, context) = (tempfile::tempdir().unwrap(), Context::new(Arc::new(LocalStore::default())));
-        let (catalog, table) = icepress::create_demo_table(&context, folder.path()).await.unwrap();
-        Self { folder, context, catalog, table }
+        let (folder, context) = (
+            tempfile::tempdir().unwrap(),
+            Context::new(Arc::new(LocalStore::default())),
+        );
+        let (catalog, table) = icepress::create_demo_table(&context, folder.path())
+            .await
+            .unwrap();
+        Self {
+            folder,
+            context,
+            catalog,
+            table,
+        }
     }
 
     fn path(&self, name: &str) -> String {
@@ -28,8 +40,15 @@ impl Demo {
     /// How many of the table's files have each extension.
     async fn files(&self) -> BTreeMap<String, usize> {
         let mut counts = BTreeMap::new();
-        for file in LocalStore::default().list(&self.path("demo"), None).try_concat().await.unwrap() {
-            *counts.entry(file.name.rsplit('.').next().unwrap().to_owned()).or_default() += 1;
+        for file in LocalStore::default()
+            .list(&self.path("demo"), None)
+            .try_concat()
+            .await
+            .unwrap()
+        {
+            *counts
+                .entry(file.name.rsplit('.').next().unwrap().to_owned())
+                .or_default() += 1;
         }
         counts
     }
@@ -39,10 +58,14 @@ impl Demo {
         let state = self.path("state");
         let mut options = Options::default();
         options.set("expire-older-than", "0s").unwrap();
-        let report = icepress::compact(&self.context, &self.catalog, &self.table, &options).await.unwrap();
+        let report = icepress::compact(&self.context, &self.catalog, &self.table, &options)
+            .await
+            .unwrap();
         assert_eq!(report.status, Status::Committed);
-        let (cleanup, mut done) =
-            (Cleanup::new(context, &self.catalog, &self.table, &options, &state, "run"), Vacuumed::default());
+        let (cleanup, mut done) = (
+            Cleanup::new(context, &self.catalog, &self.table, &options, &state, "run"),
+            Vacuumed::default(),
+        );
         let mut steps = 0;
         while steps == 0 || done.needs_more_runs() {
             (done, steps) = (cleanup.whatever_is_due(done).await, steps + 1);
@@ -58,16 +81,30 @@ async fn a_chunk_that_always_runs_late_commits_every_row_once() {
     let run = async {
         let (demo, mut options) = (Demo::new().await, Options::default());
         options.set("max-files-to-rewrite", "6").unwrap();
-        let draft = Draft::new(&demo.context, &demo.catalog, &demo.table, &options, "run").await.unwrap();
-        let plan = draft.store(&demo.context, &demo.path("plan")).await.unwrap();
+        let draft = Draft::new(&demo.context, &demo.catalog, &demo.table, &options, "run")
+            .await
+            .unwrap();
+        let plan = draft
+            .store(&demo.context, &demo.path("plan"))
+            .await
+            .unwrap();
         let late = demo.context.clone().with_deadline_ms(0);
         for _ in 0..5 {
             assert_eq!(plan.rewrite(&late, 0..1).await.unwrap().chunks_left, 1);
-            assert_eq!(plan.commit(&demo.context, &demo.catalog).await.unwrap().status, Status::Failed);
+            assert_eq!(
+                plan.commit(&demo.context, &demo.catalog)
+                    .await
+                    .unwrap()
+                    .status,
+                Status::Failed
+            );
         }
         assert_eq!(plan.rewrite(&late, 0..1).await.unwrap().chunks_done, 1);
         let report = plan.commit(&demo.context, &demo.catalog).await.unwrap();
-        assert_eq!((report.status, report.files_rewritten, report.rows_written), (Status::Committed, 6, 3000));
+        assert_eq!(
+            (report.status, report.files_rewritten, report.rows_written),
+            (Status::Committed, 6, 3000)
+        );
     };
     tokio::spawn(run).await.unwrap();
 }
@@ -77,15 +114,30 @@ async fn a_clean_up_that_always_runs_late_deletes_what_an_unhurried_one_does() {
     let run = async {
         let (unhurried, hurried) = (Demo::new().await, Demo::new().await);
         let (expected, one) = unhurried.maintain(&unhurried.context).await;
-        let (done, many) = hurried.maintain(&hurried.context.clone().with_deadline_ms(0)).await;
+        let (done, many) = hurried
+            .maintain(&hurried.context.clone().with_deadline_ms(0))
+            .await;
         assert!(one == 1 && many > 10, "{one} and {many} steps");
         let figures = |done: &Vacuumed| {
             done.reports()
-                .map(|report| (report.status, report.snapshots_expired, report.files_deleted))
+                .map(|report| {
+                    (
+                        report.status,
+                        report.snapshots_expired,
+                        report.files_deleted,
+                    )
+                })
                 .collect::<Vec<_>>()
         };
         assert_eq!(figures(&done), figures(&expected));
-        assert_eq!(figures(&done), [(Status::Done, 0, 0), (Status::Done, 41, 323), (Status::Done, 0, 1)]);
+        assert_eq!(
+            figures(&done),
+            [
+                (Status::Done, 0, 0),
+                (Status::Done, 41, 323),
+                (Status::Done, 0, 1)
+            ]
+        );
         assert_eq!(hurried.files().await, unhurried.files().await);
     };
     tokio::spawn(run).await.unwrap();

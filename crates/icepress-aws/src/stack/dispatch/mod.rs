@@ -38,13 +38,19 @@ pub async fn step(stack: Stack, event: Event) -> Result<Json, Fault> {
     };
     let mut reply = json!(tally);
     reply["status"] = status.into();
-    reply["batchItemFailures"] = unreadable.iter().map(|id| json!({"itemIdentifier": id})).collect();
+    reply["batchItemFailures"] = unreadable
+        .iter()
+        .map(|id| json!({"itemIdentifier": id}))
+        .collect();
     Ok(reply)
 }
 
 async fn try_pass(stack: &Stack) -> Result<Option<Tally>> {
     let holder = stack.context.ambient().uuid().to_string();
-    let mut lease = stack.lake.lease("dispatch", &holder).lasting(stack.deadline_ms - stack.now_ms());
+    let mut lease = stack
+        .lake
+        .lease("dispatch", &holder)
+        .lasting(stack.deadline_ms - stack.now_ms());
     if lease.acquire(None).await?.is_some() {
         return Ok(None);
     }

@@ -66,30 +66,53 @@ pub(super) async fn store(stack: &Stack, Event(source): &Event) -> Result<Vec<St
         Source::Queue { records } => {
             for message in records {
                 match table_in(&message.body) {
-                    Some(table) => notice.tables.extend(selection.includes(&table).then(|| table.to_string())),
+                    Some(table) => notice
+                        .tables
+                        .extend(selection.includes(&table).then(|| table.to_string())),
                     None => unreadable.push(message.message_id.clone()),
                 }
             }
         }
     }
     if notice.sweep || !notice.tables.is_empty() {
-        stack.lake.write(&format!("{FOLDER}/{}.json", stack.context.ambient().uuid()), &notice).await?;
+        stack
+            .lake
+            .write(
+                &format!("{FOLDER}/{}.json", stack.context.ambient().uuid()),
+                &notice,
+            )
+            .await?;
     }
     Ok(unreadable)
 }
 
 /// The stored notices as one, and their locations.
 pub(super) async fn gather(stack: &Stack) -> Result<(Notice, Vec<String>)> {
-    let page = stack.store.list(&stack.lake.path(FOLDER), None).try_next().await?.unwrap_or_default();
-    let names: Vec<String> = page.iter().take(MAX_FILES).map(|file| format!("{FOLDER}/{}", file.name)).collect();
-    let reads: Vec<_> = names.iter().map(|name| stack.lake.read::<Notice>(name)).collect();
+    let page = stack
+        .store
+        .list(&stack.lake.path(FOLDER), None)
+        .try_next()
+        .await?
+        .unwrap_or_default();
+    let names: Vec<String> = page
+        .iter()
+        .take(MAX_FILES)
+        .map(|file| format!("{FOLDER}/{}", file.name))
+        .collect();
+    let reads: Vec<_> = names
+        .iter()
+        .map(|name| stack.lake.read::<Notice>(name))
+        .collect();
     let (mut reads, mut all) = (stream::iter(reads).buffer_unordered(16), Notice::default());
     while let Some(notice) = reads.try_next().await? {
         let notice = notice.unwrap_or_default();
         all.sweep |= notice.sweep;
         all.tables.extend(notice.tables);
     }
-    Ok((all, names.iter().map(|name| stack.lake.path(name)).collect()))
+    Ok((
+        all,
+        names.iter().map(|name| stack.lake.path(name)).collect(),
+    ))
 }
 
 /// Reads Glue's event, or a writer's commit notice. Glue stores names in lower case.
@@ -97,7 +120,11 @@ fn table_in(body: &str) -> Option<TableName> {
     let body: Json = serde_json::from_str(body).ok()?;
     let name = match body["table"].as_str() {
         Some(name) => Some(name.to_owned()).filter(|_| body["version"] == 1)?,
-        None => format!("{}.{}", body["detail"]["databaseName"].as_str()?, body["detail"]["tableName"].as_str()?),
+        None => format!(
+            "{}.{}",
+            body["detail"]["databaseName"].as_str()?,
+            body["detail"]["tableName"].as_str()?
+        ),
     };
     name.to_lowercase().parse().ok()
 }
