@@ -8,9 +8,9 @@ import pytest
 from py4j.java_gateway import JavaGateway
 from pyiceberg.table import Transaction
 
-from tests.formats import jvm
-from tests.formats.lake import Lake
 from tests.support import spark
+from tests.support.java import jvm
+from tests.support.java.tables import Lake
 from tests.support.warehouse import Warehouse
 
 

@@ -9,11 +9,10 @@ from uuid import uuid4
 
 import pytest
 
-from tests.aws.athena import Athena
-from tests.aws.emulator import Emulator
-from tests.aws.lake import BUCKET, PREFIX, Lake
-from tests.aws.proxy import Proxy
-from tests.aws.stack import (
+from tests.support.aws.athena import Athena
+from tests.support.aws.emulator import Emulator
+from tests.support.aws.proxy import Proxy
+from tests.support.aws.stack import (
     CLUSTER,
     FUNCTIONS,
     MAX_CONCURRENCY,
@@ -22,6 +21,7 @@ from tests.aws.stack import (
     Stack,
     write_zips,
 )
+from tests.support.aws.tables import BUCKET, PREFIX, Lake
 from tests.support.cli import Icepress
 from tests.support.paths import binary
 

@@ -4,9 +4,9 @@ import threading
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from tests.aws.athena import failed
-from tests.aws.lake import BUCKET
-from tests.aws.proxy import Reply, Request, Server, json_reply
+from tests.support.aws.athena import failed
+from tests.support.aws.proxy import Reply, Request, Server, json_reply
+from tests.support.aws.tables import BUCKET
 
 REASON = "the executor ran out of memory"
 ROLE = "arn:aws:iam::000000000000:role/spark"

@@ -9,13 +9,13 @@ from uuid import uuid4
 
 import pytest
 
-from tests.aws.emulator import Emulator
-from tests.aws.lake import DATABASE, SCHEMA, Lake, Table
-from tests.aws.proxy import Proxy, Reply, refuse
-from tests.safety.manual import snippet
+from tests.support.aws.emulator import Emulator
+from tests.support.aws.proxy import Proxy, Reply, refuse
+from tests.support.aws.tables import DATABASE, SCHEMA, Lake, Table
 from tests.support.cli import HANG_SECONDS, Icepress
 from tests.support.paths import REPOSITORY
 from tests.support.rows import rows_of
+from tests.support.safety_manual import snippet
 
 
 class Bucket:

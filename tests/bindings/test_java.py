@@ -11,8 +11,8 @@ import pyarrow as pa
 import pytest
 from py4j.protocol import Py4JJavaError
 
-from tests.aws.proxy import Reply, Request, Server, json_reply
-from tests.bindings import java_build, jvm
+from tests.support.aws.proxy import Reply, Request, Server, json_reply
+from tests.support.bindings import java_build, jvm
 from tests.support.paths import local_path
 from tests.support.warehouse import Table, Warehouse
 

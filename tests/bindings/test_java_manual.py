@@ -7,7 +7,7 @@ from zipfile import ZipFile
 import pyarrow as pa
 import pytest
 
-from tests.bindings import java_build, jvm
+from tests.support.bindings import java_build, jvm
 from tests.support.cli import HANG_SECONDS, sealed_environment
 from tests.support.spark import JAVA_OPTIONS
 

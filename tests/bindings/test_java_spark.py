@@ -11,12 +11,12 @@ import pyarrow as pa
 import pytest
 from py4j.protocol import Py4JJavaError
 
-from tests.aws.emulator import wait_for
-from tests.bindings import java_build, jvm
-from tests.catalogs.access import CLIENT_SECRET, CREDENTIAL, Keys, OAuth, admit_only, vend
-from tests.catalogs.gateway import amend
-from tests.catalogs.sites import open_site
-from tests.formats.jvm import SPARK_JARS
+from tests.support.aws.emulator import wait_for
+from tests.support.bindings import java_build, jvm
+from tests.support.catalogs.access import CLIENT_SECRET, CREDENTIAL, Keys, OAuth, admit_only, vend
+from tests.support.catalogs.gateway import amend
+from tests.support.catalogs.sites import open_site
+from tests.support.java.jvm import SPARK_JARS
 from tests.support.paths import local_path
 from tests.support.spark import JAVA_OPTIONS
 from tests.support.warehouse import Table, Warehouse

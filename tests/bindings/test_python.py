@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.aws.lake import SCHEMA
-from tests.bindings.python_package import icepress as icepress
-from tests.bindings.python_package import site as site
-from tests.formats.lake import rows
+from tests.support.aws.tables import SCHEMA
+from tests.support.bindings.python_package import icepress as icepress
+from tests.support.bindings.python_package import site as site
+from tests.support.java.tables import rows
 from tests.support.paths import local_path
 
 REGIONS = ("eu", "us")

@@ -11,10 +11,10 @@ from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.rest.auth import AuthManager
 from pyiceberg.catalog.sql import SqlCatalog
 
-from tests.aws.proxy import Request
-from tests.bindings.python_package import icepress as icepress
-from tests.bindings.python_package import site as site
-from tests.catalogs.access import (
+from tests.support.aws.proxy import Request
+from tests.support.bindings.python_package import icepress as icepress
+from tests.support.bindings.python_package import site as site
+from tests.support.catalogs.access import (
     CLIENT_ID,
     CLIENT_SECRET,
     CREDENTIAL,
@@ -23,8 +23,8 @@ from tests.catalogs.access import (
     admit_only,
     vend,
 )
-from tests.catalogs.gateway import amend, error_reply, refuse
-from tests.catalogs.sites import KINDS
+from tests.support.catalogs.gateway import amend, error_reply, refuse
+from tests.support.catalogs.sites import KINDS
 
 
 def on(*kinds: str) -> pytest.MarkDecorator:

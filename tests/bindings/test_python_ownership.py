@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.bindings.python_package import icepress as icepress
-from tests.bindings.python_package import site as site
-from tests.lake.owners import DELTA_LOG
+from tests.support.bindings.python_package import icepress as icepress
+from tests.support.bindings.python_package import site as site
+from tests.support.ownership import DELTA_LOG
 
 OPERATIONS = {
     "compact": {},

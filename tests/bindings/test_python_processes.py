@@ -10,11 +10,11 @@ import pytest
 from pyiceberg.catalog.sql import SqlCatalog
 from sqlalchemy import event
 
-from tests.aws.emulator import wait_for
-from tests.aws.proxy import after, first
-from tests.bindings.python_package import PROJECT, start_script
-from tests.bindings.python_package import icepress as icepress
-from tests.bindings.python_package import site as site
+from tests.support.aws.emulator import wait_for
+from tests.support.aws.proxy import after, first
+from tests.support.bindings.python_package import PROJECT, start_script
+from tests.support.bindings.python_package import icepress as icepress
+from tests.support.bindings.python_package import site as site
 from tests.support.cli import HANG_SECONDS
 from tests.support.paths import REPOSITORY
 

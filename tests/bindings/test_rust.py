@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from tests.aws.emulator import wait_for
 from tests.support import duck
+from tests.support.aws.emulator import wait_for
 from tests.support.cli import HANG_SECONDS, sealed_environment
 from tests.support.paths import REPOSITORY, binary, local_path
 

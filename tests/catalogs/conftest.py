@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.catalogs.gateway import Gateway
-from tests.catalogs.sites import KINDS, Site, open_site
+from tests.support.catalogs.gateway import Gateway
+from tests.support.catalogs.sites import KINDS, Site, open_site
 
 
 @pytest.fixture(params=KINDS)

@@ -1,8 +1,8 @@
 """Checks for a REST catalog on which icepress may compact, but may delete nothing."""
 
-from tests.aws.lake import Table
-from tests.catalogs.sites import Site
-from tests.lake.owners import CHANGES, FREE_EVERYTHING, refusal
+from tests.support.aws.tables import Table
+from tests.support.catalogs.sites import Site
+from tests.support.ownership import CHANGES, FREE_EVERYTHING, refusal
 
 
 def with_dead_files(rest: Site) -> Table:

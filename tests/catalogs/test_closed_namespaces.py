@@ -6,11 +6,11 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from tests.aws import proxy
-from tests.aws.lake import Table
-from tests.catalogs import gateway
-from tests.catalogs.sites import Site, open_site
-from tests.lake.owners import CHANGES
+from tests.support.aws import proxy
+from tests.support.aws.tables import Table
+from tests.support.catalogs import gateway
+from tests.support.catalogs.sites import Site, open_site
+from tests.support.ownership import CHANGES
 
 FAULTS = {
     "glue-denied": proxy.refuse(400, "AccessDeniedException"),

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pyiceberg.table.update import SetSnapshotRefUpdate
 
-from tests.aws.lake import Table
-from tests.catalogs.sites import Site
+from tests.support.aws.tables import Table
+from tests.support.catalogs.sites import Site
 
 DAY_MS = 24 * 60 * 60 * 1000
 AT_ONCE = ("--older-than", "0s")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.catalogs.access import Keys, admit_only
-from tests.catalogs.sites import properties
+from tests.support.catalogs.access import Keys, admit_only
+from tests.support.catalogs.sites import properties
 
 
 @pytest.mark.parametrize("site", ["glue"], indirect=True)

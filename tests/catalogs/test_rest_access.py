@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from tests.aws.proxy import after
-from tests.catalogs.access import CREDENTIAL, Keys, OAuth, bearer, form
-from tests.catalogs.gateway import error_reply
-from tests.catalogs.sites import properties
+from tests.support.aws.proxy import after
+from tests.support.catalogs.access import CREDENTIAL, Keys, OAuth, bearer, form
+from tests.support.catalogs.gateway import error_reply
+from tests.support.catalogs.sites import properties
 
 SIGNED_IN = {"ICEPRESS_CATALOG_CREDENTIAL": CREDENTIAL}
 

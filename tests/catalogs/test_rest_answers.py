@@ -2,12 +2,12 @@
 
 import pytest
 
-from tests.catalogs.access import OAuth, bearer
-from tests.catalogs.gateway import amend, error_reply
 from tests.catalogs.keeping import assert_only_compacts, with_dead_files
-from tests.catalogs.sites import properties
-from tests.lake.owners import CHANGES, FREE_EVERYTHING, refusal
-from tests.lake.site import findings
+from tests.maintenance.site import findings
+from tests.support.catalogs.access import OAuth, bearer
+from tests.support.catalogs.gateway import amend, error_reply
+from tests.support.catalogs.sites import properties
+from tests.support.ownership import CHANGES, FREE_EVERYTHING, refusal
 
 TABLE_BUCKET = "arn:aws:s3tables:us-east-1:000000000000:bucket/lake"
 

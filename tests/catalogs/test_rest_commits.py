@@ -5,12 +5,12 @@ from contextlib import closing
 
 import pytest
 
-from tests.aws.proxy import Reply, first, lose_reply, lose_request
-from tests.catalogs.gateway import error_reply, land_then, refuse
-from tests.catalogs.sites import properties
-from tests.formats import checks
-from tests.formats.lake import Lake, rows
+from tests.support.aws.proxy import Reply, first, lose_reply, lose_request
+from tests.support.catalogs.gateway import error_reply, land_then, refuse
+from tests.support.catalogs.sites import properties
 from tests.support.cli import HANG_SECONDS
+from tests.support.java import checks
+from tests.support.java.tables import Lake, rows
 
 IMPATIENT = properties({"rest.client.socket-timeout-ms": 2000})
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.catalogs.access import Keys, vend
-from tests.catalogs.gateway import amend
-from tests.catalogs.sites import Site, properties
+from tests.support.catalogs.access import Keys, vend
+from tests.support.catalogs.gateway import amend
+from tests.support.catalogs.sites import Site, properties
 
 pytestmark = pytest.mark.parametrize("rest", ["rest-on-s3"], indirect=True)
 

@@ -2,8 +2,8 @@
 
 from urllib.parse import parse_qs, urlsplit
 
-from tests.catalogs.gateway import amend, error_reply, json_reply, refuse
-from tests.catalogs.sites import properties
+from tests.support.catalogs.gateway import amend, error_reply, json_reply, refuse
+from tests.support.catalogs.sites import properties
 
 
 def query(request) -> dict[str, list[str]]:

@@ -5,10 +5,10 @@ from uuid import uuid4
 
 import pytest
 
-from tests.aws.proxy import first
-from tests.catalogs.gateway import Gateway, amend, error_reply, refuse
 from tests.catalogs.keeping import assert_only_compacts, with_dead_files
-from tests.lake.owners import CHANGES
+from tests.support.aws.proxy import first
+from tests.support.catalogs.gateway import Gateway, amend, error_reply, refuse
+from tests.support.ownership import CHANGES
 from tests.support.paths import local_path
 
 IS_NESSIE = {"nessie.is-nessie-catalog": "true"}

@@ -5,9 +5,9 @@ from urllib.parse import unquote
 
 import pytest
 
-from tests.aws.lake import BUCKET, key_of
-from tests.catalogs.access import Keys, admit_only, vend, when_asked
-from tests.catalogs.sites import properties
+from tests.support.aws.tables import BUCKET, key_of
+from tests.support.catalogs.access import Keys, admit_only, vend, when_asked
+from tests.support.catalogs.sites import properties
 
 pytestmark = pytest.mark.parametrize("rest", ["rest-on-s3"], indirect=True)
 

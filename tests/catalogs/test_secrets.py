@@ -4,10 +4,10 @@ from urllib.parse import quote_plus
 
 import pytest
 
-from tests.aws.lake import BUCKET
-from tests.catalogs.access import CLIENT_SECRET, CREDENTIAL, Keys, OAuth, admit_only, vend
-from tests.catalogs.gateway import amend, error_reply, json_reply
-from tests.catalogs.sites import properties
+from tests.support.aws.tables import BUCKET
+from tests.support.catalogs.access import CLIENT_SECRET, CREDENTIAL, Keys, OAuth, admit_only, vend
+from tests.support.catalogs.gateway import amend, error_reply, json_reply
+from tests.support.catalogs.sites import properties
 
 TRACE = {"ICEPRESS_LOG": "trace"}
 API_KEY = "api-key-5c1e"

@@ -8,11 +8,11 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from tests.clustering.values import transforms_of
 from tests.differential import settings
 from tests.differential.schemas import Field, RandomTypes, parse
 from tests.differential.values import RandomRows, Row, draw, kind_of, to_arrow, to_json
-from tests.formats.lake import JavaTable, Lake
+from tests.support.java.tables import JavaTable, Lake
+from tests.support.random_columns import transforms_of
 
 PROMOTIONS = {"int": "long", "float": "double"}
 DEFAULTS = {"int": -7, "string": "żółć", "double": 1.5, "boolean": True}

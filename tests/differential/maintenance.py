@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from random import Random
 from typing import Any
 
-from tests.clustering.values import transforms_of
 from tests.differential.history import History
-from tests.formats.checks import Report, Run, checked
+from tests.support.disk import reached, stray
+from tests.support.java.checks import Report, Run, checked
 from tests.support.manifests import ADDED, DELETED, EXISTING, entries_of, read_avro
 from tests.support.paths import local_path
-from tests.vacuum.disk import reached, stray
+from tests.support.random_columns import transforms_of
 
 # The rules by which the documentation lets a readable file be passed over.
 BY_THE_RULES = {

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.formats.lake import JavaTable, Lake
+from tests.support.disk import rewrite_avro
+from tests.support.java.tables import JavaTable, Lake
 from tests.support.paths import local_path
 from tests.support.warehouse import Warehouse
-from tests.vacuum.disk import rewrite_avro
 
 PROPERTIES = {
     "write.parquet.page-row-limit": "10",

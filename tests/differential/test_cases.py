@@ -7,7 +7,7 @@ import pytest
 
 from tests.differential.history import History
 from tests.differential.maintenance import Maintenance
-from tests.formats.lake import Lake
+from tests.support.java.tables import Lake
 
 QUICK_SHARE = range(12)
 # A partition by a NaN with unusual bits; a chunk copied without a column index; an `unknown` column

@@ -19,9 +19,9 @@ from uuid import UUID
 
 import pyarrow as pa
 
-from tests.clustering.values import KINDS, Kind
 from tests.differential.schemas import Field
-from tests.formats.samples import VALUES
+from tests.support.java.samples import VALUES
+from tests.support.random_columns import KINDS, Kind
 
 Row = dict[int, Any]
 

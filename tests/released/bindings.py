@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tests.bindings import java_build, jvm, python_package
 from tests.released.cloud import Cloud
+from tests.support.bindings import java_build, jvm, python_package
 from tests.support.cli import Running, sealed_environment
 
 PROGRAMS = Path(__file__).with_name("programs")

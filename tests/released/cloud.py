@@ -8,10 +8,10 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from tests.aws.athena import Athena
-from tests.aws.lake import BUCKET, Lake, Table
-from tests.aws.proxy import Proxy
 from tests.released.functions import STATE_MACHINE, Function, StepFunctions
+from tests.support.aws.athena import Athena
+from tests.support.aws.proxy import Proxy
+from tests.support.aws.tables import BUCKET, Lake, Table
 from tests.support.cli import Icepress, Outcome, sealed_environment
 
 DATABASE = "released"

@@ -3,10 +3,10 @@ from contextlib import closing
 
 import pytest
 
-from tests.catalogs.sites import Servers
 from tests.released.cloud import Cloud
 from tests.released.releases import RELEASES
 from tests.released.scenes import Scene, read_scenes
+from tests.support.catalogs.sites import Servers
 
 
 @pytest.fixture(scope="package")

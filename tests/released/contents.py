@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tests.aws.lake import Table
+from tests.support.aws.tables import Table
 
 METRICS = ("column_sizes", "value_counts", "null_value_counts", "lower_bounds", "upper_bounds")
 

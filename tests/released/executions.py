@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from tests.aws.stack import FUNCTIONS
-from tests.aws.walker import StateError
 from tests.released.cloud import Cloud
+from tests.support.aws.stack import FUNCTIONS
+from tests.support.aws.state_machine import StateError
 from tests.support.cli import HANG_SECONDS
 
 PROGRAMS = {f"{logical_id}Arn": name for name, logical_id in FUNCTIONS.items()}

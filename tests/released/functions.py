@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tests.aws.emulator import ACCOUNT, REGION, wait_for
-from tests.aws.proxy import Reply, Request, Server, json_reply
-from tests.aws.walker import StateError
+from tests.support.aws.emulator import ACCOUNT, REGION, wait_for
+from tests.support.aws.proxy import Reply, Request, Server, json_reply
+from tests.support.aws.state_machine import StateError
 from tests.support.cli import HANG_SECONDS
 from tests.support.paths import binary
 

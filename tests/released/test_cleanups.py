@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from tests.aws.lake import BUCKET
 from tests.released.cloud import STATE, TABLE
 from tests.released.contents import rows_in
 from tests.released.scenes import scenes_named
+from tests.support.aws.tables import BUCKET
 from tests.support.cli import Running, sealed_environment
 from tests.support.paths import REPOSITORY
 

@@ -7,14 +7,14 @@ import json
 
 import pytest
 
-from tests.aws.athena import Query
-from tests.aws.walker import Walker
 from tests.released.cloud import TABLE
 from tests.released.contents import rows_in
 from tests.released.executions import reply_of, take_step
 from tests.released.facts import assert_still_true, json_facts
 from tests.released.releases import FOLDER
 from tests.released.scenes import scenes_named
+from tests.support.aws.athena import Query
+from tests.support.aws.state_machine import Walker
 
 
 def runs_in(history):

@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 from pyiceberg.io.pyarrow import schema_to_pyarrow
 
-from tests.engines.checks import unchanged
-from tests.formats.lake import Lake, rows
+from tests.support.cleanup.tables import Subject, create, overwritten
+from tests.support.compaction.checks import unchanged
+from tests.support.java.tables import Lake, rows
 from tests.support.paths import local_path
-from tests.vacuum.tables import Subject, create, overwritten
 
 
 def check_refused(table: Subject, name: str, *options: object) -> str:

@@ -9,12 +9,12 @@ from typing import Any
 
 import pytest
 
-from tests.engines.runs import Run, contents
-from tests.formats.lake import Lake, rows
+from tests.support.cleanup.runs import state_folder
+from tests.support.cleanup.tables import Subject, create, overwritten
 from tests.support.cli import Icepress
-from tests.vacuum.disk import stray, undeletable
-from tests.vacuum.runs import state_folder
-from tests.vacuum.tables import Subject, create, overwritten
+from tests.support.compaction.steps import Run, contents
+from tests.support.disk import stray, undeletable
+from tests.support.java.tables import Lake, rows
 
 
 @pytest.fixture

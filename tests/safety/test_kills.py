@@ -16,11 +16,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.formats.lake import Lake, rows
+from tests.support.cleanup.tables import Subject, create
 from tests.support.cli import HANG_SECONDS
+from tests.support.disk import sizes, stray
+from tests.support.java.tables import Lake, rows
 from tests.support.paths import local_path
-from tests.vacuum.disk import sizes, stray
-from tests.vacuum.tables import Subject, create
 
 STEPS = ("plan", "rewrite", "commit", "manifests", "expire", "orphans")
 VICTIMS = (

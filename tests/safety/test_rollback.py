@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
-from tests.engines.samples import plain, plain_table
-from tests.safety.manual import snippet
+from tests.support.safety_manual import snippet
+from tests.support.samples import plain, plain_table
 from tests.support.warehouse import Table, Warehouse
 
 

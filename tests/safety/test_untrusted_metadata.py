@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.formats.lake import Lake, rows
-from tests.vacuum.disk import stray
-from tests.vacuum.tables import Subject, create, overwritten
+from tests.support.cleanup.tables import Subject, create, overwritten
+from tests.support.disk import stray
+from tests.support.java.tables import Lake, rows
 
 NOW = ("--older-than", "0s")
 TRIMS_ITS_LOG = {

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.formats.checks import Run, checked
-from tests.formats.lake import JavaTable, Lake, rows
+from tests.support.java.checks import Run, checked
+from tests.support.java.tables import JavaTable, Lake, rows
 
 
 def fragmented(lake: Lake, version: int) -> JavaTable:

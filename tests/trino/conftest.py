@@ -7,7 +7,7 @@ from uuid import uuid4
 import pytest
 from py4j.java_gateway import JavaGateway
 
-from tests.formats.lake import Lake
+from tests.support.java.tables import Lake
 from tests.support.warehouse import Warehouse
 from tests.trino.server import Trino, trino_server
 

@@ -1,7 +1,7 @@
 """Small tables for Trino, and the steps that its tests have icepress take on them."""
 
-from tests.formats.lake import Lake, rows
-from tests.vacuum.tables import Subject, create
+from tests.support.cleanup.tables import Subject, create
+from tests.support.java.tables import Lake, rows
 
 IDS = list(range(12))
 

@@ -5,13 +5,13 @@ import random
 import pyarrow as pa
 import pytest
 
-from tests.engines.parquet_pages import data_pages
-from tests.formats.lake import Lake
 from tests.support import duck
+from tests.support.cleanup.tables import Subject
+from tests.support.java.tables import Lake
+from tests.support.parquet_pages import data_pages
 from tests.support.rows import rows_of
 from tests.trino.server import QueryError, Trino
 from tests.trino.tables import compact
-from tests.vacuum.tables import Subject
 
 CODECS = ("zstd", "snappy", "gzip", "lz4", "uncompressed")
 SCHEMA = pa.schema({"id": pa.int64(), "region": pa.string(), "text": pa.string()})

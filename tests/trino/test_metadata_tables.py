@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.formats.lake import Lake
+from tests.support.cleanup.tables import Subject
+from tests.support.java.tables import Lake
 from tests.trino.server import Trino
 from tests.trino.tables import compact, fragmented, merge_manifests, metadata_table
-from tests.vacuum.tables import Subject
 
 
 @pytest.fixture(params=["compacted", "compacted and merged"])

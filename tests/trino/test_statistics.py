@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.formats.lake import Lake, rows
+from tests.support.cleanup.tables import Subject
+from tests.support.java.tables import Lake, rows
 from tests.trino.server import Trino
 from tests.trino.tables import compact, fragmented, keep_only_the_head, merge_manifests
-from tests.vacuum.tables import Subject
 
 ANALYZED = {"id": 12, "region": 2, "name": 12}
 

@@ -5,8 +5,8 @@ import subprocess
 import zipfile
 from collections.abc import Iterator
 
-from tests.bindings import java_build
 from tests.released.cloud import Cloud
+from tests.support.bindings import java_build
 
 CLASS = re.compile(
     r"^public ([a-z ]*?)(class|interface) (\S+)(.*) \{\n((?:  .*\n)*)\}", re.MULTILINE

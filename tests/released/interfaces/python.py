@@ -2,9 +2,9 @@
 
 import tomllib
 
-from tests.bindings.python_package import PROJECT
 from tests.released.bindings import run_python
 from tests.released.cloud import Cloud
+from tests.support.bindings.python_package import PROJECT
 
 
 def describe(cloud: Cloud) -> set[str]:

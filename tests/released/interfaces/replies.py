@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from tests.aws.proxy import refuse
-from tests.aws.stack import glue_event
-from tests.aws.walker import Walker
 from tests.released.cloud import DATABASE, TABLE, Cloud
 from tests.released.executions import reply_of, take_step
 from tests.released.facts import json_facts
 from tests.released.functions import execution_arn
+from tests.support.aws.proxy import refuse
+from tests.support.aws.stack import glue_event
+from tests.support.aws.state_machine import Walker
 
 
 def describe(cloud: Cloud) -> set[str]:

@@ -4,7 +4,9 @@ import re
 from contextlib import closing
 from typing import Any
 
-from tests.aws.proxy import (
+from tests.released.cloud import DATABASE, PLAN, STATE, TABLE, Cloud
+from tests.released.facts import json_facts
+from tests.support.aws.proxy import (
     Reply,
     Request,
     Server,
@@ -13,8 +15,6 @@ from tests.aws.proxy import (
     lose_request,
     refuse,
 )
-from tests.released.cloud import DATABASE, PLAN, STATE, TABLE, Cloud
-from tests.released.facts import json_facts
 from tests.support.cli import Icepress
 
 MISSING = f"{DATABASE}.missing"

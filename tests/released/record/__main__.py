@@ -11,14 +11,14 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.aws.emulator import Emulator
-from tests.aws.lake import Lake
 from tests.released.cloud import Cloud
 from tests.released.facts import write_facts
 from tests.released.interfaces import INTERFACES
 from tests.released.record import bindings, cleanups, dispatch, executions, maintenance, plans
 from tests.released.releases import FOLDER
 from tests.released.scenes import Scene, write_scenes
+from tests.support.aws.emulator import Emulator
+from tests.support.aws.tables import Lake
 from tests.support.paths import REPOSITORY
 
 MODULES = (plans, cleanups, maintenance, dispatch, executions, bindings)

@@ -1,10 +1,10 @@
 """Scenes in which a clean-up is half done, as they would stay if its process were killed."""
 
-from tests.aws.lake import BUCKET
-from tests.aws.proxy import after, backdate_listing, first
 from tests.released.cloud import TABLE, Cloud
 from tests.released.contents import rows_in
 from tests.released.scenes import Scene, Scenes
+from tests.support.aws.proxy import after, backdate_listing, first
+from tests.support.aws.tables import BUCKET
 
 
 def expiry(cloud: Cloud) -> Scenes:

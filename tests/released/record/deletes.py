@@ -19,7 +19,7 @@ from pyiceberg.table.snapshots import Operation, Snapshot, Summary
 from pyiceberg.table.update import AddSnapshotUpdate, SetSnapshotRefUpdate
 from pyiceberg.typedef import Record
 
-from tests.aws.lake import Table
+from tests.support.aws.tables import Table
 
 FILE_PATH_ID = 2147483546
 POSITION_ID = 2147483545

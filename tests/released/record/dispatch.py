@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from tests.aws.proxy import first
 from tests.released.cloud import STATE, Cloud
 from tests.released.scenes import Scene, Scenes
+from tests.support.aws.proxy import first
 
 SWEEP = {"action": "sweep"}
 

@@ -4,14 +4,14 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from tests.aws.athena import MORE_RUNS_NEEDED
-from tests.aws.lake import Table
-from tests.aws.walker import Walker
 from tests.released.cloud import STATE, TABLE, Cloud
 from tests.released.contents import rows_in
 from tests.released.executions import reply_of, take_step
 from tests.released.functions import execution_arn
 from tests.released.scenes import Scene, Scenes
+from tests.support.aws.athena import MORE_RUNS_NEEDED
+from tests.support.aws.state_machine import Walker
+from tests.support.aws.tables import Table
 from tests.support.cli import HANG_SECONDS
 
 

@@ -1,9 +1,9 @@
 """Scenes with what unattended runs keep: history, standing, holds, names, leases and the policy."""
 
-from tests.aws.proxy import first
 from tests.released.cloud import DATABASE, STATE, TABLE, Cloud
 from tests.released.record import policies
 from tests.released.scenes import Scene, Scenes
+from tests.support.aws.proxy import first
 from tests.support.warehouse import Warehouse
 
 FAILURES_BEFORE_SUSPENSION = 4

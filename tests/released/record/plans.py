@@ -4,11 +4,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.transforms import IdentityTransform
 
-from tests.aws.lake import BUCKET, Table
 from tests.released.cloud import PLAN, TABLE, Cloud
 from tests.released.contents import live_files, rows_in
 from tests.released.record.deletes import delete_by_key, delete_by_position
 from tests.released.scenes import Scene, Scenes
+from tests.support.aws.tables import BUCKET, Table
 
 
 def half_rewritten(cloud: Cloud) -> Scenes:

@@ -1,9 +1,0 @@
-import pytest
-
-from tests.lake.site import Site
-from tests.support.warehouse import Warehouse
-
-
-@pytest.fixture
-def site(warehouse: Warehouse) -> Site:
-    return Site(warehouse)

@@ -1,0 +1,331 @@
+"""Deploys the template through infra/deploy, and starts what it made."""
+
+import json
+import os
+import subprocess
+import time
+import zipfile
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from tests.support.aws.emulator import ACCOUNT, PROGRAMS, REGION, Emulator, wait_for
+from tests.support.cli import HANG_SECONDS
+from tests.support.paths import REPOSITORY
+
+FUNCTIONS = {
+    "dispatch": "DispatchFunction",
+    "plan": "PlanFunction",
+    "rewrite-chunk": "RewriteChunkFunction",
+    "commit": "CommitFunction",
+    "vacuum-loop": "VacuumLoopFunction",
+}
+
+# What the stack that the tests share is deployed with.
+MAX_CONCURRENCY = 8
+SECOND_BUCKET = "annex"
+CLUSTER = "j-SPARK"
+SCHEDULES = ("SweepSchedule", "TickSchedule")
+
+
+def write_zips(folder: Path, programs: Mapping[str, bytes]) -> Path:
+    """Packs each program as cargo-lambda does."""
+
+    def pack(name: str, program: bytes) -> None:
+        (folder / name).mkdir(parents=True)
+        entry = zipfile.ZipInfo("bootstrap")
+        entry.external_attr = 0o100755 << 16
+        with zipfile.ZipFile(folder / name / "bootstrap.zip", "w") as archive:
+            archive.writestr(entry, program, zipfile.ZIP_DEFLATED, compresslevel=1)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(pack, programs.keys(), programs.values()))
+    return folder
+
+
+def elf_header(architecture: str) -> bytes:
+    """Enough of a program for a stack that is only looked at."""
+    return b"\x7fELF".ljust(18, b"\0") + bytes([{"x86_64": 62, "arm64": 183}[architecture], 0])
+
+
+def deploy(
+    emulator: Emulator, *arguments: object, env: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
+    path = f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"
+    return subprocess.run(
+        [REPOSITORY / "infra/deploy", *map(str, arguments)],
+        env={**emulator.environment(), "PATH": path, **(env or {})},
+        cwd=emulator.folder,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=HANG_SECONDS,
+    )
+
+
+@dataclass(frozen=True)
+class Execution:
+    status: str
+    output: Any
+    error: str | None
+    cause: str | None
+    input: Any = None
+    arn: str = ""
+
+    def succeeded(self) -> Any:
+        assert self.status == "SUCCEEDED", self
+        return self.output
+
+    def failed(self, error: str) -> str:
+        assert (self.status, self.error) == ("FAILED", error), self
+        return self.cause
+
+
+class Stack:
+    def __init__(self, emulator: Emulator, name: str) -> None:
+        self.emulator = emulator
+        self.name = name
+        # As they were deployed, by logical id.
+        self.schedules: dict[str, dict[str, Any]] = {}
+
+    @classmethod
+    def deployed(cls, emulator: Emulator, name: str, *arguments: object, **env: str) -> "Stack":
+        done = deploy(emulator, "--stack", name, *arguments, env=env)
+        assert done.returncode == 0, done.stderr
+        stack = cls(emulator, name)
+        assert stack.resources["StateMachine"] in done.stdout
+        stack._hold_schedules()
+        return stack
+
+    def _hold_schedules(self) -> None:
+        """No timer may start a run in the middle of a test. `sweep` and `tick` stand in."""
+        scheduler = self.emulator.client("scheduler")
+        for name in self.resources.keys() & SCHEDULES:
+            found = self.schedules[name] = scheduler.get_schedule(Name=self.resources[name])
+            kept = ("Name", "ScheduleExpression", "FlexibleTimeWindow", "Target")
+            scheduler.update_schedule(**{key: found[key] for key in kept}, State="DISABLED")
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        cloudformation = self.emulator.client("cloudformation")
+        return cloudformation.describe_stacks(StackName=self.name)["Stacks"][0]
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        return {item["OutputKey"]: item["OutputValue"] for item in self.description["Outputs"]}
+
+    @cached_property
+    def resources(self) -> dict[str, str]:
+        """Physical ids by logical id."""
+        cloudformation = self.emulator.client("cloudformation")
+        listed = cloudformation.describe_stack_resources(StackName=self.name)["StackResources"]
+        return {item["LogicalResourceId"]: item["PhysicalResourceId"] for item in listed}
+
+    def function(self, name: str) -> dict[str, Any]:
+        function = self.resources[FUNCTIONS[name]]
+        return self.emulator.client("lambda").get_function_configuration(FunctionName=function)
+
+    def variables(self, name: str) -> dict[str, str]:
+        return self.function(name)["Environment"]["Variables"]
+
+    def with_variables(self, *names: str, **variables: str) -> AbstractContextManager[None]:
+        """As if a parameter had set these for the named functions."""
+        changed = {name: self.variables(name) | variables for name in names}
+        return self._changed(
+            {name: {"Environment": {"Variables": changed[name]}} for name in names}
+        )
+
+    def reconfigured(self, name: str, **settings: Any) -> AbstractContextManager[None]:
+        return self._changed({name: settings})
+
+    @contextmanager
+    def _changed(self, settings: Mapping[str, Mapping[str, Any]]) -> Iterator[None]:
+        """Changes functions' settings for a while, which is quicker than deploying again."""
+        before = {name: self.function(name) for name in settings}
+
+        def update(values: Mapping[str, Mapping[str, Any]]) -> None:
+            for name, keys in settings.items():
+                self.emulator.client("lambda").update_function_configuration(
+                    FunctionName=before[name]["FunctionName"],
+                    **{key: values[name][key] for key in keys},
+                )
+            wait_for(
+                lambda: all(
+                    self.function(name)["LastUpdateStatus"] == "Successful" for name in settings
+                )
+            )
+
+        update(settings)
+        try:
+            yield
+        finally:
+            update(before)
+
+    def grants(self, role: str, effect: str = "Allow") -> dict[str, set[str]]:
+        """The resources on which a role may take each action."""
+        granted: dict[str, set[str]] = {}
+        inline, managed = self.policies(role)
+        for statement in (s for document in inline + managed for s in document["Statement"]):
+            for action in as_list(statement["Action"]) if statement["Effect"] == effect else []:
+                granted.setdefault(action, set()).update(as_list(statement["Resource"]))
+        return granted
+
+    def policies(self, role: str) -> tuple[list[Any], list[Any]]:
+        """The documents of a role's inline policies, and of its managed ones."""
+        iam, name = self.emulator.client("iam"), self.resources[role]
+        inline = [
+            iam.get_role_policy(RoleName=name, PolicyName=policy)["PolicyDocument"]
+            for policy in iam.list_role_policies(RoleName=name)["PolicyNames"]
+        ]
+        managed = []
+        for policy in iam.list_attached_role_policies(RoleName=name)["AttachedPolicies"]:
+            version = iam.get_policy(PolicyArn=policy["PolicyArn"])["Policy"]["DefaultVersionId"]
+            found = iam.get_policy_version(PolicyArn=policy["PolicyArn"], VersionId=version)
+            managed.append(found["PolicyVersion"]["Document"])
+        return inline, managed
+
+    def alarms(self) -> dict[str, dict[str, Any]]:
+        """By the names of their metrics."""
+        names = [value for name, value in self.resources.items() if name.endswith("Alarm")]
+        found = self.emulator.client("cloudwatch").describe_alarms(AlarmNames=names)
+        return {alarm["MetricName"]: alarm for alarm in found["MetricAlarms"]}
+
+    def get(self, key: str) -> bytes:
+        bucket = self.resources["StateBucket"]
+        return self.emulator.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read()
+
+    def put(self, key: str, content: str | bytes) -> None:
+        """Stores an object in the state bucket, unchecked."""
+        bucket = self.resources["StateBucket"]
+        self.emulator.client("s3").put_object(Bucket=bucket, Key=key, Body=content)
+
+    def forget(self) -> None:
+        """Empties the state bucket."""
+        if keys := [{"Key": key} for key in self.state()]:
+            bucket = self.resources["StateBucket"]
+            self.emulator.client("s3").delete_objects(Bucket=bucket, Delete={"Objects": keys})
+
+    def sweep(self) -> dict[str, Any]:
+        return self._fire("SweepSchedule")
+
+    def tick(self) -> dict[str, Any]:
+        return self._fire("TickSchedule")
+
+    def _fire(self, schedule: str) -> dict[str, Any]:
+        """Gives a schedule's input to its target, and returns the reply or the error."""
+        target = self.schedules[schedule]["Target"]
+        functions = self.emulator.client("lambda")
+        reply = functions.invoke(FunctionName=target["Arn"], Payload=target["Input"])
+        return json.load(reply["Payload"])
+
+    def notify(self, *bodies: object) -> None:
+        """Sends notices to the queue, and waits until dispatch has taken them all."""
+        sqs, queue = self.emulator.client("sqs"), self.outputs["NoticeQueueUrl"]
+        entries = [{"Id": str(n), "MessageBody": json.dumps(body)} for n, body in enumerate(bodies)]
+        for start in range(0, len(entries), 10):
+            sqs.send_message_batch(QueueUrl=queue, Entries=entries[start : start + 10])
+
+        def is_empty() -> bool:
+            counts = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"]
+            found = sqs.get_queue_attributes(QueueUrl=queue, AttributeNames=counts)["Attributes"]
+            return all(found[count] == "0" for count in counts)
+
+        wait_for(is_empty)
+
+    def executions(self) -> list[str]:
+        """The ARNs of all runs so far, oldest first."""
+        machines = self.emulator.client("stepfunctions")
+        listed = machines.list_executions(stateMachineArn=self.resources["StateMachine"])
+        return [run["executionArn"] for run in listed["executions"][::-1] if "mapRunArn" not in run]
+
+    def state(self) -> dict[str, str]:
+        return self.emulator.objects(self.resources["StateBucket"])
+
+    def start(self, value: object) -> str:
+        return self.emulator.client("stepfunctions").start_execution(
+            stateMachineArn=self.resources["StateMachine"], input=json.dumps(value)
+        )["executionArn"]
+
+    def wait(self, execution_arn: str) -> Execution:
+        def ended() -> dict[str, Any] | None:
+            machines = self.emulator.client("stepfunctions")
+            found = machines.describe_execution(executionArn=execution_arn)
+            return None if found["status"] == "RUNNING" else found
+
+        found = wait_for(ended)
+        output = json.loads(found["output"]) if found["status"] == "SUCCEEDED" else None
+        ending = found["status"], output, found.get("error"), found.get("cause")
+        return Execution(*ending, json.loads(found["input"]), execution_arn)
+
+    def run(self, value: object) -> Execution:
+        return self.wait(self.start(value))
+
+    def delete(self) -> None:
+        cloudformation = self.emulator.client("cloudformation")
+        stack_id = cloudformation.describe_stacks(StackName=self.name)["Stacks"][0]["StackId"]
+        cloudformation.delete_stack(StackName=self.name)
+
+        def ended() -> str | None:
+            status = cloudformation.describe_stacks(StackName=stack_id)["Stacks"][0]["StackStatus"]
+            return None if status.endswith("IN_PROGRESS") else status
+
+        assert wait_for(ended) == "DELETE_COMPLETE"
+
+
+class Runs:
+    """The executions that start from now on."""
+
+    def __init__(self, stack: Stack) -> None:
+        self._stack = stack
+        self._seen = set(stack.executions())
+
+    def new(self) -> list[Execution]:
+        """Waits for those that have started since the last call."""
+        started = [arn for arn in self._stack.executions() if arn not in self._seen]
+        self._seen.update(started)
+        return list(map(self._stack.wait, started))
+
+    def of_a_sweep(self) -> list[Execution]:
+        """Sweeps, and ticks for as long as tables wait."""
+        reply = self._stack.sweep()
+        assert reply.get("status") == "done", reply
+        ended = self.new()
+        while reply["waiting"]:
+            reply = self._stack.tick()
+            assert reply.get("started"), reply
+            ended += self.new()
+        return ended
+
+
+def tables_of(executions: list[Execution]) -> list[str]:
+    return sorted(execution.input["table"] for execution in executions)
+
+
+def glue_event(table: str) -> dict[str, Any]:
+    """What EventBridge delivers after a commit."""
+    database, name = table.split(".")
+    return {
+        "version": "0",
+        "id": str(uuid4()),
+        "detail-type": "Glue Data Catalog Table State Change",
+        "source": "aws.glue",
+        "account": ACCOUNT,
+        "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "region": REGION,
+        "resources": [f"arn:aws:glue:{REGION}:{ACCOUNT}:table/{database}/{name}"],
+        "detail": {
+            "databaseName": database,
+            "tableName": name,
+            "typeOfChange": "UpdateTable",
+            "changedPartitions": [],
+        },
+    }
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

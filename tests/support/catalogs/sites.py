@@ -1,0 +1,206 @@
+"""A catalog of each kind, with tables that PyIceberg writes and reads.
+
+Glue's tables are on the emulator's S3. The others' are on disk, unless a test asks for S3.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+import pytest
+from pyiceberg.catalog import Catalog
+from pyiceberg.catalog.rest import RestCatalog
+
+from tests.support.aws.emulator import Emulator
+from tests.support.aws.proxy import Proxy
+from tests.support.aws.tables import BUCKET, SCHEMA, Lake, Table
+from tests.support.catalogs.gateway import Gateway
+from tests.support.cli import Icepress, Outcome, Running
+from tests.support.disk import sizes
+from tests.support.paths import local_path
+from tests.support.rest_server import rest_server
+from tests.support.warehouse import Warehouse
+
+KINDS = ("sqlite", "glue", "rest")
+
+
+class Servers:
+    """The emulator and Iceberg's REST server. Each starts when it is first needed."""
+
+    _KEY = pytest.StashKey["Servers"]()
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> "Servers":
+        """Those of this run. A session fixture would start them anew for each folder of tests."""
+        if cls._KEY not in config.stash:
+            config.stash[cls._KEY] = servers = cls()
+            config.add_cleanup(servers._open.close)
+        return config.stash[cls._KEY]
+
+    def __init__(self) -> None:
+        self._open = ExitStack()
+        self._folder = Path(self._open.enter_context(TemporaryDirectory(prefix="icepress-")))
+
+    @cached_property
+    def aws(self) -> Lake:
+        emulator = Emulator(self._folder)
+        emulator.start({})
+        self._open.callback(emulator.stop)
+        return Lake(emulator)
+
+    @cached_property
+    def aws_proxy(self) -> Proxy:
+        return self._open.enter_context(closing(Proxy(self.aws.emulator.port)))
+
+    @cached_property
+    def warehouse(self) -> Warehouse:
+        """What the REST server keeps its tables in."""
+        return self._open.enter_context(closing(Warehouse(self._folder / "rest")))
+
+    @cached_property
+    def rest_url(self) -> str:
+        storage = {
+            "io-impl": "org.apache.iceberg.io.ResolvingFileIO",
+            "s3.endpoint": self.aws.emulator.url,
+            "s3.path-style-access": "true",
+        }
+        return self._open.enter_context(rest_server(self.warehouse, storage))
+
+    @cached_property
+    def gateway(self) -> Gateway:
+        return self._open.enter_context(closing(Gateway(urlsplit(self.rest_url).port)))
+
+
+class Site:
+    """A catalog, as PyIceberg and the command line see it. Only the latter goes through proxies."""
+
+    def __init__(self, catalog: Catalog, address: str, root: Path, servers: Servers) -> None:
+        self.catalog = catalog
+        self.address = address
+        self.root = root
+        self.servers = servers
+        self.is_on_s3 = False
+        self._icepress = Icepress(root / "home", "--catalog", address, "--json")
+        self._namespaces: set[str] = set()
+
+    @property
+    def emulator(self) -> Emulator:
+        return self.servers.aws.emulator
+
+    def start(self, *arguments: object, env: Mapping[str, str] | None = None) -> Running:
+        aws = {"AWS_ENDPOINT_URL": self.servers.aws_proxy.url} if self.is_on_s3 else {}
+        return self._icepress.start(*arguments, env={**aws, **(env or {})})
+
+    def run(
+        self, *arguments: object, expect: int | None = 0, env: Mapping[str, str] | None = None
+    ) -> Outcome:
+        return self.start(*arguments, env=env).wait(expect)
+
+    def __call__(self, *arguments: object, **others: Any) -> dict[str, Any]:
+        """Runs the command line, and gives its report."""
+        return self.run(*arguments, **others).report
+
+    def table(
+        self,
+        name: str = "db.t",
+        files: int = 5,
+        regions: tuple[str, ...] = (),
+        folder: str | None = None,
+        properties: Mapping[str, str] | None = None,
+    ) -> Table:
+        """A table with a snapshot for each of `files`. With `regions`, it is partitioned."""
+        namespace, _, last = name.rpartition(".")
+        if namespace not in self._namespaces:
+            self.catalog.create_namespace_if_not_exists(namespace)
+            self._namespaces.add(namespace)
+        if self.is_on_s3:
+            table = S3Table(self, last, folder or f"{uuid4()}/", namespace)
+            location = f"s3://{BUCKET}/{table.folder}"
+        else:
+            table = LocalTable(self, last, folder or f"file://{self.root}/{uuid4()}/", namespace)
+            location = table.folder
+        created = self.catalog.create_table(
+            name, SCHEMA, location, properties={**(properties or {})}
+        )
+        if regions:
+            with created.update_spec() as spec:
+                spec.add_identity("region")
+        table.append(files, regions or ("eu",))
+        return table
+
+    def clear(self) -> None:
+        for namespace in self._namespaces:
+            for identifier in self.catalog.list_tables(namespace):
+                self.catalog.drop_table(identifier)
+        for namespace in sorted(self._namespaces - {"db"}, reverse=True):
+            if self.catalog.namespace_exists(namespace):
+                self.catalog.drop_namespace(namespace)
+
+
+class S3Table(Table):
+    def load(self) -> Any:
+        # By its dotted name, since the namespace may have several levels.
+        return self._lake.catalog.load_table(self.name)
+
+    def drop(self) -> None:
+        self._lake.catalog.drop_table(self.name)
+
+
+class LocalTable(S3Table):
+    """Where the other gives a key, this gives a whole location."""
+
+    def objects(self) -> dict[str, str]:
+        found = sizes(local_path(self.folder))
+        return {f"file://{path}": str(size) for path, size in found.items()}
+
+    def reachable(self) -> set[str]:
+        # Java spells the metadata files that it writes with one slash.
+        return {f"file://{local_path(location)}" for location in super().reachable()}
+
+    def put(self, *names: str) -> set[str]:
+        locations = {self.folder + name for name in names}
+        for path in map(local_path, locations):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("stray")
+        return locations
+
+    @contextmanager
+    def edit_metadata(self) -> Iterator[dict[str, Any]]:
+        path = local_path(self.load().metadata_location)
+        metadata = json.loads(path.read_text())
+        yield metadata
+        path.write_text(json.dumps(metadata))
+
+
+@contextmanager
+def open_site(kind: str, config: pytest.Config, root: Path) -> Iterator[Site]:
+    """An empty catalog of one of `KINDS`, or `rest-on-s3`."""
+    servers = Servers.of(config)
+    if kind == "sqlite":
+        with closing(Warehouse(root)) as warehouse:
+            yield Site(warehouse.catalog, warehouse.uri, root, servers)
+        return
+    servers.aws_proxy.reset()
+    if kind == "glue":
+        site = Site(servers.aws.catalog, "glue", root, servers)
+    else:
+        servers.gateway.reset()
+        storage = servers.aws.catalog.properties if kind == "rest-on-s3" else {}
+        catalog = RestCatalog("rest", uri=servers.rest_url, **storage)
+        site = Site(catalog, servers.gateway.url, root, servers)
+    site.is_on_s3 = kind != "rest"
+    try:
+        yield site
+    finally:
+        site.clear()
+
+
+def properties(settings: Mapping[str, object]) -> list[str]:
+    """The flags that give these catalog properties."""
+    return [f"--catalog-property={key}={value}" for key, value in settings.items()]
