@@ -13,6 +13,15 @@ from tests.support.java import jvm
 from tests.support.java.tables import Lake
 from tests.support.warehouse import Warehouse
 
+# pytest shows the values in a failed assertion only for test modules and for those named here.
+pytest.register_assert_rewrite(
+    "tests.support.cleanup.runs",
+    "tests.support.cleanup.tables",
+    "tests.support.compaction.checks",
+    "tests.support.compaction.file_checks",
+    "tests.support.java.checks",
+)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _quick_pyiceberg() -> Iterator[None]:

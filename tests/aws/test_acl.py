@@ -4,23 +4,17 @@ import random
 
 import pytest
 
+from tests.support.aws.acls import TO_THE_OWNER, WRITES, acls
 from tests.support.aws.emulator import ACCOUNT
 from tests.support.aws.proxy import Proxy, error_reply, refuse
-from tests.support.aws.stack import FUNCTIONS
 from tests.support.aws.tables import Lake, Table
 
-WRITES = ("PutObject", "CreateMultipartUpload")
-TO_THE_OWNER = "bucket-owner-full-control"
 CATALOG_ID = f"--catalog-id={ACCOUNT}"
 
 
 @pytest.fixture
 def table(lake: Lake) -> Table:
     return lake.table(files=2, properties={"icepress.min-input-files": "2"})
-
-
-def acls(proxy: Proxy, key: str = "") -> list[str | None]:
-    return [request.headers["x-amz-acl"] for request in proxy.seen(*WRITES, key=key)]
 
 
 def refuse_acls(proxy: Proxy, status: int, code: str, bucket: str = "lake") -> None:
@@ -93,11 +87,3 @@ def test_a_write_that_is_denied_either_way_names_the_permission(icepress, table,
     assert failure["kind"] == "access_denied"
     assert "s3:PutObject" in failure["message"]
     assert acls(proxy) == [TO_THE_OWNER, None]
-
-
-def test_a_stack_with_a_catalog_id_sends_it_with_every_write_to_a_table(stack, table, proxy):
-    with stack.with_variables(*FUNCTIONS, ICEPRESS_CATALOG_ID=ACCOUNT):
-        stack.run({"table": table.name, "expire_older_than": "0s"}).succeeded()
-
-    table.assert_clean()
-    assert set(acls(proxy, key=f"^{table.folder}")) == {TO_THE_OWNER}

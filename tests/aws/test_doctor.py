@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import pytest
 
-from tests.maintenance.site import by_table, findings
 from tests.support.aws.emulator import ACCOUNT
 from tests.support.aws.proxy import error_reply, json_reply, refuse
 from tests.support.aws.tables import SCHEMA, Lake, Table
+from tests.support.reports import by_table, findings
 
 CLINIC = "clinic"
 FOLDER = "tables/patient/"

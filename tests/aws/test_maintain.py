@@ -8,11 +8,11 @@ from uuid import uuid4
 
 import pytest
 
-from tests.maintenance.site import by_table
 from tests.support.aws.emulator import ACCOUNT, wait_for
 from tests.support.aws.proxy import first, json_reply, refuse
 from tests.support.aws.tables import BUCKET
 from tests.support.cli import HANG_SECONDS, Running
+from tests.support.reports import by_table
 
 NEW_FILE = r"icepress-.*\.parquet"
 DELETES = ("DeleteObject", "DeleteObjects")

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.maintenance.site import findings
 from tests.support.aws.glue_fields import OWNERS, add_fields
 from tests.support.aws.proxy import Proxy, after, error_reply, first, refuse
 from tests.support.aws.tables import Lake, Table
@@ -14,6 +13,7 @@ from tests.support.ownership import (
     MARKERS,
     refusal,
 )
+from tests.support.reports import findings
 
 WRITES = ("PutObject", "CreateMultipartUpload", "DeleteObject", "DeleteObjects", "UpdateTable")
 

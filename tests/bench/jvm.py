@@ -8,12 +8,12 @@ from pathlib import Path
 import pyspark
 
 from tests.bench.dataset import FOLDER
-from tests.support.paths import REPOSITORY, jars
+from tests.support.paths import JAVA_PROGRAMS, jars
 
 # Enough to sort the lineitem table without spilling.
 HEAP = "6g"
 SOURCES = [
-    REPOSITORY / "tests" / "java" / "Catalogs.java",
+    JAVA_PROGRAMS / "Catalogs.java",
     *Path(__file__).with_name("java").glob("*.java"),
 ]
 SPARK_JARS = Path(pyspark.__file__).with_name("jars") / "*"

@@ -1,1 +1,1 @@
-"""The Python and Java bindings, as their users build and call them."""
+"""Tests the Python and Java bindings and the Rust examples, as their users build and call them."""

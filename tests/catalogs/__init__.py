@@ -1,1 +1,1 @@
-"""One suite that every catalog passes, and what only a REST catalog has."""
+"""Tests what must hold on every catalog (SQLite, Glue and REST), and what only REST has."""

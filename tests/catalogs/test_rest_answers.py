@@ -3,11 +3,11 @@
 import pytest
 
 from tests.catalogs.keeping import assert_only_compacts, with_dead_files
-from tests.maintenance.site import findings
 from tests.support.catalogs.access import OAuth, bearer
 from tests.support.catalogs.gateway import amend, error_reply
 from tests.support.catalogs.sites import properties
 from tests.support.ownership import CHANGES, FREE_EVERYTHING, refusal
+from tests.support.reports import findings
 
 TABLE_BUCKET = "arn:aws:s3tables:us-east-1:000000000000:bucket/lake"
 

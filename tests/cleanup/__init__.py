@@ -1,5 +1,4 @@
-"""Expiry, orphan removal, manifest rewrites and `maintain`, on local disk with a SQLite catalog."""
+"""Tests snapshot expiry, orphan removal and manifest rewrites, alone and as steps of `maintain`.
 
-import pytest
-
-pytest.register_assert_rewrite("tests.vacuum.tables", "tests.vacuum.runs")
+The tables are on local disk, in a SQLite catalog.
+"""

@@ -1,5 +1,5 @@
-"""icepress on local tables that PyIceberg and Spark write, judged by what other engines read."""
+"""Tests compaction of local tables, judged by what Iceberg Java and other engines read afterwards.
 
-import pytest
-
-pytest.register_assert_rewrite("tests.engines.checks", "tests.engines.file_checks")
+The files here cover the commands, the selection of files and the format versions. Each subfolder
+covers one further subject.
+"""

@@ -1,4 +1,4 @@
-"""Random tables that Iceberg Java and PyArrow write, icepress maintains, and Java reads back."""
+"""Tests random tables: Iceberg Java and PyArrow write, icepress maintains, and Java reads back."""
 
 import pytest
 

@@ -127,7 +127,7 @@ def to_json(fields: Sequence[Field], rows: Sequence[Row]) -> str:
 
 
 def spell(field: Field, value: Any) -> Any:
-    """As tests/java/Json.java reads it."""
+    """As tests/support/java/programs/Json.java reads it."""
     kind = field.kind
     if value is None or kind in ("boolean", "int", "long", "string", "variant"):
         return value

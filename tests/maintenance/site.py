@@ -20,9 +20,9 @@ from pyiceberg.typedef import Record
 from pyiceberg.types import LongType, NestedField, StringType
 
 from tests.support.paths import local_path
+from tests.support.reports import Report, by_table
 from tests.support.warehouse import Table, Warehouse
 
-Report = dict[str, Any]
 DAY_SECONDS = 24 * 60 * 60
 
 
@@ -156,12 +156,6 @@ class Small(Table):
         path.write_bytes(content)
 
 
-def by_table(report: Report) -> dict[str, Report]:
-    tables = {table["table"]: table for table in report["tables"]}
-    assert len(tables) == len(report["tables"]), f"a table is listed twice: {report}"
-    return tables
-
-
 def settings(inspected: Report) -> dict[str, tuple[Any, str]]:
     """Each setting's value and source."""
     return {it["name"]: (it["value"], it["source"]) for it in inspected["settings"]}
@@ -170,9 +164,3 @@ def settings(inspected: Report) -> dict[str, tuple[Any, str]]:
 def skipped(compaction: Report) -> dict[str, int]:
     """How many files were passed over for each reason."""
     return {entry["reason"]: entry["files"] for entry in compaction["skipped"]}
-
-
-def findings(examined: Report, check: str, *levels: str) -> list[str]:
-    """The messages of one of `doctor`'s checks, at these levels."""
-    found = examined["findings"]
-    return [it["message"] for it in found if it["check"] == check and it["level"] in levels]

@@ -1,6 +1,7 @@
 """`doctor` on local tables. What it finds in S3 and Glue is tested in tests/aws."""
 
-from tests.maintenance.site import Site, findings
+from tests.maintenance.site import Site
+from tests.support.reports import findings
 
 
 def test_a_healthy_table_has_no_complaint_and_a_cost(site: Site) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.maintenance.site import Site, Small, findings
+from tests.maintenance.site import Site, Small
 from tests.support.ownership import (
     CHANGES,
     DELTA_LOG,
@@ -16,6 +16,7 @@ from tests.support.ownership import (
     PROPERTIES,
     refusal,
 )
+from tests.support.reports import findings
 
 
 @pytest.fixture

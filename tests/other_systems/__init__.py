@@ -1,1 +1,1 @@
-"""The real systems that share a lake with icepress: Paimon, delta-rs, and Spark's jobs."""
+"""Tests that icepress does no harm to Paimon's and delta-rs's tables, or to Spark's jobs."""

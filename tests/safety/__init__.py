@@ -1,1 +1,1 @@
-"""The promises of docs/safety.md, held against the real binary on local tables."""
+"""Tests the promises of docs/safety.md against the real binary, on local tables."""

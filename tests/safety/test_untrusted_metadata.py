@@ -1,6 +1,6 @@
 """Whatever a table's metadata says, no file that is not the table's is written or deleted.
 
-tests/vacuum has the plain cases: paths that lie elsewhere, or that climb out with `..`.
+tests/cleanup has the plain cases: paths that lie elsewhere, or that climb out with `..`.
 """
 
 from pathlib import Path

@@ -1,5 +1,5 @@
-"""Sort and z-order compaction, judged by a sort in plain Python and by what other engines read."""
+"""Tests sort and z-order compaction, against a sort in plain Python and what other engines read."""
 
 import pytest
 
-pytest.register_assert_rewrite("tests.clustering.checks")
+pytest.register_assert_rewrite("tests.sorting.checks")

@@ -9,11 +9,11 @@ from pathlib import Path
 import pyspark
 
 from tests.support.cli import sealed_environment
-from tests.support.paths import CACHE, REPOSITORY, jars
+from tests.support.paths import CACHE, JAVA_PROGRAMS, jars
 from tests.support.spark import JAVA_OPTIONS
 from tests.support.warehouse import Warehouse
 
-SOURCE = REPOSITORY / "tests" / "java" / "rest" / "RestServer.java"
+SOURCE = JAVA_PROGRAMS / "rest" / "RestServer.java"
 # Spark has the libraries that `rest-jars.txt` leaves out. Its core holds Jetty.
 FROM_SPARK = (
     *("aircompressor-", "avro-1", "commons-", "hadoop-client-", "httpcore-", "jackson-"),

@@ -1,5 +1,1 @@
-"""Deletes, format versions, file formats and evolution, with Iceberg Java as the judge."""
-
-import pytest
-
-pytest.register_assert_rewrite("tests.formats.checks")
+"""Tests the files that compaction reads: every format, type and schema, and damaged files."""

@@ -47,7 +47,7 @@ class Lake:
         self.catalog = GlueCatalog(
             "glue",
             client=emulator.client("glue"),
-            **{"py-io-impl": "tests.aws.file_io.WholeFileIO", "s3.endpoint": emulator.url},
+            **{"py-io-impl": "tests.support.aws.file_io.WholeFileIO", "s3.endpoint": emulator.url},
         )
         self.catalog.create_namespace(DATABASE)
         self._made = 0

@@ -1,4 +1,4 @@
-"""Java processes without Spark, in which Python calls Iceberg, Paimon and tests/java."""
+"""Java processes without Spark, in which Python calls Iceberg, Paimon and `programs`."""
 
 import os
 import subprocess
@@ -11,10 +11,9 @@ from tempfile import TemporaryDirectory
 import pyspark
 from py4j.java_gateway import GatewayParameters, JavaGateway, launch_gateway
 
-from tests.support.paths import REPOSITORY, jars
+from tests.support.paths import JAVA_PROGRAMS, jars
 from tests.support.spark import JAVA_OPTIONS
 
-SOURCES = REPOSITORY / "tests" / "java"
 SPARK_JARS = Path(pyspark.__file__).parent / "jars"
 # What Iceberg's Spark jar and Paimon's bundle expect their host to bring.
 CODECS = ("lz4-java-", "snappy-", "xz-", "zstd-")
@@ -23,14 +22,14 @@ LIBRARIES = ("commons-", "hadoop-client-", "jackson-", "log4j-", "slf4j-", *CODE
 
 @contextmanager
 def new_iceberg() -> Iterator[JavaGateway]:
-    with _gateway(jars(), SOURCES.glob("*.java")) as gateway:
+    with _gateway(jars(), JAVA_PROGRAMS.glob("*.java")) as gateway:
         yield gateway
 
 
 @contextmanager
 def old_iceberg() -> Iterator[JavaGateway]:
     others = [jar for jar in jars() if not jar.name.startswith("iceberg-")]
-    with _gateway([*jars("old-jars"), *others], [SOURCES / "Catalogs.java"]) as gateway:
+    with _gateway([*jars("old-jars"), *others], [JAVA_PROGRAMS / "Catalogs.java"]) as gateway:
         yield gateway
 
 

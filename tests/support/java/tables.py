@@ -1,4 +1,4 @@
-"""Tables that Iceberg Java writes and reads. A row is a dict, as tests/java/Json.java spells it."""
+"""Tables that Iceberg Java writes and reads. A row is a dict, as programs/Json.java spells it."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,0 +1,1 @@
+"""Tests compaction while other writers commit to the same table."""

@@ -1,0 +1,1 @@
+"""Tests compaction of tables with equality deletes, position deletes and deletion vectors."""

@@ -1,0 +1,1 @@
+"""Tests the files and metadata that compaction writes, and that other engines can use them."""

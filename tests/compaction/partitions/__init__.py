@@ -1,0 +1,1 @@
+"""Tests compaction of partitioned tables: transforms, partition values and changes of spec."""

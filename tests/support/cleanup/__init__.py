@@ -1,0 +1,1 @@
+"""Tables with a past, and a runner that checks what a command deleted from them."""

@@ -1,0 +1,1 @@
+"""Runs a compaction, whole or in steps, and checks it with PyIceberg, DuckDB and PyArrow."""
