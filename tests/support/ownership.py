@@ -34,4 +34,5 @@ def refusal(report: dict[str, Any]) -> str:
     """The message of a report that must be a refusal."""
     kinds = [failure["kind"] for failure in report["failures"]]
     assert (report["status"], kinds) == ("failed", ["refused"]), report
-    return report["message"]
+    message: str = report["message"]
+    return message

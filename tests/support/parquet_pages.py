@@ -20,7 +20,9 @@ class DataPage:
 
 
 def first_byte(chunk: pq.ColumnChunkMetaData) -> int:
-    return chunk.dictionary_page_offset if chunk.has_dictionary_page else chunk.data_page_offset
+    if chunk.has_dictionary_page:
+        return int(chunk.dictionary_page_offset)
+    return int(chunk.data_page_offset)
 
 
 def data_pages(path: Path, column: str) -> list[DataPage]:

@@ -27,7 +27,9 @@ class WholeFileIO(FileIO):
     new_output = new_input
 
     def delete(self, location: str | InputFile | OutputFile) -> None:
-        self.new_input(getattr(location, "location", location)).request("DELETE")
+        if not isinstance(location, str):
+            location = location.location
+        self.new_input(location).request("DELETE")
 
 
 class _Object(InputFile, OutputFile):

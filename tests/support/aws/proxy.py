@@ -47,11 +47,12 @@ class Request:
     @property
     def deleted_keys(self) -> list[str]:
         """The keys that a DeleteObjects request names."""
-        return [key.text for key in ElementTree.fromstring(self.body).findall(".//{*}Key")]
+        return [key.text or "" for key in ElementTree.fromstring(self.body).findall(".//{*}Key")]
 
     @property
     def json(self) -> dict[str, Any]:
-        return json.loads(self.body)
+        parsed: dict[str, Any] = json.loads(self.body)
+        return parsed
 
 
 @dataclass

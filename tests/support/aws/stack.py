@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 from tests.support.aws.emulator import ACCOUNT, PROGRAMS, REGION, Emulator, wait_for
@@ -83,7 +83,7 @@ class Execution:
 
     def failed(self, error: str) -> str:
         assert (self.status, self.error) == ("FAILED", error), self
-        return self.cause
+        return cast(str, self.cause)
 
 
 class Stack:
@@ -113,7 +113,10 @@ class Stack:
     @cached_property
     def description(self) -> dict[str, Any]:
         cloudformation = self.emulator.client("cloudformation")
-        return cloudformation.describe_stacks(StackName=self.name)["Stacks"][0]
+        description: dict[str, Any] = cloudformation.describe_stacks(StackName=self.name)["Stacks"][
+            0
+        ]
+        return description
 
     @property
     def outputs(self) -> dict[str, str]:
@@ -128,10 +131,11 @@ class Stack:
 
     def function(self, name: str) -> dict[str, Any]:
         function = self.resources[FUNCTIONS[name]]
-        return self.emulator.client("lambda").get_function_configuration(FunctionName=function)
+        functions = self.emulator.client("lambda")
+        return dict(functions.get_function_configuration(FunctionName=function))
 
     def variables(self, name: str) -> dict[str, str]:
-        return self.function(name)["Environment"]["Variables"]
+        return dict(self.function(name)["Environment"]["Variables"])
 
     def with_variables(self, *names: str, **variables: str) -> AbstractContextManager[None]:
         """As if a parameter had set these for the named functions."""
@@ -197,7 +201,7 @@ class Stack:
 
     def get(self, key: str) -> bytes:
         bucket = self.resources["StateBucket"]
-        return self.emulator.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read()
+        return bytes(self.emulator.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read())
 
     def put(self, key: str, content: str | bytes) -> None:
         """Stores an object in the state bucket, unchecked."""
@@ -221,7 +225,8 @@ class Stack:
         target = self.schedules[schedule]["Target"]
         functions = self.emulator.client("lambda")
         reply = functions.invoke(FunctionName=target["Arn"], Payload=target["Input"])
-        return json.load(reply["Payload"])
+        payload: dict[str, Any] = json.load(reply["Payload"])
+        return payload
 
     def notify(self, *bodies: object) -> None:
         """Sends notices to the queue, and waits until dispatch has taken them all."""
@@ -247,9 +252,10 @@ class Stack:
         return self.emulator.objects(self.resources["StateBucket"])
 
     def start(self, value: object) -> str:
-        return self.emulator.client("stepfunctions").start_execution(
+        started = self.emulator.client("stepfunctions").start_execution(
             stateMachineArn=self.resources["StateMachine"], input=json.dumps(value)
-        )["executionArn"]
+        )
+        return str(started["executionArn"])
 
     def wait(self, execution_arn: str) -> Execution:
         def ended() -> dict[str, Any] | None:

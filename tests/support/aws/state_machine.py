@@ -53,7 +53,7 @@ class Walker:
     def __init__(self, call: Call, execution_id: str) -> None:
         self._call = call
         self._id = execution_id
-        self._context = {"Execution": {"Id": execution_id}}
+        self._context: dict[str, Any] = {"Execution": {"Id": execution_id}}
         self.events = 2
         # How many children each Map was allowed to run at once.
         self.concurrencies: list[int] = []
@@ -110,7 +110,7 @@ class Walker:
 
     def _retry(self, state: dict[str, Any], data: Any) -> Any:
         attempt = {"Task": self._task, "Map": self._map}[state["Type"]]
-        used = []
+        used: list[dict[str, Any]] = []
         while True:
             self.events += 3
             self._context["State"] = {"RetryCount": len(used)}
@@ -149,9 +149,9 @@ class Walker:
             return {"And": all, "Or": any}[test](self._holds(part, data) for part in rule[test])
         value = self._path(rule["Variable"], data)
         if test == "IsNull":
-            return rule[test] == (value is None)
+            return bool(rule[test] == (value is None))
         assert type(value) is type(rule[test]), (rule, value)
-        return _COMPARISONS[test](value, rule[test])
+        return bool(_COMPARISONS[test](value, rule[test]))
 
     def _fill(self, template: Any, data: Any) -> Any:
         if not isinstance(template, dict):

@@ -2,13 +2,14 @@
 
 import io
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, Protocol
 from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyiceberg.catalog import Catalog
 from pyiceberg.catalog.glue import GlueCatalog
 from pyiceberg.exceptions import NoSuchTableError
 from pyiceberg.io.pyarrow import _dataframe_to_data_files, schema_to_pyarrow
@@ -28,7 +29,7 @@ from pyiceberg.table.snapshots import (
     Summary,
     update_snapshot_summaries,
 )
-from pyiceberg.table.update import AddSnapshotUpdate, SetSnapshotRefUpdate
+from pyiceberg.table.update import AddSnapshotUpdate, SetSnapshotRefUpdate, TableUpdate
 from pyiceberg.typedef import Record
 
 from tests.support.aws.emulator import Emulator
@@ -88,8 +89,18 @@ class Lake:
                 glue.delete_table(DatabaseName=database, Name=table["Name"])
 
 
+class TableHost(Protocol):
+    """What a `Table` needs of the place that holds it."""
+
+    @property
+    def catalog(self) -> Catalog: ...
+
+    @property
+    def emulator(self) -> Emulator: ...
+
+
 class Table:
-    def __init__(self, lake: Lake, name: str, folder: str, database: str = DATABASE) -> None:
+    def __init__(self, lake: TableHost, name: str, folder: str, database: str = DATABASE) -> None:
         self._lake = lake
         self._identifier = (database, name)
         self.name = f"{database}.{name}"
@@ -124,14 +135,15 @@ class Table:
         PyIceberg's own transaction would copy the whole metadata dozens of times for each.
         """
         table = self.load()
-        parent, updates = table.current_snapshot(), []
+        parent = table.current_snapshot()
+        updates: list[TableUpdate] = []
         manifests = list(parent.manifests(table.io)) if parent else []
         for number in range(files):
             rows = self._new_rows([b"a", None, b"b"], regions)
             sequence_number = table.metadata.last_sequence_number + number + 1
             parent = _write_snapshot(table, rows, sequence_number, parent, manifests)
-            head = SetSnapshotRefUpdate(
-                ref_name="main", type="branch", snapshot_id=parent.snapshot_id
+            head = SetSnapshotRefUpdate.model_validate(
+                {"ref-name": "main", "type": "branch", "snapshot-id": parent.snapshot_id}
             )
             updates += [AddSnapshotUpdate(snapshot=parent), head]
         if updates:
@@ -162,7 +174,7 @@ class Table:
                 add.append_data_file(data_file)
 
     def _new_rows(
-        self, payloads: list[bytes | None], regions: tuple[str, ...] = ("eu",)
+        self, payloads: Sequence[bytes | None], regions: tuple[str, ...] = ("eu",)
     ) -> pa.Table:
         """Rows with unused ids, which the caller is about to add."""
         pairs = [(region, payload) for region in regions for payload in payloads]
@@ -222,7 +234,7 @@ class Table:
     def glue(self) -> dict[str, Any]:
         database, name = self._identifier
         glue = self._lake.emulator.client("glue")
-        return glue.get_table(DatabaseName=database, Name=name)["Table"]
+        return dict(glue.get_table(DatabaseName=database, Name=name)["Table"])
 
     def assert_compacted(self, files: int = 1) -> None:
         assert self.rows() == self.written
@@ -249,7 +261,8 @@ def _write_snapshot(
 ) -> Snapshot:
     """Writes the files of an append, and adds its manifest to the parent's `manifests`."""
     version, snapshot_id = table.format_version, table.metadata.new_snapshot_id()
-    parent_id, added = parent and parent.snapshot_id, SnapshotSummaryCollector()
+    parent_id = parent.snapshot_id if parent else None
+    added = SnapshotSummaryCollector()
     locate = table.location_provider().new_metadata_location
     manifest = table.io.new_output(locate(f"{uuid4()}-m0.avro"))
     with write_manifest(
@@ -262,18 +275,20 @@ def _write_snapshot(
     listing = table.io.new_output(locate(f"snap-{snapshot_id}-0-{uuid4()}.avro"))
     with write_manifest_list(
         version, listing, snapshot_id, parent_id, sequence_number, "deflate"
-    ) as out:
-        out.add_manifests(manifests)
+    ) as list_writer:
+        list_writer.add_manifests(manifests)
     # The lists of later snapshots must state what this one's was to fill in.
     manifests[0].sequence_number = manifests[0].min_sequence_number = sequence_number
     summary = Summary(Operation.APPEND, **added.build())
-    return Snapshot(
-        snapshot_id=snapshot_id,
-        parent_snapshot_id=parent_id,
-        sequence_number=sequence_number,
-        manifest_list=listing.location,
-        summary=update_snapshot_summaries(summary, parent and parent.summary),
-        schema_id=table.metadata.current_schema_id,
+    return Snapshot.model_validate(
+        {
+            "snapshot-id": snapshot_id,
+            "parent-snapshot-id": parent_id,
+            "sequence-number": sequence_number,
+            "manifest-list": listing.location,
+            "summary": update_snapshot_summaries(summary, parent.summary if parent else None),
+            "schema-id": table.metadata.current_schema_id,
+        }
     )
 
 

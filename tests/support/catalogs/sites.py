@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from urllib.parse import urlsplit
 from uuid import uuid4
 
 import pytest
@@ -74,7 +73,8 @@ class Servers:
 
     @cached_property
     def gateway(self) -> Gateway:
-        return self._open.enter_context(closing(Gateway(urlsplit(self.rest_url).port)))
+        port = int(self.rest_url.rpartition(":")[2])
+        return self._open.enter_context(closing(Gateway(port)))
 
 
 class Site:

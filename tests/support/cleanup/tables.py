@@ -215,7 +215,8 @@ class Subject(JavaTable):
     @contextmanager
     def abandoned(self) -> Iterator[set[Path]]:
         """The commits inside never reach the catalog. Their files end up in the yielded set."""
-        location, before, left = self.metadata_location(), self.warehouse.files(), set()
+        location, before = self.metadata_location(), self.warehouse.files()
+        left: set[Path] = set()
         yield left
         self.point_at(location)
         left.update(self.warehouse.files() - before)

@@ -139,7 +139,7 @@ def unchanged(table: Table) -> Iterator[None]:
 
 
 def ids_by_partition(files: Iterable[Entry]) -> dict[Any, list[int]]:
-    members = defaultdict(list)
+    members: dict[Any, list[int]] = defaultdict(list)
     for file in files:
         ids = pq.ParquetFile(file.path).read(["id"])["id"].to_pylist()
         members[file.spec_id, comparable(file.partition)] += ids

@@ -181,7 +181,7 @@ def _encode(value: Any, kind: pa.DataType) -> bytes:
             return struct.pack("<f" if kind.bit_width == 32 else "<d", value)
         case Decimal():
             numerator, denominator = value.as_integer_ratio()
-            unscaled = numerator * 10**kind.scale // denominator
+            unscaled: int = numerator * 10**kind.scale // denominator
             length = max(unscaled, ~unscaled).bit_length() // 8 + 1
             return unscaled.to_bytes(length, "big", signed=True)
         case str():

@@ -35,7 +35,7 @@ def to_json(kind: Any, ids: Iterator[int] | None = None) -> Any:
                 "value-required": _required(value),
                 "value": to_json(value, ids),
             }
-    return kind.removesuffix("!")
+    return str(kind).removesuffix("!")
 
 
 def _required(kind: Any) -> bool:
