@@ -13,6 +13,7 @@ from py4j.protocol import Py4JJavaError
 
 from tests.support.aws.proxy import Reply, Request, Server, json_reply
 from tests.support.bindings import java_build, jvm
+from tests.support.java.jvm import javac
 from tests.support.paths import local_path
 from tests.support.warehouse import Table, Warehouse
 
@@ -24,7 +25,7 @@ PARTS = ("east", 'a "wést" \\ 🧊')
 @pytest.fixture(scope="module")
 def view(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Any]:
     home, jar = tmp_path_factory.mktemp("java"), java_build.jar()
-    classes = jvm.javac(home / "classes", [jar], Path(__file__).parent / "java" / "Probes.java")
+    classes = javac(home / "classes", [jar], Path(__file__).parent / "java" / "Probes.java")
     with jvm.started(home, [jar, classes]) as started:
         yield started.view.io.icepress
         assert SECRET not in started.log.read_text()

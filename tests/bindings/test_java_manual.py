@@ -7,8 +7,9 @@ from zipfile import ZipFile
 import pyarrow as pa
 import pytest
 
-from tests.support.bindings import java_build, jvm
+from tests.support.bindings import java_build
 from tests.support.cli import HANG_SECONDS, sealed_environment
+from tests.support.java.jvm import joined
 from tests.support.spark import JAVA_OPTIONS
 
 POM = """<project>
@@ -41,7 +42,7 @@ def classpath(tmp_path_factory: pytest.TempPathFactory) -> list[Path]:
 
 
 def run(classpath: list[Path], home: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
-    java = ["java", *JAVA_OPTIONS, f"-Djava.io.tmpdir={home}", "-classpath", jvm.joined(classpath)]
+    java = ["java", *JAVA_OPTIONS, f"-Djava.io.tmpdir={home}", "-classpath", joined(classpath)]
     return subprocess.run(
         [*java, *arguments],
         env=sealed_environment(home),

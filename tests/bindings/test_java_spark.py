@@ -16,7 +16,7 @@ from tests.support.bindings import java_build, jvm
 from tests.support.catalogs.access import CLIENT_SECRET, CREDENTIAL, Keys, OAuth, admit_only, vend
 from tests.support.catalogs.gateway import amend
 from tests.support.catalogs.sites import open_site
-from tests.support.java.jvm import SPARK_JARS
+from tests.support.java.jvm import SPARK_JARS, javac
 from tests.support.paths import local_path
 from tests.support.spark import JAVA_OPTIONS
 from tests.support.warehouse import Table, Warehouse
@@ -74,7 +74,7 @@ def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
     example = java_build.examples(for_spark=True).replace("lake.sales.orders", "db.t")
     (home / "Example.java").write_text(PROGRAM % example)
     classpath = [jar, *jvm.spark_classpath()]
-    classes = jvm.javac(home / "classes", classpath, home / "Example.java")
+    classes = javac(home / "classes", classpath, home / "Example.java")
     # Workers write under Spark's home, so they get one of their own.
     (home / "jars").symlink_to(SPARK_JARS)
     (home / "events").mkdir()

@@ -3,11 +3,12 @@
 from typing import Any
 
 from tests.support.cleanup import runs
-from tests.support.cleanup.runs import Report, previewed
+from tests.support.cleanup.runs import previewed
 from tests.support.cleanup.tables import Subject, create, overwritten
 from tests.support.disk import damaged, stray
 from tests.support.java.tables import Lake, rows
 from tests.support.paths import local_path
+from tests.support.reports import Report
 
 STEPS = ("compaction", "manifests", "expire", "orphans")
 IDLE = "nothing_to_do"

@@ -8,10 +8,11 @@ import pytest
 
 from tests.cleanup.test_maintain import NOW, fragmented, only
 from tests.support.cleanup.clock import pass_days
-from tests.support.cleanup.runs import Report, state_folder
+from tests.support.cleanup.runs import state_folder
 from tests.support.cleanup.tables import Subject
 from tests.support.java.tables import Lake, rows
 from tests.support.paths import local_path
+from tests.support.reports import Report
 
 CLEANUPS = ("manifests", "expire", "orphans")
 SHORT_LOG = {

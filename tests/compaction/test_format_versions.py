@@ -5,6 +5,7 @@ from uuid import UUID
 
 import pytest
 
+from tests.support.compaction.checks import unchanged
 from tests.support.java.checks import (
     Run,
     check_filtered_reads,
@@ -12,7 +13,6 @@ from tests.support.java.checks import (
     compact,
     leaves_alone,
     reasons,
-    unchanged,
 )
 from tests.support.java.samples import EVERY_TYPE, sample_rows
 from tests.support.java.tables import JavaTable, Lake, rows

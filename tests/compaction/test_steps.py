@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.support.compaction.checks import check_rows, check_snapshot, paths, unchanged
-from tests.support.compaction.steps import Run, contents, replace_snapshots
+from tests.support.compaction.steps import Run, replace_snapshots
+from tests.support.disk import contents
 from tests.support.samples import plain, plain_table
 from tests.support.warehouse import READERS
 

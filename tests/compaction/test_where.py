@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import pytest
 from py4j.java_gateway import JavaGateway
 
-from tests.support.java.checks import compact, unchanged
+from tests.support.compaction.checks import unchanged
+from tests.support.java.checks import compact
 from tests.support.java.tables import JavaTable, Lake
 from tests.support.warehouse import Warehouse
 

@@ -9,10 +9,11 @@ from typing import Any
 
 from tests.differential.history import History
 from tests.support.disk import reached, stray
-from tests.support.java.checks import Report, Run, checked
+from tests.support.java.checks import Run, checked
 from tests.support.manifests import ADDED, DELETED, EXISTING, entries_of, read_avro
 from tests.support.paths import local_path
 from tests.support.random_columns import transforms_of
+from tests.support.reports import Report
 
 # The rules by which the documentation lets a readable file be passed over.
 BY_THE_RULES = {

@@ -19,11 +19,10 @@ from pyiceberg.transforms import IdentityTransform
 from pyiceberg.typedef import Record
 from pyiceberg.types import LongType, NestedField, StringType
 
+from tests.support.disk import DAY_SECONDS, contents
 from tests.support.paths import local_path
 from tests.support.reports import Report, by_table
 from tests.support.warehouse import Table, Warehouse
-
-DAY_SECONDS = 24 * 60 * 60
 
 
 class Site:
@@ -83,8 +82,7 @@ class Site:
 
     def contents(self) -> dict[Path, bytes | None]:
         """Every file and folder: the tables, the catalog, the state and the home folder."""
-        paths = self.warehouse.root.rglob("*")
-        return {path: path.read_bytes() if path.is_file() else None for path in paths}
+        return contents(self.warehouse.root)
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:

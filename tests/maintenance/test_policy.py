@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.maintenance.site import DAY_SECONDS, Site, Small, settings, skipped
+from tests.maintenance.site import Site, Small, settings, skipped
+from tests.support.disk import DAY_SECONDS
 
 SWITCHES = ("compaction", "manifest-merging", "expiry", "orphan-removal")
 DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")

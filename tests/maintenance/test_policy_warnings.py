@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.maintenance.site import DAY_SECONDS, Site
+from tests.maintenance.site import Site
 from tests.support.cli import Icepress
+from tests.support.disk import DAY_SECONDS
 from tests.support.reports import Report
 
 MISSPELT = """

@@ -12,8 +12,8 @@ import pytest
 from tests.support.cleanup.runs import state_folder
 from tests.support.cleanup.tables import Subject, create, overwritten
 from tests.support.cli import Icepress
-from tests.support.compaction.steps import Run, contents
-from tests.support.disk import stray, undeletable
+from tests.support.compaction.steps import Run
+from tests.support.disk import contents, stray, undeletable
 from tests.support.java.tables import Lake, rows
 
 

@@ -19,6 +19,7 @@ from tests.support.aws.proxy import Reply, Request, Server, error_reply, json_re
 from tests.support.aws.stack import tables_of
 from tests.support.bindings import jvm
 from tests.support.cli import HANG_SECONDS, sealed_environment
+from tests.support.java.jvm import javac
 from tests.support.paths import jars
 from tests.support.rest_server import rest_jars
 
@@ -68,7 +69,7 @@ def bundle() -> Path:
 def without_sdk(tmp_path_factory: pytest.TempPathFactory, bundle: Path) -> list[Path]:
     sources = jvm.PROJECT / "src/main/java"
     logging = [jar for jar in jvm.spark_classpath() if jar.name.startswith(("slf4j-", "log4j-"))]
-    classes = jvm.javac(
+    classes = javac(
         tmp_path_factory.mktemp("classes"),
         [*jars(), *logging, bundle],
         *("-sourcepath", sources, sources / "io/icepress/NoticeReporter.java"),

@@ -22,6 +22,11 @@ def sizes(folder: Path) -> dict[Path, int]:
     return {path: path.lstat().st_size for path in paths}
 
 
+def contents(folder: Path) -> dict[Path, bytes | None]:
+    """Every file and folder below `folder`."""
+    return {path: path.read_bytes() if path.is_file() else None for path in folder.rglob("*")}
+
+
 def set_age(path: Path, days: float) -> None:
     moment = time.time() - days * DAY_SECONDS
     os.utime(path, (moment, moment))

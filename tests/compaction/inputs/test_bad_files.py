@@ -8,9 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.compaction.foreign import adopt, new_path
-from tests.support.java.checks import Report, unchanged
+from tests.support.compaction.checks import unchanged
 from tests.support.java.tables import JavaTable, Lake, rows
 from tests.support.paths import local_path
+from tests.support.reports import Report
 
 # The file is long enough that some of its rows are written out before a late fault shows.
 IDS = range(1000, 21_000)

@@ -6,7 +6,8 @@ import pytest
 
 from tests.compaction.foreign import avro_field, edit_manifest_list, edit_manifests
 from tests.compaction.outcomes import check_rewritten, without_paths
-from tests.support.java.checks import check_filtered_reads, checked, compact, unchanged
+from tests.support.compaction.checks import unchanged
+from tests.support.java.checks import check_filtered_reads, checked, compact
 from tests.support.java.tables import JavaTable, Lake, rows
 
 VERSIONS = pytest.mark.parametrize("version", [1, 2, 3], ids=["v1", "v2", "v3"])

@@ -4,6 +4,7 @@ from typing import Any
 
 import pytest
 
+from tests.support.compaction.checks import unchanged
 from tests.support.java.checks import (
     Run,
     check_filtered_reads,
@@ -11,7 +12,6 @@ from tests.support.java.checks import (
     compact,
     leaves_alone,
     reasons,
-    unchanged,
 )
 from tests.support.java.samples import PRIMITIVES_BUT_FIXED, VALUES, sample_rows
 from tests.support.java.tables import JavaTable, Lake, PartitionField, rows

@@ -16,7 +16,8 @@ from tests.compaction.foreign import (
     mapped_table,
 )
 from tests.compaction.outcomes import check_left_alone, check_rewritten, ids_where, without_paths
-from tests.support.java.checks import leaves_alone, reasons, unchanged
+from tests.support.compaction.checks import unchanged
+from tests.support.java.checks import leaves_alone, reasons
 from tests.support.java.tables import JavaTable, Lake
 
 FORMATS = pytest.mark.parametrize("file_format", ["parquet", "orc", "avro"])

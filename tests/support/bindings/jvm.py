@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from py4j.java_gateway import GatewayParameters, JavaGateway, launch_gateway
+from py4j.java_gateway import JavaGateway
 
 from tests.support.cli import sealed_environment
-from tests.support.java.jvm import SPARK_JARS
+from tests.support.java.jvm import SPARK_JARS, launch, stop
 from tests.support.paths import REPOSITORY, jars
-from tests.support.spark import JAVA_OPTIONS, SETTINGS
+from tests.support.spark import SETTINGS
 
 PROJECT = REPOSITORY / "bindings" / "java"
 # What spark-submit would open.
@@ -46,41 +46,19 @@ def started(
     environment = {**sealed_environment(home), "SPARK_LOCAL_IP": "127.0.0.1", **(env or {})}
     log = home / "java.log"
     with log.open("w") as errors, patch.dict(os.environ, environment, clear=True):
-        port, token, process = launch_gateway(
-            classpath=joined(classpath),
-            javaopts=[
-                *JAVA_OPTIONS,
-                *(f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in OPENED),
-                f"-Djava.io.tmpdir={home}",
-                f"-Duser.home={home}",
-            ],
+        gateway, process = launch(
+            classpath,
+            *(f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in OPENED),
+            f"-Djava.io.tmpdir={home}",
+            f"-Duser.home={home}",
             cwd=home,
-            die_on_exit=True,
-            enable_auth=True,
-            return_proc=True,
             redirect_stderr=errors,
         )
-    parameters = GatewayParameters(
-        port=port, auth_token=token, auto_convert=True, enable_memory_management=False
-    )
-    gateway = JavaGateway(gateway_parameters=parameters)
     try:
         yield Jvm(gateway, process, log)
     finally:
-        gateway.close()
-        process.kill()
-        process.wait()
+        stop(gateway, process)
 
 
 def spark_classpath() -> list[Path]:
     return [*jars(), *sorted(SPARK_JARS.glob("*.jar"))]
-
-
-def javac(out: Path, classpath: Iterable[Path], *arguments: object) -> Path:
-    compiler = ["javac", *(f"-J{option}" for option in JAVA_OPTIONS), "-proc:none", "-d", str(out)]
-    subprocess.run([*compiler, "-classpath", joined(classpath), *map(str, arguments)], check=True)
-    return out
-
-
-def joined(classpath: Iterable[Path]) -> str:
-    return os.pathsep.join(map(str, classpath))

@@ -8,9 +8,8 @@ from typing import Any
 
 from tests.support.disk import sizes
 from tests.support.paths import local_path
+from tests.support.reports import Report
 from tests.support.warehouse import Warehouse
-
-Report = dict[str, Any]
 
 
 @dataclass(frozen=True)

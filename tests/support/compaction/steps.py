@@ -32,8 +32,3 @@ class Run:
 
 def replace_snapshots(table: Table) -> list[dict[str, Any]]:
     return [s for s in table.snapshots() if s["summary"]["operation"] == "replace"]
-
-
-def contents(folder: Path) -> dict[Path, bytes | None]:
-    """Every file and folder below `folder`."""
-    return {path: path.read_bytes() if path.is_file() else None for path in folder.rglob("*")}

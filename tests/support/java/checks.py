@@ -2,14 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import Any
 from uuid import uuid4
 
+from tests.support.compaction.checks import unchanged
 from tests.support.java.tables import File, JavaTable, Row
-
-Report = dict[str, Any]
+from tests.support.reports import Report
 
 LINEAGE = ("_row_id", "_last_updated_sequence_number")
 # No file is then too small, so only deletes or an option can select one.
@@ -28,14 +27,6 @@ def leaves_alone(table: JavaTable, *options: object) -> Report:
         report = table.compact(*options)
     assert report["status"] == "nothing_to_do", report
     return report
-
-
-@contextmanager
-def unchanged(table: JavaTable) -> Iterator[None]:
-    location, files = table.metadata_location(), table.warehouse.files()
-    yield
-    assert table.metadata_location() == location
-    assert table.warehouse.files() == files
 
 
 class Run:
