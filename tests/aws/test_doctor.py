@@ -1,48 +1,17 @@
 """What `icepress doctor` finds in S3 and Glue."""
 
-from collections.abc import Iterator
-
 import pytest
 
+from tests.support.aws.doctor import BAD, CLINIC, FOLDER, examine
+from tests.support.aws.doctor import optimizers as optimizers
+from tests.support.aws.doctor import table as table
 from tests.support.aws.emulator import ACCOUNT
-from tests.support.aws.proxy import error_reply, json_reply, refuse
-from tests.support.aws.tables import SCHEMA, Lake, Table
-from tests.support.reports import by_table, findings
+from tests.support.aws.proxy import error_reply, refuse
+from tests.support.aws.tables import SCHEMA, Table
+from tests.support.reports import findings
 
-CLINIC = "clinic"
-FOLDER = "tables/patient/"
-BAD = ("warning", "problem")
 OPTIMIZERS = ("compaction", "retention", "orphan_file_deletion")
 A_MONTH = {"Days": 30}
-
-
-@pytest.fixture(scope="module")
-def table(lake: Lake) -> Iterator[Table]:
-    """It has a bucket to itself, whose settings the tests change."""
-    lake.emulator.client("s3").create_bucket(Bucket=CLINIC)
-    lake.catalog.create_table("db.patient", SCHEMA, f"s3://{CLINIC}/{FOLDER}")
-    table = Table(lake, "patient", FOLDER)
-    table.append()
-    yield table
-    table.drop()
-
-
-@pytest.fixture
-def optimizers(proxy) -> dict[str, bool]:
-    """Whether the optimizer of each type is enabled. The emulator has none."""
-    enabled = {}
-
-    def answer(request, _forward):
-        kind = request.json["Type"]
-        if not request.json.get("CatalogId"):
-            return error_reply(request, 400, "InvalidInputException", "CatalogId is required")
-        if kind not in enabled:
-            return error_reply(request, 400, "EntityNotFoundException", "No optimizer")
-        optimizer = {"type": kind, "configuration": {"enabled": enabled[kind]}}
-        return json_reply(200, {"TableOptimizer": optimizer})
-
-    proxy.on("GetTableOptimizer", answer)
-    return enabled
 
 
 @pytest.fixture
@@ -55,13 +24,6 @@ def s3(emulator, table):
 def set_rules(s3, *rules):
     numbered = [{"ID": f"rule-{n}", "Status": "Enabled", **it} for n, it in enumerate(rules, 1)]
     s3.put_bucket_lifecycle_configuration(Bucket=CLINIC, LifecycleConfiguration={"Rules": numbered})
-
-
-def examine(icepress, table, expect=None):
-    outcome = icepress("doctor", table.name, expect=expect)
-    (examined,) = outcome.report["tables"]
-    assert outcome.exit_status == any(it["level"] == "problem" for it in examined["findings"])
-    return examined
 
 
 @pytest.mark.usefixtures("optimizers")
@@ -181,26 +143,6 @@ def test_a_check_that_is_denied_is_not_passed(icepress, table, proxy):
     }.items():
         assert findings(examined, check, "ok") == []
         assert permission in findings(examined, check, "warning")[0]
-
-
-@pytest.mark.usefixtures("optimizers")
-def test_with_a_stack_it_examines_its_tables_and_whether_its_roles_reach_them(
-    operator, lake, table
-):
-    inside = lake.table("events", files=0, database="web_1")
-    beside = lake.table("events", files=0, database="web_2", folder="warehouse-2/events/")
-    unnamed = lake.table("orders", files=0, database="web_1")
-
-    examined = by_table(operator("doctor", "--exclude", "db.*", expect=1).report)
-
-    assert not {unnamed.name, table.name} & examined.keys()
-    assert findings(examined[inside.name], "permissions", *BAD) == []
-    (problem,) = findings(examined[beside.name], "permissions", "problem")
-    assert "warehouse-2/events" in problem
-    (problem,) = findings(examine(operator, table), "permissions", "problem")
-    assert "MoreDataBuckets" in problem
-    for made in (inside, beside, unnamed):
-        made.drop()
 
 
 def test_a_stack_that_does_not_exist_is_named(icepress):
