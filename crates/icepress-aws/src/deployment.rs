@@ -1,6 +1,6 @@
 //! What a deployed stack was given, so that the command line can work as it does.
 
-use icepress::lake::{Pattern, Selection};
+use icepress::maintenance::{Pattern, Selection};
 use icepress::{Engine, Error, ErrorKind, Options, Result};
 
 use crate::config::Aws;

@@ -4,7 +4,7 @@ use aws_sdk_glue::types::TableOptimizerType;
 use aws_sdk_s3::types::{
     BucketVersioningStatus, ExpirationStatus, LifecycleRule, TransitionStorageClass,
 };
-use icepress::lake::{Finding, Level, Sighting};
+use icepress::maintenance::{Finding, Level, Sighting};
 use icepress::{ErrorKind, Result, TableName};
 
 use crate::deployment::Deployment;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use icepress::lake::Pattern;
+use icepress::maintenance::Pattern;
 use icepress::{Options, TableName};
 
 const EXIT_STATUS: &str = "Exit status: 0 done or nothing to do, 1 failed, 2 usage, 3 lost to a concurrent writer, 4 commit outcome unknown.";

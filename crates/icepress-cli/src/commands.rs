@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use icepress::lake::{Lake, Outcome, Sighting, Ticket};
+use icepress::maintenance::{Lake, Outcome, Sighting, Ticket};
 use icepress::{
     Catalog, Cleanup, Context, Draft, Error, ErrorKind, Options, Plan, Report, Result, TableName,
 };

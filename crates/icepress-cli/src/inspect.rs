@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::path::Path;
 
 use icepress::inspection::Inspection;
-use icepress::lake::{Sighting, count_of, format_time};
+use icepress::maintenance::{Sighting, count_of, format_time};
 use icepress::{Catalog, Error, ErrorKind, Options, Result, format_size};
 use serde_json::json;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use icepress::lake::{Admission, Handover, Lake, Lease, Outcome, Sighting, Terms};
+use icepress::maintenance::{Admission, Handover, Lake, Lease, Outcome, Sighting, Terms};
 use icepress::{
     Catalog, Cleanup, Context, Draft, Engine, Error, ErrorKind, Options, Report, Result, Status,
     TableName, Vacuumed,

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use icepress::lake::{count_of, worst};
+use icepress::maintenance::{count_of, worst};
 use icepress::{
     CleanupReport, DeadFile, Error, ErrorKind, Failure, Report, Rewritten, Skipped, Status,
     TableName, format_size,

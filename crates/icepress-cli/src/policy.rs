@@ -1,6 +1,6 @@
 //! The `policy` commands, and the check of its patterns that `doctor` shares.
 
-use icepress::lake::{Pattern, Policy, Selection, count_of};
+use icepress::maintenance::{Pattern, Policy, Selection, count_of};
 use icepress::{Result, TableName};
 use serde_json::json;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use icepress::lake::{Lake, Pattern, Policy, Selection, default_state_folder};
+use icepress::maintenance::{Lake, Pattern, Policy, Selection, default_state_folder};
 use icepress::{Catalog, Context, Error, ErrorKind, Progress, Result, SqliteCatalog, TableName};
 use icepress_aws::deployment::Deployment;
 use icepress_aws::engine::Engines;

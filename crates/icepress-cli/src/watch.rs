@@ -1,7 +1,7 @@
 //! The commands for watching over tables: `status`, `history`, `doctor`, `pause` and `resume`.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use icepress::lake::{
+use icepress::maintenance::{
     Assessment, Level, Occasion, RunRecord, Sighting, count_of, format_age, format_time,
 };
 use icepress::{Catalog, Options, Result, Status, TableName, format_size};

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 use uuid::Uuid;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::store::{MemoryStore, Store};
 
 /// What every step needs from its surroundings. Cloning is cheap.

@@ -16,63 +16,60 @@
 //! # }
 //! ```
 
-mod api;
-mod avro;
-mod catalog;
-mod commit;
-mod context;
-mod deletes;
-mod demo;
-pub mod distributed;
-mod error;
-mod filter;
-#[cfg(any(test, fuzzing))]
-#[doc(hidden)]
-pub mod fuzzing;
-pub mod inspection;
-#[doc(hidden)]
-pub mod lake;
-mod limits;
-mod manifest;
-mod options;
-mod order;
-mod plan;
-mod read;
-mod report;
-mod rewrite;
-mod sabotage;
-mod shuffle;
-#[cfg(test)]
-mod simulation;
-mod sort;
-mod sql;
-mod state;
-mod steps;
-mod store;
-mod table;
-mod task;
-mod units;
-mod vacuum;
-mod write;
+// The layers, from the bottom up. A module imports only those above it in this list, and
+// `tools/check-layers` holds it to that. docs/contributing.md says what each is for.
+mod runtime;
 
-pub use api::Table;
+mod store;
+
+mod context;
+
+mod catalog;
+
+mod spec;
+
+mod expr;
+
+mod options;
+
+mod report;
+
+mod data;
+
+mod transaction;
+
+mod compaction;
+
+mod cleanup;
+
+#[doc(hidden)]
+pub mod maintenance;
+
+mod api;
+
+#[cfg(any(test, fuzzing))]
+mod testing;
+
+pub use api::{Table, create_demo_table, distributed};
 pub use catalog::{Catalog, Neighbour, SqliteCatalog, Swap, TableEntry, TableName};
 pub use context::{Ambient, Context, Progress};
-pub use demo::create_demo_table;
-pub use error::{Error, ErrorKind, Result};
-pub use limits::MAX_WHOLE_FILE_BYTES;
 pub use options::{Engine, JobOrder, Method, OptionInfo, Options, OutputSpec, Strategy};
+pub use report::inspection;
+pub use report::{CleanupReport, DeadFile, Reason};
 pub use report::{Failure, JobReport, Report, Skipped, Status};
+pub use runtime::error::{Error, ErrorKind, Result};
+pub use runtime::limits::MAX_WHOLE_FILE_BYTES;
 pub use store::{Listed, LocalStore, Store, Upload};
-pub use vacuum::{CleanupReport, DeadFile, Reason};
-// The steps that the command line and the stack run through a state folder. They are not a public API.
+#[cfg(any(test, fuzzing))]
 #[doc(hidden)]
-pub use {
-    plan::Draft,
-    steps::{MAX_ROUNDS, Plan, Rewritten, compact},
-    units::format_size,
-    vacuum::{Cleanup, Vacuumed},
-};
+pub use testing::fuzzing;
+// The steps that the command line and the stack run through a state folder. They are not a public API.
+pub use cleanup::Cleanup;
+#[doc(hidden)]
+pub use compaction::plan::Draft;
+pub use compaction::stored_plan::{MAX_ROUNDS, Plan, Rewritten, compact};
+pub use report::Vacuumed;
+pub use runtime::units::format_size;
 
 /// This library's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -5,7 +5,7 @@ use aws_sdk_athena::Client;
 use aws_sdk_athena::types::{
     QueryExecutionContext, QueryExecutionState, QueryExecutionStatus, ResultConfiguration,
 };
-use icepress::lake::Handover;
+use icepress::maintenance::Handover;
 use icepress::{Error, ErrorKind, Result};
 
 use super::{Engines, Refused, Service, State};

@@ -7,7 +7,7 @@ use aws_sdk_emr::types::{
     ActionOnFailure, CancelStepsRequestStatus, HadoopJarStepConfig, StepConfig, StepState,
 };
 use icepress::Result;
-use icepress::lake::Handover;
+use icepress::maintenance::Handover;
 
 use super::{Engines, Refused, Service, State, failure, required};
 use crate::error::Refusal;

@@ -7,7 +7,7 @@ mod emr_eks;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use icepress::lake::{Handover, format_age};
+use icepress::maintenance::{Handover, format_age};
 use icepress::{Catalog, Context, Engine, Error, ErrorKind, Report, Result};
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,6 @@
 //! The end of a run: its record, its notice, and the execution's output.
 
-use icepress::lake::Outcome;
+use icepress::maintenance::Outcome;
 use icepress::{Result, Status};
 use serde_json::{Value as Json, json};
 

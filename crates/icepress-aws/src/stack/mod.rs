@@ -14,7 +14,7 @@ pub mod vacuum;
 
 use std::sync::Arc;
 
-use icepress::lake::{Lake, Pattern, Selection};
+use icepress::maintenance::{Lake, Pattern, Selection};
 use icepress::{Context, Error, ErrorKind};
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde::Serialize;

@@ -1,7 +1,7 @@
 //! Metrics, in CloudWatch's embedded format, and notices to the stack's topic.
 
 use icepress::Status;
-use icepress::lake::RunRecord;
+use icepress::maintenance::RunRecord;
 use serde_json::{Value as Json, json};
 
 use super::{Stack, cut, setting};

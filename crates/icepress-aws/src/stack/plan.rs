@@ -1,6 +1,6 @@
 //! The plan function: starts a run, plans each round, and ends the run.
 
-use icepress::lake::{Admission, Handover, Lake, Sighting};
+use icepress::maintenance::{Admission, Handover, Lake, Sighting};
 use icepress::{Draft, Engine, Error, ErrorKind, Options, Plan, Report, Result, Status, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};

@@ -1,6 +1,6 @@
 //! The record of a run, which the state machine passes from step to step.
 
-use icepress::lake::{Lake, Terms, Ticket};
+use icepress::maintenance::{Lake, Terms, Ticket};
 use icepress::{Engine, Error, ErrorKind, Plan, Report, Result, Status, TableName, Vacuumed};
 use serde::{Deserialize, Serialize};
 

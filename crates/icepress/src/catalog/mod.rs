@@ -1,8 +1,6 @@
 //! Catalogs, which map a table's name to its current metadata file.
 
-mod sqlite;
-#[cfg(target_os = "linux")]
-mod sqlite_lock;
+mod sql;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,8 +9,8 @@ use std::str::FromStr;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
-pub use sqlite::SqliteCatalog;
+use crate::runtime::error::{Error, Result};
+pub use sql::SqliteCatalog;
 
 /// Holds a pointer for each table, and moves it atomically.
 #[async_trait]

@@ -1,8 +1,8 @@
 //! Where an option's value comes from: the caller, the table's `icepress.*` properties, or the policy.
 
 use super::{Options, Strategy};
-use crate::error::{Error, Result};
-use crate::table::definition::Definition;
+use crate::runtime::error::{Error, Result};
+use crate::spec::config::Definition;
 
 /// Left in a policy or on a table, these would make every run rewrite it, or go without a guard.
 pub(crate) const FOR_ONE_RUN: [&str; 3] =
@@ -65,7 +65,7 @@ impl Options {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::table::samples::{history, options};
+    use crate::testing::samples::{history, options};
 
     fn table(properties: serde_json::Value) -> Definition {
         history([], serde_json::json!({"properties": properties})).definition

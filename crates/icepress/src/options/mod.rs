@@ -9,8 +9,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sqlparser::parser::Parser;
 
-use crate::error::{Error, Result};
-use crate::sql::Sql;
+use crate::expr::sql::Sql;
+use crate::runtime::error::{Error, Result};
 use blackout::{Blackout, parse_zone};
 pub(crate) use layers::FOR_ONE_RUN;
 use syntax::*;

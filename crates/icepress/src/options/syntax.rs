@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::blackout::{Blackout, parse_zone};
 use super::{Engine, JobOrder, Method, OutputSpec, Strategy};
-use crate::units::{
+use crate::runtime::units::{
     MAX_AGE, format_age, format_size, parse_age, parse_count, parse_size, parse_switch,
 };
 

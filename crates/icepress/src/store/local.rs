@@ -12,9 +12,9 @@ use futures::stream::BoxStream;
 
 use super::walk::Walk;
 use super::{Listed, Store, Upload, tag_of};
-use crate::error::{Error, ErrorKind, Result};
-use crate::limits::{self, MAX_WHOLE_FILE_BYTES};
-use crate::task::on_disk_thread;
+use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::limits::{self, MAX_WHOLE_FILE_BYTES};
+use crate::runtime::task::on_disk_thread;
 
 const WRITE_BYTES: usize = 4 << 20;
 /// A large file goes to the disk as it grows, so that little is left to wait for at its end.

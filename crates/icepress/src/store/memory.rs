@@ -11,7 +11,7 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 
 use super::{Listed, Store, Upload, join, tag_of};
-use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::error::{Error, ErrorKind, Result};
 
 const MAX_MEMORY_BYTES: usize = 64 << 20;
 

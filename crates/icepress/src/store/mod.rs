@@ -1,9 +1,11 @@
 //! Where files live. A *location* is a whole URI or path, byte for byte as a manifest spells it:
 //! nothing in it is ever decoded or tidied.
 
+mod address;
 mod local;
 mod memory;
 mod overlay;
+pub(crate) mod state_folder;
 mod walk;
 
 use std::ops::Range;
@@ -12,11 +14,13 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 
-use crate::error::Result;
+use crate::runtime::error::Result;
+pub(crate) use address::Address;
 pub use local::LocalStore;
 pub(crate) use local::{open_lock_file, path_of};
 pub(crate) use memory::MemoryStore;
 pub(crate) use overlay::Overlay;
+pub(crate) use state_folder::Folder;
 
 /// Reads and writes whole files. Every error names the location.
 #[async_trait]

@@ -9,9 +9,8 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use super::{Listed, MemoryStore, Store, Upload, join};
-use crate::error::{Error, ErrorKind, Result};
-use crate::table::home::Address;
+use super::{Address, Listed, MemoryStore, Store, Upload, join};
+use crate::runtime::error::{Error, ErrorKind, Result};
 
 pub(crate) struct Overlay {
     real: Arc<dyn Store>,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use icepress::lake::{Due, Occasion, TableKey};
+use icepress::maintenance::{Due, Occasion, TableKey};
 use serde::{Deserialize, Serialize};
 
 pub(super) const FILE: &str = "dispatch/memory.json";

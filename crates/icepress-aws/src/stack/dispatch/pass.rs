@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use futures::{StreamExt, stream};
-use icepress::lake::{
+use icepress::maintenance::{
     Assessment, Holds, Occasion, Outcome, Pattern, Policy, TableKey, Ticket, hash,
 };
 use icepress::{Catalog, ErrorKind, Options, Result, Status, Store, TableName};

@@ -1,0 +1,125 @@
+//! What the three operations of a clean-up share while one of them is in progress.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::catalog::{Catalog, Neighbour, TableName};
+use crate::context::Context;
+use crate::options::Options;
+use crate::report::CleanupReport;
+use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::spec::metadata::Table;
+use crate::store::{Folder, Overlay, join};
+
+/// One operation in progress.
+pub(super) struct Work<'a> {
+    pub context: &'a Context,
+    pub catalog: &'a dyn Catalog,
+    pub name: &'a TableName,
+    pub run_id: &'a str,
+    /// In a dry run, the context's store.
+    pub overlay: Option<&'a Overlay>,
+    pub asked: &'a Options,
+    /// The caller's options, with the table's own filled in.
+    pub options: Options,
+    /// The table as last seen.
+    pub table: Table,
+    /// The table's own state folder.
+    pub state: Folder,
+    /// Kept apart from it, so that a lifecycle rule can expire them and not the checkpoints.
+    pub deletion_lists: String,
+    pub neighbours: Option<Vec<Neighbour>>,
+    pub report: CleanupReport,
+}
+
+/// How an operation ended, short of an error.
+pub(super) enum Ended {
+    Finished,
+    /// It did no more than the report shows, for the reason that this sentence gives.
+    Idle(String),
+    Interrupted,
+    Conflict,
+    Unknown(Error),
+}
+
+pub(crate) fn replaced(name: &TableName) -> Error {
+    Error::refused(format!(
+        "another table has taken the name {name}, so nothing more is done to it"
+    ))
+}
+
+impl Work<'_> {
+    pub(super) fn is_dry_run(&self) -> bool {
+        self.overlay.is_some()
+    }
+
+    /// Moves on to the table's newest metadata.
+    pub(super) async fn refresh(&mut self) -> Result<()> {
+        let entry = self.catalog.entry(self.name).await?;
+        if entry.metadata_location == self.table.metadata_location && entry.owner.is_none() {
+            self.table.heed(entry);
+            return Ok(());
+        }
+        let table = Table::of_own_entry(self.context, self.name, entry).await?;
+        if table.definition.identity() != self.table.definition.identity() {
+            return Err(replaced(self.name));
+        }
+        self.options = self.asked.resolve(&table.definition)?;
+        self.table = table;
+        Ok(())
+    }
+
+    /// The catalog's other tables, as first seen. Rights to one table are enough for any other engine's expiry, so
+    /// tables that cannot be listed are only reported.
+    pub(super) async fn neighbours(&mut self) -> Result<&[Neighbour]> {
+        if self.neighbours.is_none() {
+            let neighbours = match self.catalog.neighbours(self.name).await {
+                Err(error) if error.kind() == ErrorKind::AccessDenied => {
+                    vec![Neighbour::unlisted(None, error)]
+                }
+                listed => listed?,
+            };
+            for neighbour in &neighbours {
+                self.report.note_if_unlisted(neighbour);
+            }
+            self.neighbours = Some(neighbours);
+        }
+        Ok(self.neighbours.as_deref().unwrap_or_default())
+    }
+
+    /// How work ends whose last attempt lost to a writer.
+    pub(super) fn lost(&self) -> Ended {
+        if self.context.is_past_deadline() {
+            Ended::Interrupted
+        } else {
+            Ended::Conflict
+        }
+    }
+
+    pub(super) fn check_deletion_is_allowed(&self) -> Result<()> {
+        match self.table.deletion_ban() {
+            Some(ban) => Err(Error::refused(format!(
+                "no file of {} may be deleted, because {ban}",
+                self.name
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// A file of the table's state folder, if it is there.
+    pub(super) async fn recall<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        self.state
+            .read_if_present(&join(&self.state.location, name))
+            .await
+    }
+
+    pub(super) async fn save(
+        &self,
+        name: &str,
+        checkpoint: &(impl Serialize + Sync),
+    ) -> Result<()> {
+        self.state
+            .write(&join(&self.state.location, name), checkpoint)
+            .await
+    }
+}

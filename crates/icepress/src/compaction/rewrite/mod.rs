@@ -1,0 +1,117 @@
+//! Rewriting: from one chunk to new files and a result.
+//!
+//! A *pass* writes the rows of one partition: [`packed`] in their order, or [`sorted`]. Inputs are
+//! fetched ahead, and a finished row group is uploaded while the next is built.
+
+mod bad_files;
+mod budget;
+mod columns;
+mod files;
+mod input;
+mod inputs;
+mod job;
+mod packed;
+mod repartition;
+mod required;
+mod sample;
+mod sorted;
+mod unit;
+mod upload;
+pub(crate) mod verify;
+
+use std::sync::Arc;
+
+use super::model::{Cursor, Header, Part};
+use crate::context::Context;
+use crate::runtime::error::Result;
+use crate::store::Folder;
+use bad_files::BadFiles;
+pub(crate) use budget::Budget;
+use files::Files;
+use job::{Job, Pass};
+
+/// Works on a chunk from `start` until it is done or the deadline has passed. On failure, whatever
+/// was written is deleted.
+///
+/// A bad file may show only when some of its rows are in a new file already. The part then starts again without it.
+pub(crate) async fn rewrite_part(
+    context: &Context,
+    folder: &Folder,
+    plan: &Header,
+    number: usize,
+    start: Cursor,
+    budget: Budget,
+) -> Result<Part> {
+    let mut bad_files = BadFiles::default();
+    loop {
+        let chunk = folder.read(&folder.chunk(plan, number)).await?;
+        let mut part = Part {
+            attempt: context.new_id(),
+            started_ms: context.now_ms(),
+            start,
+            ..Part::default()
+        };
+        let outcome = match Job::new(context, folder, plan, chunk, &part, budget, &bad_files).await
+        {
+            Ok(job) => run_or_discard(Arc::new(job), &mut part).await,
+            Err(error) => Err(error),
+        };
+        match outcome {
+            Ok(()) => return Ok(part),
+            Err(error) if bad_files.add(&error) => {
+                tracing::debug!("chunk {number} starts again without {error}")
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+async fn run_or_discard(job: Arc<Job>, part: &mut Part) -> Result<()> {
+    let outcome = run_passes(&job, part).await;
+    if outcome.is_err() {
+        job.context.discard(job.written()).await;
+    }
+    outcome
+}
+
+async fn run_passes(job: &Arc<Job>, part: &mut Part) -> Result<()> {
+    let passes = match job.chunk.output_spec_id == job.chunk.partition.spec_id {
+        true => vec![Pass {
+            partition: job.chunk.partition.clone(),
+            scopes: None,
+        }],
+        false => repartition::passes(job, part).await?,
+    };
+    for (number, pass) in passes.into_iter().enumerate().skip(part.start.pass) {
+        let start = part.start.max(Cursor {
+            pass: number,
+            input: 0,
+            row: 0,
+        });
+        let (mut files, pass) = (Files::new(job, pass.partition.clone()), Arc::new(pass));
+        let write = async {
+            let outputs = match &job.settings.order {
+                Some(order) => {
+                    sorted::run(job, order, pass.clone(), start, &mut files, part).await?
+                }
+                None => packed::run(job, pass.clone(), start, &mut files, part).await?,
+            };
+            files.finish().await?;
+            for output in outputs.iter().filter(|_| job.settings.verify) {
+                verify::check(job, &pass, output).await?;
+            }
+            Ok(outputs)
+        };
+        match write.await {
+            Ok(outputs) => part.outputs.extend(outputs),
+            Err(error) => {
+                files.abort().await;
+                return Err(error);
+            }
+        }
+        if part.end.is_some() {
+            break;
+        }
+    }
+    Ok(())
+}

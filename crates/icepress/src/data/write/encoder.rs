@@ -1,0 +1,68 @@
+//! The way from Arrow into the page merge.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{Schema, SchemaRef};
+use bytes::Bytes;
+use icepress_parquet::{ChunkCursor, ColumnMerger};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::SchemaDescriptor;
+
+use crate::runtime::error::{OrCorrupt, Result};
+use crate::spec::column::{Column, parquet_schema};
+
+/// Turns arrays of one column into plain, uncompressed pages of the output's type. So every value
+/// reaches a file through the page merge, which alone keeps dictionaries and statistics.
+pub(crate) struct Encoder {
+    arrow: SchemaRef,
+    options: ArrowWriterOptions,
+}
+
+impl Encoder {
+    pub(crate) fn new(column: &Column) -> Result<Self> {
+        let properties = WriterProperties::builder()
+            .set_dictionary_enabled(false)
+            .set_statistics_enabled(EnabledStatistics::None)
+            .set_offset_index_disabled(true)
+            .set_max_row_group_row_count(None)
+            .build();
+        let parquet = SchemaDescriptor::new(parquet_schema(std::slice::from_ref(column))?);
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties)
+            .with_skip_arrow_metadata(true)
+            .with_parquet_schema(parquet);
+        Ok(Self {
+            arrow: Arc::new(Schema::new([column.field.clone()])),
+            options,
+        })
+    }
+
+    /// A cursor for each of the column's leaves, or none if the array is empty.
+    pub(crate) fn encode(&self, array: ArrayRef) -> Result<Vec<ChunkCursor>> {
+        let rows = array.len();
+        let batch = RecordBatch::try_new(self.arrow.clone(), vec![array]).or_corrupt()?;
+        let mut writer =
+            ArrowWriter::try_new_with_options(Vec::new(), self.arrow.clone(), self.options.clone())
+                .or_corrupt()?;
+        writer.write(&batch).or_corrupt()?;
+        let footer = writer.finish().or_corrupt()?;
+        let pages = Arc::new(Bytes::from(std::mem::take(writer.inner_mut())));
+        let chunks = footer.row_groups().iter().flat_map(|group| group.columns());
+        chunks
+            .map(|chunk| ChunkCursor::new(pages.clone(), chunk, rows).or_corrupt())
+            .collect()
+    }
+
+    /// Appends a whole array to the column's leaves.
+    pub(crate) fn append(&self, array: ArrayRef, leaves: &mut [ColumnMerger]) -> Result<()> {
+        let rows = array.len();
+        self.encode(array)?
+            .iter_mut()
+            .zip(leaves)
+            .try_for_each(|(cursor, leaf)| leaf.append(cursor, rows))
+            .or_corrupt()
+    }
+}

@@ -1,0 +1,449 @@
+//! Work that another engine is to do: its statement, and afterwards what it did.
+
+mod dialect;
+
+use iceberg::spec::PrimitiveType;
+use serde::{Deserialize, Serialize};
+
+use super::{Lake, Sighting, TableKey};
+use crate::catalog::{Catalog, TableName};
+use crate::cleanup::{Cleanup, harm_of_athenas_vacuum};
+use crate::compaction::model::Settings;
+use crate::compaction::plan::Draft;
+use crate::context::Context;
+use crate::expr::filter::Filter;
+use crate::options::{Engine, Options};
+use crate::report::{JobReport, Report, Status};
+use crate::runtime::error::{Error, Result};
+use crate::spec::config::Definition;
+use crate::spec::metadata::unpublished::AWAITING_PUBLICATION;
+use crate::spec::metadata::{MAIN, Snapshot, Table};
+use dialect::Dialect;
+
+/// The options that Spark's procedure has under the same names, passed on only if they are set.
+const SPARKS_OPTIONS: [&str; 11] = [
+    "min_file_size_bytes",
+    "max_file_size_bytes",
+    "min_input_files",
+    "rewrite_all",
+    "delete_file_threshold",
+    "delete_ratio_threshold",
+    "max_file_group_size_bytes",
+    "max_file_group_input_files",
+    "max_files_to_rewrite",
+    "rewrite_job_order",
+    "max_concurrent_file_group_rewrites",
+];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Handover {
+    pub engine: Engine,
+    pub table: TableName,
+    pub statement: String,
+    /// With the table's own and the policy's filled in.
+    pub options: Options,
+    /// The table's location.
+    pub location: String,
+    /// The head of the table beforehand. It is text because JSON readers round large numbers.
+    head: Option<String>,
+    expected_bytes: u64,
+}
+
+impl Handover {
+    /// The name under which Spark must know the catalog.
+    pub const SPARK_CATALOG: &str = "icepress";
+
+    /// A compaction by the engine that the options name, or the report of why there is to be none. Engines
+    /// know nothing of our limits, so our own planner is asked whether the work is within them.
+    pub async fn compaction(
+        context: &Context,
+        catalog: &dyn Catalog,
+        sighting: &Sighting,
+        asked: &Options,
+    ) -> Result<Result<Self, Report>> {
+        let (table, name, options) = (
+            &sighting.table()?.definition,
+            &sighting.key.table,
+            sighting.resolve(asked)?,
+        );
+        let (settings, engine) = (
+            Settings::new(asked, table)?,
+            options.engine.unwrap_or_default(),
+        );
+        if settings.branch != MAIN {
+            return Err(Error::unsupported(
+                "only the native engine compacts a branch",
+            ));
+        }
+        let filter = settings
+            .filter
+            .as_deref()
+            .map(|text| Filter::parse(text, table))
+            .transpose()?;
+        let statement = match engine {
+            Engine::Athena => optimize(name, table, &options, &settings, filter),
+            _ => rewrite_data_files(name, table, &options, &settings, filter),
+        };
+        let work = Self::new(sighting, engine, statement?, options)?;
+        let mut draft = Draft::new(context, catalog, name, asked, &context.new_id()).await?;
+        let has = |reasons: &[&str]| {
+            draft
+                .header
+                .report
+                .skipped
+                .iter()
+                .find(|skipped| reasons.contains(&skipped.reason.as_str()))
+        };
+        if let Some(limit) = has(&["not_quiet", "over_limit"]) {
+            let message = format!(
+                "No job was started on {engine}, which would also rewrite files that must wait: {}.",
+                limit.detail
+            );
+            return Ok(Err(Report {
+                skipped: vec![limit.clone()],
+                ..Report::idle(&name.to_string(), &message)
+            }));
+        }
+        // Another engine may be able to rewrite what we cannot.
+        let is_idle = !draft.has_work()
+            && has(&[
+                "unsupported_schema",
+                "unsupported_format",
+                "unknown_transform",
+                "location_provider",
+            ])
+            .is_none();
+        if is_idle || has(&[AWAITING_PUBLICATION]).is_some() {
+            return Ok(Err(draft.report()));
+        }
+        if let Some(cause) = settings.reason_to_wait(sighting.table()?, context.now_ms()) {
+            draft.put_off(cause);
+            return Ok(Err(draft.report()));
+        }
+        Ok(Ok(Self {
+            expected_bytes: draft.report().bytes_rewritten,
+            ..work
+        }))
+    }
+
+    /// Athena's `VACUUM`, or why there is to be none.
+    pub fn vacuum(
+        sighting: &Sighting,
+        asked: &Options,
+        is_dry_run: bool,
+    ) -> Result<Result<Self, &'static str>> {
+        let (table, options) = (&sighting.table()?.definition, sighting.resolve(asked)?);
+        let statement = format!("VACUUM {}", Dialect::Athena.table(&sighting.key.table)?);
+        Ok(Err(match () {
+            () if is_dry_run => "Athena's VACUUM has no dry run.",
+            () if sighting.table()?.deletion_ban().is_some() => {
+                "The table sets gc.enabled to false."
+            }
+            () if table.format_version > 2 => "Athena cannot open a table of format version 3.",
+            () if options.expiry == Some(false) || options.orphan_removal == Some(false) => {
+                "Athena's VACUUM both expires snapshots and removes orphans, and one of them is switched off."
+            }
+            () if options.expire_older_than.is_some()
+                || options.retain_last.is_some()
+                || options.orphans_older_than.is_some()
+                || options.flink_checkpoint_age.is_some() =>
+            {
+                return Err(Error::refused(
+                    "Athena's VACUUM follows only the table's vacuum_* properties: remove expire-older-than, retain-last, orphans-older-than and flink-checkpoint-age, or use the native engine",
+                ));
+            }
+            () => return Self::new(sighting, Engine::Athena, statement, options).map(Ok),
+        }))
+    }
+
+    /// Why a `VACUUM` must wait, as a sentence, if it must. The run's compaction counts, so this comes after that.
+    pub async fn reason_to_put_off_vacuum(
+        &self,
+        context: &Context,
+        catalog: &dyn Catalog,
+    ) -> Result<Option<String>> {
+        let table = Table::load_own(context, catalog, &self.table).await?;
+        let harm = harm_of_athenas_vacuum(&table, &self.options, context.now_ms())?;
+        Ok(harm.map(|harm| format!("Athena's VACUUM is put off, because {harm}.")))
+    }
+
+    /// What a dry run reports.
+    pub fn preview(work: Result<Self, Report>) -> Report {
+        work.map_or_else(|idle| idle, |work| work.report(Status::DryRun, None))
+    }
+
+    /// Engines go by the table's name, so this comes before each start. `VACUUM` removes orphans, and
+    /// does not ask whose they are.
+    pub async fn check(
+        &self,
+        lake: &Lake,
+        catalog: &dyn Catalog,
+        key: &TableKey,
+        is_first: bool,
+    ) -> Result<()> {
+        lake.check_same_table(catalog, key).await?;
+        Table::load_own(&lake.context, catalog, &key.table).await?;
+        if is_first && self.statement.starts_with("VACUUM") {
+            Cleanup::new(
+                &lake.context,
+                catalog,
+                &key.table,
+                &self.options,
+                lake.location(),
+                "athena",
+            )
+            .check_location()
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// The report of a compaction that gave up, because writers kept winning.
+    pub fn lost(so_far: Report, message: String) -> Report {
+        Report {
+            status: Status::Conflict,
+            message,
+            ..so_far
+        }
+    }
+
+    /// The report of a compaction that has not been done: a dry run's, or that of a job that was only started.
+    pub fn report(&self, status: Status, job_id: Option<String>) -> Report {
+        let message = match &job_id {
+            Some(id) => format!("Started {id} on {}: {}", self.engine, self.statement),
+            None => format!("Would run on {}: {}", self.engine, self.statement),
+        };
+        let bytes_scanned = if self.engine == Engine::Athena {
+            self.expected_bytes
+        } else {
+            0
+        };
+        let job = JobReport {
+            engine: self.engine,
+            statement: self.statement.clone(),
+            job_id,
+            bytes_scanned,
+        };
+        Report {
+            table: self.table.to_string(),
+            status,
+            message,
+            job: Some(job),
+            ..Report::default()
+        }
+    }
+
+    /// The report of a compaction that has ended. Engines do not say what they did, so it is read from the snapshots.
+    pub async fn outcome(
+        &self,
+        context: &Context,
+        catalog: &dyn Catalog,
+        job_id: Option<String>,
+        bytes_scanned: u64,
+    ) -> Result<Report> {
+        let (table, mut report) = (
+            Table::load(context, catalog, &self.table).await?,
+            self.report(Status::NothingToDo, job_id),
+        );
+        report
+            .job
+            .iter_mut()
+            .for_each(|job| job.bytes_scanned = bytes_scanned);
+        let line = table
+            .head(MAIN)?
+            .map(|head| table.ancestry()(head.snapshot_id))
+            .unwrap_or_default();
+        let (new, old) = line.split_at(
+            line.iter()
+                .position(|snapshot| Some(snapshot.snapshot_id.to_string()) == self.head)
+                .unwrap_or(line.len()),
+        );
+        let figure = |snapshot: Option<&&Snapshot>, key: &str| {
+            snapshot
+                .and_then(|snapshot| snapshot.summary().get(key)?.parse().ok())
+                .unwrap_or(0u64)
+        };
+        let totals = |snapshot| {
+            ["data-files", "files-size", "delete-files"]
+                .map(|name| figure(snapshot, &format!("total-{name}")))
+        };
+        [
+            report.files_before,
+            report.bytes_before,
+            report.delete_files_before,
+        ] = totals(old.first());
+        [
+            report.files_after,
+            report.bytes_after,
+            report.delete_files_after,
+        ] = totals(line.first());
+        for snapshot in new.iter().rev().filter(|snapshot| snapshot.only_replaces()) {
+            (report.status, report.snapshot_id) =
+                (Status::Committed, Some(snapshot.snapshot_id.to_string()));
+            report.rounds += 1;
+            report.files_rewritten += figure(Some(snapshot), "deleted-data-files");
+            report.bytes_rewritten += figure(Some(snapshot), "removed-files-size");
+            report.files_written += figure(Some(snapshot), "added-data-files");
+            report.bytes_written += figure(Some(snapshot), "added-files-size");
+            report.rows_written += figure(Some(snapshot), "added-records");
+            report.delete_files_removed += figure(Some(snapshot), "removed-delete-files");
+        }
+        report.describe();
+        if report.status == Status::NothingToDo {
+            report.message = format!(
+                "The job on {} succeeded, and committed nothing.",
+                self.engine
+            );
+        }
+        Ok(report)
+    }
+
+    fn new(
+        sighting: &Sighting,
+        engine: Engine,
+        statement: String,
+        options: Options,
+    ) -> Result<Self> {
+        let table = sighting.table()?;
+        let head = table.head(MAIN)?.map(|head| head.snapshot_id.to_string());
+        Ok(Self {
+            engine,
+            table: sighting.key.table.clone(),
+            statement,
+            options,
+            location: table.definition.location.clone(),
+            head,
+            expected_bytes: 0,
+        })
+    }
+}
+
+fn optimize(
+    name: &TableName,
+    table: &Definition,
+    options: &Options,
+    settings: &Settings,
+    filter: Option<Filter>,
+) -> Result<String> {
+    if table.format_version > 2 {
+        return Err(Error::unsupported(format!(
+            "Athena cannot open {name}, which has format version {}",
+            table.format_version
+        )));
+    }
+    let is_asked_to_sort = options.sort_order.is_some()
+        || options
+            .strategy
+            .is_some_and(|strategy| strategy != crate::Strategy::Auto);
+    if settings.order.is_some() && is_asked_to_sort {
+        return Err(Error::unsupported(
+            "Athena's OPTIMIZE cannot be given a sort order",
+        ));
+    }
+    let schema = table.current_schema()?;
+    let is_time = |field: &&iceberg::spec::NestedFieldRef| {
+        matches!(
+            field.field_type.as_primitive_type(),
+            Some(PrimitiveType::Timestamp | PrimitiveType::Timestamptz | PrimitiveType::Time)
+        )
+    };
+    let timed = schema
+        .field_id_to_fields()
+        .values()
+        .filter(is_time)
+        .filter_map(|field| schema.name_by_field_id(field.id))
+        .min();
+    if let Some(column) = timed.filter(|_| options.allow_timestamp_truncation != Some(true)) {
+        return Err(Error::refused(format!(
+            "Athena's OPTIMIZE may cut timestamps to milliseconds, and {name} has the column {column}; allow-timestamp-truncation accepts that"
+        )));
+    }
+    let mut statement = format!(
+        "OPTIMIZE {} REWRITE DATA USING BIN_PACK",
+        Dialect::Athena.table(name)?
+    );
+    if let Some(filter) = filter {
+        let fields = &table.spec(table.default_spec_id)?.fields;
+        if let Some(id) = filter
+            .field_ids()
+            .into_iter()
+            .find(|&id| !fields.iter().any(|field| field.source_id() == Some(id)))
+        {
+            let column = schema.name_by_field_id(id).unwrap_or_default();
+            return Err(Error::invalid(format!(
+                "where: Athena's OPTIMIZE can filter only by partition, and {column} is not part of it"
+            )));
+        }
+        statement += &format!(" WHERE {}", Dialect::Athena.condition(&filter, table)?);
+    }
+    Ok(statement)
+}
+
+fn rewrite_data_files(
+    name: &TableName,
+    table: &Definition,
+    options: &Options,
+    settings: &Settings,
+    filter: Option<Filter>,
+) -> Result<String> {
+    let (spark, catalog, given) = (
+        Dialect::Spark,
+        Handover::SPARK_CATALOG,
+        serde_json::json!(options),
+    );
+    let mut arguments = vec![(
+        "table",
+        spark.text(&format!("{catalog}.{}", spark.table(name)?)),
+    )];
+    arguments.push((
+        "strategy",
+        spark.text(if settings.order.is_some() {
+            "sort"
+        } else {
+            "binpack"
+        }),
+    ));
+    if let Some(order) = settings
+        .order
+        .as_ref()
+        .filter(|order| order.id.map(i64::from) != Some(table.default_sort_order_id))
+    {
+        arguments.push(("sort_order", spark.text(&spark.order(order, table)?)));
+    }
+    let mut pairs = vec![(
+        "target-file-size-bytes".to_owned(),
+        settings.target_file_size.to_string(),
+    )];
+    pairs.extend(
+        settings
+            .output_spec_id
+            .map(|id| ("output-spec-id".to_owned(), id.to_string())),
+    );
+    for (key, value) in SPARKS_OPTIONS
+        .iter()
+        .filter_map(|key| Some((key, given.get(key)?)))
+    {
+        pairs.push((
+            key.replace('_', "-"),
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned),
+        ));
+    }
+    let pairs: Vec<String> = pairs
+        .iter()
+        .map(|(key, value)| format!("{}, {}", spark.text(key), spark.text(value)))
+        .collect();
+    arguments.push(("options", format!("map({})", pairs.join(", "))));
+    if let Some(filter) = filter {
+        arguments.push(("where", spark.text(&spark.condition(&filter, table)?)));
+    }
+    let arguments: Vec<String> = arguments
+        .iter()
+        .map(|(name, value)| format!("{name} => {value}"))
+        .collect();
+    Ok(format!(
+        "CALL {catalog}.system.rewrite_data_files({})",
+        arguments.join(", ")
+    ))
+}

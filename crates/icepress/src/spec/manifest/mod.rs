@@ -1,0 +1,18 @@
+//! Manifests and manifest lists, of format versions 1 to 3.
+
+mod entry;
+mod list;
+mod names;
+mod partition;
+mod paths;
+mod read;
+mod scan;
+mod schema;
+mod write;
+
+pub(crate) use entry::{Content, DataFile, Entry, FileId, Metrics, Status};
+pub(crate) use list::{ManifestFile, ManifestList};
+pub(crate) use paths::{LiveFile, live_files};
+pub(crate) use read::{Keep, Manifest};
+pub(crate) use scan::Scanner;
+pub(crate) use write::ManifestWriter;

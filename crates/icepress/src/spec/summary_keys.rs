@@ -1,0 +1,15 @@
+//! The entries that icepress puts in a snapshot's summary and reads back later.
+//!
+//! Tables keep them for as long as the snapshot lives, so none may change.
+
+/// The id of the plan that a snapshot commits. With it, a repeated commit finds its own snapshot.
+pub(crate) const PLAN_ID_KEY: &str = "icepress.plan-id";
+
+/// The id that the snapshots of all rounds of one run share.
+pub(crate) const RUN_ID_KEY: &str = "icepress.run-id";
+
+/// The size of the data files that a snapshot replaces. It counts against `max-bytes-per-run`.
+pub(crate) const BYTES_REWRITTEN_KEY: &str = "icepress.bytes-rewritten";
+
+/// How many other files a file overlaps, on average, after a sort.
+pub(crate) const OVERLAP_KEY: &str = "icepress.overlap-after";
