@@ -4,7 +4,7 @@ use aws_sdk_glue::types::TableOptimizerType;
 use aws_sdk_s3::types::{
     BucketVersioningStatus, ExpirationStatus, LifecycleRule, TransitionStorageClass,
 };
-use icepress::maintenance::{Finding, Level, Sighting};
+use icepress::maintenance::{Finding, Level, LoadedTable};
 use icepress::{ErrorKind, Result, TableName};
 
 use crate::deployment::Deployment;
@@ -16,10 +16,10 @@ pub async fn check(
     store: &S3Store,
     glue: Option<&GlueCatalog>,
     stack: Option<&Deployment>,
-    sighting: &Sighting,
+    loaded: &LoadedTable,
 ) -> Vec<Finding> {
-    let (mut findings, table) = (Vec::new(), &sighting.key.table);
-    if sighting.error().is_some() {
+    let (mut findings, table) = (Vec::new(), &loaded.key.table);
+    if loaded.error().is_some() {
         return findings;
     }
     if let Some(glue) = glue {
@@ -29,7 +29,7 @@ pub async fn check(
                 .unwrap_or_else(|error| unchecked("optimizer", error)),
         );
     }
-    for folder in sighting.folders() {
+    for folder in loaded.folders() {
         let Some((bucket, key)) = split(folder.trim_end_matches('/')) else {
             continue;
         };

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Properties;
 use crate::error::Refusal;
-use crate::s3::closeness;
+use crate::s3::longest_prefix_len;
 
 /// Keys are renewed after a third of it, since an upload keeps those that it started with.
 const LIFETIME: Duration = Duration::from_hours(1);
@@ -80,11 +80,14 @@ impl Registry {
     /// The table whose folder holds a key most closely.
     pub(crate) fn of_key(&self, bucket: &str, key: &str) -> Option<Arc<Grant>> {
         let grants = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let holders = grants
-            .values()
-            .filter_map(|grant| Some((closeness(&grant.governed.folders, bucket, key)?, grant)));
+        let holders = grants.values().filter_map(|grant| {
+            Some((
+                longest_prefix_len(&grant.governed.folders, bucket, key)?,
+                grant,
+            ))
+        });
         holders
-            .max_by_key(|(closeness, _)| *closeness)
+            .max_by_key(|(longest_prefix_len, _)| *longest_prefix_len)
             .map(|(_, grant)| grant.clone())
     }
 }

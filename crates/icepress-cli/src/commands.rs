@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use icepress::maintenance::{Lake, Outcome, Sighting, Ticket};
+use icepress::maintenance::{LoadedTable, MaintenanceState, Outcome, RunStart};
 use icepress::{
-    Catalog, Cleanup, Context, Draft, Error, ErrorKind, Options, Plan, Report, Result, TableName,
+    Catalog, Cleanup, Context, DraftPlan, Error, ErrorKind, Options, Report, Result, StoredPlan,
+    TableName,
 };
 
 use crate::args::{Command, OptionFlags};
@@ -15,13 +16,13 @@ use crate::session::Session;
 use crate::{inspect, policy, watch};
 
 /// One operation that a person asked for on one table. It obeys a pause, but no other restraint on unattended runs.
-struct Errand<'a> {
-    lake: &'a Lake,
+struct ManualRun<'a> {
+    lake: &'a MaintenanceState,
     catalog: Arc<dyn Catalog>,
     context: Context,
-    sighting: Sighting,
+    loaded: LoadedTable,
     options: Options,
-    ticket: Ticket,
+    ticket: RunStart,
     is_dry_run: bool,
 }
 
@@ -76,15 +77,15 @@ pub async fn run(session: &Session<'_>, command: &Command) -> Result<Answer> {
             dry_run,
             options: OptionFlags(options),
         } => {
-            let errand = Errand::new(session, table, options, dry_run.is_on).await?;
-            let Errand {
+            let manual_run = ManualRun::new(session, table, options, dry_run.is_on).await?;
+            let ManualRun {
                 context,
                 catalog,
                 options,
                 lake,
                 ticket,
                 ..
-            } = &errand;
+            } = &manual_run;
             let cleanup = Cleanup::new(
                 context,
                 catalog.as_ref(),
@@ -99,7 +100,7 @@ pub async fn run(session: &Session<'_>, command: &Command) -> Result<Answer> {
                 Command::Expire { .. } => cleanup.expire().await,
                 _ => cleanup.orphans().await,
             };
-            errand
+            manual_run
                 .record(Outcome {
                     cleanups: vec![&report],
                     ..Outcome::default()
@@ -113,20 +114,20 @@ pub async fn run(session: &Session<'_>, command: &Command) -> Result<Answer> {
             no_wait,
             options,
         } => {
-            let errand = Errand::new(session, table, &options.0, dry_run.is_on).await?;
-            let Errand {
+            let manual_run = ManualRun::new(session, table, &options.0, dry_run.is_on).await?;
+            let ManualRun {
                 context,
                 catalog,
-                sighting,
+                loaded,
                 options,
                 ticket,
                 ..
-            } = &errand;
+            } = &manual_run;
             let work = maintain::Work {
                 session,
                 context,
                 catalog: catalog.as_ref(),
-                sighting,
+                loaded,
                 options,
                 run: &ticket.run,
             };
@@ -134,7 +135,7 @@ pub async fn run(session: &Session<'_>, command: &Command) -> Result<Answer> {
                 .compact(dry_run.is_on, !no_wait)
                 .await
                 .unwrap_or_else(|error| Report::of_error(&table.to_string(), error));
-            errand
+            manual_run
                 .record(Outcome {
                     compaction: Some(&report),
                     ..Outcome::default()
@@ -152,7 +153,7 @@ pub async fn run(session: &Session<'_>, command: &Command) -> Result<Answer> {
                 session.policy().await?.behind(&options.0, table),
                 context.ambient().uuid().to_string(),
             );
-            let draft = Draft::new(
+            let draft = DraftPlan::new(
                 context,
                 session.catalog().await?.as_ref(),
                 table,
@@ -171,7 +172,7 @@ pub async fn run(session: &Session<'_>, command: &Command) -> Result<Answer> {
             chunk,
             dry_run,
         } => {
-            let plan = Plan::open(context, dir).await?;
+            let plan = StoredPlan::open(context, dir).await?;
             // This also finds out whether the table's files need Lake Formation's credentials.
             if session.names_a_catalog() {
                 plan.check(context, session.catalog().await?.as_ref(), plan.table())
@@ -188,7 +189,10 @@ pub async fn run(session: &Session<'_>, command: &Command) -> Result<Answer> {
             return Ok(Answer::of_rewrite(&rewritten, dry_run.is_on));
         }
         Command::Commit { dir, dry_run } => {
-            let (catalog, plan) = (session.catalog().await?, Plan::open(context, dir).await?);
+            let (catalog, plan) = (
+                session.catalog().await?,
+                StoredPlan::open(context, dir).await?,
+            );
             match dry_run.is_on {
                 true => plan.preview_commit(context, catalog.as_ref()).await?,
                 false => {
@@ -221,7 +225,7 @@ pub async fn run(session: &Session<'_>, command: &Command) -> Result<Answer> {
     Ok(Answer::of_report(&report))
 }
 
-impl<'a> Errand<'a> {
+impl<'a> ManualRun<'a> {
     async fn new(
         session: &'a Session<'_>,
         table: &TableName,
@@ -233,15 +237,15 @@ impl<'a> Errand<'a> {
             session.policy().await?.behind(options, table),
             session.catalog().await?,
         );
-        let sighting = lake.sight(catalog.as_ref(), table).await?;
+        let loaded = lake.load_table(catalog.as_ref(), table).await?;
         let context = if is_dry_run {
             session.context.clone()
         } else {
-            lake.guard(&session.context, &sighting.key)
+            lake.guard(&session.context, &loaded.key)
         };
         context.check_permitted().await?;
         let ticket = lake.ticket(
-            &sighting,
+            &loaded,
             &options,
             &context.ambient().uuid().to_string(),
             "manual",
@@ -251,7 +255,7 @@ impl<'a> Errand<'a> {
             lake,
             catalog,
             context,
-            sighting,
+            loaded,
             options,
             ticket,
             is_dry_run,
@@ -284,7 +288,7 @@ async fn demo(session: &Session<'_>, kept: Option<&Path>) -> Result<Answer> {
         folder.display()
     );
     let (catalog, table) = icepress::create_demo_table(&session.context, folder).await?;
-    let lake = Lake::new(
+    let lake = MaintenanceState::new(
         &session.context,
         &folder.join("state").display().to_string(),
     );

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::path::Path;
 
 use icepress::inspection::Inspection;
-use icepress::maintenance::{Sighting, count_of, format_time};
+use icepress::maintenance::{LoadedTable, count_of, format_time};
 use icepress::{Catalog, Error, ErrorKind, Options, Result, format_size};
 use serde_json::json;
 
@@ -35,16 +35,12 @@ pub async fn run(
         RefCell::new(Vec::new()),
         tokio::sync::Mutex::new(()),
     );
-    let describe = async |catalog: &dyn Catalog, sighting: &Sighting| {
+    let describe = async |catalog: &dyn Catalog, loaded: &LoadedTable| {
         // Planning a large table takes much memory.
         let _turn = one_at_a_time.lock().await;
         let inspection = session
             .lake
-            .inspect(
-                catalog,
-                sighting,
-                &policy.behind(options, &sighting.key.table),
-            )
+            .inspect(catalog, loaded, &policy.behind(options, &loaded.key.table))
             .await?;
         let row = Row {
             json: json!(inspection),

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use icepress::maintenance::{Admission, Handover, Lake, Lease, Outcome, Sighting, Terms};
-use icepress::{
-    Catalog, Cleanup, Context, Draft, Engine, Error, ErrorKind, Options, Report, Result, Status,
-    TableName, Vacuumed,
+use icepress::maintenance::{
+    Admission, ExternalStatement, Lease, LoadedTable, MaintenanceState, Outcome, RunSettings,
 };
-use icepress_aws::engine::{Job, Step};
+use icepress::{
+    Catalog, Cleanup, CleanupReports, Context, DraftPlan, Engine, Error, ErrorKind, Options,
+    Report, Result, Status, TableName,
+};
+use icepress_aws::engine::{EngineJob, Step};
 use serde::Serialize;
 
 use crate::session::Session;
@@ -22,7 +24,7 @@ pub struct Maintained {
     pub message: String,
     pub compaction: Option<Report>,
     #[serde(flatten)]
-    pub vacuum: Vacuumed,
+    pub vacuum: CleanupReports,
     /// What Athena's `VACUUM` came to, if that was the engine.
     #[serde(skip)]
     pub note: Option<Result<String>>,
@@ -35,14 +37,14 @@ pub struct Work<'a> {
     pub session: &'a Session<'a>,
     pub context: &'a Context,
     pub catalog: &'a dyn Catalog,
-    pub sighting: &'a Sighting,
+    pub loaded: &'a LoadedTable,
     pub options: &'a Options,
     pub run: &'a str,
 }
 
 pub async fn maintain(
     session: &Session<'_>,
-    lake: &Lake,
+    lake: &MaintenanceState,
     catalog: &dyn Catalog,
     table: &TableName,
     options: &Options,
@@ -61,25 +63,25 @@ pub async fn maintain(
 
 async fn try_to_maintain(
     session: &Session<'_>,
-    lake: &Lake,
+    lake: &MaintenanceState,
     catalog: &dyn Catalog,
     table: &TableName,
     options: &Options,
     is_dry_run: bool,
 ) -> Result<Maintained> {
-    let (sighting, run) = (
-        &lake.sight(catalog, table).await?,
+    let (loaded, run) = (
+        &lake.load_table(catalog, table).await?,
         &session.context.ambient().uuid().to_string(),
     );
-    if let Some(error) = sighting.error().filter(|_| sighting.is_gone) {
+    if let Some(error) = loaded.error().filter(|_| loaded.is_gone) {
         return Ok(Maintained {
             is_gone: true,
             ..Maintained::of_error(table, error.clone())
         });
     }
-    let ticket = lake.ticket(sighting, options, run, "manual", true);
-    let mut lease = lake.lease(&sighting.key.identity, run);
-    let (mut done, terms) = match lake.admit(sighting, options, is_dry_run).await {
+    let ticket = lake.ticket(loaded, options, run, "manual", true);
+    let mut lease = lake.lease(&loaded.key.identity, run);
+    let (mut done, terms) = match lake.admit(loaded, options, is_dry_run).await {
         Ok(Admission::Declined(status, message)) => {
             if status == Status::Skipped
                 && !is_dry_run
@@ -105,13 +107,13 @@ async fn try_to_maintain(
             let context = &if terms.is_dry_run {
                 session.context.clone()
             } else {
-                lake.guard(&session.context, &sighting.key)
+                lake.guard(&session.context, &loaded.key)
             };
             let work = Work {
                 session,
                 context,
                 catalog,
-                sighting,
+                loaded,
                 options: &terms.options,
                 run,
             };
@@ -195,33 +197,35 @@ impl Work<'_> {
         let Self {
             context,
             catalog,
-            sighting,
+            loaded,
             options,
             run,
             ..
         } = *self;
-        let table = &sighting.key.table;
-        match sighting.resolve(options)?.engine.unwrap_or_default() {
+        let table = &loaded.key.table;
+        match loaded.resolve(options)?.engine.unwrap_or_default() {
             Engine::Native if !waits => Err(Error::new(
                 ErrorKind::InvalidInput,
                 "--no-wait is for another engine's job: give --engine",
             )),
-            Engine::Native if is_dry_run => Ok(Draft::new(context, catalog, table, options, run)
-                .await?
-                .report()),
+            Engine::Native if is_dry_run => {
+                Ok(DraftPlan::new(context, catalog, table, options, run)
+                    .await?
+                    .report())
+            }
             Engine::Native => icepress::compact(context, catalog, table, options).await,
-            _ => match Handover::compaction(context, catalog, sighting, options).await? {
+            _ => match ExternalStatement::compaction(context, catalog, loaded, options).await? {
                 Ok(work) if !is_dry_run => match self.hand_over(work, waits).await? {
                     job if waits => job.outcome(context, catalog).await,
                     job => Ok(job.work.report(Status::Started, job.id.clone())),
                 },
-                other => Ok(Handover::preview(other)),
+                other => Ok(ExternalStatement::preview(other)),
             },
         }
     }
 
-    async fn all(&self, lake: &Lake, terms: &Terms) -> Maintained {
-        let table = &self.sighting.key.table;
+    async fn all(&self, lake: &MaintenanceState, terms: &RunSettings) -> Maintained {
+        let table = &self.loaded.key.table;
         let compaction = match &terms.no_compaction {
             Some(why) => Report::idle(&table.to_string(), why),
             None => self
@@ -248,10 +252,10 @@ impl Work<'_> {
                 );
                 let cleanup = cleanup
                     .with_dry_run(terms.is_dry_run)
-                    .of_table(&self.sighting.key.identity);
+                    .of_table(&self.loaded.key.identity);
                 done.vacuum = cleanup
                     .after(Some(&compaction))
-                    .whatever_is_due(Vacuumed::default())
+                    .run_due_steps(CleanupReports::default())
                     .await;
             }
             _ => done.note = Some(self.vacuum_by_athena(terms.is_dry_run).await),
@@ -263,7 +267,7 @@ impl Work<'_> {
     }
 
     async fn vacuum_by_athena(&self, is_dry_run: bool) -> Result<String> {
-        let work = match Handover::vacuum(self.sighting, self.options, is_dry_run)? {
+        let work = match ExternalStatement::vacuum(self.loaded, self.options, is_dry_run)? {
             Ok(work) => work,
             Err(why) => return Ok(why.to_owned()),
         };
@@ -276,7 +280,7 @@ impl Work<'_> {
         }
     }
 
-    async fn hand_over(&self, work: Handover, waits: bool) -> Result<Job> {
+    async fn hand_over(&self, work: ExternalStatement, waits: bool) -> Result<EngineJob> {
         // The engine would look the name up in Glue, and might find some other table.
         if self.session.glue().await?.is_none() {
             return Err(Error::new(
@@ -284,14 +288,14 @@ impl Work<'_> {
                 format!("the engine {} works only on the Glue catalog", work.engine),
             ));
         }
-        let mut job = Job::new(work, self.run);
+        let mut job = EngineJob::new(work, self.run);
         loop {
             if !job.is_running {
                 job.work
                     .check(
                         &self.session.lake,
                         self.catalog,
-                        &self.sighting.key,
+                        &self.loaded.key,
                         job.id.is_none(),
                     )
                     .await?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use icepress::maintenance::{Lake, Pattern, Policy, Selection, default_state_folder};
+use icepress::maintenance::{MaintenanceState, Pattern, Policy, Selection, default_state_folder};
 use icepress::{Catalog, Context, Error, ErrorKind, Progress, Result, SqliteCatalog, TableName};
 use icepress_aws::deployment::Deployment;
 use icepress_aws::engine::Engines;
@@ -13,7 +13,7 @@ use crate::args::{Global, Tables, given};
 pub struct Session<'a> {
     global: &'a Global,
     pub context: Context,
-    pub lake: Lake,
+    pub lake: MaintenanceState,
     pub stack: Option<Deployment>,
     pub engines: Engines,
     properties: Properties,
@@ -43,7 +43,8 @@ impl<'a> Session<'a> {
         };
         let context = Context::new(Arc::new(store.clone())).with_progress(progress);
         let identity = identity_of(&properties).filter(|_| stack.is_none());
-        let lake = Lake::new(&context, &state).for_catalog(identity.unwrap_or_default());
+        let lake =
+            MaintenanceState::new(&context, &state).for_catalog(identity.unwrap_or_default());
         let engines = Engines {
             aws,
             store,

@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use icepress::maintenance::{
-    Assessment, Level, Occasion, RunRecord, Sighting, count_of, format_age, format_time,
+    Assessment, Level, LoadedTable, RunRecord, Trigger, count_of, format_age, format_time,
 };
 use icepress::{Catalog, Options, Result, Status, TableName, format_size};
 use serde_json::json;
@@ -18,14 +18,14 @@ const CONCURRENT_TABLES: usize = 16;
 pub async fn survey(
     session: &Session<'_>,
     tables: &Tables,
-    describe: impl AsyncFn(&dyn Catalog, &Sighting) -> Result<Row>,
+    describe: impl AsyncFn(&dyn Catalog, &LoadedTable) -> Result<Row>,
 ) -> Result<Vec<Row>> {
     let catalog = session.catalog().await?;
     let row = async |table: TableName| {
         let described = async {
             describe(
                 catalog.as_ref(),
-                &session.lake.sight(catalog.as_ref(), &table).await?,
+                &session.lake.load_table(catalog.as_ref(), &table).await?,
             )
             .await
         };
@@ -48,16 +48,16 @@ pub async fn status(session: &Session<'_>, tables: &Tables) -> Result<Answer> {
         session.policy().await?,
         session.context.ambient().now_ms(),
     );
-    let describe = async |_: &dyn Catalog, sighting: &Sighting| {
-        let (key, standing) = (&sighting.key, session.lake.standing(&sighting.key).await?);
-        check_exists(sighting)?;
+    let describe = async |_: &dyn Catalog, loaded: &LoadedTable| {
+        let (key, standing) = (&loaded.key, session.lake.standing(&loaded.key).await?);
+        check_exists(loaded)?;
         let state = holds
             .on(key)
             .map_or("active".to_owned(), |hold| word(&hold.status));
-        let due = match sighting.assess(
+        let due = match loaded.assess(
             &policy.behind(&Options::default(), &key.table),
             &standing,
-            Occasion::Sweep,
+            Trigger::Sweep,
             now_ms,
         ) {
             Assessment::Due(due) => Some(due.reason),
@@ -104,13 +104,13 @@ pub async fn status(session: &Session<'_>, tables: &Tables) -> Result<Answer> {
 }
 
 pub async fn history(session: &Session<'_>, tables: &Tables, limit: usize) -> Result<Answer> {
-    let describe = async |_: &dyn Catalog, sighting: &Sighting| {
+    let describe = async |_: &dyn Catalog, loaded: &LoadedTable| {
         let (table, runs) = (
-            &sighting.key.table,
-            session.lake.history(&sighting.key, limit).await?,
+            &loaded.key.table,
+            session.lake.history(&loaded.key, limit).await?,
         );
         if runs.is_empty() {
-            check_exists(sighting)?;
+            check_exists(loaded)?;
         }
         let cells = |run: &RunRecord| {
             vec![
@@ -162,23 +162,19 @@ pub async fn doctor(session: &Session<'_>, tables: &Tables) -> Result<Answer> {
         session.glue().await?,
         tokio::sync::Mutex::new(()),
     );
-    let describe = async |catalog: &dyn Catalog, sighting: &Sighting| {
+    let describe = async |catalog: &dyn Catalog, loaded: &LoadedTable| {
         // Planning a large table takes much memory.
-        let (table, _turn) = (&sighting.key.table, one_at_a_time.lock().await);
+        let (table, _turn) = (&loaded.key.table, one_at_a_time.lock().await);
         let mut findings = session
             .lake
-            .check_up(
-                catalog,
-                sighting,
-                &policy.behind(&Options::default(), table),
-            )
+            .check_up(catalog, loaded, &policy.behind(&Options::default(), table))
             .await;
         findings.extend(
             icepress_aws::doctor::check(
                 &session.engines.store,
                 glue.as_ref(),
                 session.stack.as_ref(),
-                sighting,
+                loaded,
             )
             .await,
         );
@@ -232,13 +228,13 @@ pub async fn hold(
 ) -> Result<Answer> {
     let (lake, catalog) = (&session.lake, session.catalog().await?);
     let names = session.tables(catalog.as_ref(), tables).await?;
-    let sight = async |name: &TableName| {
-        lake.sight(catalog.as_ref(), name)
+    let load_table = async |name: &TableName| {
+        lake.load_table(catalog.as_ref(), name)
             .await
-            .map(|sighting| (check_exists(&sighting), sighting.key))
+            .map(|loaded| (check_exists(&loaded), loaded.key))
     };
     let sighted: Vec<_> = stream::iter(&names)
-        .map(sight)
+        .map(load_table)
         .buffered(CONCURRENT_TABLES)
         .try_collect()
         .await?;
@@ -284,9 +280,9 @@ pub async fn hold(
     Ok(answer.dry_run_if(is_dry_run))
 }
 
-fn check_exists(sighting: &Sighting) -> Result<()> {
-    sighting
+fn check_exists(loaded: &LoadedTable) -> Result<()> {
+    loaded
         .error()
-        .filter(|_| sighting.is_gone)
+        .filter(|_| loaded.is_gone)
         .map_or(Ok(()), |error| Err(error.clone()))
 }

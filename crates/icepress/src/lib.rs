@@ -66,9 +66,9 @@ pub use testing::fuzzing;
 // The steps that the command line and the stack run through a state folder. They are not a public API.
 pub use cleanup::Cleanup;
 #[doc(hidden)]
-pub use compaction::plan::Draft;
-pub use compaction::stored_plan::{MAX_ROUNDS, Plan, Rewritten, compact};
-pub use report::Vacuumed;
+pub use compaction::plan::DraftPlan;
+pub use compaction::stored_plan::{MAX_ROUNDS, Rewritten, StoredPlan, compact};
+pub use report::CleanupReports;
 pub use runtime::units::format_size;
 
 /// This library's version.

@@ -5,21 +5,21 @@ use aws_sdk_athena::Client;
 use aws_sdk_athena::types::{
     QueryExecutionContext, QueryExecutionState, QueryExecutionStatus, ResultConfiguration,
 };
-use icepress::maintenance::Handover;
+use icepress::maintenance::ExternalStatement;
 use icepress::{Error, ErrorKind, Result};
 
 use super::{Engines, Refused, Service, State};
 
 pub(super) struct Athena {
     client: Client,
-    work: Handover,
+    work: ExternalStatement,
     workgroup: Option<String>,
     /// Left out unless it was asked for, because a workgroup may enforce or manage its own.
     output_location: Option<String>,
 }
 
 impl Athena {
-    pub(super) async fn new(engines: &Engines, work: &Handover) -> Result<Self> {
+    pub(super) async fn new(engines: &Engines, work: &ExternalStatement) -> Result<Self> {
         if engines.catalog_id.is_some() {
             let cause = "Athena would look for the table in this account's catalog, so it cannot be used with a catalog id";
             return Err(Error::new(ErrorKind::Unsupported, cause));

@@ -7,7 +7,7 @@ use aws_sdk_emr::types::{
     ActionOnFailure, CancelStepsRequestStatus, HadoopJarStepConfig, StepConfig, StepState,
 };
 use icepress::Result;
-use icepress::maintenance::Handover;
+use icepress::maintenance::ExternalStatement;
 
 use super::{Engines, Refused, Service, State, failure, required};
 use crate::error::Refusal;
@@ -22,7 +22,7 @@ pub(super) struct Cluster {
 }
 
 impl Cluster {
-    pub(super) async fn new(engines: &Engines, work: &Handover) -> Result<Self> {
+    pub(super) async fn new(engines: &Engines, work: &ExternalStatement) -> Result<Self> {
         let statement = ["-e".to_owned(), work.statement.clone()];
         Ok(Self {
             id: required(work, &work.options.emr_cluster_id, "emr-cluster-id")?,

@@ -5,7 +5,7 @@ use aws_sdk_emrcontainers::Client;
 use aws_sdk_emrcontainers::types::{JobDriver, JobRunState, SparkSqlJobDriver};
 use icepress::{Result, Store};
 
-use super::{Engines, Job, Refused, Service, State, failure, required};
+use super::{EngineJob, Engines, Refused, Service, State, failure, required};
 
 const ICEBERG_JAR: &str = "local:///usr/share/aws/iceberg/lib/iceberg-spark3-runtime.jar";
 
@@ -19,7 +19,7 @@ pub(super) struct VirtualCluster {
 
 impl VirtualCluster {
     /// The statement must be a file, so this stores it for a job that is about to start.
-    pub(super) async fn new(engines: &Engines, job: &Job) -> Result<Self> {
+    pub(super) async fn new(engines: &Engines, job: &EngineJob) -> Result<Self> {
         let (work, options) = (&job.work, &job.work.options);
         let id = required(
             work,

@@ -7,7 +7,7 @@ mod emr_eks;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use icepress::maintenance::{Handover, format_age};
+use icepress::maintenance::{ExternalStatement, format_age};
 use icepress::{Catalog, Context, Engine, Error, ErrorKind, Report, Result};
 use serde::{Deserialize, Serialize};
 
@@ -35,8 +35,8 @@ pub struct Engines {
 
 /// A statement that is run until it succeeds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Job {
-    pub work: Handover,
+pub struct EngineJob {
+    pub work: ExternalStatement,
     /// The id of the latest query, step or job run.
     pub id: Option<String>,
     /// Those that made progress.
@@ -103,7 +103,7 @@ trait Service: Send + Sync {
 }
 
 impl Engines {
-    async fn service(&self, job: &Job) -> Result<Box<dyn Service>> {
+    async fn service(&self, job: &EngineJob) -> Result<Box<dyn Service>> {
         Ok(match job.work.engine {
             Engine::Athena => Box::new(athena::Athena::new(self, &job.work).await?),
             Engine::EmrEc2 => Box::new(emr_ec2::Cluster::new(self, &job.work).await?),
@@ -112,8 +112,8 @@ impl Engines {
     }
 
     /// The settings with which Spark finds the table.
-    fn spark_settings(&self, work: &Handover) -> Vec<String> {
-        let catalog = format!("spark.sql.catalog.{}", Handover::SPARK_CATALOG);
+    fn spark_settings(&self, work: &ExternalStatement) -> Vec<String> {
+        let catalog = format!("spark.sql.catalog.{}", ExternalStatement::SPARK_CATALOG);
         // Only new tables go there, and none is made. EKS takes all settings as one line.
         let bucket = crate::s3::split(&work.location).map_or("", |(bucket, _)| bucket);
         let bucket = bucket.replace(
@@ -139,8 +139,8 @@ impl Engines {
     }
 }
 
-impl Job {
-    pub fn new(work: Handover, run: &str) -> Self {
+impl EngineJob {
+    pub fn new(work: ExternalStatement, run: &str) -> Self {
         let seed = format!("{run} {} {}", work.table, work.statement);
         let seed = crate::digest(&seed);
         Self {
@@ -231,7 +231,7 @@ impl Job {
             .outcome(context, catalog, self.id.clone(), self.bytes_scanned)
             .await?;
         Ok(match self.lost.clone() {
-            Some(message) => Handover::lost(report, message),
+            Some(message) => ExternalStatement::lost(report, message),
             None => report,
         })
     }
@@ -372,7 +372,7 @@ fn back_off(context: &Context, tries: u32) -> Step {
     Step::Waiting(longest / 4 + context.ambient().uuid().as_u64_pair().1 % (longest - longest / 4))
 }
 
-fn required(work: &Handover, value: &Option<String>, option: &str) -> Result<String> {
+fn required(work: &ExternalStatement, value: &Option<String>, option: &str) -> Result<String> {
     value.clone().ok_or_else(|| {
         Error::new(
             ErrorKind::InvalidInput,

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use super::answer::{Loaded, Scoped};
 use super::client::{Client, from_epoch_ms, now};
 use crate::lake_formation::Access;
-use crate::s3::{self, closeness};
+use crate::s3::{self, longest_prefix_len};
 use crate::{Aws, Properties};
 use icepress::{Error, ErrorKind, Result, TableName};
 
@@ -18,12 +18,12 @@ const SHORTEST_USE: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(crate) struct Vended {
     /// Those of the table that was loaded last come last.
-    permits: Mutex<Vec<Arc<Permit>>>,
+    permits: Mutex<Vec<Arc<VendedCredentials>>>,
     renewing: tokio::sync::Mutex<()>,
 }
 
 /// The settings for the files under some folders.
-struct Permit {
+struct VendedCredentials {
     catalog: Arc<Client>,
     table: TableName,
     folders: Vec<String>,
@@ -69,7 +69,7 @@ impl Vended {
             let inside = format!("{}/", key.trim_end_matches('/'));
             wanted
                 .iter()
-                .any(|(folders, _)| closeness(folders, bucket, &inside).is_some())
+                .any(|(folders, _)| longest_prefix_len(folders, bucket, &inside).is_some())
         };
         let rest: Vec<_> = home
             .iter()
@@ -90,7 +90,7 @@ impl Vended {
             let (catalog, table, renew_at) =
                 (catalog.clone(), table.clone(), renewal_time(&settings)?);
             let fresh = || {
-                Arc::new(Permit {
+                Arc::new(VendedCredentials {
                     catalog,
                     table,
                     folders,
@@ -125,7 +125,7 @@ impl Vended {
             return Ok(None);
         };
         let (
-            Permit {
+            VendedCredentials {
                 table, settings, ..
             },
             has_keys,
@@ -154,17 +154,17 @@ impl Vended {
 
     /// Where several tables' prefixes tie, as when each is vended keys for the whole bucket, any could be the wrong
     /// one. So the table that was loaded last wins.
-    fn closest(&self, bucket: &str, key: &str) -> Option<Arc<Permit>> {
+    fn closest(&self, bucket: &str, key: &str) -> Option<Arc<VendedCredentials>> {
         let permits = self.permits();
         let holders = permits
             .iter()
-            .filter_map(|permit| Some((closeness(&permit.folders, bucket, key)?, permit)));
+            .filter_map(|permit| Some((longest_prefix_len(&permit.folders, bucket, key)?, permit)));
         holders
-            .max_by_key(|(closeness, _)| *closeness)
+            .max_by_key(|(longest_prefix_len, _)| *longest_prefix_len)
             .map(|(_, permit)| permit.clone())
     }
 
-    fn permits(&self) -> MutexGuard<'_, Vec<Arc<Permit>>> {
+    fn permits(&self) -> MutexGuard<'_, Vec<Arc<VendedCredentials>>> {
         self.permits.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -179,7 +179,7 @@ fn renewal_time(settings: &Properties) -> Result<Option<SystemTime>> {
     Ok(life.map(|life| now() + (life / 3).max(SHORTEST_USE)))
 }
 
-impl Permit {
+impl VendedCredentials {
     fn is_due(&self) -> bool {
         self.renew_at.is_some_and(|time| time <= now())
     }

@@ -351,7 +351,7 @@ impl Store for S3Store {
 }
 
 /// The length of the longest of these folders that holds a key.
-pub(crate) fn closeness(folders: &[String], bucket: &str, key: &str) -> Option<usize> {
+pub(crate) fn longest_prefix_len(folders: &[String], bucket: &str, key: &str) -> Option<usize> {
     let length = |folder: &String| {
         let (_, prefix) =
             split(folder.trim_end_matches('/')).filter(|(of_folder, _)| *of_folder == bucket)?;

@@ -14,7 +14,7 @@ pub mod vacuum;
 
 use std::sync::Arc;
 
-use icepress::maintenance::{Lake, Pattern, Selection};
+use icepress::maintenance::{MaintenanceState, Pattern, Selection};
 use icepress::{Context, Error, ErrorKind};
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde::Serialize;
@@ -51,7 +51,7 @@ pub struct Stack {
     aws: Aws,
     store: Arc<S3Store>,
     catalog: GlueCatalog,
-    lake: Lake,
+    lake: MaintenanceState,
     context: Context,
     /// The same, without the deadline.
     unhurried: Context,
@@ -153,7 +153,7 @@ impl Stack {
             catalog: GlueCatalog::new(&aws)
                 .await?
                 .with_catalog_id(setting("ICEPRESS_CATALOG_ID"))?,
-            lake: Lake::new(&context, &state),
+            lake: MaintenanceState::new(&context, &state),
             unhurried: context.clone(),
             context,
             aws,

@@ -1,7 +1,9 @@
 //! The plan function: starts a run, plans each round, and ends the run.
 
-use icepress::maintenance::{Admission, Handover, Lake, Sighting};
-use icepress::{Draft, Engine, Error, ErrorKind, Options, Plan, Report, Result, Status, Store};
+use icepress::maintenance::{Admission, ExternalStatement, LoadedTable, MaintenanceState};
+use icepress::{
+    DraftPlan, Engine, Error, ErrorKind, Options, Report, Result, Status, Store, StoredPlan,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -9,7 +11,7 @@ use super::input::Input;
 use super::run::{Caught, Run, Vacuum, VacuumStatus};
 use super::{Fault, MAX_WIDTH, Next, Progress, Stack, finish, lease, setting};
 use crate::deployment::parse_vacuum_engine;
-use crate::engine::Job;
+use crate::engine::EngineJob;
 
 /// What the function is asked to do.
 #[derive(Deserialize)]
@@ -74,10 +76,10 @@ async fn start(
         ));
     }
     let options = stack.lake.policy().await?.behind(&input.options, table);
-    let sighting = stack.lake.sight(&stack.catalog, table).await?;
+    let loaded = stack.lake.load_table(&stack.catalog, table).await?;
     let mut run = Run {
         ticket: stack.lake.ticket(
-            &sighting,
+            &loaded,
             &options,
             execution_id,
             input.trigger.as_deref().unwrap_or("manual"),
@@ -100,10 +102,10 @@ async fn start(
     };
     run.terms.is_dry_run = input.is_dry_run;
     let stack = stack.for_run(&run);
-    match Box::pin(begin(&stack, &mut run, &sighting, &options, input)).await {
+    match Box::pin(begin(&stack, &mut run, &loaded, &options, input)).await {
         Ok(step) => Ok((run, step)),
         // A name that was mistyped gets no history.
-        Err(error) if error.kind() == ErrorKind::Transient || sighting.is_gone => {
+        Err(error) if error.kind() == ErrorKind::Transient || loaded.is_gone => {
             lease::release(&stack, &run).await;
             Err(error)
         }
@@ -120,21 +122,16 @@ async fn start(
 async fn begin(
     stack: &Stack,
     run: &mut Run,
-    sighting: &Sighting,
+    loaded: &LoadedTable,
     options: &Options,
     input: &Input,
 ) -> Result<(Next, Option<Json>)> {
-    let admission = match sighting.is_gone && input.trigger.is_some() {
+    let admission = match loaded.is_gone && input.trigger.is_some() {
         true => Admission::Declined(
             Status::Skipped,
             format!("{} was dropped before its run started.", run.table()),
         ),
-        false => {
-            stack
-                .lake
-                .admit(sighting, options, input.is_dry_run)
-                .await?
-        }
+        false => stack.lake.admit(loaded, options, input.is_dry_run).await?,
     };
     match admission {
         Admission::Granted(terms) => run.terms = *terms,
@@ -153,12 +150,12 @@ async fn begin(
     if run.declined.is_some() {
         return Ok((Next::Finish, None));
     }
-    run.vacuum = vacuum_of(run, sighting, input.wants_vacuum)?;
+    run.vacuum = vacuum_of(run, loaded, input.wants_vacuum)?;
     let terms = &run.terms;
     run.report = Some(match (&terms.no_compaction, terms.engine) {
         (Some(why), _) => Report::idle(&run.table().to_string(), why),
         (None, Engine::Native) if !terms.is_dry_run => return plan(stack, run).await,
-        (None, Engine::Native) => Draft::new(
+        (None, Engine::Native) => DraftPlan::new(
             &stack.context,
             &stack.catalog,
             run.table(),
@@ -168,21 +165,26 @@ async fn begin(
         .await?
         .report(),
         (None, _) => {
-            match Handover::compaction(&stack.context, &stack.catalog, sighting, &terms.options)
-                .await?
+            match ExternalStatement::compaction(
+                &stack.context,
+                &stack.catalog,
+                loaded,
+                &terms.options,
+            )
+            .await?
             {
                 Ok(work) if !terms.is_dry_run => {
-                    run.job = Some(Job::new(work, &run.ticket.run));
+                    run.job = Some(EngineJob::new(work, &run.ticket.run));
                     return Ok((Next::Vacuum, None));
                 }
-                other => Handover::preview(other),
+                other => ExternalStatement::preview(other),
             }
         }
     });
     Ok((run.after_compaction(), None))
 }
 
-fn vacuum_of(run: &Run, sighting: &Sighting, is_wanted: bool) -> Result<Vacuum> {
+fn vacuum_of(run: &Run, loaded: &LoadedTable, is_wanted: bool) -> Result<Vacuum> {
     let engine = run
         .terms
         .vacuum_engine
@@ -191,12 +193,12 @@ fn vacuum_of(run: &Run, sighting: &Sighting, is_wanted: bool) -> Result<Vacuum> 
     let job = match engine {
         _ if !is_wanted => Err("The input turned vacuum off."),
         Engine::Native => Ok(None),
-        _ => Handover::vacuum(sighting, &run.terms.options, run.terms.is_dry_run)?.map(Some),
+        _ => ExternalStatement::vacuum(loaded, &run.terms.options, run.terms.is_dry_run)?.map(Some),
     };
     Ok(match job {
         Ok(work) => Vacuum {
             engine,
-            job: work.map(|work| Job::new(work, &run.ticket.run)),
+            job: work.map(|work| EngineJob::new(work, &run.ticket.run)),
             ..Vacuum::default()
         },
         Err(why) => Vacuum {
@@ -210,10 +212,10 @@ fn vacuum_of(run: &Run, sighting: &Sighting, is_wanted: bool) -> Result<Vacuum> 
 
 async fn plan(stack: &Stack, run: &mut Run) -> Result<(Next, Option<Json>)> {
     let (context, folder) = (&stack.context, run.folder(stack));
-    let plan = match Plan::open_if_present(context, &folder).await? {
+    let plan = match StoredPlan::open_if_present(context, &folder).await? {
         Some(plan) => plan,
         None => {
-            let draft = Draft::new(
+            let draft = DraftPlan::new(
                 context,
                 &stack.catalog,
                 run.table(),
@@ -229,7 +231,7 @@ async fn plan(stack: &Stack, run: &mut Run) -> Result<(Next, Option<Json>)> {
         }
     };
     plan.check(context, &stack.catalog, run.table()).await?;
-    run.plan_digest = crate::digest(&Lake::terms_of(&plan));
+    run.plan_digest = crate::digest(&MaintenanceState::terms_of(&plan));
     if plan.chunks() == 0 {
         return Ok((Next::Commit, None));
     }

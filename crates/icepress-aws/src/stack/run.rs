@@ -1,11 +1,13 @@
 //! The record of a run, which the state machine passes from step to step.
 
-use icepress::maintenance::{Lake, Terms, Ticket};
-use icepress::{Engine, Error, ErrorKind, Plan, Report, Result, Status, TableName, Vacuumed};
+use icepress::maintenance::{MaintenanceState, RunSettings, RunStart};
+use icepress::{
+    CleanupReports, Engine, Error, ErrorKind, Report, Result, Status, StoredPlan, TableName,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{FAULT_NAMES, Next, Stack};
-use crate::engine::Job;
+use crate::engine::EngineJob;
 use crate::lake_formation::Governed;
 
 /// Most of the 10 GiB that the template gives rewrite-chunk.
@@ -14,8 +16,8 @@ const DISK_BUDGET: u64 = 9 << 30;
 /// One execution's work on one table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Run {
-    pub ticket: Ticket,
-    pub terms: Terms,
+    pub ticket: RunStart,
+    pub terms: RunSettings,
     pub governed: Option<Governed>,
     /// The most chunks that are rewritten at once.
     pub concurrency: u64,
@@ -29,7 +31,7 @@ pub(super) struct Run {
     /// What went wrong at the start, where the state machine catches nothing.
     pub error: Option<Error>,
     /// Another engine's compaction, until it has ended.
-    pub job: Option<Job>,
+    pub job: Option<EngineJob>,
     pub report: Option<Report>,
     pub vacuum: Vacuum,
 }
@@ -38,8 +40,8 @@ pub(super) struct Run {
 pub(super) struct Vacuum {
     pub engine: Engine,
     /// What the native engine has done so far.
-    pub native: Vacuumed,
-    pub job: Option<Job>,
+    pub native: CleanupReports,
+    pub job: Option<EngineJob>,
     pub status: VacuumStatus,
     pub message: String,
     /// The queries, or native steps, that made progress.
@@ -84,9 +86,9 @@ impl Run {
         ))
     }
 
-    pub(super) async fn plan(&self, stack: &Stack) -> Result<Plan> {
-        let plan = Plan::open(&stack.context, &self.folder(stack)).await?;
-        if crate::digest(&Lake::terms_of(&plan)) != self.plan_digest {
+    pub(super) async fn plan(&self, stack: &Stack) -> Result<StoredPlan> {
+        let plan = StoredPlan::open(&stack.context, &self.folder(stack)).await?;
+        if crate::digest(&MaintenanceState::terms_of(&plan)) != self.plan_digest {
             let folder = self.folder(stack);
             return Err(Error::new(
                 ErrorKind::Refused,

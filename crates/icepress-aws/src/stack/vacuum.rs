@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::run::{Run, VacuumStatus};
 use super::{Fault, Next, Progress, Stack};
-use crate::engine::{Job, JobError, Step};
+use crate::engine::{EngineJob, JobError, Step};
 
 /// Each of these is a whole invocation.
 const MAX_NATIVE_STEPS: u64 = 500;
@@ -103,7 +103,7 @@ pub async fn step(stack: Stack, Event { mut run }: Event) -> Result<Reply, Fault
     })
 }
 
-async fn job_step(stack: &Stack, job: &mut Job, steps: u64) -> Result<Step, Fault> {
+async fn job_step(stack: &Stack, job: &mut EngineJob, steps: u64) -> Result<Step, Fault> {
     if steps > MAX_STEPS {
         let fate = job.cancel(&stack.engines()).await;
         let message = format!(
@@ -154,7 +154,7 @@ async fn native_step(stack: &Stack, run: &mut Run) -> Result<Step, Fault> {
         .of_table(&run.ticket.key.identity)
         .with_dry_run(run.terms.is_dry_run)
         .after(run.report.as_ref())
-        .whatever_is_due(std::mem::take(&mut run.vacuum.native))
+        .run_due_steps(std::mem::take(&mut run.vacuum.native))
         .await;
     // The lists of files are too long for a payload.
     if run.terms.is_observing {

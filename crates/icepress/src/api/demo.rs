@@ -14,8 +14,8 @@ use crate::context::{Ambient, Context};
 use crate::data::write::Layout;
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::spec::location;
-use crate::spec::manifest::{DataFile, Entry, ManifestList, ManifestWriter, Status};
-use crate::spec::metadata::{MAIN, NewSnapshot, Table};
+use crate::spec::manifest::{DataFile, ManifestEntry, ManifestList, ManifestWriter, Status};
+use crate::spec::metadata::{MAIN, NewSnapshot, TableMetadata};
 use crate::spec::partition::Partition;
 use crate::spec::value::Value;
 use crate::store::path_of;
@@ -78,11 +78,11 @@ pub async fn create_demo_table(
             };
             let file = write_file(context, &table, &layout, number, day).await?;
             bytes += file.size;
-            writer.add(&Entry {
+            writer.add(&ManifestEntry {
                 status: Status::Added,
                 snapshot_id,
                 file,
-                ..Entry::default()
+                ..ManifestEntry::default()
             })?;
         }
         let (content, manifest) = writer.finish(
@@ -125,7 +125,7 @@ pub async fn create_demo_table(
             .store
             .put(&next.location, next.content.clone())
             .await?;
-        table = Table::parse(&next.location, &next.content)?;
+        table = TableMetadata::parse(&next.location, &next.content)?;
     }
     let abandoned = write_file(context, &table, &layout, 0, FIRST_DAY)
         .await?
@@ -143,7 +143,7 @@ pub async fn create_demo_table(
     ))
 }
 
-async fn create_empty(context: &Context, home: &str) -> Result<Table> {
+async fn create_empty(context: &Context, home: &str) -> Result<TableMetadata> {
     let field = |id: i32, name: &str, of_type: &str, is_required: bool| json!({"id": id, "name": name, "required": is_required, "type": of_type});
     let fields = [
         field(1, "id", "long", true),
@@ -172,12 +172,12 @@ async fn create_empty(context: &Context, home: &str) -> Result<Table> {
         metadata.to_string(),
     );
     context.store.put(&location, content.clone().into()).await?;
-    Table::parse(&location, content.as_bytes())
+    TableMetadata::parse(&location, content.as_bytes())
 }
 
 async fn write_file(
     context: &Context,
-    table: &Table,
+    table: &TableMetadata,
     layout: &Layout,
     number: i64,
     day: i64,

@@ -10,20 +10,21 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::TableName;
-use crate::compaction::model::{Header, Part};
-use crate::compaction::plan::Draft;
+use crate::compaction::model::{ChunkSummary, ChunkTask, Part, PlanHeader};
+use crate::compaction::plan::DraftPlan;
+use crate::compaction::stored_plan::{StoredPlan, written_by};
 use crate::context::Context;
 use crate::report::Report;
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::store::state_folder::Version;
-use crate::store::{Folder, join};
+use crate::store::{StateFolder, join};
 
 /// One round of compaction of one snapshot.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     version: Version,
-    header: Header,
-    chunks: Vec<Arc<crate::compaction::model::Chunk>>,
+    header: PlanHeader,
+    chunks: Vec<Arc<ChunkTask>>,
 }
 
 /// Work that needs no other. It can be done twice, or twice at once.
@@ -31,9 +32,9 @@ pub struct Plan {
 pub struct Chunk {
     version: Version,
     /// That of a plan with this chunk alone.
-    header: Header,
+    header: PlanHeader,
     number: usize,
-    chunk: Arc<crate::compaction::model::Chunk>,
+    chunk: Arc<ChunkTask>,
 }
 
 /// The files that a chunk was rewritten as. Until they are committed they are orphans, so a commit refuses a result
@@ -61,7 +62,7 @@ pub struct NewFile {
 }
 
 impl Plan {
-    pub(crate) fn new(Draft { header, chunks }: Draft) -> Self {
+    pub(crate) fn new(DraftPlan { header, chunks }: DraftPlan) -> Self {
         Self {
             version: Version,
             header,
@@ -81,27 +82,19 @@ impl Plan {
 
     /// Its chunks. With none, a commit may still have dead delete files to drop.
     pub fn chunks(&self) -> Vec<Chunk> {
-        let shared = Header {
+        let shared = PlanHeader {
             chunks: Vec::new(),
             report: Report::default(),
             ..self.header.clone()
         };
-        let chunk = |(number, (summary, chunk)): (
-            usize,
-            (
-                &crate::compaction::model::ChunkSummary,
-                &Arc<crate::compaction::model::Chunk>,
-            ),
-        )| {
-            Chunk {
-                version: Version,
-                header: Header {
-                    chunks: vec![*summary],
-                    ..shared.clone()
-                },
-                number,
-                chunk: chunk.clone(),
-            }
+        let chunk = |(number, (summary, chunk)): (usize, (&ChunkSummary, &Arc<ChunkTask>))| Chunk {
+            version: Version,
+            header: PlanHeader {
+                chunks: vec![*summary],
+                ..shared.clone()
+            },
+            number,
+            chunk: chunk.clone(),
         };
         self.header
             .chunks
@@ -113,13 +106,9 @@ impl Plan {
     }
 
     /// Of two results for one chunk, the first stands.
-    pub(crate) async fn stored(
-        &self,
-        results: &[ChunkResult],
-    ) -> Result<crate::compaction::stored_plan::Plan> {
+    pub(crate) async fn stored(&self, results: &[ChunkResult]) -> Result<StoredPlan> {
         let (plan, mut done) = (
-            crate::compaction::stored_plan::Plan::in_memory(self.header.clone(), &self.chunks)
-                .await?,
+            StoredPlan::in_memory(self.header.clone(), &self.chunks).await?,
             HashSet::new(),
         );
         if results
@@ -161,7 +150,7 @@ impl Chunk {
     pub async fn rewrite(&self, context: &Context) -> Result<ChunkResult> {
         let (plan, context) = (self.stored().await?, context.without_deadline());
         let outcome = plan.rewrite(&context, 0..1).await;
-        let (Folder { store, location }, (parts, _)) =
+        let (StateFolder { store, location }, (parts, _)) =
             (&plan.folder, plan.folder.parts(&plan.header, 0).await?);
         // A damaged file is for the commit to report.
         let error = match outcome {
@@ -173,9 +162,7 @@ impl Chunk {
             Err(error) => Some(error),
         };
         if let Some(error) = error {
-            context
-                .discard(crate::compaction::stored_plan::written_by(&parts))
-                .await;
+            context.discard(written_by(&parts)).await;
             return Err(error);
         }
         let mut maps = BTreeMap::new();
@@ -200,12 +187,8 @@ impl Chunk {
         })
     }
 
-    pub(crate) async fn stored(&self) -> Result<crate::compaction::stored_plan::Plan> {
-        crate::compaction::stored_plan::Plan::in_memory(
-            self.header.clone(),
-            std::slice::from_ref(&self.chunk),
-        )
-        .await
+    pub(crate) async fn stored(&self) -> Result<StoredPlan> {
+        StoredPlan::in_memory(self.header.clone(), std::slice::from_ref(&self.chunk)).await
     }
 }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::distributed::{Chunk, ChunkResult, Plan};
 use crate::catalog::{Catalog, TableName};
 use crate::cleanup::Cleanup;
-use crate::compaction::plan::{Choice, Draft};
+use crate::compaction::plan::{Choice, DraftPlan};
 use crate::context::Context;
-use crate::maintenance::{Lake, default_state_folder};
+use crate::maintenance::{MaintenanceState, default_state_folder};
 use crate::options::{Engine, Options};
 use crate::report::inspection::Inspection;
 use crate::report::{CleanupReport, Report};
@@ -90,9 +90,16 @@ impl Table {
 
     /// Tells its health, and what maintenance with these options would do. Nothing is written.
     pub async fn inspect(&self, options: &Options) -> Result<Inspection> {
-        let (lake, catalog) = (Lake::new(&self.context, &self.state), self.catalog.as_ref());
-        lake.inspect(catalog, &lake.sight(catalog, &self.name).await?, options)
-            .await
+        let (lake, catalog) = (
+            MaintenanceState::new(&self.context, &self.state),
+            self.catalog.as_ref(),
+        );
+        lake.inspect(
+            catalog,
+            &lake.load_table(catalog, &self.name).await?,
+            options,
+        )
+        .await
     }
 
     /// Plans one round of compaction, as chunks that can be rewritten anywhere. Nothing is written.
@@ -149,9 +156,9 @@ impl Table {
         }
     }
 
-    async fn draft(&self, options: &Options, choice: Option<Choice>) -> Result<Draft> {
+    async fn draft(&self, options: &Options, choice: Option<Choice>) -> Result<DraftPlan> {
         let (catalog, run_id) = (self.catalog.as_ref(), self.context.new_id());
-        Draft::of_choice(
+        DraftPlan::of_choice(
             &self.context,
             catalog,
             &self.name,

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Work;
 use super::evidence::{self, Evidence};
-use super::reachable::{Likeness, Reach};
+use super::reachable::{PathMatch, ReachableFiles};
 use crate::catalog::Neighbour;
 use crate::context::Context;
-use crate::report::{DeadFile, Reason};
+use crate::report::{DeadFile, Reason, SkipReason};
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::spec::metadata::table_locations::{Home, within_others};
+use crate::spec::metadata::table_locations::{TableLocations, within_others};
 use crate::store::join;
 
 /// The table is looked at again before each segment.
@@ -25,14 +25,14 @@ const DELETE_ATTEMPTS: u32 = 7;
 
 /// The files that one job has found dead, in stored *segments*.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Sweep {
+pub(super) struct DeletionQueue {
     /// The folder of its deletion lists: a time, and an id.
     #[serde(deserialize_with = "crate::store::state_folder::inner_names")]
     name: String,
     /// The segments not yet dealt with.
     #[serde(deserialize_with = "crate::store::state_folder::inner_names")]
     segments: Vec<(Reason, String)>,
-    /// Files that are not in a segment yet. [`Sweep::flush`] must come before a checkpoint.
+    /// Files that are not in a segment yet. [`DeletionQueue::flush`] must come before a checkpoint.
     #[serde(skip)]
     loose: BTreeMap<Reason, Vec<DeadFile>>,
 }
@@ -42,7 +42,7 @@ struct FileList {
     files: Vec<DeadFile>,
 }
 
-impl Sweep {
+impl DeletionQueue {
     pub(super) fn new(context: &Context) -> Self {
         let time = chrono::DateTime::from_timestamp_millis(context.now_ms())
             .unwrap_or_default()
@@ -76,7 +76,11 @@ impl Sweep {
     }
 
     /// Deletes what the table does not reach by now. Gives false if the deadline came first.
-    pub(super) async fn run(&mut self, work: &mut Work<'_>, reach: &mut Reach) -> Result<bool> {
+    pub(super) async fn run(
+        &mut self,
+        work: &mut Work<'_>,
+        reach: &mut ReachableFiles,
+    ) -> Result<bool> {
         self.flush(work).await?;
         self.segments.sort();
         let folder = join(&work.deletion_lists, &self.name);
@@ -134,10 +138,10 @@ fn candidates(work: &Work<'_>, name: &str) -> String {
 /// The last word on what is deleted.
 async fn still_dead(
     work: &mut Work<'_>,
-    reach: &Reach,
+    reach: &ReachableFiles,
     mut files: Vec<DeadFile>,
 ) -> Result<Vec<DeadFile>> {
-    let home = Home::of(&work.table.definition);
+    let home = TableLocations::of(&work.table.definition);
     let location = work.table.definition.location.clone();
     let theirs = within_others(
         &location,
@@ -151,17 +155,22 @@ async fn still_dead(
     let mut is_ours = home.ownership();
     let evidence = Evidence::new(&work.table.definition, &work.options);
     files.retain(|file| {
-        let (reason, detail) = match reach.likeness(&file.path) {
-            Some(Likeness::Same) => return false,
-            _ if !is_ours(&file.path) => ("outside_table", "not inside the table's own locations"),
-            _ if theirs(&file.path) => ("outside_table", "inside another table's location"),
+        let (reason, detail) = match reach.path_match(&file.path) {
+            Some(PathMatch::Same) => return false,
+            _ if !is_ours(&file.path) => (
+                SkipReason::OutsideTable,
+                "not inside the table's own locations",
+            ),
+            _ if theirs(&file.path) => {
+                (SkipReason::OutsideTable, "inside another table's location")
+            }
             _ if file.reason == Reason::Orphan && !evidence.allows(&file.path) => {
                 evidence::UNKNOWN_FILE
             }
             // A manifest named this very file, so its name alone raises no doubt.
-            Some(Likeness::OtherFolder) if file.reason != Reason::Orphan => return true,
+            Some(PathMatch::OtherFolder) if file.reason != Reason::Orphan => return true,
             Some(_) => (
-                "ambiguous",
+                SkipReason::Ambiguous,
                 "it could be another spelling of a file that the table needs",
             ),
             None => return true,

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use crate::report::SkipReason;
 use crate::runtime::units::count_of;
 use crate::spec::metadata::Snapshot;
 
@@ -68,12 +69,12 @@ impl Dependant {
     }
 
     /// The fixed word under which a report lists it.
-    pub(super) fn reason(&self) -> &'static str {
+    pub(super) fn reason(&self) -> SkipReason {
         match self {
-            Self::FlinkJob { .. } => "flink_checkpoint",
-            Self::SparkQuery(_) => "spark_checkpoint",
-            Self::KafkaConnect(_) => "kafka_connect_offsets",
-            Self::StreamingReader => "streaming_reader",
+            Self::FlinkJob { .. } => SkipReason::FlinkCheckpoint,
+            Self::SparkQuery(_) => SkipReason::SparkCheckpoint,
+            Self::KafkaConnect(_) => SkipReason::KafkaConnectOffsets,
+            Self::StreamingReader => SkipReason::StreamingReader,
         }
     }
 

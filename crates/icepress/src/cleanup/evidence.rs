@@ -4,13 +4,14 @@
 //! could be whole. So it is not enough that the table does not need a file: its ending or its folder must be Iceberg's.
 
 use crate::options::Options;
-use crate::spec::config::Definition;
-use crate::spec::metadata::table_locations::{Home, is_metadata_file};
+use crate::report::SkipReason;
+use crate::spec::config::TableConfig;
+use crate::spec::metadata::table_locations::{TableLocations, is_metadata_file};
 use crate::store::{Address, join};
 
 /// The reason and the detail under which a report lists the files that stay.
-pub(super) const UNKNOWN_FILE: (&str, &str) = (
-    "unknown_file",
+pub(super) const UNKNOWN_FILE: (SkipReason, &str) = (
+    SkipReason::UnknownFile,
     "neither its ending nor its folder is an Iceberg writer's; remove-unknown-files deletes it too",
 );
 
@@ -23,9 +24,9 @@ pub(super) struct Evidence {
 }
 
 impl Evidence {
-    pub(super) fn new(table: &Definition, options: &Options) -> Self {
+    pub(super) fn new(table: &TableConfig, options: &Options) -> Self {
         let location = Address::of(&table.location);
-        let mut folders = Home::of(table).folders().to_vec();
+        let mut folders = TableLocations::of(table).folders().to_vec();
         folders.retain(|folder| {
             Address::of(folder)
                 .within(&location)

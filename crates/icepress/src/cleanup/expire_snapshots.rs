@@ -7,15 +7,17 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::deleter::Sweep;
-use super::reachable::{Likeness, Reach, SNAPSHOTS_AT_ONCE, Seen, read_lists, read_manifests};
+use super::deleter::DeletionQueue;
+use super::reachable::{
+    PathMatch, ReachableFiles, SNAPSHOTS_AT_ONCE, Seen, read_lists, read_manifests,
+};
 use super::retention::Retention;
 use super::{Ended, Work, guards};
 use crate::catalog::Swap;
-use crate::report::{DeadFile, Reason, UNREAD};
+use crate::report::{DeadFile, Reason, SkipReason};
 use crate::runtime::error::{ErrorKind, Result};
 use crate::spec::manifest::ManifestFile;
-use crate::spec::metadata::{Snapshot, Table};
+use crate::spec::metadata::{Snapshot, TableMetadata};
 use crate::transaction::publish::{Landing, Retries, publish};
 
 const CHECKPOINT: &str = "expire.json";
@@ -24,19 +26,19 @@ const CHECKPOINT: &str = "expire.json";
 pub(super) struct Checkpoint {
     /// The run that last selected snapshots. It selects no more, or it could chase a writer for ever.
     run_id: String,
-    job: Option<Job>,
+    job: Option<ExpiryProgress>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Job {
+struct ExpiryProgress {
     /// Expired snapshots whose files have not been listed yet.
     snapshots: Vec<Snapshot>,
     /// Statistics and metadata files that go with them.
     files: Vec<DeadFile>,
-    reach: Reach,
+    reach: ReachableFiles,
     /// The manifests and content files that are in the sweep.
     listed: Seen,
-    sweep: Sweep,
+    sweep: DeletionQueue,
 }
 
 pub(super) async fn run(work: &mut Work<'_>) -> Result<Ended> {
@@ -85,7 +87,7 @@ async fn remove_snapshots(
     );
     // What an unfinished job took for reached may be about to expire.
     if let Some(job) = &mut checkpoint.job {
-        job.reach = Reach::default();
+        job.reach = ReachableFiles::default();
     }
     let mut is_alone = false;
     loop {
@@ -95,7 +97,7 @@ async fn remove_snapshots(
         let selection = Retention::new(table, &work.options, context.now_ms())?.select(table);
         work.report
             .skipped
-            .retain(|skipped| skipped.reason == UNREAD);
+            .retain(|skipped| skipped.is(SkipReason::UnreadNeighbour));
         for (dependant, snapshots) in &selection.held_back {
             work.report.skip(
                 dependant.reason(),
@@ -131,9 +133,9 @@ async fn remove_snapshots(
                 reason: Reason::Metadata,
                 bytes: 0,
             });
-        let job = checkpoint.job.get_or_insert_with(|| Job {
-            sweep: Sweep::new(context),
-            ..Job::default()
+        let job = checkpoint.job.get_or_insert_with(|| ExpiryProgress {
+            sweep: DeletionQueue::new(context),
+            ..ExpiryProgress::default()
         });
         // Whoever beat an earlier attempt may have removed its snapshots, so they stay in the job.
         job.files.extend(statistics.chain(metadata));
@@ -151,7 +153,7 @@ async fn remove_snapshots(
         work.save(CHECKPOINT, checkpoint).await?;
 
         // Where the catalog names the metadata file, only the effect can show that the commit landed.
-        let landing = |now: &Table| {
+        let landing = |now: &TableMetadata| {
             let has_effect = !now
                 .snapshots
                 .iter()
@@ -182,7 +184,7 @@ async fn remove_snapshots(
             .await;
         if setback
             .as_ref()
-            .is_err_and(|error| !retries.forgives(error))
+            .is_err_and(|error| !retries.should_retry(error))
             || !retries.pause(context).await
         {
             return setback.map(|()| Some(work.lost()));
@@ -191,8 +193,8 @@ async fn remove_snapshots(
     }
 }
 
-impl Job {
-    fn forget_kept(&mut self, table: &Table) {
+impl ExpiryProgress {
+    fn forget_kept(&mut self, table: &TableMetadata) {
         let kept: HashSet<i64> = table
             .snapshots
             .iter()
@@ -292,7 +294,7 @@ impl Job {
     }
 
     async fn add(&mut self, work: &Work<'_>, file: DeadFile) -> Result<()> {
-        let is_dead = self.reach.likeness(&file.path) != Some(Likeness::Same)
+        let is_dead = self.reach.path_match(&file.path) != Some(PathMatch::Same)
             && self.listed.insert(&file.path);
         if is_dead {
             self.sweep.add(work, file).await

@@ -10,8 +10,8 @@ use crate::catalog::Neighbour;
 use crate::context::Context;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::task::blocking;
-use crate::spec::metadata::Table;
-use crate::spec::metadata::table_locations::{Home, is_path_based, metadata_version};
+use crate::spec::metadata::TableMetadata;
+use crate::spec::metadata::table_locations::{TableLocations, is_path_based, metadata_version};
 use crate::store::{Address, file_name, path_of};
 
 const CONCURRENT_READS: usize = 8;
@@ -155,7 +155,7 @@ pub(super) async fn check_no_other_catalog(
         if oldest.is_some_and(|oldest| *version <= oldest) {
             continue;
         }
-        let stray = match Table::read(work.context, file.clone()).await {
+        let stray = match TableMetadata::read(work.context, file.clone()).await {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
             Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
             read => read.map_err(unreadable_metadata)?,
@@ -184,7 +184,7 @@ pub(super) async fn check_no_other_catalog(
 
 /// Whether a metadata file can be from the table's own past: it is older than all that the table remembers, and has
 /// no snapshot in the place of one of the table's.
-fn could_precede(stray: &Table, table: &Table) -> Result<bool> {
+fn could_precede(stray: &TableMetadata, table: &TableMetadata) -> Result<bool> {
     let numbered = table.snapshots.iter().filter(|own| own.sequence_number > 0);
     let own_ids: HashMap<i64, i64> = numbered
         .map(|own| (own.sequence_number, own.snapshot_id))
@@ -208,7 +208,7 @@ pub(super) async fn check_registered_once(work: &mut Work<'_>) -> Result<()> {
     if let Some(fault) = errors.find(|error| error.kind() != ErrorKind::AccessDenied) {
         return Err(fault.clone());
     }
-    let home = Home::of(&work.table.definition);
+    let home = TableLocations::of(&work.table.definition);
     for Neighbour {
         name,
         metadata_location,
@@ -218,7 +218,7 @@ pub(super) async fn check_registered_once(work: &mut Work<'_>) -> Result<()> {
         let Some(file) = metadata_location.filter(|file| home.contains(file)) else {
             continue;
         };
-        let is_same = match Table::read(work.context, file).await {
+        let is_same = match TableMetadata::read(work.context, file).await {
             Ok(other) => other.definition.identity() == work.table.definition.identity(),
             // Nobody can read that table any more, or it is a view or of a kind that this one is not.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Unsupported) => {
@@ -260,7 +260,7 @@ async fn folders_of(context: &Context, neighbour: Option<&Neighbour>) -> Result<
         _ => return Ok(Vec::new()),
     };
     let content = context.store.get(location).await?;
-    Ok(blocking(move || Home::of_metadata(&content))
+    Ok(blocking(move || TableLocations::of_metadata(&content))
         .await?
         .folders()
         .to_vec())
@@ -286,7 +286,7 @@ async fn uuid_in(context: &Context, location: &str, bytes: u64) -> Result<Option
         .filter(|uuid| uuid.len() == 36);
     match found {
         Some(uuid) => Ok(Some(uuid.to_owned())),
-        None => Ok(Table::read(context, location.to_owned())
+        None => Ok(TableMetadata::read(context, location.to_owned())
             .await?
             .definition
             .uuid),

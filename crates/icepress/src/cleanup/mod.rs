@@ -26,12 +26,12 @@ use crate::catalog::{Catalog, TableName};
 use crate::compaction::commit::rehearse;
 use crate::context::Context;
 use crate::options::Options;
-use crate::report::{CleanupReport, DeadFile, Reason, Vacuumed};
+use crate::report::{CleanupReport, CleanupReports, DeadFile, Reason};
 use crate::report::{Report, Skipped, Status};
 use crate::runtime::error::Result;
-use crate::spec::metadata::Table;
-use crate::spec::metadata::table_locations::Home;
-use crate::store::{Folder, join};
+use crate::spec::metadata::TableMetadata;
+use crate::spec::metadata::table_locations::TableLocations;
+use crate::store::{StateFolder, join};
 #[cfg(test)]
 use crate::testing::planted_bugs::Bug;
 use crate::transaction::publish::unknown_outcome;
@@ -149,7 +149,7 @@ impl<'a> Cleanup<'a> {
 
     /// Does those of the three that are due, and that `so_far` does not show as over. It stops at
     /// the deadline, at a failure, and at a commit whose outcome is unknown.
-    pub async fn whatever_is_due(&self, mut so_far: Vacuumed) -> Vacuumed {
+    pub async fn run_due_steps(&self, mut so_far: CleanupReports) -> CleanupReports {
         let rehearsal = self.rehearsal();
         if let Some(rehearsal) = &rehearsal
             && let Err(error) = self.rehearse_compaction(rehearsal).await
@@ -298,11 +298,11 @@ impl<'a> Cleanup<'a> {
             .map_or(self.context, |rehearsal| &rehearsal.context);
         let catalog = turn.rehearsal.map_or(self.catalog, |rehearsal| rehearsal);
         let table = match turn.is_known_as_own {
-            true => Table::load(context, catalog, self.table).await?,
-            false => Table::load_own(context, catalog, self.table).await?,
+            true => TableMetadata::load(context, catalog, self.table).await?,
+            false => TableMetadata::load_own(context, catalog, self.table).await?,
         };
         let identity = table.definition.identity();
-        Home::of(&table.definition).check_state_is_outside(self.state)?;
+        TableLocations::of(&table.definition).check_state_is_outside(self.state)?;
         if self.identity.is_some_and(|expected| expected != identity) {
             return Err(replaced(self.table));
         }
@@ -315,7 +315,7 @@ impl<'a> Cleanup<'a> {
             asked: self.options,
             options: self.options.resolve(&table.definition)?,
             table,
-            state: Folder {
+            state: StateFolder {
                 store: context.store.clone(),
                 location: join(self.state, &format!("tables/{identity}")),
             },

@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::task::{Lookahead, blocking};
 use crate::spec::manifest::{LiveFile, ManifestFile, ManifestList, live_files};
-use crate::spec::metadata::{Snapshot, Table};
+use crate::spec::metadata::{Snapshot, TableMetadata};
 use crate::store::Address;
 
 /// Snapshots whose lists are read before the manifests that are new in them.
@@ -20,7 +20,7 @@ const LOOKAHEAD_BYTES: u64 = 16 << 20;
 
 /// Paths are held as hashes, so that millions fit in memory. A collision keeps a dead file.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Reach {
+pub(super) struct ReachableFiles {
     snapshot_ids: HashSet<i64>,
     manifests: Seen,
     files: Hashes,
@@ -28,7 +28,7 @@ pub(super) struct Reach {
 
 /// How closely a location resembles one that is reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Likeness {
+pub(super) enum PathMatch {
     Same,
     /// The same path, under another scheme or in another bucket.
     OtherOrigin,
@@ -45,10 +45,14 @@ pub(super) struct Seen(Hashes, Hashes);
 #[derive(Default)]
 struct Hashes(HashSet<u64, foldhash::fast::FixedState>);
 
-impl Reach {
+impl ReachableFiles {
     /// Adds what the table reaches now. Gives false if the deadline came first. Anything that cannot
     /// be read is an error, because it could refer to any file.
-    pub(super) async fn extend(&mut self, context: &Context, table: &Table) -> Result<bool> {
+    pub(super) async fn extend(
+        &mut self,
+        context: &Context,
+        table: &TableMetadata,
+    ) -> Result<bool> {
         let unreadable = |error: Error| match error.kind() {
             ErrorKind::Cancelled => error,
             kind => Error::new(
@@ -65,11 +69,11 @@ impl Reach {
         self.files.0.extend(keys(location).map(|(_, key)| key));
     }
 
-    pub(super) fn likeness(&self, location: &str) -> Option<Likeness> {
+    pub(super) fn path_match(&self, location: &str) -> Option<PathMatch> {
         keys(location)
             .into_iter()
             .find(|(_, key)| self.files.0.contains(key))
-            .map(|(likeness, _)| likeness)
+            .map(|(path_match, _)| path_match)
     }
 
     /// Whether a manifest, and so every live file in it, is reached.
@@ -77,7 +81,7 @@ impl Reach {
         self.manifests.contains(location)
     }
 
-    async fn add_table(&mut self, context: &Context, table: &Table) -> Result<bool> {
+    async fn add_table(&mut self, context: &Context, table: &TableMetadata) -> Result<bool> {
         let statistics = table
             .statistics()?
             .into_iter()
@@ -183,7 +187,7 @@ pub(super) fn read_manifests(
 }
 
 /// A hash for each degree of likeness, the closest first. Checkpoints store these, so they must not change.
-fn keys(location: &str) -> [(Likeness, u64); 4] {
+fn keys(location: &str) -> [(PathMatch, u64); 4] {
     let address = Address::of(location);
     let (path, loose) = (hash(2, &*address.path), address.loose_path());
     // A tool that parses keys as URLs loses what follows `?` or `#`.
@@ -192,11 +196,11 @@ fn keys(location: &str) -> [(Likeness, u64); 4] {
         .next()
         .and_then(|name| name.split(|byte| b"?#".contains(byte)).next());
     [
-        (Likeness::Same, hash(path, &address.origin)),
-        (Likeness::OtherOrigin, path),
-        (Likeness::OtherSpelling, hash(3, &loose)),
+        (PathMatch::Same, hash(path, &address.origin)),
+        (PathMatch::OtherOrigin, path),
+        (PathMatch::OtherSpelling, hash(3, &loose)),
         (
-            Likeness::OtherFolder,
+            PathMatch::OtherFolder,
             hash(4, name.unwrap_or_default().to_ascii_lowercase()),
         ),
     ]

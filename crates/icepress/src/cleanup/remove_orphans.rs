@@ -7,15 +7,15 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::deleter::Sweep;
+use super::deleter::DeletionQueue;
 use super::evidence::{self, Evidence};
 use super::guards::{self, stop};
-use super::reachable::{Likeness, Reach, read_manifests};
+use super::reachable::{PathMatch, ReachableFiles, read_manifests};
 use super::retention::checkpoint_age_ms;
 use super::{Ended, Work};
-use crate::report::{DeadFile, Reason};
+use crate::report::{DeadFile, Reason, SkipReason};
 use crate::runtime::error::{ErrorKind, Result};
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::spec::manifest::ManifestFile;
 use crate::spec::metadata::owner::is_metadata_of_another_format;
 use crate::spec::metadata::table_locations::{is_metadata_file, is_path_based, metadata_version};
@@ -33,17 +33,17 @@ const MAX_STRAY_METADATA: usize = 32;
 const GUARD_AGE_MS: i64 = 3_600_000;
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Checkpoint<J = Job> {
+pub(super) struct Checkpoint<J = OrphanScan> {
     /// When the last job that ended was started, even if a guard ended it.
     last_started_ms: Option<i64>,
     job: Option<J>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Job {
+pub(super) struct OrphanScan {
     started_ms: i64,
-    terms: Terms,
-    reach: Reach,
+    terms: ScanSettings,
+    reach: ReachableFiles,
     /// The name at which the listing stopped.
     after: Option<String>,
     is_listed: bool,
@@ -56,12 +56,12 @@ pub(super) struct Job {
     #[serde(default)]
     has_own_files: bool,
     orphans: u64,
-    sweep: Sweep,
+    sweep: DeletionQueue,
 }
 
 /// What a job was started under. With other terms, it starts again.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-struct Terms {
+struct ScanSettings {
     location: String,
     age_ms: i64,
     flink_age_ms: i64,
@@ -77,7 +77,7 @@ pub(super) async fn run(work: &mut Work<'_>, only_if_due: bool) -> Result<Ended>
         work.context.now_ms(),
         work.table.definition.location.clone(),
     );
-    let terms = Terms {
+    let terms = ScanSettings {
         location,
         age_ms: age.as_millis() as i64,
         flink_age_ms: checkpoint_age_ms(&work.options),
@@ -111,11 +111,11 @@ pub(super) async fn run(work: &mut Work<'_>, only_if_due: bool) -> Result<Ended>
         ));
     }
 
-    let mut job = checkpoint.job.take().unwrap_or_else(|| Job {
+    let mut job = checkpoint.job.take().unwrap_or_else(|| OrphanScan {
         started_ms: now_ms,
         terms,
-        sweep: Sweep::new(work.context),
-        ..Job::default()
+        sweep: DeletionQueue::new(work.context),
+        ..OrphanScan::default()
     });
     let was_listed = job.is_listed;
     let mut outcome = job.find_orphans(work).await;
@@ -156,7 +156,7 @@ pub(super) async fn run(work: &mut Work<'_>, only_if_due: bool) -> Result<Ended>
     })
 }
 
-impl Job {
+impl OrphanScan {
     /// Gives false if the deadline came first.
     async fn find_orphans(&mut self, work: &mut Work<'_>) -> Result<bool> {
         if !self.is_listed {
@@ -242,7 +242,7 @@ impl Job {
                 .filter(|object| is_metadata_file(&object.name))
                 .map(|object| (join(&location, &object.name), object.bytes));
             let unknown: Vec<_> = metadata
-                .filter(|(file, _)| self.reach.likeness(file) != Some(Likeness::Same))
+                .filter(|(file, _)| self.reach.path_match(file) != Some(PathMatch::Same))
                 .collect();
             guards::check_metadata_files(work, &unknown).await?;
             self.stray_metadata.extend(
@@ -288,26 +288,28 @@ impl Job {
         if is_never_an_orphan(&work.table.definition, &object.name) {
             return Ok(());
         }
-        let likeness = self.reach.likeness(&path);
-        self.has_own_files |= matches!(likeness, Some(Likeness::Same | Likeness::OtherSpelling));
-        let (reason, detail) = match (likeness, object.modified_ms) {
-            (Some(Likeness::Same), _) => return Ok(()),
-            (Some(Likeness::OtherOrigin), _) => {
+        let path_match = self.reach.path_match(&path);
+        self.has_own_files |=
+            matches!(path_match, Some(PathMatch::Same | PathMatch::OtherSpelling));
+        let (reason, detail) = match (path_match, object.modified_ms) {
+            (Some(PathMatch::Same), _) => return Ok(()),
+            (Some(PathMatch::OtherOrigin), _) => {
                 return Err(stop(format!(
                     "the metadata names the path of {path} under another scheme or authority"
                 )));
             }
             (Some(_), _) => (
-                "ambiguous",
+                SkipReason::Ambiguous,
                 "it could be another spelling of a file that the table needs",
             ),
             (None, _) if !evidence.allows(&path) => evidence::UNKNOWN_FILE,
             (None, None) => {
                 return Err(stop(format!("the modification time of {path} is unknown")));
             }
-            (None, Some(modified_ms)) if self.started_ms - modified_ms <= self.terms.age_ms => {
-                ("too_recent", "it may belong to a write in progress")
-            }
+            (None, Some(modified_ms)) if self.started_ms - modified_ms <= self.terms.age_ms => (
+                SkipReason::TooRecent,
+                "it may belong to a write in progress",
+            ),
             (None, Some(_)) => {
                 self.orphans += 1;
                 return self
@@ -374,7 +376,7 @@ impl Job {
 }
 
 /// Hidden files, folder markers and the version hint are not the table's to judge.
-fn is_never_an_orphan(table: &Definition, name: &str) -> bool {
+fn is_never_an_orphan(table: &TableConfig, name: &str) -> bool {
     let is_partition = |part: &str| {
         let field = part.split_once('=').map(|(field, _)| field);
         table

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::dependants::Dependant;
 use crate::options::Options;
 use crate::runtime::error::Result;
-use crate::spec::metadata::{MAIN, Reference, Snapshot, Table};
+use crate::spec::metadata::{MAIN, Snapshot, SnapshotRef, TableMetadata};
 #[cfg(test)]
 use crate::testing::planted_bugs::Bug;
 
@@ -43,7 +43,11 @@ pub(super) fn checkpoint_age_ms(options: &Options) -> i64 {
         .as_millis() as i64
 }
 
-pub(crate) fn expirable_snapshots(table: &Table, options: &Options, now_ms: i64) -> Result<usize> {
+pub(crate) fn expirable_snapshots(
+    table: &TableMetadata,
+    options: &Options,
+    now_ms: i64,
+) -> Result<usize> {
     Ok(Retention::new(table, options, now_ms)?
         .select(table)
         .snapshot_ids
@@ -52,7 +56,7 @@ pub(crate) fn expirable_snapshots(table: &Table, options: &Options, now_ms: i64)
 
 /// What Athena's `VACUUM` would take from a running query or a job, if anything. It knows only Java's rules.
 pub(crate) fn harm_of_athenas_vacuum(
-    table: &Table,
+    table: &TableMetadata,
     options: &Options,
     now_ms: i64,
 ) -> Result<Option<String>> {
@@ -87,7 +91,7 @@ pub(crate) fn harm_of_athenas_vacuum(
 }
 
 impl Retention {
-    pub(crate) fn new(table: &Table, options: &Options, now_ms: i64) -> Result<Self> {
+    pub(crate) fn new(table: &TableMetadata, options: &Options, now_ms: i64) -> Result<Self> {
         let (declared_age_ms, declared_count) = table.definition.declared_retention()?;
         let mut displaced_ms = HashMap::new();
         for snapshot in table
@@ -126,7 +130,7 @@ impl Retention {
         self.min_snapshots
     }
 
-    pub(super) fn select(&self, table: &Table) -> Selection {
+    pub(super) fn select(&self, table: &TableMetadata) -> Selection {
         let ancestry = table.ancestry();
         let mut selection = Selection::default();
         let mut kept = HashSet::new();
@@ -210,7 +214,7 @@ impl Retention {
     }
 
     /// A ref's own snapshot stays, and its ancestors until one is both too old and past the minimum count.
-    fn kept_length(&self, reference: &Reference, line: &[&Snapshot]) -> usize {
+    fn kept_length(&self, reference: &SnapshotRef, line: &[&Snapshot]) -> usize {
         let minimum = reference
             .min_snapshots_to_keep
             .unwrap_or(self.min_snapshots)
@@ -228,7 +232,7 @@ impl Retention {
     }
 
     /// Whether a branch still keeps the chain back to the snapshot that a job needs.
-    fn waits_for(&self, dependant: &Dependant, branch: &Reference, needed: &Snapshot) -> bool {
+    fn waits_for(&self, dependant: &Dependant, branch: &SnapshotRef, needed: &Snapshot) -> bool {
         #[cfg(test)]
         if Bug::ExpiryIgnoresCheckpoints.is_planted() {
             return false;
@@ -253,7 +257,7 @@ mod tests {
     use super::*;
     use crate::testing::samples::{NOW_MS, append, history, options, replace};
 
-    fn expired(table: &Table, pairs: &[(&str, &str)]) -> Vec<i64> {
+    fn expired(table: &TableMetadata, pairs: &[(&str, &str)]) -> Vec<i64> {
         let selection = Retention::new(table, &options(pairs), NOW_MS)
             .unwrap()
             .select(table);

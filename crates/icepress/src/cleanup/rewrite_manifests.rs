@@ -7,15 +7,16 @@ use iceberg::spec::PrimitiveType;
 
 use super::{Ended, Work};
 use crate::catalog::Swap;
+use crate::report::SkipReason;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::task::Lookahead;
 use crate::spec::manifest::{
-    Entry, Keep, Manifest, ManifestFile, ManifestList, ManifestWriter, Scanner, Status,
+    Manifest, ManifestEntry, ManifestFile, ManifestList, ManifestWriter, MetricsProjection,
+    Scanner, Status,
 };
-use crate::spec::metadata::unpublished::AWAITING_PUBLICATION;
-use crate::spec::metadata::{MAIN, NewSnapshot, Table};
+use crate::spec::metadata::{MAIN, NewSnapshot, TableMetadata};
 use crate::transaction::publish::{Retries, landing_of, publish};
-use crate::transaction::snapshot_writer::Staging;
+use crate::transaction::snapshot_writer::SnapshotWriter;
 use crate::transaction::summary;
 
 /// The stored bytes that one commit merges. Decoded, they take some twenty times as much.
@@ -38,7 +39,7 @@ pub(super) async fn run(work: &mut Work<'_>, default_min_inputs: u64) -> Result<
         .unwrap_or(default_min_inputs)
         .max(2) as usize;
     loop {
-        let mut staging = Staging::new(work.context);
+        let mut staging = SnapshotWriter::new(work.context);
         let outcome = round(work, &mut staging, min_inputs).await;
         match &outcome {
             Ok((Ended::Unknown(_), _)) => {}
@@ -60,7 +61,7 @@ pub(super) async fn run(work: &mut Work<'_>, default_min_inputs: u64) -> Result<
 /// Gives the merge too, if it was committed.
 async fn round(
     work: &mut Work<'_>,
-    staging: &mut Staging,
+    staging: &mut SnapshotWriter,
     min_inputs: usize,
 ) -> Result<(Ended, Option<Merge>)> {
     let (context, mut retries) = (
@@ -102,7 +103,8 @@ async fn round(
         {
             let message =
                 format!("Merging manifests is put off, for at most a day, because {cause}.");
-            work.report.skip(AWAITING_PUBLICATION, || cause, &branch, 0);
+            work.report
+                .skip(SkipReason::AwaitingPublication, || cause, &branch, 0);
             return Ok((Ended::Idle(message), None));
         }
         let mut scanner = Scanner::new(context, &table.definition, 0);
@@ -158,7 +160,7 @@ async fn round(
             .await?;
         let next = table.with_snapshot(context, &branch, &snapshot)?;
         staging.claim_metadata(work.catalog, &next);
-        let landing = |now: &Table| landing_of(&snapshot, &branch, table, now);
+        let landing = |now: &TableMetadata| landing_of(&snapshot, &branch, table, now);
         match publish(context, work.catalog, work.name, table, &next, landing).await? {
             Swap::Committed => {
                 context.discard(next.obsolete(work.catalog)).await;
@@ -176,7 +178,7 @@ async fn round(
 async fn merge_small(
     work: &Work<'_>,
     scanner: &Scanner,
-    staging: &mut Staging,
+    staging: &mut SnapshotWriter,
     list: &ManifestList,
     min_inputs: usize,
 ) -> Result<Merge> {
@@ -223,7 +225,7 @@ async fn merge_small(
             .map(|listed| {
                 (
                     listed.length.max(0) as u64,
-                    Box::pin(scanner.read(listed, &Keep::Everything)) as _,
+                    Box::pin(scanner.read(listed, &MetricsProjection::Everything)) as _,
                 )
             })
             .collect();
@@ -255,7 +257,7 @@ async fn merge_small(
                 by_partition(left, right, &types).then(left.sequence().cmp(&right.sequence()))
             });
             let count = entries.len();
-            let entries = entries.into_iter().map(|entry| Entry {
+            let entries = entries.into_iter().map(|entry| ManifestEntry {
                 status: Status::Existing,
                 ..entry
             });
@@ -277,7 +279,7 @@ async fn merge_small(
     Ok(merge)
 }
 
-fn by_partition(left: &Entry, right: &Entry, types: &[PrimitiveType]) -> Ordering {
+fn by_partition(left: &ManifestEntry, right: &ManifestEntry, types: &[PrimitiveType]) -> Ordering {
     let pairs = left
         .file
         .partition

@@ -8,8 +8,8 @@ use crate::context::Context;
 use crate::options::Options;
 use crate::report::CleanupReport;
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::spec::metadata::Table;
-use crate::store::{Folder, Overlay, join};
+use crate::spec::metadata::TableMetadata;
+use crate::store::{Overlay, StateFolder, join};
 
 /// One operation in progress.
 pub(super) struct Work<'a> {
@@ -23,9 +23,9 @@ pub(super) struct Work<'a> {
     /// The caller's options, with the table's own filled in.
     pub options: Options,
     /// The table as last seen.
-    pub table: Table,
+    pub table: TableMetadata,
     /// The table's own state folder.
-    pub state: Folder,
+    pub state: StateFolder,
     /// Kept apart from it, so that a lifecycle rule can expire them and not the checkpoints.
     pub deletion_lists: String,
     pub neighbours: Option<Vec<Neighbour>>,
@@ -60,7 +60,7 @@ impl Work<'_> {
             self.table.heed(entry);
             return Ok(());
         }
-        let table = Table::of_own_entry(self.context, self.name, entry).await?;
+        let table = TableMetadata::of_own_entry(self.context, self.name, entry).await?;
         if table.definition.identity() != self.table.definition.identity() {
             return Err(replaced(self.name));
         }

@@ -8,17 +8,17 @@ use serde::Serialize;
 use tokio::sync::Semaphore;
 
 use super::commit;
-use super::model::{Header, Kept, Part};
-use super::plan::Draft;
+use super::model::{Kept, Part, PlanHeader};
+use super::plan::DraftPlan;
 use super::rewrite::{Budget, rewrite_part, verify};
 use crate::catalog::{Catalog, TableName};
 use crate::context::{Context, Progress};
 use crate::options::Options;
 use crate::report::{Failure, Report};
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::spec::metadata::Table;
-use crate::spec::metadata::table_locations::Home;
-use crate::store::{Folder, MemoryStore};
+use crate::spec::metadata::TableMetadata;
+use crate::spec::metadata::table_locations::TableLocations;
+use crate::store::{MemoryStore, StateFolder};
 
 /// The most rounds of plan, rewrite and commit in one run.
 pub const MAX_ROUNDS: u64 = 10;
@@ -28,9 +28,9 @@ const CONCURRENT_STATE_FILES: usize = 32;
 const REUSABLE_PLAN_AGE_MS: i64 = 3_600_000;
 
 /// A stored plan. Each of its steps can run twice, or twice at once.
-pub struct Plan {
-    pub(crate) folder: Folder,
-    pub(crate) header: Header,
+pub struct StoredPlan {
+    pub(crate) folder: StateFolder,
+    pub(crate) header: PlanHeader,
     default_budget: Budget,
 }
 
@@ -81,11 +81,11 @@ async fn compact_once(
     options: &Options,
     run_id: &str,
 ) -> Result<Report> {
-    let draft = Draft::new(context, catalog, table, options, run_id).await?;
+    let draft = DraftPlan::new(context, catalog, table, options, run_id).await?;
     if !draft.has_work() {
         return Ok(draft.report());
     }
-    let plan = Plan::in_memory(draft.header, &draft.chunks).await?;
+    let plan = StoredPlan::in_memory(draft.header, &draft.chunks).await?;
     drop(draft.chunks);
     // The commit reports the chunks that failed.
     let outcome = match plan.rewrite(context, 0..plan.chunks()).await {
@@ -113,12 +113,12 @@ async fn compact_once(
     Ok(outcome?.report)
 }
 
-impl Draft {
+impl DraftPlan {
     /// Stores the plan in a folder, on disk or in the context's object store. If the folder already
     /// has a plan, that one is kept and returned.
-    pub async fn store(self, context: &Context, folder: &str) -> Result<Plan> {
+    pub async fn store(self, context: &Context, folder: &str) -> Result<StoredPlan> {
         self.write_to(
-            Folder {
+            StateFolder {
                 store: context.store.clone(),
                 location: folder.to_owned(),
             },
@@ -127,11 +127,11 @@ impl Draft {
         .await
     }
 
-    /// Like [`Draft::store`], but takes the place of an earlier plan of the same table, unless that
+    /// Like [`DraftPlan::store`], but takes the place of an earlier plan of the same table, unless that
     /// is recent and for the same snapshot and options.
-    pub async fn store_replacing(self, context: &Context, folder: &str) -> Result<Plan> {
+    pub async fn store_replacing(self, context: &Context, folder: &str) -> Result<StoredPlan> {
         let new = &self.header;
-        match Plan::open_if_present(context, folder).await? {
+        match StoredPlan::open_if_present(context, folder).await? {
             None => self.store(context, folder).await,
             Some(old)
                 if old.header.definition.identity() != new.definition.identity()
@@ -154,7 +154,7 @@ impl Draft {
     }
 
     /// The header goes last, so that whoever finds it finds every chunk.
-    async fn write_to(self, folder: Folder, may_replace: bool) -> Result<Plan> {
+    async fn write_to(self, folder: StateFolder, may_replace: bool) -> Result<StoredPlan> {
         let (mut header, target) = (self.header, &folder);
         let locations: Vec<String> = (0..self.chunks.len())
             .map(|number| folder.chunk(&header, number))
@@ -173,7 +173,7 @@ impl Draft {
         } else if !folder.write_new(&folder.header(), &header).await? {
             header = folder.read(&folder.header()).await?;
         }
-        Ok(Plan {
+        Ok(StoredPlan {
             folder,
             header,
             default_budget: Budget::DEFAULT,
@@ -181,13 +181,13 @@ impl Draft {
     }
 }
 
-impl Plan {
+impl StoredPlan {
     /// A plan that only this process knows of.
     pub(crate) async fn in_memory(
-        header: Header,
+        header: PlanHeader,
         chunks: &[impl Serialize + Sync],
     ) -> Result<Self> {
-        let folder = Folder {
+        let folder = StateFolder {
             store: Arc::new(MemoryStore::default()),
             location: "plan".to_owned(),
         };
@@ -216,7 +216,7 @@ impl Plan {
 
     /// The same, where there may be none.
     pub async fn open_if_present(context: &Context, folder: &str) -> Result<Option<Self>> {
-        let folder = Folder {
+        let folder = StateFolder {
             store: context.store.clone(),
             location: folder.to_owned(),
         };
@@ -302,11 +302,15 @@ impl Plan {
     ) -> Result<()> {
         let (planned, actual) = (
             &self.header.definition,
-            Table::load(context, catalog, table).await?.definition,
+            TableMetadata::load(context, catalog, table)
+                .await?
+                .definition,
         );
         let fault = match actual.disagreement_with(planned) {
             _ if self.header.table != *table => "it is for another table",
-            None if Home::of(planned).folders() != Home::of(&actual).folders() => {
+            None if TableLocations::of(planned).folders()
+                != TableLocations::of(&actual).folders() =>
+            {
                 "its locations are not the table's"
             }
             None => return Ok(()),

@@ -77,13 +77,13 @@ impl Sql<'_> {
             .field_by_name(&name)
             .or_else(|| self.schema.field_by_name_case_insensitive(&name))
         else {
-            let likeness = |known: &&String| (strsim::jaro_winkler(known, &name) * 1000.0) as u32;
+            let path_match = |known: &&String| (strsim::jaro_winkler(known, &name) * 1000.0) as u32;
             let nearest = self
                 .schema
                 .field_id_to_name_map()
                 .values()
-                .max_by_key(|known| (likeness(known), *known))
-                .filter(|known| likeness(known) > 750);
+                .max_by_key(|known| (path_match(known), *known))
+                .filter(|known| path_match(known) > 750);
             let hint = nearest
                 .map(|nearest| format!("; did you mean {nearest}?"))
                 .unwrap_or_default();

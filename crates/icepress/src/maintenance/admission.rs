@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Lake, Sighting};
+use super::{LoadedTable, MaintenanceState};
 use crate::options::{Engine, Options};
 use crate::report::Status;
 use crate::runtime::error::Result;
@@ -13,13 +13,13 @@ const DEFAULT_BYTES_PER_RUN: u64 = 1 << 40;
 const DEFAULT_BYTES_PER_DAY: u64 = 2 << 40;
 
 pub enum Admission {
-    Granted(Box<Terms>),
+    Granted(Box<RunSettings>),
     /// Paused, suspended, in a blackout, or skipped because another system owns the table, and a sentence that says so.
     Declined(Status, String),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Terms {
+pub struct RunSettings {
     /// The caller's, with the caps on bytes set.
     pub options: Options,
     /// Whether the run only says what it would do.
@@ -34,26 +34,26 @@ pub struct Terms {
     pub is_over_daily_cap: bool,
 }
 
-impl Lake {
+impl MaintenanceState {
     /// A dry run changes nothing, so neither a pause nor a blackout holds it back.
     pub async fn admit(
         &self,
-        sighting: &Sighting,
+        loaded: &LoadedTable,
         options: &Options,
         is_dry_run: bool,
     ) -> Result<Admission> {
         options.check()?;
-        if !is_dry_run && let Some(hold) = self.holds().await?.on(&sighting.key) {
+        if !is_dry_run && let Some(hold) = self.holds().await?.on(&loaded.key) {
             return Ok(Admission::Declined(
                 hold.status,
-                format!("{}.", hold.describe(&sighting.key)),
+                format!("{}.", hold.describe(&loaded.key)),
             ));
         }
-        if let Some(refusal) = self.other_owner(sighting).await? {
+        if let Some(refusal) = self.other_owner(loaded).await? {
             return Ok(Admission::Declined(Status::Skipped, format!("{refusal}.")));
         }
-        self.check_outside(sighting)?;
-        let (resolved, now_ms) = (sighting.resolve(options)?, self.context.now_ms());
+        self.check_outside(loaded)?;
+        let (resolved, now_ms) = (loaded.resolve(options)?, self.context.now_ms());
         if let Some(end_ms) = resolved.blackout_end_ms(now_ms).filter(|_| !is_dry_run) {
             return Ok(Admission::Declined(
                 Status::Blackout,
@@ -61,7 +61,7 @@ impl Lake {
             ));
         }
         let per_day = resolved.max_bytes_per_day.unwrap_or(DEFAULT_BYTES_PER_DAY);
-        let standing = self.standing(&sighting.key).await?;
+        let standing = self.standing(&loaded.key).await?;
         let left_today = per_day.saturating_sub(standing.bytes_on_day_of(now_ms));
         // One job after another could otherwise keep `main` waiting for ever.
         let awaits_publication = standing
@@ -82,7 +82,7 @@ impl Lake {
                 .min(left_today),
         );
         let is_observing = !is_dry_run && resolved.observe == Some(true);
-        Ok(Admission::Granted(Box::new(Terms {
+        Ok(Admission::Granted(Box::new(RunSettings {
             options: Options {
                 max_bytes_per_run,
                 awaits_publication,

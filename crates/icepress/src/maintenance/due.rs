@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Sighting, Standing};
+use super::{LoadedTable, TableRunState};
 use crate::cleanup::{DEFAULT_ORPHAN_AGE, expirable_snapshots};
 use crate::options::Options;
 use crate::runtime::error::Result;
-use crate::spec::metadata::{MAIN, Snapshot, Table};
+use crate::spec::metadata::{MAIN, Snapshot, TableMetadata};
 
 const DEFAULT_COMMITS: u64 = 20;
 const DEFAULT_AFTER: Duration = Duration::from_hours(6);
@@ -19,7 +19,7 @@ const CLEANUP_INTERVAL_MS: i64 = 23 * 3_600_000;
 /// Why a table is being looked at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Occasion {
+pub enum Trigger {
     /// Commits have been announced since this time. Only the thresholds make it due.
     Notice(i64),
     /// The schedule. Anything to do makes it due.
@@ -44,13 +44,13 @@ pub enum Assessment {
     NotDue,
 }
 
-impl Sighting {
+impl LoadedTable {
     /// A table that cannot be judged is due at a sweep, so that its run fails and says why.
     pub fn assess(
         &self,
         options: &Options,
-        standing: &Standing,
-        occasion: Occasion,
+        standing: &TableRunState,
+        occasion: Trigger,
         now_ms: i64,
     ) -> Assessment {
         // Who owns a table seldom changes, so one that has another owner is looked at again only once a day.
@@ -62,7 +62,7 @@ impl Sighting {
         }
         match self.try_assess(options, standing, occasion, now_ms) {
             Ok(assessment) => assessment,
-            Err(_) if occasion != Occasion::Sweep || self.is_gone => Assessment::NotDue,
+            Err(_) if occasion != Trigger::Sweep || self.is_gone => Assessment::NotDue,
             Err(_) => Assessment::Due(Due {
                 reason: "unreadable".to_owned(),
                 files: 0,
@@ -74,8 +74,8 @@ impl Sighting {
     fn try_assess(
         &self,
         asked: &Options,
-        standing: &Standing,
-        occasion: Occasion,
+        standing: &TableRunState,
+        occasion: Trigger,
         now_ms: i64,
     ) -> Result<Assessment> {
         let (table, options) = (self.table()?, self.resolve(asked)?);
@@ -94,8 +94,8 @@ impl Sighting {
 
         let mut not_before_ms = options.blackout_end_ms(now_ms);
         let reason = match occasion {
-            Occasion::Notice(_) if commits.is_empty() => return Ok(Assessment::NotDue),
-            Occasion::Notice(noticed_ms) => {
+            Trigger::Notice(_) if commits.is_empty() => return Ok(Assessment::NotDue),
+            Trigger::Notice(noticed_ms) => {
                 let ended_ms = standing
                     .last_run
                     .as_ref()
@@ -121,7 +121,7 @@ impl Sighting {
                     due_ms => return Ok(Assessment::DueAt(due_ms)),
                 }
             }
-            Occasion::Sweep => match standing.last_success_ms {
+            Trigger::Sweep => match standing.last_success_ms {
                 None => "new",
                 _ if !commits.is_empty() => "changed",
                 _ if standing.work_remains || standing.failures_in_a_row > 0 => "work_left",
@@ -160,7 +160,12 @@ impl Sighting {
     }
 }
 
-fn needs_cleanup(table: &Table, options: &Options, last_run_ms: i64, now_ms: i64) -> Result<bool> {
+fn needs_cleanup(
+    table: &TableMetadata,
+    options: &Options,
+    last_run_ms: i64,
+    now_ms: i64,
+) -> Result<bool> {
     if now_ms - last_run_ms < CLEANUP_INTERVAL_MS || table.deletion_ban().is_some() {
         return Ok(false);
     }

@@ -3,13 +3,12 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::{Lake, Sighting, TableKey, Terms, cost, hash};
+use super::{LoadedTable, MaintenanceState, RunSettings, TableKey, cost, hash};
 use crate::catalog::{Catalog, TableName};
 use crate::options::Options;
-use crate::report::{CleanupReport, Report, Status};
+use crate::report::{CleanupReport, Report, SkipReason, Status};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::spec::metadata::MAIN;
-use crate::spec::metadata::unpublished::AWAITING_PUBLICATION;
 use crate::store::join;
 
 const FAILURES_BEFORE_SUSPENSION: u64 = 4;
@@ -35,7 +34,7 @@ const SEVERITY: [Status; 13] = [
 
 /// What is known of a run when it starts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ticket {
+pub struct RunStart {
     #[serde(flatten)]
     pub key: TableKey,
     /// The execution's ARN, or an id.
@@ -55,7 +54,7 @@ pub struct Ticket {
 /// What a run came to.
 #[derive(Default)]
 pub struct Outcome<'a> {
-    pub terms: Option<&'a Terms>,
+    pub terms: Option<&'a RunSettings>,
     pub compaction: Option<&'a Report>,
     pub cleanups: Vec<&'a CleanupReport>,
     /// A sentence about work that has no report.
@@ -87,7 +86,7 @@ pub struct RunRecord {
 /// How a table's runs have gone lately.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Standing {
+pub struct TableRunState {
     pub last_run: Option<RunRecord>,
     pub failures_in_a_row: u64,
     /// When the last whole run that succeeded started, and the head and the settings that it found.
@@ -106,16 +105,16 @@ pub struct Standing {
     bytes_on_day: u64,
 }
 
-impl Lake {
+impl MaintenanceState {
     /// A run is not whole if the caller's own options leave some of the work out.
     pub fn ticket(
         &self,
-        sighting: &Sighting,
+        loaded: &LoadedTable,
         options: &Options,
         run: &str,
         trigger: &str,
         is_whole: bool,
-    ) -> Ticket {
+    ) -> RunStart {
         let switches = [
             options.compaction,
             options.manifest_merging,
@@ -125,11 +124,11 @@ impl Lake {
         let is_narrowed =
             options.filter.is_some() || options.branch.is_some() || switches.contains(&Some(false));
         let is_whole = is_whole && !is_narrowed && options.observe != Some(true);
-        let (head, settings) = sighting.head_and_settings(options);
-        let may_record = !sighting.is_gone
-            && (sighting.error().is_some() || self.check_outside(sighting).is_ok());
-        let (key, started_ms) = (sighting.key.clone(), self.context.now_ms());
-        Ticket {
+        let (head, settings) = loaded.head_and_settings(options);
+        let may_record =
+            !loaded.is_gone && (loaded.error().is_some() || self.check_outside(loaded).is_ok());
+        let (key, started_ms) = (loaded.key.clone(), self.context.now_ms());
+        RunStart {
             key,
             run: run.to_owned(),
             trigger: trigger.to_owned(),
@@ -146,7 +145,7 @@ impl Lake {
     pub async fn judge(
         &self,
         catalog: &dyn Catalog,
-        ticket: &Ticket,
+        ticket: &RunStart,
         outcome: &Outcome<'_>,
     ) -> RunRecord {
         let (compaction, cleanups) = (outcome.compaction, || outcome.cleanups.iter().copied());
@@ -199,7 +198,7 @@ impl Lake {
                 Status::Stopped
             };
         } else if matches!(status, Status::Failed | Status::Conflict | Status::Unknown)
-            && let Ok(now) = self.sight(catalog, table).await
+            && let Ok(now) = self.load_table(catalog, table).await
             && (now.is_gone || now.error().is_none() && ticket.key.differs_from(&now.key))
         {
             (status, failure, message) = (
@@ -243,22 +242,25 @@ impl Lake {
     pub async fn record(
         &self,
         catalog: &dyn Catalog,
-        ticket: &Ticket,
+        ticket: &RunStart,
         outcome: &Outcome<'_>,
     ) -> Result<RunRecord> {
         let (mut record, key) = (self.judge(catalog, ticket, outcome).await, &ticket.key);
         if !ticket.may_record {
             return Ok(record);
         }
-        let is_left =
-            |reason: &str| matches!(reason, "over_limit" | "not_quiet" | "lost_to_writer");
+        let left_for_later = [
+            SkipReason::OverLimit,
+            SkipReason::NotQuiet,
+            SkipReason::LostToWriter,
+        ];
         let of_cleanups = outcome.cleanups.iter().flat_map(|report| &report.skipped);
         let mut skipped = outcome
             .compaction
             .iter()
             .flat_map(|report| &report.skipped)
             .chain(of_cleanups);
-        let is_put_off = skipped.any(|skipped| skipped.reason == AWAITING_PUBLICATION);
+        let is_put_off = skipped.any(|skipped| skipped.is(SkipReason::AwaitingPublication));
         let work_remains = record.status == Status::Conflict
             || is_put_off
             || outcome.terms.is_some_and(|terms| terms.is_over_daily_cap)
@@ -267,7 +269,7 @@ impl Lake {
                     || report
                         .skipped
                         .iter()
-                        .any(|skipped| is_left(&skipped.reason))
+                        .any(|skipped| skipped.is_any(&left_for_later))
             });
         // The run did all that can be done, so to suspend the table would only stop the compaction of its other files.
         let only_left_out_files = record.status == Status::Failed
@@ -284,7 +286,7 @@ impl Lake {
             .compaction
             .is_some_and(|report| report.status == Status::Skipped);
         let now_ms = self.context.now_ms();
-        let apply = |standing: &mut Standing| {
+        let apply = |standing: &mut TableRunState| {
             standing.add(ticket, record.clone(), counts_as, work_remains, now_ms);
             standing.other_owner_seen_ms = has_other_owner.then_some(ticket.started_ms);
             if is_put_off {
@@ -326,7 +328,7 @@ impl Lake {
     pub async fn record_skip(
         &self,
         catalog: &dyn Catalog,
-        ticket: &Ticket,
+        ticket: &RunStart,
         message: &str,
     ) -> Result<()> {
         let report = Report {
@@ -345,7 +347,7 @@ impl Lake {
         .map(drop)
     }
 
-    pub async fn standing(&self, key: &TableKey) -> Result<Standing> {
+    pub async fn standing(&self, key: &TableKey) -> Result<TableRunState> {
         Ok(self.read(&standing_file(key)).await?.unwrap_or_default())
     }
 
@@ -370,7 +372,7 @@ impl Lake {
 
     /// Gives a table a fresh start, at the next sweep.
     pub(super) async fn forgive(&self, key: &TableKey) -> Result<()> {
-        let clear = |standing: &mut Standing| {
+        let clear = |standing: &mut TableRunState| {
             standing.work_remains |= std::mem::take(&mut standing.failures_in_a_row) > 0;
         };
         self.folder
@@ -380,7 +382,7 @@ impl Lake {
     }
 }
 
-impl Ticket {
+impl RunStart {
     /// The ticket of a run that ended before it could be recorded.
     pub fn of_lost_run(key: &TableKey, run: &str, trigger: &str, started_ms: i64) -> Self {
         let (run, trigger) = (run.to_owned(), trigger.to_owned());
@@ -397,7 +399,7 @@ impl Ticket {
     }
 }
 
-impl Sighting {
+impl LoadedTable {
     /// The head of the maintained branch, and a hash of the options that the table and the policy set.
     pub(super) fn head_and_settings(&self, options: &Options) -> (Option<String>, String) {
         let standing_options = Options {
@@ -417,7 +419,7 @@ impl Sighting {
     }
 }
 
-impl Standing {
+impl TableRunState {
     pub(super) fn bytes_on_day_of(&self, time_ms: i64) -> u64 {
         if self.day == time_ms / DAY_MS {
             self.bytes_on_day
@@ -428,7 +430,7 @@ impl Standing {
 
     fn add(
         &mut self,
-        ticket: &Ticket,
+        ticket: &RunStart,
         mut record: RunRecord,
         counts_as: Status,
         work_remains: bool,

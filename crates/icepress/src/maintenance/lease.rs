@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 
 use serde::{Deserialize, Serialize};
 
-use super::Lake;
+use super::MaintenanceState;
 use crate::runtime::error::{Error, Result};
 use crate::store::{open_lock_file, path_of};
 
@@ -14,7 +14,7 @@ const RENEW_AFTER_MS: i64 = 5 * 60_000;
 
 /// In an object store it expires unless it is renewed. On disk it is a lock, and ends with its process.
 pub struct Lease {
-    lake: Lake,
+    lake: MaintenanceState,
     location: String,
     holder: String,
     duration_ms: i64,
@@ -27,7 +27,7 @@ struct Record {
     expires_ms: i64,
 }
 
-impl Lake {
+impl MaintenanceState {
     /// The lease of a table's identity, or of some other name. It is not held yet.
     pub fn lease(&self, name: &str, holder: &str) -> Lease {
         let location = self.path(&format!("leases/{name}.json"));

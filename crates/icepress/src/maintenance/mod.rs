@@ -1,6 +1,6 @@
 //! Looking after many tables unattended. The command line and the stack share this; it is not a public API.
 //!
-//! A [`Lake`] is a state folder:
+//! A [`MaintenanceState`] is a state folder:
 //!
 //! ```text
 //! policy.toml                        the policy
@@ -26,30 +26,30 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Catalog, TableEntry, TableName};
-use crate::compaction::stored_plan::Plan;
+use crate::compaction::stored_plan::StoredPlan;
 use crate::context::Context;
 use crate::options::Options;
 use crate::runtime::error::{Error, ErrorKind, Result};
 pub use crate::runtime::units::{count_of, format_age, format_time};
-use crate::spec::metadata::table_locations::Home;
-use crate::spec::metadata::{Table, owner};
-use crate::store::{Folder, join};
-pub use admission::{Admission, Terms};
-pub use due::{Assessment, Due, Occasion};
-pub use external::Handover;
-pub use history::{Outcome, RunRecord, Standing, Ticket, worst};
+use crate::spec::metadata::table_locations::TableLocations;
+use crate::spec::metadata::{TableMetadata, owner};
+use crate::store::{StateFolder, join};
+pub use admission::{Admission, RunSettings};
+pub use due::{Assessment, Due, Trigger};
+pub use external::ExternalStatement;
+pub use history::{Outcome, RunRecord, RunStart, TableRunState, worst};
 pub use inspect::{Finding, Level};
 pub use lease::Lease;
 pub use pattern::{Pattern, Selection};
-pub use pauses::{Hold, Holds};
+pub use pauses::{Pause, Pauses};
 pub use policy::Policy;
 pub use policy::ShorterRetention;
 
 /// A state folder, on disk or in the context's object store.
 #[derive(Clone)]
-pub struct Lake {
+pub struct MaintenanceState {
     context: Context,
-    folder: Folder,
+    folder: StateFolder,
     catalog: String,
 }
 
@@ -65,13 +65,13 @@ pub struct TableKey {
 }
 
 /// One look at a table's metadata file.
-pub struct Sighting {
+pub struct LoadedTable {
     pub key: TableKey,
     /// Whether the catalog has no such table.
     pub is_gone: bool,
     /// Why the catalog says that only another system may change the table, if it does.
     catalogs_owner: Option<String>,
-    table: Result<Table>,
+    table: Result<TableMetadata>,
 }
 
 /// `icepress` in the user's state directory.
@@ -82,12 +82,12 @@ pub fn default_state_folder() -> String {
     folder.join("icepress").display().to_string()
 }
 
-impl Lake {
+impl MaintenanceState {
     pub fn new(context: &Context, location: &str) -> Self {
         let location = location.trim_end_matches('/').to_owned();
         Self {
             context: context.clone(),
-            folder: Folder {
+            folder: StateFolder {
                 store: context.store.clone(),
                 location,
             },
@@ -100,7 +100,7 @@ impl Lake {
         Self { catalog, ..self }
     }
 
-    pub fn key_of(&self, plan: &Plan) -> TableKey {
+    pub fn key_of(&self, plan: &StoredPlan) -> TableKey {
         TableKey {
             table: plan.header.table.clone(),
             identity: plan.header.definition.identity(),
@@ -109,7 +109,7 @@ impl Lake {
     }
 
     /// All of a plan that says where and what it writes.
-    pub fn terms_of(plan: &Plan) -> String {
+    pub fn terms_of(plan: &StoredPlan) -> String {
         serde_json::json!([plan.header.id, plan.header.table, plan.header.definition]).to_string()
     }
 
@@ -118,26 +118,26 @@ impl Lake {
     }
 
     /// Fails only for what may pass. A table that cannot be read still has a history, and can be paused.
-    pub async fn sight(&self, catalog: &dyn Catalog, name: &TableName) -> Result<Sighting> {
-        self.sight_entry(name, catalog.entry(name).await).await
+    pub async fn load_table(&self, catalog: &dyn Catalog, name: &TableName) -> Result<LoadedTable> {
+        self.load_entry(name, catalog.entry(name).await).await
     }
 
-    /// Like [`Lake::sight`], for a table whose metadata file a listing has named.
-    pub async fn sight_at(
+    /// Like [`MaintenanceState::sight`], for a table whose metadata file a listing has named.
+    pub async fn load_table_at(
         &self,
         name: &TableName,
         metadata_location: Result<String>,
-    ) -> Result<Sighting> {
-        self.sight_entry(name, metadata_location.map(TableEntry::new))
+    ) -> Result<LoadedTable> {
+        self.load_entry(name, metadata_location.map(TableEntry::new))
             .await
     }
 
-    async fn sight_entry(&self, name: &TableName, entry: Result<TableEntry>) -> Result<Sighting> {
+    async fn load_entry(&self, name: &TableName, entry: Result<TableEntry>) -> Result<LoadedTable> {
         let is_gone = entry
             .as_ref()
             .is_err_and(|error| error.kind() == ErrorKind::NotFound);
         let catalogs_owner = entry.as_ref().ok().and_then(|entry| entry.owner.clone());
-        let table = async { Table::of_entry(&self.context, entry?).await }.await;
+        let table = async { TableMetadata::of_entry(&self.context, entry?).await }.await;
         let identity = match &table {
             Ok(table) => table.definition.identity(),
             Err(error) if error.kind() == ErrorKind::Transient => return Err(error.clone()),
@@ -151,7 +151,7 @@ impl Lake {
             identity,
             catalog: self.catalog.clone(),
         };
-        Ok(Sighting {
+        Ok(LoadedTable {
             key,
             is_gone,
             catalogs_owner,
@@ -160,17 +160,17 @@ impl Lake {
     }
 
     /// The refusal that any work on the table would meet, if another system owns it.
-    async fn other_owner(&self, sighting: &Sighting) -> Result<Option<Error>> {
-        let evidence = match &sighting.catalogs_owner {
+    async fn other_owner(&self, loaded: &LoadedTable) -> Result<Option<Error>> {
+        let evidence = match &loaded.catalogs_owner {
             Some(evidence) => Some(evidence.clone()),
-            None => sighting.table()?.other_owner(&self.context).await?,
+            None => loaded.table()?.other_owner(&self.context).await?,
         };
-        Ok(evidence.map(|evidence| owner::refusal(&sighting.key.table, &evidence)))
+        Ok(evidence.map(|evidence| owner::refusal(&loaded.key.table, &evidence)))
     }
 
     /// A run was admitted for one table, and must not go on to another that has taken its name.
     pub async fn check_same_table(&self, catalog: &dyn Catalog, key: &TableKey) -> Result<()> {
-        let now = self.sight(catalog, &key.table).await?;
+        let now = self.load_table(catalog, &key.table).await?;
         now.table()?;
         if key.differs_from(&now.key) {
             Err(crate::cleanup::replaced(&key.table))
@@ -187,8 +187,8 @@ impl Lake {
         format!("names/{:016x}.json", self.hash_of(name))
     }
 
-    fn check_outside(&self, sighting: &Sighting) -> Result<()> {
-        Home::of(&sighting.table()?.definition).check_state_is_outside(self.location())
+    fn check_outside(&self, loaded: &LoadedTable) -> Result<()> {
+        TableLocations::of(&loaded.table()?.definition).check_state_is_outside(self.location())
     }
 
     /// A versioned file of the state folder, if it is there.
@@ -212,7 +212,7 @@ impl TableKey {
     }
 }
 
-impl Sighting {
+impl LoadedTable {
     /// Why the table cannot be read, if it cannot.
     pub fn error(&self) -> Option<&Error> {
         self.table.as_ref().err()
@@ -222,7 +222,7 @@ impl Sighting {
     pub fn folders(&self) -> Vec<String> {
         self.table
             .as_ref()
-            .map(|table| Home::of(&table.definition).folders().to_vec())
+            .map(|table| TableLocations::of(&table.definition).folders().to_vec())
             .unwrap_or_default()
     }
 
@@ -231,7 +231,7 @@ impl Sighting {
         options.resolve(&self.table()?.definition)
     }
 
-    fn table(&self) -> Result<&Table> {
+    fn table(&self) -> Result<&TableMetadata> {
         self.table.as_ref().map_err(Error::clone)
     }
 }

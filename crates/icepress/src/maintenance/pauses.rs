@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Lake, TableKey};
+use super::{MaintenanceState, TableKey};
 use crate::context::Context;
 use crate::report::Status;
 use crate::runtime::error::{Error, ErrorKind, Result};
@@ -12,12 +12,12 @@ use crate::runtime::error::{Error, ErrorKind, Result};
 const FILE: &str = "holds.json";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Holds {
-    pub holds: Vec<Hold>,
+pub struct Pauses {
+    pub holds: Vec<Pause>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Hold {
+pub struct Pause {
     #[serde(flatten)]
     pub key: TableKey,
     /// Paused or suspended.
@@ -28,20 +28,20 @@ pub struct Hold {
     has_lost_name: bool,
 }
 
-impl Lake {
-    pub async fn holds(&self) -> Result<Holds> {
+impl MaintenanceState {
+    pub async fn holds(&self) -> Result<Pauses> {
         Ok(self.read(FILE).await?.unwrap_or_default())
     }
 
     /// A pause takes the place of a suspension, and not the reverse.
     pub async fn hold(&self, keys: &[TableKey], status: Status) -> Result<()> {
         let since_ms = self.context.now_ms();
-        let add = |all: &mut Holds| {
+        let add = |all: &mut Pauses| {
             for key in keys {
                 if status == Status::Paused || all.on(key).is_none() {
                     all.holds
                         .retain(|hold| hold.key.identity != key.identity || !hold.has_name_of(key));
-                    all.holds.push(Hold {
+                    all.holds.push(Pause {
                         key: key.clone(),
                         status,
                         since_ms,
@@ -57,7 +57,7 @@ impl Lake {
         for key in keys {
             self.forgive(key).await?;
         }
-        let lift = |all: &mut Holds| {
+        let lift = |all: &mut Pauses| {
             all.holds
                 .retain(|hold| !keys.iter().any(|key| hold.key.identity == key.identity));
             all.holds.iter_mut().for_each(|hold| {
@@ -89,8 +89,8 @@ impl Lake {
     }
 }
 
-impl Holds {
-    pub fn on(&self, key: &TableKey) -> Option<&Hold> {
+impl Pauses {
+    pub fn on(&self, key: &TableKey) -> Option<&Pause> {
         self.holds
             .iter()
             .filter(|hold| hold.is_on(key))
@@ -98,7 +98,7 @@ impl Holds {
     }
 }
 
-impl Hold {
+impl Pause {
     pub fn describe(&self, key: &TableKey) -> String {
         let state = if self.status == Status::Paused {
             "paused"

@@ -2,7 +2,7 @@
 
 use super::{Options, Strategy};
 use crate::runtime::error::{Error, Result};
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 
 /// Left in a policy or on a table, these would make every run rewrite it, or go without a guard.
 pub(crate) const FOR_ONE_RUN: [&str; 3] =
@@ -12,7 +12,7 @@ const NOT_PROPERTIES: [&str; 3] = ["where", "branch", "shorten-retention"];
 
 impl Options {
     /// The same options, with what they leave open filled from the table's properties and then the policy.
-    pub(crate) fn resolve(&self, table: &Definition) -> Result<Self> {
+    pub(crate) fn resolve(&self, table: &TableConfig) -> Result<Self> {
         Ok(self
             .layers(table)?
             .into_iter()
@@ -20,7 +20,7 @@ impl Options {
     }
 
     /// Each source of values, with its name, the one that wins first.
-    pub(crate) fn layers(&self, table: &Definition) -> Result<[(&'static str, Self); 3]> {
+    pub(crate) fn layers(&self, table: &TableConfig) -> Result<[(&'static str, Self); 3]> {
         self.check_values()?;
         let mut properties = Self::default();
         for (key, value) in &table.properties {
@@ -67,7 +67,7 @@ mod tests {
     use super::*;
     use crate::testing::samples::{history, options};
 
-    fn table(properties: serde_json::Value) -> Definition {
+    fn table(properties: serde_json::Value) -> TableConfig {
         history([], serde_json::json!({"properties": properties})).definition
     }
 

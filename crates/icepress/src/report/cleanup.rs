@@ -4,11 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Failure, Skipped, Status};
 use crate::catalog::Neighbour;
+use crate::report::SkipReason;
 use crate::runtime::error::Error;
 use crate::runtime::units::{count_of, format_size};
-
-/// The reason under which other tables are reported that could not be listed or read.
-pub(crate) const UNREAD: &str = "unread_neighbour";
 
 /// The outcome of merging manifests, expiring snapshots or removing orphans. In a dry run, the
 /// figures are those that a real run would give.
@@ -86,7 +84,7 @@ pub enum Reason {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct Vacuumed {
+pub struct CleanupReports {
     /// Merging manifests.
     pub manifests: Option<CleanupReport>,
     /// Expiring snapshots.
@@ -95,7 +93,7 @@ pub struct Vacuumed {
     pub orphans: Option<CleanupReport>,
 }
 
-impl Vacuumed {
+impl CleanupReports {
     /// The reports so far, in order.
     pub fn reports(&self) -> impl Iterator<Item = &CleanupReport> {
         [&self.manifests, &self.expire, &self.orphans]
@@ -122,7 +120,7 @@ impl Vacuumed {
 impl CleanupReport {
     pub(crate) fn skip(
         &mut self,
-        reason: &str,
+        reason: SkipReason,
         detail: impl FnOnce() -> String,
         path: &str,
         bytes: u64,
@@ -133,10 +131,10 @@ impl CleanupReport {
     /// Notes another table, or a namespace of them, of which less is known than the guards would like.
     pub(crate) fn note_unread(&mut self, name: &str, detail: impl FnOnce() -> String) {
         let is_noted = |skipped: &Skipped| {
-            skipped.reason == UNREAD && skipped.examples.iter().any(|it| it == name)
+            skipped.is(SkipReason::UnreadNeighbour) && skipped.examples.iter().any(|it| it == name)
         };
         if !self.skipped.iter().any(is_noted) {
-            self.skip(UNREAD, detail, name, 0);
+            self.skip(SkipReason::UnreadNeighbour, detail, name, 0);
         }
     }
 

@@ -2,9 +2,10 @@
 
 mod cleanup;
 pub mod inspection;
+mod skip_reason;
 
-pub(crate) use cleanup::UNREAD;
-pub use cleanup::{CleanupReport, DeadFile, Reason, Vacuumed};
+pub use cleanup::{CleanupReport, CleanupReports, DeadFile, Reason};
+pub(crate) use skip_reason::SkipReason;
 
 use serde::{Deserialize, Serialize};
 
@@ -199,7 +200,7 @@ impl Report {
         }
         // What one round lost or left, the next has planned again.
         let is_retried =
-            |skipped: &Skipped| matches!(skipped.reason.as_str(), "lost_to_writer" | "over_limit");
+            |skipped: &Skipped| skipped.is_any(&[SkipReason::LostToWriter, SkipReason::OverLimit]);
         self.skipped.retain(|skipped| !is_retried(skipped));
         self.skipped
             .extend(next.skipped.into_iter().filter(is_retried));
@@ -237,7 +238,7 @@ impl Report {
 
     pub(crate) fn skip(
         &mut self,
-        reason: &str,
+        reason: SkipReason,
         detail: impl FnOnce() -> String,
         path: &str,
         bytes: u64,
@@ -331,20 +332,30 @@ impl Report {
 }
 
 impl Skipped {
+    /// Whether the files were left alone for this reason.
+    pub(crate) fn is(&self, reason: SkipReason) -> bool {
+        self.reason == reason.word()
+    }
+
+    /// Whether the files were left alone for one of these reasons.
+    pub(crate) fn is_any(&self, reasons: &[SkipReason]) -> bool {
+        reasons.iter().any(|&reason| self.is(reason))
+    }
+
     /// Counts a file under its reason.
     pub(crate) fn add_to(
         list: &mut Vec<Self>,
-        reason: &str,
+        reason: SkipReason,
         detail: impl FnOnce() -> String,
         path: &str,
         bytes: u64,
     ) {
         let at = list
             .iter()
-            .position(|skipped| skipped.reason == reason)
+            .position(|skipped| skipped.is(reason))
             .unwrap_or_else(|| {
                 list.push(Skipped {
-                    reason: reason.to_owned(),
+                    reason: reason.word().to_owned(),
                     detail: detail(),
                     files: 0,
                     bytes: 0,

@@ -8,7 +8,7 @@ use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::schema::types::{Type as ParquetType, TypePtr};
 
 use super::avro::legal_name;
-use super::config::{Definition, parse_schema};
+use super::config::{TableConfig, parse_schema};
 use crate::runtime::error::{Error, OrCorrupt, Result};
 
 #[derive(Clone, Debug)]
@@ -86,7 +86,7 @@ impl Column {
 
     /// The top-level column that holds a primitive field, cut down to the structs that lead to
     /// it, all optional. The field may have been dropped.
-    pub(crate) fn leading_to(table: &Definition, field_id: i32) -> Result<Self> {
+    pub(crate) fn leading_to(table: &TableConfig, field_id: i32) -> Result<Self> {
         let unknown = || {
             Error::corrupt(format!(
                 "no schema of the table has a primitive field {field_id} outside lists and maps"

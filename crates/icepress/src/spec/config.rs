@@ -16,7 +16,7 @@ pub(crate) const DELETE_AFTER_COMMIT_KEY: &str = "write.metadata.delete-after-co
 
 /// Schemas, specs and properties. A plan carries a copy, so that a rewrite needs no catalog.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Definition {
+pub(crate) struct TableConfig {
     pub format_version: u8,
     /// Version 1 tables may lack one.
     pub uuid: Option<String>,
@@ -24,7 +24,7 @@ pub(crate) struct Definition {
     pub properties: BTreeMap<String, String>,
     /// The current schema, then the others from newest to oldest, as the metadata spells them.
     pub schemas: Vec<Json>,
-    pub specs: Vec<Spec>,
+    pub specs: Vec<PartitionSpec>,
     pub default_spec_id: i32,
     pub sort_orders: Vec<Json>,
     pub default_sort_order_id: i64,
@@ -32,26 +32,26 @@ pub(crate) struct Definition {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) struct Spec {
+pub(crate) struct PartitionSpec {
     pub spec_id: i32,
-    pub fields: Vec<SpecField>,
+    pub fields: Vec<PartitionField>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) struct SpecField {
+pub(crate) struct PartitionField {
     pub name: String,
     pub transform: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     source_id: Option<i32>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     source_ids: Vec<i32>,
-    /// Zero until [`Spec::assign_missing_ids`], where version 1 leaves it out.
+    /// Zero until [`PartitionSpec::assign_missing_ids`], where version 1 leaves it out.
     #[serde(default)]
     pub field_id: i32,
 }
 
-impl Definition {
+impl TableConfig {
     /// The name under which state is kept. Tools rename tables, and rebuild them under one name.
     pub(crate) fn identity(&self) -> String {
         // It becomes a folder's name, so nothing but a real UUID is used as it is.
@@ -89,7 +89,7 @@ impl Definition {
         }
     }
 
-    pub(crate) fn spec(&self, spec_id: i32) -> Result<&Spec> {
+    pub(crate) fn spec(&self, spec_id: i32) -> Result<&PartitionSpec> {
         let found = self.specs.iter().find(|spec| spec.spec_id == spec_id);
         found.ok_or_else(|| Error::corrupt(format!("the table has no partition spec {spec_id}")))
     }
@@ -228,7 +228,7 @@ impl Definition {
     }
 }
 
-impl Spec {
+impl PartitionSpec {
     pub(crate) fn assign_missing_ids(&mut self) {
         for (field, id) in self
             .fields
@@ -241,7 +241,7 @@ impl Spec {
     }
 
     /// Whether files and manifests can be written under this spec.
-    pub(crate) fn is_understood(&self, table: &Definition) -> bool {
+    pub(crate) fn is_understood(&self, table: &TableConfig) -> bool {
         self.fields
             .iter()
             .all(|field| field.result_type(table).is_some())
@@ -255,7 +255,7 @@ impl Spec {
     }
 }
 
-impl SpecField {
+impl PartitionField {
     pub(crate) fn source_id(&self) -> Option<i32> {
         self.source_id.or(if let [only] = self.source_ids[..] {
             Some(only)
@@ -271,7 +271,7 @@ impl SpecField {
     }
 
     /// The type of the field's values, unless its transform or its source is unknown.
-    pub(crate) fn result_type(&self, table: &Definition) -> Option<PrimitiveType> {
+    pub(crate) fn result_type(&self, table: &TableConfig) -> Option<PrimitiveType> {
         let source = || table.field_type(self.source_id()?);
         match self.transform() {
             Transform::Identity | Transform::Truncate(_) => source(),

@@ -4,7 +4,7 @@ use base64::Engine;
 use chrono::DateTime;
 use iceberg::spec::{PrimitiveType, Transform};
 
-use super::config::{Definition, SpecField};
+use super::config::{PartitionField, TableConfig};
 use super::partition::Partition;
 use super::value::{Scalar, Value};
 use crate::runtime::error::{Error, Result};
@@ -13,7 +13,7 @@ use crate::store::join;
 /// A folder's name means nothing to readers, so a long value is cut to what file systems allow.
 const MAX_FOLDER_NAME: usize = 160;
 
-pub(crate) fn of_metadata(table: &Definition, name: &str) -> String {
+pub(crate) fn of_metadata(table: &TableConfig, name: &str) -> String {
     match table.property("write.metadata.path") {
         Some(folder) => join(folder, name),
         None => join(&join(&table.location, "metadata"), name),
@@ -22,7 +22,7 @@ pub(crate) fn of_metadata(table: &Definition, name: &str) -> String {
 
 /// The location of a data or delete file.
 pub(crate) fn of_data(
-    table: &Definition,
+    table: &TableConfig,
     spec_id: i32,
     partition: &[Option<Value>],
     name: &str,
@@ -90,7 +90,7 @@ pub(crate) fn of_data(
 }
 
 /// A partition as people read it.
-pub(crate) fn describe(table: &Definition, partition: &Partition) -> Result<String> {
+pub(crate) fn describe(table: &TableConfig, partition: &Partition) -> Result<String> {
     let fields = table
         .spec(partition.spec_id)?
         .fields
@@ -112,14 +112,14 @@ pub(crate) fn describe(table: &Definition, partition: &Partition) -> Result<Stri
     })
 }
 
-fn show_field(table: &Definition, field: &SpecField, value: Option<&Value>) -> String {
+fn show_field(table: &TableConfig, field: &PartitionField, value: Option<&Value>) -> String {
     let shown = value
         .zip(field.result_type(table))
         .and_then(|(value, of_type)| show(value, field.transform(), &of_type));
     shown.unwrap_or_else(|| "null".to_owned())
 }
 
-fn folder_name(table: &Definition, field: &SpecField, value: Option<&Value>) -> String {
+fn folder_name(table: &TableConfig, field: &PartitionField, value: Option<&Value>) -> String {
     let mut name = format!(
         "{}={}",
         escape(&field.name),

@@ -20,7 +20,7 @@ pub use local::LocalStore;
 pub(crate) use local::{open_lock_file, path_of};
 pub(crate) use memory::MemoryStore;
 pub(crate) use overlay::Overlay;
-pub(crate) use state_folder::Folder;
+pub(crate) use state_folder::StateFolder;
 
 /// Reads and writes whole files. Every error names the location.
 #[async_trait]

@@ -16,7 +16,7 @@ const UPDATE_ATTEMPTS: usize = 16;
 
 /// A folder of state files: that of one plan, or of one table's clean-up.
 #[derive(Clone)]
-pub(crate) struct Folder {
+pub(crate) struct StateFolder {
     pub store: Arc<dyn Store>,
     pub location: String,
 }
@@ -50,7 +50,7 @@ impl TryFrom<u64> for Version {
     }
 }
 
-impl Folder {
+impl StateFolder {
     pub(crate) async fn read<T: DeserializeOwned>(&self, location: &str) -> Result<T> {
         decode(location, &self.store.get(location).await?)
     }

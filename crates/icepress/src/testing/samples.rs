@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use crate::options::Options;
-use crate::spec::metadata::Table;
+use crate::spec::metadata::TableMetadata;
 
 const DAY_MS: i64 = 86_400_000;
 pub(crate) const NOW_MS: i64 = 20_000 * DAY_MS;
@@ -21,7 +21,7 @@ pub(crate) fn replace(days_ago: i64) -> Sample {
 
 /// A table in `/t` whose snapshots follow each other on `main`, and are numbered from 1. The members of `more` take
 /// the place of its own.
-pub(crate) fn history(samples: impl IntoIterator<Item = Sample>, more: Json) -> Table {
+pub(crate) fn history(samples: impl IntoIterator<Item = Sample>, more: Json) -> TableMetadata {
     let mut snapshots = Vec::new();
     for (id, (days_ago, summary)) in (1..).zip(samples) {
         snapshots.push(json!({
@@ -45,7 +45,7 @@ pub(crate) fn history(samples: impl IntoIterator<Item = Sample>, more: Json) -> 
     for (key, value) in more.as_object().unwrap() {
         metadata[key] = value.clone();
     }
-    Table::parse(
+    TableMetadata::parse(
         "/t/metadata/00001-a.metadata.json",
         metadata.to_string().as_bytes(),
     )

@@ -13,8 +13,8 @@ use crate::context::Context;
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::spec::config::DELETE_AFTER_COMMIT_KEY;
 use crate::spec::location;
-use crate::spec::metadata::table_locations::{Home, is_metadata_file, metadata_version};
-use crate::spec::metadata::{Document, MAIN, NewSnapshot, STATISTICS, Table};
+use crate::spec::metadata::table_locations::{TableLocations, is_metadata_file, metadata_version};
+use crate::spec::metadata::{Document, MAIN, NewSnapshot, STATISTICS, TableMetadata};
 use crate::store::file_name;
 
 /// A metadata file that is yet to be written.
@@ -38,7 +38,7 @@ impl NextMetadata {
     }
 }
 
-impl Table {
+impl TableMetadata {
     /// This metadata with a snapshot added, as the head of `branch`.
     pub(crate) fn with_snapshot(
         &self,
@@ -238,7 +238,10 @@ impl Table {
         if self.definition.switch(DELETE_AFTER_COMMIT_KEY)? == Some(true)
             && self.deletion_ban().is_none()
         {
-            let (logged, home) = (document.metadata_log()?, Home::of(&self.definition));
+            let (logged, home) = (
+                document.metadata_log()?,
+                TableLocations::of(&self.definition),
+            );
             let mut is_ours = home.ownership();
             let is_obsolete = |file: &String| {
                 is_metadata_file(file)

@@ -8,8 +8,8 @@ use crate::catalog::{Catalog, Swap, TableName};
 use crate::context::Context;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::units::parse_count;
-use crate::spec::config::Definition;
-use crate::spec::metadata::{NewSnapshot, Table};
+use crate::spec::config::TableConfig;
+use crate::spec::metadata::{NewSnapshot, TableMetadata};
 
 /// Far more than Java's four: an attempt is cheap, and losing throws away a whole rewrite.
 const MIN_RETRIES: u64 = 50;
@@ -35,7 +35,7 @@ pub(crate) struct Retries {
 }
 
 impl Retries {
-    pub(crate) fn new(context: &Context, table: &Definition) -> Result<Self> {
+    pub(crate) fn new(context: &Context, table: &TableConfig) -> Result<Self> {
         let allowed = table
             .parsed("commit.retry.num-retries", parse_count)?
             .unwrap_or(0)
@@ -52,7 +52,7 @@ impl Retries {
     }
 
     /// Whether an attempt that certainly failed, with this error, is worth repeating.
-    pub(crate) fn forgives(&mut self, error: &Error) -> bool {
+    pub(crate) fn should_retry(&mut self, error: &Error) -> bool {
         self.errors += 1;
         error.kind() == ErrorKind::Transient && self.errors <= MAX_TRANSIENT_ERRORS
     }
@@ -88,8 +88,8 @@ pub(crate) fn unknown_outcome(table: &impl std::fmt::Display, cause: &Error) -> 
 pub(crate) fn landing_of(
     snapshot: &NewSnapshot,
     branch: &str,
-    base: &Table,
-    now: &Table,
+    base: &TableMetadata,
+    now: &TableMetadata,
 ) -> Landing {
     let is_ours = |id: i64| id == snapshot.snapshot_id;
     if now
@@ -134,9 +134,9 @@ pub(crate) async fn publish(
     context: &Context,
     catalog: &dyn Catalog,
     name: &TableName,
-    base: &Table,
+    base: &TableMetadata,
     next: &NextMetadata,
-    landing: impl Fn(&Table) -> Landing,
+    landing: impl Fn(&TableMetadata) -> Landing,
 ) -> Result<Swap> {
     if !catalog.writes_metadata() {
         context
@@ -169,7 +169,7 @@ pub(crate) async fn publish(
             .ambient()
             .sleep(Duration::from_millis(pause_ms))
             .await;
-        let now = match Table::load(context, catalog, name).await {
+        let now = match TableMetadata::load(context, catalog, name).await {
             Ok(now) => now,
             Err(error) if was_refused => return Ok(Swap::Unknown(answer.err().unwrap_or(error))),
             Err(_) => continue,

@@ -10,9 +10,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::context::Context;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::task::blocking;
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::spec::manifest::{
-    Entry, FileId, Keep, Manifest, ManifestFile, ManifestWriter, Scanner, Status,
+    FileId, Manifest, ManifestEntry, ManifestFile, ManifestWriter, MetricsProjection, Scanner,
+    Status,
 };
 
 /// Few enough that a commit has several manifests to fill at once.
@@ -49,7 +50,7 @@ pub(super) struct Replacements {
 impl Recipe {
     pub(super) fn new<'a>(
         source: Option<&ManifestFile>,
-        entries: impl Iterator<Item = &'a Entry>,
+        entries: impl Iterator<Item = &'a ManifestEntry>,
         live_puffin_files: &HashSet<String>,
     ) -> Self {
         let entries: Vec<_> = entries
@@ -81,12 +82,12 @@ impl Recipe {
         for entry in source.entries {
             writer.add(&match removed.contains(&entry.file.id()) {
                 true if self.unmarked.contains(&entry.file.path) => continue,
-                true => Entry {
+                true => ManifestEntry {
                     status: Status::Deleted,
                     snapshot_id,
                     ..entry
                 },
-                false => Entry {
+                false => ManifestEntry {
                     status: Status::Existing,
                     ..entry
                 },
@@ -134,14 +135,14 @@ impl Replacement {
     pub(super) async fn fill(
         &self,
         context: &Context,
-        table: &Definition,
+        table: &TableConfig,
         scanner: &Scanner,
         snapshot_id: i64,
     ) -> Result<ManifestWriter> {
         let reads: Vec<_> = self
             .sources
             .iter()
-            .map(|source| scanner.read(source, &Keep::Everything))
+            .map(|source| scanner.read(source, &MetricsProjection::Everything))
             .collect();
         let (mut manifests, mut open) = (stream::iter(reads).buffered(CONCURRENT_READS), None);
         for (source, recipe) in self.sources.iter().zip(self.recipes.clone()) {

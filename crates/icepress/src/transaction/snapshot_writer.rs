@@ -12,11 +12,11 @@ use crate::compaction::commit::change::Change;
 use crate::context::Context;
 use crate::data::deletes::position;
 use crate::runtime::error::{Error, Result};
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::spec::location;
 use crate::spec::manifest::{
-    Content, DataFile, Entry, FileId, Keep, Manifest, ManifestFile, ManifestList, ManifestWriter,
-    Scanner, Status,
+    Content, DataFile, FileId, Manifest, ManifestEntry, ManifestFile, ManifestList, ManifestWriter,
+    MetricsProjection, Scanner, Status,
 };
 use crate::spec::metadata::NewSnapshot;
 
@@ -25,7 +25,7 @@ const CONCURRENT_MANIFESTS: usize = 8;
 /// and the stack's roles may write only files that they can tell for ours.
 const OWN_UUID_START: &str = "1ce94e55";
 
-pub(crate) struct Staging {
+pub(crate) struct SnapshotWriter {
     context: Context,
     pub snapshot_id: i64,
     /// The UUID in the names of this commit's files.
@@ -39,7 +39,7 @@ pub(crate) struct Staging {
     manifests: HashMap<Vec<Recipe>, Vec<ManifestFile>>,
 }
 
-impl Staging {
+impl SnapshotWriter {
     pub(crate) fn new(context: &Context) -> Self {
         let mut commit_id = context.new_id();
         commit_id.replace_range(..OWN_UUID_START.len(), OWN_UUID_START);
@@ -64,7 +64,7 @@ impl Staging {
     /// The delete file that removes these positions from an output.
     pub(crate) async fn carried_deletes(
         &mut self,
-        table: &Definition,
+        table: &TableConfig,
         output: &DataFile,
         positions: &RoaringTreemap,
     ) -> Result<DataFile> {
@@ -90,7 +90,7 @@ impl Staging {
     /// Writes the manifests that a change adds, and those that take the place of the ones it touches.
     pub(crate) async fn manifests_of(
         &mut self,
-        table: &Definition,
+        table: &TableConfig,
         scanner: &mut Scanner,
         list: &ManifestList,
         change: &Change,
@@ -108,7 +108,7 @@ impl Staging {
     /// Writes the list that follows `list`, and fills in what the snapshot's record says of it.
     pub(crate) async fn list(
         &mut self,
-        table: &Definition,
+        table: &TableConfig,
         scanner: &mut Scanner,
         list: &ManifestList,
         fresh: &[ManifestFile],
@@ -131,7 +131,7 @@ impl Staging {
             .filter(|listed| listed.counts.is_none())
             .collect();
         scanner
-            .scan(&uncounted, &Keep::Columns([].into()), count)
+            .scan(&uncounted, &MetricsProjection::Columns([].into()), count)
             .await?;
         let kept = kept.map(|listed| ManifestFile {
             counts: listed.counts.or(counts.get(&listed.path).copied()),
@@ -217,10 +217,10 @@ impl Staging {
 
     async fn added_manifests(
         &mut self,
-        table: &Definition,
-        added: &[Entry],
+        table: &TableConfig,
+        added: &[ManifestEntry],
     ) -> Result<Vec<ManifestFile>> {
-        let mut kinds = BTreeMap::<_, Vec<&Entry>>::new();
+        let mut kinds = BTreeMap::<_, Vec<&ManifestEntry>>::new();
         for entry in added {
             kinds
                 .entry((
@@ -234,7 +234,7 @@ impl Staging {
         for ((holds_deletes, spec_id), entries) in kinds {
             let recipe = vec![Recipe::new(None, entries.iter().copied(), &HashSet::new())];
             if !self.manifests.contains_key(&recipe) {
-                let entries = entries.into_iter().map(|entry| Entry {
+                let entries = entries.into_iter().map(|entry| ManifestEntry {
                     status: Status::Added,
                     snapshot_id: self.snapshot_id,
                     ..entry.clone()
@@ -256,7 +256,7 @@ impl Staging {
     /// Manifests with the entries of `sources`, in which the removed ones are marked deleted.
     async fn replacements(
         &mut self,
-        table: &Definition,
+        table: &TableConfig,
         scanner: &mut Scanner,
         sources: &[&ManifestFile],
         change: &Change,
@@ -273,7 +273,9 @@ impl Staging {
             replacements.add(listed, manifest, recipe, target_bytes);
             Ok(())
         };
-        scanner.scan(sources, &Keep::Everything, note).await?;
+        scanner
+            .scan(sources, &MetricsProjection::Everything, note)
+            .await?;
         if replacements.removed_entries != change.removed.len() {
             return Err(Error::corrupt("the snapshot lists a file more than once"));
         }
@@ -313,14 +315,14 @@ impl Staging {
 
     pub(crate) async fn add_manifest(
         &mut self,
-        table: &Definition,
+        table: &TableConfig,
         writer: ManifestWriter,
     ) -> Result<ManifestFile> {
         let path = self.claim_manifest(table);
         store_manifest(&self.context, writer, path, self.snapshot_id).await
     }
 
-    fn claim_manifest(&mut self, table: &Definition) -> String {
+    fn claim_manifest(&mut self, table: &TableConfig) -> String {
         let number = self.next_number();
         self.claim(location::of_metadata(
             table,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::report::Report;
-use crate::spec::manifest::{Content, DataFile, Entry};
+use crate::spec::manifest::{Content, DataFile, ManifestEntry};
 use crate::spec::summary_keys::BYTES_REWRITTEN_KEY;
 
 /// Each total, with the entries that add to it and take from it.
@@ -62,8 +62,8 @@ impl Totals {
 /// The figures of a `replace` snapshot. A total is left out if the parent lacks it.
 pub(crate) fn of_replace(
     parent: &BTreeMap<String, String>,
-    added: &[Entry],
-    removed: &[Entry],
+    added: &[ManifestEntry],
+    removed: &[ManifestEntry],
 ) -> BTreeMap<String, String> {
     let mut counts = BTreeMap::<String, u64>::new();
     added
@@ -129,7 +129,7 @@ fn count(counts: &mut BTreeMap<String, u64>, file: &DataFile, data_verb: &str, v
             add(data_verb, "data-files", 1);
             return add(data_verb, "records", file.rows());
         }
-        Content::PositionDeletes if file.is_vector() => ("dvs", "position-deletes"),
+        Content::PositionDeletes if file.is_deletion_vector() => ("dvs", "position-deletes"),
         Content::PositionDeletes => ("position-delete-files", "position-deletes"),
         Content::EqualityDeletes => ("equality-delete-files", "equality-deletes"),
     };

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use icepress::{
-    Cleanup, Context, Draft, LocalStore, Options, SqliteCatalog, Status, Store, TableName, Vacuumed,
+    Cleanup, CleanupReports, Context, DraftPlan, LocalStore, Options, SqliteCatalog, Status, Store,
+    TableName,
 };
 
 struct Demo {
@@ -54,7 +55,7 @@ impl Demo {
     }
 
     /// Compacts, then cleans up under `context`. Gives the steps that the clean-up took too.
-    async fn maintain(&self, context: &Context) -> (Vacuumed, usize) {
+    async fn maintain(&self, context: &Context) -> (CleanupReports, usize) {
         let state = self.path("state");
         let mut options = Options::default();
         options.set("expire-older-than", "0s").unwrap();
@@ -64,11 +65,11 @@ impl Demo {
         assert_eq!(report.status, Status::Committed);
         let (cleanup, mut done) = (
             Cleanup::new(context, &self.catalog, &self.table, &options, &state, "run"),
-            Vacuumed::default(),
+            CleanupReports::default(),
         );
         let mut steps = 0;
         while steps == 0 || done.needs_more_runs() {
-            (done, steps) = (cleanup.whatever_is_due(done).await, steps + 1);
+            (done, steps) = (cleanup.run_due_steps(done).await, steps + 1);
             assert!(steps < 500, "the clean-up makes no progress");
         }
         (done, steps)
@@ -81,7 +82,7 @@ async fn a_chunk_that_always_runs_late_commits_every_row_once() {
     let run = async {
         let (demo, mut options) = (Demo::new().await, Options::default());
         options.set("max-files-to-rewrite", "6").unwrap();
-        let draft = Draft::new(&demo.context, &demo.catalog, &demo.table, &options, "run")
+        let draft = DraftPlan::new(&demo.context, &demo.catalog, &demo.table, &options, "run")
             .await
             .unwrap();
         let plan = draft
@@ -118,7 +119,7 @@ async fn a_clean_up_that_always_runs_late_deletes_what_an_unhurried_one_does() {
             .maintain(&hurried.context.clone().with_deadline_ms(0))
             .await;
         assert!(one == 1 && many > 10, "{one} and {many} steps");
-        let figures = |done: &Vacuumed| {
+        let figures = |done: &CleanupReports| {
             done.reports()
                 .map(|report| {
                     (

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use icepress::maintenance::{Due, Occasion, TableKey};
+use icepress::maintenance::{Due, TableKey, Trigger};
 use serde::{Deserialize, Serialize};
 
 pub(super) const FILE: &str = "dispatch/memory.json";
@@ -20,9 +20,9 @@ pub(super) struct Watched {
     /// The metadata file at which a sweep found nothing to do, and when.
     pub settled: Option<(String, i64)>,
     /// Why it is to be looked at, and from when on.
-    pub look: Option<(Occasion, i64)>,
+    pub look: Option<(Trigger, i64)>,
     /// It is waiting for a place to run.
-    pub due: Option<(Occasion, Due)>,
+    pub due: Option<(Trigger, Due)>,
     pub running: Option<Running>,
     /// Since when it has been due without a run that succeeded.
     pub due_since_ms: Option<i64>,
@@ -33,7 +33,7 @@ pub(super) struct Watched {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Running {
     pub execution: String,
-    pub occasion: Occasion,
+    pub occasion: Trigger,
     pub trigger: String,
     pub started_ms: i64,
     /// The functions that it may use at once.
@@ -42,9 +42,9 @@ pub(super) struct Running {
 
 impl Watched {
     /// Has it looked at in this pass. A sweep outweighs a notice, and the first notice is the one that counts.
-    pub(super) fn look_now(&mut self, occasion: Occasion) {
+    pub(super) fn look_now(&mut self, occasion: Trigger) {
         let occasion = match (self.look, occasion) {
-            (Some((earlier, _)), Occasion::Notice(_)) => earlier,
+            (Some((earlier, _)), Trigger::Notice(_)) => earlier,
             _ => occasion,
         };
         self.look = Some((occasion, 0));

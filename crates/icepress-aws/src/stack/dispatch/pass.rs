@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use futures::{StreamExt, stream};
 use icepress::maintenance::{
-    Assessment, Holds, Occasion, Outcome, Pattern, Policy, TableKey, Ticket, hash,
+    Assessment, Outcome, Pattern, Pauses, Policy, RunStart, TableKey, Trigger, hash,
 };
 use icepress::{Catalog, ErrorKind, Options, Result, Status, Store, TableName};
 use serde_json::json;
@@ -29,7 +29,7 @@ struct Pass<'a> {
     stack: &'a Stack,
     executions: Executions,
     policy: Policy,
-    holds: Holds,
+    holds: Pauses,
     now_ms: i64,
     /// The metadata files of all tables, if this pass has listed them.
     listed: HashMap<String, String>,
@@ -100,7 +100,7 @@ pub(super) async fn run(stack: &Stack) -> Result<Tally> {
             .tables
             .entry(name)
             .or_default()
-            .look_now(Occasion::Notice(pass.now_ms));
+            .look_now(Trigger::Notice(pass.now_ms));
     }
     memory.tables.retain(|name, table| {
         table.running.is_some() || name.parse().is_ok_and(|name| selection.includes(&name))
@@ -175,7 +175,8 @@ impl Pass<'_> {
         match error {
             _ if is_recorded => {}
             Some(error) => {
-                let ticket = Ticket::of_lost_run(key, &run.execution, &run.trigger, run.started_ms);
+                let ticket =
+                    RunStart::of_lost_run(key, &run.execution, &run.trigger, run.started_ms);
                 let record = lake
                     .record(
                         &self.stack.catalog,
@@ -210,7 +211,7 @@ impl Pass<'_> {
             });
             if !is_settled && table.running.is_none() {
                 table.due = None;
-                table.look_now(Occasion::Sweep);
+                table.look_now(Trigger::Sweep);
             }
         }
     }
@@ -224,23 +225,23 @@ impl Pass<'_> {
             Some(file) => Ok(file.clone()),
             None => self.stack.catalog.metadata_location(&parsed).await,
         };
-        let sighting = lake.sight_at(&parsed, metadata_file.clone()).await?;
+        let loaded = lake.load_table_at(&parsed, metadata_file.clone()).await?;
         let (standing, is_held) = (
-            lake.standing(&sighting.key).await?,
-            self.holds.on(&sighting.key).is_some(),
+            lake.standing(&loaded.key).await?,
+            self.holds.on(&loaded.key).is_some(),
         );
-        (table.key, table.look, table.settled) = (Some(sighting.key.clone()), None, None);
+        (table.key, table.look, table.settled) = (Some(loaded.key.clone()), None, None);
         table.due_since_ms.take_if(|since_ms| {
-            is_held || sighting.is_gone || standing.last_success_ms >= Some(*since_ms)
+            is_held || loaded.is_gone || standing.last_success_ms >= Some(*since_ms)
         });
-        match sighting.assess(
+        match loaded.assess(
             &self.policy.behind(&Options::default(), &parsed),
             &standing,
             occasion,
             self.now_ms,
         ) {
             _ if is_held => {}
-            Assessment::NotDue if occasion == Occasion::Sweep => {
+            Assessment::NotDue if occasion == Trigger::Sweep => {
                 (table.settled, table.due_since_ms) =
                     (metadata_file.ok().map(|file| (file, self.now_ms)), None);
             }

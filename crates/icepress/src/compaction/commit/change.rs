@@ -5,21 +5,22 @@ use std::collections::{HashMap, HashSet};
 use super::results::Group;
 use super::validate::{Accepted, Head};
 use crate::compaction::model::order::Order;
-use crate::compaction::model::{Header, Kept};
-use crate::compaction::sort::Census;
-use crate::compaction::sort::row_map::Maps;
+use crate::compaction::model::{Kept, PlanHeader};
+use crate::compaction::sort::OverlapStats;
+use crate::compaction::sort::row_map::RowMapReader;
 use crate::context::Context;
 use crate::data::deletes::position::{PositionCache, PositionReader};
 use crate::data::deletes::{DeleteIndex, Liveness};
 use crate::runtime::error::Result;
 use crate::spec::manifest::{
-    Content, DataFile, Entry, FileId, Keep, Manifest, ManifestFile, ManifestList, Scanner,
+    Content, DataFile, FileId, Manifest, ManifestEntry, ManifestFile, ManifestList,
+    MetricsProjection, Scanner,
 };
-use crate::spec::metadata::Table;
-use crate::store::Folder;
+use crate::spec::metadata::TableMetadata;
+use crate::store::StateFolder;
 #[cfg(test)]
 use crate::testing::planted_bugs::Bug;
-use crate::transaction::snapshot_writer::Staging;
+use crate::transaction::snapshot_writer::SnapshotWriter;
 use crate::transaction::summary::Totals;
 
 /// Decoded entries that are kept between attempts, so that a retry is quick enough to win.
@@ -27,8 +28,8 @@ const REMEMBERED_ENTRIES: usize = 300_000;
 
 #[derive(Default)]
 pub(crate) struct Change {
-    pub added: Vec<Entry>,
-    pub removed: Vec<Entry>,
+    pub added: Vec<ManifestEntry>,
+    pub removed: Vec<ManifestEntry>,
     /// The paths of the manifests that hold the removed entries.
     pub touched_manifests: HashSet<String>,
 
@@ -48,13 +49,13 @@ pub(crate) struct Change {
 }
 
 /// Keeps what it has read from one attempt to the next.
-pub(super) struct Surveyor<'a> {
-    plan: &'a Header,
+pub(super) struct ChangeBuilder<'a> {
+    plan: &'a PlanHeader,
     groups: &'a [Group],
     input_paths: HashSet<&'a str>,
     pub scanner: Scanner,
     positions: PositionCache,
-    maps: Maps,
+    maps: RowMapReader,
 }
 
 /// What was learnt of a data file that stays.
@@ -64,11 +65,11 @@ struct Learnt<'a> {
     kept: &'a Kept,
 }
 
-impl<'a> Surveyor<'a> {
+impl<'a> ChangeBuilder<'a> {
     pub(super) fn new(
         context: &Context,
-        folder: &Folder,
-        plan: &'a Header,
+        folder: &StateFolder,
+        plan: &'a PlanHeader,
         groups: &'a [Group],
     ) -> Result<Self> {
         let input_paths = groups
@@ -92,20 +93,20 @@ impl<'a> Surveyor<'a> {
             input_paths,
             scanner: Scanner::new(context, &plan.definition, REMEMBERED_ENTRIES),
             positions,
-            maps: Maps::new(folder),
+            maps: RowMapReader::new(folder),
         })
     }
 
     pub(super) async fn change(
         &mut self,
-        table: &Table,
+        table: &TableMetadata,
         list: &ManifestList,
-        staging: &mut Staging,
+        staging: &mut SnapshotWriter,
     ) -> Result<Change> {
         self.scanner.follow(&table.definition);
         let deletes = DeleteIndex::load(&mut self.scanner, &table.definition, list).await?;
-        let (order, mut census) = (self.plan.settings.order.as_ref(), Census::default());
-        let keep = Keep::Columns(
+        let (order, mut census) = (self.plan.settings.order.as_ref(), OverlapStats::default());
+        let keep = MetricsProjection::Columns(
             deletes
                 .key_ids()
                 .into_iter()
@@ -154,7 +155,7 @@ impl<'a> Surveyor<'a> {
         let mut accepted = Vec::new();
         for (at, group) in self.groups.iter().enumerate() {
             match head
-                .judge(group, &mut self.positions, &mut self.maps)
+                .validate_group(group, &mut self.positions, &mut self.maps)
                 .await?
             {
                 Ok(verdict) => {
@@ -196,11 +197,11 @@ impl<'a> Surveyor<'a> {
     /// Removes the delete files that apply to no file of the resulting snapshot.
     async fn drop_dead_deletes(
         &mut self,
-        table: &Table,
+        table: &TableMetadata,
         list: &ManifestList,
         head: &Head<'_>,
         accepted: &[(&Group, Accepted<'_>)],
-        keep: &Keep,
+        keep: &MetricsProjection,
         change: &mut Change,
     ) -> Result<()> {
         let read: Vec<HashSet<FileId<'_>>> = accepted
@@ -275,11 +276,10 @@ impl<'a> Surveyor<'a> {
 
         let dead = liveness.dead();
         let ids: HashSet<FileId<'_>> = dead.iter().map(|delete| delete.file.id()).collect();
-        let live_vectors = head
-            .deletes
-            .entries
-            .iter()
-            .filter(|delete| delete.file.is_vector() && !ids.contains(&delete.file.id()));
+        let live_vectors =
+            head.deletes.entries.iter().filter(|delete| {
+                delete.file.is_deletion_vector() && !ids.contains(&delete.file.id())
+            });
         change.live_puffin_files = live_vectors
             .map(|vector| vector.file.path.clone())
             .collect();
@@ -294,7 +294,11 @@ impl<'a> Surveyor<'a> {
             Ok(())
         };
         self.scanner
-            .scan(&list.of_deletes(), &Keep::Everything, find_manifests)
+            .scan(
+                &list.of_deletes(),
+                &MetricsProjection::Everything,
+                find_manifests,
+            )
             .await?;
         change.removed.extend(dead);
         Ok(())
@@ -305,15 +309,15 @@ impl Change {
     async fn add_group(
         &mut self,
         head: &Head<'_>,
-        table: &Table,
+        table: &TableMetadata,
         group: &Group,
         verdict: &Accepted<'_>,
-        staging: &mut Staging,
+        staging: &mut SnapshotWriter,
     ) -> Result<()> {
-        let added = |file: DataFile, sequence: i64| Entry {
+        let added = |file: DataFile, sequence: i64| ManifestEntry {
             sequence_number: Some(sequence),
             file,
-            ..Entry::default()
+            ..ManifestEntry::default()
         };
         for (manifest, entry) in group
             .replaced()
@@ -351,7 +355,7 @@ impl Change {
                 }),
             ) = &group.inputs[number]
             {
-                self.added.push(Entry::clone(merged));
+                self.added.push(ManifestEntry::clone(merged));
             }
         }
         Ok(())
@@ -372,7 +376,7 @@ impl Learnt<'_> {
         self.read.contains(&delete.id())
             && match delete.content {
                 Content::EqualityDeletes => *is_unmatched,
-                _ => *is_merged && (merged.is_some() || delete.target().is_none()),
+                _ => *is_merged && (merged.is_some() || delete.referenced_data_file().is_none()),
             }
     }
 }

@@ -10,25 +10,25 @@ use std::time::Duration;
 
 use futures::FutureExt;
 
-use super::model::{FollowUp, Header, Kept};
+use super::model::{FollowUp, Kept, PlanHeader};
 use crate::catalog::{Catalog, Swap};
 use crate::context::Context;
 use crate::options::Options;
-use crate::report::{Failure, Report, Status};
+use crate::report::{Failure, Report, SkipReason, Status};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::units::parse_count;
-use crate::spec::config::Definition;
-use crate::spec::manifest::{Content, Entry, ManifestList};
-use crate::spec::metadata::table_locations::Home;
-use crate::spec::metadata::{NewSnapshot, Snapshot, Table};
+use crate::spec::config::TableConfig;
+use crate::spec::manifest::{Content, ManifestEntry, ManifestList};
+use crate::spec::metadata::table_locations::TableLocations;
+use crate::spec::metadata::{NewSnapshot, Snapshot, TableMetadata};
 use crate::spec::summary_keys::{OVERLAP_KEY, PLAN_ID_KEY, RUN_ID_KEY};
-use crate::store::Folder;
+use crate::store::StateFolder;
 #[cfg(test)]
 use crate::testing::planted_bugs::Bug;
-use crate::transaction::publish::Retries;
-use crate::transaction::snapshot_writer::Staging;
-use crate::transaction::{publish, summary};
-use change::{Change, Surveyor};
+use crate::transaction::publish::{self, Retries};
+use crate::transaction::snapshot_writer::SnapshotWriter;
+use crate::transaction::summary;
+use change::{Change, ChangeBuilder};
 use results::Group;
 
 const MAX_RESULT_AGE: Duration = Duration::from_hours(12);
@@ -65,10 +65,10 @@ enum Ending {
 struct Committer<'a> {
     context: &'a Context,
     catalog: &'a dyn Catalog,
-    plan: &'a Header,
+    plan: &'a PlanHeader,
     groups: &'a [Group],
-    surveyor: Surveyor<'a>,
-    staging: Staging,
+    change_builder: ChangeBuilder<'a>,
+    staging: SnapshotWriter,
     /// What the latest attempt set out to do.
     change: Change,
     was_quiet: bool,
@@ -77,8 +77,8 @@ struct Committer<'a> {
 pub(crate) async fn commit(
     context: &Context,
     catalog: &dyn Catalog,
-    folder: &Folder,
-    plan: &Header,
+    folder: &StateFolder,
+    plan: &PlanHeader,
     is_dry_run: bool,
 ) -> Result<Outcome> {
     let mut report = plan.report.clone();
@@ -88,12 +88,12 @@ pub(crate) async fn commit(
             committed: Some(HashSet::new()),
         });
     }
-    let table = Table::load_own(context, catalog, &plan.table).await?;
+    let table = TableMetadata::load_own(context, catalog, &plan.table).await?;
     let (mut groups, mut failures) = results::collect(folder, plan).await?;
     let is_same_table = table.definition.identity() == plan.definition.identity();
     if is_same_table && table.snapshots_with(PLAN_ID_KEY, &plan.id).next().is_none() {
         let (home, max_age_ms) = (
-            Home::of(&table.definition),
+            TableLocations::of(&table.definition),
             max_result_age_ms(&table.definition)?,
         );
         failures.extend(results::verify(context, &mut groups, &home, max_age_ms).await?);
@@ -116,9 +116,9 @@ pub(crate) async fn commit(
 async fn commit_groups(
     context: &Context,
     catalog: &dyn Catalog,
-    folder: &Folder,
-    plan: &Header,
-    table: Table,
+    folder: &StateFolder,
+    plan: &PlanHeader,
+    table: TableMetadata,
     Results {
         groups,
         failures,
@@ -126,18 +126,18 @@ async fn commit_groups(
     }: Results,
     is_dry_run: bool,
 ) -> Result<Outcome> {
-    let staging = Staging::new(&if is_dry_run {
+    let staging = SnapshotWriter::new(&if is_dry_run {
         context.without_writes()
     } else {
         context.clone()
     });
-    let surveyor = Surveyor::new(context, folder, plan, &groups)?;
+    let change_builder = ChangeBuilder::new(context, folder, plan, &groups)?;
     let mut committer = Committer {
         context,
         catalog,
         plan,
         groups: &groups,
-        surveyor,
+        change_builder,
         staging,
         change: Change::default(),
         was_quiet: false,
@@ -182,7 +182,7 @@ async fn commit_groups(
     {
         groups[*at].replaced().for_each(|entry| {
             report.skip(
-                "lost_to_writer",
+                SkipReason::LostToWriter,
                 || cause.clone(),
                 &entry.file.path,
                 entry.file.bytes(),
@@ -211,7 +211,7 @@ async fn commit_groups(
 }
 
 impl Committer<'_> {
-    async fn run(&mut self, mut table: Table, is_dry_run: bool) -> Result<Ending> {
+    async fn run(&mut self, mut table: TableMetadata, is_dry_run: bool) -> Result<Ending> {
         let mut retries = Retries::new(self.context, &table.definition)?;
         loop {
             self.context.check_cancelled()?;
@@ -220,18 +220,18 @@ impl Committer<'_> {
                 Ok(None) => Ok(Ending::Conflict(
                     "other writers committed first on every attempt".to_owned(),
                 )),
-                Err(error) if retries.forgives(&error) => Err(error),
+                Err(error) if retries.should_retry(&error) => Err(error),
                 Err(error) => return Err(error),
             };
             if !retries.pause(self.context).await {
                 return setback;
             }
-            table = Table::load(self.context, self.catalog, &self.plan.table).await?;
+            table = TableMetadata::load(self.context, self.catalog, &self.plan.table).await?;
         }
     }
 
     /// Gives nothing if the table changed meanwhile.
-    async fn attempt(&mut self, table: &Table, is_dry_run: bool) -> Result<Option<Ending>> {
+    async fn attempt(&mut self, table: &TableMetadata, is_dry_run: bool) -> Result<Option<Ending>> {
         let plan = self.plan;
         if let Some(snapshot) = table.snapshots_with(PLAN_ID_KEY, &plan.id).next() {
             self.was_quiet = snapshot.parent_snapshot_id == Some(plan.snapshot_id);
@@ -248,7 +248,7 @@ impl Committer<'_> {
         self.staging.begin_attempt();
         let list = ManifestList::of_snapshot(self.context, head).await?;
         self.change = self
-            .surveyor
+            .change_builder
             .change(table, &list, &mut self.staging)
             .await?;
         match self.change.lost.first() {
@@ -273,7 +273,7 @@ impl Committer<'_> {
         if is_dry_run {
             return Ok(Some(Ending::Previewed(snapshot.summary)));
         }
-        let (definition, scanner) = (&table.definition, &mut self.surveyor.scanner);
+        let (definition, scanner) = (&table.definition, &mut self.change_builder.scanner);
         let fresh = self
             .staging
             .manifests_of(definition, scanner, &list, &self.change)
@@ -291,7 +291,7 @@ impl Committer<'_> {
         let next = table.with_snapshot(self.context, &plan.settings.branch, &snapshot)?;
         self.staging.claim_metadata(self.catalog, &next);
         let has_landed =
-            |now: &Table| publish::landing_of(&snapshot, &plan.settings.branch, table, now);
+            |now: &TableMetadata| publish::landing_of(&snapshot, &plan.settings.branch, table, now);
         Ok(
             match publish::publish(
                 self.context,
@@ -314,7 +314,7 @@ impl Committer<'_> {
     }
 
     /// The snapshot to build on, or why the plan no longer fits the table.
-    fn head_of<'t>(&self, table: &'t Table) -> Result<Result<&'t Snapshot, String>> {
+    fn head_of<'t>(&self, table: &'t TableMetadata) -> Result<Result<&'t Snapshot, String>> {
         let (plan, branch) = (self.plan, &self.plan.settings.branch);
         if let Some(fault) = table.definition.disagreement_with(&plan.definition) {
             return Ok(Err(fault.to_owned()));
@@ -333,7 +333,7 @@ impl Committer<'_> {
 
     fn summary(&self, head: &Snapshot) -> BTreeMap<String, String> {
         let change = &self.change;
-        let totals = |entries: &[Entry]| {
+        let totals = |entries: &[ManifestEntry]| {
             let data = entries
                 .iter()
                 .filter(|entry| entry.file.content == Content::Data)
@@ -378,7 +378,7 @@ impl Committer<'_> {
 
 /// Results must be well short of the age at which their files would count as orphans: ours, or that of
 /// Athena's VACUUM, which uses its snapshot age.
-fn max_result_age_ms(table: &Definition) -> Result<i64> {
+fn max_result_age_ms(table: &TableConfig) -> Result<i64> {
     let athenas = table
         .parsed("vacuum_max_snapshot_age_seconds", parse_count)?
         .map(Duration::from_secs);
@@ -395,16 +395,21 @@ fn max_result_age_ms(table: &Definition) -> Result<i64> {
 fn note_left_out(report: &mut Report, groups: &[Group]) -> Vec<Failure> {
     let mut failures = Vec::new();
     for group in groups {
-        for (Entry { file: input, .. }, kept) in &group.inputs {
+        for (ManifestEntry { file: input, .. }, kept) in &group.inputs {
             match kept {
                 Some(Kept::Unfit(reason)) => report.skip(
-                    "cannot_rewrite",
+                    SkipReason::CannotRewrite,
                     || reason.clone(),
                     &input.path,
                     input.bytes(),
                 ),
                 Some(Kept::Damaged { file, error }) => {
-                    report.skip("damaged", || error.to_string(), &input.path, input.bytes());
+                    report.skip(
+                        SkipReason::Damaged,
+                        || error.to_string(),
+                        &input.path,
+                        input.bytes(),
+                    );
                     failures.push(Failure::of_damaged_file(
                         group.number,
                         file.clone(),

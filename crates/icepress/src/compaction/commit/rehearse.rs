@@ -11,16 +11,17 @@ use super::results::Group;
 use super::{Results, commit_groups};
 use crate::catalog::{Catalog, TableName};
 use crate::cleanup::Retention;
-use crate::compaction::model::{Chunk, FollowUp, Kept, Output, Rewrite, Settings};
-use crate::compaction::plan::Draft;
+use crate::compaction::model::{ChunkTask, FollowUp, Kept, Output, Rewrite, Settings};
+use crate::compaction::plan::DraftPlan;
 use crate::compaction::stored_plan::MAX_ROUNDS;
 use crate::context::Context;
 use crate::options::{Engine, Options};
+use crate::report::SkipReason;
 use crate::runtime::error::Result;
 use crate::spec::config::DELETE_AFTER_COMMIT_KEY;
-use crate::spec::manifest::{Content, DataFile, Entry};
-use crate::spec::metadata::{NewSnapshot, Table};
-use crate::store::{Folder, MemoryStore, join};
+use crate::spec::manifest::{Content, DataFile, ManifestEntry};
+use crate::spec::metadata::{NewSnapshot, TableMetadata};
+use crate::store::{MemoryStore, StateFolder, join};
 use crate::transaction::publish::{Landing, publish};
 use crate::transaction::summary;
 
@@ -32,14 +33,14 @@ pub(crate) async fn compaction(
     options: &Options,
     run_id: &str,
 ) -> Result<()> {
-    let table = Table::load(context, catalog, name).await?;
+    let table = TableMetadata::load(context, catalog, name).await?;
     let resolved = options.resolve(&table.definition)?;
     let retention = Retention::new(&table, &resolved, context.now_ms())?;
     let frees_at_once = retention.age_ms() == 0;
     let mut is_foreseeable = resolved.engine.unwrap_or_default() == Engine::Native;
     let mut rounds = 0;
     while rounds < MAX_ROUNDS {
-        let draft = Draft::new(context, catalog, name, options, run_id).await?;
+        let draft = DraftPlan::new(context, catalog, name, options, run_id).await?;
         if !draft.has_work() {
             break;
         }
@@ -51,7 +52,7 @@ pub(crate) async fn compaction(
             .report
             .skipped
             .iter()
-            .any(|skipped| skipped.reason == "over_limit");
+            .any(|skipped| skipped.is(SkipReason::OverLimit));
         // Under an age of zero, the files that a later round packs with this one's are freed too. Made-up files have no
         // bounds, so a later round of sorting cannot be planned on them.
         let may_free_more = frees_at_once && draft.header.settings.order.is_none();
@@ -79,7 +80,7 @@ pub(crate) async fn compaction(
 async fn commit_round(
     context: &Context,
     catalog: &dyn Catalog,
-    Draft { header, chunks }: Draft,
+    DraftPlan { header, chunks }: DraftPlan,
 ) -> Result<()> {
     let mut groups = Vec::new();
     for (number, chunk) in chunks.into_iter().enumerate() {
@@ -98,8 +99,8 @@ async fn commit_round(
     for file in groups.iter().flat_map(|group| &group.written) {
         context.store.put(&file.path, Bytes::new()).await?;
     }
-    let table = Table::load(context, catalog, &header.table).await?;
-    let folder = Folder {
+    let table = TableMetadata::load(context, catalog, &header.table).await?;
+    let folder = StateFolder {
         store: Arc::new(MemoryStore::default()),
         location: String::new(),
     };
@@ -119,7 +120,7 @@ fn group_of(
     table_location: &str,
     settings: &Settings,
     number: usize,
-    chunk: Chunk,
+    chunk: ChunkTask,
 ) -> Group {
     let new_file = || DataFile {
         path: join(table_location, &format!("{}.parquet", context.new_id())),
@@ -152,7 +153,7 @@ fn group_of(
         shuffle: None,
     };
 
-    let newest_delete = chunk.deletes.iter().map(Entry::sequence).max();
+    let newest_delete = chunk.deletes.iter().map(ManifestEntry::sequence).max();
     let mut written = output.files.clone();
     let mut inputs = Vec::new();
     for input in &chunk.inputs {
@@ -165,10 +166,10 @@ fn group_of(
                 ..new_file()
             };
             written.push(file.clone());
-            merged = Some(Box::new(Entry {
+            merged = Some(Box::new(ManifestEntry {
                 sequence_number: newest_delete,
                 file,
-                ..Entry::default()
+                ..ManifestEntry::default()
             }));
         }
         let kept = Kept::Sound {
@@ -200,7 +201,7 @@ async fn commit_nothing(
     name: &TableName,
     branch: &str,
 ) -> Result<()> {
-    let table = Table::load(context, catalog, name).await?;
+    let table = TableMetadata::load(context, catalog, name).await?;
     let Some(head) = table.head(branch)? else {
         return Ok(());
     };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use futures::{StreamExt, stream};
 use roaring::RoaringTreemap;
 
-use crate::compaction::model::{Chunk, Header, Kept, Output, OutputName, Part};
+use crate::compaction::model::{ChunkTask, Kept, Output, OutputName, Part, PlanHeader};
 use crate::compaction::plan::size_objection;
 use crate::context::Context;
 use crate::data::read::parquet::{fetch_footer, parse_footer};
@@ -13,9 +13,9 @@ use crate::report::Failure;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::limits::MAX_FILE_ROWS;
 use crate::runtime::task::blocking;
-use crate::spec::manifest::{DataFile, Entry};
-use crate::spec::metadata::table_locations::Home;
-use crate::store::{Folder, file_name};
+use crate::spec::manifest::{DataFile, ManifestEntry};
+use crate::spec::metadata::table_locations::TableLocations;
+use crate::store::{StateFolder, file_name};
 
 const CONCURRENT_CHECKS: usize = 16;
 
@@ -24,9 +24,9 @@ pub(crate) struct Group {
     /// Its first chunk.
     pub number: usize,
     /// Each data file, and why it stays if it does. Origins refer to this list.
-    pub inputs: Vec<(Entry, Option<Kept>)>,
+    pub inputs: Vec<(ManifestEntry, Option<Kept>)>,
     /// The delete files that were applied.
-    pub deletes: Vec<Entry>,
+    pub deletes: Vec<ManifestEntry>,
     pub outputs: Vec<Output>,
     pub rows_deleted: u64,
     /// Every file that its parts wrote.
@@ -37,7 +37,7 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    pub(super) fn replaced(&self) -> impl Iterator<Item = &Entry> {
+    pub(super) fn replaced(&self) -> impl Iterator<Item = &ManifestEntry> {
         self.inputs
             .iter()
             .filter(|(_, kept)| kept.is_none())
@@ -60,7 +60,7 @@ impl Group {
 
     /// False if so many files were left out that the rest would not have been chosen, and have not become fewer.
     /// Committing that would be repeated on every run. `own_snapshots` are those of this run's earlier rounds.
-    pub(super) fn is_worthwhile(&self, plan: &Header, own_snapshots: &HashSet<i64>) -> bool {
+    pub(super) fn is_worthwhile(&self, plan: &PlanHeader, own_snapshots: &HashSet<i64>) -> bool {
         if self.new_files().count() < self.replaced().count() {
             return true;
         }
@@ -93,7 +93,10 @@ impl Group {
 }
 
 /// The groups whose results are complete and add up, and a failure for each that is not.
-pub(crate) async fn collect(folder: &Folder, plan: &Header) -> Result<(Vec<Group>, Vec<Failure>)> {
+pub(crate) async fn collect(
+    folder: &StateFolder,
+    plan: &PlanHeader,
+) -> Result<(Vec<Group>, Vec<Failure>)> {
     let mut members = BTreeMap::<usize, Vec<usize>>::new();
     for (number, chunk) in plan.chunks.iter().enumerate() {
         members.entry(chunk.group).or_default().push(number);
@@ -115,7 +118,7 @@ pub(crate) async fn collect(folder: &Folder, plan: &Header) -> Result<(Vec<Group
 pub(super) async fn verify(
     context: &Context,
     groups: &mut Vec<Group>,
-    home: &Home,
+    home: &TableLocations,
     max_age_ms: i64,
 ) -> Result<Vec<Failure>> {
     let checks: Vec<_> = groups
@@ -138,11 +141,11 @@ pub(super) async fn verify(
 }
 
 async fn load_group(
-    folder: &Folder,
-    plan: &Header,
+    folder: &StateFolder,
+    plan: &PlanHeader,
     chunks: Vec<usize>,
 ) -> Result<Result<Group, Failure>> {
-    let (mut first, mut parts) = (None::<Chunk>, Vec::new());
+    let (mut first, mut parts) = (None::<ChunkTask>, Vec::new());
     for &number in &chunks {
         let (published, unfinished) = folder.parts(plan, number).await?;
         if unfinished.is_some() {
@@ -171,7 +174,7 @@ async fn load_group(
 }
 
 /// Checks that every row of every replaced file was either written once or deleted.
-fn assemble(number: usize, chunk: Chunk, parts: Vec<Part>, chunks: usize) -> Result<Group> {
+fn assemble(number: usize, chunk: ChunkTask, parts: Vec<Part>, chunks: usize) -> Result<Group> {
     let wrong = |what: String| {
         Error::corrupt(format!(
             "the result of chunk {number} does not add up: {what}"
@@ -275,7 +278,7 @@ fn assemble(number: usize, chunk: Chunk, parts: Vec<Part>, chunks: usize) -> Res
 async fn verify_group(
     context: &Context,
     group: &Group,
-    home: &Home,
+    home: &TableLocations,
     max_age_ms: i64,
 ) -> Result<()> {
     if context.now_ms().saturating_sub(group.started_ms) > max_age_ms {
@@ -307,7 +310,7 @@ async fn verify_file(context: &Context, file: &DataFile) -> Result<()> {
             file.size
         )));
     }
-    if file.is_vector() {
+    if file.is_deletion_vector() {
         return Ok(());
     }
     let footer = blocking(move || parse_footer(&tail, false)).await?;

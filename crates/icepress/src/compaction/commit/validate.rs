@@ -7,22 +7,22 @@ use std::collections::{HashMap, HashSet};
 use roaring::RoaringTreemap;
 
 use super::results::Group;
-use crate::compaction::model::{Header, Kept, Output};
-use crate::compaction::sort::row_map::Maps;
+use crate::compaction::model::{Kept, Output, PlanHeader};
+use crate::compaction::sort::row_map::RowMapReader;
 use crate::data::deletes::DeleteIndex;
 use crate::data::deletes::position::PositionCache;
 use crate::runtime::error::Result;
-use crate::spec::manifest::{Content, DataFile, Entry, FileId};
+use crate::spec::manifest::{Content, DataFile, FileId, ManifestEntry};
 #[cfg(test)]
 use crate::testing::planted_bugs::Bug;
 
 /// What the newest snapshot holds that matters to a plan.
 pub(super) struct Head<'a> {
-    pub plan: &'a Header,
+    pub plan: &'a PlanHeader,
     pub deletes: &'a DeleteIndex,
     pub live_deletes: HashSet<FileId<'a>>,
     /// Every live entry with the path of an input, and the manifest that holds it.
-    pub inputs: HashMap<String, Vec<(String, Entry)>>,
+    pub inputs: HashMap<String, Vec<(String, ManifestEntry)>>,
 }
 
 /// How a group can be committed.
@@ -42,11 +42,11 @@ pub(super) const UNMAPPED: &str = "a writer deleted rows by position while they 
 
 impl Head<'_> {
     /// Accepts a group, or says what a writer did that it cannot follow.
-    pub(super) async fn judge<'g>(
+    pub(super) async fn validate_group<'g>(
         &self,
         group: &'g Group,
         positions: &mut PositionCache,
-        maps: &mut Maps,
+        maps: &mut RowMapReader,
     ) -> Result<Result<Accepted<'g>, String>> {
         let planned = DeleteIndex::new(&self.plan.definition, group.deletes.clone())?;
         let applied: HashSet<FileId<'_>> = group
@@ -54,7 +54,7 @@ impl Head<'_> {
             .iter()
             .map(|delete| delete.file.id())
             .collect();
-        let is_live = |delete: &&Entry| self.live_deletes.contains(&delete.file.id());
+        let is_live = |delete: &&ManifestEntry| self.live_deletes.contains(&delete.file.id());
         let mut accepted = Accepted::default();
         let mut late = HashMap::new();
         for (number, (input, kept)) in group.inputs.iter().enumerate() {
@@ -67,24 +67,24 @@ impl Head<'_> {
                 }
                 (None, None) => return Ok(Err(format!("a writer removed or replaced {path}"))),
             };
-            let then: Vec<&Entry> = planned
+            let then: Vec<&ManifestEntry> = planned
                 .positional(input)
                 .into_iter()
                 .map(|at| &planned.entries[at])
                 .collect();
-            let now: Vec<&Entry> = self
+            let now: Vec<&ManifestEntry> = self
                 .deletes
                 .positional(entry)
                 .into_iter()
                 .map(|at| &self.deletes.entries[at])
                 .collect();
             let current: HashSet<FileId<'_>> = now.iter().map(|delete| delete.file.id()).collect();
-            let gone: Vec<&Entry> = then
+            let gone: Vec<&ManifestEntry> = then
                 .iter()
                 .copied()
                 .filter(|delete| !current.contains(&delete.file.id()))
                 .collect();
-            let new: Vec<&Entry> = now
+            let new: Vec<&ManifestEntry> = now
                 .iter()
                 .copied()
                 .filter(|delete| !applied.contains(&delete.file.id()))
@@ -168,7 +168,7 @@ impl Head<'_> {
     }
 
     /// The head's entry of a planned input, if it is live once and is the same file.
-    fn live_entry(&self, input: &Entry) -> Option<&Entry> {
+    fn live_entry(&self, input: &ManifestEntry) -> Option<&ManifestEntry> {
         let [(_, entry)] = self.inputs.get(&input.file.path)?.as_slice() else {
             return None;
         };
@@ -184,10 +184,10 @@ impl Head<'_> {
     fn equality_conflict(
         &self,
         group: &Group,
-        input: &Entry,
+        input: &ManifestEntry,
         applied: &HashSet<FileId<'_>>,
     ) -> Option<String> {
-        let is_later = |delete: &Entry| delete.sequence() > self.plan.sequence_number;
+        let is_later = |delete: &ManifestEntry| delete.sequence() > self.plan.sequence_number;
         let moved_to = || {
             group
                 .new_files()

@@ -11,7 +11,7 @@ mod settings;
 
 pub(crate) use output_name::{OutputName, Sorted};
 pub(crate) use records::{
-    Chunk, ChunkSummary, Cursor, FollowUp, Header, Input, Kept, Origin, Output, Part, Rewrite,
-    Shuffle,
+    ChunkSummary, ChunkTask, Cursor, FollowUp, Input, Kept, Origin, Output, Part, PlanHeader,
+    Rewrite, RowMap,
 };
 pub(crate) use settings::Settings;

@@ -8,27 +8,27 @@
 //! <plan id>/maps/
 //! ```
 
-use super::{Cursor, Header, Part};
+use super::{Cursor, Part, PlanHeader};
 use crate::runtime::error::{Error, Result};
-use crate::store::{Folder, join};
+use crate::store::{StateFolder, join};
 
-impl Folder {
+impl StateFolder {
     pub(crate) fn header(&self) -> String {
         join(&self.location, "plan.json")
     }
 
-    pub(crate) fn chunk(&self, plan: &Header, chunk: usize) -> String {
+    pub(crate) fn chunk(&self, plan: &PlanHeader, chunk: usize) -> String {
         join(&self.location, &format!("{}/chunks/{chunk}.json", plan.id))
     }
 
-    pub(crate) fn part(&self, plan: &Header, chunk: usize, start: Cursor) -> String {
+    pub(crate) fn part(&self, plan: &PlanHeader, chunk: usize, start: Cursor) -> String {
         join(
             &self.location,
             &format!("{}/results/{chunk}/{start}.json", plan.id),
         )
     }
 
-    pub(crate) fn failure(&self, plan: &Header, chunk: usize) -> String {
+    pub(crate) fn failure(&self, plan: &PlanHeader, chunk: usize) -> String {
         join(
             &self.location,
             &format!("{}/failures/{chunk}.json", plan.id),
@@ -38,7 +38,7 @@ impl Folder {
     /// The published parts of a chunk, in order, and where its work goes on if they do not finish it.
     pub(crate) async fn parts(
         &self,
-        plan: &Header,
+        plan: &PlanHeader,
         chunk: usize,
     ) -> Result<(Vec<Part>, Option<Cursor>)> {
         let (mut parts, mut next) = (Vec::new(), Some(Cursor::default()));

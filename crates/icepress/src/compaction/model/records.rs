@@ -12,20 +12,20 @@ use super::Settings;
 use crate::catalog::TableName;
 use crate::report::{Report, Status};
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::spec::config::Definition;
-use crate::spec::manifest::{DataFile, Entry};
+use crate::spec::config::TableConfig;
+use crate::spec::manifest::{DataFile, ManifestEntry};
 use crate::spec::partition::Partition;
 use crate::store::state_folder::inner_names;
 
 /// `plan.json`: all of a plan but its chunks' files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Header {
+pub(crate) struct PlanHeader {
     #[serde(deserialize_with = "inner_names")]
     pub id: String,
     pub run_id: String,
     pub created_ms: i64,
     pub table: TableName,
-    pub definition: Arc<Definition>,
+    pub definition: Arc<TableConfig>,
     /// The snapshot that was planned, and its sequence number.
     pub snapshot_id: i64,
     pub sequence_number: i64,
@@ -59,12 +59,12 @@ pub(crate) enum FollowUp {
 
 /// Files of one partition, and every delete file that may apply to them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Chunk {
+pub(crate) struct ChunkTask {
     pub partition: Partition,
     /// The spec of the new files. If it is not the partition's, rows are partitioned afresh.
     pub output_spec_id: i32,
     pub inputs: Vec<Input>,
-    pub deletes: Vec<Entry>,
+    pub deletes: Vec<ManifestEntry>,
     /// The family of sorted files that the new ones join.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub family: Option<u32>,
@@ -73,7 +73,7 @@ pub(crate) struct Chunk {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Input {
     #[serde(flatten)]
-    pub entry: Entry,
+    pub entry: ManifestEntry,
     pub rewrite: Rewrite,
     /// If the file is not rewritten, its position deletes are merged into one file.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -123,7 +123,7 @@ pub(crate) struct Output {
     /// Where their rows came from. Unless they were sorted, this maps old positions to new.
     pub origins: Vec<Origin>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shuffle: Option<Shuffle>,
+    pub shuffle: Option<RowMap>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -153,19 +153,19 @@ pub(crate) enum Kept {
         /// The chunk's shared position delete files say nothing about it that `merged` does not, or
         /// if that is absent, that its own delete file does not.
         is_merged: bool,
-        merged: Option<Box<Entry>>,
+        merged: Option<Box<ManifestEntry>>,
     },
 }
 
 /// Says that an output's rows were reordered.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Shuffle {
+pub(crate) struct RowMap {
     /// The pieces of its map, within the plan's folder. There are none if no map was kept.
     #[serde(deserialize_with = "inner_names")]
     pub pieces: Vec<String>,
 }
 
-impl Header {
+impl PlanHeader {
     pub(crate) fn planned_report(&self) -> Report {
         let mut report = self.report.clone();
         if report.status == Status::DryRun {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::order::Order;
 use crate::options::{JobOrder, Method, Options, OutputSpec};
 use crate::runtime::error::{Error, Result};
-use crate::spec::config::{Definition, SpecField};
-use crate::spec::metadata::{MAIN, Table};
+use crate::spec::config::{PartitionField, TableConfig};
+use crate::spec::metadata::{MAIN, TableMetadata};
 
 /// Below this, the buffers that cannot shrink would exceed it anyway.
 const MIN_MEMORY_BUDGET: u64 = 1 << 20;
@@ -46,7 +46,7 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn new(options: &Options, table: &Definition) -> Result<Self> {
+    pub(crate) fn new(options: &Options, table: &TableConfig) -> Result<Self> {
         options.check()?;
         let options = options.resolve(table)?;
         let declared = || {
@@ -119,7 +119,7 @@ impl Settings {
                     "output-spec-id: the table has no partition spec {id}"
                 ))
             })?;
-            let is_fixed = |field: &SpecField| {
+            let is_fixed = |field: &PartitionField| {
                 matches!(field.result_type(table), Some(PrimitiveType::Fixed(_)))
                     && field.transform() == Transform::Identity
             };
@@ -138,7 +138,7 @@ impl Settings {
     }
 
     /// Why the branch must stay where it is for now, as a clause, if it must.
-    pub(crate) fn reason_to_wait(&self, table: &Table, now_ms: i64) -> Option<String> {
+    pub(crate) fn reason_to_wait(&self, table: &TableMetadata, now_ms: i64) -> Option<String> {
         self.awaits_publication
             .then(|| table.unpublished_work(&self.branch, now_ms))
             .flatten()

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::compaction::model::Chunk;
+use crate::compaction::model::ChunkTask;
 use crate::data::deletes::DeleteIndex;
 use crate::runtime::error::{Error, Result};
 
@@ -39,7 +39,7 @@ impl Choice {
             .map_or(Ok(()), |(path, _)| Err(not_live("data", path)))
     }
 
-    pub(super) fn check_deletes(&self, deletes: &DeleteIndex, chunks: &[Chunk]) -> Result<()> {
+    pub(super) fn check_deletes(&self, deletes: &DeleteIndex, chunks: &[ChunkTask]) -> Result<()> {
         let Some(listed) = &self.delete_files else {
             return Ok(());
         };

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::compaction::model::Settings;
-use crate::compaction::sort::Extent;
+use crate::compaction::sort::KeyRange;
 
 /// Bounds the planner's memory where everything overlaps. Later rounds see what this one misses.
 const MAX_PAIRS: usize = 4_000_000;
@@ -26,14 +26,14 @@ struct Link {
 }
 
 /// The sets of files, by number, that are worth sorting together. The files are in the order of
-/// [`Extent::compare`]. Those that are `forced` are rewritten in any case.
+/// [`KeyRange::compare`]. Those that are `forced` are rewritten in any case.
 pub(super) fn clusters(
-    files: &[Arc<Extent>],
+    files: &[Arc<KeyRange>],
     forced: &[bool],
     settings: &Settings,
 ) -> Vec<Vec<usize>> {
     let links = links(files, forced, settings);
-    let rows_per_share = |(file, links): (&Arc<Extent>, &Vec<Link>)| {
+    let rows_per_share = |(file, links): (&Arc<KeyRange>, &Vec<Link>)| {
         file.rows as f64 / links.iter().map(|link| link.shares.0).sum::<f64>()
     };
     let rates: Vec<f64> = files.iter().zip(&links).map(rows_per_share).collect();
@@ -80,11 +80,11 @@ pub(super) fn clusters(
 /// Adds the files that a cluster's new rows only dip into, if those rows can pay for all of them. No overlap is then left.
 fn take_in_edges(
     cluster: &mut Vec<usize>,
-    files: &[Arc<Extent>],
+    files: &[Arc<KeyRange>],
     is_taken: &mut [bool],
     settings: &Settings,
 ) {
-    let raw: Vec<&Extent> = cluster
+    let raw: Vec<&KeyRange> = cluster
         .iter()
         .map(|&at| &*files[at])
         .filter(|file| file.level == 0)
@@ -117,7 +117,11 @@ fn take_in_edges(
 }
 
 /// The shares of two files' ranges that they have in common, if that is enough to matter.
-pub(super) fn serious_overlap(a: &Extent, b: &Extent, settings: &Settings) -> Option<(f64, f64)> {
+pub(super) fn serious_overlap(
+    a: &KeyRange,
+    b: &KeyRange,
+    settings: &Settings,
+) -> Option<(f64, f64)> {
     let (is_z, level) = (settings.order.as_ref()?.is_z, a.level.min(b.level));
     let enough = settings.overlap_threshold.max(if is_z && level > 0 {
         MIN_SHARE_OF_BOXES
@@ -133,7 +137,11 @@ pub(super) fn serious_overlap(a: &Extent, b: &Extent, settings: &Settings) -> Op
 ///
 /// A z-order's boxes overlap their neighbours', so bounds cannot tell files that fill a gap in a family from
 /// files that lie on top of it. In a family of their own, they would have their neighbours rewritten, and so on.
-pub(super) fn family_for(files: &[&Extent], chunks: u64, sizes: &HashMap<u32, u64>) -> Option<u32> {
+pub(super) fn family_for(
+    files: &[&KeyRange],
+    chunks: u64,
+    sizes: &HashMap<u32, u64>,
+) -> Option<u32> {
     let level = files.iter().map(|file| file.level).min()?;
     // Each level divides a file's box by the files in a chunk. Chunks lie apart once boxes are well smaller than they are.
     if chunks > 1 && (files.len() as u64 / chunks).saturating_pow(level.into()) < 2 * chunks {
@@ -152,7 +160,7 @@ pub(super) fn family_for(files: &[&Extent], chunks: u64, sizes: &HashMap<u32, u6
         .max_by_key(|family| (sizes.get(family), *family))
 }
 
-pub(super) fn family_sizes<'a>(files: impl Iterator<Item = &'a Extent>) -> HashMap<u32, u64> {
+pub(super) fn family_sizes<'a>(files: impl Iterator<Item = &'a KeyRange>) -> HashMap<u32, u64> {
     let mut sizes = HashMap::new();
     for (family, rows) in files.filter_map(|file| Some((file.family?, file.rows))) {
         *sizes.entry(family).or_default() += rows;
@@ -163,7 +171,7 @@ pub(super) fn family_sizes<'a>(files: impl Iterator<Item = &'a Extent>) -> HashM
 /// Puts neighbours in a z-order's space next to each other, by halving on one field after another.
 pub(super) fn arrange<T>(
     files: &mut [T],
-    extent: &impl Fn(&T) -> Option<&Extent>,
+    extent: &impl Fn(&T) -> Option<&KeyRange>,
     field: usize,
     fields: usize,
 ) {
@@ -180,7 +188,7 @@ pub(super) fn arrange<T>(
     }
 }
 
-fn links(files: &[Arc<Extent>], forced: &[bool], settings: &Settings) -> Vec<Vec<Link>> {
+fn links(files: &[Arc<KeyRange>], forced: &[bool], settings: &Settings) -> Vec<Vec<Link>> {
     let (all, free) = (
         Vec::from_iter(0..files.len()),
         Vec::from_iter((0..files.len()).filter(|&at| !forced[at])),

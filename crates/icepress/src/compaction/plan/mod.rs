@@ -16,24 +16,22 @@ use std::sync::Arc;
 use futures::FutureExt;
 use indexmap::IndexMap;
 
-use super::model::Settings;
 use super::model::order::Order;
-use super::model::{Chunk, ChunkSummary, FollowUp, Header, Rewrite};
-use super::sort::Census;
+use super::model::{ChunkSummary, ChunkTask, FollowUp, PlanHeader, Rewrite, Settings};
+use super::sort::OverlapStats;
 use crate::catalog::{Catalog, TableName};
 use crate::context::Context;
 use crate::data::deletes::position::{PositionCache, PositionReader};
 use crate::data::deletes::{DeleteIndex, Liveness};
-use crate::data::read::Hints;
+use crate::data::read::ColumnResolver;
 use crate::data::write::Layout;
 use crate::expr::filter::Filter;
 use crate::options::{JobOrder, Options};
-use crate::report::{Report, Skipped, Status};
+use crate::report::{Report, SkipReason, Skipped, Status};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::units::format_size;
-use crate::spec::manifest::{Content, Keep, ManifestList, Scanner};
-use crate::spec::metadata::unpublished::AWAITING_PUBLICATION;
-use crate::spec::metadata::{MAIN, Snapshot, Table};
+use crate::spec::manifest::{Content, ManifestList, MetricsProjection, Scanner};
+use crate::spec::metadata::{MAIN, Snapshot, TableMetadata};
 use crate::spec::partition::Partition;
 use crate::spec::summary_keys::{BYTES_REWRITTEN_KEY, RUN_ID_KEY};
 pub(crate) use choice::Choice;
@@ -48,12 +46,12 @@ const MAX_PLAN_FILES: usize = 200_000;
 const MAX_PLAN_DELETES: usize = 300_000;
 
 /// A plan that has not been stored. Making one writes nothing.
-pub struct Draft {
-    pub(crate) header: Header,
-    pub(crate) chunks: Vec<Chunk>,
+pub struct DraftPlan {
+    pub(crate) header: PlanHeader,
+    pub(crate) chunks: Vec<ChunkTask>,
 }
 
-impl Draft {
+impl DraftPlan {
     /// Plans one round of compaction. The rounds of one run share a `run_id`.
     pub async fn new(
         context: &Context,
@@ -74,7 +72,7 @@ impl Draft {
         run_id: &str,
         mut choice: Option<Choice>,
     ) -> Result<Self> {
-        let table = Table::load_own(context, catalog, name).await?;
+        let table = TableMetadata::load_own(context, catalog, name).await?;
         let settings = Settings::new(options, &table.definition)?;
         let filter = settings
             .filter
@@ -88,7 +86,7 @@ impl Draft {
                 format!("{name} has no branch {}", settings.branch),
             ));
         }
-        let header = Header {
+        let header = PlanHeader {
             id: context.new_id(),
             run_id: run_id.to_owned(),
             created_ms: context.now_ms(),
@@ -149,7 +147,7 @@ impl Draft {
             ..Report::default()
         };
         self.header.report.skipped.push(Skipped {
-            reason: AWAITING_PUBLICATION.to_owned(),
+            reason: SkipReason::AwaitingPublication.word().to_owned(),
             detail: cause,
             files: planned.files_rewritten,
             bytes: planned.bytes_rewritten,
@@ -170,14 +168,14 @@ impl Draft {
     async fn survey(
         &mut self,
         context: &Context,
-        table: &Table,
+        table: &TableMetadata,
         head: &Snapshot,
         filter: Option<Filter>,
         mut choice: Option<&mut Choice>,
     ) -> Result<()> {
         let (
             definition,
-            Header {
+            PlanHeader {
                 settings,
                 report,
                 run_id,
@@ -186,7 +184,7 @@ impl Draft {
             },
         ) = (&table.definition, &mut self.header);
         let unwritable = match Layout::new(definition)
-            .and_then(|layout| Hints::new(definition, &layout.columns))
+            .and_then(|layout| ColumnResolver::new(definition, &layout.columns))
         {
             Err(error) if error.kind() == ErrorKind::Unsupported => Some(error.to_string()),
             outcome => outcome.map(|_| None)?,
@@ -215,8 +213,8 @@ impl Draft {
             .flat_map(Filter::field_ids)
             .chain(settings.order.iter().flat_map(Order::source_ids));
         let (keep, mut census) = (
-            Keep::Columns(deletes.key_ids().into_iter().chain(measured).collect()),
-            Census::default(),
+            MetricsProjection::Columns(deletes.key_ids().into_iter().chain(measured).collect()),
+            OverlapStats::default(),
         );
         let own_snapshots = table
             .snapshots_with(RUN_ID_KEY, run_id)
@@ -294,7 +292,12 @@ impl Draft {
             .flatten()
         {
             let rule = || "a writer added to the partition within quiet-time".to_owned();
-            report.skip("not_quiet", rule, &entry.file.path, entry.file.bytes());
+            report.skip(
+                SkipReason::NotQuiet,
+                rule,
+                &entry.file.path,
+                entry.file.bytes(),
+            );
         }
         let earlier_rounds = table.snapshots_with(RUN_ID_KEY, run_id);
         let bytes_done: u64 = earlier_rounds
@@ -326,7 +329,7 @@ impl Draft {
         deletes: &DeleteIndex,
         mut bytes_left: u64,
     ) {
-        let Header {
+        let PlanHeader {
             settings,
             report,
             chunks: summaries,
@@ -409,7 +412,7 @@ impl Draft {
                     "left for later by max-files-to-rewrite, max-bytes-per-run or -day, or the size of one commit"
                         .to_owned()
                 };
-                report.skip("over_limit", rule, &file.path, file.bytes());
+                report.skip(SkipReason::OverLimit, rule, &file.path, file.bytes());
             }
         }
         if settings.max_files_to_rewrite.is_some() {
@@ -418,7 +421,7 @@ impl Draft {
     }
 
     fn estimate(&mut self) {
-        let Header {
+        let PlanHeader {
             settings, report, ..
         } = &mut self.header;
         for chunk in &self.chunks {
@@ -459,7 +462,7 @@ impl Draft {
 }
 
 /// The snapshots that writers made within the quiet time.
-fn recent_writes(table: &Table, now_ms: i64, quiet_time_ms: i64) -> HashSet<i64> {
+fn recent_writes(table: &TableMetadata, now_ms: i64, quiet_time_ms: i64) -> HashSet<i64> {
     let recent = table.snapshots.iter().filter(|snapshot| {
         quiet_time_ms > 0 && now_ms.saturating_sub(snapshot.timestamp_ms) < quiet_time_ms
     });
@@ -469,7 +472,7 @@ fn recent_writes(table: &Table, now_ms: i64, quiet_time_ms: i64) -> HashSet<i64>
         .collect()
 }
 
-fn summarise(chunk: &Chunk, group: usize) -> ChunkSummary {
+fn summarise(chunk: &ChunkTask, group: usize) -> ChunkSummary {
     let equality = chunk
         .deletes
         .iter()

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use super::cluster;
 use super::select::Candidate;
-use crate::compaction::model::{Chunk, Input, OutputName, Rewrite, Settings};
+use crate::compaction::model::{ChunkTask, Input, OutputName, Rewrite, Settings};
 use crate::data::deletes::DeleteIndex;
-use crate::report::Report;
+use crate::report::{Report, SkipReason};
 use crate::runtime::units::format_size;
 
 /// Bounds a chunk's requests, and the size of its file in the plan.
@@ -53,7 +53,7 @@ pub(super) fn file_groups(
     let (packable, others): (Vec<_>, Vec<_>) =
         candidates.into_iter().partition(Candidate::is_packable);
     let (mut groups, mut tended) = (Vec::new(), Vec::new());
-    let mut pass_over = |candidates: Vec<Candidate>, reason: &str, detail: &str| {
+    let mut pass_over = |candidates: Vec<Candidate>, reason: SkipReason, detail: &str| {
         for candidate in candidates {
             if candidate.holds_equality_deletes || candidate.has_deletes_to_merge {
                 tended.push(candidate);
@@ -67,7 +67,7 @@ pub(super) fn file_groups(
             }
         }
     };
-    pass_over(others, "well_clustered", WELL_CLUSTERED);
+    pass_over(others, SkipReason::WellClustered, WELL_CLUSTERED);
     let max_files = settings
         .max_file_group_files
         .map_or(usize::MAX, |count| count as usize);
@@ -167,7 +167,7 @@ pub(super) fn chunks(
     settings: &Settings,
     deletes: &DeleteIndex,
     report: &mut Report,
-) -> Vec<Vec<Chunk>> {
+) -> Vec<Vec<ChunkTask>> {
     let (bytes, is_rewritten) = (group.bytes(), group.is_rewritten);
     let largest = group
         .candidates
@@ -205,7 +205,7 @@ pub(super) fn chunks(
                     "the files that it overlaps are in another chunk, or left for later".to_owned()
                 };
                 report.skip(
-                    "overlap_elsewhere",
+                    SkipReason::OverlapElsewhere,
                     rule,
                     &entry.file.path,
                     entry.file.bytes(),
@@ -251,7 +251,7 @@ pub(super) fn chunks(
                     "a limit on the chunk or the run leaves the file with none to merge it with"
                         .to_owned()
                 };
-                report.skip("alone_in_chunk", rule, &file.path, file.bytes());
+                report.skip(SkipReason::AloneInChunk, rule, &file.path, file.bytes());
                 continue;
             }
         }
@@ -259,7 +259,7 @@ pub(super) fn chunks(
             .iter()
             .map(|candidate| input(candidate, is_rewritten))
             .collect();
-        chunks.push(vec![Chunk {
+        chunks.push(vec![ChunkTask {
             family,
             ..chunk(inputs, settings, deletes)
         }]);
@@ -285,7 +285,7 @@ pub(crate) fn size_objection(sizes: &[u64], settings: &Settings) -> Option<Strin
     (!(has_enough_files || has_enough_content || has_too_much_content)).then(rule)
 }
 
-fn objection(candidates: &[&Candidate], settings: &Settings) -> Option<(&'static str, String)> {
+fn objection(candidates: &[&Candidate], settings: &Settings) -> Option<(SkipReason, String)> {
     if candidates
         .iter()
         .any(|candidate| candidate.is_urgent || candidate.overlaps_badly)
@@ -297,7 +297,7 @@ fn objection(candidates: &[&Candidate], settings: &Settings) -> Option<(&'static
         .map(|candidate| candidate.entry.file.bytes())
         .collect();
     if let Some(rule) = size_objection(&sizes, settings) {
-        return Some(("too_few_files", rule));
+        return Some((SkipReason::TooFewFiles, rule));
     }
     // One row, or a footer, can outweigh a very small target. Trying again would give the same files for ever.
     let first = OutputName::of(&candidates.first()?.entry.file.path)
@@ -307,7 +307,7 @@ fn objection(candidates: &[&Candidate], settings: &Settings) -> Option<(&'static
         .all(|candidate| OutputName::of(&candidate.entry.file.path).as_ref() == Some(&first));
     is_settled.then(|| {
         (
-            "settled",
+            SkipReason::Settled,
             "one rewrite made these files for this same target-file-size-bytes, and another would make them again"
                 .to_owned(),
         )
@@ -329,7 +329,7 @@ fn drop_duplicates(candidates: &mut Vec<Candidate>, report: &mut Report) {
         repeated.contains(&candidate.entry.file.path)
     }) {
         report.skip(
-            "listed_twice",
+            SkipReason::ListedTwice,
             || "the snapshot lists the same file more than once".to_owned(),
             &entry.file.path,
             entry.file.bytes(),
@@ -370,7 +370,7 @@ fn input(candidate: &Candidate, is_rewritten: bool) -> Input {
     }
 }
 
-fn chunk(inputs: Vec<Input>, settings: &Settings, deletes: &DeleteIndex) -> Chunk {
+fn chunk(inputs: Vec<Input>, settings: &Settings, deletes: &DeleteIndex) -> ChunkTask {
     let mut numbers = BTreeSet::new();
     for input in &inputs {
         numbers.extend(deletes.positional(&input.entry));
@@ -384,7 +384,7 @@ fn chunk(inputs: Vec<Input>, settings: &Settings, deletes: &DeleteIndex) -> Chun
         .first()
         .map(|input| input.entry.file.partition.clone())
         .unwrap_or_default();
-    Chunk {
+    ChunkTask {
         output_spec_id: settings.output_spec_id.unwrap_or(partition.spec_id),
         partition,
         inputs,

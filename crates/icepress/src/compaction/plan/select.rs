@@ -4,17 +4,17 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::compaction::model::Settings;
-use crate::compaction::sort::Extent;
+use crate::compaction::sort::KeyRange;
 use crate::data::deletes::DeleteIndex;
 use crate::data::read::is_readable;
 use crate::expr::filter::Filter;
-use crate::report::Report;
+use crate::report::{Report, SkipReason};
 use crate::runtime::units::format_size;
-use crate::spec::config::Definition;
-use crate::spec::manifest::Entry;
+use crate::spec::config::TableConfig;
+use crate::spec::manifest::ManifestEntry;
 
 pub(super) struct Candidate {
-    pub entry: Entry,
+    pub entry: ManifestEntry,
     pub is_badly_sized: bool,
     /// It is worth rewriting even alone.
     pub is_urgent: bool,
@@ -22,12 +22,12 @@ pub(super) struct Candidate {
     pub holds_equality_deletes: bool,
     pub has_deletes_to_merge: bool,
     /// Where its rows lie, if they are to be in some order.
-    pub extent: Option<Arc<Extent>>,
+    pub extent: Option<Arc<KeyRange>>,
     pub overlaps_badly: bool,
 }
 
 pub(super) struct Selector<'a> {
-    pub table: &'a Definition,
+    pub table: &'a TableConfig,
     pub settings: &'a Settings,
     pub deletes: &'a DeleteIndex,
     pub filter: Option<Filter>,
@@ -48,8 +48,8 @@ impl Selector<'_> {
     /// The work that a file needs. If it gets none, `report` is told why.
     pub(super) fn select(
         &self,
-        entry: &Entry,
-        extent: Option<Arc<Extent>>,
+        entry: &ManifestEntry,
+        extent: Option<Arc<KeyRange>>,
         report: &mut Report,
     ) -> Option<Candidate> {
         let (file, settings) = (&entry.file, self.settings);
@@ -59,7 +59,7 @@ impl Selector<'_> {
             .is_some_and(|filter| !filter.may_match(self.table, file))
         {
             report.skip(
-                "filtered_out",
+                SkipReason::FilteredOut,
                 || "no row can satisfy the where condition".to_owned(),
                 &file.path,
                 file.bytes(),
@@ -88,7 +88,7 @@ impl Selector<'_> {
                     format_size(max)
                 )
             };
-            report.skip("well_sized", rule, &file.path, file.bytes());
+            report.skip(SkipReason::WellSized, rule, &file.path, file.bytes());
             return None;
         }
         if let Some((reason, detail)) = self.obstacle(entry) {
@@ -106,25 +106,25 @@ impl Selector<'_> {
         })
     }
 
-    fn is_too_small(&self, entry: &Entry) -> bool {
+    fn is_too_small(&self, entry: &ManifestEntry) -> bool {
         entry.file.bytes() < self.settings.min_file_size
     }
 
-    fn is_too_large(&self, entry: &Entry) -> bool {
+    fn is_too_large(&self, entry: &ManifestEntry) -> bool {
         entry.file.bytes() > self.settings.max_file_size
     }
 
-    fn is_requested(&self, entry: &Entry) -> bool {
+    fn is_requested(&self, entry: &ManifestEntry) -> bool {
         self.settings.rewrite_all && !self.own_snapshots.contains(&entry.snapshot_id)
     }
 
-    fn is_in_other_spec(&self, entry: &Entry) -> bool {
+    fn is_in_other_spec(&self, entry: &ManifestEntry) -> bool {
         self.settings
             .output_spec_id
             .is_some_and(|id| id != entry.file.partition.spec_id)
     }
 
-    fn has_many_deletes(&self, entry: &Entry) -> bool {
+    fn has_many_deletes(&self, entry: &ManifestEntry) -> bool {
         let count =
             || (self.deletes.positional(entry).len() + self.deletes.equality(entry).count()) as u64;
         self.settings
@@ -133,14 +133,14 @@ impl Selector<'_> {
     }
 
     /// Only deletes that are for this one file say how many of its rows they remove.
-    fn has_many_deleted_rows(&self, entry: &Entry) -> bool {
+    fn has_many_deleted_rows(&self, entry: &ManifestEntry) -> bool {
         let deletes = self
             .deletes
             .positional(entry)
             .into_iter()
             .map(|number| &self.deletes.entries[number].file);
         let deleted: u64 = deletes
-            .filter(|delete| delete.target().is_some())
+            .filter(|delete| delete.referenced_data_file().is_some())
             .map(|delete| delete.rows())
             .sum();
         deleted > 0
@@ -149,7 +149,7 @@ impl Selector<'_> {
 
     /// Judged for the whole partition, since a delete file goes only when every file that it may
     /// match is dealt with at once.
-    fn holds_piled_equality_deletes(&self, entry: &Entry) -> bool {
+    fn holds_piled_equality_deletes(&self, entry: &ManifestEntry) -> bool {
         let threshold = self.settings.equality_delete_file_threshold as usize;
         self.deletes
             .equality_in(&entry.file.partition)
@@ -159,12 +159,17 @@ impl Selector<'_> {
             && self.deletes.equality(entry).next().is_some()
     }
 
-    fn has_scattered_position_deletes(&self, entry: &Entry) -> bool {
+    fn has_scattered_position_deletes(&self, entry: &ManifestEntry) -> bool {
         let threshold = self.settings.min_input_files.max(2) as usize;
         let applicable = self.deletes.positional(entry);
         let own = applicable
             .iter()
-            .filter(|&&number| self.deletes.entries[number].file.target().is_some())
+            .filter(|&&number| {
+                self.deletes.entries[number]
+                    .file
+                    .referenced_data_file()
+                    .is_some()
+            })
             .count();
         own >= threshold
             || own < applicable.len()
@@ -172,7 +177,7 @@ impl Selector<'_> {
     }
 
     /// Why a file cannot be rewritten exactly, if the metadata shows it.
-    fn obstacle(&self, entry: &Entry) -> Option<(&'static str, String)> {
+    fn obstacle(&self, entry: &ManifestEntry) -> Option<(SkipReason, String)> {
         let file = &entry.file;
         let deletes = self
             .deletes
@@ -184,27 +189,27 @@ impl Selector<'_> {
             .chain([file]);
         let unreadable = involved
             .clone()
-            .find(|file| !is_readable(file) && !file.is_vector());
+            .find(|file| !is_readable(file) && !file.is_deletion_vector());
         Some(if let Some(cause) = &self.unwritable {
-            ("unsupported_schema", cause.clone())
+            (SkipReason::UnsupportedSchema, cause.clone())
         } else if let Some(provider) = self.table.property("write.location-provider.impl") {
             (
-                "location_provider",
+                SkipReason::LocationProvider,
                 format!("only {provider} (write.location-provider.impl) knows where new files go"),
             )
         } else if let Some(other) = unreadable {
             (
-                "unsupported_format",
+                SkipReason::UnsupportedFormat,
                 format!("icepress cannot read the format {}", other.format),
             )
         } else if involved.any(|file| file.key_metadata.is_some()) {
             (
-                "encrypted",
+                SkipReason::Encrypted,
                 "icepress cannot read encrypted files".to_owned(),
             )
         } else if !self.understood_specs.contains(&file.partition.spec_id) {
             (
-                "unknown_transform",
+                SkipReason::UnknownTransform,
                 format!(
                     "partition spec {} has a transform that icepress does not know",
                     file.partition.spec_id
@@ -212,12 +217,12 @@ impl Selector<'_> {
             )
         } else if file.record_count < 0 {
             (
-                "unknown_row_count",
+                SkipReason::UnknownRowCount,
                 "the manifest gives no row count, so a rewrite could not be checked".to_owned(),
             )
         } else {
             (
-                "inconsistent_deletes",
+                SkipReason::InconsistentDeletes,
                 self.deletes.fault(entry)?.to_owned(),
             )
         })

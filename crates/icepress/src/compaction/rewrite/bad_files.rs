@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use crate::compaction::model::{Chunk, Kept};
+use crate::compaction::model::{ChunkTask, Kept};
 use crate::data::deletes::DeleteIndex;
 use crate::runtime::error::{Error, Result};
-use crate::spec::config::Definition;
-use crate::spec::manifest::Entry;
+use crate::spec::config::TableConfig;
+use crate::spec::manifest::ManifestEntry;
 
 #[derive(Default)]
 pub(super) struct BadFiles(HashMap<String, Kept>);
@@ -24,15 +24,15 @@ impl BadFiles {
         self.0.is_empty()
     }
 
-    pub(super) fn contains(&self, entry: &Entry) -> bool {
+    pub(super) fn contains(&self, entry: &ManifestEntry) -> bool {
         self.0.contains_key(&entry.file.path)
     }
 
     /// The inputs that must stay, by their numbers: those that are bad, and those to which a bad delete file applies.
     pub(super) fn left_out_of(
         &self,
-        table: &Definition,
-        chunk: &Chunk,
+        table: &TableConfig,
+        chunk: &ChunkTask,
     ) -> Result<HashMap<usize, Kept>> {
         let mut left_out = HashMap::new();
         if self.is_empty() {

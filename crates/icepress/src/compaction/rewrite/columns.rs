@@ -7,7 +7,7 @@ use icepress_parquet::{ChunkCursor, ColumnMerger, StoredChunk};
 use rayon::prelude::*;
 
 use super::input::{check_required, with_lineage};
-use super::job::Job;
+use super::job::ChunkRewriter;
 use super::unit::{Body, Unit};
 use crate::data::read::Arrays;
 use crate::runtime::error::{Error, OrCorrupt, Result};
@@ -29,7 +29,7 @@ pub(super) struct Feed {
 
 /// `carried` has, for each column, the feed of the unit that the last batch ended in.
 pub(super) fn merge(
-    job: &Job,
+    job: &ChunkRewriter,
     slices: &[Slice],
     leaves: &mut [ColumnMerger],
     carried: &mut [Option<Feed>],
@@ -61,7 +61,7 @@ pub(super) fn merge(
 }
 
 /// Makes a whole row group of a unit that drops no row. The leaves that cannot be copied are merged.
-pub(super) fn copy(job: &Job, unit: &Unit, leaves: &mut [ColumnMerger]) -> Result<()> {
+pub(super) fn copy(job: &ChunkRewriter, unit: &Unit, leaves: &mut [ColumnMerger]) -> Result<()> {
     let (reader, rows) = (
         &unit.input.reader,
         (unit.rows.end - unit.rows.start) as usize,
@@ -117,7 +117,7 @@ pub(super) fn copy(job: &Job, unit: &Unit, leaves: &mut [ColumnMerger]) -> Resul
 
 /// The leaves of each column.
 pub(super) fn split_leaves<'a>(
-    job: &Job,
+    job: &ChunkRewriter,
     mut leaves: &'a mut [ColumnMerger],
 ) -> Vec<&'a mut [ColumnMerger]> {
     job.layout
@@ -128,7 +128,7 @@ pub(super) fn split_leaves<'a>(
 }
 
 impl Feed {
-    fn open(job: &Job, unit: &Unit, column: usize) -> Result<Self> {
+    fn open(job: &ChunkRewriter, unit: &Unit, column: usize) -> Result<Self> {
         let reader = &unit.input.reader;
         let arrays = match (&unit.body, reader.parquet(), &unit.input.mergeable[column]) {
             (Body::RowGroup(group, source), Some(file), Some(stored)) => {
@@ -164,7 +164,7 @@ impl Feed {
 
     fn advance(
         &mut self,
-        job: &Job,
+        job: &ChunkRewriter,
         unit: &Unit,
         column: usize,
         mut rows: usize,
@@ -185,7 +185,7 @@ impl Feed {
         Ok(())
     }
 
-    fn refill(&mut self, job: &Job, unit: &Unit, column: usize) -> Result<()> {
+    fn refill(&mut self, job: &ChunkRewriter, unit: &Unit, column: usize) -> Result<()> {
         let too_few = || Error::corrupt("a column has fewer rows than its row group");
         let (arrays, next_row) = self.arrays.as_mut().ok_or_else(too_few)?;
         let array = arrays
@@ -208,7 +208,7 @@ impl Feed {
     }
 }
 
-fn explain(job: &Job, unit: &Unit, column: usize, error: Error) -> Error {
+fn explain(job: &ChunkRewriter, unit: &Unit, column: usize, error: Error) -> Error {
     unit.input
         .reader
         .explain(error.about(&format!("column {}", job.layout.columns[column].name())))

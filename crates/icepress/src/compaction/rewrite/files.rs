@@ -5,7 +5,7 @@ use std::sync::Arc;
 use icepress_parquet::{ColumnMerger, FileMerger};
 
 use super::input::OpenInput;
-use super::job::Job;
+use super::job::ChunkRewriter;
 use super::upload::Uploader;
 use crate::context::Progress;
 use crate::runtime::error::{Error, Result};
@@ -18,7 +18,7 @@ const MAX_ROW_GROUPS: usize = 32_000;
 
 /// Sizes of output are estimated from those of input, at the ratio seen so far.
 pub(super) struct Files {
-    job: Arc<Job>,
+    job: Arc<ChunkRewriter>,
     partition: Partition,
     uploader: Uploader,
     file: Option<OpenFile>,
@@ -43,7 +43,7 @@ struct OpenFile {
 }
 
 impl Files {
-    pub(super) fn new(job: &Arc<Job>, partition: Partition) -> Self {
+    pub(super) fn new(job: &Arc<ChunkRewriter>, partition: Partition) -> Self {
         Self {
             job: job.clone(),
             partition,
@@ -97,7 +97,7 @@ impl Files {
         &mut self,
         rows: u64,
         bytes: f64,
-        fill: impl FnOnce(&Job, &mut [ColumnMerger]) -> Result<T> + Send + 'static,
+        fill: impl FnOnce(&ChunkRewriter, &mut [ColumnMerger]) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (job, mut file) = (
             self.job.clone(),

@@ -10,14 +10,14 @@ use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_select::filter::FilterBuilder;
 use roaring::RoaringTreemap;
 
-use super::job::Job;
+use super::job::ChunkRewriter;
 use crate::compaction::model::{Origin, Part};
 use crate::data::read::FileReader;
 use crate::data::read::parquet::RowGroup;
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::spec::column::Column;
 use crate::spec::field_ids::{LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID};
-use crate::spec::manifest::Entry;
+use crate::spec::manifest::ManifestEntry;
 
 pub(super) struct OpenInput {
     pub number: usize,
@@ -127,7 +127,7 @@ impl OpenInput {
     /// the position after it.
     pub(super) fn live_rows(
         self: &Arc<Self>,
-        job: &Arc<Job>,
+        job: &Arc<ChunkRewriter>,
         wanted: Range<u64>,
     ) -> Result<impl Iterator<Item = Result<(u64, Vec<ArrayRef>)>> + Send + use<>> {
         let (input, job) = (self.clone(), job.clone());
@@ -209,7 +209,7 @@ pub(super) fn check_required(column: &Column, array: &ArrayRef) -> Result<()> {
 pub(super) fn with_lineage(
     field_id: Option<i32>,
     array: ArrayRef,
-    source: &Entry,
+    source: &ManifestEntry,
     first_row: u64,
 ) -> ArrayRef {
     let (first, step) = match (field_id, source.file.first_row_id) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::input::OpenInput;
-use super::job::{Job, Opened, Pass};
+use super::job::{ChunkRewriter, Opened, Pass};
 use crate::compaction::model::{Cursor, Part};
 use crate::runtime::error::Result;
 use crate::runtime::task::Lookahead;
@@ -12,7 +12,7 @@ use crate::runtime::task::Lookahead;
 const MAX_AHEAD: usize = 256;
 
 pub(super) struct Inputs {
-    job: Arc<Job>,
+    job: Arc<ChunkRewriter>,
     numbers: std::vec::IntoIter<usize>,
     opened: Lookahead<Opened>,
     start: Cursor,
@@ -21,7 +21,12 @@ pub(super) struct Inputs {
 }
 
 impl Inputs {
-    pub(super) fn new(job: &Arc<Job>, pass: Arc<Pass>, start: Cursor, part: &Part) -> Self {
+    pub(super) fn new(
+        job: &Arc<ChunkRewriter>,
+        pass: Arc<Pass>,
+        start: Cursor,
+        part: &Part,
+    ) -> Self {
         let numbers: Vec<usize> = (start.input..job.chunk.inputs.len())
             .filter(|&number| pass.includes(number))
             .collect();

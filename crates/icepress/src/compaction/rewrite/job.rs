@@ -8,34 +8,36 @@ use roaring::{RoaringBitmap, RoaringTreemap};
 use super::Budget;
 use super::bad_files::BadFiles;
 use super::input::OpenInput;
-use crate::compaction::model::{Chunk, Header, Kept, OutputName, Part, Rewrite, Settings, Sorted};
-use crate::compaction::sort::Extent;
-use crate::compaction::sort::row_map::Recorder;
+use crate::compaction::model::{
+    ChunkTask, Kept, OutputName, Part, PlanHeader, Rewrite, Settings, Sorted,
+};
+use crate::compaction::sort::KeyRange;
+use crate::compaction::sort::row_map::RowMapRecorder;
 use crate::context::Context;
 use crate::data::deletes::DeleteIndex;
 use crate::data::deletes::equality::EqualityDeletes;
 use crate::data::deletes::position::{self, PositionReader};
 use crate::data::read::parquet::RowGroup;
-use crate::data::read::{FileReader, Hints, Opener};
+use crate::data::read::{ColumnResolver, FileReader, Opener};
 use crate::data::write::Layout;
 use crate::options::Method;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::limits::{self, MAX_FILE_ROWS};
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::spec::field_ids::{LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID};
-use crate::spec::manifest::{Content, Entry};
+use crate::spec::manifest::{Content, ManifestEntry};
 use crate::spec::partition::Partition;
-use crate::store::Folder;
+use crate::store::StateFolder;
 
 /// About what a leaf column takes in a parsed footer. A tiny file of a wide table takes more that way than stored.
 const PARSED_LEAF_BYTES: u64 = 1 << 10;
 
-pub(super) struct Job {
+pub(super) struct ChunkRewriter {
     pub context: Context,
-    pub table: Arc<Definition>,
+    pub table: Arc<TableConfig>,
     pub settings: Settings,
     pub layout: Layout,
-    pub chunk: Chunk,
+    pub chunk: ChunkTask,
     pub budget: Budget,
     pub opener: Opener,
     deletes: Arc<DeleteIndex>,
@@ -51,7 +53,7 @@ pub(super) struct Job {
     /// The inputs that claim to be in order, as many as can be open at once, ascending.
     presorted: Vec<usize>,
     /// Where a sort's maps go, and what their names start with.
-    maps: (Folder, String),
+    maps: (StateFolder, String),
     deletes_are_likely: bool,
     /// Every location that this attempt has started to write.
     written: Mutex<Vec<String>>,
@@ -72,19 +74,19 @@ pub(super) enum Opened {
     LeftOut(Kept),
 }
 
-impl Job {
+impl ChunkRewriter {
     pub(super) async fn new(
         context: &Context,
-        folder: &Folder,
-        plan: &Header,
-        chunk: Chunk,
+        folder: &StateFolder,
+        plan: &PlanHeader,
+        chunk: ChunkTask,
         part: &Part,
         budget: Budget,
         bad_files: &BadFiles,
     ) -> Result<Self> {
         let table = plan.definition.clone();
         let layout = Layout::new(&table)?;
-        let hints = Arc::new(Hints::new(&table, &layout.columns)?);
+        let hints = Arc::new(ColumnResolver::new(&table, &layout.columns)?);
         let opener = Opener {
             store: context.store.clone(),
             table: table.clone(),
@@ -127,7 +129,7 @@ impl Job {
         let order = plan.settings.order.as_ref();
         let level = |number: usize| {
             order.map_or(0, |order| {
-                Extent::lineage(order, &chunk.inputs[number].entry.file).0
+                KeyRange::lineage(order, &chunk.inputs[number].entry.file).0
             })
         };
         let lowest = (0..chunk.inputs.len()).map(level).min().unwrap_or(0);
@@ -194,8 +196,8 @@ impl Job {
     }
 
     /// The recorder for a sorted pass of so many rows.
-    pub(super) fn recorder(&self, rows: u64) -> Recorder {
-        Recorder::new(
+    pub(super) fn recorder(&self, rows: u64) -> RowMapRecorder {
+        RowMapRecorder::new(
             rows,
             &self.maps.0,
             format!("{}/{}", self.maps.1, self.context.new_id()),
@@ -242,7 +244,7 @@ impl Job {
     /// Records that a sound input stays, having merged its position deletes if that was planned.
     pub(super) async fn keep(&self, number: usize) -> Result<Kept> {
         let (input, positions) = (&self.chunk.inputs[number], &self.positions[number]);
-        let sources: Vec<&Entry> = self
+        let sources: Vec<&ManifestEntry> = self
             .deletes
             .positional(&input.entry)
             .into_iter()
@@ -250,7 +252,7 @@ impl Job {
             .collect();
         let own: Vec<_> = sources
             .iter()
-            .filter(|source| source.file.target().is_some())
+            .filter(|source| source.file.referenced_data_file().is_some())
             .collect();
         let mut is_merged = input.merge_deletes;
         let needs_file = match own[..] {
@@ -275,10 +277,10 @@ impl Job {
                 path,
             )
             .await?;
-            merged = Some(Box::new(Entry {
+            merged = Some(Box::new(ManifestEntry {
                 sequence_number: sources.iter().map(|source| source.sequence()).max(),
                 file,
-                ..Entry::default()
+                ..ManifestEntry::default()
             }));
         }
         Ok(Kept::Sound {
@@ -309,13 +311,13 @@ impl Job {
             .clone()
     }
 
-    async fn read_positions(&self, delete: &Entry) -> Result<position::Named> {
+    async fn read_positions(&self, delete: &ManifestEntry) -> Result<position::Named> {
         let reader = PositionReader::new(
             &self.context,
             self.table.clone(),
             delete
                 .file
-                .target()
+                .referenced_data_file()
                 .map(str::to_owned)
                 .into_iter()
                 .collect(),
@@ -439,8 +441,8 @@ fn is_lineage(field_id: i32) -> bool {
 
 async fn load_positions(
     context: &Context,
-    table: &Arc<Definition>,
-    chunk: &Chunk,
+    table: &Arc<TableConfig>,
+    chunk: &ChunkTask,
     deletes: &DeleteIndex,
 ) -> Result<Vec<RoaringTreemap>> {
     let mut positions = vec![RoaringTreemap::new(); chunk.inputs.len()];

@@ -21,14 +21,14 @@ pub(crate) mod verify;
 
 use std::sync::Arc;
 
-use super::model::{Cursor, Header, Part};
+use super::model::{Cursor, Part, PlanHeader};
 use crate::context::Context;
 use crate::runtime::error::Result;
-use crate::store::Folder;
+use crate::store::StateFolder;
 use bad_files::BadFiles;
 pub(crate) use budget::Budget;
 use files::Files;
-use job::{Job, Pass};
+use job::{ChunkRewriter, Pass};
 
 /// Works on a chunk from `start` until it is done or the deadline has passed. On failure, whatever
 /// was written is deleted.
@@ -36,8 +36,8 @@ use job::{Job, Pass};
 /// A bad file may show only when some of its rows are in a new file already. The part then starts again without it.
 pub(crate) async fn rewrite_part(
     context: &Context,
-    folder: &Folder,
-    plan: &Header,
+    folder: &StateFolder,
+    plan: &PlanHeader,
     number: usize,
     start: Cursor,
     budget: Budget,
@@ -51,11 +51,12 @@ pub(crate) async fn rewrite_part(
             start,
             ..Part::default()
         };
-        let outcome = match Job::new(context, folder, plan, chunk, &part, budget, &bad_files).await
-        {
-            Ok(job) => run_or_discard(Arc::new(job), &mut part).await,
-            Err(error) => Err(error),
-        };
+        let outcome =
+            match ChunkRewriter::new(context, folder, plan, chunk, &part, budget, &bad_files).await
+            {
+                Ok(job) => run_or_discard(Arc::new(job), &mut part).await,
+                Err(error) => Err(error),
+            };
         match outcome {
             Ok(()) => return Ok(part),
             Err(error) if bad_files.add(&error) => {
@@ -66,7 +67,7 @@ pub(crate) async fn rewrite_part(
     }
 }
 
-async fn run_or_discard(job: Arc<Job>, part: &mut Part) -> Result<()> {
+async fn run_or_discard(job: Arc<ChunkRewriter>, part: &mut Part) -> Result<()> {
     let outcome = run_passes(&job, part).await;
     if outcome.is_err() {
         job.context.discard(job.written()).await;
@@ -74,7 +75,7 @@ async fn run_or_discard(job: Arc<Job>, part: &mut Part) -> Result<()> {
     outcome
 }
 
-async fn run_passes(job: &Arc<Job>, part: &mut Part) -> Result<()> {
+async fn run_passes(job: &Arc<ChunkRewriter>, part: &mut Part) -> Result<()> {
     let passes = match job.chunk.output_spec_id == job.chunk.partition.spec_id {
         true => vec![Pass {
             partition: job.chunk.partition.clone(),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::columns::{self, Feed, Slice};
 use super::files::Files;
 use super::inputs::Inputs;
-use super::job::{Job, Pass};
+use super::job::{ChunkRewriter, Pass};
 use super::required;
 use super::unit::{Unit, Units};
 use crate::compaction::model::{Cursor, Origin, Output, Part};
@@ -19,7 +19,7 @@ use crate::spec::manifest::DataFile;
 const MAX_BATCH_UNITS: usize = 256;
 
 struct Packer<'a> {
-    job: &'a Arc<Job>,
+    job: &'a Arc<ChunkRewriter>,
     files: &'a mut Files,
     batch: Batch,
     carried: Vec<Option<Feed>>,
@@ -40,7 +40,7 @@ struct Batch {
 
 /// Sets `part.end` if it stops early.
 pub(super) async fn run(
-    job: &Arc<Job>,
+    job: &Arc<ChunkRewriter>,
     pass: Arc<Pass>,
     start: Cursor,
     files: &mut Files,
@@ -72,7 +72,7 @@ pub(super) async fn run(
 }
 
 impl<'a> Packer<'a> {
-    fn new(job: &'a Arc<Job>, pass: &Pass, start: Cursor, files: &'a mut Files) -> Self {
+    fn new(job: &'a Arc<ChunkRewriter>, pass: &Pass, start: Cursor, files: &'a mut Files) -> Self {
         let inputs = &job.chunk.inputs;
         let share = |number: usize| match &pass.scopes {
             Some(scopes) => {
@@ -186,7 +186,7 @@ impl<'a> Packer<'a> {
                 .note_origin(slice.rows.clone(), &mut self.origins)
         });
         let mut carried = std::mem::take(&mut self.carried);
-        let merge = move |job: &Job, leaves: &mut [_]| {
+        let merge = move |job: &ChunkRewriter, leaves: &mut [_]| {
             columns::merge(job, &slices, leaves, &mut carried).map(|()| carried)
         };
         self.carried = self.files.append(kept_rows, bytes, merge).await?;

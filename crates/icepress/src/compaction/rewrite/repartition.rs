@@ -12,19 +12,19 @@ use iceberg::spec::Transform;
 use roaring::RoaringTreemap;
 
 use super::input::OpenInput;
-use super::job::{Job, Opened, Pass};
+use super::job::{ChunkRewriter, Opened, Pass};
 use crate::compaction::model::Part;
 use crate::data::read::only_leaf;
 use crate::runtime::error::{OrCorrupt, Result};
 use crate::runtime::task::{Lookahead, blocking};
 use crate::spec::arrays::value_at;
 use crate::spec::column::Column;
-use crate::spec::config::SpecField;
+use crate::spec::config::PartitionField;
 use crate::spec::partition::Partition;
 use crate::spec::transform;
 
 /// The passes of a chunk, in an order that every attempt agrees on.
-pub(super) async fn passes(job: &Arc<Job>, part: &mut Part) -> Result<Vec<Pass>> {
+pub(super) async fn passes(job: &Arc<ChunkRewriter>, part: &mut Part) -> Result<Vec<Pass>> {
     let (everything, owner) = (
         Arc::new(Pass {
             partition: Partition::default(),
@@ -72,9 +72,9 @@ pub(super) async fn passes(job: &Arc<Job>, part: &mut Part) -> Result<Vec<Pass>>
         .collect())
 }
 
-fn assign(job: &Job, input: &OpenInput) -> Result<Vec<(Partition, RoaringTreemap)>> {
+fn assign(job: &ChunkRewriter, input: &OpenInput) -> Result<Vec<(Partition, RoaringTreemap)>> {
     let spec = job.table.spec(job.chunk.output_spec_id)?;
-    let source = |field: &SpecField| {
+    let source = |field: &PartitionField| {
         field
             .source_id()
             .filter(|_| field.transform() != Transform::Void)
@@ -123,7 +123,7 @@ fn assign(job: &Job, input: &OpenInput) -> Result<Vec<(Partition, RoaringTreemap
             let number = match numbers.get(key.data()) {
                 Some(&number) => number,
                 None => {
-                    let value = |(field, array): (&SpecField, _)| {
+                    let value = |(field, array): (&PartitionField, _)| {
                         field
                             .result_type(&job.table)
                             .map_or(Ok(None), |of_type| value_at(array, row, &of_type))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 
 use super::input::OpenInput;
-use super::job::Job;
+use super::job::ChunkRewriter;
 use crate::compaction::model::{Input, Rewrite};
 use crate::data::read::FileReader;
 
@@ -16,7 +16,7 @@ const CONCURRENT_FOOTERS: usize = 8;
 
 /// The optional columns that `first` and all later inputs store as required, in the table's types. To find out
 /// costs a request for each input, so there are none if most inputs are too small to be copied.
-pub(super) async fn columns_from(job: &Arc<Job>, first: &OpenInput) -> Vec<usize> {
+pub(super) async fn columns_from(job: &Arc<ChunkRewriter>, first: &OpenInput) -> Vec<usize> {
     let mut columns = among(job, &first.reader, 0..job.layout.columns.len());
     // Row lineage is filled in through Arrow, as is everything if that is the method.
     columns.retain(|&at| first.mergeable[at].is_some());
@@ -59,7 +59,11 @@ pub(super) async fn columns_from(job: &Arc<Job>, first: &OpenInput) -> Vec<usize
     columns
 }
 
-fn among(job: &Job, reader: &FileReader, columns: impl IntoIterator<Item = usize>) -> Vec<usize> {
+fn among(
+    job: &ChunkRewriter,
+    reader: &FileReader,
+    columns: impl IntoIterator<Item = usize>,
+) -> Vec<usize> {
     let is_required = |&at: &usize| {
         let (column, leaves) = (&job.layout.columns[at], job.layout.leaves[at].clone());
         column.field.is_nullable()

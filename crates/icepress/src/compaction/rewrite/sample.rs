@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::UInt32Array;
 
-use super::job::Job;
+use super::job::ChunkRewriter;
 use crate::compaction::model::order::Order;
 use crate::compaction::sort::Sample;
 use crate::data::read::{FileReader, Opener};
@@ -16,7 +16,11 @@ const MAX_FILES: u64 = 512;
 /// Only key columns are read, so a file is fetched whole only if it is small.
 const WHOLE_FILE_BYTES: u64 = 8 << 20;
 
-pub(super) async fn take(job: &Arc<Job>, order: &Order, first_input: usize) -> Result<Sample> {
+pub(super) async fn take(
+    job: &Arc<ChunkRewriter>,
+    order: &Order,
+    first_input: usize,
+) -> Result<Sample> {
     let inputs = job.chunk.inputs.get(first_input..).unwrap_or_default();
     let total: u64 = inputs.iter().map(|input| input.entry.file.rows()).sum();
     let opener = Opener {
@@ -65,7 +69,7 @@ pub(super) async fn take(job: &Arc<Job>, order: &Order, first_input: usize) -> R
 }
 
 fn sample_file(
-    job: &Job,
+    job: &ChunkRewriter,
     order: &Order,
     reader: &Arc<FileReader>,
     wanted: u64,

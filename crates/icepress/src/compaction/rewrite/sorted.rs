@@ -13,12 +13,12 @@ use super::columns::split_leaves;
 use super::files::Files;
 use super::input::OpenInput;
 use super::inputs::Inputs;
-use super::job::{Job, Pass};
+use super::job::{ChunkRewriter, Pass};
 use super::sample;
 use crate::compaction::model::order::Order;
 use crate::compaction::model::{Cursor, Origin, Output, Part};
 use crate::compaction::sort::Keys;
-use crate::compaction::sort::row_map::Recorder;
+use crate::compaction::sort::row_map::RowMapRecorder;
 use crate::compaction::sort::sorter::{Block, Run, Sorter};
 use crate::context::Progress;
 use crate::runtime::error::{Error, Result};
@@ -32,7 +32,7 @@ const BYTES_PER_MS: u64 = 40_000;
 
 /// What a pass has taken in so far.
 struct Intake {
-    job: Arc<Job>,
+    job: Arc<ChunkRewriter>,
     keys: Arc<Keys>,
     sorter: Sorter,
     origins: Vec<Origin>,
@@ -47,7 +47,7 @@ struct Intake {
 
 /// Sets `part.end` if it stops early.
 pub(super) async fn run(
-    job: &Arc<Job>,
+    job: &Arc<ChunkRewriter>,
     order: &Order,
     pass: Arc<Pass>,
     start: Cursor,
@@ -140,7 +140,7 @@ async fn write(
     mut run: Run,
     row_bytes: f64,
     files: &mut Files,
-    recorder: &mut Recorder,
+    recorder: &mut RowMapRecorder,
     output: &mut Output,
 ) -> Result<()> {
     loop {
@@ -171,7 +171,7 @@ async fn write(
     Ok(())
 }
 
-fn encode(job: &Job, arrays: Vec<ArrayRef>, leaves: &mut [ColumnMerger]) -> Result<()> {
+fn encode(job: &ChunkRewriter, arrays: Vec<ArrayRef>, leaves: &mut [ColumnMerger]) -> Result<()> {
     let columns = split_leaves(job, leaves)
         .into_par_iter()
         .zip(arrays)
@@ -264,7 +264,7 @@ impl Intake {
 
 /// An input's live rows, with their keys, and with each block the position after it.
 fn blocks_of(
-    job: Arc<Job>,
+    job: Arc<ChunkRewriter>,
     keys: Arc<Keys>,
     input: Arc<OpenInput>,
     first_row: u64,

@@ -7,7 +7,7 @@ use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
 
 use super::input::OpenInput;
-use super::job::Job;
+use super::job::ChunkRewriter;
 use crate::data::read::parquet::RowGroup;
 use crate::data::read::{Arrays, Source};
 use crate::options::Method;
@@ -47,7 +47,7 @@ enum Feed {
     Held(std::vec::IntoIter<RowGroup>),
     Fetched(Lookahead<(Range<u64>, Body)>),
     Sequential {
-        job: Arc<Job>,
+        job: Arc<ChunkRewriter>,
         batches: Option<Arrays>,
         next_row: u64,
         first_row: u64,
@@ -57,7 +57,7 @@ enum Feed {
 impl Unit {
     /// Its size, if it is a row group that is worth copying as it is: one that drops no row, is neither tiny
     /// nor huge for its table, and has most of its bytes in the table's types and codec.
-    pub(super) fn healthy_bytes(&self, job: &Job) -> Option<u64> {
+    pub(super) fn healthy_bytes(&self, job: &ChunkRewriter) -> Option<u64> {
         let (Body::RowGroup(group, Source::Held(..)), None) = (&self.body, &self.kept) else {
             return None;
         };
@@ -89,7 +89,7 @@ impl Unit {
 
 impl Units {
     /// The units from `first_row` on, which is where an earlier unit ended.
-    pub(super) fn new(job: &Arc<Job>, input: Arc<OpenInput>, first_row: u64) -> Self {
+    pub(super) fn new(job: &Arc<ChunkRewriter>, input: Arc<OpenInput>, first_row: u64) -> Self {
         let groups: Vec<RowGroup> = input
             .row_groups
             .iter()
@@ -214,7 +214,7 @@ impl Units {
 }
 
 async fn fetch_row_group(
-    job: Arc<Job>,
+    job: Arc<ChunkRewriter>,
     input: Arc<OpenInput>,
     group: RowGroup,
 ) -> Result<(Range<u64>, Body)> {

@@ -11,7 +11,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use twox_hash::XxHash64;
 
-use super::job::{Job, Opened, Pass};
+use super::job::{ChunkRewriter, Opened, Pass};
 use crate::compaction::model::{Origin, Output};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::task::blocking;
@@ -28,7 +28,11 @@ struct Digest {
     whole_rows: u64,
 }
 
-pub(super) async fn check(job: &Arc<Job>, pass: &Arc<Pass>, output: &Output) -> Result<()> {
+pub(super) async fn check(
+    job: &Arc<ChunkRewriter>,
+    pass: &Arc<Pass>,
+    output: &Output,
+) -> Result<()> {
     let (read, written) =
         futures::try_join!(of_inputs(job, pass, &output.origins), of_files(job, output))?;
     let differs = |&at: &usize| read.columns.get(at) != written.columns.get(at);
@@ -47,7 +51,11 @@ pub(super) async fn check(job: &Arc<Job>, pass: &Arc<Pass>, output: &Output) -> 
     Err(failure(format!("{path} {fault}")))
 }
 
-async fn of_inputs(job: &Arc<Job>, pass: &Arc<Pass>, origins: &[Origin]) -> Result<Digest> {
+async fn of_inputs(
+    job: &Arc<ChunkRewriter>,
+    pass: &Arc<Pass>,
+    origins: &[Origin],
+) -> Result<Digest> {
     let mut digest = Digest::default();
     for origin in origins {
         let Opened::ToRewrite(input) = job.clone().open(pass.clone(), origin.input).await? else {
@@ -69,7 +77,7 @@ async fn of_inputs(job: &Arc<Job>, pass: &Arc<Pass>, origins: &[Origin]) -> Resu
     Ok(digest)
 }
 
-async fn of_files(job: &Arc<Job>, output: &Output) -> Result<Digest> {
+async fn of_files(job: &Arc<ChunkRewriter>, output: &Output) -> Result<Digest> {
     let mut digest = Digest::default();
     for file in &output.files {
         let owner = job.clone();

@@ -7,5 +7,5 @@ pub(crate) mod row_map;
 pub(crate) mod sorter;
 
 pub(crate) use keys::Keys;
-pub(crate) use overlap::{Census, Extent};
+pub(crate) use overlap::{KeyRange, OverlapStats};
 pub(crate) use ranks::Sample;

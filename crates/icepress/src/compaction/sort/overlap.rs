@@ -8,7 +8,7 @@ use iceberg::spec::{PrimitiveType, Transform, Type};
 
 use crate::compaction::model::OutputName;
 use crate::compaction::model::order::{Order, SortField};
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::spec::manifest::DataFile;
 use crate::spec::partition::Partition;
 use crate::spec::transform;
@@ -23,7 +23,7 @@ const MAX_COMPARISONS: usize = 20_000_000;
 
 /// Where a file's rows lie in an order.
 #[derive(Debug)]
-pub(crate) struct Extent {
+pub(crate) struct KeyRange {
     pub rows: u64,
     /// Zero for a raw file.
     pub level: u8,
@@ -49,10 +49,10 @@ enum Point {
 
 /// The extents of a snapshot's files.
 #[derive(Default)]
-pub(crate) struct Census(HashMap<Partition, Vec<Arc<Extent>>>);
+pub(crate) struct OverlapStats(HashMap<Partition, Vec<Arc<KeyRange>>>);
 
-impl Extent {
-    pub(crate) fn new(order: &Order, table: &Definition, file: &DataFile) -> Self {
+impl KeyRange {
+    pub(crate) fn new(order: &Order, table: &TableConfig, file: &DataFile) -> Self {
         let spans = order
             .fields
             .iter()
@@ -147,7 +147,7 @@ impl Extent {
 }
 
 impl Span {
-    fn of(field: &SortField, table: &Definition, file: &DataFile) -> Option<Self> {
+    fn of(field: &SortField, table: &TableConfig, file: &DataFile) -> Option<Self> {
         let mut partition = table.spec(file.partition.spec_id).ok()?.fields.iter();
         let is_fixed = partition.any(|fixed| {
             fixed.source_id() == Some(field.source_id)
@@ -209,14 +209,14 @@ impl Point {
     }
 }
 
-impl Census {
+impl OverlapStats {
     pub(crate) fn add(
         &mut self,
         order: &Order,
-        table: &Definition,
+        table: &TableConfig,
         file: &DataFile,
-    ) -> Arc<Extent> {
-        let extent = Arc::new(Extent::new(order, table, file));
+    ) -> Arc<KeyRange> {
+        let extent = Arc::new(KeyRange::new(order, table, file));
         self.0
             .entry(file.partition.clone())
             .or_default()
@@ -231,7 +231,7 @@ impl Census {
             let sampled = extents
                 .iter()
                 .step_by(extents.len().saturating_pow(2).div_ceil(MAX_COMPARISONS));
-            let count = |own: &Arc<Extent>| {
+            let count = |own: &Arc<KeyRange>| {
                 extents
                     .iter()
                     .filter(|other| !Arc::ptr_eq(own, other) && own.overlap(other).is_some())

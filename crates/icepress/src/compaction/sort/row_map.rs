@@ -10,10 +10,10 @@ use std::sync::Arc;
 use arrow_buffer::BooleanBufferBuilder;
 use roaring::RoaringTreemap;
 
-use crate::compaction::model::Shuffle;
+use crate::compaction::model::RowMap;
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::runtime::task::blocking;
-use crate::store::{Folder, join};
+use crate::store::{StateFolder, join};
 
 const VERSION: u8 = 1;
 const PIECE_ROWS: usize = 1 << 22;
@@ -23,23 +23,28 @@ const MAX_ROWS: u64 = 128 << 20;
 const ALWAYS_MAPPED_ROWS: u64 = 100_000;
 
 /// Watches the rows go by, checks that each does so once, and stores the map if one is wanted.
-pub(crate) struct Recorder {
+pub(crate) struct RowMapRecorder {
     /// The plan's folder, and what the names of the pieces start with.
-    target: Option<(Folder, String)>,
+    target: Option<(StateFolder, String)>,
     seen: BooleanBufferBuilder,
     unseen: u64,
     piece: Vec<u8>,
-    shuffle: Shuffle,
+    shuffle: RowMap,
 }
 
 /// The maps that a commit has read, turned round: for each ordinal, its position.
-pub(crate) struct Maps {
-    folder: Folder,
+pub(crate) struct RowMapReader {
+    folder: StateFolder,
     read: HashMap<String, Arc<[u32]>>,
 }
 
-impl Recorder {
-    pub(crate) fn new(rows: u64, folder: &Folder, stem: String, deletes_are_likely: bool) -> Self {
+impl RowMapRecorder {
+    pub(crate) fn new(
+        rows: u64,
+        folder: &StateFolder,
+        stem: String,
+        deletes_are_likely: bool,
+    ) -> Self {
         let is_mapped = rows
             <= if deletes_are_likely {
                 MAX_ROWS
@@ -54,7 +59,7 @@ impl Recorder {
             seen,
             unseen: rows,
             piece: Vec::new(),
-            shuffle: Shuffle::default(),
+            shuffle: RowMap::default(),
         }
     }
 
@@ -77,7 +82,7 @@ impl Recorder {
         }
     }
 
-    pub(crate) async fn finish(mut self) -> Result<Shuffle> {
+    pub(crate) async fn finish(mut self) -> Result<RowMap> {
         if self.unseen > 0 {
             return Err(Error::other(format!("the sort lost {} rows", self.unseen)));
         }
@@ -110,8 +115,8 @@ impl Recorder {
     }
 }
 
-impl Maps {
-    pub(crate) fn new(folder: &Folder) -> Self {
+impl RowMapReader {
+    pub(crate) fn new(folder: &StateFolder) -> Self {
         Self {
             folder: folder.clone(),
             read: HashMap::new(),
@@ -121,7 +126,7 @@ impl Maps {
     /// Where the rows with these ordinals went, among so many, unless no map was kept.
     pub(crate) async fn follow(
         &mut self,
-        shuffle: &Shuffle,
+        shuffle: &RowMap,
         rows: u64,
         ordinals: &RoaringTreemap,
     ) -> Result<Option<RoaringTreemap>> {
@@ -144,7 +149,7 @@ impl Maps {
         ))
     }
 
-    async fn load(&self, shuffle: &Shuffle, rows: u64) -> Result<Vec<u32>> {
+    async fn load(&self, shuffle: &RowMap, rows: u64) -> Result<Vec<u32>> {
         let (mut positions, mut next) = (vec![u32::MAX; rows as usize], 0);
         for name in &shuffle.pieces {
             let location = join(&self.folder.location, name);

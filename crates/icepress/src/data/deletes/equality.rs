@@ -16,7 +16,7 @@ use crate::data::read::{Arrays, FileReader, Opener};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::task::{Lookahead, blocking};
 use crate::spec::column::Column;
-use crate::spec::manifest::{Content, Entry};
+use crate::spec::manifest::{Content, ManifestEntry};
 
 /// Only key columns are read here, so a file is fetched whole only if it is small.
 const WHOLE_FILE_BYTES: u64 = 8 << 20;
@@ -42,7 +42,7 @@ impl EqualityDeletes {
         context: &Context,
         opener: &Opener,
         index: Arc<DeleteIndex>,
-        data: &[Option<&Entry>],
+        data: &[Option<&ManifestEntry>],
         max_bytes: u64,
     ) -> Result<Self> {
         let opener = Opener {
@@ -99,7 +99,7 @@ impl EqualityDeletes {
     pub(crate) fn matches(
         &self,
         number: usize,
-        data: &Entry,
+        data: &ManifestEntry,
         reader: &Arc<FileReader>,
     ) -> Result<RoaringTreemap> {
         Ok(self.window.matches(data, reader)? | self.matched[number].clone()?)
@@ -181,7 +181,7 @@ impl Window {
         self,
         context: &Context,
         opener: &Opener,
-        data: &[Option<&Entry>],
+        data: &[Option<&ManifestEntry>],
         matched: &mut [Result<RoaringTreemap>],
     ) -> Result<Self> {
         let window = Arc::new(self);
@@ -190,7 +190,7 @@ impl Window {
             .enumerate()
             .filter_map(|(number, data)| Some((number, (*data)?)))
             .filter(|(_, data)| window.applies_to(data));
-        let scan = |(number, data): (usize, &Entry)| {
+        let scan = |(number, data): (usize, &ManifestEntry)| {
             let (opener, window, data) = (opener.clone(), window.clone(), data.clone());
             let bytes = data.file.bytes().min(WHOLE_FILE_BYTES);
             let scan = async move {
@@ -225,13 +225,13 @@ impl Window {
         Ok(window)
     }
 
-    fn applies_to(&self, data: &Entry) -> bool {
+    fn applies_to(&self, data: &ManifestEntry) -> bool {
         self.index
             .equality(data)
             .any(|number| self.files.binary_search(&number).is_ok())
     }
 
-    fn matches(&self, data: &Entry, reader: &Arc<FileReader>) -> Result<RoaringTreemap> {
+    fn matches(&self, data: &ManifestEntry, reader: &Arc<FileReader>) -> Result<RoaringTreemap> {
         let mut rows = RoaringTreemap::new();
         if !self.applies_to(data) {
             return Ok(rows);

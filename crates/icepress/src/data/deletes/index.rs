@@ -5,15 +5,17 @@ use std::collections::{BTreeSet, HashMap};
 use iceberg::spec::PrimitiveType;
 
 use crate::runtime::error::Result;
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::spec::field_ids::PATH_ID;
-use crate::spec::manifest::{Content, DataFile, Entry, Keep, ManifestList, Scanner};
+use crate::spec::manifest::{
+    Content, DataFile, ManifestEntry, ManifestList, MetricsProjection, Scanner,
+};
 use crate::spec::partition::Partition;
 
 /// A set of delete files. Each is known by its number in [`DeleteIndex::entries`].
 #[derive(Default)]
 pub(crate) struct DeleteIndex {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<ManifestEntry>,
     by_target: HashMap<String, Vec<usize>>,
     /// Position delete files that may name any file of their partition.
     shared_positions: HashMap<Partition, Vec<usize>>,
@@ -23,10 +25,10 @@ pub(crate) struct DeleteIndex {
 }
 
 impl DeleteIndex {
-    pub(crate) fn new(table: &Definition, entries: Vec<Entry>) -> Result<Self> {
+    pub(crate) fn new(table: &TableConfig, entries: Vec<ManifestEntry>) -> Result<Self> {
         let mut index = Self::default();
-        for (number, Entry { file, .. }) in entries.iter().enumerate() {
-            let list = match (file.content, file.target()) {
+        for (number, ManifestEntry { file, .. }) in entries.iter().enumerate() {
+            let list = match (file.content, file.referenced_data_file()) {
                 (Content::EqualityDeletes, _)
                     if table.spec(file.partition.spec_id)?.is_unpartitioned() =>
                 {
@@ -55,7 +57,7 @@ impl DeleteIndex {
     /// The live delete files of a snapshot.
     pub(crate) async fn load(
         scanner: &mut Scanner,
-        table: &Definition,
+        table: &TableConfig,
         list: &ManifestList,
     ) -> Result<Self> {
         let mut entries = Vec::new();
@@ -64,7 +66,7 @@ impl DeleteIndex {
             Ok(())
         };
         scanner
-            .scan(&list.of_deletes(), &Keep::Everything, visit)
+            .scan(&list.of_deletes(), &MetricsProjection::Everything, visit)
             .await?;
         Self::new(table, entries)
     }
@@ -79,11 +81,11 @@ impl DeleteIndex {
     }
 
     /// The file's vector if it has one, else the position delete files that may name it.
-    pub(crate) fn positional(&self, data: &Entry) -> Vec<usize> {
+    pub(crate) fn positional(&self, data: &ManifestEntry) -> Vec<usize> {
         let own = self.own(data).iter().copied();
         if let Some(vector) = own
             .clone()
-            .find(|&number| self.entries[number].file.is_vector())
+            .find(|&number| self.entries[number].file.is_deletion_vector())
         {
             return vec![vector];
         }
@@ -95,7 +97,7 @@ impl DeleteIndex {
     /// The equality delete files that may match a row of the file.
     pub(crate) fn equality<'a>(
         &'a self,
-        data: &'a Entry,
+        data: &'a ManifestEntry,
     ) -> impl Iterator<Item = usize> + Clone + 'a {
         self.equality_in(&data.file.partition)
             .filter(move |&number| {
@@ -122,7 +124,7 @@ impl DeleteIndex {
     }
 
     /// The position delete files and vectors that are for this file alone.
-    pub(crate) fn own(&self, data: &Entry) -> &[usize] {
+    pub(crate) fn own(&self, data: &ManifestEntry) -> &[usize] {
         self.by_target
             .get(&data.file.path)
             .map(Vec::as_slice)
@@ -138,9 +140,9 @@ impl DeleteIndex {
     }
 
     /// Why the deletes of a file contradict the spec, if they do. Readers disagree about its rows then.
-    pub(crate) fn fault(&self, data: &Entry) -> Option<&'static str> {
+    pub(crate) fn fault(&self, data: &ManifestEntry) -> Option<&'static str> {
         let own = || self.own(data).iter().map(|&number| &self.entries[number]);
-        let vectors = || own().filter(|delete| delete.file.is_vector());
+        let vectors = || own().filter(|delete| delete.file.is_deletion_vector());
         if vectors().count() > 1 {
             Some("the file has two deletion vectors")
         } else if vectors().any(|vector| vector.sequence() < data.sequence()) {
@@ -180,7 +182,7 @@ impl DeleteIndex {
 }
 
 /// Some writers put whole rows in delete files, with metrics for every column.
-fn without_unused_metrics(entry: &Entry) -> Entry {
+fn without_unused_metrics(entry: &ManifestEntry) -> ManifestEntry {
     let mut entry = entry.clone();
     let used = if entry.file.content == Content::EqualityDeletes {
         entry.file.key_ids()

@@ -2,8 +2,8 @@
 
 use super::DeleteIndex;
 use super::position::PositionCache;
-use crate::spec::config::Definition;
-use crate::spec::manifest::{Content, Entry};
+use crate::spec::config::TableConfig;
+use crate::spec::manifest::{Content, ManifestEntry};
 
 /// Shared position delete files that a run reads only to learn whether they still name a live file.
 const MAX_SPECULATIVE_READS: usize = 200;
@@ -19,13 +19,14 @@ impl<'a> Liveness<'a> {
     /// Reads the shared position delete files among `likely_dead`, and some others, since only
     /// their rows tell which files they name.
     pub(crate) async fn new(
-        table: &Definition,
+        table: &TableConfig,
         index: &'a DeleteIndex,
         positions: &'a mut PositionCache,
         likely_dead: &[usize],
     ) -> Self {
-        let is_shared = |entry: &&Entry| {
-            entry.file.content == Content::PositionDeletes && entry.file.target().is_none()
+        let is_shared = |entry: &&ManifestEntry| {
+            entry.file.content == Content::PositionDeletes
+                && entry.file.referenced_data_file().is_none()
         };
         let likely = likely_dead
             .iter()
@@ -59,7 +60,11 @@ impl<'a> Liveness<'a> {
 
     /// Notes what applies to a data file, except the delete files of which `is_spent` is true:
     /// those that were shown to match none of its rows, or were merged into another.
-    pub(crate) fn visit(&mut self, data: &Entry, is_spent: impl Fn(&Entry) -> bool) {
+    pub(crate) fn visit(
+        &mut self,
+        data: &ManifestEntry,
+        is_spent: impl Fn(&ManifestEntry) -> bool,
+    ) {
         let index = self.index;
         let positional = match index.fault(data) {
             Some(_) => [index.own(data), index.shared(&data.file.partition)].concat(),
@@ -69,7 +74,8 @@ impl<'a> Liveness<'a> {
             let delete = &index.entries[number];
             let names_it = || {
                 self.positions.get(delete).is_none_or(|named| {
-                    delete.file.target().is_some() || named.contains_key(&data.file.path)
+                    delete.file.referenced_data_file().is_some()
+                        || named.contains_key(&data.file.path)
                 })
             };
             self.needed[number] = self.needed[number] || names_it() && !is_spent(delete);
@@ -78,13 +84,17 @@ impl<'a> Liveness<'a> {
     }
 
     /// The same for a file that is being added, which no position delete can name yet.
-    pub(crate) fn visit_new(&mut self, data: &Entry, is_spent: impl Fn(&Entry) -> bool) {
+    pub(crate) fn visit_new(
+        &mut self,
+        data: &ManifestEntry,
+        is_spent: impl Fn(&ManifestEntry) -> bool,
+    ) {
         for number in self.index.equality(data) {
             self.needed[number] = self.needed[number] || !is_spent(&self.index.entries[number]);
         }
     }
 
-    pub(crate) fn dead(&self) -> Vec<Entry> {
+    pub(crate) fn dead(&self) -> Vec<ManifestEntry> {
         self.index
             .entries
             .iter()

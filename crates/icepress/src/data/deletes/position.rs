@@ -12,16 +12,16 @@ use roaring::RoaringTreemap;
 
 use super::vector;
 use crate::context::Context;
-use crate::data::read::{FileReader, Hints, Opener};
+use crate::data::read::{ColumnResolver, FileReader, Opener};
 use crate::data::write::{self, Encoder};
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::runtime::limits::{self, MAX_WHOLE_FILE_BYTES};
 use crate::runtime::task::{Lookahead, blocking};
 use crate::spec::column::{Column, parquet_schema};
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::spec::field_ids::{PATH_ID, POSITION_ID};
 use crate::spec::location;
-use crate::spec::manifest::{Content, DataFile, Entry, Metrics};
+use crate::spec::manifest::{Content, DataFile, ManifestEntry, Metrics};
 use crate::spec::value::Value;
 
 const WHOLE_FILE_BYTES: u64 = 8 << 20;
@@ -45,10 +45,10 @@ pub(crate) struct PositionCache {
 impl PositionReader {
     pub(crate) fn new(
         context: &Context,
-        table: Arc<Definition>,
+        table: Arc<TableConfig>,
         wanted: HashSet<String>,
     ) -> Result<Self> {
-        let hints = Arc::new(Hints::by_name(&columns()?));
+        let hints = Arc::new(ColumnResolver::by_name(&columns()?));
         Ok(Self {
             opener: Opener {
                 store: context.store.clone(),
@@ -76,7 +76,7 @@ impl PositionReader {
     }
 
     async fn read(self, file: DataFile) -> Result<Named> {
-        if file.is_vector() {
+        if file.is_deletion_vector() {
             return self
                 .read_vector(&file)
                 .await
@@ -88,9 +88,11 @@ impl PositionReader {
     }
 
     async fn read_vector(&self, file: &DataFile) -> Result<Named> {
-        let (Some(target), Some(offset @ 0..), Some(length @ 0..)) =
-            (file.target(), file.content_offset, file.content_size)
-        else {
+        let (Some(target), Some(offset @ 0..), Some(length @ 0..)) = (
+            file.referenced_data_file(),
+            file.content_offset,
+            file.content_size,
+        ) else {
             return Err(Error::corrupt(format!(
                 "{}: a deletion vector's entry lacks its data file, offset or length",
                 file.path
@@ -127,7 +129,7 @@ impl PositionCache {
         }
     }
 
-    pub(crate) async fn load(&mut self, deletes: &[&Entry]) -> Result<()> {
+    pub(crate) async fn load(&mut self, deletes: &[&ManifestEntry]) -> Result<()> {
         let mut seen = HashSet::new();
         let unread: Vec<_> = deletes
             .iter()
@@ -146,7 +148,7 @@ impl PositionCache {
         Ok(())
     }
 
-    pub(crate) fn get(&self, delete: &Entry) -> Option<&Named> {
+    pub(crate) fn get(&self, delete: &ManifestEntry) -> Option<&Named> {
         self.read
             .get(&(delete.file.path.clone(), delete.file.content_offset))
     }
@@ -154,7 +156,7 @@ impl PositionCache {
     /// The positions that these deletes remove from one of the wanted data files.
     pub(crate) async fn positions(
         &mut self,
-        deletes: &[&Entry],
+        deletes: &[&ManifestEntry],
         data_path: &str,
     ) -> Result<RoaringTreemap> {
         self.load(deletes).await?;
@@ -166,7 +168,7 @@ impl PositionCache {
 }
 
 /// Where the positional deletes of `data` go. The name must be new.
-pub(crate) fn location_for(table: &Definition, data: &DataFile, name: &str) -> Result<String> {
+pub(crate) fn location_for(table: &TableConfig, data: &DataFile, name: &str) -> Result<String> {
     let extension = if table.format_version >= 3 {
         "puffin"
     } else {
@@ -183,7 +185,7 @@ pub(crate) fn location_for(table: &Definition, data: &DataFile, name: &str) -> R
 /// Writes the deletes of one data file: a vector, or before version 3 a position delete file.
 pub(crate) async fn write(
     context: &Context,
-    table: &Definition,
+    table: &TableConfig,
     data: &DataFile,
     positions: RoaringTreemap,
     path: String,

@@ -2,13 +2,13 @@
 
 use arrow_avro::reader::ReaderBuilder;
 
-use super::shape::{Hints, Ids, Shape};
+use super::shape::{ColumnResolver, Ids, Shape};
 use super::source::Source;
 use super::{BATCH_ROWS, Batches};
 use crate::runtime::error::{OrCorrupt, Result};
 use crate::spec::avro::Node;
 
-pub(super) fn open(source: &Source, hints: &Hints) -> Result<(Vec<Shape>, Batches)> {
+pub(super) fn open(source: &Source, hints: &ColumnResolver) -> Result<(Vec<Shape>, Batches)> {
     let stream = source.part(1, 1, u64::MAX).stream(0);
     let reader = ReaderBuilder::new()
         .with_batch_size(BATCH_ROWS as usize / 4)

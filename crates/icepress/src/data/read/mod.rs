@@ -19,12 +19,12 @@ use self::parquet::{ParquetFile, RowGroup};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::task::{blocking, decoding};
 use crate::spec::column::Column;
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::spec::manifest::{Content, DataFile};
 use crate::store::Store;
 use project::{Constants, project};
 pub(crate) use project::{null_depths, only_leaf, within_parent};
-pub(crate) use shape::Hints;
+pub(crate) use shape::ColumnResolver;
 use shape::{Shape, locate};
 pub(crate) use source::Source;
 
@@ -40,8 +40,8 @@ pub(crate) type Arrays = Box<dyn Iterator<Item = Result<Vec<ArrayRef>>> + Send>;
 #[derive(Clone)]
 pub(crate) struct Opener {
     pub store: Arc<dyn Store>,
-    pub table: Arc<Definition>,
-    pub hints: Arc<Hints>,
+    pub table: Arc<TableConfig>,
+    pub hints: Arc<ColumnResolver>,
     /// A file up to this size is fetched whole, with one request. Of a larger one, about this much is held.
     pub whole_file_bytes: u64,
 }
@@ -51,7 +51,7 @@ pub(crate) struct FileReader {
     pub path: String,
     pub source: Source,
     format: Format,
-    hints: Arc<Hints>,
+    hints: Arc<ColumnResolver>,
     shapes: Vec<Shape>,
     constants: Constants,
 }
@@ -62,7 +62,7 @@ enum Format {
     Sequential(Open),
 }
 
-type Open = fn(&Source, &Hints) -> Result<(Vec<Shape>, Batches)>;
+type Open = fn(&Source, &ColumnResolver) -> Result<(Vec<Shape>, Batches)>;
 
 pub(crate) fn is_readable(file: &DataFile) -> bool {
     ["parquet", "orc", "avro"]

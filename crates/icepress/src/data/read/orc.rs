@@ -13,7 +13,7 @@ use orc_rust::error::OrcError;
 use orc_rust::proto::{Footer, PostScript, StripeFooter, Type, r#type::Kind};
 use prost::Message;
 
-use super::shape::{Hints, Ids, Shape};
+use super::shape::{ColumnResolver, Ids, Shape};
 use super::source::Source;
 use super::{BATCH_ROWS, Batches};
 use crate::runtime::error::{Error, OrCorrupt, Result};
@@ -24,7 +24,7 @@ const UTC_NAMES: [&str; 6] = ["UTC", "GMT", "Etc/UTC", "Etc/GMT", "Universal", "
 /// From 2 January 1970 to 31 December 2037. Outside it, Java's offsets for a time zone are not the library's.
 const AGREED_ZONES_MS: Range<i64> = 86_400_000..2_145_830_400_000;
 
-pub(super) fn open(source: &Source, hints: &Hints) -> Result<(Vec<Shape>, Batches)> {
+pub(super) fn open(source: &Source, hints: &ColumnResolver) -> Result<(Vec<Shape>, Batches)> {
     let builder = ArrowReaderBuilder::try_new(source.part(1, 1, u64::MAX)).or_corrupt()?;
     let compression = builder.file_metadata().compression();
     let footer = read_footer(source, compression)?;

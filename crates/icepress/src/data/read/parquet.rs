@@ -17,7 +17,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::{ColumnDescPtr, Type};
 
-use super::shape::{Hints, Ids, Shape, child_fields, locate};
+use super::shape::{ColumnResolver, Ids, Shape, child_fields, locate};
 use super::source::Source;
 use super::{BATCH_BYTES, BATCH_ROWS, Batches};
 use crate::runtime::error::{Error, OrCorrupt, Result};
@@ -76,7 +76,11 @@ pub(crate) fn parse_footer(tail: &[u8], with_statistics: bool) -> Result<Parquet
 }
 
 impl ParquetFile {
-    pub(super) fn open(tail: &Bytes, size: u64, hints: &Hints) -> Result<(Self, Vec<Shape>)> {
+    pub(super) fn open(
+        tail: &Bytes,
+        size: u64,
+        hints: &ColumnResolver,
+    ) -> Result<(Self, Vec<Shape>)> {
         let footer = parse_footer(tail, false)?;
         let mut next_row = 0u64;
         let mut row_groups = Vec::new();

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::runtime::error::{Error, Result};
 use crate::spec::column::{Column, Kind};
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 
 /// A stored column. Its children are a struct's fields, a list's element, or a map's key and value.
 #[derive(Clone, Debug)]
@@ -30,7 +30,7 @@ pub(super) struct Ids {
 
 /// What a table says about reading files that do not speak for themselves.
 #[derive(Default)]
-pub(crate) struct Hints {
+pub(crate) struct ColumnResolver {
     name_mapping: Option<Vec<MappedField>>,
     /// The timestamp fields that hold nanoseconds. INT96 and ORC have no unit of their own.
     nanosecond_ids: HashSet<i32>,
@@ -44,8 +44,8 @@ struct MappedField {
     fields: Option<Vec<MappedField>>,
 }
 
-impl Hints {
-    pub(crate) fn new(table: &Definition, columns: &[Column]) -> Result<Self> {
+impl ColumnResolver {
+    pub(crate) fn new(table: &TableConfig, columns: &[Column]) -> Result<Self> {
         let name_mapping = table.parsed("schema.name-mapping.default", |text| {
             serde_json::from_str(text).ok()
         })?;
@@ -82,7 +82,11 @@ impl Hints {
 impl Shape {
     /// The shapes of a file's top-level columns. As in Java, the name mapping is only for a file
     /// with no ids at all.
-    pub(super) fn of_file(fields: &Fields, ids: &[Ids], hints: &Hints) -> Result<Vec<Self>> {
+    pub(super) fn of_file(
+        fields: &Fields,
+        ids: &[Ids],
+        hints: &ColumnResolver,
+    ) -> Result<Vec<Self>> {
         let mut shapes = Self::of_fields(fields.iter().cloned().collect(), ids, 0);
         if !shapes.iter().any(Self::has_ids) {
             // Java would match by position, which is a guess.
@@ -104,7 +108,7 @@ impl Shape {
     /// This column's Arrow field, with the table's unit on each timestamp leaf that `lacks_unit`.
     pub(super) fn with_units(
         &self,
-        hints: &Hints,
+        hints: &ColumnResolver,
         lacks_unit: &impl Fn(usize) -> bool,
     ) -> FieldRef {
         let mut children = self

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::column_switch;
 use crate::spec::column::{Column, Kind};
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::spec::manifest::Metrics;
 use crate::spec::value::{Scalar, Value, are_portable_bounds, unscaled};
 
@@ -30,7 +30,7 @@ pub(super) struct Measured {
 }
 
 impl Measured {
-    pub(super) fn of_leaves(table: &Definition, schema: &Schema, columns: &[Column]) -> Vec<Self> {
+    pub(super) fn of_leaves(table: &TableConfig, schema: &Schema, columns: &[Column]) -> Vec<Self> {
         // Like Java, pass over a mode that makes no sense: metrics are optional.
         let mode = |key: &str| table.property(key).and_then(Mode::parse);
         let default = mode("write.metadata.metrics.default");

@@ -15,7 +15,7 @@ use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor};
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::runtime::units::parse_count;
 use crate::spec::column::{Column, parquet_schema, parquet_schema_with};
-use crate::spec::config::{DICTIONARIES_KEY, Definition};
+use crate::spec::config::{DICTIONARIES_KEY, TableConfig};
 use crate::spec::field_ids::{LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID};
 use crate::spec::manifest::DataFile;
 use crate::spec::partition::Partition;
@@ -51,7 +51,7 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub(crate) fn new(table: &Definition) -> Result<Self> {
+    pub(crate) fn new(table: &TableConfig) -> Result<Self> {
         let schema = table.current_schema()?;
         let mut columns = schema
             .as_struct()
@@ -177,7 +177,7 @@ impl Layout {
     }
 }
 
-pub(crate) fn delete_file_options(table: &Definition) -> Result<ColumnOptions> {
+pub(crate) fn delete_file_options(table: &TableConfig) -> Result<ColumnOptions> {
     let has_own_codec = table
         .property("write.delete.parquet.compression-codec")
         .is_some();
@@ -191,7 +191,7 @@ pub(crate) fn delete_file_options(table: &Definition) -> Result<ColumnOptions> {
     )
 }
 
-fn column_options(table: &Definition, prefix: &str) -> Result<ColumnOptions> {
+fn column_options(table: &TableConfig, prefix: &str) -> Result<ColumnOptions> {
     let key = |name: &str| format!("{prefix}.{name}");
     let mut options = ColumnOptions::default();
     let level = table.parsed(&key("compression-level"), |text| text.parse::<i32>().ok())?;
@@ -243,13 +243,13 @@ fn compression(name: &str, level: Option<i32>) -> Option<Compression> {
 }
 
 /// A switch that the table sets for one column. As in Java, any value but `true` is a no.
-fn column_switch(table: &Definition, setting: &str, column: &str) -> Option<bool> {
+fn column_switch(table: &TableConfig, setting: &str, column: &str) -> Option<bool> {
     let value = table.property(&format!("write.parquet.{setting}.column.{column}"))?;
     Some(value.eq_ignore_ascii_case("true"))
 }
 
 fn leaf_options(
-    table: &Definition,
+    table: &TableConfig,
     schema: &Schema,
     general: &ColumnOptions,
     leaves: &[Measured],
@@ -274,7 +274,7 @@ fn leaf_options(
     Ok(all)
 }
 
-fn blooms(table: &Definition, schema: &Schema) -> Result<HashMap<i32, BloomOptions>> {
+fn blooms(table: &TableConfig, schema: &Schema) -> Result<HashMap<i32, BloomOptions>> {
     let mut blooms = HashMap::new();
     for key in table.properties.keys() {
         let Some(name) = key.strip_prefix("write.parquet.bloom-filter-enabled.column.") else {

@@ -7,7 +7,7 @@ pub(crate) mod parse;
 use iceberg::spec::{PrimitiveType, Transform};
 
 use crate::runtime::error::Result;
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::spec::manifest::DataFile;
 use crate::spec::transform;
 use crate::spec::value::{Scalar, Value};
@@ -54,7 +54,7 @@ struct Span<'a> {
 }
 
 impl Filter {
-    pub(crate) fn parse(text: &str, table: &Definition) -> Result<Self> {
+    pub(crate) fn parse(text: &str, table: &TableConfig) -> Result<Self> {
         parse::parse(text, &table.current_schema()?)
     }
 
@@ -66,7 +66,7 @@ impl Filter {
     }
 
     /// False only if the file's partition or its metrics show that no row satisfies the condition.
-    pub(crate) fn may_match(&self, table: &Definition, file: &DataFile) -> bool {
+    pub(crate) fn may_match(&self, table: &TableConfig, file: &DataFile) -> bool {
         let (field_id, of_type, test) = match self {
             Self::All(parts) => return parts.iter().all(|part| part.may_match(table, file)),
             Self::Any(parts) => return parts.iter().any(|part| part.may_match(table, file)),

@@ -10,7 +10,7 @@ use crate::compaction::model::order::{Order, SortField};
 use crate::expr::filter::{Comparison, Filter, Test};
 use crate::runtime::error::{Error, Result};
 use crate::spec::column::Column;
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::spec::location::show;
 use crate::spec::value::Value;
 
@@ -63,7 +63,7 @@ impl Dialect {
         quoted + "'"
     }
 
-    pub(super) fn condition(self, filter: &Filter, table: &Definition) -> Result<String> {
+    pub(super) fn condition(self, filter: &Filter, table: &TableConfig) -> Result<String> {
         let join = |parts: &[Filter], word: &str, none: &str| {
             let parts = parts
                 .iter()
@@ -104,7 +104,7 @@ impl Dialect {
         })
     }
 
-    pub(super) fn order(self, order: &Order, table: &Definition) -> Result<String> {
+    pub(super) fn order(self, order: &Order, table: &TableConfig) -> Result<String> {
         let term = |field: &SortField| {
             let column = self.column(field.source_id, table)?;
             let term = match field.transform {
@@ -141,7 +141,7 @@ impl Dialect {
         })
     }
 
-    fn column(self, field_id: i32, table: &Definition) -> Result<String> {
+    fn column(self, field_id: i32, table: &TableConfig) -> Result<String> {
         let column = Column::leading_to(table, field_id)?;
         let names = std::iter::successors(Some(&column), |parent| parent.children.first())
             .map(Column::name);

@@ -5,19 +5,18 @@ mod dialect;
 use iceberg::spec::PrimitiveType;
 use serde::{Deserialize, Serialize};
 
-use super::{Lake, Sighting, TableKey};
+use super::{LoadedTable, MaintenanceState, TableKey};
 use crate::catalog::{Catalog, TableName};
 use crate::cleanup::{Cleanup, harm_of_athenas_vacuum};
 use crate::compaction::model::Settings;
-use crate::compaction::plan::Draft;
+use crate::compaction::plan::DraftPlan;
 use crate::context::Context;
 use crate::expr::filter::Filter;
 use crate::options::{Engine, Options};
-use crate::report::{JobReport, Report, Status};
+use crate::report::{JobReport, Report, SkipReason, Status};
 use crate::runtime::error::{Error, Result};
-use crate::spec::config::Definition;
-use crate::spec::metadata::unpublished::AWAITING_PUBLICATION;
-use crate::spec::metadata::{MAIN, Snapshot, Table};
+use crate::spec::config::TableConfig;
+use crate::spec::metadata::{MAIN, Snapshot, TableMetadata};
 use dialect::Dialect;
 
 /// The options that Spark's procedure has under the same names, passed on only if they are set.
@@ -36,7 +35,7 @@ const SPARKS_OPTIONS: [&str; 11] = [
 ];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Handover {
+pub struct ExternalStatement {
     pub engine: Engine,
     pub table: TableName,
     pub statement: String,
@@ -49,7 +48,7 @@ pub struct Handover {
     expected_bytes: u64,
 }
 
-impl Handover {
+impl ExternalStatement {
     /// The name under which Spark must know the catalog.
     pub const SPARK_CATALOG: &str = "icepress";
 
@@ -58,13 +57,13 @@ impl Handover {
     pub async fn compaction(
         context: &Context,
         catalog: &dyn Catalog,
-        sighting: &Sighting,
+        loaded: &LoadedTable,
         asked: &Options,
     ) -> Result<Result<Self, Report>> {
         let (table, name, options) = (
-            &sighting.table()?.definition,
-            &sighting.key.table,
-            sighting.resolve(asked)?,
+            &loaded.table()?.definition,
+            &loaded.key.table,
+            loaded.resolve(asked)?,
         );
         let (settings, engine) = (
             Settings::new(asked, table)?,
@@ -84,17 +83,17 @@ impl Handover {
             Engine::Athena => optimize(name, table, &options, &settings, filter),
             _ => rewrite_data_files(name, table, &options, &settings, filter),
         };
-        let work = Self::new(sighting, engine, statement?, options)?;
-        let mut draft = Draft::new(context, catalog, name, asked, &context.new_id()).await?;
-        let has = |reasons: &[&str]| {
+        let work = Self::new(loaded, engine, statement?, options)?;
+        let mut draft = DraftPlan::new(context, catalog, name, asked, &context.new_id()).await?;
+        let has = |reasons: &[SkipReason]| {
             draft
                 .header
                 .report
                 .skipped
                 .iter()
-                .find(|skipped| reasons.contains(&skipped.reason.as_str()))
+                .find(|skipped| skipped.is_any(reasons))
         };
-        if let Some(limit) = has(&["not_quiet", "over_limit"]) {
+        if let Some(limit) = has(&[SkipReason::NotQuiet, SkipReason::OverLimit]) {
             let message = format!(
                 "No job was started on {engine}, which would also rewrite files that must wait: {}.",
                 limit.detail
@@ -107,16 +106,16 @@ impl Handover {
         // Another engine may be able to rewrite what we cannot.
         let is_idle = !draft.has_work()
             && has(&[
-                "unsupported_schema",
-                "unsupported_format",
-                "unknown_transform",
-                "location_provider",
+                SkipReason::UnsupportedSchema,
+                SkipReason::UnsupportedFormat,
+                SkipReason::UnknownTransform,
+                SkipReason::LocationProvider,
             ])
             .is_none();
-        if is_idle || has(&[AWAITING_PUBLICATION]).is_some() {
+        if is_idle || has(&[SkipReason::AwaitingPublication]).is_some() {
             return Ok(Err(draft.report()));
         }
-        if let Some(cause) = settings.reason_to_wait(sighting.table()?, context.now_ms()) {
+        if let Some(cause) = settings.reason_to_wait(loaded.table()?, context.now_ms()) {
             draft.put_off(cause);
             return Ok(Err(draft.report()));
         }
@@ -128,17 +127,15 @@ impl Handover {
 
     /// Athena's `VACUUM`, or why there is to be none.
     pub fn vacuum(
-        sighting: &Sighting,
+        loaded: &LoadedTable,
         asked: &Options,
         is_dry_run: bool,
     ) -> Result<Result<Self, &'static str>> {
-        let (table, options) = (&sighting.table()?.definition, sighting.resolve(asked)?);
-        let statement = format!("VACUUM {}", Dialect::Athena.table(&sighting.key.table)?);
+        let (table, options) = (&loaded.table()?.definition, loaded.resolve(asked)?);
+        let statement = format!("VACUUM {}", Dialect::Athena.table(&loaded.key.table)?);
         Ok(Err(match () {
             () if is_dry_run => "Athena's VACUUM has no dry run.",
-            () if sighting.table()?.deletion_ban().is_some() => {
-                "The table sets gc.enabled to false."
-            }
+            () if loaded.table()?.deletion_ban().is_some() => "The table sets gc.enabled to false.",
             () if table.format_version > 2 => "Athena cannot open a table of format version 3.",
             () if options.expiry == Some(false) || options.orphan_removal == Some(false) => {
                 "Athena's VACUUM both expires snapshots and removes orphans, and one of them is switched off."
@@ -152,7 +149,7 @@ impl Handover {
                     "Athena's VACUUM follows only the table's vacuum_* properties: remove expire-older-than, retain-last, orphans-older-than and flink-checkpoint-age, or use the native engine",
                 ));
             }
-            () => return Self::new(sighting, Engine::Athena, statement, options).map(Ok),
+            () => return Self::new(loaded, Engine::Athena, statement, options).map(Ok),
         }))
     }
 
@@ -162,7 +159,7 @@ impl Handover {
         context: &Context,
         catalog: &dyn Catalog,
     ) -> Result<Option<String>> {
-        let table = Table::load_own(context, catalog, &self.table).await?;
+        let table = TableMetadata::load_own(context, catalog, &self.table).await?;
         let harm = harm_of_athenas_vacuum(&table, &self.options, context.now_ms())?;
         Ok(harm.map(|harm| format!("Athena's VACUUM is put off, because {harm}.")))
     }
@@ -176,13 +173,13 @@ impl Handover {
     /// does not ask whose they are.
     pub async fn check(
         &self,
-        lake: &Lake,
+        lake: &MaintenanceState,
         catalog: &dyn Catalog,
         key: &TableKey,
         is_first: bool,
     ) -> Result<()> {
         lake.check_same_table(catalog, key).await?;
-        Table::load_own(&lake.context, catalog, &key.table).await?;
+        TableMetadata::load_own(&lake.context, catalog, &key.table).await?;
         if is_first && self.statement.starts_with("VACUUM") {
             Cleanup::new(
                 &lake.context,
@@ -242,7 +239,7 @@ impl Handover {
         bytes_scanned: u64,
     ) -> Result<Report> {
         let (table, mut report) = (
-            Table::load(context, catalog, &self.table).await?,
+            TableMetadata::load(context, catalog, &self.table).await?,
             self.report(Status::NothingToDo, job_id),
         );
         report
@@ -299,16 +296,16 @@ impl Handover {
     }
 
     fn new(
-        sighting: &Sighting,
+        loaded: &LoadedTable,
         engine: Engine,
         statement: String,
         options: Options,
     ) -> Result<Self> {
-        let table = sighting.table()?;
+        let table = loaded.table()?;
         let head = table.head(MAIN)?.map(|head| head.snapshot_id.to_string());
         Ok(Self {
             engine,
-            table: sighting.key.table.clone(),
+            table: loaded.key.table.clone(),
             statement,
             options,
             location: table.definition.location.clone(),
@@ -320,7 +317,7 @@ impl Handover {
 
 fn optimize(
     name: &TableName,
-    table: &Definition,
+    table: &TableConfig,
     options: &Options,
     settings: &Settings,
     filter: Option<Filter>,
@@ -381,14 +378,14 @@ fn optimize(
 
 fn rewrite_data_files(
     name: &TableName,
-    table: &Definition,
+    table: &TableConfig,
     options: &Options,
     settings: &Settings,
     filter: Option<Filter>,
 ) -> Result<String> {
     let (spark, catalog, given) = (
         Dialect::Spark,
-        Handover::SPARK_CATALOG,
+        ExternalStatement::SPARK_CATALOG,
         serde_json::json!(options),
     );
     let mut arguments = vec![(

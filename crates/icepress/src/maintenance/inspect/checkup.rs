@@ -5,11 +5,11 @@ use serde::Serialize;
 
 use crate::catalog::Catalog;
 use crate::cleanup::Cleanup;
-use crate::maintenance::{Lake, Sighting};
+use crate::maintenance::{LoadedTable, MaintenanceState};
 use crate::options::Options;
 use crate::report::DeadFile;
 use crate::runtime::error::{ErrorKind, Result};
-use crate::spec::manifest::{Keep, ManifestList, Scanner};
+use crate::spec::manifest::{ManifestList, MetricsProjection, Scanner};
 use crate::spec::metadata::MAIN;
 
 #[derive(Debug, Serialize)]
@@ -41,28 +41,28 @@ impl Finding {
     }
 }
 
-impl Lake {
+impl MaintenanceState {
     pub async fn check_up(
         &self,
         catalog: &dyn Catalog,
-        sighting: &Sighting,
+        loaded: &LoadedTable,
         options: &Options,
     ) -> Vec<Finding> {
-        match self.other_owner(sighting).await {
+        match self.other_owner(loaded).await {
             Ok(None) => {}
             Ok(Some(refusal)) => {
                 return vec![Finding::new("owner", Level::Problem, format!("{refusal}."))];
             }
             Err(error) => return vec![Finding::new("permissions", Level::Problem, error)],
         }
-        if let Err(error) = self.try_reading(sighting).await {
+        if let Err(error) = self.try_reading(loaded).await {
             return vec![Finding::new("permissions", Level::Problem, error)];
         }
         let readable = "The metadata and a data file can be read, and the location listed. Writing was not tried.";
         let cleanup = Cleanup::new(
             &self.context,
             catalog,
-            &sighting.key.table,
+            &loaded.key.table,
             options,
             self.location(),
             "doctor",
@@ -87,7 +87,7 @@ impl Lake {
             Err(error) => Finding::new("locations", Level::Problem, error),
         };
         let cost = match self
-            .inspect(catalog, sighting, options)
+            .inspect(catalog, loaded, options)
             .await
             .map(|inspection| inspection.next_run)
         {
@@ -121,8 +121,8 @@ impl Lake {
         ]
     }
 
-    async fn try_reading(&self, sighting: &Sighting) -> Result<()> {
-        let (table, store) = (sighting.table()?, &self.context.store);
+    async fn try_reading(&self, loaded: &LoadedTable) -> Result<()> {
+        let (table, store) = (loaded.table()?, &self.context.store);
         store
             .list(&table.definition.location, None)
             .try_next()
@@ -135,7 +135,7 @@ impl Lake {
             return Ok(());
         };
         let manifest = Scanner::new(&self.context, &table.definition, 0)
-            .read(listed, &Keep::Columns([].into()))
+            .read(listed, &MetricsProjection::Columns([].into()))
             .await?;
         match manifest.entries.first() {
             Some(entry) => store.get_tail(&entry.file.path, 1).await.map(drop),

@@ -6,23 +6,23 @@ pub use checkup::{Finding, Level};
 
 use std::collections::HashMap;
 
-use super::{Admission, Handover, Lake, Sighting, cost};
+use super::{Admission, ExternalStatement, LoadedTable, MaintenanceState, cost};
 use crate::catalog::Catalog;
 use crate::cleanup::Cleanup;
 use crate::compaction::model::Settings;
-use crate::compaction::plan::Draft;
+use crate::compaction::plan::DraftPlan;
 use crate::data::deletes::DeleteIndex;
 use crate::options::{Engine, Options};
 use crate::report::inspection::{
     DeleteLoad, Inspection, NextRun, PartitionLoad, Setting, SizeClass, Snapshots,
 };
-use crate::report::{CleanupReport, Report, Status, Vacuumed};
+use crate::report::{CleanupReport, CleanupReports, Report, Status};
 use crate::runtime::error::Result;
 use crate::runtime::units::{format_age, format_size};
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::spec::location;
-use crate::spec::manifest::{Content, Keep, Manifest, ManifestList, Scanner};
-use crate::spec::metadata::Table;
+use crate::spec::manifest::{Content, Manifest, ManifestList, MetricsProjection, Scanner};
+use crate::spec::metadata::TableMetadata;
 use crate::spec::partition::Partition;
 
 /// The upper ends of the histogram's bars.
@@ -45,7 +45,7 @@ struct Expirable {
 }
 
 impl Expirable {
-    fn of(cleanups: &Vacuumed) -> Self {
+    fn of(cleanups: &CleanupReports) -> Self {
         let of_report = |report: &CleanupReport| Self {
             snapshots: report.snapshots_expired,
             bytes: report.bytes_deleted,
@@ -54,16 +54,16 @@ impl Expirable {
     }
 }
 
-impl Lake {
+impl MaintenanceState {
     pub async fn inspect(
         &self,
         catalog: &dyn Catalog,
-        sighting: &Sighting,
+        loaded: &LoadedTable,
         options: &Options,
     ) -> Result<Inspection> {
-        let (table, name) = (sighting.table()?, &sighting.key.table);
+        let (table, name) = (loaded.table()?, &loaded.key.table);
         let settings = Settings::new(options, &table.definition)?;
-        let (next_run, expiry) = self.next_run(catalog, sighting, options).await?;
+        let (next_run, expiry) = self.next_run(catalog, loaded, options).await?;
         let times = || table.snapshots.iter().map(|snapshot| snapshot.timestamp_ms);
         let labels = SIZE_LIMITS
             .iter()
@@ -101,10 +101,10 @@ impl Lake {
     async fn next_run(
         &self,
         catalog: &dyn Catalog,
-        sighting: &Sighting,
+        loaded: &LoadedTable,
         options: &Options,
     ) -> Result<(NextRun, Expirable)> {
-        let name = &sighting.key.table;
+        let name = &loaded.key.table;
         let clean_up = async |options: &Options, compaction: Option<&Report>| {
             let cleanup = Cleanup::new(
                 &self.context,
@@ -117,7 +117,7 @@ impl Lake {
             cleanup
                 .with_dry_run(true)
                 .after(compaction)
-                .whatever_is_due(Vacuumed::default())
+                .run_due_steps(CleanupReports::default())
                 .await
         };
         let expirable_now = async || {
@@ -128,7 +128,7 @@ impl Lake {
             };
             Expirable::of(&clean_up(&only_expiry, None).await)
         };
-        let terms = match self.admit(sighting, options, false).await? {
+        let terms = match self.admit(loaded, options, false).await? {
             Admission::Granted(terms) => terms,
             Admission::Declined(_, message) => {
                 let expirable = expirable_now().await;
@@ -146,13 +146,15 @@ impl Lake {
         let compaction = match (&terms.no_compaction, terms.engine) {
             (Some(why), _) => Ok(Report::idle(&name.to_string(), why)),
             (None, Engine::Native) => {
-                Draft::new(&self.context, catalog, name, &terms.options, "inspect")
+                DraftPlan::new(&self.context, catalog, name, &terms.options, "inspect")
                     .await
                     .map(|draft| draft.report())
             }
-            (None, _) => Handover::compaction(&self.context, catalog, sighting, &terms.options)
-                .await
-                .map(Handover::preview),
+            (None, _) => {
+                ExternalStatement::compaction(&self.context, catalog, loaded, &terms.options)
+                    .await
+                    .map(ExternalStatement::preview)
+            }
         };
         let compaction =
             compaction.unwrap_or_else(|error| Report::of_error(&name.to_string(), error));
@@ -162,7 +164,7 @@ impl Lake {
             ""
         };
         let mut message = format!("{mode}{}", compaction.message);
-        let mut cleanups = Vacuumed::default();
+        let mut cleanups = CleanupReports::default();
         let expirable = if terms.vacuum_engine == Some(Engine::Athena) {
             message.push_str(
                 " Athena's VACUUM would clean up, and what it deletes cannot be previewed.",
@@ -195,7 +197,7 @@ impl Lake {
 
     async fn count_files(
         &self,
-        table: &Table,
+        table: &TableMetadata,
         settings: &Settings,
         inspection: &mut Inspection,
     ) -> Result<()> {
@@ -213,7 +215,7 @@ impl Lake {
         {
             let (file, load) = (delete.file, &mut inspection.deletes);
             *match file.content {
-                _ if file.is_vector() => &mut load.vectors,
+                _ if file.is_deletion_vector() => &mut load.vectors,
                 Content::EqualityDeletes => &mut load.equality_files,
                 _ => &mut load.position_files,
             } += 1;
@@ -238,7 +240,11 @@ impl Lake {
             Ok(())
         };
         scanner
-            .scan(&list.of_data(), &Keep::Columns([].into()), visit)
+            .scan(
+                &list.of_data(),
+                &MetricsProjection::Columns([].into()),
+                visit,
+            )
             .await?;
         let mut worst = Vec::from_iter(partitions);
         worst.sort_by(|(a, of_a), (b, of_b)| {
@@ -256,7 +262,7 @@ impl Lake {
     }
 }
 
-fn explain(options: &Options, table: &Definition, settings: &Settings) -> Result<Vec<Setting>> {
+fn explain(options: &Options, table: &TableConfig, settings: &Settings) -> Result<Vec<Setting>> {
     let (layers, resolved, (age_ms, count)) = (
         options.layers(table)?,
         options.resolve(table)?,

@@ -7,7 +7,7 @@ pub use review::ShorterRetention;
 use bytes::Bytes;
 use toml_edit::{Document, Item, Key, TableLike, Value};
 
-use super::{Lake, Pattern};
+use super::{MaintenanceState, Pattern};
 use crate::catalog::TableName;
 use crate::options::{FOR_ONE_RUN, Options};
 use crate::runtime::error::{Error, ErrorKind, Result};
@@ -24,7 +24,7 @@ pub struct Policy {
     entries: Vec<(Pattern, Options)>,
 }
 
-impl Lake {
+impl MaintenanceState {
     /// The state folder's policy. With none there, every option has its default.
     pub async fn policy(&self) -> Result<Policy> {
         match self.policy_at(&self.path(FILE)).await {

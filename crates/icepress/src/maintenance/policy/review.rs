@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::catalog::TableName;
 use crate::cleanup::Retention;
 use crate::expr::filter::parse::check_form;
-use crate::maintenance::{Lake, Policy, Sighting};
+use crate::maintenance::{LoadedTable, MaintenanceState, Policy};
 use crate::options::Options;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::units::{count_of, format_age, format_size};
@@ -69,7 +69,7 @@ impl Policy {
     }
 }
 
-impl Lake {
+impl MaintenanceState {
     /// Those of `tables`, each with its metadata file, that would keep less history under `new` than under the stored
     /// policy. A table that cannot be read is an error in the list.
     pub async fn shorter_retention(
@@ -85,9 +85,9 @@ impl Lake {
             if before == after {
                 return Ok(None);
             }
-            let sighting = self.sight_at(&table, Ok(metadata_location)).await?;
-            let before = KeptHistory::of(&sighting, &before)?;
-            let after = KeptHistory::of(&sighting, &after)?;
+            let loaded = self.load_table_at(&table, Ok(metadata_location)).await?;
+            let before = KeptHistory::of(&loaded, &before)?;
+            let after = KeptHistory::of(&loaded, &after)?;
             let shorter = || ShorterRetention {
                 table,
                 before: before.to_string(),
@@ -105,9 +105,9 @@ impl Lake {
 }
 
 impl KeptHistory {
-    fn of(sighting: &Sighting, options: &Options) -> Result<Self> {
-        let table = sighting.table()?;
-        let options = sighting.resolve(options)?;
+    fn of(loaded: &LoadedTable, options: &Options) -> Result<Self> {
+        let table = loaded.table()?;
+        let options = loaded.resolve(options)?;
         if options.expiry == Some(false)
             || options.observe == Some(true)
             || table.deletion_ban().is_some()

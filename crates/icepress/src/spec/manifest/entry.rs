@@ -27,7 +27,7 @@ pub(crate) enum Status {
 
 /// A file's entry, with what it inherits from its manifest filled in.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Entry {
+pub(crate) struct ManifestEntry {
     #[serde(skip)]
     pub status: Status,
     pub snapshot_id: i64,
@@ -98,7 +98,7 @@ pub(crate) struct ColumnMetrics<'a> {
 /// Tells files apart. Several deletion vectors can share one path.
 pub(crate) type FileId<'a> = (&'a str, Option<i64>);
 
-impl Entry {
+impl ManifestEntry {
     pub(crate) fn sequence(&self) -> i64 {
         self.sequence_number.unwrap_or(i64::MAX)
     }
@@ -116,7 +116,7 @@ impl DataFile {
     /// Its size, or for a vector, its share of its Puffin file.
     pub(crate) fn own_bytes(&self) -> u64 {
         self.content_size
-            .filter(|_| self.is_vector())
+            .filter(|_| self.is_deletion_vector())
             .map_or(self.bytes(), i64::unsigned_abs)
     }
 
@@ -128,12 +128,12 @@ impl DataFile {
         self.format.eq_ignore_ascii_case(format)
     }
 
-    pub(crate) fn is_vector(&self) -> bool {
+    pub(crate) fn is_deletion_vector(&self) -> bool {
         self.content == Content::PositionDeletes && self.has_format("puffin")
     }
 
     /// The one data file that a vector or a position delete file is for, if its entry tells.
-    pub(crate) fn target(&self) -> Option<&str> {
+    pub(crate) fn referenced_data_file(&self) -> Option<&str> {
         if self.content != Content::PositionDeletes {
             return None;
         }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::entry::{Entry, Status};
+use super::entry::{ManifestEntry, Status};
 use super::{names, schema};
 use crate::context::Context;
 use crate::runtime::error::{Error, Result};
@@ -59,7 +59,7 @@ pub(crate) struct FieldSummary {
 const COUNTED: [Status; 3] = [Status::Added, Status::Existing, Status::Deleted];
 
 impl Counts {
-    pub(crate) fn add(&mut self, entry: &Entry) {
+    pub(crate) fn add(&mut self, entry: &ManifestEntry) {
         self.files[entry.status as usize] += 1;
         self.rows[entry.status as usize] =
             self.rows[entry.status as usize].saturating_add(entry.file.record_count);

@@ -10,9 +10,9 @@ mod scan;
 mod schema;
 mod write;
 
-pub(crate) use entry::{Content, DataFile, Entry, FileId, Metrics, Status};
+pub(crate) use entry::{Content, DataFile, FileId, ManifestEntry, Metrics, Status};
 pub(crate) use list::{ManifestFile, ManifestList};
 pub(crate) use paths::{LiveFile, live_files};
-pub(crate) use read::{Keep, Manifest};
+pub(crate) use read::{Manifest, MetricsProjection};
 pub(crate) use scan::Scanner;
 pub(crate) use write::ManifestWriter;

@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 
 use crate::runtime::error::{Error, Result};
 use crate::spec::avro::{Decoder, Field, Node};
-use crate::spec::config::{Definition, Spec};
+use crate::spec::config::{PartitionSpec, TableConfig};
 use crate::spec::value::{Scalar, Value, unscaled};
 
 pub(super) struct PartitionReader {
@@ -26,8 +26,8 @@ struct Target {
 impl PartitionReader {
     /// `goes_by_name` is for a manifest that has no field ids at all.
     pub(super) fn new(
-        table: &Definition,
-        spec: &Spec,
+        table: &TableConfig,
+        spec: &PartitionSpec,
         stored: &[Field],
         goes_by_name: bool,
     ) -> Result<Self> {

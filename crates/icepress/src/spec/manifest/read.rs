@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use super::entry::{ById, Content, DataFile, Entry, Metrics, Status};
+use super::entry::{ById, Content, DataFile, ManifestEntry, Metrics, Status};
 use super::list::{Counts, ManifestFile};
 use super::names;
 use super::partition::PartitionReader;
 use super::schema::declared;
 use crate::runtime::error::{Error, Result};
 use crate::spec::avro::{ContainerReader, Decoder, Field, Node};
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::spec::value::Value;
 
 const COPYABLE_FILE_BYTES: i64 = 1 << 20;
 
 /// A manifest's live entries.
 pub(crate) struct Manifest {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<ManifestEntry>,
     /// Counts of all its entries, deleted ones too.
     pub counts: Counts,
     pub(super) unknown_in_entry: Vec<Field>,
@@ -25,7 +25,7 @@ pub(crate) struct Manifest {
 
 /// How much of each entry's metrics to keep. They are most of its size.
 #[derive(Clone, Debug)]
-pub(crate) enum Keep {
+pub(crate) enum MetricsProjection {
     Everything,
     /// The counts and bounds of these columns alone, the NaN counts of a large file, and no split offsets.
     Columns(Arc<[i32]>),
@@ -33,17 +33,17 @@ pub(crate) enum Keep {
 
 struct Reader<'a> {
     listed: &'a ManifestFile,
-    keep: &'a Keep,
+    keep: &'a MetricsProjection,
     partition: PartitionReader,
     next_row_id: Option<i64>,
 }
 
 impl Manifest {
     pub(crate) fn parse(
-        table: &Definition,
+        table: &TableConfig,
         listed: &ManifestFile,
         content: &[u8],
-        keep: &Keep,
+        keep: &MetricsProjection,
     ) -> Result<Self> {
         let container = ContainerReader::open(content)?;
         let schema = container.schema()?;
@@ -110,11 +110,11 @@ impl Manifest {
 }
 
 impl Reader<'_> {
-    fn entry(&mut self, decoder: &mut Decoder<'_>, fields: &[Field]) -> Result<Entry> {
+    fn entry(&mut self, decoder: &mut Decoder<'_>, fields: &[Field]) -> Result<ManifestEntry> {
         let (mut entry, mut unknown) = (
-            Entry {
+            ManifestEntry {
                 snapshot_id: self.listed.added_snapshot_id,
-                ..Entry::default()
+                ..ManifestEntry::default()
             },
             Vec::new(),
         );
@@ -177,7 +177,7 @@ impl Reader<'_> {
         let (mut file, mut metrics, mut unknown) =
             (DataFile::default(), Metrics::default(), Vec::new());
         file.partition.spec_id = self.listed.spec_id;
-        let keeps_all = matches!(self.keep, Keep::Everything);
+        let keeps_all = matches!(self.keep, MetricsProjection::Everything);
         let bound = |decoder: &mut Decoder<'_>, node: &Node| {
             Ok(decoder.bytes(node)?.map(|bytes| Value(bytes.into())))
         };
@@ -197,7 +197,8 @@ impl Reader<'_> {
                 Some(110) => metrics.null_counts = by_id(self.keep, decoder, node, count)?,
                 // Only a file that is known to have no NaN can have its floats copied.
                 Some(137) if file.size >= COPYABLE_FILE_BYTES => {
-                    metrics.nan_counts = by_id(&Keep::Everything, decoder, node, count)?
+                    metrics.nan_counts =
+                        by_id(&MetricsProjection::Everything, decoder, node, count)?
                 }
                 Some(137) => metrics.nan_counts = by_id(self.keep, decoder, node, count)?,
                 Some(125) => metrics.lower_bounds = by_id(self.keep, decoder, node, bound)?,
@@ -230,12 +231,12 @@ impl Reader<'_> {
 }
 
 fn by_id<T>(
-    keep: &Keep,
+    keep: &MetricsProjection,
     decoder: &mut Decoder<'_>,
     node: &Node,
     read: impl Fn(&mut Decoder<'_>, &Node) -> Result<Option<T>>,
 ) -> Result<ById<T>> {
-    if matches!(keep, Keep::Columns(ids) if ids.is_empty()) {
+    if matches!(keep, MetricsProjection::Columns(ids) if ids.is_empty()) {
         return decoder.skip(node).map(|()| None);
     }
     decoder.array(node, |decoder, item| {
@@ -243,7 +244,7 @@ fn by_id<T>(
             return Err(Error::corrupt("a map's item is not a key and a value"));
         };
         match (decoder.int(&key.node)?, keep) {
-            (Some(id), Keep::Columns(ids)) if !ids.contains(&id) => {
+            (Some(id), MetricsProjection::Columns(ids)) if !ids.contains(&id) => {
                 decoder.skip(&value.node).map(|()| None)
             }
             (id, _) => Ok(id.zip(read(decoder, &value.node)?)),

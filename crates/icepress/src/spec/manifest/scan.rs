@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::list::ManifestFile;
-use super::read::{Keep, Manifest};
+use super::read::{Manifest, MetricsProjection};
 use crate::context::Context;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::task::{Lookahead, blocking};
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 
 /// Decoded entries take some ten times their stored size.
 const LOOKAHEAD_BYTES: u64 = 12 << 20;
@@ -16,7 +16,7 @@ const LOOKAHEAD_BYTES: u64 = 12 << 20;
 /// Visits manifests, and remembers some so that a second visit is cheap.
 pub(crate) struct Scanner {
     context: Context,
-    table: Arc<Definition>,
+    table: Arc<TableConfig>,
     /// By path and first row id, which an upgrade gives to a manifest that has not changed.
     remembered: HashMap<(String, Option<i64>), Arc<Manifest>>,
     /// How many more entries may be remembered.
@@ -24,7 +24,7 @@ pub(crate) struct Scanner {
 }
 
 impl Scanner {
-    pub(crate) fn new(context: &Context, table: &Definition, remembered_entries: usize) -> Self {
+    pub(crate) fn new(context: &Context, table: &TableConfig, remembered_entries: usize) -> Self {
         Self {
             context: context.clone(),
             table: Arc::new(table.clone()),
@@ -34,7 +34,7 @@ impl Scanner {
     }
 
     /// Follows a newer version of the table, whose manifests may use newer specs.
-    pub(crate) fn follow(&mut self, table: &Definition) {
+    pub(crate) fn follow(&mut self, table: &TableConfig) {
         if self.table.schemas.first() != table.schemas.first() {
             // A promotion changes how partition values are held.
             self.room += self
@@ -51,7 +51,7 @@ impl Scanner {
     pub(crate) async fn scan(
         &mut self,
         manifests: &[&ManifestFile],
-        keep: &Keep,
+        keep: &MetricsProjection,
         mut visit: impl FnMut(&ManifestFile, &Manifest) -> Result<()> + Send,
     ) -> Result<()> {
         let known: Vec<_> = manifests
@@ -101,7 +101,7 @@ impl Scanner {
     pub(crate) fn read(
         &self,
         listed: &ManifestFile,
-        keep: &Keep,
+        keep: &MetricsProjection,
     ) -> impl Future<Output = Result<Manifest>> + Send + use<> {
         let (store, table, listed, keep) = (
             self.context.store.clone(),

@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::spec::avro::{Field, Memo, legal_name};
-use crate::spec::config::{Definition, Spec};
+use crate::spec::config::{PartitionSpec, TableConfig};
 
 static TEXTS: Memo<Arc<str>> = Memo::new();
 
@@ -147,7 +147,10 @@ fn listed(version: u8, unknown: &[Field]) -> Json {
 }
 
 /// The types of a spec's values. Nothing is written under a transform that is not known.
-pub(super) fn partition_types(table: &Definition, spec: &Spec) -> Result<Vec<PrimitiveType>> {
+pub(super) fn partition_types(
+    table: &TableConfig,
+    spec: &PartitionSpec,
+) -> Result<Vec<PrimitiveType>> {
     let unknown = |name: &str| {
         Error::unsupported(format!(
             "partition field {name} has a transform or a source that icepress does not know"
@@ -159,7 +162,7 @@ pub(super) fn partition_types(table: &Definition, spec: &Spec) -> Result<Vec<Pri
         .collect()
 }
 
-pub(super) fn of_partition(spec: &Spec, types: &[PrimitiveType]) -> Result<Json> {
+pub(super) fn of_partition(spec: &PartitionSpec, types: &[PrimitiveType]) -> Result<Json> {
     let fields = spec.fields.iter().zip(types).map(|(field, of_type)| {
         let name = legal_name(&field.name);
         let mut declaration = optional(

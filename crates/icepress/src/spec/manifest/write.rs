@@ -3,14 +3,14 @@
 use bytes::Bytes;
 use iceberg::spec::PrimitiveType;
 
-use super::entry::{ById, DataFile, Entry, Metrics, Status};
+use super::entry::{ById, DataFile, ManifestEntry, Metrics, Status};
 use super::list::{Counts, FieldSummary, ManifestFile};
 use super::read::Manifest;
 use super::schema;
 use crate::context::Context;
 use crate::runtime::error::{Error, Result};
 use crate::spec::avro::{ContainerWriter, Encoder};
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::spec::value::{Scalar, Value, are_portable_bounds};
 
 /// Version 1 requires a block size, which nothing reads.
@@ -32,7 +32,7 @@ impl ManifestWriter {
     /// Starts a manifest. If it replaces one, `source` gives the unknown fields that its entries have.
     pub(crate) fn new(
         context: &Context,
-        table: &Definition,
+        table: &TableConfig,
         spec_id: i32,
         holds_deletes: bool,
         source: Option<&Manifest>,
@@ -107,7 +107,7 @@ impl ManifestWriter {
 
     /// Spreads entries over as many manifests of about `target_bytes` as they need.
     pub(crate) fn fill(
-        entries: impl Iterator<Item = Entry>,
+        entries: impl Iterator<Item = ManifestEntry>,
         target_bytes: u64,
         start: impl Fn() -> Result<Self>,
     ) -> Result<Vec<Self>> {
@@ -126,7 +126,7 @@ impl ManifestWriter {
         Ok(writers)
     }
 
-    pub(crate) fn add(&mut self, entry: &Entry) -> Result<()> {
+    pub(crate) fn add(&mut self, entry: &ManifestEntry) -> Result<()> {
         let partition = &entry.file.partition;
         if partition.spec_id != self.listed.spec_id || partition.values.len() != self.types.len() {
             return Err(Error::corrupt(format!(

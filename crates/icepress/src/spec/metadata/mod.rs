@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
-use super::config::{Definition, Spec};
+use super::config::{PartitionSpec, TableConfig};
 use crate::catalog::{Catalog, TableEntry, TableName};
 use crate::context::Context;
 use crate::runtime::error::{Error, Result};
@@ -28,12 +28,12 @@ pub(crate) use new_snapshot::NewSnapshot;
 pub(crate) const MAIN: &str = "main";
 pub(crate) const STATISTICS: [&str; 2] = ["statistics", "partition-statistics"];
 
-pub(crate) struct Table {
+pub(crate) struct TableMetadata {
     pub metadata_location: String,
-    pub definition: Definition,
+    pub definition: TableConfig,
     pub snapshots: Vec<Snapshot>,
     /// Branches and tags. The main branch is here whenever there is a current snapshot.
-    pub refs: BTreeMap<String, Reference>,
+    pub refs: BTreeMap<String, SnapshotRef>,
     /// Why the catalog allows no file to be deleted, if it does not.
     catalogs_deletion_ban: Option<String>,
     pub document: Document,
@@ -56,7 +56,7 @@ pub(crate) struct Snapshot {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) struct Reference {
+pub(crate) struct SnapshotRef {
     pub snapshot_id: i64,
     #[serde(rename = "type")]
     kind: String,
@@ -79,7 +79,7 @@ pub(crate) struct Statistics {
 #[derive(Clone)]
 pub(crate) struct Document(pub IndexMap<String, Box<RawValue>>);
 
-impl Table {
+impl TableMetadata {
     /// Loads a table in order to change it. One that has another owner is refused.
     pub(crate) async fn load_own(
         context: &Context,
@@ -93,7 +93,7 @@ impl Table {
         }
     }
 
-    /// Loads a table whose folders [`Table::load_own`] has looked at already. It is still refused if the catalog or
+    /// Loads a table whose folders [`TableMetadata::load_own`] has looked at already. It is still refused if the catalog or
     /// the metadata names another owner.
     pub(crate) async fn load(
         context: &Context,
@@ -152,12 +152,12 @@ impl Table {
         let document = Document::parse(content)?;
         let definition = document.definition()?;
 
-        let mut refs: BTreeMap<String, Reference> = document.get("refs")?.unwrap_or_default();
+        let mut refs: BTreeMap<String, SnapshotRef> = document.get("refs")?.unwrap_or_default();
         if let Some(snapshot_id) = document.get("current-snapshot-id")?.filter(|&id| id != -1) {
-            let implied = Reference {
+            let implied = SnapshotRef {
                 snapshot_id,
                 kind: "branch".to_owned(),
-                ..Reference::default()
+                ..SnapshotRef::default()
             };
             if refs.entry(MAIN.to_owned()).or_insert(implied).snapshot_id != snapshot_id {
                 return Err(Error::corrupt(
@@ -302,7 +302,7 @@ impl Table {
     }
 }
 
-impl Reference {
+impl SnapshotRef {
     pub(crate) fn is_branch(&self) -> bool {
         self.kind.eq_ignore_ascii_case("branch")
     }
@@ -374,7 +374,7 @@ impl Document {
         log.iter().map(file).collect()
     }
 
-    fn definition(&self) -> Result<Definition> {
+    fn definition(&self) -> Result<TableConfig> {
         if self.0.contains_key("view-uuid") {
             return Err(Error::unsupported("this is a view, not a table"));
         }
@@ -406,13 +406,13 @@ impl Document {
         }
         let mut specs = match self.get("partition-specs")? {
             Some(specs) => specs,
-            None => vec![Spec {
+            None => vec![PartitionSpec {
                 spec_id: 0,
                 fields: self.require("partition-spec")?,
             }],
         };
-        specs.iter_mut().for_each(Spec::assign_missing_ids);
-        Ok(Definition {
+        specs.iter_mut().for_each(PartitionSpec::assign_missing_ids);
+        Ok(TableConfig {
             format_version,
             uuid: self.get("table-uuid")?,
             location,

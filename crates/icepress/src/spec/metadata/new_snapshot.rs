@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Snapshot, Table};
+use super::{Snapshot, TableMetadata};
 use crate::runtime::error::{Error, Result};
 
 #[derive(Serialize)]
@@ -26,7 +26,7 @@ pub(crate) struct NewSnapshot {
 impl NewSnapshot {
     /// The snapshot that follows `parent`, before it has a manifest list.
     pub(crate) fn after(
-        table: &Table,
+        table: &TableMetadata,
         parent: &Snapshot,
         snapshot_id: i64,
         summary: BTreeMap<String, String>,

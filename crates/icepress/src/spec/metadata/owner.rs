@@ -7,11 +7,11 @@
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 
-use super::{MAIN, Table};
+use super::{MAIN, TableMetadata};
 use crate::catalog::TableName;
 use crate::context::Context;
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::store::{Store, join};
 
 /// Keys that other systems put in a table's properties or in a snapshot's summary, each with that system's name.
@@ -67,7 +67,7 @@ pub(crate) fn is_metadata_of_another_format(name: &str) -> bool {
     [DELTA, HUDI, PAIMON].iter().any(is_marked_by)
 }
 
-impl Table {
+impl TableMetadata {
     /// Why another system owns the table, if its metadata or its folders show that one does.
     pub(crate) async fn other_owner(&self, context: &Context) -> Result<Option<String>> {
         if let Some(evidence) = self.owner_in_metadata() {
@@ -93,7 +93,7 @@ impl Table {
 
 /// Each marker, with a folder in which to look for it. When XTable publishes an Iceberg table in another format,
 /// that format's metadata goes in the data folder.
-fn marker_places(table: &Definition) -> [(MarkerFolder, String); 5] {
+fn marker_places(table: &TableConfig) -> [(MarkerFolder, String); 5] {
     let location = || table.location.clone();
     let data = || {
         table

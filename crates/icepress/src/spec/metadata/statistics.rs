@@ -11,10 +11,10 @@ use std::collections::HashSet;
 
 use serde_json::Value as Json;
 
-use super::{MAIN, Table};
+use super::{MAIN, TableMetadata};
 use crate::runtime::error::Result;
 
-impl Table {
+impl TableMetadata {
     /// The entry for a new snapshot that has the rows of `parent_id`, if that has statistics.
     pub(crate) fn statistics_inherited(
         &self,

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Document;
 use crate::runtime::error::{Error, Result};
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 use crate::store::{Address, file_name, join, path_of};
 
 /// The folders in which a table keeps its files. Nothing outside them is ever deleted.
-pub(crate) struct Home(Vec<String>);
+pub(crate) struct TableLocations(Vec<String>);
 
-impl Home {
-    pub(crate) fn of(table: &Definition) -> Self {
+impl TableLocations {
+    pub(crate) fn of(table: &TableConfig) -> Self {
         Self::new(&table.location, &table.properties)
     }
 
@@ -87,7 +87,7 @@ impl Home {
     }
 }
 
-/// Tells whether a file lies in one of these folders of other tables. Metadata chooses its own [`Home`], and so
+/// Tells whether a file lies in one of these folders of other tables. Metadata chooses its own [`TableLocations`], and so
 /// could claim a whole warehouse. A folder around the table's own `location` tells nothing, and is passed over.
 pub(crate) fn within_others(location: &str, folders: &[&str]) -> impl Fn(&str) -> bool + use<> {
     let key = |location: &str| {
@@ -139,7 +139,7 @@ mod tests {
 
     #[test]
     fn only_what_lies_under_a_tables_folder_is_its_own() {
-        let home = Home(vec![
+        let home = TableLocations(vec![
             "s3://lake/db/t/".to_owned(),
             "file:/lake/t".to_owned(),
         ]);

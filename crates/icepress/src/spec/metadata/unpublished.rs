@@ -4,14 +4,12 @@
 //! to them. `fast_forward` fails if `main` has moved meanwhile, and so can `publish_changes`. Unattended runs
 //! therefore leave `main` where it is for a while.
 
-use super::{MAIN, Snapshot, Table};
+use super::{MAIN, Snapshot, TableMetadata};
 
 /// Work that has waited for longer is taken to be abandoned.
 pub(crate) const MAX_WAIT_MS: i64 = 86_400_000;
-/// The reason under which a report lists what was put off.
-pub(crate) const AWAITING_PUBLICATION: &str = "awaiting_publication";
 
-impl Table {
+impl TableMetadata {
     /// Why an unattended run must not add a snapshot to `branch` yet, as a clause, if it must not.
     pub(crate) fn unpublished_work(&self, branch: &str, now_ms: i64) -> Option<String> {
         let head_id = self.refs.get(MAIN).filter(|_| branch == MAIN)?.snapshot_id;

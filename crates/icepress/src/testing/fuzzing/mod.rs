@@ -19,25 +19,25 @@ use serde_json::json;
 
 use crate::cleanup::{decode_checkpoints, expirable_snapshots};
 use crate::compaction::model::Settings;
-use crate::compaction::stored_plan::Plan;
+use crate::compaction::stored_plan::StoredPlan;
 use crate::context::Context;
 use crate::data::deletes::vector;
-use crate::data::read::Hints;
+use crate::data::read::ColumnResolver;
 use crate::data::write::Layout;
 use crate::expr::filter::Filter;
-use crate::maintenance::{Holds, Pattern, Policy, RunRecord, Standing};
+use crate::maintenance::{Pattern, Pauses, Policy, RunRecord, TableRunState};
 use crate::options::Options;
 use crate::runtime::error::Result;
 use crate::spec::location;
 use crate::spec::manifest::{
-    DataFile, Keep, Manifest, ManifestFile, ManifestList, ManifestWriter, live_files,
+    DataFile, Manifest, ManifestFile, ManifestList, ManifestWriter, MetricsProjection, live_files,
 };
-use crate::spec::metadata::table_locations::Home;
-use crate::spec::metadata::{MAIN, NewSnapshot, Table};
+use crate::spec::metadata::table_locations::TableLocations;
+use crate::spec::metadata::{MAIN, NewSnapshot, TableMetadata};
 use crate::spec::partition::Partition;
 use crate::spec::value::Value;
 use crate::store::state_folder::decode;
-use crate::store::{Folder, MemoryStore};
+use crate::store::{MemoryStore, StateFolder};
 pub use pages::pages;
 
 const NOW_MS: i64 = 2_000_000_000_000;
@@ -61,8 +61,9 @@ const TYPES: [&str; 16] = [
 ];
 
 /// A table with a column `c<id>` of each type. Spec `n` is by column `n + 1`, and spec 0 has no field.
-static TABLE: LazyLock<Table> =
-    LazyLock::new(|| Table::parse("/t/metadata/00001-a.metadata.json", &every_type()).unwrap());
+static TABLE: LazyLock<TableMetadata> = LazyLock::new(|| {
+    TableMetadata::parse("/t/metadata/00001-a.metadata.json", &every_type()).unwrap()
+});
 
 pub fn manifests(data: &[u8]) {
     let Some((&choice, content)) = data.split_first() else {
@@ -85,9 +86,9 @@ pub fn manifests(data: &[u8]) {
     };
     let _ = live_files(&listed, content);
     let keep = if choice & 64 > 0 {
-        Keep::Columns([1].into())
+        MetricsProjection::Columns([1].into())
     } else {
-        Keep::Everything
+        MetricsProjection::Everything
     };
     let rewrite = || -> Result<_> {
         let manifest = Manifest::parse(table, &listed, content, &keep)?;
@@ -139,7 +140,7 @@ pub fn vectors(data: &[u8]) {
 }
 
 pub fn metadata(data: &[u8]) {
-    let Ok(table) = Table::parse("/t/metadata/00001-a.metadata.json", data) else {
+    let Ok(table) = TableMetadata::parse("/t/metadata/00001-a.metadata.json", data) else {
         return;
     };
     let (context, definition, options) = (context(), &table.definition, Options::default());
@@ -147,12 +148,12 @@ pub fn metadata(data: &[u8]) {
     let _ = Layout::new(definition).and_then(|layout| {
         layout
             .start_file(true, &[])
-            .and(Hints::new(definition, &layout.columns))
+            .and(ColumnResolver::new(definition, &layout.columns))
     });
     let _ = (
         expirable_snapshots(&table, &options, NOW_MS),
         table.statistics(),
-        Home::of(definition).contains("/t/f"),
+        TableLocations::of(definition).contains("/t/f"),
     );
     for spec in &definition.specs {
         let values = vec![Some(Value(vec![1, 2, 3, 4])); spec.fields.len()];
@@ -178,7 +179,7 @@ pub fn metadata(data: &[u8]) {
         )
     {
         assert_eq!(
-            Table::parse(&next.location, &next.content)
+            TableMetadata::parse(&next.location, &next.content)
                 .unwrap()
                 .snapshots
                 .len(),
@@ -245,9 +246,9 @@ pub fn policy(data: &[u8]) {
 /// One state file of any kind, or on three lines a plan, its first chunk and that chunk's result.
 pub fn state(data: &[u8]) {
     let outcomes = [
-        decode::<Holds>("the-file", data).map(drop),
+        decode::<Pauses>("the-file", data).map(drop),
         decode::<RunRecord>("the-file", data).map(drop),
-        decode::<Standing>("the-file", data).map(drop),
+        decode::<TableRunState>("the-file", data).map(drop),
     ];
     for error in outcomes
         .into_iter()
@@ -260,7 +261,7 @@ pub fn state(data: &[u8]) {
         return;
     };
     let context = context();
-    let folder = Folder {
+    let folder = StateFolder {
         store: context.store.clone(),
         location: "run".to_owned(),
     };
@@ -269,7 +270,7 @@ pub fn state(data: &[u8]) {
             folder.store.put(&location, content.to_vec().into()).await
         };
         put(folder.header(), header).await?;
-        let plan = Plan::open(&context, "run").await?;
+        let plan = StoredPlan::open(&context, "run").await?;
         put(folder.chunk(&plan.header, 0), chunk).await?;
         put(folder.part(&plan.header, 0, Default::default()), part).await?;
         let _ = (plan.batches(), plan.report());

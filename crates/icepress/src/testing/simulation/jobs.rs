@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::world::{DAY_MS, MINUTE_MS};
-use crate::spec::metadata::{MAIN, Snapshot, Table};
+use crate::spec::metadata::{MAIN, Snapshot, TableMetadata};
 
 /// Most of the day of history that maintainers keep. The rest is for their clocks, and for their stalls.
 const QUERY_MS: i64 = 20 * 60 * MINUTE_MS;
@@ -44,7 +44,11 @@ impl Queries {
 }
 
 /// A streaming writer that restarted after a maintainer's commit must find the checkpoint that it would have before.
-pub(super) fn check_restarts(before: &Table, after: &Table, now_ms: i64) -> Result<(), String> {
+pub(super) fn check_restarts(
+    before: &TableMetadata,
+    after: &TableMetadata,
+    now_ms: i64,
+) -> Result<(), String> {
     for summary in STREAMING_WRITERS {
         let (key, _) = summary[0];
         let Some(checkpoint) = last_checkpoint(before, key) else {
@@ -64,7 +68,7 @@ pub(super) fn check_restarts(before: &Table, after: &Table, now_ms: i64) -> Resu
 }
 
 /// Walks back from the head, as a restarting writer does.
-fn last_checkpoint<'a>(table: &'a Table, key: &str) -> Option<&'a Snapshot> {
+fn last_checkpoint<'a>(table: &'a TableMetadata, key: &str) -> Option<&'a Snapshot> {
     let mut snapshot = table.snapshot(table.refs.get(MAIN)?.snapshot_id)?;
     while !snapshot.summary().contains_key(key) {
         snapshot = table.snapshot(snapshot.parent_snapshot_id?)?;

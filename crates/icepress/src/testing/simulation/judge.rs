@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::jobs::{self, Queries};
 use super::reader::{ID, Lineage, Reader, Row, fetch};
 use super::world::{DAY_MS, Objects};
-use crate::spec::metadata::{MAIN, Snapshot, Table};
+use crate::spec::metadata::{MAIN, Snapshot, TableMetadata};
 
 /// Maintainers keep a day of history, by clocks that are off by at most an hour.
 const KEPT_MS: i64 = DAY_MS - DAY_MS / 24;
@@ -22,7 +22,7 @@ pub(super) struct Judge {
     /// The files of each snapshot that has been read, and the lineage of its rows.
     read: HashMap<i64, (Vec<String>, BTreeMap<i64, Lineage>)>,
     needed: BTreeSet<String>,
-    current: Option<Table>,
+    current: Option<TableMetadata>,
     /// Set by the writer for its next commit, which may change anything.
     pub is_writers_turn: bool,
 }
@@ -39,15 +39,15 @@ impl Judge {
         location: &str,
         now_ms: i64,
     ) -> Result<(), String> {
-        let table =
-            Table::parse(location, fetch(objects, location)?).map_err(|error| error.to_string())?;
+        let table = TableMetadata::parse(location, fetch(objects, location)?)
+            .map_err(|error| error.to_string())?;
         if let (Some(before), false) = (
             self.current.take(),
             std::mem::take(&mut self.is_writers_turn),
         ) {
             check_kept(&before, &table, now_ms)?;
             jobs::check_restarts(&before, &table, now_ms)?;
-            let head_of = |table: &Table| table.refs.get(MAIN).map(|main| main.snapshot_id);
+            let head_of = |table: &TableMetadata| table.refs.get(MAIN).map(|main| main.snapshot_id);
             if let Some(displaced) = head_of(&before).filter(|&head| Some(head) != head_of(&table))
             {
                 self.queries.start(&self.read[&displaced].0, now_ms);
@@ -71,7 +71,7 @@ impl Judge {
     fn check_rows(
         &mut self,
         objects: &Objects,
-        table: &Table,
+        table: &TableMetadata,
         snapshot: &Snapshot,
     ) -> Result<(), String> {
         let manifests = self.reader.manifests(objects, table, snapshot)?;
@@ -130,7 +130,7 @@ impl Judge {
 }
 
 /// What a maintainer's commit must leave as it was.
-fn check_kept(before: &Table, after: &Table, now_ms: i64) -> Result<(), String> {
+fn check_kept(before: &TableMetadata, after: &TableMetadata, now_ms: i64) -> Result<(), String> {
     for (name, reference) in &before.refs {
         let now = after
             .refs
@@ -152,7 +152,7 @@ fn check_kept(before: &Table, after: &Table, now_ms: i64) -> Result<(), String> 
     }) {
         return Err(format!("snapshot {} expired too early", young.snapshot_id));
     }
-    let definition = |table: &Table| serde_json::json!(table.definition);
+    let definition = |table: &TableMetadata| serde_json::json!(table.definition);
     if definition(before) == definition(after) {
         Ok(())
     } else {

@@ -6,8 +6,8 @@ use super::actor::Actor;
 use super::world::{DAY_MS, HOME, MINUTE_MS, World};
 use crate::catalog::TableName;
 use crate::context::Context;
-use crate::maintenance::Lake;
-use crate::{Cleanup, Draft, Options, Plan, Status, Vacuumed};
+use crate::maintenance::MaintenanceState;
+use crate::{Cleanup, CleanupReports, DraftPlan, Options, Status, StoredPlan};
 
 const STATE: &str = "sim://state";
 const MAX_INVOCATIONS: usize = 6;
@@ -40,7 +40,7 @@ pub(super) async fn run(world: &World, name: &'static str) {
         let heeds_lease = world.state().one_in(4);
         let is_one_process = world.state().one_in(3);
         let lease = async |_: Actor, context: Context| {
-            Lake::new(&context, STATE)
+            MaintenanceState::new(&context, STATE)
                 .lease("t", &maintainer.run_id)
                 .acquire(None)
                 .await
@@ -104,14 +104,14 @@ async fn maintain_as_previewed(world: &World, options: &Options, run_id: &str) {
     let cleanup = || Cleanup::new(&context, &actor, &table, options, STATE, run_id);
     let before = world.state().objects.clone();
 
-    let planned = Draft::new(&context, &actor, &table, options, run_id)
+    let planned = DraftPlan::new(&context, &actor, &table, options, run_id)
         .await
         .map(|draft| draft.report())
         .ok();
     let preview = cleanup()
         .with_dry_run(true)
         .after(planned.as_ref())
-        .whatever_is_due(Vacuumed::default())
+        .run_due_steps(CleanupReports::default())
         .await;
     let has_changed = world.state().objects != before;
     world
@@ -121,7 +121,7 @@ async fn maintain_as_previewed(world: &World, options: &Options, run_id: &str) {
     let compaction = crate::compact(&context, &actor, &table, options)
         .await
         .map(|report| report.failures);
-    let done = cleanup().whatever_is_due(Vacuumed::default()).await;
+    let done = cleanup().run_due_steps(CleanupReports::default()).await;
     let mut state = world.state();
     let has_succeeded =
         |status| matches!(status, Status::Done | Status::DryRun | Status::NothingToDo);
@@ -222,20 +222,20 @@ impl Maintainer<'_> {
     async fn compact_in_steps(&self) {
         let folder = &format!("{STATE}/runs/{}", self.run_id);
         let plan = async |actor: Actor, context: Context| {
-            Draft::new(&context, &actor, &self.table, &self.options, &self.run_id)
+            DraftPlan::new(&context, &actor, &self.table, &self.options, &self.run_id)
                 .await?
                 .store(&context, folder)
                 .await
                 .map(drop)
         };
         let rewrite = async |_: Actor, context: Context| {
-            let plan = Plan::open(&context, folder).await?;
+            let plan = StoredPlan::open(&context, folder).await?;
             plan.rewrite(&context, 0..plan.chunks())
                 .await
                 .map(|done| done.chunks_left == 0 && done.failures.is_empty())
         };
         let commit = async |actor: Actor, context: Context| {
-            Plan::open(&context, folder)
+            StoredPlan::open(&context, folder)
                 .await?
                 .commit(&context, &actor)
                 .await
@@ -266,7 +266,7 @@ impl Maintainer<'_> {
     }
 
     async fn clean_up(&self) {
-        let mut so_far = Vacuumed::default();
+        let mut so_far = CleanupReports::default();
         for _ in 0..MAX_INVOCATIONS {
             let step = async |actor: Actor, context: Context| {
                 Cleanup::new(
@@ -277,7 +277,7 @@ impl Maintainer<'_> {
                     STATE,
                     &self.run_id,
                 )
-                .whatever_is_due(so_far.clone())
+                .run_due_steps(so_far.clone())
                 .await
             };
             match self.careless_step(step).await {

@@ -15,8 +15,10 @@ use roaring::RoaringTreemap;
 
 use super::world::Objects;
 use crate::spec::field_ids::{LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID};
-use crate::spec::manifest::{Content, Entry, Keep, Manifest, ManifestFile, ManifestList};
-use crate::spec::metadata::{Snapshot, Table};
+use crate::spec::manifest::{
+    Content, Manifest, ManifestEntry, ManifestFile, ManifestList, MetricsProjection,
+};
+use crate::spec::metadata::{Snapshot, TableMetadata};
 
 pub(super) const ID: i32 = 1;
 pub(super) const PATH: i32 = 2_147_483_546;
@@ -35,7 +37,7 @@ pub(super) type Row = BTreeMap<i32, Cell>;
 pub(super) type Lineage = Option<(Cell, Cell)>;
 
 /// Manifests, each with its live entries.
-pub(super) type Manifests = Vec<(ManifestFile, Arc<Vec<Entry>>)>;
+pub(super) type Manifests = Vec<(ManifestFile, Arc<Vec<ManifestEntry>>)>;
 
 pub(super) struct LiveRow {
     pub row: Row,
@@ -48,14 +50,14 @@ pub(super) struct LiveRow {
 #[derive(Default)]
 pub(super) struct Reader {
     rows: HashMap<String, Arc<Vec<Row>>>,
-    manifests: HashMap<(String, Option<i64>), Arc<Vec<Entry>>>,
+    manifests: HashMap<(String, Option<i64>), Arc<Vec<ManifestEntry>>>,
 }
 
 impl Reader {
     pub(super) fn manifests(
         &mut self,
         objects: &Objects,
-        table: &Table,
+        table: &TableMetadata,
         snapshot: &Snapshot,
     ) -> Result<Manifests, String> {
         let list = ManifestList::parse(fetch(objects, snapshot.manifest_list.as_deref().unwrap())?)
@@ -67,7 +69,7 @@ impl Reader {
                     &table.definition,
                     &listed,
                     fetch(objects, &listed.path)?,
-                    &Keep::Everything,
+                    &MetricsProjection::Everything,
                 );
                 self.manifests.insert(
                     key.clone(),
@@ -82,8 +84,8 @@ impl Reader {
     pub(super) fn live_rows(
         &mut self,
         objects: &Objects,
-        table: &Table,
-        entries: &[&Entry],
+        table: &TableMetadata,
+        entries: &[&ManifestEntry],
     ) -> Result<Vec<LiveRow>, String> {
         let mut live = Vec::new();
         for data in entries
@@ -141,10 +143,10 @@ impl Reader {
     pub(super) fn positions(
         &mut self,
         objects: &Objects,
-        data: &Entry,
-        entries: &[&Entry],
+        data: &ManifestEntry,
+        entries: &[&ManifestEntry],
     ) -> Result<RoaringTreemap, String> {
-        let applies = |delete: &&&Entry| {
+        let applies = |delete: &&&ManifestEntry| {
             delete.file.content == Content::PositionDeletes
                 && data.sequence() <= delete.sequence()
                 && delete.file.partition == data.file.partition
@@ -154,10 +156,10 @@ impl Reader {
                     .as_ref()
                     .is_none_or(|target| *target == data.file.path)
         };
-        let (vectors, files): (Vec<&Entry>, Vec<&Entry>) = entries
+        let (vectors, files): (Vec<&ManifestEntry>, Vec<&ManifestEntry>) = entries
             .iter()
             .filter(applies)
-            .partition(|delete| delete.file.is_vector());
+            .partition(|delete| delete.file.is_deletion_vector());
         match vectors[..] {
             [] => {}
             [vector] => {
@@ -179,7 +181,7 @@ impl Reader {
         Ok(positions)
     }
 
-    fn rows(&mut self, objects: &Objects, entry: &Entry) -> Result<Arc<Vec<Row>>, String> {
+    fn rows(&mut self, objects: &Objects, entry: &ManifestEntry) -> Result<Arc<Vec<Row>>, String> {
         if let Some(rows) = self.rows.get(&entry.file.path) {
             return Ok(rows.clone());
         }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use tokio::sync::RwLock;
 
 use super::judge::Judge;
-use crate::spec::metadata::Table;
+use crate::spec::metadata::TableMetadata;
 
 pub(super) const HOME: &str = "sim://lake/t";
 pub(super) const MINUTE_MS: i64 = 60_000;
@@ -136,8 +136,8 @@ impl State {
         }
     }
 
-    pub(super) fn table(&self) -> Table {
-        Table::parse(&self.pointer, &self.objects[&self.pointer].0).unwrap()
+    pub(super) fn table(&self) -> TableMetadata {
+        TableMetadata::parse(&self.pointer, &self.objects[&self.pointer].0).unwrap()
     }
 
     pub(super) fn put(&mut self, location: &str, content: Bytes) {

@@ -16,10 +16,10 @@ use super::world::{HOME, MINUTE_MS, World};
 use crate::context::Context;
 use crate::data::deletes::vector;
 use crate::spec::manifest::{
-    Content, DataFile, Entry, ManifestList, ManifestWriter, Metrics, Status,
+    Content, DataFile, ManifestEntry, ManifestList, ManifestWriter, Metrics, Status,
 };
 use crate::spec::metadata::table_locations::metadata_version;
-use crate::spec::metadata::{MAIN, NewSnapshot, Table};
+use crate::spec::metadata::{MAIN, NewSnapshot, TableMetadata};
 use crate::spec::partition::Partition;
 use crate::spec::value::Value;
 
@@ -31,7 +31,7 @@ const CHANGES_PER_RUN: u64 = 5;
 struct Change<'a> {
     world: &'a World,
     context: Context,
-    table: Table,
+    table: TableMetadata,
     manifests: Manifests,
     live: Vec<LiveRow>,
     rows: Rows,
@@ -375,9 +375,9 @@ impl<'a> Change<'a> {
     }
 
     fn remove_with_vector(&mut self, path: &str) {
-        let vectors = self
-            .entries()
-            .filter(|entry| entry.file.is_vector() && entry.file.target() == Some(path));
+        let vectors = self.entries().filter(|entry| {
+            entry.file.is_deletion_vector() && entry.file.referenced_data_file() == Some(path)
+        });
         let paths: Vec<String> = vectors
             .map(|vector| vector.file.path.clone())
             .chain([path.to_owned()])
@@ -462,7 +462,7 @@ impl<'a> Change<'a> {
             self.context.random(),
             self.table.next_sequence_number().unwrap(),
         );
-        let write = |spec_id, holds_deletes, entries: Vec<Entry>| {
+        let write = |spec_id, holds_deletes, entries: Vec<ManifestEntry>| {
             let mut writer = ManifestWriter::new(
                 &self.context,
                 &table.definition,
@@ -481,14 +481,14 @@ impl<'a> Change<'a> {
             self.world.state().put(&listed.path, content);
             listed.in_commit(sequence_number)
         };
-        let mut kinds = BTreeMap::<_, Vec<Entry>>::new();
+        let mut kinds = BTreeMap::<_, Vec<ManifestEntry>>::new();
         for file in self.added.iter().cloned() {
             let kind = (file.partition.spec_id, file.content != Content::Data);
-            kinds.entry(kind).or_default().push(Entry {
+            kinds.entry(kind).or_default().push(ManifestEntry {
                 status: Status::Added,
                 snapshot_id,
                 file,
-                ..Entry::default()
+                ..ManifestEntry::default()
             });
         }
         let mut list: Vec<_> = kinds
@@ -500,13 +500,13 @@ impl<'a> Change<'a> {
             .iter()
             .filter(|(_, entries)| !entries.is_empty())
         {
-            let mark = |entry: &Entry| match self.removed.contains(&entry.file.path) {
-                true => Entry {
+            let mark = |entry: &ManifestEntry| match self.removed.contains(&entry.file.path) {
+                true => ManifestEntry {
                     status: Status::Deleted,
                     snapshot_id,
                     ..entry.clone()
                 },
-                false => Entry {
+                false => ManifestEntry {
                     status: Status::Existing,
                     ..entry.clone()
                 },
@@ -568,13 +568,13 @@ impl<'a> Change<'a> {
         state.swap(&table.metadata_location, &next.location);
     }
 
-    fn entries(&self) -> impl Iterator<Item = &Entry> {
+    fn entries(&self) -> impl Iterator<Item = &ManifestEntry> {
         self.manifests
             .iter()
             .flat_map(|(_, entries)| entries.iter())
     }
 
-    fn entry(&self, path: &str) -> &Entry {
+    fn entry(&self, path: &str) -> &ManifestEntry {
         self.entries()
             .find(|entry| entry.file.path == path)
             .unwrap()

@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 use crate::options::{Options, Strategy};
 use crate::runtime::error::{Error, Result};
 use crate::spec::column::Column;
-use crate::spec::config::Definition;
+use crate::spec::config::TableConfig;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Order {
@@ -32,7 +32,7 @@ pub(crate) struct SortField {
 
 impl Order {
     /// The order that the options call for. There is none when rows keep theirs.
-    pub(crate) fn new(options: &Options, table: &Definition) -> Result<Option<Self>> {
+    pub(crate) fn new(options: &Options, table: &TableConfig) -> Result<Option<Self>> {
         let strategy = options.strategy.unwrap_or(Strategy::Auto);
         let (fields, is_z) = match (strategy, &options.sort_order, table.default_sort_order()) {
             (Strategy::Binpack, ..) | (Strategy::Auto, None, None) => return Ok(None),
@@ -83,7 +83,7 @@ impl Order {
     }
 
     /// The least that must be read to make keys.
-    pub(crate) fn columns(&self, table: &Definition) -> Result<Vec<Column>> {
+    pub(crate) fn columns(&self, table: &TableConfig) -> Result<Vec<Column>> {
         self.source_ids()
             .map(|id| Column::leading_to(table, id))
             .collect()
@@ -92,7 +92,7 @@ impl Order {
 
 impl SortField {
     /// The fields of one of the table's sort orders, if all of them can be computed.
-    fn of_declared(order: &Json, table: &Definition) -> Option<Vec<Self>> {
+    fn of_declared(order: &Json, table: &TableConfig) -> Option<Vec<Self>> {
         let read = |field: &Json| {
             let only_source = || {
                 field["source-ids"]
