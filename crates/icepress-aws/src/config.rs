@@ -38,7 +38,8 @@ impl Aws {
     }
 
     /// Through these two, a catalog tells the store which files need other credentials.
-    pub(crate) fn registry(&self) -> &Registry {
+    #[doc(hidden)]
+    pub fn registry(&self) -> &Registry {
         &self.0.registry
     }
 
@@ -46,7 +47,8 @@ impl Aws {
         &self.0.vended
     }
 
-    pub(crate) async fn config(&self) -> &SdkConfig {
+    #[doc(hidden)]
+    pub async fn config(&self) -> &SdkConfig {
         self.0
             .config
             .get_or_init(|| loader(&self.0.properties, "client").load())

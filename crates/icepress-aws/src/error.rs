@@ -5,7 +5,7 @@ use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use icepress::{Error, ErrorKind};
 
 /// What can be told about a failed request.
-pub(crate) struct Refusal {
+pub struct Refusal {
     /// The HTTP status, if a reply came.
     pub status: Option<u16>,
     /// AWS's code for the error, or nothing.
@@ -48,7 +48,7 @@ impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E, Htt
 
 impl Refusal {
     /// The failure of one key in a request for many.
-    pub(crate) fn of_key(code: Option<&str>, message: Option<&str>) -> Self {
+    pub fn of_key(code: Option<&str>, message: Option<&str>) -> Self {
         let code = code.unwrap_or_default().to_owned();
         Self {
             status: None,
@@ -58,7 +58,8 @@ impl Refusal {
         }
     }
 
-    pub(crate) fn is_throttling(&self) -> bool {
+    /// Whether the service asked for fewer requests.
+    pub fn is_throttling(&self) -> bool {
         self.status == Some(429)
             || [
                 "Throttl",
@@ -71,7 +72,7 @@ impl Refusal {
     }
 
     /// The error for a request that would have done `action`, and that IAM knows as `permission`.
-    pub(crate) fn into_error(self, action: &str, permission: &str) -> Error {
+    pub fn into_error(self, action: &str, permission: &str) -> Error {
         let (kind, advice) = match (self.code.as_str(), self.status) {
             ("InvalidObjectState", _) => (
                 ErrorKind::Unsupported,
@@ -135,7 +136,7 @@ impl Refusal {
 }
 
 /// An error and everything behind it, on one line.
-pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     let mut causes: Vec<String> = std::iter::successors(Some(error), |error| error.source())
         .map(ToString::to_string)
         .collect();

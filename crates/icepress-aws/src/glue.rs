@@ -29,8 +29,10 @@ const DEFINITE_REFUSALS: [&str; 7] = [
 /// The Glue catalog of the caller's account and region.
 #[derive(Clone, Debug)]
 pub struct GlueCatalog {
-    pub(crate) client: Client,
-    pub(crate) catalog_id: Option<String>,
+    #[doc(hidden)]
+    pub client: Client,
+    #[doc(hidden)]
+    pub catalog_id: Option<String>,
     aws: Aws,
 }
 
@@ -66,7 +68,8 @@ impl GlueCatalog {
     }
 
     /// The table, and the location of its metadata.
-    pub(crate) async fn get(&self, name: &TableName) -> Result<(Table, String)> {
+    #[doc(hidden)]
+    pub async fn get(&self, name: &TableName) -> Result<(Table, String)> {
         let request = self
             .client
             .get_table()

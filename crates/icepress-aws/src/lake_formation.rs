@@ -22,15 +22,18 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_mins(1);
 
 /// A table that is registered with Lake Formation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Governed {
+pub struct Governed {
+    /// The table's name in Glue.
     pub table: TableName,
+    /// The ARN for which Lake Formation vends credentials.
     pub arn: String,
+    /// The folders that those credentials reach.
     pub folders: Vec<String>,
 }
 
 /// The registered tables that the catalog has come across.
 #[derive(Debug, Default)]
-pub(crate) struct Registry(Mutex<HashMap<String, Arc<Grant>>>);
+pub struct Registry(Mutex<HashMap<String, Arc<Grant>>>);
 
 #[derive(Debug)]
 pub(crate) struct Grant {
@@ -50,7 +53,8 @@ pub(crate) struct Access {
 }
 
 impl Registry {
-    pub(crate) fn note(&self, table: &TableName, governed: Option<Governed>) {
+    /// Records whether a table is registered.
+    pub fn note(&self, table: &TableName, governed: Option<Governed>) {
         let (mut grants, name) = (
             self.0.lock().unwrap_or_else(PoisonError::into_inner),
             table.to_string(),
@@ -69,7 +73,8 @@ impl Registry {
         }
     }
 
-    pub(crate) fn of_table(&self, table: &TableName) -> Option<Governed> {
+    /// The registration of a table, if it has one.
+    pub fn of_table(&self, table: &TableName) -> Option<Governed> {
         self.0
             .lock()
             .unwrap_or_else(PoisonError::into_inner)

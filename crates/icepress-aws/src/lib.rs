@@ -1,25 +1,13 @@
 //! S3, Glue and REST catalogs for icepress. [`Connection`] opens any of them from its properties.
-//!
-//! The hidden modules serve the command line and the deployed stack, and are not a public API.
 
 mod config;
 mod connect;
-#[doc(hidden)]
-pub mod deployment;
-#[doc(hidden)]
-pub mod doctor;
-#[doc(hidden)]
-pub mod engine;
 mod error;
 mod glue;
 mod lake_formation;
 mod properties;
 mod rest;
 mod s3;
-#[doc(hidden)]
-pub mod stack;
-
-use sha2::{Digest, Sha256};
 
 pub use config::Aws;
 pub use connect::{Connection, catalog_of};
@@ -28,6 +16,10 @@ pub use properties::Properties;
 pub use rest::RestCatalog;
 pub use s3::S3Store;
 
-fn digest(text: &str) -> String {
-    hex::encode(Sha256::digest(text))
+/// What `icepress-stack` shares with this crate. It is not a public API.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::error::{Refusal, causes};
+    pub use crate::lake_formation::{Governed, Registry};
+    pub use crate::s3::split;
 }

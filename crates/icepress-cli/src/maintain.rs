@@ -9,7 +9,7 @@ use icepress::{
     Catalog, Cleanup, CleanupReports, Context, DraftPlan, Engine, Error, ErrorKind, Options,
     Report, Result, Status, TableName,
 };
-use icepress_aws::engine::{EngineJob, Step};
+use icepress_stack::engine::{EngineJob, Step};
 use serde::Serialize;
 
 use crate::session::Session;

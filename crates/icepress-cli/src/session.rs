@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use icepress::maintenance::{MaintenanceState, Pattern, Policy, Selection, default_state_folder};
 use icepress::{Catalog, Context, Error, ErrorKind, Progress, Result, SqliteCatalog, TableName};
-use icepress_aws::deployment::Deployment;
-use icepress_aws::engine::Engines;
 use icepress_aws::{Aws, GlueCatalog, Properties, S3Store};
+use icepress_stack::deployment::Deployment;
+use icepress_stack::engine::Engines;
 
 use crate::args::{Global, Tables, given};
 

@@ -170,7 +170,7 @@ pub async fn doctor(session: &Session<'_>, tables: &Tables) -> Result<Answer> {
             .check_up(catalog, loaded, &policy.behind(&Options::default(), table))
             .await;
         findings.extend(
-            icepress_aws::doctor::check(
+            icepress_stack::doctor::check(
                 &session.engines.store,
                 glue.as_ref(),
                 session.stack.as_ref(),

@@ -1,8 +1,8 @@
 //! Finds the tables that are due, and starts an execution for each.
 
-use icepress_aws::stack;
+use icepress_stack::functions;
 
 #[tokio::main]
 async fn main() -> Result<(), lambda_runtime::Error> {
-    stack::serve(stack::dispatch::step).await
+    functions::serve(functions::dispatch::step).await
 }

@@ -1,8 +1,8 @@
 //! Takes one step of a table's clean-up.
 
-use icepress_aws::stack;
+use icepress_stack::functions;
 
 #[tokio::main]
 async fn main() -> Result<(), lambda_runtime::Error> {
-    stack::serve(stack::vacuum::step).await
+    functions::serve(functions::vacuum::step).await
 }

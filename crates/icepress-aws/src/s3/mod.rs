@@ -80,7 +80,8 @@ impl S3Store {
     }
 
     /// A function's disk is gone after it returns, so a table must not be pointed at it.
-    pub(crate) fn without_local_disk(self) -> Self {
+    #[doc(hidden)]
+    pub fn without_local_disk(self) -> Self {
         Self {
             local: None,
             ..self
@@ -148,7 +149,8 @@ impl S3Store {
         }
     }
 
-    pub(crate) async fn own_client(&self) -> &Client {
+    #[doc(hidden)]
+    pub async fn own_client(&self) -> &Client {
         &self.own_access().await.client
     }
 
@@ -361,7 +363,7 @@ pub(crate) fn longest_prefix_len(folders: &[String], bucket: &str, key: &str) ->
 }
 
 /// A location's bucket and key. The key is taken literally, with any `//`, `%2F`, `+`, `?` or `#`.
-pub(crate) fn split(location: &str) -> Option<(&str, &str)> {
+pub fn split(location: &str) -> Option<(&str, &str)> {
     let (scheme, rest) = location.split_once("://")?;
     ["s3", "s3a", "s3n"]
         .iter()

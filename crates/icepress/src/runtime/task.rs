@@ -16,6 +16,13 @@ use super::error::{Error, Result};
 /// Threads beyond one for each core, for a decoder that is waiting for the store.
 const SPARE_THREADS: usize = 1;
 
+#[cfg(test)]
+thread_local! {
+    /// Whether [`blocking`] does its work in place. The simulation needs that, to be repeatable.
+    pub(crate) static STAYS_ON_THIS_THREAD: std::cell::Cell<bool> =
+        const { std::cell::Cell::new(false) };
+}
+
 /// Allocators keep freed memory for the thread that took it, so decoding stays on few threads.
 fn pool() -> Result<&'static ThreadPool> {
     /// With the process that it belongs to: a fork, as of Python's process pools, has none of its threads.
@@ -42,7 +49,7 @@ pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     #[cfg(test)]
-    if crate::testing::simulation::is_running() {
+    if STAYS_ON_THIS_THREAD.get() {
         return work();
     }
     let (sender, receiver) = tokio::sync::oneshot::channel();

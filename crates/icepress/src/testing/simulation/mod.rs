@@ -13,13 +13,13 @@ mod reader;
 mod world;
 mod writer;
 
-use std::cell::Cell;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
 
 use super::planted_bugs::{Bug, PLANTED};
+use crate::runtime::task::STAYS_ON_THIS_THREAD;
 use world::{State, Tally, World};
 
 const QUICK_SEEDS: Range<u64> = 0..16;
@@ -29,7 +29,6 @@ const QUICK_SEEDS: Range<u64> = 0..16;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 thread_local! {
-    static IS_RUNNING: Cell<bool> = const { Cell::new(false) };
     /// With a pool of one thread, parallel work runs in order, where it is started.
     static POOL: rayon::ThreadPool = rayon::ThreadPoolBuilder::new().num_threads(1).stack_size(64 << 20).build().unwrap();
 }
@@ -42,11 +41,6 @@ static SEEDS: LazyLock<Option<Range<u64>>> = LazyLock::new(|| {
     Some(first.parse().unwrap()..end.parse().unwrap())
 });
 
-/// Whether work that would block must stay on this thread.
-pub(crate) fn is_running() -> bool {
-    IS_RUNNING.get()
-}
-
 /// Every file that was written under a seed, with its location.
 pub(crate) fn files_written(seed: u64) -> Vec<(String, Bytes)> {
     simulate(seed, None, None).written
@@ -55,7 +49,7 @@ pub(crate) fn files_written(seed: u64) -> Vec<(String, Bytes)> {
 /// Gives the world as it ended. `verifies` overrides the maintainers' choice of that option.
 fn simulate(seed: u64, bug: Option<Bug>, verifies: Option<bool>) -> State {
     let run = || {
-        IS_RUNNING.set(true);
+        STAYS_ON_THIS_THREAD.set(true);
         PLANTED.set(bug);
         let world = World::new(seed, verifies);
         let story = async {

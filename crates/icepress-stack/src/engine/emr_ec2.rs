@@ -8,9 +8,9 @@ use aws_sdk_emr::types::{
 };
 use icepress::Result;
 use icepress::maintenance::ExternalStatement;
+use icepress_aws::internal::Refusal;
 
 use super::{Engines, Refused, Service, State, failure, required};
-use crate::error::Refusal;
 
 /// Steps are listed newest first, and one of ours is at most minutes old when it is looked for.
 const MAX_PAGES: usize = 20;

@@ -16,12 +16,12 @@ use std::sync::Arc;
 
 use icepress::maintenance::{MaintenanceState, Pattern, Selection};
 use icepress::{Context, Error, ErrorKind};
+use icepress_aws::{Aws, GlueCatalog, S3Store};
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::engine::Engines;
-use crate::{Aws, GlueCatalog, S3Store};
 use run::Run;
 
 /// The share of an invocation's time in which work is taken on. The rest is for saving it.
@@ -134,7 +134,7 @@ impl Stack {
             .unwrap_or_default()
             .trim_end_matches('/')
             .to_owned();
-        let Some((bucket, _)) = crate::s3::split(&state) else {
+        let Some((bucket, _)) = icepress_aws::internal::split(&state) else {
             return Err(Error::new(
                 ErrorKind::InvalidInput,
                 "ICEPRESS_STATE must name the state bucket, as s3://bucket",

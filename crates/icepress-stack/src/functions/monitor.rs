@@ -2,10 +2,10 @@
 
 use icepress::Status;
 use icepress::maintenance::RunRecord;
+use icepress_aws::internal::Refusal;
 use serde_json::{Value as Json, json};
 
 use super::{Stack, cut, setting};
-use crate::error::Refusal;
 
 /// What SNS takes as a subject.
 const MAX_SUBJECT_CHARS: usize = 99;

@@ -7,7 +7,7 @@ use icepress::{Result, Store, TableName};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::stack::Stack;
+use crate::functions::Stack;
 
 const FOLDER: &str = "dispatch/notices";
 /// What one pass takes on.

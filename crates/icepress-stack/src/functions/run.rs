@@ -4,11 +4,12 @@ use icepress::maintenance::{MaintenanceState, RunSettings, RunStart};
 use icepress::{
     CleanupReports, Engine, Error, ErrorKind, Report, Result, Status, StoredPlan, TableName,
 };
+use icepress_aws::internal::Governed;
 use serde::{Deserialize, Serialize};
 
 use super::{FAULT_NAMES, Next, Stack};
+use crate::digest::digest;
 use crate::engine::EngineJob;
-use crate::lake_formation::Governed;
 
 /// Most of the 10 GiB that the template gives rewrite-chunk.
 const DISK_BUDGET: u64 = 9 << 30;
@@ -74,7 +75,7 @@ impl Run {
 
     /// The same for every repeat of a step, and safe in a key.
     pub(super) fn id(&self) -> String {
-        crate::digest(&self.ticket.run)[..32].to_owned()
+        digest(&self.ticket.run)[..32].to_owned()
     }
 
     pub(super) fn folder(&self, stack: &Stack) -> String {
@@ -88,7 +89,7 @@ impl Run {
 
     pub(super) async fn plan(&self, stack: &Stack) -> Result<StoredPlan> {
         let plan = StoredPlan::open(&stack.context, &self.folder(stack)).await?;
-        if crate::digest(&MaintenanceState::terms_of(&plan)) != self.plan_digest {
+        if digest(&MaintenanceState::terms_of(&plan)) != self.plan_digest {
             let folder = self.folder(stack);
             return Err(Error::new(
                 ErrorKind::Refused,

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::executions::{Executions, Fate};
 use super::memory::{self, Memory, Running, Watched};
 use super::{Tally, notice};
-use crate::stack::{MAX_WIDTH, Stack, monitor};
+use crate::functions::{MAX_WIDTH, Stack, monitor};
 
 const CONCURRENT_TABLES: usize = 16;
 const HOUR_MS: i64 = 3_600_000;

@@ -11,6 +11,7 @@ use super::input::Input;
 use super::run::{Caught, Run, Vacuum, VacuumStatus};
 use super::{Fault, MAX_WIDTH, Next, Progress, Stack, finish, lease, setting};
 use crate::deployment::parse_vacuum_engine;
+use crate::digest::digest;
 use crate::engine::EngineJob;
 
 /// What the function is asked to do.
@@ -231,7 +232,7 @@ async fn plan(stack: &Stack, run: &mut Run) -> Result<(Next, Option<Json>)> {
         }
     };
     plan.check(context, &stack.catalog, run.table()).await?;
-    run.plan_digest = crate::digest(&MaintenanceState::terms_of(&plan));
+    run.plan_digest = digest(&MaintenanceState::terms_of(&plan));
     if plan.chunks() == 0 {
         return Ok((Next::Commit, None));
     }
@@ -240,7 +241,7 @@ async fn plan(stack: &Stack, run: &mut Run) -> Result<(Next, Option<Json>)> {
         .store
         .put_new(&location, json!(plan.batches()).to_string().into())
         .await?;
-    let (bucket, key) = crate::s3::split(&location)
+    let (bucket, key) = icepress_aws::internal::split(&location)
         .ok_or_else(|| Error::new(ErrorKind::InvalidInput, format!("{location} is not in S3")))?;
     Ok((
         Next::Rewrite,

@@ -26,7 +26,7 @@ pub(super) async fn acquire(stack: &Stack, run: &Run) -> Result<Option<String>> 
             Err(error) => {
                 tracing::warn!(
                     "whether {holder} is still running is not known: {}",
-                    crate::error::causes(&error)
+                    icepress_aws::internal::causes(&error)
                 )
             }
         }

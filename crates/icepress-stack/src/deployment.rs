@@ -2,9 +2,8 @@
 
 use icepress::maintenance::{Pattern, Selection};
 use icepress::{Engine, Error, ErrorKind, Options, Result};
-
-use crate::config::Aws;
-use crate::error::Refusal;
+use icepress_aws::Aws;
+use icepress_aws::internal::Refusal;
 
 pub struct Deployment {
     pub state_bucket: String,

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use aws_sdk_sfn::Client;
 use aws_sdk_sfn::types::ExecutionStatus;
 use icepress::{Error, ErrorKind, Result};
+use icepress_aws::internal::Refusal;
 use serde_json::Value as Json;
 
-use crate::error::Refusal;
-use crate::stack::run::Caught;
-use crate::stack::{Stack, setting};
+use crate::functions::run::Caught;
+use crate::functions::{Stack, setting};
 
 pub(super) struct Executions {
     client: Client,

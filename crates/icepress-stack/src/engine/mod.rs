@@ -9,11 +9,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use icepress::maintenance::{ExternalStatement, format_age};
 use icepress::{Catalog, Context, Engine, Error, ErrorKind, Report, Result};
+use icepress_aws::Aws;
+use icepress_aws::S3Store;
+use icepress_aws::internal::Refusal;
 use serde::{Deserialize, Serialize};
 
-use crate::config::Aws;
-use crate::error::Refusal;
-use crate::s3::S3Store;
+use crate::digest::digest;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_hours(12);
 const MAX_ROUNDS: u64 = 200;
@@ -115,7 +116,7 @@ impl Engines {
     fn spark_settings(&self, work: &ExternalStatement) -> Vec<String> {
         let catalog = format!("spark.sql.catalog.{}", ExternalStatement::SPARK_CATALOG);
         // Only new tables go there, and none is made. EKS takes all settings as one line.
-        let bucket = crate::s3::split(&work.location).map_or("", |(bucket, _)| bucket);
+        let bucket = icepress_aws::internal::split(&work.location).map_or("", |(bucket, _)| bucket);
         let bucket = bucket.replace(
             |letter: char| !letter.is_ascii_alphanumeric() && !"-.".contains(letter),
             "",
@@ -142,7 +143,7 @@ impl Engines {
 impl EngineJob {
     pub fn new(work: ExternalStatement, run: &str) -> Self {
         let seed = format!("{run} {} {}", work.table, work.statement);
-        let seed = crate::digest(&seed);
+        let seed = digest(&seed);
         Self {
             work,
             id: None,
@@ -244,7 +245,7 @@ impl EngineJob {
     }
 
     fn token(&self) -> String {
-        crate::digest(&format!("{} {}", self.seed, self.ended))
+        digest(&format!("{} {}", self.seed, self.ended))
     }
 
     fn name(&self) -> String {

@@ -6,11 +6,12 @@ use aws_sdk_s3::types::{
 };
 use icepress::maintenance::{Finding, Level, LoadedTable};
 use icepress::{ErrorKind, Result, TableName};
+use icepress_aws::GlueCatalog;
+use icepress_aws::S3Store;
+use icepress_aws::internal::Refusal;
+use icepress_aws::internal::split;
 
 use crate::deployment::Deployment;
-use crate::error::Refusal;
-use crate::glue::GlueCatalog;
-use crate::s3::{S3Store, split};
 
 pub async fn check(
     store: &S3Store,

@@ -1,0 +1,16 @@
+//! What icepress needs on AWS beyond tables and their files. This is not a public API: what the
+//! stack promises is its parameters, its execution input and its output.
+//!
+//! - [`functions`] holds the body of each Lambda function.
+//! - [`engine`] runs a statement on Athena or EMR.
+//! - [`deployment`] reads a deployed stack's parameters, and [`doctor`] checks its rights.
+
+#[doc(hidden)]
+pub mod deployment;
+mod digest;
+#[doc(hidden)]
+pub mod doctor;
+#[doc(hidden)]
+pub mod engine;
+#[doc(hidden)]
+pub mod functions;
