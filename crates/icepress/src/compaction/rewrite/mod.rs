@@ -1,23 +1,23 @@
 //! Rewriting: from one chunk to new files and a result.
 //!
-//! A *pass* writes the rows of one partition: [`packed`] in their order, or [`sorted`]. Inputs are
+//! A *pass* writes the rows of one partition: [`bin_pack_pass`] in their order, or [`sort_pass`]. Inputs are
 //! fetched ahead, and a finished row group is uploaded while the next is built.
 
 mod bad_files;
+mod bin_pack_pass;
 mod budget;
-mod columns;
-mod files;
-mod input;
-mod inputs;
-mod job;
-mod packed;
+mod chunk_rewriter;
+mod column_merge;
+mod input_queue;
+mod open_input;
+mod output_writer;
 mod repartition;
-mod required;
-mod sample;
-mod sorted;
-mod unit;
-mod upload;
+mod required_columns;
+mod segment;
+mod sort_pass;
+mod uploader;
 pub(crate) mod verify;
+mod z_order_sample;
 
 use std::sync::Arc;
 
@@ -27,8 +27,8 @@ use crate::runtime::error::Result;
 use crate::store::StateFolder;
 use bad_files::BadFiles;
 pub(crate) use budget::Budget;
-use files::Files;
-use job::{ChunkRewriter, Pass};
+use chunk_rewriter::{ChunkRewriter, Pass};
+use output_writer::Files;
 
 /// Works on a chunk from `start` until it is done or the deadline has passed. On failure, whatever
 /// was written is deleted.
@@ -93,9 +93,9 @@ async fn run_passes(job: &Arc<ChunkRewriter>, part: &mut Part) -> Result<()> {
         let write = async {
             let outputs = match &job.settings.order {
                 Some(order) => {
-                    sorted::run(job, order, pass.clone(), start, &mut files, part).await?
+                    sort_pass::run(job, order, pass.clone(), start, &mut files, part).await?
                 }
-                None => packed::run(job, pass.clone(), start, &mut files, part).await?,
+                None => bin_pack_pass::run(job, pass.clone(), start, &mut files, part).await?,
             };
             files.finish().await?;
             for output in outputs.iter().filter(|_| job.settings.verify) {

@@ -11,8 +11,8 @@ use arrow_row::{RowConverter, SortField};
 use iceberg::spec::Transform;
 use roaring::RoaringTreemap;
 
-use super::input::OpenInput;
-use super::job::{ChunkRewriter, Opened, Pass};
+use super::chunk_rewriter::{ChunkRewriter, Opened, Pass};
+use super::open_input::OpenInput;
 use crate::compaction::model::Part;
 use crate::data::read::only_leaf;
 use crate::runtime::error::{OrCorrupt, Result};

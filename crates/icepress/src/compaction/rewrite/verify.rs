@@ -11,7 +11,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use twox_hash::XxHash64;
 
-use super::job::{ChunkRewriter, Opened, Pass};
+use super::chunk_rewriter::{ChunkRewriter, Opened, Pass};
 use crate::compaction::model::{Origin, Output};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::task::blocking;

@@ -4,7 +4,7 @@
 //! the input, and its key. Blocks gather in memory until it is full. They are then sorted into a
 //! *run*, which is spilled to disk. At the end all runs are merged. Equal keys keep their order.
 
-mod held;
+mod in_memory;
 mod merge;
 mod spill;
 
@@ -108,7 +108,7 @@ impl Sorter {
             self.spill()?;
         }
         self.held_bytes +=
-            (block.0.get_array_memory_size() + held::BYTES_PER_ROW * block.len()) as u64;
+            (block.0.get_array_memory_size() + in_memory::BYTES_PER_ROW * block.len()) as u64;
         self.held.extend((block.len() > 0).then_some(block));
         Ok(())
     }
@@ -170,7 +170,7 @@ impl Sorter {
         );
         let block_bytes = (self.memory_bytes / (4 * MAX_SPILLS as u64)).max(MIN_BLOCK_BYTES);
         (!blocks.is_empty())
-            .then(|| held::sort(blocks, bytes, block_bytes))
+            .then(|| in_memory::sort(blocks, bytes, block_bytes))
             .transpose()
     }
 }

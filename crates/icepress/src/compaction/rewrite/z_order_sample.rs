@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::UInt32Array;
 
-use super::job::ChunkRewriter;
+use super::chunk_rewriter::ChunkRewriter;
 use crate::compaction::model::order::Order;
 use crate::compaction::sort::Sample;
 use crate::data::read::{FileReader, Opener};

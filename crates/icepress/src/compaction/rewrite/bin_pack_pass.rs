@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use super::columns::{self, Feed, Slice};
-use super::files::Files;
-use super::inputs::Inputs;
-use super::job::{ChunkRewriter, Pass};
-use super::required;
-use super::unit::{Unit, Units};
+use super::chunk_rewriter::{ChunkRewriter, Pass};
+use super::column_merge::{self, Feed, Slice};
+use super::input_queue::Inputs;
+use super::output_writer::Files;
+use super::required_columns;
+use super::segment::{Unit, Units};
 use crate::compaction::model::{Cursor, Origin, Output, Part};
 use crate::runtime::error::Result;
 use crate::spec::manifest::DataFile;
@@ -155,13 +155,13 @@ impl<'a> Packer<'a> {
         let ended = self.files.make_room_for(stored_bytes).await?;
         self.note_output(ended);
         if self.files.required.is_none() && !self.files.has_open_file() {
-            self.files.required = Some(required::columns_from(self.job, &unit.input).await);
+            self.files.required = Some(required_columns::columns_from(self.job, &unit.input).await);
         }
         unit.input.note_origin(unit.rows.clone(), &mut self.origins);
         let rows = unit.rows.end - unit.rows.start;
         self.files
             .append(rows, bytes, move |job, leaves| {
-                columns::copy(job, &unit, leaves)
+                column_merge::copy(job, &unit, leaves)
             })
             .await?;
         let ended = self.files.end_row_group().await?;
@@ -187,7 +187,7 @@ impl<'a> Packer<'a> {
         });
         let mut carried = std::mem::take(&mut self.carried);
         let merge = move |job: &ChunkRewriter, leaves: &mut [_]| {
-            columns::merge(job, &slices, leaves, &mut carried).map(|()| carried)
+            column_merge::merge(job, &slices, leaves, &mut carried).map(|()| carried)
         };
         self.carried = self.files.append(kept_rows, bytes, merge).await?;
         Ok(())

@@ -7,7 +7,7 @@ use roaring::{RoaringBitmap, RoaringTreemap};
 
 use super::Budget;
 use super::bad_files::BadFiles;
-use super::input::OpenInput;
+use super::open_input::OpenInput;
 use crate::compaction::model::{
     ChunkTask, Kept, OutputName, Part, PlanHeader, Rewrite, Settings, Sorted,
 };

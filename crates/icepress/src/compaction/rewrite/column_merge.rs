@@ -6,9 +6,9 @@ use std::sync::Arc;
 use icepress_parquet::{ChunkCursor, ColumnMerger, StoredChunk};
 use rayon::prelude::*;
 
-use super::input::{check_required, with_lineage};
-use super::job::ChunkRewriter;
-use super::unit::{Body, Unit};
+use super::chunk_rewriter::ChunkRewriter;
+use super::open_input::{check_required, with_lineage};
+use super::segment::{Body, Unit};
 use crate::data::read::Arrays;
 use crate::runtime::error::{Error, OrCorrupt, Result};
 

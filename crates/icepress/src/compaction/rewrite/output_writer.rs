@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use icepress_parquet::{ColumnMerger, FileMerger};
 
-use super::input::OpenInput;
-use super::job::ChunkRewriter;
-use super::upload::Uploader;
+use super::chunk_rewriter::ChunkRewriter;
+use super::open_input::OpenInput;
+use super::uploader::Uploader;
 use crate::context::Progress;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::task::blocking;

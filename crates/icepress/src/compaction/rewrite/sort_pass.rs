@@ -9,12 +9,12 @@ use arrow_array::{Array, ArrayRef};
 use icepress_parquet::ColumnMerger;
 use rayon::prelude::*;
 
-use super::columns::split_leaves;
-use super::files::Files;
-use super::input::OpenInput;
-use super::inputs::Inputs;
-use super::job::{ChunkRewriter, Pass};
-use super::sample;
+use super::chunk_rewriter::{ChunkRewriter, Pass};
+use super::column_merge::split_leaves;
+use super::input_queue::Inputs;
+use super::open_input::OpenInput;
+use super::output_writer::Files;
+use super::z_order_sample;
 use crate::compaction::model::order::Order;
 use crate::compaction::model::{Cursor, Origin, Output, Part};
 use crate::compaction::sort::Keys;
@@ -55,7 +55,7 @@ pub(super) async fn run(
     part: &mut Part,
 ) -> Result<Vec<Output>> {
     let sample = if order.is_z {
-        Some(sample::take(job, order, start.input).await?)
+        Some(z_order_sample::take(job, order, start.input).await?)
     } else {
         None
     };

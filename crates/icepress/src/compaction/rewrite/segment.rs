@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
 
-use super::input::OpenInput;
-use super::job::ChunkRewriter;
+use super::chunk_rewriter::ChunkRewriter;
+use super::open_input::OpenInput;
 use crate::data::read::parquet::RowGroup;
 use crate::data::read::{Arrays, Source};
 use crate::options::Method;

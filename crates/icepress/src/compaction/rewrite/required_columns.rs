@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 
-use super::input::OpenInput;
-use super::job::ChunkRewriter;
+use super::chunk_rewriter::ChunkRewriter;
+use super::open_input::OpenInput;
 use crate::compaction::model::{Input, Rewrite};
 use crate::data::read::FileReader;
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::input::OpenInput;
-use super::job::{ChunkRewriter, Opened, Pass};
+use super::chunk_rewriter::{ChunkRewriter, Opened, Pass};
+use super::open_input::OpenInput;
 use crate::compaction::model::{Cursor, Part};
 use crate::runtime::error::Result;
 use crate::runtime::task::Lookahead;

@@ -10,7 +10,7 @@ use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_select::filter::FilterBuilder;
 use roaring::RoaringTreemap;
 
-use super::job::ChunkRewriter;
+use super::chunk_rewriter::ChunkRewriter;
 use crate::compaction::model::{Origin, Part};
 use crate::data::read::FileReader;
 use crate::data::read::parquet::RowGroup;
