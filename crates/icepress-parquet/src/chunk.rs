@@ -16,12 +16,12 @@ use parquet::schema::types::ColumnDescPtr;
 use rayon::prelude::*;
 
 use crate::Result;
-use crate::effort::Effort;
 use crate::limits::{MAX_PAGE_VALUES, check};
 use crate::order::{Extremes, Number, Order};
 use crate::page::{Kind, store};
 use crate::truncate::{lower_bound, upper_bound};
 use crate::values::Values;
+use crate::zstd_level_chooser::ZstdLevelChooser;
 
 /// Pages wait until there are enough to share among cores.
 const MAX_WAITING_BYTES: usize = 2 << 20;
@@ -40,7 +40,7 @@ pub(crate) struct RawPage {
 
 pub(crate) struct Chunk {
     column: ColumnDescPtr,
-    pub effort: Effort,
+    pub effort: ZstdLevelChooser,
     order: Order,
     facts: Vec<PageFacts>,
     /// The bodies of the last pages of `facts`.
@@ -68,7 +68,7 @@ struct PageFacts {
 }
 
 impl Chunk {
-    pub(crate) fn new(column: ColumnDescPtr, effort: Effort, order: Order) -> Self {
+    pub(crate) fn new(column: ColumnDescPtr, effort: ZstdLevelChooser, order: Order) -> Self {
         Self {
             column,
             effort,

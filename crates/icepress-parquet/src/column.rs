@@ -12,10 +12,10 @@ use crate::chunk::{Chunk, ClosedChunk, RawPage};
 use crate::copy::StoredChunk;
 use crate::cursor::{ChunkCursor, Span, fits};
 use crate::dictionary::{Dictionary, Renumbering};
-use crate::effort::Effort;
+use crate::dictionary_trial::{DictionaryTrial, HeldPage, Verdict};
 use crate::order::Order;
-use crate::probation::{HeldPage, Probation, Verdict};
 use crate::values::{Values, Width};
+use crate::zstd_level_chooser::ZstdLevelChooser;
 use crate::{Result, damaged, hybrid};
 
 /// How a column is written. The defaults are Iceberg's.
@@ -60,7 +60,7 @@ pub struct ColumnMerger {
     uses_dictionary: bool,
     bloom: Option<Sbbf>,
     page: OpenPage,
-    probation: Probation,
+    probation: DictionaryTrial,
     chunk: Chunk,
     /// Takes the place of all the above.
     copied: Option<ClosedChunk>,
@@ -132,8 +132,12 @@ impl ColumnMerger {
                 indexed_bytes: 0,
                 plain: Values::new(width),
             },
-            probation: Probation::default(),
-            chunk: Chunk::new(column.clone(), Effort::new(options.compression), order),
+            probation: DictionaryTrial::default(),
+            chunk: Chunk::new(
+                column.clone(),
+                ZstdLevelChooser::new(options.compression),
+                order,
+            ),
             copied: None,
             column,
             options,

@@ -15,7 +15,7 @@ const TELLING_VALUES: usize = 10_000;
 
 /// The first pages of a chunk, while their encoding is not yet known.
 #[derive(Default)]
-pub(crate) struct Probation {
+pub(crate) struct DictionaryTrial {
     pages: Vec<HeldPage>,
     rows: usize,
     values: usize,
@@ -37,7 +37,7 @@ pub(crate) enum Verdict {
     Plain,
 }
 
-impl Probation {
+impl DictionaryTrial {
     /// `plain_bytes` is the size of the values that the page's indices stand for.
     pub(crate) fn hold(&mut self, held: HeldPage, plain_bytes: usize) {
         self.rows += held.page.rows;

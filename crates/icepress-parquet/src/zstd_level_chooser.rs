@@ -17,14 +17,14 @@ const PAGES_AT_FULL_LEVEL: usize = 256;
 const SAMPLE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Effort {
+pub(crate) struct ZstdLevelChooser {
     pub asked: Compression,
     chosen: Compression,
     encoding: Option<Encoding>,
     pages_to_trial: usize,
 }
 
-impl Effort {
+impl ZstdLevelChooser {
     pub(crate) fn new(asked: Compression) -> Self {
         Self {
             asked,
@@ -101,7 +101,7 @@ mod tests {
     #[test]
     fn a_lower_level_stands_in_only_while_it_loses_next_to_nothing() {
         let (mut effort, noise, phrases) = (
-            Effort::new(zstd(9)),
+            ZstdLevelChooser::new(zstd(9)),
             noise(1).take(9000).collect::<Vec<_>>(),
             phrases(),
         );
