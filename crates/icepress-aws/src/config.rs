@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{ConfigLoader, Region, SdkConfig};
+use aws_sdk_s3::config::Credentials;
 use tokio::sync::OnceCell;
 
 use crate::Properties;
@@ -58,7 +59,8 @@ impl Aws {
     /// The settings for one service, which may have properties of its own.
     pub(crate) async fn config_for(&self, service: &str, properties: &Properties) -> SdkConfig {
         let is_own = |key| {
-            properties.of_service(service, key) != self.0.properties.get(&format!("client.{key}"))
+            service_property(properties, service, key)
+                != self.0.properties.get(&format!("client.{key}"))
         };
         match [
             "endpoint",
@@ -91,17 +93,42 @@ fn loader(properties: &Properties, service: &str) -> ConfigLoader {
         .connect_timeout(Duration::from_secs(10))
         .read_timeout(Duration::from_secs(120));
     let mut loader = aws_config::from_env().timeout_config(timeouts.build());
-    if let Some(profile) = properties.of_service(service, "profile-name") {
+    if let Some(profile) = service_property(properties, service, "profile-name") {
         loader = loader.profile_name(profile);
     }
-    if let Some(region) = properties.of_service(service, "region") {
+    if let Some(region) = service_property(properties, service, "region") {
         loader = loader.region(Region::new(region.to_owned()));
     }
-    if let Some(endpoint) = properties.of_service(service, "endpoint") {
+    if let Some(endpoint) = service_property(properties, service, "endpoint") {
         loader = loader.endpoint_url(endpoint);
     }
-    properties
-        .credentials(service)
+    credentials(properties, service)
         .into_iter()
         .fold(loader, ConfigLoader::credentials_provider)
+}
+
+/// A setting of one AWS service, such as `s3`, or else the one that all share.
+pub(crate) fn service_property<'a>(
+    properties: &'a Properties,
+    service: &str,
+    key: &str,
+) -> Option<&'a str> {
+    properties
+        .get(&format!("{service}.{key}"))
+        .or_else(|| properties.get(&format!("client.{key}")))
+}
+
+/// The three parts of a key are never mixed from two sources.
+pub(crate) fn credentials(properties: &Properties, service: &str) -> Option<Credentials> {
+    [service, "client"].into_iter().find_map(|source| {
+        let part = |name| properties.get(&format!("{source}.{name}"));
+        let token = part("session-token").map(str::to_owned);
+        Some(Credentials::new(
+            part("access-key-id")?,
+            part("secret-access-key")?,
+            token,
+            None,
+            "catalog properties",
+        ))
+    })
 }

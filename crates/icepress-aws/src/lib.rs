@@ -5,14 +5,13 @@ mod connect;
 mod error;
 mod glue;
 mod lake_formation;
-mod properties;
 mod rest;
 mod s3;
 
 pub use config::Aws;
 pub use connect::{Connection, catalog_of};
 pub use glue::GlueCatalog;
-pub use properties::Properties;
+pub use icepress::Properties;
 pub use rest::RestCatalog;
 pub use s3::S3Store;
 

@@ -51,7 +51,9 @@ mod api;
 mod testing;
 
 pub use api::{Table, create_demo_table, distributed};
-pub use catalog::{Catalog, Neighbour, SqliteCatalog, Swap, TableEntry, TableName};
+#[doc(hidden)]
+pub use catalog::SseType;
+pub use catalog::{Catalog, Neighbour, Properties, SqliteCatalog, Swap, TableEntry, TableName};
 pub use context::{Ambient, Context, Progress};
 pub use options::{Engine, JobOrder, Method, OptionInfo, Options, OutputSpec, Strategy};
 pub use report::inspection;

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use super::answer::{Loaded, Scoped};
 use super::client::{Client, from_epoch_ms, now};
+use crate::config::credentials;
 use crate::lake_formation::Access;
 use crate::s3::{self, longest_prefix_len};
 use crate::{Aws, Properties};
@@ -129,7 +130,7 @@ impl Vended {
                 table, settings, ..
             },
             has_keys,
-        ) = (&*permit, permit.settings.credentials("s3").is_some());
+        ) = (&*permit, credentials(&permit.settings, "s3").is_some());
         if settings.is("s3.remote-signing-enabled", "true") && !has_keys {
             let advice =
                 "have it vend credentials, or give s3.access-key-id and s3.secret-access-key";

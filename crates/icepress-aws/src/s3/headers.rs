@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use aws_sdk_s3::types::{ObjectCannedAcl, ServerSideEncryption};
-use icepress::{Error, ErrorKind, Result};
+use icepress::{Result, SseType};
 
 use crate::Properties;
 use crate::error::Refusal;
@@ -36,29 +36,21 @@ impl Encryption {
     /// What `s3.sse.type` and `s3.sse.key` ask for. An encryption that icepress cannot send is an error.
     pub(crate) fn of(properties: &Properties) -> Result<Option<Self>> {
         let kms_key = properties.get("s3.sse.key").map(str::to_owned);
-        match properties
-            .get("s3.sse.type")
-            .map(str::to_lowercase)
-            .as_deref()
-        {
+        match properties.sse_type()? {
             None => Ok(kms_key.map(Self::with_kms_key)),
-            Some("none") => Ok(None),
-            Some("s3") => Ok(Some(Self {
+            Some(SseType::None) => Ok(None),
+            Some(SseType::S3) => Ok(Some(Self {
                 kind: ServerSideEncryption::Aes256,
                 kms_key: None,
             })),
-            Some("kms") => Ok(Some(Self {
+            Some(SseType::Kms) => Ok(Some(Self {
                 kind: ServerSideEncryption::AwsKms,
                 kms_key,
             })),
-            Some("dsse-kms") => Ok(Some(Self {
+            Some(SseType::DsseKms) => Ok(Some(Self {
                 kind: ServerSideEncryption::AwsKmsDsse,
                 kms_key,
             })),
-            Some(_) => Err(Error::new(
-                ErrorKind::Unsupported,
-                "s3.sse.type must be none, s3, kms or dsse-kms",
-            )),
         }
     }
 

@@ -18,10 +18,9 @@ use icepress::{Error, ErrorKind, Listed, LocalStore, Result, Store, Upload};
 use tokio::sync::OnceCell;
 
 use crate::Properties;
-use crate::config::Aws;
+use crate::config::{Aws, service_property};
 use crate::lake_formation::Access;
-pub(crate) use headers::Encryption;
-use headers::{Acl, RefusingBuckets};
+use headers::{Acl, Encryption, RefusingBuckets};
 use object::{Condition, Object};
 use upload::MultipartUpload;
 
@@ -178,8 +177,7 @@ pub(crate) async fn connect(aws: &Aws, properties: &Properties) -> Access {
     let mut config = aws_sdk_s3::config::Builder::from(&shared)
         .retry_config(RetryConfig::standard().with_max_attempts(5));
     let own_endpoint = std::env::var("AWS_ENDPOINT_URL_S3").ok();
-    let endpoint = properties
-        .of_service("s3", "endpoint")
+    let endpoint = service_property(properties, "s3", "endpoint")
         .or(own_endpoint.as_deref())
         .or(shared.endpoint_url());
     let is_on_aws =

@@ -1,5 +1,6 @@
 //! Catalogs, which map a table's name to its current metadata file.
 
+mod properties;
 mod sql;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::runtime::error::{Error, Result};
+pub use properties::{Properties, SseType};
 pub use sql::SqliteCatalog;
 
 /// Holds a pointer for each table, and moves it atomically.

@@ -3,17 +3,28 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use aws_sdk_s3::config::Credentials;
-use icepress::{Error, ErrorKind, Result};
 use serde::Deserialize;
 
-use crate::s3::Encryption;
+use crate::runtime::error::{Error, ErrorKind, Result};
 
 /// Settings such as `uri`, `credential` and `s3.endpoint`. Those that icepress does not know are ignored. Their
 /// values may be secret, so they are never shown.
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(from = "Option<BTreeMap<String, serde_json::Value>>")]
 pub struct Properties(BTreeMap<String, String>);
+
+/// A kind of server-side encryption, as the property `s3.sse.type` names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SseType {
+    /// No encryption is asked for, so the bucket's default applies.
+    None,
+    /// Encryption with keys that S3 manages.
+    S3,
+    /// Encryption with a KMS key.
+    Kms,
+    /// Two layers of encryption with a KMS key.
+    DsseKms,
+}
 
 impl Properties {
     /// The same, with one more.
@@ -23,7 +34,8 @@ impl Properties {
     }
 
     /// These, with those of `fallback` that they lack. A key for S3 takes no part of another.
-    pub(crate) fn over(&self, fallback: &Self) -> Self {
+    #[doc(hidden)]
+    pub fn over(&self, fallback: &Self) -> Self {
         let has_key = self.get("s3.access-key-id").is_some();
         let inherited = fallback
             .0
@@ -48,16 +60,38 @@ impl Properties {
     /// Refuses an encryption that icepress would silently leave out.
     #[doc(hidden)]
     pub fn checked(self) -> Result<Self> {
-        Encryption::of(&self)?;
+        self.sse_type()?;
         Ok(self)
     }
 
-    pub(crate) fn is(&self, key: &str, word: &str) -> bool {
+    /// The encryption that `s3.sse.type` names. One that icepress cannot ask for is an error.
+    #[doc(hidden)]
+    pub fn sse_type(&self) -> Result<Option<SseType>> {
+        let Some(name) = self.get("s3.sse.type") else {
+            return Ok(None);
+        };
+        let sse_type = match name.to_lowercase().as_str() {
+            "none" => SseType::None,
+            "s3" => SseType::S3,
+            "kms" => SseType::Kms,
+            "dsse-kms" => SseType::DsseKms,
+            _ => {
+                return Err(Error::unsupported(
+                    "s3.sse.type must be none, s3, kms or dsse-kms",
+                ));
+            }
+        };
+        Ok(Some(sse_type))
+    }
+
+    #[doc(hidden)]
+    pub fn is(&self, key: &str, word: &str) -> bool {
         self.get(key)
             .is_some_and(|value| value.eq_ignore_ascii_case(word))
     }
 
-    pub(crate) fn number(&self, key: &str) -> Result<Option<u64>> {
+    #[doc(hidden)]
+    pub fn number(&self, key: &str) -> Result<Option<u64>> {
         let wrong = |_| {
             Error::new(
                 ErrorKind::InvalidInput,
@@ -70,31 +104,11 @@ impl Properties {
     }
 
     /// Those whose keys start with `prefix`, without it.
-    pub(crate) fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    #[doc(hidden)]
+    pub fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.0
             .iter()
             .filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value.as_str())))
-    }
-
-    /// A setting of one AWS service, such as `s3`, or else the one that all share.
-    pub(crate) fn of_service(&self, service: &str, key: &str) -> Option<&str> {
-        self.get(&format!("{service}.{key}"))
-            .or_else(|| self.get(&format!("client.{key}")))
-    }
-
-    /// The three parts of a key are never mixed from two sources.
-    pub(crate) fn credentials(&self, service: &str) -> Option<Credentials> {
-        [service, "client"].into_iter().find_map(|source| {
-            let part = |name| self.get(&format!("{source}.{name}"));
-            let token = part("session-token").map(str::to_owned);
-            Some(Credentials::new(
-                part("access-key-id")?,
-                part("secret-access-key")?,
-                token,
-                None,
-                "catalog properties",
-            ))
-        })
     }
 }
 
