@@ -1,53 +1,36 @@
 //! Builds one column of a row group from the pages of many inputs.
+//!
+//! Rows go from a [`ChunkCursor`] into the [`OpenPage`]. A full page goes to the [`ChunkBuilder`],
+//! by way of the [`DictionaryTrial`] while it is not known whether the chunk keeps its dictionary.
 
+use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use parquet::basic::{Compression, Encoding, Type as Physical};
+use parquet::basic::{Encoding, Type as PhysicalType};
 use parquet::bloom_filter::Sbbf;
-use parquet::errors::ParquetError;
+use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::ColumnDescPtr;
 
-use crate::chunk::{Chunk, ClosedChunk, RawPage};
+use crate::chunk::{ChunkBuilder, ChunkSize, ClosedChunk, UncompressedPage};
+use crate::compatibility::fits;
 use crate::copy::StoredChunk;
-use crate::cursor::{ChunkCursor, Span, fits};
+use crate::cursor::ChunkCursor;
 use crate::dictionary::{Dictionary, Renumbering};
 use crate::dictionary_trial::{DictionaryTrial, HeldPage, Verdict};
+use crate::error::damaged;
+use crate::hybrid;
+use crate::input_page::Span;
+use crate::open_page::OpenPage;
+use crate::options::ColumnOptions;
 use crate::order::Order;
-use crate::values::{Values, Width};
+use crate::values::Width;
 use crate::zstd_level_chooser::ZstdLevelChooser;
-use crate::{Result, damaged, hybrid};
 
-/// How a column is written. The defaults are Iceberg's.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct ColumnOptions {
-    /// The codec and its level.
-    pub compression: Compression,
-    /// A page ends once it holds this many bytes, before compression.
-    pub page_bytes: usize,
-    /// A page holds at most this many rows.
-    pub page_rows: usize,
-    /// Later pages are plain once the dictionary holds this many bytes.
-    pub dictionary_bytes: usize,
-    /// A bloom filter for each row group, if wanted.
-    pub bloom: Option<BloomOptions>,
-    /// Whether the footer has the column's statistics, and the file its column index.
-    pub has_statistics: bool,
-    /// Whether the summary's range must be of values that the column holds. If so, a chunk is not copied if its
-    /// writer may have shortened its bounds.
-    pub needs_exact_range: bool,
-}
+/// However full a page is, one step may add this fraction of its size, so that steps are not tiny.
+const MIN_STEP_DIVISOR: usize = 16;
 
-/// The size of a bloom filter.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct BloomOptions {
-    /// The filter starts at this size.
-    pub max_bytes: usize,
-    /// It then shrinks as far as this rate of false positives allows.
-    pub false_positive_rate: f64,
-}
+static NEXT_DICTIONARY_ID: AtomicU64 = AtomicU64::new(1);
 
 /// One leaf column of the row group that is being built.
 pub struct ColumnMerger {
@@ -55,89 +38,46 @@ pub struct ColumnMerger {
     options: ColumnOptions,
     order: Order,
     dictionary: Dictionary,
-    /// Tells a cursor whether its renumbering is for this dictionary.
+    /// A number that no other dictionary has, which tells whether a cursor's renumbering is for
+    /// this one.
     dictionary_id: u64,
+    /// Whether the open page takes indices rather than plain values.
     uses_dictionary: bool,
-    bloom: Option<Sbbf>,
+    bloom_filter: Option<Sbbf>,
     page: OpenPage,
-    probation: DictionaryTrial,
-    chunk: Chunk,
-    /// Takes the place of all the above.
+    trial: DictionaryTrial,
+    chunk: ChunkBuilder,
+    /// A chunk that was copied whole. If there is one, nothing is merged into this row group.
     copied: Option<ClosedChunk>,
 }
 
-struct OpenPage {
-    rows: usize,
-    levels: usize,
-    repetitions: Vec<u8>,
-    definitions: Vec<u8>,
-    indices: Vec<u32>,
-    /// On probation, the size of the values that `indices` stand for, since they may yet take their place.
-    indexed_bytes: usize,
-    plain: Values<Vec<u8>>,
-}
-
-impl Default for ColumnOptions {
-    fn default() -> Self {
-        let compression =
-            Compression::ZSTD(parquet::basic::ZstdLevel::try_new(3).unwrap_or_default());
-        Self {
-            compression,
-            page_bytes: 1 << 20,
-            page_rows: 20_000,
-            dictionary_bytes: 2 << 20,
-            bloom: None,
-            has_statistics: true,
-            needs_exact_range: false,
-        }
-    }
-}
-
-impl ColumnOptions {
-    /// Whether this is their codec, at whatever level.
-    pub fn has_codec(&self, codec: Compression) -> bool {
-        std::mem::discriminant(&codec) == std::mem::discriminant(&self.compression)
-    }
-}
-
-impl Default for BloomOptions {
-    fn default() -> Self {
-        Self {
-            max_bytes: 1 << 20,
-            false_positive_rate: 0.01,
-        }
-    }
+/// What follows the page that was just closed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Next {
+    AnotherPage,
+    EndOfChunk,
 }
 
 impl ColumnMerger {
     pub(crate) fn new(column: ColumnDescPtr, options: ColumnOptions) -> Result<Self> {
-        static NEXT_DICTIONARY_ID: AtomicU64 = AtomicU64::new(1);
-        let (width, order) = (Width::of(&column), Order::of(&column)?);
-        let is_boolean = column.physical_type() == Physical::BOOLEAN;
+        let width = Width::of(&column);
+        let order = Order::of(&column)?;
+        let is_boolean = column.physical_type() == PhysicalType::BOOLEAN;
+        let bloom_filter = match options.bloom {
+            Some(bloom) if !is_boolean => Some(Sbbf::new_with_num_of_bytes(bloom.max_bytes)),
+            _ => None,
+        };
+        let level_chooser = ZstdLevelChooser::new(options.compression);
+
         Ok(Self {
             order,
             dictionary: Dictionary::new(width),
             dictionary_id: NEXT_DICTIONARY_ID.fetch_add(1, Ordering::Relaxed),
             uses_dictionary: !is_boolean && options.dictionary_bytes > 0,
-            bloom: options
-                .bloom
-                .filter(|_| !is_boolean)
-                .map(|bloom| Sbbf::new_with_num_of_bytes(bloom.max_bytes)),
-            page: OpenPage {
-                rows: 0,
-                levels: 0,
-                repetitions: Vec::new(),
-                definitions: Vec::new(),
-                indices: Vec::new(),
-                indexed_bytes: 0,
-                plain: Values::new(width),
-            },
-            probation: DictionaryTrial::default(),
-            chunk: Chunk::new(
-                column.clone(),
-                ZstdLevelChooser::new(options.compression),
-                order,
-            ),
+            bloom_filter,
+            page: OpenPage::new(width),
+            trial: DictionaryTrial::default(),
+            chunk: ChunkBuilder::new(column.clone(), level_chooser, order),
             copied: None,
             column,
             options,
@@ -152,56 +92,46 @@ impl ColumnMerger {
         if self.copied.is_some() {
             return damaged("a chunk that was copied takes no more rows");
         }
-        if input.renumbered_for != self.dictionary_id {
-            if !fits(input.column(), &self.column) {
-                return Err(ParquetError::General(format!(
-                    "an input of column {} has another type",
-                    self.column.path()
-                )));
-            }
-            input.renumbered_for = self.dictionary_id;
-            input.renumbering = Renumbering::default();
+        if input.renumbered_for != Some(self.dictionary_id) {
+            self.start_input(input)?;
         }
-        let page_rows = self.options.page_rows.max(1);
+
+        let max_page_rows = self.options.page_rows.max(1);
+        let max_page_bytes = self.options.page_bytes;
         while input.has_more(rows)? {
-            let mut page_bytes = self.page_bytes().max(self.page.indexed_bytes);
-            // Page indexes need every page to start a row.
-            let is_full = self.page.rows >= page_rows
-                || page_bytes >= self.options.page_bytes
+            let mut page_bytes = self.open_page_bytes().max(self.page.bytes_if_plain);
+            let is_full = self.page.rows >= max_page_rows
+                || page_bytes >= max_page_bytes
                 || self.dictionary_is_full();
-            if is_full && input.is_at_row_start() {
+            // Page indexes need every page to start a row.
+            if is_full && input.page.is_at_row_start() {
                 self.close_page()?;
-                self.judge_dictionary(false)?;
+                self.review_dictionary(Next::AnotherPage)?;
                 page_bytes = 0;
             }
-            let room = self
-                .options
-                .page_bytes
-                .saturating_sub(page_bytes)
-                .max(self.options.page_bytes / 16);
-            let span = input.take(
-                rows.min(page_rows - self.page.rows),
-                (room / input.widest_value()).max(1),
-            );
-            if input.is_whole(rows) {
-                self.enter_whole_dictionary(input, rows);
+
+            let free_bytes = max_page_bytes.saturating_sub(page_bytes);
+            let step_bytes = free_bytes.max(max_page_bytes / MIN_STEP_DIVISOR);
+            let step_levels = (step_bytes / input.widest_value()).max(1);
+            let step_rows = rows.min(max_page_rows - self.page.rows);
+            let span = input.take(step_rows, step_levels);
+
+            if rows == input.stored_rows() {
+                self.try_interning_whole_dictionary(input, rows);
             }
             rows -= span.rows;
-            let known = self.page.indices.len();
-            self.push(input, span);
-            if self.is_on_probation() {
-                let (entries, added) = (self.dictionary.values(), &self.page.indices[known..]);
-                self.page.indexed_bytes += added
-                    .iter()
-                    .map(|&index| entries.encoded(index as usize).len())
-                    .sum::<usize>();
+
+            let first_new_index = self.page.indices.len();
+            self.push_span(input, span);
+            if self.is_in_trial() {
+                self.count_bytes_if_plain(first_new_index);
             }
         }
         Ok(())
     }
 
-    /// Makes a stored chunk this column's whole share of the row group, without decompressing it. Gives false,
-    /// having done nothing, if it must be merged instead.
+    /// Makes a stored chunk this column's whole share of the row group, without decompressing it.
+    /// Returns false, having done nothing, if the chunk must be merged instead.
     pub fn copy<R: ChunkReader + 'static>(&mut self, input: &StoredChunk<'_, R>) -> Result<bool> {
         if self.rows() > 0 {
             return Ok(false);
@@ -216,40 +146,39 @@ impl ColumnMerger {
     }
 
     pub(crate) fn rows(&self) -> usize {
-        let merged = self.chunk.rows() + self.probation.rows() + self.page.rows;
-        self.copied
-            .as_ref()
-            .map_or(merged, |copied| copied.result.rows_written as usize)
+        match &self.copied {
+            Some(copied) => copied.result.rows_written as usize,
+            None => self.chunk.rows() + self.trial.rows() + self.page.rows,
+        }
     }
 
-    /// The bytes of compressed pages, and the bytes still to be compressed.
-    pub(crate) fn size(&self) -> (usize, usize) {
-        let (compressed, raw) = self.chunk.size();
-        let copied = self
-            .copied
-            .as_ref()
-            .map_or(0, |copied| copied.result.bytes_written as usize);
-        (
-            copied + compressed,
-            raw + self.probation.bytes()
-                + self.page_bytes()
-                + self.dictionary.values().bytes().len(),
-        )
+    pub(crate) fn size(&self) -> ChunkSize {
+        let mut size = self.chunk.size();
+        size.pending += self.trial.bytes() + self.open_page_bytes() + self.dictionary.bytes();
+        if let Some(copied) = &self.copied {
+            size.compressed += copied.result.bytes_written as usize;
+        }
+        size
     }
 
+    /// The size that the column's chunk would have without compression.
     pub(crate) fn uncompressed_bytes(&self) -> usize {
-        let copied = self.copied.as_ref().map_or(0, |copied| {
-            copied.result.metadata.uncompressed_size() as usize
-        });
-        copied + self.chunk.uncompressed_bytes() + self.size().1
+        let mut bytes = self.chunk.uncompressed_bytes() + self.size().pending;
+        if let Some(copied) = &self.copied {
+            bytes += copied.result.metadata.uncompressed_size() as usize;
+        }
+        bytes
     }
 
     pub(crate) fn memory(&self) -> usize {
-        let (page, (compressed, raw)) = (&self.page, self.chunk.size());
-        let bloom = self.options.bloom.map_or(0, |bloom| bloom.max_bytes);
-        let levels = page.repetitions.capacity() + page.definitions.capacity();
-        let open = levels + 4 * page.indices.capacity() + page.plain.memory();
-        compressed + raw + bloom + open + self.probation.memory() + self.dictionary.memory()
+        let finished_pages = self.chunk.size();
+        let bloom_filter = self.options.bloom.map_or(0, |bloom| bloom.max_bytes);
+        finished_pages.compressed
+            + finished_pages.pending
+            + bloom_filter
+            + self.page.memory()
+            + self.trial.memory()
+            + self.dictionary.memory()
     }
 
     /// Ends the column's chunk, and starts the next.
@@ -258,159 +187,167 @@ impl ColumnMerger {
             return Ok(copied);
         }
         self.close_page()?;
-        self.judge_dictionary(true)?;
+        self.review_dictionary(Next::EndOfChunk)?;
+
         let mut next = Self::new(self.column.clone(), self.options.clone())?;
-        next.chunk.effort = self.chunk.effort;
+        // What was learnt about zstd's levels holds for the next row group too.
+        next.chunk.level_chooser = self.chunk.level_chooser;
         let Self {
             dictionary,
-            mut bloom,
+            mut bloom_filter,
             chunk,
             options,
             ..
-        } = std::mem::replace(self, next);
-        if let (Some(filter), Some(options)) = (&mut bloom, options.bloom) {
-            dictionary
-                .values()
-                .iter()
-                .for_each(|value| filter.insert(value));
-            filter.fold_to_target_fpp(options.false_positive_rate);
+        } = mem::replace(self, next);
+
+        if let Some(filter) = &mut bloom_filter
+            && let Some(bloom) = options.bloom
+        {
+            // The values of plain pages went into the filter when those were finished.
+            for entry in dictionary.values().iter() {
+                filter.insert(entry);
+            }
+            filter.fold_to_target_fpp(bloom.false_positive_rate);
         }
-        chunk.close(dictionary.values(), bloom, options.has_statistics)
+        chunk.close(dictionary.values(), bloom_filter, &options)
     }
 
-    /// Entering every entry at once is quicker than finding which are used. Unused ones would waste room, so this
-    /// is for the start of a chunk that is taken whole, in `rows` rows.
-    fn enter_whole_dictionary(&mut self, input: &mut ChunkCursor, rows: usize) {
-        let (Some(entries), None) = (&input.dictionary, &input.plain) else {
+    /// Checks an input that this chunk has not met yet, and resets its renumbering.
+    fn start_input(&self, input: &mut ChunkCursor) -> Result<()> {
+        if !fits(input.column(), &self.column) {
+            let path = self.column.path();
+            let message = format!("an input of column {path} has another type");
+            return Err(ParquetError::General(message));
+        }
+        input.renumbered_for = Some(self.dictionary_id);
+        input.renumbering = Renumbering::default();
+        Ok(())
+    }
+
+    /// Interns every entry of the input's dictionary at once, which is quicker than finding which
+    /// are used. Unused ones would waste room, so this is only for the start of a chunk that is
+    /// taken whole, in `rows` rows.
+    fn try_interning_whole_dictionary(&mut self, input: &mut ChunkCursor, rows: usize) {
+        let Some(entries) = &input.dictionary else {
             return;
         };
-        // Pages on probation are judged by how many entries they have brought.
-        let is_trusted =
+        if input.page.plain.is_some() || !self.uses_dictionary {
+            return;
+        }
+
+        // A trial judges pages by how many entries they have brought, so the entries of later pages
+        // must not come early.
+        let keeps_trial_fair =
             self.chunk.has_dictionary_pages() || self.page.rows + rows <= self.options.page_rows;
-        let has_room = self.dictionary.values().bytes().len() + entries.bytes().len()
-            < self.options.dictionary_bytes;
-        if self.uses_dictionary && is_trusted && has_room && entries.len() <= rows {
+        let has_room =
+            self.dictionary.bytes() + entries.bytes().len() < self.options.dictionary_bytes;
+        if keeps_trial_fair && has_room && entries.len() <= rows {
             input.renumbering = Renumbering::of_all(entries, &mut self.dictionary);
         }
     }
 
+    /// Adds a span of the input's page to the open page.
     #[inline]
-    fn push(&mut self, input: &mut ChunkCursor, span: Span) {
-        let (page, dictionary) = (&mut self.page, &mut self.dictionary);
-        page.rows += span.rows;
-        page.levels += span.levels.len();
-        page.repetitions.extend_from_slice(
-            input
-                .repetitions
-                .get(span.levels.clone())
-                .unwrap_or_default(),
-        );
-        page.definitions
-            .extend_from_slice(input.definitions.get(span.levels).unwrap_or_default());
-        if self.column.max_def_level() > 0 {
-            // An input that stores no levels has every value.
-            page.definitions
-                .resize(page.levels, self.column.max_def_level() as u8);
-        }
-        match (&input.plain, &input.dictionary, self.uses_dictionary) {
-            (Some(values), _, false) => page.plain.extend(values, span.values),
-            (Some(values), _, true) => {
+    fn push_span(&mut self, input: &mut ChunkCursor, span: Span) {
+        let page = &mut self.page;
+        let dictionary = &mut self.dictionary;
+        page.push_levels(&input.page, &span, self.column.max_def_level());
+
+        if let Some(values) = &input.page.plain {
+            if self.uses_dictionary {
                 page.indices.reserve(span.values.len());
                 dictionary.intern(values, span.values, |_, index| page.indices.push(index));
+            } else {
+                page.plain.extend(values, span.values);
             }
-            (None, Some(entries), false) => page.plain.gather(entries, &input.indices[span.values]),
-            (None, Some(entries), true) => {
-                input.renumbering.apply(
-                    entries,
-                    &input.indices[span.values],
-                    dictionary,
-                    &mut page.indices,
-                );
-            }
-            // The cursor refuses a page of indices that has no dictionary.
-            (None, None, _) => {}
+            return;
+        }
+
+        // The cursor refuses a page of indices that has no dictionary.
+        let Some(entries) = &input.dictionary else {
+            return;
+        };
+        let indices = &input.page.indices[span.values];
+        if self.uses_dictionary {
+            input
+                .renumbering
+                .apply(entries, indices, dictionary, &mut page.indices);
+        } else {
+            page.plain.gather(entries, indices);
         }
     }
 
-    fn index_width(&self) -> usize {
-        hybrid::width_of(self.dictionary.values().len().saturating_sub(1) as u32).max(1)
+    /// Counts the plain size of the open page's values, from the one at `first_new_index` on.
+    #[inline]
+    fn count_bytes_if_plain(&mut self, first_new_index: usize) {
+        let entries = self.dictionary.values();
+        let new_indices = &self.page.indices[first_new_index..];
+        let size_of_entry = |&index: &u32| entries.encoded(index as usize).len();
+        self.page.bytes_if_plain += new_indices.iter().map(size_of_entry).sum::<usize>();
     }
 
-    fn page_bytes(&self) -> usize {
-        let page = &self.page;
-        let bits = page.repetitions.len()
-            + page.definitions.len()
-            + page.indices.len() * self.index_width();
-        bits / 8 + page.plain.bytes().len()
+    fn open_page_bytes(&self) -> usize {
+        self.page.estimated_bytes(self.dictionary.index_width())
     }
 
     fn dictionary_is_full(&self) -> bool {
-        self.uses_dictionary
-            && self.dictionary.values().bytes().len() >= self.options.dictionary_bytes
+        self.uses_dictionary && self.dictionary.bytes() >= self.options.dictionary_bytes
     }
 
-    fn is_on_probation(&self) -> bool {
+    /// Whether the dictionary is in use, but the chunk may yet discard it.
+    fn is_in_trial(&self) -> bool {
         self.uses_dictionary && !self.chunk.has_dictionary_pages()
     }
 
     fn close_page(&mut self) -> Result<()> {
-        if self.page.levels == 0 {
+        if self.page.is_empty() {
             return Ok(());
         }
-        let (page, index_width) = (self.encode_levels(), self.index_width());
-        (self.page.rows, self.page.levels) = (0, 0);
-        self.page.repetitions.clear();
-        self.page.definitions.clear();
-        if self.is_on_probation() {
+        let extremes = if self.uses_dictionary {
+            self.dictionary.extremes(self.order, &self.page.indices)
+        } else {
+            self.order.extremes(&self.page.plain, None)
+        };
+        let page = self.page.take_levels(&self.column, extremes);
+        let index_width = self.dictionary.index_width();
+
+        if self.is_in_trial() {
             let held = HeldPage {
                 page,
                 indices: self.page.indices.clone(),
                 index_width,
             };
-            self.probation
-                .hold(held, std::mem::take(&mut self.page.indexed_bytes));
+            let bytes_if_plain = mem::take(&mut self.page.bytes_if_plain);
+            self.trial.hold(held, bytes_if_plain);
         } else if self.uses_dictionary {
-            // A page of nulls counts as a dictionary page too: some readers expect none after a plain one.
-            self.chunk
-                .push(with_indices(page, &self.page.indices, index_width))?;
+            // A page of nulls is dictionary-encoded too: some readers expect no such page after a
+            // plain one.
+            let page = with_indices(page, &self.page.indices, index_width);
+            self.chunk.push(page)?;
         } else {
-            self.push_plain(page)?;
+            self.finish_plain_page(page)?;
         }
         self.page.indices.clear();
         Ok(())
     }
 
-    /// Between two pages, writes those on probation if there is a verdict, and gives up a dictionary that is full.
-    fn judge_dictionary(&mut self, is_last: bool) -> Result<()> {
-        let takes_more = !is_last && !self.dictionary_is_full();
-        match self
-            .probation
-            .verdict(self.dictionary.values(), takes_more)
-            .filter(|_| self.is_on_probation())
-        {
-            Some(Verdict::Dictionary) => {
-                for HeldPage {
-                    page,
-                    indices,
-                    index_width,
-                } in self.probation.release()
-                {
-                    self.chunk.push(with_indices(page, &indices, index_width))?;
-                }
+    /// Ends the trial if there is a verdict, and stops using a dictionary that is full. There must
+    /// be no open page.
+    fn review_dictionary(&mut self, next: Next) -> Result<()> {
+        if self.is_in_trial() {
+            let entries = self.dictionary.values();
+            let verdict = if next == Next::EndOfChunk || self.dictionary_is_full() {
+                Some(self.trial.final_verdict(entries))
+            } else {
+                self.trial.early_verdict(entries)
+            };
+            match verdict {
+                Some(Verdict::Dictionary) => self.keep_dictionary()?,
+                Some(Verdict::Plain) => self.discard_dictionary()?,
+                None => {}
             }
-            Some(Verdict::Plain) => {
-                let given_up = std::mem::replace(
-                    &mut self.dictionary,
-                    Dictionary::new(Width::of(&self.column)),
-                );
-                self.uses_dictionary = false;
-                for HeldPage { page, indices, .. } in self.probation.release() {
-                    self.page.plain.gather(given_up.values(), &indices);
-                    self.push_plain(page)?;
-                }
-            }
-            None => {}
         }
+
         if self.dictionary_is_full() {
             self.uses_dictionary = false;
             self.dictionary.seal();
@@ -418,59 +355,56 @@ impl ColumnMerger {
         Ok(())
     }
 
-    /// The open page, but for its values.
-    fn encode_levels(&mut self) -> RawPage {
-        let page = &self.page;
-        let mut body = Vec::new();
-        for (levels, max) in [
-            (&page.repetitions, self.column.max_rep_level()),
-            (&page.definitions, self.column.max_def_level()),
-        ] {
-            if max > 0 {
-                let start = body.len() + 4;
-                body.resize(start, 0);
-                hybrid::encode(levels, hybrid::width_of(max as u32), &mut body);
-                let length = (body.len() - start) as u32;
-                body[start - 4..start].copy_from_slice(&length.to_le_bytes());
-            }
+    /// Writes the held pages with their indices.
+    fn keep_dictionary(&mut self) -> Result<()> {
+        for held in self.trial.release() {
+            let page = with_indices(held.page, &held.indices, held.index_width);
+            self.chunk.push(page)?;
         }
-        let extremes = match self.uses_dictionary {
-            true => self.dictionary.extremes(self.order, &page.indices),
-            false => self.order.extremes(&page.plain, None),
-        };
-        let nulls = page.levels - page.indices.len() - page.plain.len();
-        RawPage {
-            body,
-            encoding: Encoding::PLAIN,
-            rows: page.rows,
-            levels: page.levels,
-            nulls,
-            extremes,
-        }
+        Ok(())
     }
 
-    /// Completes a page with the open plain values.
-    fn push_plain(&mut self, mut page: RawPage) -> Result<()> {
-        let values = &mut self.page.plain;
-        match self.column.physical_type() {
-            Physical::BOOLEAN => hybrid::pack::<u8, 1>(values.bytes(), &mut page.body),
-            _ => page.body.extend_from_slice(values.bytes()),
+    /// Writes the held pages plain, as the rest of the chunk will be.
+    fn discard_dictionary(&mut self) -> Result<()> {
+        let empty = Dictionary::new(Width::of(&self.column));
+        let discarded = mem::replace(&mut self.dictionary, empty);
+        self.uses_dictionary = false;
+
+        for held in self.trial.release() {
+            self.page.plain.gather(discarded.values(), &held.indices);
+            self.finish_plain_page(held.page)?;
         }
-        if let Some(filter) = &mut self.bloom {
-            values.iter().for_each(|value| filter.insert(value));
+        Ok(())
+    }
+
+    /// Completes a page that has only its levels with the open page's plain values, and adds it to
+    /// the chunk.
+    fn finish_plain_page(&mut self, mut page: UncompressedPage) -> Result<()> {
+        let values = &mut self.page.plain;
+        if self.column.physical_type() == PhysicalType::BOOLEAN {
+            hybrid::pack::<u8, 1>(values.bytes(), &mut page.body);
+        } else {
+            page.body.extend_from_slice(values.bytes());
+        }
+
+        if let Some(filter) = &mut self.bloom_filter {
+            for value in values.iter() {
+                filter.insert(value);
+            }
         }
         values.clear();
         self.chunk.push(page)
     }
 }
 
-fn with_indices(mut page: RawPage, indices: &[u32], width: usize) -> RawPage {
-    page.body
-        .reserve(indices.len() * width / 8 + indices.len() / 64 + 64);
-    page.body.push(width as u8);
-    hybrid::encode(indices, width, &mut page.body);
-    RawPage {
-        encoding: Encoding::RLE_DICTIONARY,
-        ..page
-    }
+/// Completes a page that has only its levels with dictionary indices of `bit_width` bits.
+fn with_indices(mut page: UncompressedPage, indices: &[u32], bit_width: usize) -> UncompressedPage {
+    let packed_bytes = indices.len() * bit_width / 8;
+    let room_for_run_headers = indices.len() / 64 + 64;
+    page.body.reserve(packed_bytes + room_for_run_headers);
+
+    page.body.push(bit_width as u8);
+    hybrid::encode(indices, bit_width, &mut page.body);
+    page.encoding = Encoding::RLE_DICTIONARY;
+    page
 }

@@ -1,113 +1,157 @@
-//! Page compression.
+//! Compresses and decompresses the bodies of pages.
 
 use std::cell::RefCell;
-use std::io::{Cursor, Read, Write};
+use std::io::{self, Cursor, Read, Write};
 
 use bytes::Bytes;
-use parquet::basic::Compression;
-use parquet::errors::ParquetError;
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::errors::{ParquetError, Result};
 
-use crate::{Result, damaged};
+use crate::error::damaged;
 
 /// A buffer that has grown beyond this is not kept for the next page.
 const MAX_KEPT_BYTES: usize = 4 << 20;
-
 /// Hadoop's decoder has a buffer of 256 KiB, which a frame must fit both packed and unpacked.
 const LZ4_FRAME_BYTES: usize = 128 << 10;
+const BROTLI_BUFFER_BYTES: usize = 4096;
+const BROTLI_WINDOW_BITS: u32 = 22;
 
-thread_local! {
-    /// Setting up a zstd context costs more than a small page does.
-    static COMPRESSOR: RefCell<(zstd::bulk::Compressor<'static>, Vec<u8>)> = RefCell::default();
-    static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+#[derive(Default)]
+struct ZstdCompressor {
+    context: zstd::bulk::Compressor<'static>,
+    buffer: Vec<u8>,
 }
 
-/// Lends the compressed page to `then`.
+// Setting up a zstd context costs more than a small page does, so each thread keeps its own.
+thread_local! {
+    static ZSTD_COMPRESSOR: RefCell<ZstdCompressor> = RefCell::default();
+    static ZSTD_DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
+
+/// Compresses `page`, and returns what `consume` makes of the compressed bytes. They are only lent,
+/// so that their buffer can be reused.
 pub(crate) fn compress<T>(
     codec: Compression,
     page: &[u8],
-    then: impl FnOnce(&[u8]) -> T,
+    consume: impl FnOnce(&[u8]) -> T,
 ) -> Result<T> {
-    Ok(match codec {
-        Compression::UNCOMPRESSED => then(page),
-        Compression::ZSTD(level) => COMPRESSOR.with_borrow_mut(|(context, buffer)| {
-            buffer.clear();
-            buffer.reserve(zstd::zstd_safe::compress_bound(page.len()));
-            context.set_compression_level(level.compression_level())?;
-            context.compress_to_buffer(page, buffer)?;
-            let outcome = then(buffer);
-            buffer.clear();
-            buffer.shrink_to(MAX_KEPT_BYTES);
-            std::io::Result::Ok(outcome)
-        })?,
-        Compression::SNAPPY => then(&snap::raw::Encoder::new().compress_vec(page)?),
-        Compression::LZ4_RAW => then(&lz4_flex::block::compress(page)),
-        Compression::LZ4 => then(&hadoop_lz4(page)),
+    let compressed = match codec {
+        Compression::UNCOMPRESSED => return Ok(consume(page)),
+        Compression::ZSTD(level) => return Ok(compress_zstd(level, page, consume)?),
+        Compression::SNAPPY => snap::raw::Encoder::new().compress_vec(page)?,
+        Compression::LZ4_RAW => lz4_flex::block::compress(page),
+        Compression::LZ4 => compress_hadoop_lz4(page),
         Compression::GZIP(level) => {
             let level = flate2::Compression::new(level.compression_level());
             let mut encoder = flate2::write::GzEncoder::new(Vec::new(), level);
             encoder.write_all(page)?;
-            then(&encoder.finish()?)
+            encoder.finish()?
         }
         Compression::BROTLI(level) => {
-            let mut encoder =
-                brotli::CompressorWriter::new(Vec::new(), 4096, level.compression_level(), 22);
+            let mut encoder = brotli::CompressorWriter::new(
+                Vec::new(),
+                BROTLI_BUFFER_BYTES,
+                level.compression_level(),
+                BROTLI_WINDOW_BITS,
+            );
             encoder.write_all(page)?;
-            then(&encoder.into_inner())
+            encoder.into_inner()
         }
         Compression::LZO => return Err(ParquetError::NYI(format!("writing pages as {codec}"))),
+    };
+    Ok(consume(&compressed))
+}
+
+fn compress_zstd<T>(
+    level: ZstdLevel,
+    page: &[u8],
+    consume: impl FnOnce(&[u8]) -> T,
+) -> io::Result<T> {
+    ZSTD_COMPRESSOR.with_borrow_mut(|ZstdCompressor { context, buffer }| {
+        buffer.clear();
+        buffer.reserve(zstd::zstd_safe::compress_bound(page.len()));
+        context.set_compression_level(level.compression_level())?;
+        context.compress_to_buffer(page, buffer)?;
+
+        let outcome = consume(buffer);
+        buffer.clear();
+        buffer.shrink_to(MAX_KEPT_BYTES);
+        Ok(outcome)
     })
 }
 
-/// Gives the `size` bytes that `stored` stands for. Its first `plain` bytes are not compressed.
+/// Returns the `size` bytes that `stored` stands for. The first `prefix_size` bytes of `stored` are
+/// not compressed.
 pub(crate) fn decompress(
     codec: Compression,
     stored: &Bytes,
-    plain: usize,
+    prefix_size: usize,
     size: usize,
 ) -> Result<Bytes> {
-    let (prefix, body) = stored.split_at(plain);
+    let (prefix, body) = stored.split_at(prefix_size);
+    if codec == Compression::UNCOMPRESSED {
+        return Ok(stored.clone());
+    }
+    if size == prefix_size {
+        return Ok(stored.slice(..prefix_size));
+    }
+
     let mut page = match codec {
-        Compression::UNCOMPRESSED => return Ok(stored.clone()),
-        _ if size == plain => return Ok(stored.slice(..plain)),
-        // Zeroed memory costs nothing until it is written to.
+        // These fill a slice. Zeroed memory costs nothing until it is written to.
         Compression::SNAPPY | Compression::LZ4 | Compression::LZ4_RAW => vec![0; size],
+        // The others append to a vector.
         _ => Vec::with_capacity(size),
     };
-    page.resize(page.len().max(plain), 0);
-    page[..plain].copy_from_slice(prefix);
-    let (room, mut read) = (size - plain, |stream: &mut dyn Read| {
-        stream
-            .take((size - plain) as u64 + 1)
-            .read_to_end(&mut page)
-    });
-    let made = match codec {
-        Compression::GZIP(_) => read(&mut flate2::bufread::MultiGzDecoder::new(body))?,
-        Compression::BROTLI(_) => read(&mut brotli::Decompressor::new(body, 4096))?,
-        Compression::ZSTD(_) => DECOMPRESSOR.with_borrow_mut(|context| {
+    page.resize(page.len().max(prefix_size), 0);
+    page[..prefix_size].copy_from_slice(prefix);
+
+    let expected_size = size - prefix_size;
+    let actual_size = match codec {
+        Compression::GZIP(_) => {
+            let mut decoder = flate2::bufread::MultiGzDecoder::new(body);
+            append_stream(&mut decoder, expected_size, &mut page)?
+        }
+        Compression::BROTLI(_) => {
+            let mut decoder = brotli::Decompressor::new(body, BROTLI_BUFFER_BYTES);
+            append_stream(&mut decoder, expected_size, &mut page)?
+        }
+        Compression::ZSTD(_) => ZSTD_DECOMPRESSOR.with_borrow_mut(|context| {
             let mut tail = Cursor::new(&mut page);
-            tail.set_position(plain as u64);
+            tail.set_position(prefix_size as u64);
             context.decompress_to_buffer(body, &mut tail)
         })?,
-        Compression::SNAPPY => snap::raw::Decoder::new().decompress(body, &mut page[plain..])?,
-        Compression::LZ4_RAW => {
-            lz4_flex::block::decompress_into(body, &mut page[plain..]).unwrap_or_default()
+        Compression::SNAPPY => {
+            snap::raw::Decoder::new().decompress(body, &mut page[prefix_size..])?
         }
-        Compression::LZ4 => any_lz4(body, &mut page[plain..]).unwrap_or_default(),
+        Compression::LZ4_RAW => {
+            lz4_flex::block::decompress_into(body, &mut page[prefix_size..]).unwrap_or(0)
+        }
+        Compression::LZ4 => decompress_any_lz4(body, &mut page[prefix_size..]).unwrap_or(0),
         _ => {
-            return Err(ParquetError::NYI(format!(
-                "reading pages that are compressed as {codec}"
-            )));
+            let what = format!("reading pages that are compressed as {codec}");
+            return Err(ParquetError::NYI(what));
         }
     };
-    if made == room {
-        Ok(page.into())
-    } else {
-        damaged("a page does not decompress to the size that its header says")
+
+    if actual_size != expected_size {
+        return damaged("a page does not decompress to the size that its header says");
     }
+    Ok(page.into())
 }
 
-/// Hadoop's framing of LZ4, with one block in each frame, which is all that some readers take.
-fn hadoop_lz4(page: &[u8]) -> Vec<u8> {
+/// Appends `stream` to `page`, and returns how much was read. Reading stops one byte beyond
+/// `expected_size`, which is enough to show that the stream is too long.
+fn append_stream(
+    stream: &mut dyn Read,
+    expected_size: usize,
+    page: &mut Vec<u8>,
+) -> io::Result<usize> {
+    stream.take(expected_size as u64 + 1).read_to_end(page)
+}
+
+/// Compresses in Hadoop's framing of LZ4, with one block in each frame, which is all that some
+/// readers take.
+fn compress_hadoop_lz4(page: &[u8]) -> Vec<u8> {
     let mut stored = Vec::new();
     for piece in page.chunks(LZ4_FRAME_BYTES) {
         let block = lz4_flex::block::compress(piece);
@@ -118,35 +162,40 @@ fn hadoop_lz4(page: &[u8]) -> Vec<u8> {
     stored
 }
 
-/// A frame is its unpacked size, and then as many blocks as make that, each after its own size.
-fn unpack_hadoop_lz4(mut rest: &[u8], page: &mut [u8]) -> Option<usize> {
-    let next_size =
-        |rest: &mut &[u8]| Some(u32::from_be_bytes(rest.split_off(..4)?.try_into().ok()?) as usize);
-    let mut made = 0;
-    while !rest.is_empty() {
-        let frame_end = made + next_size(&mut rest)?;
-        while made < frame_end {
-            let block_size = next_size(&mut rest)?;
-            made += lz4_flex::block::decompress_into(
-                rest.split_off(..block_size)?,
-                page.get_mut(made..frame_end)?,
-            )
-            .ok()?;
-        }
+/// Tries the three things that writers have meant by `LZ4`: Hadoop's framing, LZ4's own framing,
+/// and a bare block. Returns how much of `page` was filled.
+fn decompress_any_lz4(body: &[u8], page: &mut [u8]) -> Option<usize> {
+    if let Some(filled) = decompress_hadoop_lz4(body, page) {
+        return Some(filled);
     }
-    Some(made)
+    if lz4_flex::frame::FrameDecoder::new(body)
+        .read_exact(page)
+        .is_ok()
+    {
+        return Some(page.len());
+    }
+    lz4_flex::block::decompress_into(body, page).ok()
 }
 
-/// Writers have meant three things by `LZ4`: Hadoop's framing, LZ4's own, and a bare block.
-fn any_lz4(body: &[u8], page: &mut [u8]) -> Option<usize> {
-    unpack_hadoop_lz4(body, page)
-        .or_else(|| {
-            lz4_flex::frame::FrameDecoder::new(body)
-                .read_exact(page)
-                .ok()
-                .map(|()| page.len())
-        })
-        .or_else(|| lz4_flex::block::decompress_into(body, page).ok())
+/// Decompresses Hadoop's framing of LZ4. A frame is its unpacked size, and then as many blocks as
+/// make that size, each after its own size.
+fn decompress_hadoop_lz4(mut rest: &[u8], page: &mut [u8]) -> Option<usize> {
+    let mut filled = 0;
+    while !rest.is_empty() {
+        let frame_end = filled + read_hadoop_size(&mut rest)?;
+        while filled < frame_end {
+            let block_size = read_hadoop_size(&mut rest)?;
+            let block = rest.split_off(..block_size)?;
+            let room = page.get_mut(filled..frame_end)?;
+            filled += lz4_flex::block::decompress_into(block, room).ok()?;
+        }
+    }
+    Some(filled)
+}
+
+fn read_hadoop_size(rest: &mut &[u8]) -> Option<usize> {
+    let bytes = rest.split_off(..size_of::<u32>())?;
+    Some(u32::from_be_bytes(bytes.try_into().ok()?) as usize)
 }
 
 #[cfg(test)]
@@ -156,7 +205,7 @@ mod tests {
     #[test]
     fn a_large_lz4_page_is_cut_into_frames_that_hadoop_can_hold() {
         let page: Vec<u8> = (0..100_000u32).flat_map(u32::to_le_bytes).collect();
-        let stored = Bytes::from(hadoop_lz4(&page));
+        let stored = Bytes::from(compress_hadoop_lz4(&page));
         assert_eq!(stored[..4], (LZ4_FRAME_BYTES as u32).to_be_bytes());
         assert_eq!(
             decompress(Compression::LZ4, &stored, 0, page.len()).unwrap(),

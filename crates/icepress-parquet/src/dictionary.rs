@@ -1,4 +1,8 @@
-//! The output's dictionary. Values are compared by their bytes, so `-0.0` and each NaN stay distinct.
+//! The output's dictionary, and the renumbering of an input's indices into it.
+//!
+//! To *intern* a value is to find its index in the dictionary, adding it if it is new. Values are
+//! compared by their bytes, so `-0.0` and each NaN stay distinct. The loops here run once for each
+//! value of a merge, so measure any change to them.
 
 use std::hash::BuildHasher;
 
@@ -6,39 +10,52 @@ use bytes::Bytes;
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
-use crate::order::{Extremes, Order};
+use crate::hybrid;
+use crate::order::{Bounds, Extremes, Order};
 use crate::values::{Values, Width};
 
-/// Marks an entry of an input's dictionary that no row has used yet.
-const UNSEEN: u32 = u32::MAX;
-/// The top byte of a short string's key is its length. That of a hash is this.
-const HASHED: u64 = 0xff << 56;
+/// Stands for an index that is not known yet.
+const UNKNOWN: u32 = u32::MAX;
+/// Stands for the index of an entry that is about to be interned.
+const QUEUED: u32 = UNKNOWN - 1;
 
+/// A key has eight bytes. The top one is a short string's length, and the others are the string.
+const KEY_BYTES: usize = 8;
+const KEY_TOP_BYTE_SHIFT: u32 = 56;
+/// The top byte of the key of a longer string, which is a hash.
+const HASH_MARK: u64 = 0xff << KEY_TOP_BYTE_SHIFT;
+
+/// The direct lookup of numbers may have this many slots, and some more for each entry. So it stays
+/// within a few times the size of the hash table.
+const BASE_NUMBER_SLOTS: usize = 1 << 14;
+const NUMBER_SLOTS_PER_ENTRY: usize = 16;
+
+/// The dictionary of one column chunk of the output.
 pub(crate) struct Dictionary {
     values: Values<Vec<u8>>,
-    table: HashTable<Entry>,
-    /// The indices of small numbers, by value, as far as they are known. Ids, dates and amounts are mostly such.
-    by_value: Vec<u32>,
-    /// The least and the greatest of the first `ranked` entries.
-    ends: [u32; 2],
-    ranked: usize,
-    has_nan: bool,
+    table: HashTable<TableEntry>,
+    /// The indices of small numbers, by value, as far as they are known. Ids, dates and amounts are
+    /// mostly such numbers, and this spares them the hash table.
+    index_by_number: Vec<u32>,
+    extreme_entries: ExtremeEntries,
 }
 
-/// For each entry of an input's dictionary, its index in the output's. Unless every row is taken, entries are
-/// interned on first use, so the value of a dropped row never reaches the output.
-#[derive(Default)]
-pub(crate) struct Renumbering {
-    indices: Vec<u32>,
-    seen: usize,
-}
-
+/// What the hash table holds for a value. Packing brings it down to 12 bytes.
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
-struct Entry {
-    /// The value itself if it fits, or else its hash.
+struct TableEntry {
+    /// The bits of the value's [`Key`].
     key: u64,
     index: u32,
+}
+
+/// What a value is looked up by.
+#[derive(Clone, Copy)]
+enum Key {
+    /// The value itself, so equal keys mean equal values.
+    Value(u64),
+    /// The hash of a value that is too long to be its own key.
+    Hash(u64),
 }
 
 impl Dictionary {
@@ -46,10 +63,8 @@ impl Dictionary {
         Self {
             values: Values::new(width),
             table: HashTable::new(),
-            by_value: Vec::new(),
-            ends: [0; 2],
-            ranked: 0,
-            has_nan: false,
+            index_by_number: Vec::new(),
+            extreme_entries: ExtremeEntries::default(),
         }
     }
 
@@ -57,73 +72,81 @@ impl Dictionary {
         &self.values
     }
 
+    /// The size of the dictionary page, before compression.
+    #[inline]
+    pub(crate) fn bytes(&self) -> usize {
+        self.values.bytes().len()
+    }
+
+    /// The bits that an index takes in a page, and at least 1.
+    #[inline]
+    pub(crate) fn index_width(&self) -> usize {
+        let last_index = self.values.len().saturating_sub(1);
+        hybrid::bit_width(last_index as u32).max(1)
+    }
+
     pub(crate) fn memory(&self) -> usize {
-        self.values.memory() + self.table.allocation_size() + 4 * self.by_value.capacity()
+        let index_by_number = size_of::<u32>() * self.index_by_number.capacity();
+        self.values.memory() + self.table.allocation_size() + index_by_number
     }
 
-    /// Frees the hash table. Nothing may be interned afterwards.
+    /// Frees the lookup tables. Nothing may be interned afterwards.
     pub(crate) fn seal(&mut self) {
-        (self.table, self.by_value) = Default::default();
+        self.table = HashTable::new();
+        self.index_by_number = Vec::new();
     }
 
-    /// Tells `found` the index of the value at each of these places of `source`, having added those that are new.
-    /// Each width has a loop of its own, tight enough for one lookup to start while others wait for memory.
+    /// Interns the values at these `positions` of `source`, and calls `found` with the position and
+    /// the index of each.
     #[inline]
     pub(crate) fn intern(
         &mut self,
         source: &Values<Bytes>,
-        places: impl Iterator<Item = usize>,
+        positions: impl Iterator<Item = usize>,
         mut found: impl FnMut(usize, u32),
     ) {
         let bytes = source.bytes();
+        // Each width has a loop of its own, tight enough for one lookup to start while others wait
+        // for memory.
         match source.width() {
-            Width::Fixed(4) => places.for_each(|at| {
-                let value = &bytes.as_chunks().0[at];
-                found(
-                    at,
-                    self.index_of_number(u32::from_le_bytes(*value).into(), value),
-                );
+            Width::Fixed(4) => positions.for_each(|position| {
+                let (values, _) = bytes.as_chunks::<4>();
+                let value = &values[position];
+                let number = u64::from(u32::from_le_bytes(*value));
+                found(position, self.intern_number(number, value));
             }),
-            Width::Fixed(8) => places.for_each(|at| {
-                let value = &bytes.as_chunks().0[at];
-                found(at, self.index_of_number(u64::from_le_bytes(*value), value));
+            Width::Fixed(8) => positions.for_each(|position| {
+                let (values, _) = bytes.as_chunks::<8>();
+                let value = &values[position];
+                let number = u64::from_le_bytes(*value);
+                found(position, self.intern_number(number, value));
             }),
-            _ => places.for_each(|at| {
-                let (span, length) = (source.span(at..at + 1), source.get(at).len());
-                let key = if length < 8 {
-                    let value = &bytes[span.end - length..];
-                    let word = value
-                        .first_chunk()
-                        .map_or_else(|| short_word(value), |word| u64::from_le_bytes(*word));
-                    word & ((1 << (8 * length)) - 1) | (length as u64) << 56
+            _ => positions.for_each(|position| {
+                let encoded = source.byte_range(position..position + 1);
+                let length = source.get(position).len();
+                let key = if length < KEY_BYTES {
+                    Key::Value(short_string_key(&bytes[encoded.end - length..], length))
                 } else {
-                    FixedState::default().hash_one(source.get(at)) | HASHED
+                    Key::Hash(FixedState::default().hash_one(source.get(position)) | HASH_MARK)
                 };
-                found(at, self.index_of(key, &bytes[span], length < 8));
+                found(position, self.intern_by_key(key, &bytes[encoded]));
             }),
         }
     }
 
-    /// The extremes of the entries at `indices`.
+    /// Finds the extremes of the entries at `indices`.
     pub(crate) fn extremes(&mut self, order: Order, indices: &[u32]) -> Extremes {
-        // A page of few distinct values soon shows both of the dictionary's own.
+        // A page of few distinct values soon shows both of the dictionary's own extremes.
         if self.values.len() <= indices.len() / 2 {
-            for index in std::mem::replace(&mut self.ranked, self.values.len())..self.values.len() {
-                let (value, ends) = (
-                    self.values.get(index),
-                    self.ends.map(|end| self.values.get(end as usize)),
-                );
-                self.has_nan |= order.is_nan(value);
-                if order.compare(value, ends[0]).is_lt() {
-                    self.ends[0] = index as u32;
-                } else if order.compare(value, ends[1]).is_gt() {
-                    self.ends[1] = index as u32;
-                }
-            }
-            if !self.has_nan && self.ends.iter().all(|end| indices.contains(end)) {
-                let [min, max] = self.ends.map(|end| self.values.get(end as usize).to_vec());
+            self.extreme_entries.update(order, &self.values);
+            let ExtremeEntries {
+                min, max, has_nan, ..
+            } = self.extreme_entries;
+            if !has_nan && indices.contains(&min) && indices.contains(&max) {
+                let min = self.values.get(min as usize);
+                let max = self.values.get(max as usize);
                 return Extremes {
-                    range: Some((min, max)),
+                    range: Some(Bounds::new(min, max)),
                     nans: 0,
                 };
             }
@@ -131,103 +154,163 @@ impl Dictionary {
         order.extremes(&self.values, Some(indices))
     }
 
+    /// Interns a value of four or eight bytes, whose bits are `number`.
     #[inline(always)]
-    fn index_of_number(&mut self, number: u64, encoded: &[u8]) -> u32 {
+    fn intern_number(&mut self, number: u64, encoded: &[u8]) -> u32 {
         let slot = usize::try_from(number).unwrap_or(usize::MAX);
-        if let Some(&index) = self.by_value.get(slot).filter(|&&index| index != UNSEEN) {
+        if let Some(&index) = self.index_by_number.get(slot)
+            && index != UNKNOWN
+        {
             return index;
         }
-        let index = self.index_of(number, encoded, true);
-        // It stays within a few times the size of the hash table.
-        if slot < 16 * self.values.len() + (1 << 14) {
-            if slot >= self.by_value.len() {
-                self.by_value.resize(slot + 1, UNSEEN);
+
+        let index = self.intern_by_key(Key::Value(number), encoded);
+        if slot < NUMBER_SLOTS_PER_ENTRY * self.values.len() + BASE_NUMBER_SLOTS {
+            if slot >= self.index_by_number.len() {
+                self.index_by_number.resize(slot + 1, UNKNOWN);
             }
-            self.by_value[slot] = index;
+            self.index_by_number[slot] = index;
         }
         index
     }
 
     #[inline(always)]
-    fn index_of(&mut self, key: u64, encoded: &[u8], key_is_value: bool) -> u32 {
-        let has_key = |entry: &Entry| { entry.key } == key;
-        let found = match key_is_value {
-            true => self.table.find(spread(key), has_key),
-            false => self.table.find(spread(key), |entry| {
-                has_key(entry) && self.values.encoded(entry.index as usize) == encoded
+    fn intern_by_key(&mut self, key: Key, encoded: &[u8]) -> u32 {
+        let (Key::Value(bits) | Key::Hash(bits)) = key;
+        let found = match key {
+            Key::Value(_) => self.table.find(hash_key(bits), |entry| entry.key == bits),
+            Key::Hash(_) => self.table.find(hash_key(bits), |entry| {
+                entry.key == bits && self.values.encoded(entry.index as usize) == encoded
             }),
         };
         match found {
             Some(entry) => entry.index,
-            None => self.add(key, encoded),
+            None => self.add(bits, encoded),
         }
     }
 
+    /// Adds a value that is not there yet. This is never inlined, to keep the lookup loops small.
     #[inline(never)]
     fn add(&mut self, key: u64, encoded: &[u8]) -> u32 {
         let index = self.values.len() as u32;
         self.values.push_encoded(encoded);
+        let entry = TableEntry { key, index };
         self.table
-            .insert_unique(spread(key), Entry { key, index }, |entry| spread(entry.key));
+            .insert_unique(hash_key(key), entry, |entry| hash_key(entry.key));
         index
     }
+}
+
+/// The indices of the least and the greatest entry, among those compared so far.
+#[derive(Clone, Copy, Default)]
+struct ExtremeEntries {
+    min: u32,
+    max: u32,
+    has_nan: bool,
+    /// How many entries, from the first, have been compared.
+    compared: usize,
+}
+
+impl ExtremeEntries {
+    /// Takes in the entries that have been added since the last call.
+    fn update(&mut self, order: Order, entries: &Values<Vec<u8>>) {
+        for index in self.compared..entries.len() {
+            let entry = entries.get(index);
+            self.has_nan |= order.is_nan(entry);
+            if order.compare(entry, entries.get(self.min as usize)).is_lt() {
+                self.min = index as u32;
+            } else if order.compare(entry, entries.get(self.max as usize)).is_gt() {
+                self.max = index as u32;
+            }
+        }
+        self.compared = entries.len();
+    }
+}
+
+/// For each entry of an input's dictionary, its index in the output's.
+///
+/// Unless every row is taken, entries are interned on first use, so the value of a dropped row
+/// never reaches the output.
+#[derive(Default)]
+pub(crate) struct Renumbering {
+    new_indices: Vec<u32>,
+    /// How many of `new_indices` are known.
+    known: usize,
 }
 
 impl Renumbering {
     /// Interns every entry, used or not.
     pub(crate) fn of_all(entries: &Values<Bytes>, dictionary: &mut Dictionary) -> Self {
-        let mut indices = vec![UNSEEN; entries.len()];
-        dictionary.intern(entries, 0..entries.len(), |old, new| indices[old] = new);
+        let mut new_indices = vec![UNKNOWN; entries.len()];
+        dictionary.intern(entries, 0..entries.len(), |old, new| new_indices[old] = new);
         Self {
-            seen: indices.len(),
-            indices,
+            known: new_indices.len(),
+            new_indices,
         }
     }
 
-    /// Appends to `out` what these indices into `entries` are in `dictionary`.
+    /// Appends to `out` what `old_indices`, which refer to `entries`, are in `dictionary`.
     pub(crate) fn apply(
         &mut self,
         entries: &Values<Bytes>,
-        old: &[u32],
+        old_indices: &[u32],
         dictionary: &mut Dictionary,
         out: &mut Vec<u32>,
     ) {
         const BLOCK: usize = 256;
-        self.indices.resize(entries.len(), UNSEEN);
-        let indices = self.indices.as_mut_slice();
-        let mut fresh = [0; BLOCK];
-        for block in old.chunks(BLOCK) {
-            if self.seen == indices.len() {
+        self.new_indices.resize(entries.len(), UNKNOWN);
+        let new_indices = self.new_indices.as_mut_slice();
+
+        // The entries that a block is the first to use.
+        let mut queue = [0; BLOCK];
+        for block in old_indices.chunks(BLOCK) {
+            if self.known == new_indices.len() {
                 break;
             }
-            // No branch here: whether an entry is new cannot be predicted.
-            let mut count = 0;
+
+            // This loop has no branch, because whether an entry is new cannot be predicted. Every
+            // index is written to the end of the queue, but the queue grows only for a new one. The
+            // `%` only spares a bounds check, and the `min` changes only `UNKNOWN`.
+            let mut queued = 0;
             for &old in block {
-                let slot = &mut indices[old as usize];
-                fresh[count % BLOCK] = old;
-                count += usize::from(*slot == UNSEEN);
-                *slot = (*slot).min(UNSEEN - 1);
+                let new = &mut new_indices[old as usize];
+                queue[queued % BLOCK] = old;
+                queued += usize::from(*new == UNKNOWN);
+                *new = (*new).min(QUEUED);
             }
-            dictionary.intern(
-                entries,
-                fresh[..count].iter().map(|&old| old as usize),
-                |old, new| indices[old] = new,
-            );
-            self.seen += count;
+
+            let positions = queue[..queued].iter().map(|&old| old as usize);
+            dictionary.intern(entries, positions, |old, new| new_indices[old] = new);
+            self.known += queued;
         }
-        out.extend(old.iter().map(|&old| indices[old as usize]));
+
+        out.extend(old_indices.iter().map(|&old| new_indices[old as usize]));
     }
 }
 
 #[inline(always)]
-fn spread(key: u64) -> u64 {
+fn hash_key(key: u64) -> u64 {
     FixedState::default().hash_one(key)
 }
 
+/// Makes the key of the string of `length` bytes, fewer than eight, at the start of `rest_of_page`.
+#[inline(always)]
+fn short_string_key(rest_of_page: &[u8], length: usize) -> u64 {
+    // Loading a whole word and masking it is quicker than copying a varying number of bytes.
+    let word = match rest_of_page.first_chunk() {
+        Some(word) => u64::from_le_bytes(*word),
+        None => load_partial_word(rest_of_page),
+    };
+    let string_mask = (1 << (8 * length)) - 1;
+    (word & string_mask) | ((length as u64) << KEY_TOP_BYTE_SHIFT)
+}
+
+/// Reads fewer than eight bytes as a little-endian number. Only the end of a page needs this.
 #[cold]
-fn short_word(bytes: &[u8]) -> u64 {
-    bytes
-        .iter()
-        .rev()
-        .fold(0, |word, &byte| word << 8 | u64::from(byte))
+fn load_partial_word(bytes: &[u8]) -> u64 {
+    let mut word = 0;
+    for &byte in bytes.iter().rev() {
+        word = (word << 8) | u64::from(byte);
+    }
+    word
 }

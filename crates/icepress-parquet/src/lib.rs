@@ -5,44 +5,60 @@
 //! as they are, so nested columns merge like flat ones.
 //!
 //! - A [`ChunkCursor`] reads one column chunk of one input.
-//! - A [`ColumnMerger`] takes rows from cursors, and builds one column of a row group. Or it copies a
-//!   [`StoredChunk`] whole.
+//! - A [`ColumnMerger`] takes rows from cursors, and builds one column of a row group. It can
+//!   instead copy a [`StoredChunk`] whole.
 //! - A [`FileMerger`] holds a merger for each leaf column, and writes the file.
 //!
-//! This crate knows nothing of Iceberg, and does no I/O of its own.
+//! This crate knows nothing of Iceberg, and does no I/O of its own. A size that an input claims is
+//! checked before memory is allocated for it.
+//!
+//! In this crate, the *levels* of a page are its pairs of repetition and definition levels. There
+//! is one for each value and one for each null, so their count is what Parquet calls `num_values`.
+//! "The page merge" in `docs/architecture.md` explains the design.
 
+// Reading an input.
+mod compatibility;
+mod cursor;
+mod footer;
+mod indexes;
+mod input_page;
+mod page;
+
+// Building the output.
 mod chunk;
 mod column;
-mod compress;
 mod copy;
-mod cursor;
-mod delta;
 mod dictionary;
 mod dictionary_trial;
 mod file;
-mod footer;
-mod hybrid;
-mod limits;
-mod order;
-mod page;
+mod open_page;
+mod options;
 mod sink;
-mod thrift;
+mod statistics;
 mod truncate;
-mod values;
 mod zstd_level_chooser;
 
-pub use column::{BloomOptions, ColumnMerger, ColumnOptions};
+// Parquet's formats and encodings.
+mod compress;
+mod delta;
+mod hybrid;
+mod page_header;
+mod shapes;
+mod thrift;
+
+// Used throughout.
+mod error;
+mod limits;
+mod order;
+mod values;
+
+pub use column::ColumnMerger;
+pub use compatibility::{fits, has_mergeable_pages};
 pub use copy::StoredChunk;
-pub use cursor::{ChunkCursor, fits, has_mergeable_pages};
+pub use cursor::ChunkCursor;
 pub use file::{ColumnSummary, FileMerger, FileSummary};
 pub use footer::read_footer;
 pub use limits::MAX_FOOTER_BYTES;
+pub use options::{BloomOptions, ColumnOptions};
 pub use page::Pages;
 pub use truncate::{lower_bound, upper_bound};
-
-use parquet::errors::{ParquetError, Result};
-
-#[cold]
-fn damaged<T>(what: &str) -> Result<T> {
-    Err(ParquetError::General(what.to_owned()))
-}

@@ -1,57 +1,73 @@
-//! How a column's values are ordered, and the least and greatest of a page.
+//! Compares a column's plain values, and finds the least and the greatest of a page.
 
 use std::cmp::Ordering;
 
-use parquet::basic::{LogicalType, SortOrder, Type as Physical};
-use parquet::errors::ParquetError;
+use parquet::basic::{LogicalType, SortOrder, Type as PhysicalType};
+use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::ColumnDescriptor;
 
-use crate::Result;
 use crate::values::Values;
 
+/// How the plain values of a column are ordered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Order {
     Int32,
     Int64,
     Float,
     Double,
-    /// Unsigned bytes, first to last. Booleans too.
+    /// Unsigned bytes, compared from first to last. Booleans are ordered so too.
     Bytes,
-    /// Big-endian two's complement of one length: decimals.
+    /// Big-endian two's complement numbers of one length, which is how decimals are stored.
     SignedBytes,
 }
 
-/// The least and greatest value that is not NaN, without prefixes, and the count of NaNs.
+/// A lower and an upper bound, in plain encoding without length prefixes.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Bounds {
+    pub min: Vec<u8>,
+    pub max: Vec<u8>,
+}
+
+impl Bounds {
+    pub(crate) fn new(min: &[u8], max: &[u8]) -> Self {
+        Self {
+            min: min.to_vec(),
+            max: max.to_vec(),
+        }
+    }
+}
+
+/// The least and the greatest value that is not NaN, if there is one, and the count of NaNs.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Extremes {
-    pub range: Option<(Vec<u8>, Vec<u8>)>,
+    pub range: Option<Bounds>,
     pub nans: u64,
 }
 
 impl Order {
+    /// Returns the order of `column`, and fails for a type that the page merge cannot write.
     pub(crate) fn of(column: &ColumnDescriptor) -> Result<Self> {
+        use PhysicalType::{
+            BOOLEAN, BYTE_ARRAY, DOUBLE, FIXED_LEN_BYTE_ARRAY, FLOAT, INT32, INT64,
+        };
+
         let is_half_float = matches!(column.logical_type_ref(), Some(LogicalType::Float16));
-        Ok(match (column.physical_type(), column.sort_order()) {
-            (Physical::INT32, SortOrder::SIGNED) => Self::Int32,
-            (Physical::INT64, SortOrder::SIGNED) => Self::Int64,
-            (Physical::FLOAT, _) => Self::Float,
-            (Physical::DOUBLE, _) => Self::Double,
-            (
-                Physical::BOOLEAN | Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY,
-                SortOrder::UNSIGNED,
-            ) => Self::Bytes,
-            (Physical::FIXED_LEN_BYTE_ARRAY, SortOrder::SIGNED) if !is_half_float => {
-                Self::SignedBytes
-            }
+        match (column.physical_type(), column.sort_order()) {
+            (INT32, SortOrder::SIGNED) => Ok(Self::Int32),
+            (INT64, SortOrder::SIGNED) => Ok(Self::Int64),
+            (FLOAT, _) => Ok(Self::Float),
+            (DOUBLE, _) => Ok(Self::Double),
+            (BOOLEAN | BYTE_ARRAY | FIXED_LEN_BYTE_ARRAY, SortOrder::UNSIGNED) => Ok(Self::Bytes),
+            (FIXED_LEN_BYTE_ARRAY, SortOrder::SIGNED) if !is_half_float => Ok(Self::SignedBytes),
             _ => {
-                return Err(ParquetError::NYI(format!(
-                    "the page merge cannot write the type of column {}",
-                    column.path()
-                )));
+                let path = column.path();
+                let what = format!("the page merge cannot write the type of column {path}");
+                Err(ParquetError::NYI(what))
             }
-        })
+        }
     }
 
+    /// Compares two values that have no length prefix. `-0.0` is below `0.0`.
     pub(crate) fn compare(self, left: &[u8], right: &[u8]) -> Ordering {
         match self {
             Self::Int32 => i32::read(left).cmp(&i32::read(right)),
@@ -60,35 +76,39 @@ impl Order {
             Self::Double => f64::read(left).total_cmp(&f64::read(right)),
             Self::Bytes => left.cmp(right),
             Self::SignedBytes => {
-                let sign = |bytes: &[u8]| bytes.first().map(|&byte| byte as i8);
-                sign(left).cmp(&sign(right)).then_with(|| left.cmp(right))
+                let signed_first_byte = |bytes: &[u8]| bytes.first().map(|&byte| byte as i8);
+                let by_first_byte = signed_first_byte(left).cmp(&signed_first_byte(right));
+                by_first_byte.then_with(|| left.cmp(right))
             }
         }
     }
 
     pub(crate) fn is_nan(self, value: &[u8]) -> bool {
-        self == Self::Float && f32::read(value).is_nan()
-            || self == Self::Double && f64::read(value).is_nan()
+        match self {
+            Self::Float => f32::read(value).is_nan(),
+            Self::Double => f64::read(value).is_nan(),
+            Self::Int32 | Self::Int64 | Self::Bytes | Self::SignedBytes => false,
+        }
     }
 
-    /// The extremes of all of `values`, or of those at `indices`.
+    /// Finds the extremes of the values at `indices`, or else of all of `values`.
     pub(crate) fn extremes(self, values: &Values<Vec<u8>>, indices: Option<&[u32]>) -> Extremes {
-        match (self, indices) {
-            (Self::Int32, _) => of_numbers::<i32, 4>(values.bytes(), indices),
-            (Self::Int64, _) => of_numbers::<i64, 8>(values.bytes(), indices),
-            (Self::Float, _) => of_numbers::<f32, 4>(values.bytes(), indices),
-            (Self::Double, _) => of_numbers::<f64, 8>(values.bytes(), indices),
-            (_, None) => self.of_bytes(values.iter()),
-            (_, Some(indices)) => {
-                let mut used = vec![false; values.len()];
-                indices
-                    .iter()
-                    .for_each(|&index| used[index as usize] = true);
-                self.of_bytes(
-                    (0..values.len())
-                        .filter(|&index| used[index])
-                        .map(|index| values.get(index)),
-                )
+        match self {
+            Self::Int32 => extremes_of_numbers::<i32, 4>(values.bytes(), indices),
+            Self::Int64 => extremes_of_numbers::<i64, 8>(values.bytes(), indices),
+            Self::Float => extremes_of_numbers::<f32, 4>(values.bytes(), indices),
+            Self::Double => extremes_of_numbers::<f64, 8>(values.bytes(), indices),
+            Self::Bytes | Self::SignedBytes => {
+                let Some(indices) = indices else {
+                    return self.extremes_of_bytes(values.iter());
+                };
+                // Each value is compared once, however many indices refer to it.
+                let mut is_used = vec![false; values.len()];
+                for &index in indices {
+                    is_used[index as usize] = true;
+                }
+                let used = (0..values.len()).filter(|&index| is_used[index]);
+                self.extremes_of_bytes(used.map(|index| values.get(index)))
             }
         }
     }
@@ -96,28 +116,31 @@ impl Order {
     /// Widens `total` to cover `part`.
     pub(crate) fn widen(self, total: &mut Extremes, part: &Extremes) {
         total.nans += part.nans;
-        let Some((least, greatest)) = &part.range else {
+        let Some(part) = &part.range else {
             return;
         };
-        let (min, max) = total
-            .range
-            .get_or_insert_with(|| (least.clone(), greatest.clone()));
-        if self.compare(least, min).is_lt() {
-            min.clone_from(least);
+
+        let total = total.range.get_or_insert_with(|| part.clone());
+        if self.compare(&part.min, &total.min).is_lt() {
+            total.min.clone_from(&part.min);
         }
-        if self.compare(greatest, max).is_gt() {
-            max.clone_from(greatest);
+        if self.compare(&part.max, &total.max).is_gt() {
+            total.max.clone_from(&part.max);
         }
     }
 
-    fn of_bytes<'a>(self, mut values: impl Iterator<Item = &'a [u8]>) -> Extremes {
+    fn extremes_of_bytes<'a>(self, mut values: impl Iterator<Item = &'a [u8]>) -> Extremes {
         let Some(first) = values.next() else {
             return Extremes::default();
         };
-        let (mut min, mut max, mut between) = (first, first, (0, 0));
+        let mut min = first;
+        let mut max = first;
+        let mut min_head = 0;
+        let mut max_head = 0;
+
         for value in values {
-            // Most values differ from both ends in their first bytes.
-            if self == Self::Bytes && between.0 < head(value) && head(value) < between.1 {
+            // Most values differ from both ends in their first bytes, which are quick to compare.
+            if self == Self::Bytes && min_head < head(value) && head(value) < max_head {
                 continue;
             }
             if self.compare(value, min).is_lt() {
@@ -125,85 +148,179 @@ impl Order {
             } else if self.compare(value, max).is_gt() {
                 max = value;
             }
-            between = (head(min), head(max));
+            min_head = head(min);
+            max_head = head(max);
         }
+
         Extremes {
-            range: Some((min.to_vec(), max.to_vec())),
+            range: Some(Bounds::new(min, max)),
             nans: 0,
         }
     }
 }
 
-/// The first bytes, padded with zeros. Where two heads differ, their values are in the same order.
+/// Returns the first eight bytes of `value` as a number, padded with zeros. Where two heads differ,
+/// their values are in the same order as they are.
 #[inline(always)]
 fn head(value: &[u8]) -> u64 {
-    let padded = || {
-        (0..8).fold(0, |head, at| {
-            head << 8 | u64::from(value.get(at).copied().unwrap_or(0))
-        })
-    };
-    value
-        .first_chunk()
-        .map_or_else(padded, |bytes| u64::from_be_bytes(*bytes))
+    if let Some(bytes) = value.first_chunk() {
+        return u64::from_be_bytes(*bytes);
+    }
+    let mut head = 0;
+    for position in 0..size_of::<u64>() {
+        let byte = value.get(position).copied().unwrap_or(0);
+        head = (head << 8) | u64::from(byte);
+    }
+    head
 }
 
+/// A number whose plain encoding takes `SIZE` bytes.
 pub(crate) trait Number<const SIZE: usize>: Copy {
     fn from_bytes(bytes: [u8; SIZE]) -> Self;
-    /// An integer in the same order as the value, or none for NaN.
-    fn rank(self) -> Option<i64>;
-    fn bytes_of_rank(rank: i64) -> [u8; SIZE];
 
+    /// Returns an integer that is ordered as the number is, or nothing for NaN.
+    fn sort_key(self) -> Option<i64>;
+
+    /// Returns the plain encoding of the number that has this sort key.
+    fn bytes_of_sort_key(key: i64) -> [u8; SIZE];
+
+    /// Reads the number at the start of `bytes`, or zero if they are too few.
     fn read(bytes: &[u8]) -> Self {
         Self::from_bytes(bytes.first_chunk().copied().unwrap_or([0; SIZE]))
     }
 }
 
-macro_rules! number {
-    ($type:ty, $bits:ty, $size:literal, is_nan: $is_nan:expr, flip: $flip:expr) => {
-        impl Number<$size> for $type {
-            fn from_bytes(bytes: [u8; $size]) -> Self {
-                Self::from_le_bytes(bytes)
-            }
-            fn rank(self) -> Option<i64> {
-                (!$is_nan(self)).then(|| $flip(<$bits>::from_le_bytes(self.to_le_bytes())).into())
-            }
-            fn bytes_of_rank(rank: i64) -> [u8; $size] {
-                $flip(rank as $bits).to_le_bytes()
-            }
-        }
-    };
+impl Number<4> for i32 {
+    fn from_bytes(bytes: [u8; 4]) -> Self {
+        Self::from_le_bytes(bytes)
+    }
+
+    #[inline]
+    fn sort_key(self) -> Option<i64> {
+        Some(self.into())
+    }
+
+    fn bytes_of_sort_key(key: i64) -> [u8; 4] {
+        (key as i32).to_le_bytes()
+    }
 }
 
-number!(i32, i32, 4, is_nan: |_| false, flip: std::convert::identity);
-number!(i64, i64, 8, is_nan: |_| false, flip: std::convert::identity);
-// Flipping the magnitude of a negative float gives IEEE's total order, and undoes itself.
-number!(f32, i32, 4, is_nan: f32::is_nan, flip: |bits: i32| bits ^ (bits >> 31 & i32::MAX));
-number!(f64, i64, 8, is_nan: f64::is_nan, flip: |bits: i64| bits ^ (bits >> 63 & i64::MAX));
+impl Number<8> for i64 {
+    fn from_bytes(bytes: [u8; 8]) -> Self {
+        Self::from_le_bytes(bytes)
+    }
 
-fn of_numbers<T: Number<SIZE>, const SIZE: usize>(
+    #[inline]
+    fn sort_key(self) -> Option<i64> {
+        Some(self)
+    }
+
+    fn bytes_of_sort_key(key: i64) -> [u8; 8] {
+        key.to_le_bytes()
+    }
+}
+
+impl Number<4> for f32 {
+    fn from_bytes(bytes: [u8; 4]) -> Self {
+        Self::from_le_bytes(bytes)
+    }
+
+    #[inline]
+    fn sort_key(self) -> Option<i64> {
+        if self.is_nan() {
+            return None;
+        }
+        Some(flip_negative_f32(self.to_bits() as i32).into())
+    }
+
+    fn bytes_of_sort_key(key: i64) -> [u8; 4] {
+        flip_negative_f32(key as i32).to_le_bytes()
+    }
+}
+
+impl Number<8> for f64 {
+    fn from_bytes(bytes: [u8; 8]) -> Self {
+        Self::from_le_bytes(bytes)
+    }
+
+    #[inline]
+    fn sort_key(self) -> Option<i64> {
+        if self.is_nan() {
+            return None;
+        }
+        Some(flip_negative_f64(self.to_bits() as i64))
+    }
+
+    fn bytes_of_sort_key(key: i64) -> [u8; 8] {
+        flip_negative_f64(key).to_le_bytes()
+    }
+}
+
+/// Flips the magnitude of a negative `f32`, without a branch. That gives IEEE's total order, and
+/// undoes itself.
+#[inline]
+fn flip_negative_f32(bits: i32) -> i32 {
+    bits ^ ((bits >> 31) & i32::MAX)
+}
+
+/// Does for an `f64` what [`flip_negative_f32`] does for an `f32`.
+#[inline]
+fn flip_negative_f64(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) & i64::MAX)
+}
+
+/// The least and the greatest sort key so far, and the count of NaNs.
+#[derive(Clone, Copy)]
+struct KeyRange {
+    min: i64,
+    max: i64,
+    nans: u64,
+}
+
+impl KeyRange {
+    const EMPTY: Self = Self {
+        min: i64::MAX,
+        max: i64::MIN,
+        nans: 0,
+    };
+
+    #[inline(always)]
+    fn including(mut self, key: Option<i64>) -> Self {
+        match key {
+            Some(key) => {
+                self.min = self.min.min(key);
+                self.max = self.max.max(key);
+            }
+            None => self.nans += 1,
+        }
+        self
+    }
+}
+
+fn extremes_of_numbers<T: Number<SIZE>, const SIZE: usize>(
     bytes: &[u8],
     indices: Option<&[u32]>,
 ) -> Extremes {
-    let values = bytes.as_chunks::<SIZE>().0;
-    let step = |(min, max, nans): (i64, i64, u64), bytes: &[u8; SIZE]| match T::from_bytes(*bytes)
-        .rank()
-    {
-        Some(rank) => (min.min(rank), max.max(rank), nans),
-        None => (min, max, nans + 1),
+    let (values, _) = bytes.as_chunks::<SIZE>();
+    let include =
+        |keys: KeyRange, value: &[u8; SIZE]| keys.including(T::from_bytes(*value).sort_key());
+    let keys = match indices {
+        Some(indices) => {
+            let used = indices.iter().map(|&index| &values[index as usize]);
+            used.fold(KeyRange::EMPTY, include)
+        }
+        None => values.iter().fold(KeyRange::EMPTY, include),
     };
-    let start = (i64::MAX, i64::MIN, 0);
-    let (min, max, nans) = match indices {
-        Some(indices) => indices
-            .iter()
-            .map(|&index| &values[index as usize])
-            .fold(start, step),
-        None => values.iter().fold(start, step),
+
+    let range = if keys.min <= keys.max {
+        let min = T::bytes_of_sort_key(keys.min);
+        let max = T::bytes_of_sort_key(keys.max);
+        Some(Bounds::new(&min, &max))
+    } else {
+        None
     };
-    let range = (min <= max).then(|| {
-        (
-            T::bytes_of_rank(min).to_vec(),
-            T::bytes_of_rank(max).to_vec(),
-        )
-    });
-    Extremes { range, nans }
+    Extremes {
+        range,
+        nans: keys.nans,
+    }
 }

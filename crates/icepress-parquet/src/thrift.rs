@@ -1,102 +1,174 @@
-//! Thrift's compact encoding, in which Parquet writes headers and footers.
+//! Reads and writes Thrift's compact encoding, in which Parquet stores headers and footers.
+//!
+//! The reader allocates nothing, so it can check bytes that are not yet trusted.
 
-use crate::{Result, damaged};
+use parquet::errors::Result;
 
-/// Parquet's own structures nest less than half as deep.
+use crate::error::damaged;
+use crate::hybrid::write_varint;
+
+/// The wire types, which say how a field or the items of a list are encoded.
+pub(crate) mod wire {
+    /// A boolean field has no value: its wire type is `TRUE` or `FALSE`.
+    pub(crate) const TRUE: u8 = 1;
+    pub(crate) const FALSE: u8 = 2;
+    pub(crate) const BYTE: u8 = 3;
+    pub(crate) const I16: u8 = 4;
+    pub(crate) const I32: u8 = 5;
+    pub(crate) const I64: u8 = 6;
+    pub(crate) const DOUBLE: u8 = 7;
+    pub(crate) const BINARY: u8 = 8;
+    pub(crate) const LIST: u8 = 9;
+    pub(crate) const STRUCT: u8 = 12;
+}
+
+/// The byte that ends a struct.
+pub(crate) const STOP: u8 = 0;
+/// Parquet's own structures nest less than half as deep as this.
 const MAX_DEPTH: usize = 16;
-const TRUE: u8 = 1;
-const FALSE: u8 = 2;
-const I32: u8 = 5;
-const STRUCT: u8 = 12;
+const MAX_FIELD_ID: i64 = i16::MAX as i64;
+const MAX_VARINT_BYTES: usize = 10;
+/// The header of a field or a list has a wire type in its low four bits.
+const WIRE_TYPE_MASK: u8 = 0x0f;
+/// In the high four bits of a list's header, this means that the length follows as a varint.
+const LONG_LIST: u8 = 15;
 
 /// What a value must be.
 #[derive(Clone, Copy)]
 pub(crate) enum Shape {
     Any,
-    Flag,
+    Bool,
     Byte,
+    /// An integer of 16, 32 or 64 bits.
     Number,
     Double,
     Binary,
+    /// A list whose items have this shape.
     List(&'static Shape),
-    /// Its fields, from id 1. Later ones may be anything.
+    /// A struct whose fields have these shapes, from id 1. Later fields may be anything.
     Struct(&'static [Shape]),
 }
 
-pub(crate) struct Reader<'a> {
-    pub rest: &'a [u8],
+impl Shape {
+    /// The shape of the field `id` in a struct of `fields`.
+    #[inline]
+    pub(crate) fn of_field(fields: &[Shape], id: usize) -> Shape {
+        let position = id.wrapping_sub(1);
+        fields.get(position).copied().unwrap_or(Shape::Any)
+    }
 }
 
-impl Reader<'_> {
-    /// Calls `read` with the id and the wire type of each field of a struct.
+/// What precedes the items of a list.
+pub(crate) struct ListHeader {
+    pub length: usize,
+    item_type: u8,
+}
+
+/// A position in Thrift-encoded bytes.
+pub(crate) struct Reader<'a> {
+    rest: &'a [u8],
+}
+
+impl<'a> Reader<'a> {
     #[inline]
-    pub(crate) fn fields(
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes }
+    }
+
+    /// The bytes not yet read.
+    #[inline]
+    pub(crate) fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
+    /// A second reader at this position, for reading ahead without moving on.
+    #[inline]
+    pub(crate) fn lookahead(&self) -> Self {
+        Self::new(self.rest)
+    }
+
+    /// Calls `read_field` with the id and the wire type of each field of a struct. The call must
+    /// read or skip the field's value.
+    #[inline]
+    pub(crate) fn read_struct(
         &mut self,
-        mut read: impl FnMut(&mut Self, usize, u8) -> Result<()>,
+        mut read_field: impl FnMut(&mut Self, usize, u8) -> Result<()>,
     ) -> Result<()> {
         let mut id = 0i64;
         loop {
             let header = self.take(1)?[0];
-            id = match (header >> 4, header & 15) {
-                (0, 0) => return Ok(()),
-                (0, _) => self.number()?,
-                (step, _) => id + i64::from(step),
-            };
-            if !(0..=i16::MAX.into()).contains(&id) {
+            if header == STOP {
+                return Ok(());
+            }
+
+            let id_step = header >> 4;
+            if id_step == 0 {
+                id = self.number()?;
+            } else {
+                id += i64::from(id_step);
+            }
+            if !(0..=MAX_FIELD_ID).contains(&id) {
                 return malformed();
             }
-            read(self, id as usize, header & 15)?;
+            read_field(self, id as usize, header & WIRE_TYPE_MASK)?;
         }
     }
 
-    /// Reads a struct's numbers and flags, by id. `other` is given the fields that are neither.
-    pub(crate) fn numbers<const N: usize>(
+    /// Reads a struct's numbers and booleans into an array, by id, and skips its other fields. Ids
+    /// start at 1, so the first place is of no use.
+    pub(crate) fn read_numbers<const N: usize>(&mut self) -> Result<[Option<i64>; N]> {
+        self.read_numbers_with(|reader, _, wire_type| reader.skip(wire_type, Shape::Any))
+    }
+
+    /// Reads a struct's numbers and booleans into an array, by id. `read_other` is given each field
+    /// that is neither, or whose id is beyond the array.
+    pub(crate) fn read_numbers_with<const N: usize>(
         &mut self,
-        mut other: impl FnMut(&mut Self, usize, u8) -> Result<()>,
+        mut read_other: impl FnMut(&mut Self, usize, u8) -> Result<()>,
     ) -> Result<[Option<i64>; N]> {
         let mut numbers = [None; N];
-        self.fields(|reader, id, kind| {
-            match (numbers.get_mut(id), kind) {
-                (Some(slot), TRUE | FALSE) => *slot = Some((kind == TRUE).into()),
-                (Some(slot), 4..=6) => *slot = Some(reader.number()?),
-                _ => other(reader, id, kind)?,
+        self.read_struct(|reader, id, wire_type| {
+            let Some(slot) = numbers.get_mut(id) else {
+                return read_other(reader, id, wire_type);
+            };
+            match wire_type {
+                wire::TRUE => *slot = Some(1),
+                wire::FALSE => *slot = Some(0),
+                wire::I16 | wire::I32 | wire::I64 => *slot = Some(reader.number()?),
+                _ => read_other(reader, id, wire_type)?,
             }
             Ok(())
         })?;
         Ok(numbers)
     }
 
-    /// Passes over a field's value, and fails unless it has this shape and lies within the data.
-    #[inline]
-    pub(crate) fn pass(&mut self, kind: u8, shape: Shape) -> Result<()> {
-        self.pass_within(kind, shape, MAX_DEPTH)
-    }
-
-    /// The length of a list, and the wire type of its items.
-    pub(crate) fn list(&mut self) -> Result<(usize, u8)> {
+    /// Reads the header of a list, and fails if it claims more items than there are bytes left.
+    pub(crate) fn list_header(&mut self) -> Result<ListHeader> {
         let header = self.take(1)?[0];
-        let length = if header >> 4 == 15 {
-            self.varint()?
-        } else {
-            (header >> 4).into()
+        let length = match header >> 4 {
+            LONG_LIST => self.varint()?,
+            length => u64::from(length),
         };
         if length > self.rest.len() as u64 {
-            malformed()
-        } else {
-            Ok((length as usize, header & 15))
+            return malformed();
         }
+        Ok(ListHeader {
+            length: length as usize,
+            item_type: header & WIRE_TYPE_MASK,
+        })
     }
 
+    /// Reads a signed integer, which is stored as a zigzag varint.
     #[inline]
     pub(crate) fn number(&mut self) -> Result<i64> {
-        self.varint()
-            .map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+        let zigzag = self.varint()?;
+        Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
 
     #[inline]
     pub(crate) fn varint(&mut self) -> Result<u64> {
         let mut value = 0;
-        for (index, &byte) in self.rest.iter().take(10).enumerate() {
+        for (index, &byte) in self.rest.iter().take(MAX_VARINT_BYTES).enumerate() {
             value |= u64::from(byte & 0x7f) << (7 * index);
             if byte < 0x80 {
                 self.rest = &self.rest[index + 1..];
@@ -106,71 +178,98 @@ impl Reader<'_> {
         malformed()
     }
 
+    /// Reads the next `length` bytes.
     #[inline]
-    pub(crate) fn take(&mut self, length: usize) -> Result<&[u8]> {
-        self.rest.split_off(..length).map_or_else(malformed, Ok)
-    }
-
-    fn pass_within(&mut self, kind: u8, shape: Shape, depth: usize) -> Result<()> {
-        match (kind, shape) {
-            (TRUE | FALSE, Shape::Any | Shape::Flag) => Ok(()),
-            (3, Shape::Any | Shape::Byte) => self.take(1).map(drop),
-            (4..=6, Shape::Any | Shape::Number) => self.varint().map(drop),
-            (7, Shape::Any | Shape::Double) => self.take(8).map(drop),
-            (8, Shape::Any | Shape::Binary) => self
-                .varint()
-                .and_then(|length| self.take(length as usize).map(drop)),
-            (9, Shape::Any | Shape::List(_)) if depth > 0 => match (self.list()?, shape) {
-                // In a list, a flag takes a byte. The `parquet` crate forgets that in lists that it does not know.
-                ((length, TRUE | FALSE), Shape::List(Shape::Flag)) => self.take(length).map(drop),
-                ((1.., TRUE | FALSE), _) => malformed(),
-                ((length, kind), _) => {
-                    let item = if let Shape::List(item) = shape {
-                        *item
-                    } else {
-                        Shape::Any
-                    };
-                    (0..length).try_for_each(|_| self.pass_within(kind, item, depth - 1))
-                }
-            },
-            (STRUCT, Shape::Any | Shape::Struct(_)) if depth > 0 => {
-                let fields = if let Shape::Struct(fields) = shape {
-                    fields
-                } else {
-                    &[]
-                };
-                self.fields(|reader, id, kind| {
-                    reader.pass_within(kind, Shape::of_field(fields, id), depth - 1)
-                })
-            }
-            _ => malformed(),
+    pub(crate) fn take(&mut self, length: usize) -> Result<&'a [u8]> {
+        match self.rest.split_off(..length) {
+            Some(bytes) => Ok(bytes),
+            None => malformed(),
         }
     }
-}
 
-impl Shape {
+    /// Skips a field's value, and fails unless it has this shape and lies within the data.
     #[inline]
-    pub(crate) fn of_field(fields: &[Shape], id: usize) -> Shape {
-        fields
-            .get(id.wrapping_sub(1))
-            .copied()
-            .unwrap_or(Shape::Any)
+    pub(crate) fn skip(&mut self, wire_type: u8, shape: Shape) -> Result<()> {
+        self.skip_value(wire_type, shape, MAX_DEPTH)
+    }
+
+    fn skip_value(&mut self, wire_type: u8, shape: Shape, depth_left: usize) -> Result<()> {
+        match (wire_type, shape) {
+            (wire::TRUE | wire::FALSE, Shape::Any | Shape::Bool) => {}
+            (wire::BYTE, Shape::Any | Shape::Byte) => {
+                self.take(1)?;
+            }
+            (wire::I16 | wire::I32 | wire::I64, Shape::Any | Shape::Number) => {
+                self.varint()?;
+            }
+            (wire::DOUBLE, Shape::Any | Shape::Double) => {
+                self.take(size_of::<f64>())?;
+            }
+            (wire::BINARY, Shape::Any | Shape::Binary) => {
+                let length = self.varint()?;
+                self.take(length as usize)?;
+            }
+            (wire::LIST, Shape::Any) => self.skip_list(Shape::Any, depth_left)?,
+            (wire::LIST, Shape::List(item)) => self.skip_list(*item, depth_left)?,
+            (wire::STRUCT, Shape::Any) => self.skip_struct(&[], depth_left)?,
+            (wire::STRUCT, Shape::Struct(fields)) => self.skip_struct(fields, depth_left)?,
+            _ => return malformed(),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn skip_list(&mut self, item: Shape, depth_left: usize) -> Result<()> {
+        if depth_left == 0 {
+            return malformed();
+        }
+        let ListHeader { length, item_type } = self.list_header()?;
+
+        // In a list, a boolean takes a byte. The `parquet` crate forgets that in lists that it does
+        // not know, so booleans are accepted only where the shape expects them.
+        if matches!(item_type, wire::TRUE | wire::FALSE) {
+            if length > 0 && !matches!(item, Shape::Bool) {
+                return malformed();
+            }
+            self.take(length)?;
+            return Ok(());
+        }
+
+        for _ in 0..length {
+            self.skip_value(item_type, item, depth_left - 1)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn skip_struct(&mut self, fields: &[Shape], depth_left: usize) -> Result<()> {
+        if depth_left == 0 {
+            return malformed();
+        }
+        self.read_struct(|reader, id, wire_type| {
+            reader.skip_value(wire_type, Shape::of_field(fields, id), depth_left - 1)
+        })
     }
 }
 
 /// Writes 32-bit numbers as the fields from id 1, and does not end the struct.
 pub(crate) fn write_numbers(numbers: &[i32], out: &mut Vec<u8>) {
     for &number in numbers {
-        out.push(1 << 4 | I32);
-        crate::hybrid::write_varint(((number << 1) ^ (number >> 31)) as u32 as usize, out);
+        let zigzag = ((number << 1) ^ (number >> 31)) as u32;
+        out.push(field_header(1, wire::I32));
+        write_varint(zigzag as usize, out);
     }
 }
 
-/// Writes a struct of numbers, as the field `step` ids after the last.
-pub(crate) fn write_struct(step: u8, numbers: &[i32], out: &mut Vec<u8>) {
-    out.push(step << 4 | STRUCT);
+/// Writes a struct of numbers, as the field whose id is `id_step` after the last one written.
+pub(crate) fn write_struct(id_step: u8, numbers: &[i32], out: &mut Vec<u8>) {
+    out.push(field_header(id_step, wire::STRUCT));
     write_numbers(numbers, out);
-    out.push(0);
+    out.push(STOP);
+}
+
+fn field_header(id_step: u8, wire_type: u8) -> u8 {
+    (id_step << 4) | wire_type
 }
 
 #[cold]

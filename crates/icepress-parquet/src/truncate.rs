@@ -1,6 +1,6 @@
-//! Short bounds for long strings and binary values.
+//! Makes short bounds for long strings and binary values.
 
-/// A prefix of `value` of at most `length` units: code points of text, or else bytes.
+/// Returns a prefix of `value` of at most `length` units: code points of text, or else bytes.
 ///
 /// Text that is not UTF-8 has no bound.
 pub fn lower_bound(value: &[u8], length: usize, is_text: bool) -> Option<&[u8]> {
@@ -8,30 +8,42 @@ pub fn lower_bound(value: &[u8], length: usize, is_text: bool) -> Option<&[u8]> 
         return Some(&value[..value.len().min(length)]);
     }
     let text = str::from_utf8(value).ok()?;
-    let end = text
-        .char_indices()
-        .nth(length)
-        .map_or(value.len(), |(at, _)| at);
-    Some(&value[..end])
+    match text.char_indices().nth(length) {
+        Some((end, _)) => Some(&value[..end]),
+        None => Some(value),
+    }
 }
 
-/// A value of at most `length` units that is not below `value`, if there is one.
+/// Returns a value of at most `length` units that is not below `value`, if there is one. A unit is
+/// a code point of text, or else a byte.
 pub fn upper_bound(value: &[u8], length: usize, is_text: bool) -> Option<Vec<u8>> {
     let prefix = lower_bound(value, length, is_text)?;
     if prefix.len() == value.len() {
-        return Some(value.to_vec());
+        Some(value.to_vec())
+    } else if is_text {
+        increment_text(str::from_utf8(prefix).ok()?)
+    } else {
+        increment_bytes(prefix)
     }
-    if !is_text {
-        let last = prefix.iter().rposition(|&byte| byte != u8::MAX)?;
-        return Some([&prefix[..last], &[prefix[last] + 1]].concat());
+}
+
+/// Raises the last byte that can be raised, and drops those after it.
+fn increment_bytes(prefix: &[u8]) -> Option<Vec<u8>> {
+    let last = prefix.iter().rposition(|&byte| byte != u8::MAX)?;
+    let mut bound = prefix[..=last].to_vec();
+    bound[last] += 1;
+    Some(bound)
+}
+
+/// Raises the last code point that can be raised, and drops those after it.
+fn increment_text(prefix: &str) -> Option<Vec<u8>> {
+    for (start, last) in prefix.char_indices().rev() {
+        // A range of `char` steps over the surrogates.
+        if let Some(next) = (last..=char::MAX).nth(1) {
+            return Some(format!("{}{next}", &prefix[..start]).into_bytes());
+        }
     }
-    let text = str::from_utf8(prefix).ok()?;
-    // A range of `char` steps over the surrogates.
-    let (at, next) = text
-        .char_indices()
-        .rev()
-        .find_map(|(at, last)| Some((at, (last..=char::MAX).nth(1)?)))?;
-    Some(format!("{}{next}", &text[..at]).into_bytes())
+    None
 }
 
 #[cfg(test)]

@@ -3,14 +3,16 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use parquet::basic::Type as Physical;
+use parquet::basic::Type as PhysicalType;
+use parquet::errors::Result;
 use parquet::schema::types::ColumnDescriptor;
 
-use crate::{Result, damaged};
+use crate::error::damaged;
 
-/// The length that precedes each variable value.
-const PREFIX: usize = 4;
+/// The size of the length that precedes each value of variable width.
+pub(crate) const LENGTH_PREFIX_BYTES: usize = 4;
 
+/// How many bytes each value of a column takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Width {
     Fixed(usize),
@@ -20,56 +22,60 @@ pub(crate) enum Width {
 impl Width {
     pub(crate) fn of(column: &ColumnDescriptor) -> Self {
         match column.physical_type() {
-            Physical::BOOLEAN => Self::Fixed(1),
-            Physical::INT32 | Physical::FLOAT => Self::Fixed(4),
-            Physical::INT64 | Physical::DOUBLE => Self::Fixed(8),
-            Physical::INT96 => Self::Fixed(12),
-            Physical::FIXED_LEN_BYTE_ARRAY => Self::Fixed(column.type_length().max(0) as usize),
-            Physical::BYTE_ARRAY => Self::Variable,
+            PhysicalType::BOOLEAN => Self::Fixed(1),
+            PhysicalType::INT32 | PhysicalType::FLOAT => Self::Fixed(4),
+            PhysicalType::INT64 | PhysicalType::DOUBLE => Self::Fixed(8),
+            PhysicalType::INT96 => Self::Fixed(12),
+            PhysicalType::FIXED_LEN_BYTE_ARRAY => Self::Fixed(column.type_length().max(0) as usize),
+            PhysicalType::BYTE_ARRAY => Self::Variable,
         }
     }
 }
 
+/// A sequence of plain values. `Values<Bytes>` is a view of an input's page, and `Values<Vec<u8>>`
+/// is a buffer of the output that can grow.
 #[derive(Debug)]
 pub(crate) struct Values<B> {
     data: B,
     width: Width,
     len: usize,
-    /// Where each variable value's prefix starts, and where the last value ends.
+    /// For a variable width, where each length prefix starts, and where the last value ends.
     offsets: Vec<usize>,
-    /// The most bytes that one value takes.
+    /// The most bytes that one value takes. This is known only for an input's values.
     widest: usize,
 }
 
 impl Values<Bytes> {
     /// Finds `len` values at the start of `data`.
     pub(crate) fn parse(data: Bytes, width: Width, len: usize) -> Result<Self> {
-        let least = if let Width::Fixed(size) = width {
-            size.max(1)
-        } else {
-            PREFIX
+        let narrowest = match width {
+            Width::Fixed(size) => size.max(1),
+            Width::Variable => LENGTH_PREFIX_BYTES,
         };
-        if data.len() < len.saturating_mul(least) {
+        if data.len() < len.saturating_mul(narrowest) {
             return damaged("a page holds fewer values than its header says");
         }
-        let (mut offsets, mut widest) = (Vec::new(), least);
+
+        let mut offsets = Vec::new();
+        let mut widest = narrowest;
         if width == Width::Variable {
             offsets.reserve_exact(len + 1);
-            let mut at = 0;
+            let mut offset = 0;
             for _ in 0..len {
-                let Some(prefix) = data.get(at..).and_then(|rest| rest.first_chunk()) else {
+                let Some(prefix) = data.get(offset..).and_then(|rest| rest.first_chunk()) else {
                     return damaged("a value runs past the end of its page");
                 };
-                let size = PREFIX + u32::from_le_bytes(*prefix) as usize;
-                offsets.push(at);
+                let size = LENGTH_PREFIX_BYTES + u32::from_le_bytes(*prefix) as usize;
+                offsets.push(offset);
                 widest = widest.max(size);
-                at += size;
+                offset += size;
             }
-            if at > data.len() {
+            if offset > data.len() {
                 return damaged("a value runs past the end of its page");
             }
-            offsets.push(at);
+            offsets.push(offset);
         }
+
         Ok(Self {
             data,
             width,
@@ -79,13 +85,13 @@ impl Values<Bytes> {
         })
     }
 
-    /// Only the values in these stretches.
-    pub(crate) fn select(&self, stretches: &[Range<usize>]) -> Self {
+    /// Returns a copy of only the values in `ranges`.
+    pub(crate) fn select(&self, ranges: &[Range<usize>]) -> Self {
         let mut kept = Values::new(self.width);
         kept.data.reserve(self.data.len());
-        stretches
-            .iter()
-            .for_each(|stretch| kept.extend(self, stretch.clone()));
+        for range in ranges {
+            kept.extend(self, range.clone());
+        }
         Self {
             data: kept.data.into(),
             width: self.width,
@@ -113,32 +119,33 @@ impl<B: AsRef<[u8]>> Values<B> {
         self.data.as_ref()
     }
 
-    /// A value as it is stored, with its prefix if it has one.
+    /// A value as it is stored, with its length prefix if it has one.
     #[inline]
     pub(crate) fn encoded(&self, index: usize) -> &[u8] {
-        &self.bytes()[self.span(index..index + 1)]
+        &self.bytes()[self.byte_range(index..index + 1)]
     }
 
-    /// A value without its prefix.
+    /// A value without its length prefix.
     #[inline]
     pub(crate) fn get(&self, index: usize) -> &[u8] {
-        let skip = if self.width == Width::Variable {
-            PREFIX
-        } else {
-            0
+        let prefix_bytes = match self.width {
+            Width::Fixed(_) => 0,
+            Width::Variable => LENGTH_PREFIX_BYTES,
         };
-        &self.encoded(index)[skip..]
+        &self.encoded(index)[prefix_bytes..]
     }
 
+    /// The values, without their length prefixes.
     pub(crate) fn iter(&self) -> impl Iterator<Item = &[u8]> {
         (0..self.len).map(|index| self.get(index))
     }
 
+    /// Where a range of values is in [`bytes`](Self::bytes).
     #[inline]
-    pub(crate) fn span(&self, range: Range<usize>) -> Range<usize> {
+    pub(crate) fn byte_range(&self, values: Range<usize>) -> Range<usize> {
         match self.width {
-            Width::Fixed(size) => range.start * size..range.end * size,
-            Width::Variable => self.offsets[range.start]..self.offsets[range.end],
+            Width::Fixed(size) => values.start * size..values.end * size,
+            Width::Variable => self.offsets[values.start]..self.offsets[values.end],
         }
     }
 }
@@ -164,6 +171,7 @@ impl Values<Vec<u8>> {
         self.data.capacity() + size_of::<usize>() * self.offsets.capacity()
     }
 
+    /// Appends a value as it is stored, with its length prefix if it has one.
     #[inline]
     pub(crate) fn push_encoded(&mut self, encoded: &[u8]) {
         self.data.extend_from_slice(encoded);
@@ -173,16 +181,19 @@ impl Values<Vec<u8>> {
         }
     }
 
-    /// Appends a stretch of `source`.
+    /// Appends a range of the values of `source`.
     #[inline]
     pub(crate) fn extend<B: AsRef<[u8]>>(&mut self, source: &Values<B>, range: Range<usize>) {
-        let (span, base) = (source.span(range.clone()), self.data.len());
+        let source_bytes = source.byte_range(range.clone());
+        let new_start = self.data.len();
         if self.width == Width::Variable {
-            let ends = &source.offsets[range.start + 1..=range.end];
-            self.offsets
-                .extend(ends.iter().map(|end| end - span.start + base));
+            let old_ends = &source.offsets[range.start + 1..=range.end];
+            let new_ends = old_ends
+                .iter()
+                .map(|end| end - source_bytes.start + new_start);
+            self.offsets.extend(new_ends);
         }
-        self.data.extend_from_slice(&source.bytes()[span]);
+        self.data.extend_from_slice(&source.bytes()[source_bytes]);
         self.len += range.len();
     }
 
@@ -191,24 +202,24 @@ impl Values<Vec<u8>> {
         match self.width {
             Width::Fixed(4) => self.gather_fixed::<4>(source.bytes(), indices),
             Width::Fixed(8) => self.gather_fixed::<8>(source.bytes(), indices),
-            // Where values hardly repeat, a dictionary has them in the order of their rows.
             _ => {
-                for run in indices.chunk_by(|a, b| a + 1 == *b) {
-                    self.extend(source, run[0] as usize..run[0] as usize + run.len());
+                // Where values hardly repeat, a dictionary has them in the order of their rows. So
+                // each run of consecutive indices is copied at once.
+                for run in indices.chunk_by(|index, next| index + 1 == *next) {
+                    let first = run[0] as usize;
+                    self.extend(source, first..first + run.len());
                 }
             }
         }
     }
 
     fn gather_fixed<const SIZE: usize>(&mut self, source: &[u8], indices: &[u32]) {
-        let (source, start) = (source.as_chunks::<SIZE>().0, self.data.len());
+        let (source, _) = source.as_chunks::<SIZE>();
+        let start = self.data.len();
         self.data.resize(start + indices.len() * SIZE, 0);
-        for (slot, &index) in self.data[start..]
-            .as_chunks_mut::<SIZE>()
-            .0
-            .iter_mut()
-            .zip(indices)
-        {
+
+        let (slots, _) = self.data[start..].as_chunks_mut::<SIZE>();
+        for (slot, &index) in slots.iter_mut().zip(indices) {
             *slot = source[index as usize];
         }
         self.len += indices.len();

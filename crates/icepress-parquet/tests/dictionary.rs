@@ -1,4 +1,4 @@
-//! Which column chunks get a dictionary.
+//! Tests which column chunks get a dictionary.
 
 #![expect(clippy::unwrap_used, reason = "helpers of tests")]
 
@@ -17,30 +17,28 @@ use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::PageIndexPolicy;
 use parquet::file::properties::WriterProperties;
 
-/// Numbers below `choices`, in no order.
-fn draws(count: u64, choices: u64) -> impl Iterator<Item = u64> {
-    let next = |state: &u64| {
-        Some(
-            state
-                .wrapping_mul(6_364_136_223_846_793_005)
-                .wrapping_add(1),
-        )
+/// Draws `count` numbers below `choices`, in no order, from a linear congruential generator.
+fn random_numbers(count: u64, choices: u64) -> impl Iterator<Item = u64> {
+    let step = |state: u64| {
+        state
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1)
     };
-    std::iter::successors(Some(1), next)
-        .skip(2)
-        .take(count as usize)
-        .map(move |state| (state >> 32) % choices)
+    let mut state = step(1);
+    (0..count).map(move |_| {
+        state = step(state);
+        (state >> 32) % choices
+    })
 }
 
 fn amounts(count: u64) -> ArrayRef {
-    Arc::new(Int32Array::from_iter_values(
-        draws(count, 50_000).map(|amount| amount as i32),
-    ))
+    let values = random_numbers(count, 50_000).map(|amount| amount as i32);
+    Arc::new(Int32Array::from_iter_values(values))
 }
 
-/// Merges row groups of 650 rows into one that is still open.
-fn merge(column: &ArrayRef, options: &ColumnOptions) -> FileMerger {
-    let rows = RecordBatch::try_from_iter([("column", column.clone())]).unwrap();
+/// Writes `column` in row groups of 650 rows, and merges them into one that is still open.
+fn merge(column: ArrayRef, options: &ColumnOptions) -> FileMerger {
+    let rows = RecordBatch::try_from_iter([("column", column)]).unwrap();
     let properties = WriterProperties::builder()
         .set_max_row_group_row_count(Some(650))
         .build();
@@ -48,6 +46,7 @@ fn merge(column: &ArrayRef, options: &ColumnOptions) -> FileMerger {
     writer.write(&rows).unwrap();
     let footer = writer.finish().unwrap();
     let input = Arc::new(Bytes::copy_from_slice(writer.inner()));
+
     let schema = footer.file_metadata().schema_descr().root_schema_ptr();
     let mut merger = FileMerger::new(schema, |_| options.clone()).unwrap();
     for group in footer.row_groups() {
@@ -58,28 +57,19 @@ fn merge(column: &ArrayRef, options: &ColumnOptions) -> FileMerger {
     merger
 }
 
-/// Requires that the values read back.
-fn merged(column: &ArrayRef, options: &ColumnOptions) -> Reader<Bytes> {
-    let mut merger = merge(column, options);
+/// Merges `column` into a file, requires that its values read back, and opens the file.
+fn merge_and_open(column: ArrayRef, options: &ColumnOptions) -> Reader<Bytes> {
+    let mut merger = merge(column.clone(), options);
     merger.finish().unwrap();
     let file = Bytes::from(merger.take_output().concat());
-    let batches: Vec<_> = Reader::try_new(file.clone())
-        .unwrap()
-        .build()
-        .unwrap()
-        .map(Result::unwrap)
-        .collect();
-    assert_eq!(
-        concat_batches(&batches[0].schema(), &batches)
-            .unwrap()
-            .column(0),
-        column
-    );
-    Reader::try_new_with_options(
-        file,
-        ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional),
-    )
-    .unwrap()
+
+    let reader = Reader::try_new(file.clone()).unwrap().build().unwrap();
+    let batches: Vec<_> = reader.map(Result::unwrap).collect();
+    let rows = concat_batches(&batches[0].schema(), &batches).unwrap();
+    assert_eq!(rows.column(0), &column);
+
+    let with_indexes = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional);
+    Reader::try_new_with_options(file, with_indexes).unwrap()
 }
 
 fn has_dictionary(file: &Reader<Bytes>) -> bool {
@@ -93,56 +83,58 @@ fn has_dictionary(file: &Reader<Bytes>) -> bool {
 
 #[test]
 fn the_same_column_gets_a_dictionary_only_in_a_chunk_long_enough_to_repay_it() {
-    assert!(!has_dictionary(&merged(
-        &amounts(26_000),
-        &ColumnOptions::default()
-    )));
-    assert!(has_dictionary(&merged(
-        &amounts(200_000),
-        &ColumnOptions::default()
-    )));
+    let short = merge_and_open(amounts(26_000), &ColumnOptions::default());
+    assert!(!has_dictionary(&short));
+
+    let long = merge_and_open(amounts(200_000), &ColumnOptions::default());
+    assert!(has_dictionary(&long));
 }
 
 #[test]
 fn a_dictionary_that_fills_before_it_has_paid_is_dropped() {
     let mut options = ColumnOptions::default();
     options.dictionary_bytes = 120_000;
-    assert!(!has_dictionary(&merged(&amounts(200_000), &options)));
+    let file = merge_and_open(amounts(200_000), &options);
+    assert!(!has_dictionary(&file));
 }
 
 #[test]
 fn sparse_unique_values_are_plain_and_all_in_the_bloom_filter() {
-    let ids = || (0..200_000).map(|row| (row % 10 == 0).then_some(row * 7919));
+    let id_of_row = |row: i64| {
+        if row % 10 == 0 {
+            Some(row * 7919)
+        } else {
+            None
+        }
+    };
+    let ids: Int64Array = (0..200_000).map(id_of_row).collect();
     let mut options = ColumnOptions::default();
     options.bloom = Some(BloomOptions::default());
-    let file = merged(
-        &(Arc::new(Int64Array::from_iter(ids())) as ArrayRef),
-        &options,
-    );
+
+    let file = merge_and_open(Arc::new(ids.clone()), &options);
     assert!(!has_dictionary(&file));
     let filter = file
         .get_row_group_column_bloom_filter(0, 0)
         .unwrap()
         .unwrap();
-    assert!(ids().flatten().all(|id: i64| filter.check(&id)));
+    assert!(ids.iter().flatten().all(|id| filter.check(&id)));
 }
 
 #[test]
 fn pages_of_nulls_do_not_cost_later_ones_their_dictionary() {
-    let codes = (0..100_000).map(|row| (row >= 70_000).then_some(row % 3));
-    assert!(has_dictionary(&merged(
-        &(Arc::new(Int32Array::from_iter(codes)) as ArrayRef),
-        &ColumnOptions::default()
-    )));
+    let code_of_row = |row: i32| if row >= 70_000 { Some(row % 3) } else { None };
+    let codes: Int32Array = (0..100_000).map(code_of_row).collect();
+    let file = merge_and_open(Arc::new(codes), &ColumnOptions::default());
+    assert!(has_dictionary(&file));
 }
 
 #[test]
 fn pages_that_are_held_back_count_as_memory_and_are_not_held_for_ever() {
     // A byte is no wider than its index, and 256 of them fill no dictionary.
     let memory = |count| {
-        let bytes = FixedSizeBinaryArray::try_from_iter(draws(count, 256).map(|byte| [byte as u8]))
-            .unwrap();
-        merge(&(Arc::new(bytes) as ArrayRef), &ColumnOptions::default()).memory()
+        let bytes = random_numbers(count, 256).map(|byte| [byte as u8]);
+        let column = FixedSizeBinaryArray::try_from_iter(bytes).unwrap();
+        merge(Arc::new(column), &ColumnOptions::default()).memory()
     };
     assert!(memory(400_000) > 3 * 400_000);
     assert!(memory(800_000) < 2 * 800_000);
@@ -150,30 +142,26 @@ fn pages_that_are_held_back_count_as_memory_and_are_not_held_for_ever() {
 
 #[test]
 fn pages_that_lose_their_dictionary_still_have_the_size_asked_for() {
-    let texts: ArrayRef = Arc::new(StringArray::from_iter_values(
-        (0..15_000).map(|row| format!("{row:0100}")),
-    ));
+    let texts = StringArray::from_iter_values((0..15_000).map(|row| format!("{row:0100}")));
     let mut options = ColumnOptions::default();
-    (options.page_bytes, options.compression) = (8192, Compression::UNCOMPRESSED);
-    let file = merged(&texts, &options);
+    options.page_bytes = 8192;
+    options.compression = Compression::UNCOMPRESSED;
+
+    let file = merge_and_open(Arc::new(texts), &options);
     assert!(!has_dictionary(&file));
     let pages = file.metadata().offset_index().unwrap()[0][0].page_locations();
-    assert!(
-        pages
-            .iter()
-            .map(|page| page.compressed_page_size)
-            .max()
-            .unwrap()
-            < 9000
-    );
+    let largest = pages.iter().map(|page| page.compressed_page_size).max();
+    assert!(largest.unwrap() < 9000);
 }
 
 #[test]
 fn the_levels_of_lists_of_nulls_do_not_pile_up_uncompressed() {
     let lists =
         ListArray::from_iter_primitive::<Int32Type, _, _>((0..400_000).map(|_| Some([None; 8])));
-    let mut merger = merge(&(Arc::new(lists) as ArrayRef), &ColumnOptions::default());
+    let mut merger = merge(Arc::new(lists), &ColumnOptions::default());
     merger.columns_mut()[0].compress().unwrap();
-    // They take a byte a row until they are compressed, and the open page has two bits for each null.
+
+    // The levels take a byte a row until they are compressed, and the open page has two bits for
+    // each null.
     assert!(merger.open_bytes() < 100_000, "{}", merger.open_bytes());
 }
