@@ -8,7 +8,8 @@ use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::schema::types::{Type as ParquetType, TypePtr};
 
 use super::avro::legal_name;
-use super::config::{TableConfig, parse_schema};
+use super::config::TableConfig;
+use super::schema::parse_schema;
 use crate::runtime::error::{Error, OrCorrupt, Result};
 
 #[derive(Clone, Debug)]

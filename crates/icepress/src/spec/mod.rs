@@ -20,6 +20,7 @@ pub(crate) mod location;
 pub(crate) mod manifest;
 pub(crate) mod metadata;
 pub(crate) mod partition;
+mod schema;
 pub(crate) mod summary_keys;
 pub(crate) mod transform;
 pub(crate) mod value;

@@ -2,6 +2,7 @@
 
 mod entry;
 mod list;
+mod manifest_file;
 mod names;
 mod partition;
 mod paths;
@@ -11,7 +12,8 @@ mod schema;
 mod write;
 
 pub(crate) use entry::{Content, DataFile, FileId, ManifestEntry, Metrics, Status};
-pub(crate) use list::{ManifestFile, ManifestList};
+pub(crate) use list::ManifestList;
+pub(crate) use manifest_file::ManifestFile;
 pub(crate) use paths::{LiveFile, live_files};
 pub(crate) use read::{Manifest, MetricsProjection};
 pub(crate) use scan::Scanner;

@@ -1,6 +1,6 @@
 //! Reads only the paths in a manifest. That is quick, and needs nothing from the table.
 
-use super::list::ManifestFile;
+use super::manifest_file::ManifestFile;
 use super::names;
 use super::read::find;
 use crate::runtime::error::{Error, Result};

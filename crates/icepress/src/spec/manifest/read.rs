@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::entry::{ById, Content, DataFile, ManifestEntry, Metrics, Status};
-use super::list::{Counts, ManifestFile};
+use super::manifest_file::{Counts, ManifestFile};
 use super::names;
 use super::partition::PartitionReader;
 use super::schema::declared;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::list::ManifestFile;
+use super::manifest_file::ManifestFile;
 use super::read::{Manifest, MetricsProjection};
 use crate::context::Context;
 use crate::runtime::error::{Error, Result};

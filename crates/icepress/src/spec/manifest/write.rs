@@ -4,7 +4,7 @@ use bytes::Bytes;
 use iceberg::spec::PrimitiveType;
 
 use super::entry::{ById, DataFile, ManifestEntry, Metrics, Status};
-use super::list::{Counts, FieldSummary, ManifestFile};
+use super::manifest_file::{Counts, FieldSummary, ManifestFile};
 use super::read::Manifest;
 use super::schema;
 use crate::context::Context;
@@ -186,17 +186,6 @@ impl ManifestWriter {
                 ..self.listed
             },
         ))
-    }
-}
-
-impl ManifestFile {
-    /// The record of a new manifest in the commit with this sequence number, which differs with each attempt.
-    pub(crate) fn in_commit(&self, sequence_number: i64) -> Self {
-        Self {
-            sequence_number,
-            min_sequence_number: self.min_sequence_number.min(sequence_number),
-            ..self.clone()
-        }
     }
 }
 
