@@ -1,98 +1,91 @@
-//! The settings that every AWS client shares.
+//! The SDK's configuration, from a catalog's properties and from where the AWS CLI looks.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use aws_config::timeout::TimeoutConfig;
-use aws_config::{ConfigLoader, Region, SdkConfig};
-use aws_sdk_s3::config::Credentials;
+use aws_config::{Region, SdkConfig};
+use aws_credential_types::Credentials;
+use icepress::Properties;
 use tokio::sync::OnceCell;
 
-use crate::Properties;
-use crate::lake_formation::Registry;
-use crate::rest::Vended;
+// By default the SDK would wait for ever on a connection that has gone silent.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Credentials, region and endpoints, found as the AWS CLI finds them. They are looked for on
-/// first use, so work on local tables never asks for any. Cloning is cheap.
-#[derive(Clone, Debug, Default)]
-pub struct Aws(Arc<Shared>);
+/// The prefix of the properties that all services share, as in `client.region`.
+const ALL_SERVICES: &str = "client";
 
-#[derive(Debug, Default)]
-struct Shared {
-    config: OnceCell<SdkConfig>,
-    properties: Properties,
-    registry: Registry,
-    vended: Vended,
+/// A service for which any of these properties differs needs a configuration of its own.
+const SERVICE_KEYS: [&str; 5] = [
+    "endpoint",
+    "region",
+    "profile-name",
+    "access-key-id",
+    "session-token",
+];
+
+/// The caller's properties, and the configuration that follows from them.
+#[derive(Debug)]
+pub(crate) struct Settings {
+    pub properties: Properties,
+    shared_config: OnceCell<SdkConfig>,
 }
 
-impl Aws {
-    /// The same, but with a catalog's properties, such as `s3.endpoint` or `client.region`, going first.
-    pub fn with_properties(properties: Properties) -> Self {
-        Self(Arc::new(Shared {
+impl Settings {
+    pub(crate) fn from_properties(properties: Properties) -> Self {
+        Self {
             properties,
-            ..Shared::default()
-        }))
+            shared_config: OnceCell::new(),
+        }
     }
 
-    pub(crate) fn properties(&self) -> Properties {
-        self.0.properties.clone()
+    pub(crate) fn from_config(config: SdkConfig) -> Self {
+        Self {
+            properties: Properties::default(),
+            shared_config: OnceCell::new_with(Some(config)),
+        }
     }
 
-    /// Through these two, a catalog tells the store which files need other credentials.
-    #[doc(hidden)]
-    pub fn registry(&self) -> &Registry {
-        &self.0.registry
-    }
-
-    pub(crate) fn vended(&self) -> &Vended {
-        &self.0.vended
-    }
-
-    #[doc(hidden)]
-    pub async fn config(&self) -> &SdkConfig {
-        self.0
-            .config
-            .get_or_init(|| loader(&self.0.properties, "client").load())
+    /// The configuration that all services share. It is loaded on first use.
+    pub(crate) async fn shared_config(&self) -> &SdkConfig {
+        self.shared_config
+            .get_or_init(|| load_config(&self.properties, ALL_SERVICES))
             .await
     }
 
-    /// The settings for one service, which may have properties of its own.
-    pub(crate) async fn config_for(&self, service: &str, properties: &Properties) -> SdkConfig {
-        let is_own = |key| {
-            service_property(properties, service, key)
-                != self.0.properties.get(&format!("client.{key}"))
-        };
-        match [
-            "endpoint",
-            "region",
-            "profile-name",
-            "access-key-id",
-            "session-token",
-        ]
-        .into_iter()
-        .any(is_own)
-        {
-            true => loader(properties, service).load().await,
-            false => self.config().await.clone(),
+    /// The configuration for one service, such as `s3`, under the given properties. Those are the
+    /// caller's, or a table's.
+    pub(crate) async fn service_config(&self, service: &str, properties: &Properties) -> SdkConfig {
+        let differs_from_shared = SERVICE_KEYS.iter().any(|key| {
+            let own = service_property(properties, service, key);
+            let shared = service_property(&self.properties, ALL_SERVICES, key);
+            own != shared
+        });
+        if differs_from_shared {
+            load_config(properties, service).await
+        } else {
+            self.shared_config().await.clone()
         }
     }
 }
 
-impl From<SdkConfig> for Aws {
-    fn from(config: SdkConfig) -> Self {
-        Self(Arc::new(Shared {
-            config: OnceCell::new_with(Some(config)),
-            ..Shared::default()
-        }))
-    }
+/// A property of one service, such as `s3.region`, or else the one that all services share.
+pub(crate) fn service_property<'a>(
+    properties: &'a Properties,
+    service: &str,
+    key: &str,
+) -> Option<&'a str> {
+    let own = properties.get(&format!("{service}.{key}"));
+    own.or_else(|| properties.get(&format!("{ALL_SERVICES}.{key}")))
 }
 
-fn loader(properties: &Properties, service: &str) -> ConfigLoader {
-    // By default the SDK would wait for ever on a connection that has gone silent.
+async fn load_config(properties: &Properties, service: &str) -> SdkConfig {
     let timeouts = TimeoutConfig::builder()
-        .connect_timeout(Duration::from_secs(10))
-        .read_timeout(Duration::from_secs(120));
-    let mut loader = aws_config::from_env().timeout_config(timeouts.build());
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(READ_TIMEOUT)
+        .build();
+    let mut loader = aws_config::from_env().timeout_config(timeouts);
+
     if let Some(profile) = service_property(properties, service, "profile-name") {
         loader = loader.profile_name(profile);
     }
@@ -102,33 +95,26 @@ fn loader(properties: &Properties, service: &str) -> ConfigLoader {
     if let Some(endpoint) = service_property(properties, service, "endpoint") {
         loader = loader.endpoint_url(endpoint);
     }
-    credentials(properties, service)
-        .into_iter()
-        .fold(loader, ConfigLoader::credentials_provider)
+    // The three parts of a key are never mixed from two prefixes.
+    let own_credentials = credentials_under(properties, service);
+    if let Some(credentials) =
+        own_credentials.or_else(|| credentials_under(properties, ALL_SERVICES))
+    {
+        loader = loader.credentials_provider(credentials);
+    }
+    loader.load().await
 }
 
-/// A setting of one AWS service, such as `s3`, or else the one that all share.
-pub(crate) fn service_property<'a>(
-    properties: &'a Properties,
-    service: &str,
-    key: &str,
-) -> Option<&'a str> {
-    properties
-        .get(&format!("{service}.{key}"))
-        .or_else(|| properties.get(&format!("client.{key}")))
-}
-
-/// The three parts of a key are never mixed from two sources.
-pub(crate) fn credentials(properties: &Properties, service: &str) -> Option<Credentials> {
-    [service, "client"].into_iter().find_map(|source| {
-        let part = |name| properties.get(&format!("{source}.{name}"));
-        let token = part("session-token").map(str::to_owned);
-        Some(Credentials::new(
-            part("access-key-id")?,
-            part("secret-access-key")?,
-            token,
-            None,
-            "catalog properties",
-        ))
-    })
+/// The key in the properties that start with `prefix` and a dot, if they hold a whole one.
+fn credentials_under(properties: &Properties, prefix: &str) -> Option<Credentials> {
+    let id = properties.get(&format!("{prefix}.access-key-id"))?;
+    let secret = properties.get(&format!("{prefix}.secret-access-key"))?;
+    let token = properties.get(&format!("{prefix}.session-token"));
+    Some(Credentials::new(
+        id,
+        secret,
+        token.map(str::to_owned),
+        None,
+        "catalog properties",
+    ))
 }

@@ -9,7 +9,7 @@ use aws_sdk_glue::config::timeout::TimeoutConfig;
 use aws_sdk_glue::types::{Table, TableInput};
 use icepress::{Catalog, Error, ErrorKind, Neighbour, Result, Swap, TableEntry, TableName};
 
-use crate::config::Aws;
+use crate::aws::Aws;
 use crate::error::Refusal;
 use crate::lake_formation::Governed;
 
@@ -39,7 +39,7 @@ pub struct GlueCatalog {
 impl GlueCatalog {
     /// Makes no request yet.
     pub async fn new(aws: &Aws) -> Result<Self> {
-        let config = &aws.config_for("glue", &aws.properties()).await;
+        let config = &aws.settings.service_config("glue", aws.properties()).await;
         match config.region() {
             Some(_) => Ok(Self {
                 client: Client::new(config),

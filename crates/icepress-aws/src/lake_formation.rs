@@ -1,23 +1,31 @@
 //! Credentials that Lake Formation vends for the files of a registered table.
+//!
+//! The Glue catalog notes each registered table in the [`Registry`], and the store asks the registry
+//! as a [`StorageAccess`]. Credentials are fetched when a table's files are first needed.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use async_trait::async_trait;
 use aws_config::SdkConfig;
+use aws_sdk_lakeformation::Client;
+use aws_sdk_lakeformation::operation::get_temporary_glue_table_credentials::GetTemporaryGlueTableCredentialsOutput as TableCredentials;
 use aws_sdk_lakeformation::types::{Permission, PermissionType};
-use aws_sdk_s3::Client;
-use aws_sdk_s3::config::{Credentials, IdentityCache};
-use icepress::{ErrorKind, Result, TableName};
+use icepress::{
+    Error, ErrorKind, Properties, Result, S3Location, StorageAccess, StorageOverrides,
+    StorageSettings, TableName,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::Properties;
+use crate::config::Settings;
 use crate::error::Refusal;
-use crate::s3::longest_prefix_len;
 
-/// Keys are renewed after a third of it, since an upload keeps those that it started with.
+/// The life that is asked for credentials.
 const LIFETIME: Duration = Duration::from_hours(1);
+/// How far our clock may be from Lake Formation's.
 const CLOCK_MARGIN: Duration = Duration::from_mins(5);
+/// How long a refusal stands before Lake Formation is asked again.
 const ASK_AGAIN_AFTER: Duration = Duration::from_mins(1);
 
 /// A table that is registered with Lake Formation.
@@ -32,162 +40,178 @@ pub struct Governed {
 }
 
 /// The registered tables that the catalog has come across.
-#[derive(Debug, Default)]
-pub struct Registry(Mutex<HashMap<String, Arc<Grant>>>);
-
 #[derive(Debug)]
-pub(crate) struct Grant {
-    pub governed: Governed,
-    access: tokio::sync::Mutex<Option<(SystemTime, Access)>>,
+pub struct Registry {
+    settings: Arc<Settings>,
+    /// One grant for each table, by the table's name.
+    grants: Mutex<HashMap<String, Arc<Grant>>>,
 }
 
-/// A client, and what to do if S3 denies it something.
-#[derive(Clone, Debug)]
-pub(crate) struct Access {
-    pub client: Client,
-    pub advice: Option<Arc<str>>,
-    /// The properties that the client was made from.
-    pub settings: Arc<Properties>,
-    /// Whether it talks to S3 itself, and not to a compatible store.
-    pub is_on_aws: bool,
+/// A registered table, and Lake Formation's latest answer for it.
+#[derive(Debug)]
+struct Grant {
+    governed: Governed,
+    /// Locked while Lake Formation is asked, so that one answer serves all who wait for it.
+    answer: tokio::sync::Mutex<Option<Answer>>,
+}
+
+#[derive(Debug)]
+struct Answer {
+    settings: Arc<StorageSettings>,
+    renew_at: SystemTime,
 }
 
 impl Registry {
-    /// Records whether a table is registered.
+    pub(crate) fn new(settings: Arc<Settings>) -> Self {
+        Self {
+            settings,
+            grants: Mutex::default(),
+        }
+    }
+
+    /// Records whether a table is registered. If nothing has changed, its credentials are kept.
     pub fn note(&self, table: &TableName, governed: Option<Governed>) {
-        let (mut grants, name) = (
-            self.0.lock().unwrap_or_else(PoisonError::into_inner),
-            table.to_string(),
-        );
-        if grants.get(&name).map(|grant| &grant.governed) != governed.as_ref() {
+        let name = table.to_string();
+        let mut grants = self.grants();
+        let Some(governed) = governed else {
             grants.remove(&name);
-            grants.extend(governed.map(|governed| {
-                (
-                    name,
-                    Arc::new(Grant {
-                        governed,
-                        access: Default::default(),
-                    }),
-                )
-            }));
+            return;
+        };
+
+        let is_known = grants
+            .get(&name)
+            .is_some_and(|grant| grant.governed == governed);
+        if !is_known {
+            let grant = Grant {
+                governed,
+                answer: tokio::sync::Mutex::default(),
+            };
+            grants.insert(name, Arc::new(grant));
         }
     }
 
     /// The registration of a table, if it has one.
     pub fn of_table(&self, table: &TableName) -> Option<Governed> {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(&table.to_string())
-            .map(|grant| grant.governed.clone())
+        Some(self.grants().get(&table.to_string())?.governed.clone())
     }
 
-    /// The table whose folder holds a key most closely.
-    pub(crate) fn of_key(&self, bucket: &str, key: &str) -> Option<Arc<Grant>> {
-        let grants = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let holders = grants.values().filter_map(|grant| {
-            Some((
-                longest_prefix_len(&grant.governed.folders, bucket, key)?,
-                grant,
-            ))
-        });
-        holders
-            .max_by_key(|(longest_prefix_len, _)| *longest_prefix_len)
-            .map(|(_, grant)| grant.clone())
+    /// The grant of the table with the longest folder that holds a location.
+    fn grant_for(&self, location: &str) -> Option<Arc<Grant>> {
+        let location = S3Location::parse(location)?;
+        let mut best = None;
+        let mut best_length = 0;
+        let grants = self.grants();
+        for grant in grants.values() {
+            if let Some(length) = location.longest_prefix_len(&grant.governed.folders)
+                && length >= best_length
+            {
+                best = Some(grant);
+                best_length = length;
+            }
+        }
+        best.cloned()
+    }
+
+    fn grants(&self) -> MutexGuard<'_, HashMap<String, Arc<Grant>>> {
+        self.grants.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl StorageAccess for Registry {
+    async fn settings_for(&self, location: &str) -> Result<Option<Arc<StorageSettings>>> {
+        let Some(grant) = self.grant_for(location) else {
+            return Ok(None);
+        };
+        let config = self.settings.shared_config().await;
+        Ok(Some(grant.settings(config).await?))
     }
 }
 
 impl Grant {
-    /// If Lake Formation refuses, the caller's `own` rights may still do, as they do in its hybrid mode.
-    pub(crate) async fn access(&self, config: &SdkConfig, own: &Access) -> Result<Access> {
-        let (mut held, now) = (
-            self.access.lock().await,
-            config.time_source().unwrap_or_default().now(),
-        );
-        if let Some((_, access)) = held.as_ref().filter(|(until, _)| now < *until) {
-            return Ok(access.clone());
-        }
-        let table = &self.governed.table;
-        let request = aws_sdk_lakeformation::Client::new(config)
-            .get_temporary_glue_table_credentials()
-            .table_arn(&self.governed.arn);
-        let request = request
-            .permissions(Permission::All)
-            .supported_permission_types(PermissionType::ColumnPermission);
-        let (client, advice, lasts) = match request
-            .duration_seconds(LIFETIME.as_secs() as i32)
-            .send()
-            .await
+    /// The settings from the latest answer, or from a new one if that is due for renewal.
+    async fn settings(&self, config: &SdkConfig) -> Result<Arc<StorageSettings>> {
+        let mut held = self.answer.lock().await;
+        let now = config.time_source().unwrap_or_default().now();
+        if let Some(answer) = held.as_ref()
+            && now < answer.renew_at
         {
-            Ok(keys) => {
-                let (id, secret) = (
-                    keys.access_key_id.unwrap_or_default(),
-                    keys.secret_access_key.unwrap_or_default(),
-                );
-                let credentials =
-                    Credentials::new(id, secret, keys.session_token, None, "Lake Formation");
-                let config = own
-                    .client
-                    .config()
-                    .to_builder()
-                    .credentials_provider(credentials)
-                    .identity_cache(IdentityCache::no_cache());
-                let advice = format!(
-                    "Lake Formation vends the credentials for {table}, so grant that to the role that its location is registered with"
-                );
-                let left = keys
-                    .expiration
-                    .and_then(|end| SystemTime::try_from(end).ok())
-                    .map(|end| end.duration_since(now).unwrap_or_default());
-                (
-                    Client::from_conf(config.build()),
-                    advice,
-                    left.unwrap_or(LIFETIME)
-                        .min(LIFETIME)
-                        .saturating_sub(CLOCK_MARGIN)
-                        / 3,
-                )
-            }
-            Err(error) => match Refusal::from(error)
-                .into_error("get its credentials", "lakeformation:GetDataAccess")
-            {
-                error if error.kind() == ErrorKind::Transient => return Err(error),
-                error => {
-                    let grants = "grant ALL on the table in Lake Formation, and allow external engines full table access in its application integration settings";
-                    (
-                        own.client.clone(),
-                        format!("{table} is registered with Lake Formation: {grants} ({error})"),
-                        ASK_AGAIN_AFTER,
-                    )
-                }
-            },
+            return Ok(answer.settings.clone());
+        }
+
+        let table = &self.governed.table;
+        let answer = match self.fetch_credentials(config).await {
+            Ok(credentials) => Answer::vended(table, credentials, now),
+            Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+            Err(error) => Answer::refused(table, &error, now),
         };
-        Ok(held
-            .insert((
-                now + lasts,
-                Access {
-                    client,
-                    advice: Some(advice.into()),
-                    ..own.clone()
-                },
-            ))
-            .1
-            .clone())
+        let settings = answer.settings.clone();
+        *held = Some(answer);
+        Ok(settings)
+    }
+
+    async fn fetch_credentials(&self, config: &SdkConfig) -> Result<TableCredentials> {
+        let request = Client::new(config)
+            .get_temporary_glue_table_credentials()
+            .table_arn(&self.governed.arn)
+            .permissions(Permission::All)
+            .supported_permission_types(PermissionType::ColumnPermission)
+            .duration_seconds(LIFETIME.as_secs() as i32);
+        request.send().await.map_err(|error| {
+            Refusal::from(error).into_error("get its credentials", "lakeformation:GetDataAccess")
+        })
     }
 }
 
-impl Access {
-    pub(crate) fn explain(
-        &self,
-        refusal: impl Into<Refusal>,
-        action: &str,
-        permission: &str,
-    ) -> icepress::Error {
-        match (refusal.into().into_error(action, permission), &self.advice) {
-            (error, Some(advice)) if error.kind() == ErrorKind::AccessDenied => {
-                icepress::Error::new(error.kind(), format!("{error}. {advice}"))
-            }
-            (error, _) => error,
+impl Answer {
+    fn vended(table: &TableName, credentials: TableCredentials, now: SystemTime) -> Self {
+        let end = credentials
+            .expiration
+            .and_then(|end| SystemTime::try_from(end).ok());
+        let life = match end {
+            Some(end) => end.duration_since(now).unwrap_or_default().min(LIFETIME),
+            None => LIFETIME,
+        };
+        // An upload keeps the keys that it began with, so they are renewed after a third of their
+        // life.
+        let renew_at = now + life.saturating_sub(CLOCK_MARGIN) / 3;
+
+        let keys = Properties::from_iter([
+            (
+                "s3.access-key-id",
+                credentials.access_key_id.unwrap_or_default(),
+            ),
+            (
+                "s3.secret-access-key",
+                credentials.secret_access_key.unwrap_or_default(),
+            ),
+            (
+                "s3.session-token",
+                credentials.session_token.unwrap_or_default(),
+            ),
+        ]);
+        let advice = format!(
+            "Lake Formation vends the credentials for {table}, so grant that to the role that its \
+             location is registered with"
+        );
+        let settings = StorageSettings::new(StorageOverrides::Credentials(keys), Some(advice));
+        Self {
+            settings: Arc::new(settings),
+            renew_at,
+        }
+    }
+
+    /// If Lake Formation refuses, the caller's own rights may still do, as in its hybrid mode.
+    fn refused(table: &TableName, error: &Error, now: SystemTime) -> Self {
+        let advice = format!(
+            "{table} is registered with Lake Formation: grant ALL on the table in Lake Formation, \
+             and allow external engines full table access in its application integration settings \
+             ({error})"
+        );
+        let settings = StorageSettings::new(StorageOverrides::Nothing, Some(advice));
+        Self {
+            settings: Arc::new(settings),
+            renew_at: now + ASK_AGAIN_AFTER,
         }
     }
 }

@@ -1,18 +1,30 @@
 //! S3, Glue and REST catalogs for icepress. [`Connection`] opens any of them from its properties.
 
+// The parts, from the bottom up:
+//
+// - `error` turns the SDK's errors into ours, and `config` finds credentials, region and endpoints.
+// - `lake_formation` vends credentials for registered tables, and `sigv4` signs REST requests.
+// - `aws` is the handle that a store and its catalogs share.
+// - `s3` is the store, and `glue` and `rest_catalog` are the catalogs.
+// - `connect` chooses among them.
+//
+// The store knows no catalog. It learns of other credentials only by asking a `StorageAccess`.
+mod aws;
 mod config;
 mod connect;
 mod error;
 mod glue;
 mod lake_formation;
-mod rest;
+pub mod rest;
+mod rest_catalog;
 mod s3;
+mod sigv4;
 
-pub use config::Aws;
+pub use aws::Aws;
 pub use connect::{Connection, catalog_of};
 pub use glue::GlueCatalog;
 pub use icepress::Properties;
-pub use rest::RestCatalog;
+pub use rest_catalog::RestCatalog;
 pub use s3::S3Store;
 
 /// What `icepress-stack` shares with this crate. It is not a public API.

@@ -54,6 +54,7 @@ pub use api::{Table, create_demo_table, distributed};
 #[doc(hidden)]
 pub use catalog::SseType;
 pub use catalog::{Catalog, Neighbour, Properties, SqliteCatalog, Swap, TableEntry, TableName};
+pub use catalog::{StorageAccess, StorageOverrides, StorageSettings};
 pub use context::{Ambient, Context, Progress};
 pub use options::{Engine, JobOrder, Method, OptionInfo, Options, OutputSpec, Strategy};
 pub use report::inspection;
@@ -61,6 +62,8 @@ pub use report::{CleanupReport, DeadFile, Reason};
 pub use report::{Failure, JobReport, Report, Skipped, Status};
 pub use runtime::error::{Error, ErrorKind, Result};
 pub use runtime::limits::MAX_WHOLE_FILE_BYTES;
+#[doc(hidden)]
+pub use store::S3Location;
 pub use store::{Listed, LocalStore, Store, Upload};
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]

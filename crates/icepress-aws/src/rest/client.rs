@@ -1,33 +1,55 @@
-//! Requests to a REST catalog: their paths, their authorisation, and what their failures mean.
+//! Requests to a REST catalog: their authorisation, which are repeated, and what failures mean.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::sync::Arc;
+use std::time::Duration;
 
-use aws_config::SdkConfig;
-use aws_sdk_s3::config::AsyncSleep;
-use icepress::{Error, ErrorKind, Result, TableName, VERSION};
+use icepress::{Error, ErrorKind, Properties, Result, TableName, VERSION};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use super::answer::Loaded;
-use super::auth::Auth;
-use super::http::{Http, Reply, Request, escape, form};
-use crate::{Aws, Properties};
+use super::answer::LoadedTable;
+use super::clock;
+use super::http::{Http, Reply, Request, has_user_info};
+use super::signer::{Signer, asks_for_sigv4, sign};
+use super::token::TokenCache;
+use super::urls::Urls;
 
-/// Before each attempt at a read.
-const PAUSES_MS: [u64; 5] = [0, 100, 300, 1000, 3000];
+const DEFAULT_TIMEOUT_MS: u64 = 120_000;
+/// The pause before each repeat of a read.
+const RETRY_PAUSES_MS: [u64; 4] = [100, 300, 1000, 3000];
+/// How much of a server's message an error quotes.
 const MAX_MESSAGE_CHARS: usize = 500;
+/// A header's value that is shorter than this is not taken for a secret.
+const MIN_SECRET_HEADER_BYTES: usize = 8;
 
+/// A connection to one catalog.
 pub(super) struct Client {
+    /// The caller's properties, over the server's defaults and under its overrides.
     pub settings: Properties,
     http: Http,
-    auth: Auth,
-    /// Where the keys for SigV4 come from, if requests are signed.
-    signing: Option<SdkConfig>,
+    token: TokenCache,
+    /// Present if requests are signed.
+    signer: Option<Arc<dyn Signer>>,
 }
 
+/// Whether a read asks the catalog for access to the table's files.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum AccessDelegation {
+    None,
+    VendedCredentials,
+}
+
+/// What came of a request that was sent.
+pub(super) enum Delivery {
+    Answered(Reply),
+    /// No whole answer came. The server may have acted all the same.
+    Unanswered(Error),
+}
+
+/// The server's answer to a request for its settings.
 #[derive(Deserialize)]
-struct Configuration {
+struct ServerSettings {
     #[serde(default)]
     defaults: Properties,
     #[serde(default)]
@@ -35,309 +57,287 @@ struct Configuration {
 }
 
 impl Client {
-    /// Asks the server for its settings.
-    pub(super) async fn connect(aws: &Aws) -> Result<Self> {
-        let settings = aws.properties();
-        let authority = settings
-            .get("uri")
-            .unwrap_or_default()
-            .split('/')
-            .nth(2)
-            .unwrap_or_default();
-        if authority.contains('@')
-            || settings
-                .get("uri")
-                .is_some_and(|uri| uri.contains(['?', '#']))
-        {
-            let advice = "a REST catalog's URL takes no password and no query: use the properties `credential` or `token`";
-            return Err(Error::new(ErrorKind::InvalidInput, advice));
+    /// Asks the server for its settings. The signer is used only if the properties ask for SigV4.
+    pub(super) async fn connect(
+        properties: Properties,
+        signer: Option<Arc<dyn Signer>>,
+    ) -> Result<Self> {
+        check_uri(properties.get("uri").unwrap_or_default())?;
+        let timeout_ms = properties.number("rest.client.socket-timeout-ms")?;
+        let timeout = Duration::from_millis(timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS));
+
+        let is_signed = asks_for_sigv4(&properties);
+        if is_signed && signer.is_none() {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "the catalog's properties ask for SigV4 (rest.sigv4-enabled or rest.auth.type), \
+                 and there is no signer: open the catalog with icepress-aws",
+            ));
         }
-        let is_signed =
-            settings.is("rest.sigv4-enabled", "true") || settings.is("rest.auth.type", "sigv4");
-        let timeout = Duration::from_millis(
-            settings
-                .number("rest.client.socket-timeout-ms")?
-                .unwrap_or(120_000),
-        );
-        let signing = if is_signed {
-            Some(aws.config_for("rest", &settings).await)
-        } else {
-            None
-        };
+
         let mut client = Self {
-            settings,
-            http: Http::new(timeout),
-            auth: Auth::default(),
-            signing,
+            settings: properties,
+            http: Http::new(timeout)?,
+            token: TokenCache::default(),
+            signer: if is_signed { signer } else { None },
         };
-        let query = form(&[("warehouse", client.settings.get("warehouse"))]);
-        let url = format!("{}/v1/config?{query}", client.base());
-        let Configuration {
-            defaults,
-            overrides,
-        } = client
-            .get(
-                url.trim_end_matches('?').to_owned(),
-                false,
-                "read the REST catalog's settings",
-            )
-            .await?;
-        client.settings = overrides.over(&client.settings.over(&defaults));
+        let url = client.urls().config();
+        let action = "read the REST catalog's settings";
+        let server: ServerSettings = client.get(&url, AccessDelegation::None, action).await?;
+        client.settings = server
+            .overrides
+            .over(&client.settings.over(&server.defaults));
         Ok(client)
     }
 
-    /// The URL of a resource, below the catalog's prefix.
-    pub(super) fn url(&self, path: &str) -> String {
-        let prefix = self
-            .settings
-            .get("prefix")
-            .map(|prefix| format!("{}/", prefix.trim_matches('/')));
-        format!("{}/v1/{}{path}", self.base(), prefix.unwrap_or_default())
-    }
-
-    pub(super) fn table_url(&self, table: &TableName) -> String {
-        let levels: Vec<_> = table.namespace().split('.').map(str::to_owned).collect();
-        self.url_in(&levels, table.name())
-    }
-
-    pub(super) fn url_in(&self, namespace: &[String], table: &str) -> String {
-        self.url(&format!(
-            "namespaces/{}/tables/{}",
-            self.spell(namespace),
-            escape(table)
-        ))
-    }
-
-    /// A namespace as a URL has it.
-    pub(super) fn spell(&self, namespace: &[String]) -> String {
-        let levels: Vec<_> = namespace.iter().map(|level| escape(level)).collect();
-        levels.join(self.settings.get("namespace-separator").unwrap_or("%1F"))
-    }
-
-    /// Reads, and tries again while the failure may pass. `action` completes "cannot ...".
-    pub(super) async fn get<T: DeserializeOwned>(
-        &self,
-        url: String,
-        wants_keys: bool,
-        action: &str,
-    ) -> Result<T> {
-        let reply = self.insist(url, wants_keys).await;
-        self.parse(reply, action)
-    }
-
-    /// Reads a listing. One that the server fails at on every attempt is broken, so its error is not a transient one.
-    pub(super) async fn get_listing<T: DeserializeOwned>(
-        &self,
-        url: String,
-        action: &str,
-    ) -> Result<T> {
-        let reply = self.insist(url, false).await;
-        let is_broken = reply.as_ref().is_ok_and(|reply| reply.status == 500);
-        self.parse(reply, action).map_err(|error| {
-            if is_broken {
-                Error::new(ErrorKind::Other, error)
-            } else {
-                error
-            }
-        })
-    }
-
-    /// The first reply to a read that shows no passing failure, or else the last.
-    async fn insist(&self, url: String, wants_keys: bool) -> Result<Reply> {
-        let mut outcome = Err(Error::new(ErrorKind::Transient, "not tried"));
-        for pause_ms in PAUSES_MS {
-            aws_smithy_async::rt::sleep::TokioSleep::new()
-                .sleep(Duration::from_millis(pause_ms))
-                .await;
-            outcome = self
-                .send(self.request(url.clone(), None, wants_keys))
-                .await
-                .flatten();
-            let fault = outcome
-                .as_ref()
-                .map_or_else(|error| Some(error.kind()), Reply::fault);
-            if fault != Some(ErrorKind::Transient) {
-                break;
-            }
-        }
-        outcome
-    }
-
-    fn parse<T: DeserializeOwned>(&self, reply: Result<Reply>, action: &str) -> Result<T> {
-        let outcome = reply.and_then(|reply| self.body_of(reply));
-        // A parser's own message would quote the answer, which may hold keys.
-        let parse = |body: Vec<u8>| {
-            let alien = |_| {
-                Error::new(
-                    ErrorKind::Other,
-                    "the answer is not that of an Iceberg REST catalog",
-                )
-            };
-            serde_json::from_slice(&body).map_err(alien)
-        };
-        outcome
-            .and_then(parse)
-            .map_err(|error| Error::new(error.kind(), format!("cannot {action}: {error}")))
+    pub(super) fn urls(&self) -> Urls<'_> {
+        Urls(&self.settings)
     }
 
     /// Loads a table, with as few of its snapshots as the server can manage.
-    pub(super) async fn load(&self, url: &str, wants_keys: bool, name: &str) -> Result<Loaded> {
+    pub(super) async fn load_table(
+        &self,
+        url: &str,
+        delegation: AccessDelegation,
+        name: &str,
+    ) -> Result<LoadedTable> {
         let action = format!("load {name}");
-        match self
-            .get(format!("{url}?snapshots=refs"), wants_keys, &action)
-            .await
-        {
+        let with_few_snapshots = format!("{url}?snapshots=refs");
+        match self.get(&with_few_snapshots, delegation, &action).await {
             // Iceberg Java's server cannot leave out a snapshot that has statistics.
             Err(error) if error.kind() == ErrorKind::InvalidInput => {
-                self.get(url.to_owned(), wants_keys, &action).await
+                self.get(url, delegation, &action).await
             }
-            loaded => loaded,
+            outcome => outcome,
         }
     }
 
-    /// Sends a change to a table, with the token that the catalog gave for that table while it is accepted. The
-    /// outer error means that nothing was acted on, and the inner one that no answer came.
-    pub(super) async fn post(
+    /// Reads a page of a listing. A listing that the server fails at on every attempt is broken, so
+    /// its error is not a transient one. `action` completes "cannot ...".
+    pub(super) async fn get_page<T: DeserializeOwned>(&self, url: &str, action: &str) -> Result<T> {
+        let sent = self.read_with_retries(url, AccessDelegation::None).await;
+        let reply = sent.map_err(|error| cannot(action, error.kind(), &error))?;
+
+        let is_broken = reply.status == 500;
+        parse(reply).map_err(|error| {
+            let kind = if is_broken {
+                ErrorKind::Other
+            } else {
+                error.kind()
+            };
+            cannot(action, kind, &error)
+        })
+    }
+
+    /// Sends a change to a table, with the token that the catalog gave for that table while it is
+    /// accepted. An error means that nothing was acted on.
+    pub(super) async fn post_change(
         &self,
-        url: String,
-        body: String,
+        table: &TableName,
+        change: String,
         table_token: Option<&str>,
-    ) -> Result<Result<Reply>> {
-        let plain = self.request(url, Some(body), false);
-        if let Some(token) = table_token {
-            let mut request = plain.clone();
-            request.set("authorization", &format!("Bearer {token}"));
-            match self.sign_and_send(request, table_token).await? {
-                Ok(reply) if reply.refuses_token() => {}
-                outcome => return Ok(outcome),
+    ) -> Result<Delivery> {
+        let request = self.request(
+            &self.urls().table(table),
+            Some(change),
+            AccessDelegation::None,
+        )?;
+        if table_token.is_some() {
+            let delivery = self.send_with_token(request.clone(), table_token).await?;
+            if !delivery.refuses_token() {
+                return Ok(delivery);
             }
         }
-        self.send(plain).await
+        self.send(request).await
+    }
+
+    /// Reads and parses an answer. `action` completes "cannot ...".
+    async fn get<T: DeserializeOwned>(
+        &self,
+        url: &str,
+        delegation: AccessDelegation,
+        action: &str,
+    ) -> Result<T> {
+        let sent = self.read_with_retries(url, delegation).await;
+        sent.and_then(parse)
+            .map_err(|error| cannot(action, error.kind(), &error))
+    }
+
+    /// The first outcome of a read that is not a transient failure, or else the last.
+    async fn read_with_retries(&self, url: &str, delegation: AccessDelegation) -> Result<Reply> {
+        let mut outcome = self.read_once(url, delegation).await;
+        for pause_ms in RETRY_PAUSES_MS {
+            let error_kind = match &outcome {
+                Ok(reply) => reply.error_kind(),
+                Err(error) => Some(error.kind()),
+            };
+            if error_kind != Some(ErrorKind::Transient) {
+                break;
+            }
+            clock::sleep(Duration::from_millis(pause_ms)).await;
+            outcome = self.read_once(url, delegation).await;
+        }
+        outcome
+    }
+
+    async fn read_once(&self, url: &str, delegation: AccessDelegation) -> Result<Reply> {
+        let request = self.request(url, None, delegation)?;
+        match self.send(request).await? {
+            Delivery::Answered(reply) => Ok(reply),
+            Delivery::Unanswered(error) => Err(error),
+        }
     }
 
     /// A request that has no authorisation yet.
-    fn request(&self, url: String, body: Option<String>, wants_keys: bool) -> Request {
-        let mut plain = Request {
-            url,
+    fn request(
+        &self,
+        url: &str,
+        body: Option<String>,
+        delegation: AccessDelegation,
+    ) -> Result<Request> {
+        self.urls().check_names(url)?;
+
+        let mut request = Request {
+            url: url.to_owned(),
             headers: Vec::new(),
             body,
         };
-        plain.set("user-agent", &format!("icepress/{VERSION}"));
-        plain.set("accept", "application/json");
-        plain.set("content-type", "application/json");
-        if wants_keys {
-            plain.set("x-iceberg-access-delegation", "vended-credentials");
+        request.set_header("user-agent", &format!("icepress/{VERSION}"));
+        request.set_header("accept", "application/json");
+        request.set_header("content-type", "application/json");
+        if delegation == AccessDelegation::VendedCredentials {
+            request.set_header("x-iceberg-access-delegation", "vended-credentials");
         }
-        self.settings
-            .under("header.")
-            .for_each(|(name, value)| plain.set(name, value));
-        plain
+        for (name, value) in self.settings.under("header.") {
+            request.set_header(name, value);
+        }
+        Ok(request)
     }
 
-    /// Sends a request with the catalog's token, and once more only if that was refused.
-    async fn send(&self, plain: Request) -> Result<Result<Reply>> {
-        let mut refused = None;
-        loop {
-            let mut request = plain.clone();
-            let token = self
-                .auth
-                .add_token(
-                    &self.http,
-                    &self.settings,
-                    &mut request,
-                    refused.as_deref(),
-                    now(),
-                )
-                .await?;
-            let can_renew = refused.is_none() && self.settings.get("credential").is_some();
-            match self.sign_and_send(request, token.as_deref()).await? {
-                Ok(reply) if reply.refuses_token() && can_renew => refused = token,
-                outcome => return Ok(outcome),
-            }
+    /// Sends a request with the catalog's token, and once more only if the server refused that
+    /// token and a credential can get another.
+    async fn send(&self, request: Request) -> Result<Delivery> {
+        let token = self.token_for(&request, None).await?;
+        let delivery = self
+            .send_with_token(request.clone(), token.as_deref())
+            .await?;
+
+        let can_renew = self.settings.get("credential").is_some();
+        if delivery.refuses_token() && can_renew {
+            let renewed = self.token_for(&request, token.as_deref()).await?;
+            return self.send_with_token(request, renewed.as_deref()).await;
         }
+        Ok(delivery)
     }
 
-    async fn sign_and_send(
-        &self,
-        mut request: Request,
-        token: Option<&str>,
-    ) -> Result<Result<Reply>> {
-        if let Some(config) = &self.signing {
-            self.auth
-                .sign(config, &self.settings, &mut request, now())
-                .await?;
+    async fn token_for(&self, request: &Request, refused: Option<&str>) -> Result<Option<String>> {
+        self.token
+            .token_for(&self.http, &self.settings, request, refused)
+            .await
+    }
+
+    /// Authorises a request and sends it once. An error means that it was not sent.
+    async fn send_with_token(&self, mut request: Request, token: Option<&str>) -> Result<Delivery> {
+        if let Some(token) = token {
+            request.set_bearer_token(token);
         }
+        if let Some(signer) = &self.signer {
+            sign(signer.as_ref(), &self.settings, &mut request).await?;
+        }
+
         match self.http.send(&request).await {
-            Err(error) if error.kind() != ErrorKind::Transient => Err(error),
-            outcome => Ok(outcome.map(|reply| self.without_secrets(reply, token))),
+            Ok(reply) => Ok(Delivery::Answered(self.without_secrets(reply, token))),
+            Err(error) if error.kind() == ErrorKind::Transient => Ok(Delivery::Unanswered(error)),
+            Err(error) => Err(error),
         }
     }
 
-    /// The body of a success, or the server's words for a failure.
-    pub(super) fn body_of(&self, reply: Reply) -> Result<Vec<u8>> {
-        let Some(kind) = reply.fault() else {
-            return Ok(reply.body);
-        };
-        let answer: Json = serde_json::from_slice(&reply.body).unwrap_or_default();
-        let message = answer["error"]["message"]
-            .as_str()
-            .or(answer["message"].as_str());
-        let message = message
-            .map(|message| format!(": {message:.MAX_MESSAGE_CHARS$}"))
-            .unwrap_or_default();
-        let advice = if reply.status == 401 {
-            "; check the catalog's `credential`, `token` or SigV4 settings"
-        } else {
-            ""
-        };
-        Err(Error::new(
-            kind,
-            format!(
-                "the REST catalog answered {}{message}{advice}",
-                reply.status
-            ),
-        ))
-    }
-
-    /// Some servers repeat in an error what they were sent. One that refuses a signature repeats the whole request.
+    /// Takes our secrets out of a failure. Some servers repeat in an error what they were sent.
     fn without_secrets(&self, mut reply: Reply, token: Option<&str>) -> Reply {
-        if reply.fault().is_some() {
-            let headers = self
-                .settings
-                .under("header.")
-                .map(|(_, value)| value)
-                .filter(|value| value.len() >= 8);
-            let secret = self
-                .settings
-                .get("credential")
-                .and_then(|credential| credential.rsplit(':').next());
-            let text = String::from_utf8_lossy(&reply.body).into_owned();
-            let secrets = headers
-                .chain(token)
-                .chain(secret)
-                .filter(|secret| !secret.is_empty());
-            let text = secrets.fold(text, |text, secret| text.replace(secret, "[hidden]"));
-            reply.body = if text.to_lowercase().contains("x-amz-security-token") {
-                Vec::new()
-            } else {
-                text.into()
-            };
+        if reply.error_kind().is_none() {
+            return reply;
         }
+
+        let mut text = String::from_utf8_lossy(&reply.body).into_owned();
+        for secret in self.secrets(token) {
+            text = text.replace(secret, "[hidden]");
+        }
+        // A server that refuses a signature repeats the whole request.
+        if text.to_lowercase().contains("x-amz-security-token") {
+            text.clear();
+        }
+        reply.body = text.into_bytes();
         reply
     }
 
-    fn base(&self) -> &str {
-        self.settings
-            .get("uri")
-            .unwrap_or_default()
-            .trim_end_matches('/')
+    /// What must not be shown of a request that was sent with this token.
+    fn secrets<'a>(&'a self, token: Option<&'a str>) -> Vec<&'a str> {
+        let mut secrets = Vec::new();
+        for (_, value) in self.settings.under("header.") {
+            if value.len() >= MIN_SECRET_HEADER_BYTES {
+                secrets.push(value);
+            }
+        }
+        if let Some(token) = token {
+            secrets.push(token);
+        }
+        if let Some(credential) = self.settings.get("credential") {
+            let client_secret = credential.rsplit(':').next();
+            secrets.push(client_secret.unwrap_or_default());
+        }
+        secrets.retain(|secret| !secret.is_empty());
+        secrets
     }
 }
 
-pub(super) fn now() -> SystemTime {
-    aws_smithy_async::time::SharedTimeSource::default().now()
+impl Delivery {
+    fn refuses_token(&self) -> bool {
+        matches!(self, Self::Answered(reply) if reply.refuses_token())
+    }
 }
 
-pub(super) fn from_epoch_ms(time_ms: u64) -> Option<SystemTime> {
-    UNIX_EPOCH.checked_add(Duration::from_millis(time_ms))
+/// The body of a success, or the server's words for a failure.
+pub(super) fn body_of(reply: Reply) -> Result<Vec<u8>> {
+    let Some(kind) = reply.error_kind() else {
+        return Ok(reply.body);
+    };
+
+    let mut text = format!("the REST catalog answered {}", reply.status);
+    let answer: Json = serde_json::from_slice(&reply.body).unwrap_or_default();
+    let message = answer["error"]["message"]
+        .as_str()
+        .or(answer["message"].as_str());
+    if let Some(message) = message {
+        text.push_str(&format!(": {message:.MAX_MESSAGE_CHARS$}"));
+    }
+    if reply.status == 401 {
+        text.push_str("; check the catalog's `credential`, `token` or SigV4 settings");
+    }
+    Err(Error::new(kind, text))
+}
+
+fn parse<T: DeserializeOwned>(reply: Reply) -> Result<T> {
+    let body = body_of(reply)?;
+    // The parser's own message would quote the answer, which may hold keys.
+    serde_json::from_slice(&body).map_err(|_| {
+        Error::new(
+            ErrorKind::Other,
+            "the answer is not that of an Iceberg REST catalog",
+        )
+    })
+}
+
+fn cannot(action: &str, kind: ErrorKind, cause: &Error) -> Error {
+    Error::new(kind, format!("cannot {action}: {cause}"))
+}
+
+fn check_uri(uri: &str) -> Result<()> {
+    if has_user_info(uri) || uri.contains(['?', '#']) {
+        return Err(Error::new(
+            ErrorKind::InvalidInput,
+            "a REST catalog's URL takes no password and no query: use the properties \
+             `credential` or `token`",
+        ));
+    }
+    Ok(())
 }

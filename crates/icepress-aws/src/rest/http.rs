@@ -1,33 +1,36 @@
 //! One HTTP request, sent once. Nothing here logs a header or a body.
 
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use aws_sdk_s3::primitives::{ByteStream, SdkBody};
-use aws_smithy_http_client::Connector;
-use aws_smithy_http_client::proxy::ProxyConfig;
-use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
-use aws_smithy_runtime_api::client::http::HttpConnector;
-use aws_smithy_runtime_api::http::Request as HttpRequest;
 use icepress::{Error, ErrorKind, MAX_WHOLE_FILE_BYTES, Result};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::header::HeaderValue;
+use reqwest::{Url, redirect, retry};
+use rustls::crypto::aws_lc_rs;
+use rustls::{ClientConfig, RootCertStore};
 
-use crate::error::causes;
+/// The certificates that the system trusts. Reading them is slow, so it is done once.
+static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
+    let found = rustls_native_certs::load_native_certs();
+    for error in &found.errors {
+        tracing::debug!("cannot read some of the system's root certificates: {error}");
+    }
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(found.certs);
+    Arc::new(roots)
+});
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'_')
-    .remove(b'.')
-    .remove(b'~');
-
+/// An HTTP client that goes through the proxy that the environment names, if it names one.
 pub(super) struct Http {
-    connector: Connector,
+    client: reqwest::Client,
+    /// The limit on a whole exchange, from connecting to the last byte of the answer.
     timeout: Duration,
 }
 
 #[derive(Clone)]
 pub(super) struct Request {
     pub url: String,
-    /// Names are in lower case.
+    /// Each header's name, in lower case, and its value.
     pub headers: Vec<(String, String)>,
     /// A request with a body is a POST, and any other a GET.
     pub body: Option<String>,
@@ -39,85 +42,60 @@ pub(super) struct Reply {
 }
 
 impl Http {
-    pub(super) fn new(timeout: Duration) -> Self {
-        let tls = Connector::builder().tls_provider(Provider::Rustls(CryptoMode::AwsLc));
-        Self {
-            connector: tls.proxy_config(ProxyConfig::from_env()).build(),
-            timeout,
+    pub(super) fn new(timeout: Duration) -> Result<Self> {
+        let builder = reqwest::Client::builder()
+            .use_preconfigured_tls(tls_config()?)
+            // A second copy of a commit that had landed would be told of a conflict. Following a
+            // redirect could send one too, and would take our headers to another server.
+            .retry(retry::never())
+            .redirect(redirect::Policy::none())
+            // Another crate in the program may switch these features on.
+            .no_gzip()
+            .no_brotli()
+            .no_zstd()
+            .no_deflate()
+            // `timeout` is the only limit on waiting.
+            .tcp_keepalive(None)
+            .tcp_keepalive_interval(None)
+            .tcp_keepalive_retries(None);
+        #[cfg(target_os = "linux")]
+        let builder = builder.tcp_user_timeout(None);
+
+        let client = builder.build().map_err(|error| setup_error(&error))?;
+        Ok(Self { client, timeout })
+    }
+
+    /// Sends a request. A transient error means that no whole answer came, and the server may have
+    /// acted all the same. Any other error means that nothing was sent.
+    pub(super) async fn send(&self, request: &Request) -> Result<Reply> {
+        let request = request.to_reqwest()?;
+        match tokio::time::timeout(self.timeout, self.exchange(request)).await {
+            Ok(outcome) => outcome,
+            Err(_) => {
+                let seconds = self.timeout.as_secs_f64();
+                Err(Error::new(
+                    ErrorKind::Transient,
+                    format!("no answer came in {seconds} s"),
+                ))
+            }
         }
     }
 
-    /// A transient error means that no whole answer came. The server may have acted all the same.
-    pub(super) async fn send(&self, request: &Request) -> Result<Reply> {
-        if request
-            .url
-            .split('/')
-            .nth(2)
-            .is_some_and(|authority| authority.contains('@'))
-        {
-            let advice = "a URL takes no password: use the properties `credential` or `token`";
-            return Err(Error::new(ErrorKind::InvalidInput, advice));
-        }
-        let mut built = http::Request::builder()
-            .method(request.method())
-            .uri(&request.url);
-        for (name, value) in &request.headers {
-            let invalid = |_| {
-                Error::new(
-                    ErrorKind::InvalidInput,
-                    format!("the value of the header {name} cannot be sent"),
-                )
-            };
-            let mut value = http::HeaderValue::from_str(value).map_err(invalid)?;
-            value.set_sensitive(true);
-            built = built.header(name, value);
-        }
-        let built = built.body(
-            request
-                .body
-                .clone()
-                .map_or_else(SdkBody::empty, SdkBody::from),
-        );
-        let built = built
-            .ok()
-            .and_then(|built| HttpRequest::try_from(built).ok());
-        let built = built.ok_or_else(|| {
-            Error::new(
-                ErrorKind::InvalidInput,
-                "a URL or a header's name is not valid",
-            )
-        })?;
-        let exchange = async {
-            let reply = self
-                .connector
-                .call(built)
-                .await
-                .map_err(|error| causes(&error))?;
-            let (status, mut pieces, mut body) = (
-                reply.status().as_u16(),
-                ByteStream::new(reply.into_body()),
-                Vec::new(),
-            );
-            while let Some(piece) = pieces.try_next().await.map_err(|error| causes(&error))? {
-                body.extend_from_slice(&piece);
-                if body.len() as u64 > MAX_WHOLE_FILE_BYTES {
-                    return Err(format!(
-                        "the answer is over the limit of {MAX_WHOLE_FILE_BYTES} bytes"
-                    ));
-                }
+    async fn exchange(&self, request: reqwest::Request) -> Result<Reply> {
+        let mut response = self.client.execute(request).await.map_err(unanswered)?;
+        let status = response.status().as_u16();
+
+        let mut body = Vec::new();
+        while let Some(piece) = response.chunk().await.map_err(unanswered)? {
+            body.extend_from_slice(&piece);
+            if body.len() as u64 > MAX_WHOLE_FILE_BYTES {
+                return Err(Error::new(
+                    ErrorKind::Transient,
+                    format!("the answer is over the limit of {MAX_WHOLE_FILE_BYTES} bytes"),
+                ));
             }
-            Ok(Reply { status, body })
-        };
-        let late = |_| {
-            Err(format!(
-                "no answer came in {} s",
-                self.timeout.as_secs_f64()
-            ))
-        };
-        let outcome = tokio::time::timeout(self.timeout, exchange)
-            .await
-            .unwrap_or_else(late);
-        outcome.map_err(|cause| Error::new(ErrorKind::Transient, cause))
+        }
+        Ok(Reply { status, body })
     }
 }
 
@@ -126,40 +104,125 @@ impl Request {
         if self.body.is_some() { "POST" } else { "GET" }
     }
 
-    pub(super) fn set(&mut self, name: &str, value: &str) {
+    /// The URL as the server will see it. reqwest tidies a URL: it lowers the case of the host's
+    /// name, for one.
+    pub(super) fn url_as_sent(&self) -> String {
+        match Url::parse(&self.url) {
+            Ok(url) => url.into(),
+            Err(_) => self.url.clone(),
+        }
+    }
+
+    /// The value of a header, whose name is given in lower case.
+    pub(super) fn header(&self, name: &str) -> Option<&str> {
+        let (_, value) = self.headers.iter().find(|(known, _)| known == name)?;
+        Some(value)
+    }
+
+    /// Adds a header, in place of any that has its name.
+    pub(super) fn set_header(&mut self, name: &str, value: &str) {
         self.headers
             .retain(|(known, _)| !known.eq_ignore_ascii_case(name));
         self.headers
             .push((name.to_ascii_lowercase(), value.to_owned()));
     }
+
+    pub(super) fn set_bearer_token(&mut self, token: &str) {
+        self.set_header("authorization", &format!("Bearer {token}"));
+    }
+
+    /// Checks and converts the request. No error repeats the URL or a header's value.
+    fn to_reqwest(&self) -> Result<reqwest::Request> {
+        if has_user_info(&self.url) {
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                "a URL takes no password: use the properties `credential` or `token`",
+            ));
+        }
+
+        let mut builder = http::Request::builder()
+            .method(self.method())
+            .uri(&self.url);
+        for (name, value) in &self.headers {
+            let Ok(mut value) = HeaderValue::from_str(value) else {
+                return Err(Error::new(
+                    ErrorKind::InvalidInput,
+                    format!("the value of the header {name} cannot be sent"),
+                ));
+            };
+            value.set_sensitive(true);
+            builder = builder.header(name, value);
+        }
+
+        let invalid = || {
+            Error::new(
+                ErrorKind::InvalidInput,
+                "a URL or a header's name is not valid",
+            )
+        };
+        let body = self.body.clone().unwrap_or_default();
+        let request = builder.body(body).map_err(|_| invalid())?;
+        reqwest::Request::try_from(request).map_err(|_| invalid())
+    }
 }
 
 impl Reply {
+    /// Whether the server does not take the bearer token. 419 is the protocol's status for one that
+    /// has expired.
     pub(super) fn refuses_token(&self) -> bool {
         matches!(self.status, 401 | 419)
     }
 
-    /// The kind of error that it is, unless it is a success.
-    pub(super) fn fault(&self) -> Option<ErrorKind> {
-        Some(match self.status {
-            200..300 => return None,
-            401 | 403 | 419 => ErrorKind::AccessDenied,
-            400 => ErrorKind::InvalidInput,
-            404 => ErrorKind::NotFound,
-            408 | 429 | 500.. => ErrorKind::Transient,
-            _ => ErrorKind::Other,
-        })
+    /// The kind of error that the status stands for, unless it is a success.
+    pub(super) fn error_kind(&self) -> Option<ErrorKind> {
+        match self.status {
+            200..300 => None,
+            400 => Some(ErrorKind::InvalidInput),
+            401 | 403 | 419 => Some(ErrorKind::AccessDenied),
+            404 => Some(ErrorKind::NotFound),
+            408 | 429 | 500.. => Some(ErrorKind::Transient),
+            _ => Some(ErrorKind::Other),
+        }
     }
 }
 
-pub(super) fn escape(text: &str) -> String {
-    utf8_percent_encode(text, RESERVED).to_string()
+/// Whether a URL has a user's name or a password before its host.
+pub(super) fn has_user_info(url: &str) -> bool {
+    let authority = url.split('/').nth(2);
+    authority.is_some_and(|authority| authority.contains('@'))
 }
 
-/// A query, or a form, of the pairs that have a value.
-pub(super) fn form(pairs: &[(&str, Option<&str>)]) -> String {
-    let given = pairs
-        .iter()
-        .filter_map(|(key, value)| Some(format!("{key}={}", escape((*value)?))));
-    given.collect::<Vec<_>>().join("&")
+/// The provider of cryptography is named here, because the process's default one is for the
+/// program to choose, and not for a library.
+fn tls_config() -> Result<ClientConfig> {
+    let provider = Arc::new(aws_lc_rs::default_provider());
+    let mut config = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(|error| setup_error(&error))?
+        .with_root_certificates(SYSTEM_ROOTS.clone())
+        .with_no_client_auth();
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(config)
+}
+
+fn setup_error(cause: &dyn std::error::Error) -> Error {
+    Error::new(
+        ErrorKind::Other,
+        format!("cannot set up an HTTP client: {cause}"),
+    )
+}
+
+/// The error for a request that got no whole answer, with everything behind it on one line.
+fn unanswered(error: reqwest::Error) -> Error {
+    // The URL of an OAuth2 server may hold a secret in its query.
+    let error = error.without_url();
+
+    let mut causes = Vec::new();
+    let mut next: Option<&dyn std::error::Error> = Some(&error);
+    while let Some(cause) = next {
+        causes.push(cause.to_string());
+        next = cause.source();
+    }
+    causes.dedup();
+    Error::new(ErrorKind::Transient, causes.join(": "))
 }

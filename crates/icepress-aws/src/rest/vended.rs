@@ -1,193 +1,266 @@
-//! The storage credentials that a REST catalog hands out with a table.
+//! The storage credentials and settings that a REST catalog hands out with a table.
 
+use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::answer::{Loaded, Scoped};
-use super::client::{Client, from_epoch_ms, now};
-use crate::config::credentials;
-use crate::lake_formation::Access;
-use crate::s3::{self, longest_prefix_len};
-use crate::{Aws, Properties};
-use icepress::{Error, ErrorKind, Result, TableName};
+use async_trait::async_trait;
+use icepress::{
+    Error, ErrorKind, Properties, Result, S3Location, StorageAccess, StorageOverrides,
+    StorageSettings, TableName,
+};
 
-/// For temporary keys that come with no time.
+use super::answer::LoadedTable;
+use super::client::{AccessDelegation, Client};
+use super::clock;
+
+/// The life of temporary keys that come with no time.
 const ASSUMED_LIFE: Duration = Duration::from_mins(15);
+/// Keys are used for at least this long, however soon they end.
 const SHORTEST_USE: Duration = Duration::from_secs(1);
 
-/// The latest storage settings of each table that has been loaded.
+/// The latest storage settings of each table that has been loaded, as a [`StorageAccess`].
+///
+/// It starts empty, so a store can be given it before any catalog is open. Credentials are renewed
+/// by loading their table again.
 #[derive(Default)]
-pub(crate) struct Vended {
-    /// Those of the table that was loaded last come last.
-    permits: Mutex<Vec<Arc<VendedCredentials>>>,
+pub struct VendedCredentials {
+    /// The grants of the table that was loaded last come last.
+    grants: Mutex<Vec<Arc<Grant>>>,
+    /// Held during a renewal, so that one load serves all who wait for it.
     renewing: tokio::sync::Mutex<()>,
 }
 
-/// The settings for the files under some folders.
-struct VendedCredentials {
+/// The properties with which the files under some folders are reached.
+#[derive(PartialEq)]
+struct Scope {
+    folders: Vec<String>,
+    properties: Properties,
+}
+
+/// A scope that a catalog has given for a table, with the means to renew it.
+struct Grant {
     catalog: Arc<Client>,
     table: TableName,
-    folders: Vec<String>,
-    settings: Properties,
+    scope: Scope,
     renew_at: Option<SystemTime>,
-    access: tokio::sync::OnceCell<Access>,
-}
-
-impl Vended {
-    /// Loads a table, and keeps the storage settings that come with it.
-    pub(super) async fn load(&self, catalog: &Arc<Client>, table: &TableName) -> Result<Loaded> {
-        let loaded = catalog
-            .load(&catalog.table_url(table), true, &table.to_string())
-            .await?;
-        let beside_metadata = loaded
-            .metadata_location
-            .as_ref()
-            .and_then(|file| Some(file.rsplit_once('/')?.0));
-        let home: Vec<_> = loaded
-            .metadata
-            .folders()
-            .into_iter()
-            .chain(beside_metadata.map(str::to_owned))
-            .collect();
-
-        let general = loaded.config.over(&catalog.settings);
-        let scoped = loaded
-            .storage_credentials
-            .iter()
-            .flatten()
-            .filter(|scoped| scoped.prefix.starts_with("s3"));
-        // A bare `s3` stands for all of the table's files.
-        let mut wanted: Vec<_> = scoped
-            .map(|Scoped { prefix, config }| {
-                match s3::split(prefix).filter(|(bucket, _)| !bucket.is_empty()) {
-                    Some(_) => (vec![prefix.clone()], config.over(&general)),
-                    None => (home.clone(), config.over(&general)),
-                }
-            })
-            .collect();
-        let is_covered = |folder: &String| {
-            let (bucket, key) = s3::split(folder).unwrap_or_default();
-            let inside = format!("{}/", key.trim_end_matches('/'));
-            wanted
-                .iter()
-                .any(|(folders, _)| longest_prefix_len(folders, bucket, &inside).is_some())
-        };
-        let rest: Vec<_> = home
-            .iter()
-            .filter(|folder| !is_covered(folder))
-            .cloned()
-            .collect();
-        if !rest.is_empty() && general.under("s3.").next().is_some() {
-            wanted.push((rest, general));
-        }
-        let mut permits = self.permits();
-        let earlier: Vec<_> = permits
-            .extract_if(.., |permit| permit.table == *table)
-            .collect();
-        let permit = |(folders, settings): (Vec<String>, Properties)| {
-            let same = earlier
-                .iter()
-                .find(|old| old.folders == folders && old.settings == settings && !old.is_due());
-            let (catalog, table, renew_at) =
-                (catalog.clone(), table.clone(), renewal_time(&settings)?);
-            let fresh = || {
-                Arc::new(VendedCredentials {
-                    catalog,
-                    table,
-                    folders,
-                    settings,
-                    renew_at,
-                    access: Default::default(),
-                })
-            };
-            Ok(same.cloned().unwrap_or_else(fresh))
-        };
-        permits.extend(wanted.into_iter().map(permit).collect::<Result<Vec<_>>>()?);
-        Ok(loaded)
-    }
-
-    /// The client for a key, if the catalog has said how to reach it.
-    pub(crate) async fn access(
-        &self,
-        aws: &Aws,
-        bucket: &str,
-        key: &str,
-    ) -> Result<Option<Access>> {
-        if self
-            .closest(bucket, key)
-            .is_some_and(|permit| permit.is_due())
-        {
-            let _turn = self.renewing.lock().await;
-            if let Some(permit) = self.closest(bucket, key).filter(|permit| permit.is_due()) {
-                self.load(&permit.catalog, &permit.table).await?;
-            }
-        }
-        let Some(permit) = self.closest(bucket, key) else {
-            return Ok(None);
-        };
-        let (
-            VendedCredentials {
-                table, settings, ..
-            },
-            has_keys,
-        ) = (&*permit, credentials(&permit.settings, "s3").is_some());
-        if settings.is("s3.remote-signing-enabled", "true") && !has_keys {
-            let advice =
-                "have it vend credentials, or give s3.access-key-id and s3.secret-access-key";
-            let fault = format!(
-                "the catalog wants to sign the requests for {table}, which icepress cannot ask of it"
-            );
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                format!("{fault}: {advice}"),
-            ));
-        }
-        let access = permit
-            .access
-            .get_or_init(|| s3::connect(aws, settings))
-            .await
-            .clone();
-        let advice = has_keys.then(|| {
-            format!("The keys for {table} came from the catalog or its properties").into()
-        });
-        Ok(Some(Access { advice, ..access }))
-    }
-
-    /// Where several tables' prefixes tie, as when each is vended keys for the whole bucket, any could be the wrong
-    /// one. So the table that was loaded last wins.
-    fn closest(&self, bucket: &str, key: &str) -> Option<Arc<VendedCredentials>> {
-        let permits = self.permits();
-        let holders = permits
-            .iter()
-            .filter_map(|permit| Some((longest_prefix_len(&permit.folders, bucket, key)?, permit)));
-        holders
-            .max_by_key(|(longest_prefix_len, _)| *longest_prefix_len)
-            .map(|(_, permit)| permit.clone())
-    }
-
-    fn permits(&self) -> MutexGuard<'_, Vec<Arc<VendedCredentials>>> {
-        self.permits.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// An upload keeps the keys that it began with, so they are renewed after a third of their life.
-fn renewal_time(settings: &Properties) -> Result<Option<SystemTime>> {
-    let end = settings
-        .number("s3.session-token-expires-at-ms")?
-        .and_then(from_epoch_ms);
-    let life = end.map(|end| end.duration_since(now()).unwrap_or_default());
-    let life = life.or(settings.get("s3.session-token").map(|_| ASSUMED_LIFE));
-    Ok(life.map(|life| now() + (life / 3).max(SHORTEST_USE)))
+    settings: Arc<StorageSettings>,
 }
 
 impl VendedCredentials {
-    fn is_due(&self) -> bool {
-        self.renew_at.is_some_and(|time| time <= now())
+    /// Loads a table, and keeps the storage settings that come with it.
+    pub(super) async fn load_table(
+        &self,
+        catalog: &Arc<Client>,
+        table: &TableName,
+    ) -> Result<LoadedTable> {
+        let url = catalog.urls().table(table);
+        let delegation = AccessDelegation::VendedCredentials;
+        let loaded = catalog
+            .load_table(&url, delegation, &table.to_string())
+            .await?;
+
+        self.replace_grants(catalog, table, scopes_of(&loaded, &catalog.settings))?;
+        Ok(loaded)
+    }
+
+    /// Replaces a table's grants. One that is unchanged and not yet due stays, so that the store
+    /// keeps its client.
+    fn replace_grants(
+        &self,
+        catalog: &Arc<Client>,
+        table: &TableName,
+        scopes: Vec<Scope>,
+    ) -> Result<()> {
+        let mut grants = self.grants();
+        let earlier: Vec<_> = grants
+            .extract_if(.., |grant| grant.table == *table)
+            .collect();
+
+        let mut latest = Vec::new();
+        for scope in scopes {
+            let unchanged = earlier
+                .iter()
+                .find(|grant| grant.scope == scope && !grant.is_due());
+            let grant = match unchanged {
+                Some(grant) => grant.clone(),
+                None => Arc::new(Grant::new(catalog, table, scope)?),
+            };
+            latest.push(grant);
+        }
+        grants.append(&mut latest);
+        Ok(())
+    }
+
+    /// The grant with the longest prefix that holds a location.
+    ///
+    /// Where several tables' prefixes tie, as when each is vended keys for the whole bucket, any
+    /// could be the wrong one. So the table that was loaded last wins.
+    fn grant_for(&self, location: S3Location<'_>) -> Option<Arc<Grant>> {
+        let mut best = None;
+        let mut best_length = 0;
+        let grants = self.grants();
+        for grant in grants.iter() {
+            if let Some(length) = location.longest_prefix_len(&grant.scope.folders)
+                && length >= best_length
+            {
+                best = Some(grant);
+                best_length = length;
+            }
+        }
+        best.cloned()
+    }
+
+    async fn renew_if_due(&self, location: S3Location<'_>) -> Result<()> {
+        let due_grant = || self.grant_for(location).filter(|grant| grant.is_due());
+        if due_grant().is_none() {
+            return Ok(());
+        }
+
+        let _turn = self.renewing.lock().await;
+        // Another task may have renewed the grant while this one waited.
+        if let Some(grant) = due_grant() {
+            self.load_table(&grant.catalog, &grant.table).await?;
+        }
+        Ok(())
+    }
+
+    fn grants(&self) -> MutexGuard<'_, Vec<Arc<Grant>>> {
+        self.grants.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl std::fmt::Debug for Vended {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        out.debug_struct("Vended").finish_non_exhaustive()
+#[async_trait]
+impl StorageAccess for VendedCredentials {
+    async fn settings_for(&self, location: &str) -> Result<Option<Arc<StorageSettings>>> {
+        let Some(location) = S3Location::parse(location) else {
+            return Ok(None);
+        };
+        self.renew_if_due(location).await?;
+        let Some(grant) = self.grant_for(location) else {
+            return Ok(None);
+        };
+
+        let properties = &grant.scope.properties;
+        if properties.is("s3.remote-signing-enabled", "true") && !has_keys(properties) {
+            let table = &grant.table;
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                format!(
+                    "the catalog wants to sign the requests for {table}, which icepress cannot ask \
+                     of it: have it vend credentials, or give s3.access-key-id and \
+                     s3.secret-access-key"
+                ),
+            ));
+        }
+        Ok(Some(grant.settings.clone()))
     }
+}
+
+impl fmt::Debug for VendedCredentials {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("VendedCredentials")
+            .finish_non_exhaustive()
+    }
+}
+
+impl Grant {
+    fn new(catalog: &Arc<Client>, table: &TableName, scope: Scope) -> Result<Self> {
+        let advice = if has_keys(&scope.properties) {
+            Some(format!(
+                "The keys for {table} came from the catalog or its properties"
+            ))
+        } else {
+            None
+        };
+        let overrides = StorageOverrides::Everything(scope.properties.clone());
+        Ok(Self {
+            catalog: catalog.clone(),
+            table: table.clone(),
+            renew_at: renewal_time(&scope.properties)?,
+            scope,
+            settings: Arc::new(StorageSettings::new(overrides, advice)),
+        })
+    }
+
+    fn is_due(&self) -> bool {
+        self.renew_at.is_some_and(|time| time <= clock::now())
+    }
+}
+
+/// One scope for each of the answer's credentials for S3. If the table's or the catalog's settings
+/// say anything of S3, one more covers the rest of the table's folders.
+fn scopes_of(loaded: &LoadedTable, catalog_settings: &Properties) -> Vec<Scope> {
+    let table_folders = loaded.all_folders();
+    let table_settings = loaded.config.over(catalog_settings);
+
+    let mut scopes = Vec::new();
+    for credential in loaded.storage_credentials.iter().flatten() {
+        if !credential.prefix.starts_with("s3") {
+            continue;
+        }
+        let prefix = S3Location::parse(&credential.prefix);
+        let folders = if prefix.is_some_and(|prefix| !prefix.bucket.is_empty()) {
+            vec![credential.prefix.clone()]
+        } else {
+            // A bare `s3` stands for all of the table's files.
+            table_folders.clone()
+        };
+        scopes.push(Scope {
+            folders,
+            properties: credential.config.over(&table_settings),
+        });
+    }
+
+    let mut uncovered = table_folders;
+    uncovered.retain(|folder| !is_covered(folder, &scopes));
+    let has_s3_settings = table_settings.under("s3.").next().is_some();
+    if has_s3_settings && !uncovered.is_empty() {
+        scopes.push(Scope {
+            folders: uncovered,
+            properties: table_settings,
+        });
+    }
+    scopes
+}
+
+/// Whether one of the scopes holds the files in a folder.
+fn is_covered(folder: &str, scopes: &[Scope]) -> bool {
+    let Some(folder) = S3Location::parse(folder) else {
+        return false;
+    };
+    let key = format!("{}/", folder.key.trim_end_matches('/'));
+    let inside = S3Location {
+        bucket: folder.bucket,
+        key: &key,
+    };
+    scopes
+        .iter()
+        .any(|scope| inside.longest_prefix_len(&scope.folders).is_some())
+}
+
+/// Whether the properties hold a whole key for S3.
+fn has_keys(properties: &Properties) -> bool {
+    ["s3", "client"].iter().any(|source| {
+        let id = properties.get(&format!("{source}.access-key-id"));
+        let secret = properties.get(&format!("{source}.secret-access-key"));
+        id.is_some() && secret.is_some()
+    })
+}
+
+/// When to renew the keys in these properties, if they are temporary. An upload keeps the keys that
+/// it began with, so they are renewed after a third of their life.
+fn renewal_time(properties: &Properties) -> Result<Option<SystemTime>> {
+    let end_ms = properties.number("s3.session-token-expires-at-ms")?;
+    let end = end_ms.and_then(|end_ms| UNIX_EPOCH.checked_add(Duration::from_millis(end_ms)));
+
+    let now = clock::now();
+    let life = if let Some(end) = end {
+        end.duration_since(now).unwrap_or_default()
+    } else if properties.get("s3.session-token").is_some() {
+        ASSUMED_LIFE
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(now + (life / 3).max(SHORTEST_USE)))
 }

@@ -6,8 +6,8 @@ use aws_sdk_s3::types::{Delete, ObjectIdentifier};
 use icepress::{Error, ErrorKind, Listed, Result};
 
 use super::Object;
+use super::access::Access;
 use crate::error::Refusal;
-use crate::lake_formation::Access;
 
 /// One page of the keys under a prefix, and the token for the next if there is one.
 pub(super) async fn list_page(

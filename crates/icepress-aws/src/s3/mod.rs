@@ -1,5 +1,6 @@
 //! The S3 store.
 
+mod access;
 mod bulk;
 mod headers;
 mod object;
@@ -10,16 +11,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use aws_sdk_s3::Client;
-use aws_sdk_s3::config::retry::RetryConfig;
-use aws_sdk_s3::config::{Region, RequestChecksumCalculation, ResponseChecksumValidation};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
-use icepress::{Error, ErrorKind, Listed, LocalStore, Result, Store, Upload};
-use tokio::sync::OnceCell;
+use icepress::{Error, ErrorKind, Listed, LocalStore, Result, S3Location, Store, Upload};
 
-use crate::Properties;
-use crate::config::{Aws, service_property};
-use crate::lake_formation::Access;
+use crate::aws::Aws;
+use access::{Access, Clients};
 use headers::{Acl, Encryption, RefusingBuckets};
 use object::{Condition, Object};
 use upload::MultipartUpload;
@@ -27,8 +24,7 @@ use upload::MultipartUpload;
 /// The store for `s3://`, `s3a://` and `s3n://`. Other locations are passed on to local disk.
 #[derive(Clone, Debug)]
 pub struct S3Store {
-    aws: Aws,
-    own: Arc<OnceCell<Access>>,
+    clients: Arc<Clients>,
     kms_key: Option<String>,
     /// Whether the tables are known to belong to another account.
     crosses_accounts: bool,
@@ -43,8 +39,7 @@ impl S3Store {
     pub fn new(aws: Aws) -> Self {
         Self {
             crosses_accounts: aws.properties().get("glue.id").is_some(),
-            aws,
-            own: Arc::default(),
+            clients: Arc::new(Clients::new(aws.settings.clone(), aws.storage_access())),
             kms_key: None,
             refusing_buckets: RefusingBuckets::default(),
             exempt_bucket: None,
@@ -107,7 +102,7 @@ impl S3Store {
                 format!("{location} does not name an object"),
             ));
         }
-        let access = self.access(bucket, key).await?;
+        let access = self.clients.access_to(location).await?;
         let is_exempt = self.exempt_bucket.as_deref() == Some(bucket);
         Ok(Some(Object {
             encryption: if is_exempt {
@@ -129,9 +124,9 @@ impl S3Store {
 
     /// What a table's catalog asks for comes first, then the caller's key, then the caller's properties.
     fn encryption(&self, access: &Access) -> Result<Option<Encryption>> {
-        let own = Encryption::of(&self.aws.properties())?;
+        let own = Encryption::of(self.clients.own_properties())?;
         let catalogs =
-            Encryption::of(&access.settings)?.filter(|asked| Some(asked) != own.as_ref());
+            Encryption::of(&access.properties)?.filter(|asked| Some(asked) != own.as_ref());
         Ok(catalogs
             .or_else(|| self.kms_key.clone().map(Encryption::with_kms_key))
             .or(own))
@@ -139,7 +134,7 @@ impl S3Store {
 
     /// Nothing tells whose a bucket is, so on AWS every write offers its owner control.
     fn acl(&self, access: &Access) -> Acl {
-        match access.settings.get("s3.acl") {
+        match access.properties.get("s3.acl") {
             Some(name) => Acl::Asked(name.into()),
             None if access.is_on_aws || self.crosses_accounts => {
                 Acl::Offered(self.refusing_buckets.clone())
@@ -150,56 +145,7 @@ impl S3Store {
 
     #[doc(hidden)]
     pub async fn own_client(&self) -> &Client {
-        &self.own_access().await.client
-    }
-
-    async fn own_access(&self) -> &Access {
-        self.own
-            .get_or_init(async || connect(&self.aws, &self.aws.properties()).await)
-            .await
-    }
-
-    async fn access(&self, bucket: &str, key: &str) -> Result<Access> {
-        if let Some(access) = self.aws.vended().access(&self.aws, bucket, key).await? {
-            return Ok(access);
-        }
-        let own = self.own_access().await;
-        match self.aws.registry().of_key(bucket, key) {
-            Some(grant) => grant.access(self.aws.config().await, own).await,
-            None => Ok(own.clone()),
-        }
-    }
-}
-
-/// A client with the `s3.*` settings of these properties.
-pub(crate) async fn connect(aws: &Aws, properties: &Properties) -> Access {
-    let shared = aws.config_for("s3", properties).await;
-    let mut config = aws_sdk_s3::config::Builder::from(&shared)
-        .retry_config(RetryConfig::standard().with_max_attempts(5));
-    let own_endpoint = std::env::var("AWS_ENDPOINT_URL_S3").ok();
-    let endpoint = service_property(properties, "s3", "endpoint")
-        .or(own_endpoint.as_deref())
-        .or(shared.endpoint_url());
-    let is_on_aws =
-        endpoint.is_none_or(|endpoint| endpoint.is_empty() || endpoint.contains(".amazonaws.com"));
-    if !is_on_aws {
-        // Compatible stores seldom have a host name for each bucket, and some refuse checksums.
-        config = config
-            .force_path_style(!properties.is("s3.force-virtual-addressing", "true"))
-            .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
-            .response_checksum_validation(ResponseChecksumValidation::WhenRequired)
-            .region(
-                shared
-                    .region()
-                    .cloned()
-                    .unwrap_or(Region::from_static("us-east-1")),
-            );
-    }
-    Access {
-        client: Client::from_conf(config.build()),
-        advice: None,
-        settings: properties.clone().into(),
-        is_on_aws,
+        &self.clients.own().await.client
     }
 }
 
@@ -337,7 +283,10 @@ impl Store for S3Store {
                     format!("{key}/")
                 };
                 let (page, token) = bulk::list_page(
-                    &self.access(bucket, &prefix).await?,
+                    &self
+                        .clients
+                        .access_to(&format!("s3://{bucket}/{prefix}"))
+                        .await?,
                     bucket,
                     &prefix,
                     after,
@@ -350,36 +299,8 @@ impl Store for S3Store {
     }
 }
 
-/// The length of the longest of these folders that holds a key.
-pub(crate) fn longest_prefix_len(folders: &[String], bucket: &str, key: &str) -> Option<usize> {
-    let length = |folder: &String| {
-        let (_, prefix) =
-            split(folder.trim_end_matches('/')).filter(|(of_folder, _)| *of_folder == bucket)?;
-        (prefix.is_empty() || key.strip_prefix(prefix)?.starts_with('/')).then_some(prefix.len())
-    };
-    folders.iter().filter_map(length).max()
-}
-
-/// A location's bucket and key. The key is taken literally, with any `//`, `%2F`, `+`, `?` or `#`.
+/// A location's bucket and key, unless it is not in S3.
 pub fn split(location: &str) -> Option<(&str, &str)> {
-    let (scheme, rest) = location.split_once("://")?;
-    ["s3", "s3a", "s3n"]
-        .iter()
-        .any(|known| scheme.eq_ignore_ascii_case(known))
-        .then(|| rest.split_once('/').unwrap_or((rest, "")))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn keys_are_taken_literally_under_every_scheme() {
-        assert_eq!(
-            split("s3a://lake/t//a%2Fb+c?d#e"),
-            Some(("lake", "t//a%2Fb+c?d#e"))
-        );
-        assert_eq!(split("s3n://lake"), Some(("lake", "")));
-        assert_eq!(split("file:///lake/s3://x"), None);
-    }
+    let S3Location { bucket, key } = S3Location::parse(location)?;
+    Some((bucket, key))
 }

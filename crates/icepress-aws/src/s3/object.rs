@@ -5,15 +5,15 @@ use bytes::Bytes;
 use futures::TryFutureExt;
 use icepress::{Error, ErrorKind, MAX_WHOLE_FILE_BYTES, Result};
 
+use super::access::Access;
 use super::headers::{Acl, Encryption};
 use crate::error::{Refusal, causes};
-use crate::lake_formation::Access;
 
 /// The SDK retries a request, but not a body that breaks off or a race between conditional writes.
 const ATTEMPTS: usize = 4;
 
 #[derive(Clone)]
-pub(crate) struct Object {
+pub(super) struct Object {
     pub access: Access,
     pub location: String,
     pub bucket: String,
@@ -23,7 +23,7 @@ pub(crate) struct Object {
 }
 
 #[derive(Default)]
-pub(crate) struct Fetched {
+pub(super) struct Fetched {
     pub content: Bytes,
     /// Where in the object the content starts.
     pub start: u64,
@@ -31,7 +31,7 @@ pub(crate) struct Fetched {
 }
 
 /// What must be there for a write to happen.
-pub(crate) enum Condition {
+pub(super) enum Condition {
     None,
     Absent,
     Etag(String),
@@ -39,7 +39,7 @@ pub(crate) enum Condition {
 
 impl Object {
     /// A range that lies beyond the object's end gives nothing.
-    pub(crate) async fn get(&self, range: Option<String>) -> Result<Fetched> {
+    pub(super) async fn get(&self, range: Option<String>) -> Result<Fetched> {
         let mut broken = String::new();
         for _ in 0..ATTEMPTS {
             let request = self
@@ -106,7 +106,7 @@ impl Object {
     }
 
     /// Gives false if the condition does not hold.
-    pub(crate) async fn put(&self, content: Bytes, condition: Condition) -> Result<bool> {
+    pub(super) async fn put(&self, content: Bytes, condition: Condition) -> Result<bool> {
         for _ in 0..ATTEMPTS {
             let send = |acl| {
                 let request = self

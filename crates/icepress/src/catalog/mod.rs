@@ -2,6 +2,7 @@
 
 mod properties;
 mod sql;
+mod storage_access;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::runtime::error::{Error, Result};
 pub use properties::{Properties, SseType};
 pub use sql::SqliteCatalog;
+pub use storage_access::{StorageAccess, StorageOverrides, StorageSettings};
 
 /// Holds a pointer for each table, and moves it atomically.
 #[async_trait]

@@ -5,6 +5,7 @@ mod address;
 mod local;
 mod memory;
 mod overlay;
+mod s3_location;
 pub(crate) mod state_folder;
 mod walk;
 
@@ -20,6 +21,7 @@ pub use local::LocalStore;
 pub(crate) use local::{open_lock_file, path_of};
 pub(crate) use memory::MemoryStore;
 pub(crate) use overlay::Overlay;
+pub use s3_location::S3Location;
 pub(crate) use state_folder::StateFolder;
 
 /// Reads and writes whole files. Every error names the location.
