@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use aws_config::SdkConfig;
 use icepress::{Properties, StorageAccess};
+use icepress_rest::VendedCredentials;
 
 use crate::config::Settings;
 use crate::lake_formation::Registry;
-use crate::rest::VendedCredentials;
 
 /// Credentials, region and endpoints, found as the AWS CLI finds them. They are looked for on
 /// first use, so work on local tables never asks for any. Cloning is cheap.

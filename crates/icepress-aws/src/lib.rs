@@ -15,7 +15,6 @@ mod connect;
 mod error;
 mod glue;
 mod lake_formation;
-pub mod rest;
 mod rest_catalog;
 mod s3;
 mod sigv4;

@@ -10,7 +10,7 @@ use crate::sigv4::SigV4Signer;
 
 /// A catalog that speaks Iceberg's REST protocol.
 #[derive(Clone)]
-pub struct RestCatalog(crate::rest::RestCatalog);
+pub struct RestCatalog(icepress_rest::RestCatalog);
 
 impl RestCatalog {
     /// Opens the catalog that the [properties](Aws::with_properties) name. An
@@ -19,7 +19,7 @@ impl RestCatalog {
         let properties = aws.properties().clone();
         let signer = Arc::new(SigV4Signer::new(aws.settings.clone()));
         let catalog =
-            crate::rest::RestCatalog::open_with(properties, Some(signer), aws.vended.clone())
+            icepress_rest::RestCatalog::open_with(properties, Some(signer), aws.vended.clone())
                 .await?;
         Ok(Self(catalog))
     }

@@ -13,12 +13,12 @@ use aws_sigv4::http_request::{
 };
 use aws_sigv4::sign::v4::SigningParams;
 use icepress::{Error, ErrorKind, Result};
+use icepress_rest::{Signer, UnsignedRequest};
 use tokio::sync::{Mutex, OnceCell};
 use tracing::subscriber::{NoSubscriber, with_default};
 
 use crate::config::Settings;
 use crate::error::causes;
-use crate::rest::{Signer, UnsignedRequest};
 
 /// API Gateway's name in a signature, which is Iceberg's default for `rest.signing-name`.
 const DEFAULT_SIGNING_NAME: &str = "execute-api";

@@ -10,9 +10,9 @@ use icepress::{
     StorageSettings, TableName,
 };
 
-use super::answer::LoadedTable;
-use super::client::{AccessDelegation, Client};
-use super::clock;
+use crate::answer::LoadedTable;
+use crate::client::{AccessDelegation, Client};
+use crate::clock;
 
 /// The life of temporary keys that come with no time.
 const ASSUMED_LIFE: Duration = Duration::from_mins(15);
@@ -49,7 +49,7 @@ struct Grant {
 
 impl VendedCredentials {
     /// Loads a table, and keeps the storage settings that come with it.
-    pub(super) async fn load_table(
+    pub(crate) async fn load_table(
         &self,
         catalog: &Arc<Client>,
         table: &TableName,

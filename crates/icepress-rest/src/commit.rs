@@ -3,15 +3,15 @@
 use icepress::{Error, ErrorKind, Result, TableName};
 use serde_json::{Value as Json, json};
 
-use super::answer::LoadedTable;
-use super::client::{Delivery, body_of};
-use super::urls::levels_of;
+use crate::answer::LoadedTable;
+use crate::client::{Delivery, body_of};
+use crate::urls::levels_of;
 
 /// A change to a table: the `requirements` and `updates` of the protocol.
-pub(super) struct Change(Json);
+pub(crate) struct Change(Json);
 
 /// What can be told from the answer to a commit.
-pub(super) enum CommitOutcome {
+pub(crate) enum CommitOutcome {
     Committed,
     Conflict,
     /// The server took the commit for a bad one. Older servers also answer so when a commit to
@@ -24,14 +24,14 @@ pub(super) enum CommitOutcome {
 }
 
 impl Change {
-    pub(super) fn parse(request: &str) -> Result<Self> {
+    pub(crate) fn parse(request: &str) -> Result<Self> {
         match serde_json::from_str(request) {
             Ok(json) => Ok(Self(json)),
             Err(error) => Err(Error::new(ErrorKind::InvalidInput, error)),
         }
     }
 
-    pub(super) fn removes_snapshots(&self) -> bool {
+    pub(crate) fn removes_snapshots(&self) -> bool {
         let Some(updates) = self.0["updates"].as_array() else {
             return false;
         };
@@ -41,7 +41,7 @@ impl Change {
     }
 
     /// The body of the request that makes this change to a table.
-    pub(super) fn into_body(mut self, table: &TableName) -> String {
+    pub(crate) fn into_body(mut self, table: &TableName) -> String {
         self.0["identifier"] = json!({
             "namespace": levels_of(table.namespace()),
             "name": table.name(),
@@ -51,7 +51,7 @@ impl Change {
 }
 
 impl CommitOutcome {
-    pub(super) fn of(delivery: Delivery) -> Self {
+    pub(crate) fn of(delivery: Delivery) -> Self {
         let reply = match delivery {
             Delivery::Answered(reply) => reply,
             Delivery::Unanswered(error) => return Self::Unknown(error),
@@ -86,8 +86,8 @@ impl CommitOutcome {
 
 #[cfg(test)]
 mod tests {
-    use super::super::http::Reply;
     use super::*;
+    use crate::http::Reply;
 
     fn outcome(status: u16, body: &str) -> CommitOutcome {
         let body = body.as_bytes().to_vec();

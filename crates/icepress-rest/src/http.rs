@@ -21,14 +21,14 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
 });
 
 /// An HTTP client that goes through the proxy that the environment names, if it names one.
-pub(super) struct Http {
+pub(crate) struct Http {
     client: reqwest::Client,
     /// The limit on a whole exchange, from connecting to the last byte of the answer.
     timeout: Duration,
 }
 
 #[derive(Clone)]
-pub(super) struct Request {
+pub(crate) struct Request {
     pub url: String,
     /// Each header's name, in lower case, and its value.
     pub headers: Vec<(String, String)>,
@@ -36,13 +36,13 @@ pub(super) struct Request {
     pub body: Option<String>,
 }
 
-pub(super) struct Reply {
+pub(crate) struct Reply {
     pub status: u16,
     pub body: Vec<u8>,
 }
 
 impl Http {
-    pub(super) fn new(timeout: Duration) -> Result<Self> {
+    pub(crate) fn new(timeout: Duration) -> Result<Self> {
         let builder = reqwest::Client::builder()
             .use_preconfigured_tls(tls_config()?)
             // A second copy of a commit that had landed would be told of a conflict. Following a
@@ -67,7 +67,7 @@ impl Http {
 
     /// Sends a request. A transient error means that no whole answer came, and the server may have
     /// acted all the same. Any other error means that nothing was sent.
-    pub(super) async fn send(&self, request: &Request) -> Result<Reply> {
+    pub(crate) async fn send(&self, request: &Request) -> Result<Reply> {
         let request = request.to_reqwest()?;
         match tokio::time::timeout(self.timeout, self.exchange(request)).await {
             Ok(outcome) => outcome,
@@ -100,13 +100,13 @@ impl Http {
 }
 
 impl Request {
-    pub(super) fn method(&self) -> &'static str {
+    pub(crate) fn method(&self) -> &'static str {
         if self.body.is_some() { "POST" } else { "GET" }
     }
 
     /// The URL as the server will see it. reqwest tidies a URL: it lowers the case of the host's
     /// name, for one.
-    pub(super) fn url_as_sent(&self) -> String {
+    pub(crate) fn url_as_sent(&self) -> String {
         match Url::parse(&self.url) {
             Ok(url) => url.into(),
             Err(_) => self.url.clone(),
@@ -114,20 +114,20 @@ impl Request {
     }
 
     /// The value of a header, whose name is given in lower case.
-    pub(super) fn header(&self, name: &str) -> Option<&str> {
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
         let (_, value) = self.headers.iter().find(|(known, _)| known == name)?;
         Some(value)
     }
 
     /// Adds a header, in place of any that has its name.
-    pub(super) fn set_header(&mut self, name: &str, value: &str) {
+    pub(crate) fn set_header(&mut self, name: &str, value: &str) {
         self.headers
             .retain(|(known, _)| !known.eq_ignore_ascii_case(name));
         self.headers
             .push((name.to_ascii_lowercase(), value.to_owned()));
     }
 
-    pub(super) fn set_bearer_token(&mut self, token: &str) {
+    pub(crate) fn set_bearer_token(&mut self, token: &str) {
         self.set_header("authorization", &format!("Bearer {token}"));
     }
 
@@ -169,12 +169,12 @@ impl Request {
 impl Reply {
     /// Whether the server does not take the bearer token. 419 is the protocol's status for one that
     /// has expired.
-    pub(super) fn refuses_token(&self) -> bool {
+    pub(crate) fn refuses_token(&self) -> bool {
         matches!(self.status, 401 | 419)
     }
 
     /// The kind of error that the status stands for, unless it is a success.
-    pub(super) fn error_kind(&self) -> Option<ErrorKind> {
+    pub(crate) fn error_kind(&self) -> Option<ErrorKind> {
         match self.status {
             200..300 => None,
             400 => Some(ErrorKind::InvalidInput),
@@ -187,7 +187,7 @@ impl Reply {
 }
 
 /// Whether a URL has a user's name or a password before its host.
-pub(super) fn has_user_info(url: &str) -> bool {
+pub(crate) fn has_user_info(url: &str) -> bool {
     let authority = url.split('/').nth(2);
     authority.is_some_and(|authority| authority.contains('@'))
 }

@@ -6,16 +6,16 @@ use icepress::{Error, ErrorKind, Properties, Result};
 use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
-use super::clock;
-use super::http::{Http, Request};
-use super::urls::{Urls, form};
+use crate::clock;
+use crate::http::{Http, Request};
+use crate::urls::{Urls, form};
 
 /// The longest before its end that a token is renewed.
 const MAX_RENEWAL_MARGIN: Duration = Duration::from_mins(5);
 
 /// Holds the token that is in use. Requests wait for each other here, so one renewal serves all.
 #[derive(Default)]
-pub(super) struct TokenCache(Mutex<Option<Token>>);
+pub(crate) struct TokenCache(Mutex<Option<Token>>);
 
 #[derive(Clone)]
 struct Token {
@@ -27,7 +27,7 @@ struct Token {
 impl TokenCache {
     /// The token for a request, if the settings give a way to one. `refused` is a token that the
     /// server has stopped taking.
-    pub(super) async fn token_for(
+    pub(crate) async fn token_for(
         &self,
         http: &Http,
         settings: &Properties,

@@ -11,8 +11,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use icepress::{Error, ErrorKind, Neighbour, Result, TableName};
 use serde::Deserialize;
 
-use super::client::{AccessDelegation, Client};
-use super::urls::levels_of;
+use crate::client::{AccessDelegation, Client};
+use crate::urls::levels_of;
 
 const CONCURRENT_LOADS: usize = 8;
 /// How long the outcome of loading a table may be reused.
@@ -22,7 +22,7 @@ const CACHE_LIFE: Duration = Duration::from_mins(5);
 type Namespace = Vec<String>;
 
 /// Lists one catalog.
-pub(super) struct Lister {
+pub(crate) struct Lister {
     client: Arc<Client>,
     /// What recent loads gave, by the table's URL.
     cache: Mutex<HashMap<String, CachedTable>>,
@@ -81,7 +81,7 @@ struct Identifier {
 }
 
 impl Lister {
-    pub(super) fn new(client: Arc<Client>) -> Self {
+    pub(crate) fn new(client: Arc<Client>) -> Self {
         Self {
             client,
             cache: Mutex::default(),
@@ -89,7 +89,7 @@ impl Lister {
     }
 
     /// The names of the namespaces, at any depth.
-    pub(super) async fn namespaces(&self) -> Result<Vec<String>> {
+    pub(crate) async fn namespaces(&self) -> Result<Vec<String>> {
         let listing = self.all_namespaces().await?;
         for Unlisted { namespace, cause } in &listing.unlisted {
             tracing::warn!("the namespaces {namespace} are passed over: {cause}");
@@ -102,7 +102,7 @@ impl Lister {
     }
 
     /// The tables of a namespace, whatever the case of its letters, each with its metadata file.
-    pub(super) async fn tables(&self, namespace: &str) -> Result<Vec<(TableName, String)>> {
+    pub(crate) async fn tables(&self, namespace: &str) -> Result<Vec<(TableName, String)>> {
         let mut namespaces = match self.all_namespaces().await {
             Ok(listing) => listing.found,
             Err(error) if error.kind() == ErrorKind::AccessDenied => vec![levels_of(namespace)],
@@ -129,7 +129,7 @@ impl Lister {
     }
 
     /// Every table but this one, and a stand-in for each namespace that could not be listed.
-    pub(super) async fn neighbours(&self, table: &TableName) -> Result<Vec<Neighbour>> {
+    pub(crate) async fn neighbours(&self, table: &TableName) -> Result<Vec<Neighbour>> {
         let mut stand_ins = Vec::new();
         let namespaces = match self.all_namespaces().await {
             Ok(listing) => {

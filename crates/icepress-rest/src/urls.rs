@@ -14,12 +14,12 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
 const DEFAULT_NAMESPACE_SEPARATOR: &str = "%1F";
 
 /// Builds the URLs of the catalog that has these settings.
-pub(super) struct Urls<'a>(pub &'a Properties);
+pub(crate) struct Urls<'a>(pub &'a Properties);
 
 impl Urls<'_> {
     /// The URL of the server's settings. It is the only one of the protocol's that has no prefix,
     /// apart from that of its tokens.
-    pub(super) fn config(&self) -> String {
+    pub(crate) fn config(&self) -> String {
         let url = format!("{}/v1/config", self.base());
         match self.0.get("warehouse") {
             Some(warehouse) => format!("{url}?warehouse={}", escape(warehouse)),
@@ -28,7 +28,7 @@ impl Urls<'_> {
     }
 
     /// The URL at which a credential is exchanged for a token.
-    pub(super) fn token(&self) -> String {
+    pub(crate) fn token(&self) -> String {
         let server = self.0.get("oauth2-server-uri").unwrap_or("v1/oauth/tokens");
         if server.contains("://") {
             server.to_owned()
@@ -38,7 +38,7 @@ impl Urls<'_> {
     }
 
     /// The URL of one page of the namespaces in `parent`, which is empty for the top level.
-    pub(super) fn namespaces(&self, parent: &[String], page_token: &str) -> String {
+    pub(crate) fn namespaces(&self, parent: &[String], page_token: &str) -> String {
         let url = self.under_prefix("namespaces");
         let paging = self.paging(page_token);
         if parent.is_empty() {
@@ -49,22 +49,22 @@ impl Urls<'_> {
     }
 
     /// The URL of one page of a namespace's tables.
-    pub(super) fn tables(&self, namespace: &[String], page_token: &str) -> String {
+    pub(crate) fn tables(&self, namespace: &[String], page_token: &str) -> String {
         format!("{}?{}", self.all_tables(namespace), self.paging(page_token))
     }
 
     /// The URL of a table whose namespace is given level by level.
-    pub(super) fn table_in(&self, namespace: &[String], name: &str) -> String {
+    pub(crate) fn table_in(&self, namespace: &[String], name: &str) -> String {
         format!("{}/{}", self.all_tables(namespace), escape(name))
     }
 
-    pub(super) fn table(&self, table: &TableName) -> String {
+    pub(crate) fn table(&self, table: &TableName) -> String {
         self.table_in(&levels_of(table.namespace()), table.name())
     }
 
     /// Refuses a URL in which a table or a namespace is named `.` or `..`. reqwest would resolve
     /// such a name as in a file's path, and so ask for something else.
-    pub(super) fn check_names(&self, url: &str) -> Result<()> {
+    pub(crate) fn check_names(&self, url: &str) -> Result<()> {
         let Some(names) = url.strip_prefix(&self.under_prefix("namespaces/")) else {
             return Ok(());
         };
@@ -116,12 +116,12 @@ impl Urls<'_> {
 }
 
 /// The levels of a namespace that is written with dots.
-pub(super) fn levels_of(namespace: &str) -> Vec<String> {
+pub(crate) fn levels_of(namespace: &str) -> Vec<String> {
     namespace.split('.').map(str::to_owned).collect()
 }
 
 /// A query, or a form, of the pairs that have a value.
-pub(super) fn form(pairs: &[(&str, Option<&str>)]) -> String {
+pub(crate) fn form(pairs: &[(&str, Option<&str>)]) -> String {
     let mut fields = Vec::new();
     for (key, value) in pairs {
         if let Some(value) = value {

@@ -9,11 +9,11 @@ use icepress::{
     TableName,
 };
 
-use super::client::Client;
-use super::commit::{Change, CommitOutcome};
-use super::listing::Lister;
-use super::signer::Signer;
-use super::vended::VendedCredentials;
+use crate::client::Client;
+use crate::commit::{Change, CommitOutcome};
+use crate::listing::Lister;
+use crate::signer::Signer;
+use crate::vended::VendedCredentials;
 
 /// A catalog that speaks Iceberg's REST protocol. Cloning is cheap.
 #[derive(Clone)]

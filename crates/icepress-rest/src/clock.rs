@@ -9,11 +9,11 @@ use icepress::{Context, LocalStore};
 static REAL_WORLD: LazyLock<Context> =
     LazyLock::new(|| Context::new(Arc::new(LocalStore::default())));
 
-pub(super) fn now() -> SystemTime {
+pub(crate) fn now() -> SystemTime {
     let now_ms = REAL_WORLD.ambient().now_ms();
     UNIX_EPOCH + Duration::from_millis(now_ms.unsigned_abs())
 }
 
-pub(super) async fn sleep(duration: Duration) {
+pub(crate) async fn sleep(duration: Duration) {
     REAL_WORLD.ambient().sleep(duration).await;
 }

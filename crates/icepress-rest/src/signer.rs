@@ -5,8 +5,8 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use icepress::{Properties, Result};
 
-use super::clock;
-use super::http::Request;
+use crate::clock;
+use crate::http::Request;
 
 /// Signs requests with SigV4. It is asked only if `rest.sigv4-enabled` or `rest.auth.type` says so.
 #[async_trait]
@@ -33,12 +33,12 @@ pub struct UnsignedRequest<'a> {
     pub settings: &'a Properties,
 }
 
-pub(super) fn asks_for_sigv4(settings: &Properties) -> bool {
+pub(crate) fn asks_for_sigv4(settings: &Properties) -> bool {
     settings.is("rest.sigv4-enabled", "true") || settings.is("rest.auth.type", "sigv4")
 }
 
 /// Signs as Iceberg Java does: a bearer token moves to another header.
-pub(super) async fn sign(
+pub(crate) async fn sign(
     signer: &dyn Signer,
     settings: &Properties,
     request: &mut Request,

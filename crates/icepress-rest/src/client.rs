@@ -8,12 +8,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use super::answer::LoadedTable;
-use super::clock;
-use super::http::{Http, Reply, Request, has_user_info};
-use super::signer::{Signer, asks_for_sigv4, sign};
-use super::token::TokenCache;
-use super::urls::Urls;
+use crate::answer::LoadedTable;
+use crate::clock;
+use crate::http::{Http, Reply, Request, has_user_info};
+use crate::signer::{Signer, asks_for_sigv4, sign};
+use crate::token::TokenCache;
+use crate::urls::Urls;
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 /// The pause before each repeat of a read.
@@ -24,7 +24,7 @@ const MAX_MESSAGE_CHARS: usize = 500;
 const MIN_SECRET_HEADER_BYTES: usize = 8;
 
 /// A connection to one catalog.
-pub(super) struct Client {
+pub(crate) struct Client {
     /// The caller's properties, over the server's defaults and under its overrides.
     pub settings: Properties,
     http: Http,
@@ -35,13 +35,13 @@ pub(super) struct Client {
 
 /// Whether a read asks the catalog for access to the table's files.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum AccessDelegation {
+pub(crate) enum AccessDelegation {
     None,
     VendedCredentials,
 }
 
 /// What came of a request that was sent.
-pub(super) enum Delivery {
+pub(crate) enum Delivery {
     Answered(Reply),
     /// No whole answer came. The server may have acted all the same.
     Unanswered(Error),
@@ -58,7 +58,7 @@ struct ServerSettings {
 
 impl Client {
     /// Asks the server for its settings. The signer is used only if the properties ask for SigV4.
-    pub(super) async fn connect(
+    pub(crate) async fn connect(
         properties: Properties,
         signer: Option<Arc<dyn Signer>>,
     ) -> Result<Self> {
@@ -90,12 +90,12 @@ impl Client {
         Ok(client)
     }
 
-    pub(super) fn urls(&self) -> Urls<'_> {
+    pub(crate) fn urls(&self) -> Urls<'_> {
         Urls(&self.settings)
     }
 
     /// Loads a table, with as few of its snapshots as the server can manage.
-    pub(super) async fn load_table(
+    pub(crate) async fn load_table(
         &self,
         url: &str,
         delegation: AccessDelegation,
@@ -114,7 +114,7 @@ impl Client {
 
     /// Reads a page of a listing. A listing that the server fails at on every attempt is broken, so
     /// its error is not a transient one. `action` completes "cannot ...".
-    pub(super) async fn get_page<T: DeserializeOwned>(&self, url: &str, action: &str) -> Result<T> {
+    pub(crate) async fn get_page<T: DeserializeOwned>(&self, url: &str, action: &str) -> Result<T> {
         let sent = self.read_with_retries(url, AccessDelegation::None).await;
         let reply = sent.map_err(|error| cannot(action, error.kind(), &error))?;
 
@@ -131,7 +131,7 @@ impl Client {
 
     /// Sends a change to a table, with the token that the catalog gave for that table while it is
     /// accepted. An error means that nothing was acted on.
-    pub(super) async fn post_change(
+    pub(crate) async fn post_change(
         &self,
         table: &TableName,
         change: String,
@@ -297,7 +297,7 @@ impl Delivery {
 }
 
 /// The body of a success, or the server's words for a failure.
-pub(super) fn body_of(reply: Reply) -> Result<Vec<u8>> {
+pub(crate) fn body_of(reply: Reply) -> Result<Vec<u8>> {
     let Some(kind) = reply.error_kind() else {
         return Ok(reply.body);
     };

@@ -18,7 +18,7 @@ const FOLDER_PROPERTIES: [&str; 4] = [
 /// The answer to loading a table, or to a commit.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) struct LoadedTable {
+pub(crate) struct LoadedTable {
     pub metadata_location: Option<String>,
     pub metadata: Metadata,
     /// Settings for this table, which win over the catalog's.
@@ -30,7 +30,7 @@ pub(super) struct LoadedTable {
 /// The few fields of a table's metadata that are taken from the answer.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) struct Metadata {
+pub(crate) struct Metadata {
     pub location: Option<String>,
     #[serde(default)]
     properties: Properties,
@@ -47,7 +47,7 @@ struct Snapshot {
 
 /// Storage settings for the files under one prefix.
 #[derive(Deserialize)]
-pub(super) struct StorageCredential {
+pub(crate) struct StorageCredential {
     pub prefix: String,
     pub config: Properties,
 }
@@ -55,7 +55,7 @@ pub(super) struct StorageCredential {
 impl LoadedTable {
     /// The table's entry, in a catalog with these settings. There is none if the answer names no
     /// metadata file.
-    pub(super) fn entry(&self, catalog_settings: &Properties) -> Option<TableEntry> {
+    pub(crate) fn entry(&self, catalog_settings: &Properties) -> Option<TableEntry> {
         let mut entry = TableEntry::new(self.metadata_location.clone()?);
         for (key, value) in self.metadata.properties.under("") {
             entry.properties.insert(key.to_owned(), value.to_owned());
@@ -71,7 +71,7 @@ impl LoadedTable {
     }
 
     /// The folders that the metadata names, and the one that holds the metadata file.
-    pub(super) fn all_folders(&self) -> Vec<String> {
+    pub(crate) fn all_folders(&self) -> Vec<String> {
         let mut folders = self.metadata.folders();
         if let Some(file) = &self.metadata_location
             && let Some((folder, _)) = file.rsplit_once('/')
@@ -101,7 +101,7 @@ impl LoadedTable {
 
 impl Metadata {
     /// The folders in which the table keeps its files.
-    pub(super) fn folders(&self) -> Vec<String> {
+    pub(crate) fn folders(&self) -> Vec<String> {
         let mut folders = Vec::new();
         for key in FOLDER_PROPERTIES {
             if let Some(folder) = self.properties.get(key) {
