@@ -1,60 +1,79 @@
-//! Tells what an Iceberg writer may have left in a table's folder from what belongs to someone else.
+//! Tells what an Iceberg writer may have left in a table's folder from what is someone else's.
 //!
-//! People keep streaming checkpoints, exports and other formats' metadata beside their tables, and no list of those
-//! could be whole. So it is not enough that the table does not need a file: its ending or its folder must be Iceberg's.
+//! People keep streaming checkpoints, exports and other formats' metadata beside their tables, and
+//! no list of those could be whole. So it is not enough that the table does not need a file: the
+//! file's ending or its folder must be Iceberg's.
 
 use crate::options::Options;
-use crate::report::SkipReason;
 use crate::spec::config::TableConfig;
 use crate::spec::metadata::table_locations::{TableLocations, is_metadata_file};
 use crate::store::{Address, join};
 
-/// The reason and the detail under which a report lists the files that stay.
-pub(super) const UNKNOWN_FILE: (SkipReason, &str) = (
-    SkipReason::UnknownFile,
-    "neither its ending nor its folder is an Iceberg writer's; remove-unknown-files deletes it too",
-);
+/// The endings of the files that Iceberg writers make, apart from the table's metadata files.
+const WRITERS_ENDINGS: [&str; 5] = [".parquet", ".orc", ".avro", ".puffin", ".stats"];
 
-const ENDINGS: [&str; 5] = [".parquet", ".orc", ".avro", ".puffin", ".stats"];
-
+/// What shows, for one table, that a file is an Iceberg writer's.
 pub(super) struct Evidence {
     /// The folders inside the table's location that are for its data and its metadata.
-    folders: Vec<String>,
+    writers_folders: Vec<String>,
+    /// Whether `remove-unknown-files` is set, so that no evidence is needed.
     is_waived: bool,
 }
 
 impl Evidence {
     pub(super) fn new(table: &TableConfig, options: &Options) -> Self {
         let location = Address::of(&table.location);
-        let mut folders = TableLocations::of(table).folders().to_vec();
-        folders.retain(|folder| {
-            Address::of(folder)
-                .within(&location)
-                .is_some_and(|rest| !rest.is_empty())
-        });
-        folders.extend(["data", "metadata"].map(|name| join(&table.location, name)));
+        let table_locations = TableLocations::of(table);
+
+        let mut writers_folders = Vec::new();
+        for folder in table_locations.folders() {
+            let address = Address::of(folder);
+            let subfolder = address.within(&location);
+            if subfolder.is_some_and(|name| !name.is_empty()) {
+                writers_folders.push(folder.clone());
+            }
+        }
+        writers_folders.push(join(&table.location, "data"));
+        writers_folders.push(join(&table.location, "metadata"));
+
         Self {
-            folders,
+            writers_folders,
             is_waived: options.remove_unknown_files == Some(true),
         }
     }
 
     /// Whether a file that the table does not need may be taken for an orphan.
     pub(super) fn allows(&self, location: &str) -> bool {
-        let has_ending =
-            is_metadata_file(location) || ENDINGS.iter().any(|ending| location.ends_with(ending));
-        self.is_waived || has_ending || self.is_in_writers_folder(location)
+        self.is_waived || has_writers_ending(location) || self.is_in_writers_folder(location)
     }
 
-    /// Below its data folder a writer makes folders for partitions. Any other there is someone else's.
+    /// Below its data folder a writer makes folders for partitions. Any other folder there is
+    /// someone else's.
     fn is_in_writers_folder(&self, location: &str) -> bool {
         let file = Address::of(location);
-        let is_under_partitions =
-            |rest: &str| rest.rsplit('/').skip(1).all(|folder| folder.contains('='));
-        self.folders.iter().any(|folder| {
-            file.within(&Address::of(folder))
-                .is_some_and(is_under_partitions)
-        })
+        for folder in &self.writers_folders {
+            if let Some(relative_path) = file.within(&Address::of(folder))
+                && has_only_partition_folders(relative_path)
+            {
+                return true;
+            }
+        }
+        false
+    }
+}
+
+fn has_writers_ending(location: &str) -> bool {
+    is_metadata_file(location)
+        || WRITERS_ENDINGS
+            .iter()
+            .any(|ending| location.ends_with(ending))
+}
+
+/// Whether each folder of a path, if it has any, is named like `day=2026-01-01`.
+fn has_only_partition_folders(relative_path: &str) -> bool {
+    match relative_path.rsplit_once('/') {
+        Some((folders, _file)) => folders.split('/').all(|folder| folder.contains('=')),
+        None => true,
     }
 }
 

@@ -1,11 +1,17 @@
 //! Makes sure that a table's files are its alone, before any is deleted.
+//!
+//! Expiry has one guard, [`check_registered_once`]. Orphan removal has [`check_location`],
+//! [`check_metadata_files`] and [`check_no_other_catalog`]. A guard that is not satisfied returns
+//! an error, which ends the operation.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::io::Read;
 
+use flate2::read::GzDecoder;
 use futures::{StreamExt, stream};
 
-use super::Work;
+use super::work::Work;
 use crate::catalog::Neighbour;
 use crate::context::Context;
 use crate::runtime::error::{Error, ErrorKind, Result};
@@ -17,278 +23,398 @@ use crate::store::{Address, file_name, path_of};
 const CONCURRENT_READS: usize = 8;
 /// Writers put the UUID near the start of a metadata file, which may be megabytes long.
 const METADATA_HEAD_BYTES: u64 = 4096;
+/// The most that is unpacked from the start of a compressed metadata file.
+const MAX_UNPACKED_HEAD_BYTES: u64 = 16 * METADATA_HEAD_BYTES;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// The length of a UUID that is written with hyphens.
+const UUID_LENGTH: usize = 36;
 
-pub(super) fn stop(cause: impl std::fmt::Display) -> Error {
+/// The error with which orphan removal stops. `cause` is a clause that follows "because".
+pub(super) fn orphan_refusal(cause: impl Display) -> Error {
     Error::refused(format!("no orphan is deleted, because {cause}"))
 }
 
-/// Checks against the catalog's other tables. Reading their metadata too is costly, and matters only
-/// when there is something to delete.
+fn unreadable_metadata(error: Error) -> Error {
+    orphan_refusal(format!(
+        "a metadata file cannot be read, and could be another table's: {error}"
+    ))
+}
+
+/// Checks that the table's location is a proper folder that no other table of the catalog overlaps.
+///
+/// With `reads_metadata`, the folders that the other tables' metadata names count too. Reading it
+/// is costly, and matters only when there is something to delete.
 pub(super) async fn check_location(work: &mut Work<'_>, reads_metadata: bool) -> Result<()> {
-    let location = work.table.definition.location.as_str();
-    let ours = Address::of(location);
-    if ours.is_root() {
-        return Err(stop(format!(
-            "the table's location, {location}, is a bucket root"
-        )));
-    }
-    if path_of(location).is_ok_and(|path| path.is_relative()) {
-        return Err(stop(format!(
-            "the table's location, {location}, is a relative path"
-        )));
-    }
-    if location.split(['/', '\\']).any(|part| part == "..") {
-        return Err(stop(format!(
-            "the table's location, {location}, has `..` in it"
-        )));
-    }
+    check_is_proper_folder(&work.table.definition.location)?;
+
     let neighbours = work.catalog.neighbours(work.name).await?;
     for neighbour in &neighbours {
         // A table's own namespace is where one that overlaps it is most likely to be.
-        if let Some(error) = neighbour
-            .listing_error
-            .as_ref()
-            .filter(|_| neighbour.hides_siblings_of(work.name))
+        if neighbour.hides_siblings_of(work.name)
+            && let Some(error) = &neighbour.listing_error
         {
             return Err(error.clone());
         }
         work.report.note_if_unlisted(neighbour);
     }
-    let lookups: Vec<_> = neighbours
-        .iter()
-        .map(|it| folders_of(work.context, reads_metadata.then_some(it)))
-        .collect();
-    let mut lookups = stream::iter(lookups).buffered(CONCURRENT_READS);
-    for Neighbour {
-        name,
-        location: listed,
-        metadata_location,
-        ..
-    } in &neighbours
-    {
-        let named = match lookups.next().await.transpose() {
-            Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
-            // One broken table must not stop the clean-up of all others.
-            Err(error) => {
-                let detail = || {
-                    format!(
-                        "another table was judged only by where the catalog says it is: {error}"
-                    )
-                };
-                work.report.note_unread(name, detail);
-                Vec::new()
-            }
-            Ok(named) => named.unwrap_or_default(),
-        };
-        for folder in named
-            .into_iter()
-            .chain(listed.clone().filter(|folder| !folder.is_empty()))
-        {
-            let theirs = Address::of(&folder);
-            let relation = match (theirs.within(&ours), ours.within(&theirs)) {
-                (Some(_), Some(_)) => "is shared with",
-                (Some(_), None) => "has another table inside it:",
-                (None, Some(_)) => "is shared, since it lies inside that of",
-                (None, None) => continue,
-            };
-            return Err(stop(format!(
-                "the table's location, {location}, {relation} {name} ({folder})"
-            )));
-        }
-        if let Some(file) = metadata_location
-            .as_ref()
-            .filter(|file| Address::of(file).within(&ours).is_some())
-        {
-            return Err(stop(format!(
-                "the table's location, {location}, is shared, or has another table inside it: {name} ({file})"
-            )));
-        }
-    }
-    drop(lookups);
+
+    check_neighbours(work, &neighbours, reads_metadata).await?;
     work.neighbours = Some(neighbours);
     Ok(())
 }
 
-/// Checks that metadata files which the table does not remember are its own all the same.
-pub(super) async fn check_metadata_files(work: &Work<'_>, files: &[(String, u64)]) -> Result<()> {
-    let reads: Vec<_> = files
-        .iter()
-        .map(|(location, bytes)| uuid_in(work.context, location, *bytes))
-        .collect();
-    let mut uuids = stream::iter(reads).buffered(CONCURRENT_READS);
-    let ours = work.table.definition.uuid.as_deref();
-    for (location, _) in files {
-        match uuids.next().await.transpose() {
-            Ok(Some(uuid))
-                if uuid.as_deref().map(str::to_lowercase) != ours.map(str::to_lowercase) =>
-            {
-                return Err(stop(format!(
-                    "another table lies inside the table's location, or shares it: {location} has another table's UUID"
-                )));
-            }
-            // A writer has just cleaned it up.
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
+fn check_is_proper_folder(location: &str) -> Result<()> {
+    let fault = if Address::of(location).is_root() {
+        "is a bucket root"
+    } else if path_of(location).is_ok_and(|path| path.is_relative()) {
+        "is a relative path"
+    } else if location.split(['/', '\\']).any(|part| part == "..") {
+        "has `..` in it"
+    } else {
+        return Ok(());
+    };
+    Err(orphan_refusal(format!(
+        "the table's location, {location}, {fault}"
+    )))
+}
+
+/// Checks the folders of each of the catalog's other tables against this table's location.
+async fn check_neighbours(
+    work: &mut Work<'_>,
+    neighbours: &[Neighbour],
+    reads_metadata: bool,
+) -> Result<()> {
+    let context = work.context;
+    let mut lookups = Vec::new();
+    for neighbour in neighbours {
+        lookups.push(async move {
+            let folders = if reads_metadata {
+                folders_in_metadata(context, neighbour).await
+            } else {
+                Ok(Vec::new())
+            };
+            (neighbour, folders)
+        });
+    }
+
+    let mut lookups = stream::iter(lookups).buffered(CONCURRENT_READS);
+    while let Some((neighbour, lookup)) = lookups.next().await {
+        let mut folders = match lookup {
+            Ok(folders) => folders,
             Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
-            Err(error) => return Err(unreadable_metadata(error)),
-            Ok(_) => {}
+            // One broken table must not stop the clean-up of all others.
+            Err(error) => {
+                work.report.note_unread(&neighbour.name, || {
+                    format!(
+                        "another table was judged only by where the catalog says it is: {error}"
+                    )
+                });
+                Vec::new()
+            }
+        };
+        if let Some(folder) = &neighbour.location
+            && !folder.is_empty()
+        {
+            folders.push(folder.clone());
+        }
+        check_no_overlap(&work.table.definition.location, neighbour, &folders)?;
+    }
+    Ok(())
+}
+
+/// The folders that a neighbour's metadata names. One with no metadata file has none.
+async fn folders_in_metadata(context: &Context, neighbour: &Neighbour) -> Result<Vec<String>> {
+    if let Some(known) = &neighbour.folders {
+        return known.clone();
+    }
+    let Some(metadata_location) = &neighbour.metadata_location else {
+        return Ok(Vec::new());
+    };
+
+    let content = context.store.get(metadata_location).await?;
+    let locations = blocking(move || TableLocations::of_metadata(&content)).await?;
+    Ok(locations.folders().to_vec())
+}
+
+/// Fails if one of a neighbour's folders, or its metadata file, overlaps the table's `location`.
+fn check_no_overlap(location: &str, neighbour: &Neighbour, folders: &[String]) -> Result<()> {
+    let name = &neighbour.name;
+    let ours = Address::of(location);
+
+    for folder in folders {
+        let theirs = Address::of(folder);
+        let is_inside_ours = theirs.within(&ours).is_some();
+        let is_around_ours = ours.within(&theirs).is_some();
+        let relation = if is_inside_ours && is_around_ours {
+            "is shared with"
+        } else if is_inside_ours {
+            "has another table inside it:"
+        } else if is_around_ours {
+            "is shared, since it lies inside that of"
+        } else {
+            continue;
+        };
+        return Err(orphan_refusal(format!(
+            "the table's location, {location}, {relation} {name} ({folder})"
+        )));
+    }
+
+    if let Some(file) = &neighbour.metadata_location
+        && Address::of(file).within(&ours).is_some()
+    {
+        return Err(orphan_refusal(format!(
+            "the table's location, {location}, is shared, or has another table inside it: \
+             {name} ({file})"
+        )));
+    }
+    Ok(())
+}
+
+/// A metadata file that lies in the table's location, and that the table does not remember.
+pub(super) struct StrayMetadata {
+    pub location: String,
+    pub bytes: u64,
+}
+
+/// Checks that metadata files which the table does not remember have its UUID all the same.
+pub(super) async fn check_metadata_files(work: &Work<'_>, strays: &[StrayMetadata]) -> Result<()> {
+    let context = work.context;
+    let mut reads = Vec::new();
+    for stray in strays {
+        reads.push(async move { (stray, read_uuid(context, stray).await) });
+    }
+
+    let ours = work.table.definition.uuid.as_deref().map(str::to_lowercase);
+    let mut reads = stream::iter(reads).buffered(CONCURRENT_READS);
+    while let Some((stray, read)) = reads.next().await {
+        let theirs = match read {
+            Ok(uuid) => uuid.as_deref().map(str::to_lowercase),
+            Err(error) => match error.kind() {
+                // A writer has just cleaned the file up.
+                ErrorKind::NotFound => continue,
+                ErrorKind::Transient => return Err(error),
+                _ => return Err(unreadable_metadata(error)),
+            },
+        };
+        if theirs != ours {
+            return Err(orphan_refusal(format!(
+                "another table lies inside the table's location, or shares it: {} has another \
+                 table's UUID",
+                stray.location
+            )));
         }
     }
     Ok(())
 }
 
-/// Writers that have moved to another catalog leave a line of metadata files beside ours, and all their
-/// files would look orphaned here. A failed commit leaves only one, which follows one of ours.
+/// Reads the table UUID of a metadata file, from the file's start alone if it is there.
+async fn read_uuid(context: &Context, file: &StrayMetadata) -> Result<Option<String>> {
+    let range = 0..file.bytes.min(METADATA_HEAD_BYTES);
+    let head = context.store.get_range(&file.location, range).await?;
+    if let Some(uuid) = uuid_in_head(&head) {
+        return Ok(Some(uuid));
+    }
+
+    let whole = TableMetadata::read(context, file.location.clone()).await?;
+    Ok(whole.definition.uuid)
+}
+
+/// Finds the table UUID in the first bytes of a metadata file, which may be compressed.
+fn uuid_in_head(head: &[u8]) -> Option<String> {
+    let mut unpacked = Vec::new();
+    let text = if head.starts_with(&GZIP_MAGIC) {
+        // The stream is cut short, so this ends in an error, with what could be unpacked in place.
+        let mut decoder = GzDecoder::new(head).take(MAX_UNPACKED_HEAD_BYTES);
+        let _ = decoder.read_to_end(&mut unpacked);
+        String::from_utf8_lossy(&unpacked)
+    } else {
+        String::from_utf8_lossy(head)
+    };
+
+    let (_, after_key) = text.split_once("\"table-uuid\"")?;
+    let value = after_key.split('"').nth(1)?;
+    if value.len() != UUID_LENGTH {
+        return None;
+    }
+    Some(value.to_owned())
+}
+
+/// Checks that no other catalog writes the table. `strays` has the version and the location of
+/// metadata files that the table did not remember when its location was listed.
+///
+/// Writers that have moved to another catalog leave a second history of metadata files beside
+/// ours, and all their files would look orphaned here. A failed commit leaves only one metadata
+/// file, which follows one of ours.
 pub(super) async fn check_no_other_catalog(
     work: &Work<'_>,
     strays: &[(u64, String)],
 ) -> Result<()> {
-    let mut ours = work.table.metadata_log()?;
-    ours.push(work.table.metadata_location.clone());
-    let is_ours = |file: &str| ours.iter().any(|own| file_name(own) == file_name(file));
-    for (version, file) in strays.iter().filter(|(_, file)| !is_ours(file)) {
-        // When a path-based table is registered, numbers start again. So only those of one way of naming compare.
-        let alike = ours
-            .iter()
-            .filter(|own| is_path_based(own) == is_path_based(file));
-        let versions: Vec<u64> = alike.filter_map(|own| metadata_version(own)).collect();
-        let oldest = versions.iter().min().copied();
-        if oldest.is_some_and(|oldest| *version <= oldest) {
+    let ours = OwnHistory::of(&work.table)?;
+    for (version, file) in strays {
+        if ours.contains(file) {
             continue;
         }
+        let versions = ours.versions_named_like(file);
+        if versions.is_some_and(|versions| *version <= versions.oldest) {
+            continue;
+        }
+
         let stray = match TableMetadata::read(work.context, file.clone()).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => continue,
-            Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
-            read => read.map_err(unreadable_metadata)?,
+            Ok(stray) => stray,
+            Err(error) => match error.kind() {
+                ErrorKind::NotFound => continue,
+                ErrorKind::Transient => return Err(error),
+                _ => return Err(unreadable_metadata(error)),
+            },
         };
-        let parent = stray.metadata_log().map_err(unreadable_metadata)?.pop();
-        let is_of_another_line = match versions.last() {
-            Some(current) => {
-                let is_among_ours = |parent: &str| {
-                    is_path_based(parent) == is_path_based(file)
-                        && metadata_version(parent) >= oldest
-                };
-                *version > current + 1
-                    || parent.is_some_and(|parent| !is_ours(&parent) && is_among_ours(&parent))
-            }
-            None if parent.is_some_and(|parent| is_ours(&parent)) => false,
-            None => !could_precede(&stray, &work.table).map_err(unreadable_metadata)?,
-        };
-        if is_of_another_line {
-            return Err(stop(format!(
-                "the location is shared: {file} does not follow this catalog's metadata, so the table is written through another catalog"
+        let is_of_another_history = ours
+            .excludes(&stray, file, *version)
+            .map_err(unreadable_metadata)?;
+        if is_of_another_history {
+            return Err(orphan_refusal(format!(
+                "the location is shared: {file} does not follow this catalog's metadata, so the \
+                 table is written through another catalog"
             )));
         }
     }
     Ok(())
 }
 
-/// Whether a metadata file can be from the table's own past: it is older than all that the table remembers, and has
-/// no snapshot in the place of one of the table's.
-fn could_precede(stray: &TableMetadata, table: &TableMetadata) -> Result<bool> {
-    let numbered = table.snapshots.iter().filter(|own| own.sequence_number > 0);
-    let own_ids: HashMap<i64, i64> = numbered
-        .map(|own| (own.sequence_number, own.snapshot_id))
-        .collect();
-    let has_rival = stray.snapshots.iter().any(|theirs| {
-        own_ids
-            .get(&theirs.sequence_number)
-            .is_some_and(|&id| id != theirs.snapshot_id)
-    });
-    Ok(!has_rival && stray.last_updated_ms()? <= table.remembered_since_ms()?)
+/// The metadata files that a table remembers.
+struct OwnHistory<'a> {
+    table: &'a TableMetadata,
+    /// The metadata log, oldest first, and then the current file.
+    files: Vec<String>,
 }
 
-/// A table that the catalog has under a second name has a second history, which may need any of the files.
+/// The numbers in the names of a table's own metadata files.
+#[derive(Clone, Copy)]
+struct Versions {
+    oldest: u64,
+    current: u64,
+}
+
+impl<'a> OwnHistory<'a> {
+    fn of(table: &'a TableMetadata) -> Result<Self> {
+        let mut files = table.metadata_log()?;
+        files.push(table.metadata_location.clone());
+        Ok(Self { table, files })
+    }
+
+    fn contains(&self, file: &str) -> bool {
+        let name = file_name(file);
+        self.files.iter().any(|own| file_name(own) == name)
+    }
+
+    /// The versions of the files that are named in the same way as `file`, if any is. When a
+    /// path-based table is registered, the numbers start again, so no others can be compared.
+    fn versions_named_like(&self, file: &str) -> Option<Versions> {
+        let mut versions = Vec::new();
+        for own in &self.files {
+            if is_path_based(own) == is_path_based(file)
+                && let Some(version) = metadata_version(own)
+            {
+                versions.push(version);
+            }
+        }
+        Some(Versions {
+            oldest: *versions.iter().min()?,
+            current: *versions.last()?,
+        })
+    }
+
+    /// Whether `stray`, which was read from `file`, can be neither from this history's past nor
+    /// from a commit to it that failed.
+    fn excludes(&self, stray: &TableMetadata, file: &str, version: u64) -> Result<bool> {
+        let parent = stray.metadata_log()?.pop();
+        let follows_ours = parent.as_deref().is_some_and(|it| self.contains(it));
+
+        let Some(versions) = self.versions_named_like(file) else {
+            // There are no numbers to compare, so the contents must tell.
+            if follows_ours {
+                return Ok(false);
+            }
+            return Ok(!could_precede(stray, self.table)?);
+        };
+
+        if version > versions.current + 1 {
+            return Ok(true);
+        }
+        let Some(parent) = parent else {
+            return Ok(false);
+        };
+        let parent_would_be_remembered = is_path_based(&parent) == is_path_based(file)
+            && metadata_version(&parent).is_some_and(|it| it >= versions.oldest);
+        Ok(parent_would_be_remembered && !follows_ours)
+    }
+}
+
+/// Whether a metadata file can be from the table's own past: it is older than all that the table
+/// remembers, and has no snapshot in the place of one of the table's.
+fn could_precede(stray: &TableMetadata, table: &TableMetadata) -> Result<bool> {
+    let mut own_id_by_sequence_number = HashMap::new();
+    for own in &table.snapshots {
+        if own.sequence_number > 0 {
+            own_id_by_sequence_number.insert(own.sequence_number, own.snapshot_id);
+        }
+    }
+
+    for theirs in &stray.snapshots {
+        if let Some(&own_id) = own_id_by_sequence_number.get(&theirs.sequence_number)
+            && own_id != theirs.snapshot_id
+        {
+            return Ok(false);
+        }
+    }
+    Ok(stray.last_updated_ms()? <= table.remembered_since_ms()?)
+}
+
+/// Checks that the catalog does not have the table under a second name. That name would have a
+/// history of its own, which may need any of the files.
 pub(super) async fn check_registered_once(work: &mut Work<'_>) -> Result<()> {
     let neighbours = work.neighbours().await?.to_vec();
-    // A second name is most likely in the table's own namespace. To be denied that is usual, but a fault may pass.
-    let unlisted_siblings = neighbours
-        .iter()
-        .filter(|neighbour| neighbour.hides_siblings_of(work.name));
-    let mut errors = unlisted_siblings.filter_map(|neighbour| neighbour.listing_error.as_ref());
-    if let Some(fault) = errors.find(|error| error.kind() != ErrorKind::AccessDenied) {
-        return Err(fault.clone());
+    for neighbour in &neighbours {
+        // A second name is most likely in the table's own namespace. To be denied a listing of
+        // that is usual, but any other fault may pass.
+        if neighbour.hides_siblings_of(work.name)
+            && let Some(error) = &neighbour.listing_error
+            && error.kind() != ErrorKind::AccessDenied
+        {
+            return Err(error.clone());
+        }
     }
-    let home = TableLocations::of(&work.table.definition);
-    for Neighbour {
-        name,
-        metadata_location,
-        ..
-    } in neighbours
-    {
-        let Some(file) = metadata_location.filter(|file| home.contains(file)) else {
+
+    let own_locations = TableLocations::of(&work.table.definition);
+    for neighbour in neighbours {
+        let name = neighbour.name;
+        let Some(file) = neighbour.metadata_location else {
             continue;
         };
-        let is_same = match TableMetadata::read(work.context, file).await {
-            Ok(other) => other.definition.identity() == work.table.definition.identity(),
-            // Nobody can read that table any more, or it is a view or of a kind that this one is not.
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Unsupported) => {
-                false
-            }
-            Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
-            Err(error) => {
-                return Err(Error::refused(format!(
-                    "no snapshot is expired, because {name} has its metadata in this table's folder, and may be the same table: {error}"
-                )));
-            }
+        if !own_locations.contains(&file) {
+            continue;
+        }
+
+        let other = match TableMetadata::read(work.context, file).await {
+            Ok(other) => other,
+            Err(error) => match error.kind() {
+                // Nobody can read that table any more, or it is a view or of a kind that this one
+                // is not.
+                ErrorKind::NotFound | ErrorKind::Unsupported => continue,
+                ErrorKind::Transient => return Err(error),
+                _ => {
+                    return Err(Error::refused(format!(
+                        "no snapshot is expired, because {name} has its metadata in this table's \
+                         folder, and may be the same table: {error}"
+                    )));
+                }
+            },
         };
-        if is_same {
+        if other.definition.identity() == work.table.definition.identity() {
             return Err(Error::refused(format!(
-                "no snapshot is expired, because the catalog has the same table as {name} too, which may need its files: unregister one of them"
+                "no snapshot is expired, because the catalog has the same table as {name} too, \
+                 which may need its files: unregister one of them"
             )));
         }
     }
     Ok(())
-}
-
-fn unreadable_metadata(error: Error) -> Error {
-    stop(format!(
-        "a metadata file cannot be read, and could be another table's: {error}"
-    ))
-}
-
-/// The folders that a neighbour's metadata names, unless that is out of reach.
-async fn folders_of(context: &Context, neighbour: Option<&Neighbour>) -> Result<Vec<String>> {
-    let location = match neighbour {
-        Some(Neighbour {
-            folders: Some(known),
-            ..
-        }) => return known.clone(),
-        Some(Neighbour {
-            metadata_location: Some(location),
-            ..
-        }) => location,
-        _ => return Ok(Vec::new()),
-    };
-    let content = context.store.get(location).await?;
-    Ok(blocking(move || TableLocations::of_metadata(&content))
-        .await?
-        .folders()
-        .to_vec())
-}
-
-async fn uuid_in(context: &Context, location: &str, bytes: u64) -> Result<Option<String>> {
-    let mut head = context
-        .store
-        .get_range(location, 0..bytes.min(METADATA_HEAD_BYTES))
-        .await?
-        .to_vec();
-    if head.starts_with(&[0x1f, 0x8b]) {
-        let zipped = std::mem::take(&mut head);
-        // The stream is cut short, so this ends in an error, with what could be unpacked in place.
-        let _ = flate2::read::GzDecoder::new(zipped.as_slice())
-            .take(16 * METADATA_HEAD_BYTES)
-            .read_to_end(&mut head);
-    }
-    let text = String::from_utf8_lossy(&head);
-    let found = text
-        .split_once("\"table-uuid\"")
-        .and_then(|(_, rest)| rest.split('"').nth(1))
-        .filter(|uuid| uuid.len() == 36);
-    match found {
-        Some(uuid) => Ok(Some(uuid.to_owned())),
-        None => Ok(TableMetadata::read(context, location.to_owned())
-            .await?
-            .definition
-            .uuid),
-    }
 }
