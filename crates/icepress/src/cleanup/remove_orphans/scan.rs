@@ -32,7 +32,7 @@ const MAX_STRAY_METADATA: usize = 32;
 
 /// The progress of one scan.
 #[derive(Default, Serialize, Deserialize)]
-pub(in crate::cleanup) struct OrphanScan {
+pub(crate) struct OrphanScan {
     started_ms: i64,
     terms: ScanSettings,
     /// The files that the table needs, and those that Flink has staged.
