@@ -1,161 +1,221 @@
-//! Holds every commit against the model of the table's rows, and knows which files the table needs.
+//! Checks every commit against a model of the table's rows, and knows which files the table needs.
+//!
+//! A check that fails gives the text of the violation as its error.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use serde_json::json;
+
 use super::jobs::{self, Queries};
-use super::reader::{ID, Lineage, Reader, Row, fetch};
-use super::world::{DAY_MS, Objects};
+use super::reader::{Lineage, LiveRow, Manifests, Reader, Row, entries_of, fetch};
+use super::world::{DAY_MS, HOUR_MS, Objects};
 use crate::spec::metadata::{MAIN, Snapshot, TableMetadata};
 
-/// Maintainers keep a day of history, by clocks that are off by at most an hour.
-const KEPT_MS: i64 = DAY_MS - DAY_MS / 24;
+/// No snapshot of the main branch may expire before this age. Maintainers keep a day of history, by
+/// clocks that are off by at most an hour.
+const KEPT_MS: i64 = DAY_MS - HOUR_MS;
 
-/// A snapshot's rows, by id.
-pub(super) type Rows = BTreeMap<i64, Row>;
+/// A snapshot's rows, by their `id` column.
+pub(crate) type Rows = BTreeMap<i64, Row>;
+
+/// The lineage of a snapshot's rows, by their `id` column.
+type Lineages = BTreeMap<i64, Option<Lineage>>;
 
 #[derive(Default)]
-pub(super) struct Judge {
-    /// What the writer says that its snapshots hold. Any other holds what its parent does.
+pub(crate) struct Judge {
+    /// The rows that each snapshot must hold, by snapshot id. The writer says what its own hold,
+    /// and any other snapshot holds what its parent does.
     pub model: HashMap<i64, Rows>,
     pub reader: Reader,
     pub queries: Queries,
-    /// The files of each snapshot that has been read, and the lineage of its rows.
-    read: HashMap<i64, (Vec<String>, BTreeMap<i64, Lineage>)>,
-    needed: BTreeSet<String>,
-    current: Option<TableMetadata>,
     /// Set by the writer for its next commit, which may change anything.
     pub is_writers_turn: bool,
+    /// The snapshots that have been read and found right, by snapshot id.
+    checked: HashMap<i64, CheckedSnapshot>,
+    /// The current metadata file, and the files of all of its snapshots.
+    needed: BTreeSet<String>,
+    current: Option<TableMetadata>,
+}
+
+struct CheckedSnapshot {
+    /// The snapshot's data files, delete files, manifests and manifest list.
+    files: Vec<String>,
+    lineages: Lineages,
 }
 
 impl Judge {
+    /// Whether the table needs this file, as of the last commit.
     pub(super) fn needs(&self, location: &str) -> bool {
         self.needed.contains(location)
     }
 
-    /// The table has moved to this metadata file.
-    pub(super) fn commit(
+    /// Checks the commit that has moved the table to the metadata file at `location`.
+    pub(super) fn check_commit(
         &mut self,
         objects: &Objects,
         location: &str,
         now_ms: i64,
     ) -> Result<(), String> {
-        let table = TableMetadata::parse(location, fetch(objects, location)?)
-            .map_err(|error| error.to_string())?;
-        if let (Some(before), false) = (
-            self.current.take(),
-            std::mem::take(&mut self.is_writers_turn),
-        ) {
-            check_kept(&before, &table, now_ms)?;
+        let content = fetch(objects, location)?;
+        let table = TableMetadata::parse(location, content).map_err(|error| error.to_string())?;
+
+        let is_by_writer = std::mem::take(&mut self.is_writers_turn);
+        if let Some(before) = self.current.take()
+            && !is_by_writer
+        {
+            check_refs_are_kept(&before, &table)?;
+            check_young_snapshots_are_kept(&before, &table, now_ms)?;
+            check_config_is_kept(&before, &table)?;
             jobs::check_restarts(&before, &table, now_ms)?;
-            let head_of = |table: &TableMetadata| table.refs.get(MAIN).map(|main| main.snapshot_id);
-            if let Some(displaced) = head_of(&before).filter(|&head| Some(head) != head_of(&table))
-            {
-                self.queries.start(&self.read[&displaced].0, now_ms);
-            }
+            self.start_query_on_old_head(&before, &table, now_ms);
         }
-        self.needed = [location.to_owned()].into();
+
+        self.needed = BTreeSet::from([location.to_owned()]);
         for snapshot in &table.snapshots {
-            if !self.read.contains_key(&snapshot.snapshot_id) {
-                self.check_rows(objects, &table, snapshot)
-                    .map_err(|fault| format!("snapshot {}: {fault}", snapshot.snapshot_id))?;
+            let id = snapshot.snapshot_id;
+            if !self.checked.contains_key(&id) {
+                self.check_snapshot(objects, &table, snapshot)
+                    .map_err(|violation| format!("snapshot {id}: {violation}"))?;
             }
-            self.needed
-                .extend(self.read[&snapshot.snapshot_id].0.iter().cloned());
+            self.needed.extend(self.checked[&id].files.iter().cloned());
         }
         self.current = Some(table);
-        self.needed
-            .iter()
-            .try_for_each(|file| fetch(objects, file).map(drop))
+
+        for file in &self.needed {
+            fetch(objects, file)?;
+        }
+        Ok(())
     }
 
-    fn check_rows(
+    /// If a commit has moved the main branch, starts a query that reads the snapshot it was at.
+    fn start_query_on_old_head(
+        &mut self,
+        before: &TableMetadata,
+        after: &TableMetadata,
+        now_ms: i64,
+    ) {
+        if let Some(old_head) = head_id(before)
+            && head_id(after) != Some(old_head)
+        {
+            self.queries.start(&self.checked[&old_head].files, now_ms);
+        }
+    }
+
+    /// Reads a new snapshot, compares it with the model, and remembers it as checked.
+    fn check_snapshot(
         &mut self,
         objects: &Objects,
         table: &TableMetadata,
         snapshot: &Snapshot,
     ) -> Result<(), String> {
+        let id = snapshot.snapshot_id;
         let manifests = self.reader.manifests(objects, table, snapshot)?;
-        let entries: Vec<_> = manifests
+        let entries = entries_of(&manifests);
+        let live_rows = self.reader.live_rows(objects, table, &entries)?;
+        let lineages: Lineages = live_rows
             .iter()
-            .flat_map(|(_, entries)| entries.iter())
+            .map(|live| (live.id(), live.lineage.clone()))
             .collect();
-        let live = self.reader.live_rows(objects, table, &entries)?;
-        let lineage = live
-            .iter()
-            .map(|live| (live.row[&ID].number(), live.lineage.clone()))
-            .collect();
-        if let Some(parent) = snapshot
-            .parent_snapshot_id
-            .filter(|_| !self.model.contains_key(&snapshot.snapshot_id))
-        {
-            self.model
-                .insert(snapshot.snapshot_id, self.model[&parent].clone());
-            if self.read[&parent].1 != lineage {
+
+        let is_by_maintainer = !self.model.contains_key(&id);
+        if is_by_maintainer && let Some(parent_id) = snapshot.parent_snapshot_id {
+            self.model.insert(id, self.model[&parent_id].clone());
+            let parent_lineages = &self.checked[&parent_id].lineages;
+            if lineages != *parent_lineages {
                 return Err(format!(
-                    "its ids and their lineage are {lineage:?}, and its parent's {:?}",
-                    self.read[&parent].1
+                    "its ids and their lineage are {lineages:?}, \
+                     and its parent's {parent_lineages:?}"
                 ));
             }
         }
-        let in_schema = |row: &Row| -> Row {
-            row.clone()
-                .into_iter()
-                .filter(|(id, _)| table.definition.has_field(*id))
-                .collect()
-        };
-        let mut found: Vec<Row> = live.iter().map(|live| in_schema(&live.row)).collect();
-        found.sort();
-        let expected: Vec<Row> = self.model[&snapshot.snapshot_id]
-            .values()
-            .map(in_schema)
-            .collect();
-        if found != expected {
-            return Err(format!(
-                "it reads as {found:?}, and the model says {expected:?}"
-            ));
-        }
-        let files = entries
-            .iter()
-            .map(|entry| &entry.file.path)
-            .chain(manifests.iter().map(|(listed, _)| &listed.path));
-        self.read.insert(
-            snapshot.snapshot_id,
-            (
-                files.chain(&snapshot.manifest_list).cloned().collect(),
-                lineage,
-            ),
-        );
+        check_rows(table, &live_rows, &self.model[&id])?;
+
+        let files = files_of(snapshot, &manifests);
+        self.checked.insert(id, CheckedSnapshot { files, lineages });
         Ok(())
     }
 }
 
-/// What a maintainer's commit must leave as it was.
-fn check_kept(before: &TableMetadata, after: &TableMetadata, now_ms: i64) -> Result<(), String> {
-    for (name, reference) in &before.refs {
-        let now = after
-            .refs
-            .get(name)
-            .and_then(|reference| after.snapshot(reference.snapshot_id));
-        let now = now.ok_or_else(|| format!("the ref {name}, or its snapshot, is gone"))?;
-        let has_grown = name == MAIN && now.parent_snapshot_id == Some(reference.snapshot_id);
-        if now.snapshot_id != reference.snapshot_id && !has_grown {
+fn head_id(table: &TableMetadata) -> Option<i64> {
+    table.refs.get(MAIN).map(|main| main.snapshot_id)
+}
+
+/// The location of every file that a reader of the snapshot needs.
+fn files_of(snapshot: &Snapshot, manifests: &Manifests) -> Vec<String> {
+    let mut files = Vec::new();
+    for entry in entries_of(manifests) {
+        files.push(entry.file.path.clone());
+    }
+    for manifest in manifests {
+        files.push(manifest.listed.path.clone());
+    }
+    if let Some(manifest_list) = &snapshot.manifest_list {
+        files.push(manifest_list.clone());
+    }
+    files
+}
+
+/// Compares the rows that were read with the model's, in the columns of the current schema.
+fn check_rows(table: &TableMetadata, live_rows: &[LiveRow], model: &Rows) -> Result<(), String> {
+    let in_schema = |row: &Row| {
+        let mut row = row.clone();
+        row.retain(|&field_id, _| table.definition.has_field(field_id));
+        row
+    };
+
+    let mut found: Vec<Row> = live_rows.iter().map(|live| in_schema(&live.row)).collect();
+    found.sort();
+    let expected: Vec<Row> = model.values().map(in_schema).collect();
+    if found != expected {
+        return Err(format!(
+            "it reads as {found:?}, and the model says {expected:?}"
+        ));
+    }
+    Ok(())
+}
+
+/// A maintainer must leave every ref where it was, except that it may add one snapshot to main.
+fn check_refs_are_kept(before: &TableMetadata, after: &TableMetadata) -> Result<(), String> {
+    for (name, old_ref) in &before.refs {
+        let new_ref = after.refs.get(name);
+        let Some(snapshot) = new_ref.and_then(|new_ref| after.snapshot(new_ref.snapshot_id)) else {
+            return Err(format!("the ref {name}, or its snapshot, is gone"));
+        };
+
+        let has_moved = snapshot.snapshot_id != old_ref.snapshot_id;
+        let has_grown = name == MAIN && snapshot.parent_snapshot_id == Some(old_ref.snapshot_id);
+        if has_moved && !has_grown {
             return Err(format!("the ref {name} has moved"));
         }
     }
-    let line = before
-        .refs
-        .get(MAIN)
-        .map(|main| before.ancestry()(main.snapshot_id))
-        .unwrap_or_default();
-    if let Some(young) = line.iter().find(|old| {
-        now_ms - old.timestamp_ms < KEPT_MS && after.snapshot(old.snapshot_id).is_none()
-    }) {
-        return Err(format!("snapshot {} expired too early", young.snapshot_id));
+    Ok(())
+}
+
+/// A maintainer must keep the snapshots of the main branch that are younger than [`KEPT_MS`].
+fn check_young_snapshots_are_kept(
+    before: &TableMetadata,
+    after: &TableMetadata,
+    now_ms: i64,
+) -> Result<(), String> {
+    let Some(head) = head_id(before) else {
+        return Ok(());
+    };
+
+    let ancestors_of = before.ancestry();
+    for snapshot in ancestors_of(head) {
+        let id = snapshot.snapshot_id;
+        let is_young = now_ms - snapshot.timestamp_ms < KEPT_MS;
+        if is_young && after.snapshot(id).is_none() {
+            return Err(format!("snapshot {id} expired too early"));
+        }
     }
-    let definition = |table: &TableMetadata| serde_json::json!(table.definition);
-    if definition(before) == definition(after) {
-        Ok(())
-    } else {
-        Err("the schema, the specs or the properties changed".to_owned())
+    Ok(())
+}
+
+/// A maintainer must leave the schemas, the partition specs and the properties as they were.
+fn check_config_is_kept(before: &TableMetadata, after: &TableMetadata) -> Result<(), String> {
+    if json!(before.definition) != json!(after.definition) {
+        return Err("the schema, the specs or the properties changed".to_owned());
     }
+    Ok(())
 }
