@@ -1,12 +1,15 @@
-//! The allocator, and its one setting.
+//! The binary's allocator, mimalloc, and the one setting of it that is changed.
 
 use std::ffi::{c_int, c_long};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// `mi_option_purge_delay`, in milliseconds, which the crate does not name.
-const PURGE_DELAY: c_int = 15;
+/// The number of `mi_option_purge_delay`, which the crate does not name.
+const PURGE_DELAY_OPTION: c_int = 15;
+
+/// How long freed memory is kept before it goes back to the system.
+const PURGE_DELAY_MS: c_long = 100;
 
 #[expect(
     unsafe_code,
@@ -16,9 +19,10 @@ unsafe extern "C" {
     safe fn mi_option_set(option: c_int, value: c_long);
 }
 
-/// By default freed memory is kept for a second, in which a rewrite frees a whole row group.
+/// Shortens the time for which freed memory is kept, unless the user has set it. The default is a
+/// second, in which a rewrite frees a whole row group.
 pub fn return_memory_promptly() {
     if std::env::var_os("MIMALLOC_PURGE_DELAY").is_none() {
-        mi_option_set(PURGE_DELAY, 100);
+        mi_option_set(PURGE_DELAY_OPTION, PURGE_DELAY_MS);
     }
 }

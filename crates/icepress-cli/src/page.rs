@@ -1,100 +1,118 @@
-//! The page that `inspect --html` writes. It has no script, and loads nothing.
+//! The page that `inspect --html` writes. The page has no script, and loads nothing.
+//!
+//! All text that came from a table passes through [`escape`].
 
 use icepress::format_size;
 use icepress::inspection::Inspection;
 
-use crate::inspect::{Sheet, facts, sheets};
+use crate::inspect::content::{Fact, Sheet, facts, sheets};
+use crate::output::printable;
 
+/// The page up to the opening of its body, with the styles.
 const HEAD: &str = include_str!("page_head.html");
 
+/// Makes the whole page. `problems` says why other tables could not be inspected.
 pub fn render(inspections: &[Inspection], problems: &[&str], time: &str) -> String {
-    let mut page = format!(
-        "{HEAD}<h1>Iceberg tables</h1>\n<p class=\"quiet\">Inspected by icepress on {}</p>\n",
-        text(time)
-    );
-    page.extend(
-        problems
-            .iter()
-            .map(|problem| format!("<p class=\"problem\">{}</p>\n", text(problem))),
-    );
+    let time = escape(time);
+    let mut page = HEAD.to_owned();
+    page += "<h1>Iceberg tables</h1>\n";
+    page += &format!("<p class=\"quiet\">Inspected by icepress on {time}</p>\n");
+    for problem in problems {
+        page += &format!("<p class=\"problem\">{}</p>\n", escape(problem));
+    }
+
     if inspections.len() > 1 {
-        let row = |table: &Inspection| {
-            vec![
-                table.table.to_string(),
-                table.files.to_string(),
-                format_size(table.bytes),
-                format_size(table.reclaimable_bytes),
-            ]
-        };
-        let (rows, bars) = inspections
-            .iter()
-            .map(|table| (row(table), table.files))
-            .unzip();
-        let overview = Sheet {
-            title: "Files by table",
-            headings: &["table", "files", "bytes", "reclaimable"],
-            rows,
-            bars,
-        };
-        page += &format!("<section>{}</section>\n", sheet(&overview));
+        let overview = render_sheet(&overview(inspections));
+        page += &format!("<section>{overview}</section>\n");
     }
     for inspection in inspections {
-        let facts = facts(inspection)
-            .map(|(name, fact)| format!("<dt>{name}</dt><dd>{}</dd>", text(&fact)))
-            .concat();
-        let sheets = sheets(inspection).each_ref().map(sheet).concat();
-        page += &format!(
-            "<section>\n<h2>{}</h2>\n<dl>{facts}</dl>\n{sheets}</section>\n",
-            text(&inspection.table.to_string())
-        );
+        page += &render_inspection(inspection);
     }
     page + "</body>\n</html>\n"
 }
 
-fn sheet(
-    Sheet {
-        title,
-        headings,
-        rows,
-        bars,
-    }: &Sheet,
-) -> String {
-    let longest = bars.iter().copied().max().unwrap_or(0).max(1);
-    let chart = |bar: &u64| {
-        let width = 100.0 * *bar as f64 / longest as f64;
-        format!(
-            "<td class=\"bar\"><svg role=\"img\" aria-label=\"{bar}\"><rect width=\"{width:.1}%\" height=\"100%\"/></svg></td>"
-        )
-    };
-    let row = |(at, cells): (usize, &Vec<String>)| {
-        let cells: String = cells
-            .iter()
-            .map(|cell| format!("<td>{}</td>", text(cell)))
-            .collect();
-        format!(
-            "<tr>{cells}{}</tr>\n",
-            bars.get(at).map(chart).unwrap_or_default()
-        )
-    };
-    let headings: String = headings
-        .iter()
-        .map(|heading| format!("<th>{heading}</th>"))
-        .collect();
-    let table = format!(
-        "<table>\n<tr>{headings}</tr>\n{}</table>\n",
-        rows.iter().enumerate().map(row).collect::<String>()
-    );
-    match bars.is_empty() {
-        true => format!("<details><summary>{title}</summary>\n{table}</details>\n"),
-        false => format!("<h3>{title}</h3>\n{table}"),
+/// A sheet with a row for each table.
+fn overview(inspections: &[Inspection]) -> Sheet {
+    let headings = &["table", "files", "bytes", "reclaimable"];
+    let mut sheet = Sheet::new("Files by table", headings);
+    for inspection in inspections {
+        sheet.rows.push(vec![
+            inspection.table.to_string(),
+            inspection.files.to_string(),
+            format_size(inspection.bytes),
+            format_size(inspection.reclaimable_bytes),
+        ]);
+        sheet.bars.push(inspection.files);
+    }
+    sheet
+}
+
+fn render_inspection(inspection: &Inspection) -> String {
+    let table_name = escape(&inspection.table.to_string());
+    let mut html = format!("<section>\n<h2>{table_name}</h2>\n");
+
+    html += "<dl>";
+    for Fact { name, text } in facts(inspection) {
+        html += &format!("<dt>{name}</dt><dd>{}</dd>", escape(&text));
+    }
+    html += "</dl>\n";
+
+    for sheet in sheets(inspection) {
+        html += &render_sheet(&sheet);
+    }
+    html + "</section>\n"
+}
+
+/// Renders a sheet under its title. A sheet that has no chart starts folded.
+fn render_sheet(sheet: &Sheet) -> String {
+    let title = sheet.title;
+    let table = render_table(sheet);
+    if sheet.bars.is_empty() {
+        format!("<details><summary>{title}</summary>\n{table}</details>\n")
+    } else {
+        format!("<h3>{title}</h3>\n{table}")
     }
 }
 
-/// Everything that came from a table passes through here.
-fn text(raw: &str) -> String {
-    let escape = |letter: char| match letter {
-        '&' | '<' | '>' | '"' | '\'' => format!("&#{};", u32::from(letter)),
-        _ => letter.to_string(),
-    };
-    crate::output::printable(raw).chars().map(escape).collect()
+fn render_table(sheet: &Sheet) -> String {
+    let mut html = "<table>\n<tr>".to_owned();
+    for heading in sheet.headings {
+        html += &format!("<th>{heading}</th>");
+    }
+    html += "</tr>\n";
+
+    let full_bar = sheet.full_bar();
+    for (index, row) in sheet.rows.iter().enumerate() {
+        html += "<tr>";
+        for cell in row {
+            html += &format!("<td>{}</td>", escape(cell));
+        }
+        if let Some(&figure) = sheet.bars.get(index) {
+            html += &render_bar(figure, full_bar);
+        }
+        html += "</tr>\n";
+    }
+    html + "</table>\n"
+}
+
+fn render_bar(figure: u64, full_bar: u64) -> String {
+    let percent = 100.0 * figure as f64 / full_bar as f64;
+    format!(
+        "<td class=\"bar\"><svg role=\"img\" aria-label=\"{figure}\">\
+         <rect width=\"{percent:.1}%\" height=\"100%\"/></svg></td>"
+    )
+}
+
+/// Makes text safe to put in the page: it can hold no markup, and no character that cannot be
+/// printed.
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in printable(text).chars() {
+        if matches!(character, '&' | '<' | '>' | '"' | '\'') {
+            escaped += &format!("&#{};", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }

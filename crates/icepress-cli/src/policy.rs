@@ -1,6 +1,6 @@
-//! The `policy` commands, and the check of its patterns that `doctor` shares.
+//! The `policy` commands, and the check of a policy's patterns that `doctor` shares.
 
-use icepress::maintenance::{Pattern, Policy, Selection, count_of};
+use icepress::maintenance::{Pattern, Policy, Selection, ShorterRetention, count_of};
 use icepress::{Result, TableName};
 use serde_json::json;
 
@@ -8,103 +8,135 @@ use crate::args::PolicyCommand;
 use crate::output::Answer;
 use crate::session::Session;
 
+/// Tables, each with the location of its metadata file.
+type FoundTables = Vec<(TableName, String)>;
+
+/// What a new policy would do to the tables of the catalog.
+#[derive(Default)]
+struct Effects {
+    shorter_retention: Vec<ShorterRetention>,
+    warnings: Vec<String>,
+}
+
 pub async fn run(session: &Session<'_>, command: &PolicyCommand) -> Result<Answer> {
     match command {
-        PolicyCommand::Check { file } => {
-            let policy = session.lake.policy_at(file).await?;
-            Ok(answer(&policy, &describe_valid(&policy)).with_warnings(policy.review()?))
-        }
+        PolicyCommand::Check { file } => check(session, file).await,
         PolicyCommand::Upload { file, dry_run } => upload(session, file, dry_run.is_on).await,
-        PolicyCommand::Show => {
-            let policy = session.policy().await?;
-            let none = "There is no policy, so every option has its default.";
-            Ok(answer(
-                &policy,
-                if policy.text.is_empty() {
-                    none
-                } else {
-                    policy.text.trim_end()
-                },
-            ))
+        PolicyCommand::Show => show(session).await,
+    }
+}
+
+/// Gives the tables that the policy is for, and a warning for each of `patterns` that matches none
+/// of them. If the catalog cannot be listed, gives no table and a warning that says so.
+pub async fn match_patterns(
+    session: &Session<'_>,
+    patterns: &[Pattern],
+) -> (FoundTables, Vec<String>) {
+    match try_match_patterns(session, patterns).await {
+        Ok(matched) => matched,
+        Err(error) => {
+            let warning = format!("The catalog's tables were not checked: {error}");
+            (Vec::new(), vec![warning])
         }
     }
 }
 
-/// The tables that the policy is for, and a warning for each of `patterns` that matches none of them. A catalog that
-/// cannot be listed is a warning too.
-pub async fn match_patterns(
+async fn try_match_patterns(
     session: &Session<'_>,
     patterns: &[Pattern],
-) -> (Vec<(TableName, String)>, Vec<String>) {
-    let selection = session
-        .stack
-        .as_ref()
-        .map_or_else(Selection::everything, |stack| stack.tables.clone());
-    let matched = async {
-        let catalog = session.catalog().await?;
-        let tables = selection.discover(catalog.as_ref()).await?;
-        let warnings = Pattern::describe_unmatched(patterns, &tables, catalog.as_ref()).await;
-        Result::<_>::Ok((tables, warnings))
+) -> Result<(FoundTables, Vec<String>)> {
+    let selection = match &session.stack {
+        Some(stack) => stack.tables.clone(),
+        None => Selection::everything(),
     };
-    matched.await.unwrap_or_else(|error| {
-        (
-            Vec::new(),
-            vec![format!("The catalog's tables were not checked: {error}")],
-        )
-    })
+    let catalog = session.catalog().await?;
+    let tables = selection.discover(catalog.as_ref()).await?;
+    let warnings = Pattern::describe_unmatched(patterns, &tables, catalog.as_ref()).await;
+    Ok((tables, warnings))
+}
+
+async fn check(session: &Session<'_>, file: &str) -> Result<Answer> {
+    let policy = session.lake.policy_at(file).await?;
+    let warnings = policy.review()?;
+    Ok(answer(&policy, &describe_valid(&policy)).with_warnings(warnings))
+}
+
+async fn show(session: &Session<'_>) -> Result<Answer> {
+    let policy = session.policy().await?;
+    let message = if policy.text.is_empty() {
+        "There is no policy, so every option has its default."
+    } else {
+        policy.text.trim_end()
+    };
+    Ok(answer(&policy, message))
 }
 
 async fn upload(session: &Session<'_>, file: &str, is_dry_run: bool) -> Result<Answer> {
     let policy = session.lake.policy_at(file).await?;
     let mut warnings = policy.review()?;
-    let mut shortened = Vec::new();
-    if session.names_a_catalog() {
-        let (tables, unmatched) =
-            match_patterns(session, &Vec::from_iter(policy.patterns().cloned())).await;
-        warnings.extend(unmatched);
-        for outcome in session.lake.shorter_retention(tables, &policy).await {
-            match outcome {
-                Ok(shorter) => shortened.push(shorter),
-                Err(error) => warnings.push(format!(
-                    "The retention of one table was not checked: {error}"
-                )),
-            }
+    let effects = effects_of(session, &policy).await;
+    warnings.extend(effects.warnings);
+
+    let message = if is_dry_run {
+        describe_valid(&policy)
+    } else {
+        let location = session.lake.store_policy(&policy).await?;
+        format!("Stored as {location}.")
+    };
+    Ok(answer(&policy, &message)
+        .with_field("shorter_retention", json!(effects.shorter_retention))
+        .with_lines(describe_shorter_retention(&effects.shorter_retention))
+        .with_warnings(warnings)
+        .dry_run_if(is_dry_run))
+}
+
+/// Holds a new policy against the catalog's tables. With no catalog, it finds nothing.
+async fn effects_of(session: &Session<'_>, policy: &Policy) -> Effects {
+    if !session.names_a_catalog() {
+        return Effects::default();
+    }
+    let patterns: Vec<Pattern> = policy.patterns().cloned().collect();
+    let (tables, mut warnings) = match_patterns(session, &patterns).await;
+
+    let mut shorter_retention = Vec::new();
+    for outcome in session.lake.shorter_retention(tables, policy).await {
+        match outcome {
+            Ok(shorter) => shorter_retention.push(shorter),
+            Err(error) => warnings.push(format!(
+                "The retention of one table was not checked: {error}"
+            )),
         }
     }
-    let message = match is_dry_run {
-        true => describe_valid(&policy),
-        false => format!("Stored as {}.", session.lake.store_policy(&policy).await?),
-    };
-    let mut lines = Vec::new();
-    if !shortened.is_empty() {
-        lines.push(format!(
-            "Retention gets shorter for {}:",
-            count_of(shortened.len() as u64, "table")
-        ));
+    Effects {
+        shorter_retention,
+        warnings,
     }
-    for shorter in &shortened {
+}
+
+/// A message, with the policy's patterns and its text for `--json`.
+fn answer(policy: &Policy, message: &str) -> Answer {
+    let patterns: Vec<String> = policy.patterns().map(ToString::to_string).collect();
+    let fields = json!({"patterns": patterns, "policy": policy.text});
+    Answer::of_message(fields, message)
+}
+
+fn describe_valid(policy: &Policy) -> String {
+    let patterns = count_of(policy.patterns().count() as u64, "pattern");
+    format!("The policy is valid, and has defaults and {patterns}.")
+}
+
+fn describe_shorter_retention(tables: &[ShorterRetention]) -> Vec<String> {
+    if tables.is_empty() {
+        return Vec::new();
+    }
+
+    let count = count_of(tables.len() as u64, "table");
+    let mut lines = vec![format!("Retention gets shorter for {count}:")];
+    for shorter in tables {
         lines.push(format!(
             "  {} keeps {}, not {}",
             shorter.table, shorter.after, shorter.before
         ));
     }
-    let answer = answer(&policy, &message)
-        .with_field("shorter_retention", json!(shortened))
-        .with_lines(lines);
-    Ok(answer.with_warnings(warnings).dry_run_if(is_dry_run))
-}
-
-fn answer(policy: &Policy, message: &str) -> Answer {
-    let patterns: Vec<String> = policy.patterns().map(ToString::to_string).collect();
-    Answer::of_message(
-        json!({"patterns": patterns, "policy": policy.text}),
-        message,
-    )
-}
-
-fn describe_valid(policy: &Policy) -> String {
-    format!(
-        "The policy is valid, and has defaults and {}.",
-        count_of(policy.patterns().count() as u64, "pattern")
-    )
+    lines
 }

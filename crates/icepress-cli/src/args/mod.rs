@@ -1,29 +1,25 @@
-//! The command line's words.
+//! The commands and the flags of the command line.
+//!
+//! clap turns the doc comments of the types that it derives for, and of their fields, into the help
+//! text. So notes on those types are plain comments. [`option_flags`] makes the flags that set
+//! [`icepress::Options`].
+
+mod option_flags;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::error::ErrorKind;
 use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use icepress::TableName;
 use icepress::maintenance::Pattern;
-use icepress::{Options, TableName};
 
-const EXIT_STATUS: &str = "Exit status: 0 done or nothing to do, 1 failed, 2 usage, 3 lost to a concurrent writer, 4 commit outcome unknown.";
+pub use option_flags::OptionFlags;
+use option_flags::{COMPACT, EXPIRE, MAINTAIN, MANIFESTS, ORPHANS, PLAN};
 
-const OPERATIONS: [&str; 6] = [
-    "maintain",
-    "compact",
-    "manifests",
-    "expire",
-    "orphans",
-    "plan",
-];
-const MAINTAIN: usize = 0;
-const COMPACT: usize = 1;
-const MANIFESTS: usize = 2;
-const EXPIRE: usize = 3;
-const ORPHANS: usize = 4;
-const PLAN: usize = 5;
+const EXIT_STATUS: &str = "Exit status: 0 done or nothing to do, 1 failed, 2 usage, \
+                           3 lost to a concurrent writer, 4 commit outcome unknown.";
 
 /// Keeps Apache Iceberg tables fast and small, with no cluster.
 #[derive(Parser)]
@@ -35,6 +31,7 @@ pub struct Cli {
     pub global: Global,
 }
 
+// The flags that every command takes.
 #[derive(Args)]
 pub struct Global {
     /// `glue`, a REST catalog's URL, or sqlite:////absolute/catalog.db
@@ -43,8 +40,8 @@ pub struct Global {
     /// Which catalog, if an SQLite file holds several
     #[arg(long, global = true, value_name = "NAME")]
     pub catalog_name: Option<String>,
-    /// A setting of the catalog or of S3, such as warehouse=lake. Secrets are better kept in ICEPRESS_CATALOG_CREDENTIAL
-    /// or ICEPRESS_CATALOG_TOKEN
+    /// A setting of the catalog or of S3, such as warehouse=lake. Secrets are better kept in
+    /// ICEPRESS_CATALOG_CREDENTIAL or ICEPRESS_CATALOG_TOKEN
     #[arg(long, global = true, value_name = "KEY=VALUE")]
     pub catalog_property: Vec<String>,
     /// The account that owns the Glue catalog, if it is not yours
@@ -217,6 +214,7 @@ pub enum PolicyCommand {
     Show,
 }
 
+// The tables that a command is for. A command that needs some makes `patterns` required.
 #[derive(Args)]
 pub struct Tables {
     /// db.name, or a pattern such as 'sales.*'
@@ -227,19 +225,6 @@ pub struct Tables {
     pub exclude: Vec<Pattern>,
 }
 
-impl Tables {
-    /// Whether a table is named outright.
-    pub fn names(&self, table: &TableName) -> bool {
-        self.patterns
-            .iter()
-            .any(|pattern| pattern.exact() == Some(table))
-    }
-}
-
-fn required(argument: Arg) -> Arg {
-    argument.required(true)
-}
-
 #[derive(Args)]
 pub struct DryRun {
     /// Say what would be done, and write nothing
@@ -247,47 +232,45 @@ pub struct DryRun {
     pub is_on: bool,
 }
 
-/// A flag for each option of one of the [`OPERATIONS`].
-pub struct OptionFlags<const OPERATION: usize>(pub Options);
-
 impl Cli {
-    /// Reads a command line. A stack names the catalog and the state folder, so typing another beside it is an error:
+    /// Reads a command line, given without the program's name.
+    ///
+    /// A stack names the catalog and the state folder, so to type another beside it is an error:
     /// the command would otherwise act on tables that were not meant.
     pub fn from_words(words: &[OsString]) -> Result<Self, clap::Error> {
+        let program = OsString::from("icepress");
+        let command_line = std::iter::once(&program).chain(words);
+
         let mut command = Self::command();
-        let matches =
-            command.try_get_matches_from_mut([&"icepress".into()].into_iter().chain(words))?;
+        let matches = command.try_get_matches_from_mut(command_line)?;
         let cli = Self::from_arg_matches(&matches).map_err(|error| error.format(&mut command))?;
-        let Some(stack) = given(&cli.global.stack) else {
-            return Ok(cli);
-        };
-        let Some(flag) = cli.global.flag_against_stack(&matches) else {
-            return Ok(cli);
-        };
-        let message = format!(
-            "{flag} cannot be used with the stack {stack}, which has its own catalog and state folder: \
-             leave it out, or leave out --stack and unset ICEPRESS_STACK"
-        );
-        Err(command.error(clap::error::ErrorKind::ArgumentConflict, message))
+
+        if let Some(stack) = given(&cli.global.stack)
+            && let Some(flag) = cli.global.flag_against_stack(&matches)
+        {
+            let message = format!(
+                "{flag} cannot be used with the stack {stack}, which has its own catalog and state \
+                 folder: leave it out, or leave out --stack and unset ICEPRESS_STACK"
+            );
+            return Err(command.error(ErrorKind::ArgumentConflict, message));
+        }
+        Ok(cli)
     }
 }
 
 impl Global {
-    /// A typed flag that a stack would override. One from the environment just gives way.
+    /// Names a typed flag that a stack would override. A value that comes from the environment just
+    /// gives way to the stack.
     fn flag_against_stack(&self, matches: &ArgMatches) -> Option<&'static str> {
         let is_typed = |name| matches.value_source(name) == Some(ValueSource::CommandLine);
-        let is_glue = |text: &str| text.trim().eq_ignore_ascii_case("glue");
-        let mut properties = self
-            .catalog_property
-            .iter()
-            .filter_map(|pair| pair.split_once('='));
-        if is_typed("catalog") && given(&self.catalog).is_some_and(|catalog| !is_glue(&catalog)) {
+        let is_other_catalog = given(&self.catalog).is_some_and(|catalog| !is_glue(&catalog));
+        let mut properties = self.catalog_property.iter();
+
+        if is_typed("catalog") && is_other_catalog {
             Some("--catalog")
         } else if is_typed("state") && given(&self.state).is_some() {
             Some("--state")
-        } else if properties
-            .any(|(key, value)| key.trim() == "uri" || key.trim() == "type" && !is_glue(value))
-        {
+        } else if properties.any(|property| names_other_catalog(property)) {
             Some("a --catalog-property that names a catalog")
         } else {
             None
@@ -295,15 +278,8 @@ impl Global {
     }
 }
 
-/// A flag's value, unless it is blank.
-pub fn given(text: &Option<String>) -> Option<String> {
-    text.as_deref()
-        .map(str::trim)
-        .filter(|text| !text.is_empty())
-        .map(str::to_owned)
-}
-
 impl Command {
+    /// The table, if the command is one that takes exactly one.
     pub fn table(&self) -> Option<&TableName> {
         match self {
             Self::Compact { table, .. }
@@ -316,56 +292,40 @@ impl Command {
     }
 }
 
-impl<const OPERATION: usize> Args for OptionFlags<OPERATION> {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        let operation = OPERATIONS[OPERATION];
-        command.args(
-            Options::ALL
-                .iter()
-                .filter(|option| option.is_for(operation))
-                .map(|option| {
-                    // `expire --older-than` says what `maintain --expire-older-than` does.
-                    let short_name = option
-                        .name
-                        .strip_prefix(operation)
-                        .and_then(|rest| rest.strip_prefix('-'));
-                    let flag = Arg::new(option.name)
-                        .long(short_name.unwrap_or(option.name))
-                        .aliases(short_name.map(|_| option.name))
-                        .help(option.help)
-                        .action(ArgAction::Set);
-                    match option.value_name {
-                        Some(value_name) => {
-                            flag.value_name(value_name).allow_negative_numbers(true)
-                        }
-                        None => flag.num_args(0).default_missing_value("true"),
-                    }
-                }),
-        )
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        Self::augment_args(command)
+impl Tables {
+    /// Whether a table is named outright, and not only matched by a wildcard.
+    pub fn names(&self, table: &TableName) -> bool {
+        self.patterns
+            .iter()
+            .any(|pattern| pattern.exact() == Some(table))
     }
 }
 
-impl<const OPERATION: usize> FromArgMatches for OptionFlags<OPERATION> {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let mut flags = Self(Options::default());
-        flags.update_from_arg_matches(matches).map(|()| flags)
+/// A flag's value without the spaces around it, unless it is blank.
+pub fn given(text: &Option<String>) -> Option<String> {
+    let text = text.as_deref()?.trim();
+    if text.is_empty() {
+        return None;
     }
+    Some(text.to_owned())
+}
 
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        for option in Options::ALL {
-            if let Ok(Some(text)) = matches.try_get_one::<String>(option.name) {
-                self.0.set(option.name, text).map_err(|error| {
-                    clap::Error::raw(
-                        clap::error::ErrorKind::ValueValidation,
-                        format!("--{error}"),
-                    )
-                })?;
-            }
-        }
-        Ok(())
+fn required(argument: Arg) -> Arg {
+    argument.required(true)
+}
+
+fn is_glue(catalog: &str) -> bool {
+    catalog.trim().eq_ignore_ascii_case("glue")
+}
+
+/// Whether a `KEY=VALUE` property names a catalog that is not Glue.
+fn names_other_catalog(property: &str) -> bool {
+    let Some((key, value)) = property.split_once('=') else {
+        return false;
+    };
+    match key.trim() {
+        "uri" => true,
+        "type" => !is_glue(value),
+        _ => false,
     }
 }

@@ -1,0 +1,85 @@
+//! The flags that set [`Options`]. They are made from the library's table of options, so a new
+//! option needs no change here.
+
+use clap::error::ErrorKind;
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use icepress::{OptionInfo, Options};
+
+/// The operations that have options, by the names that [`OptionInfo::is_for`] takes.
+const OPERATIONS: [&str; 6] = [
+    "maintain",
+    "compact",
+    "manifests",
+    "expire",
+    "orphans",
+    "plan",
+];
+
+// Indexes into `OPERATIONS`. clap learns a command's flags from its types alone, and a const
+// parameter can be neither a string nor an enum.
+pub(super) const MAINTAIN: usize = 0;
+pub(super) const COMPACT: usize = 1;
+pub(super) const MANIFESTS: usize = 2;
+pub(super) const EXPIRE: usize = 3;
+pub(super) const ORPHANS: usize = 4;
+pub(super) const PLAN: usize = 5;
+
+/// A flag for each option of one of the [`OPERATIONS`], and the options that those flags set.
+pub struct OptionFlags<const OPERATION: usize>(pub Options);
+
+impl<const OPERATION: usize> Args for OptionFlags<OPERATION> {
+    fn augment_args(mut command: Command) -> Command {
+        let operation = OPERATIONS[OPERATION];
+        for option in Options::ALL {
+            if option.is_for(operation) {
+                command = command.arg(flag(option, operation));
+            }
+        }
+        command
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl<const OPERATION: usize> FromArgMatches for OptionFlags<OPERATION> {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut flags = Self(Options::default());
+        flags.update_from_arg_matches(matches)?;
+        Ok(flags)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        for option in Options::ALL {
+            // An option that the command has no flag for gives an error here, and is passed over.
+            let Ok(Some(text)) = matches.try_get_one::<String>(option.name) else {
+                continue;
+            };
+            if let Err(error) = self.0.set(option.name, text) {
+                // The error begins with the option's name.
+                let message = format!("--{error}");
+                return Err(clap::Error::raw(ErrorKind::ValueValidation, message));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The flag that sets an option in the command of an operation.
+fn flag(option: &OptionInfo, operation: &str) -> Arg {
+    let flag = Arg::new(option.name)
+        .help(option.help)
+        .action(ArgAction::Set);
+
+    // `expire --older-than` says what `maintain --expire-older-than` does.
+    let flag = match option.name.strip_prefix(&format!("{operation}-")) {
+        Some(short_name) => flag.long(short_name).alias(option.name),
+        None => flag.long(option.name),
+    };
+
+    match option.value_name {
+        Some(value_name) => flag.value_name(value_name).allow_negative_numbers(true),
+        None => flag.num_args(0).default_missing_value("true"),
+    }
+}
