@@ -2,24 +2,39 @@
 
 use std::collections::BTreeMap;
 
-use iceberg::spec::{PrimitiveType, Schema, Transform};
+use iceberg::spec::{PrimitiveType, Schema, Transform, Type};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
+use twox_hash::XxHash64;
+use uuid::Uuid;
+use uuid::fmt::Hyphenated;
 
 use super::schema::{find_field, parse_schema};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::units::{parse_size, parse_switch};
 
-/// Whether columns may be dictionary-encoded. Of the properties for writing, it alone has a name of Parquet's.
+/// The property that says whether columns may be dictionary-encoded. Of the properties for writing,
+/// it alone has a name of Parquet's.
 pub(crate) const DICTIONARIES_KEY: &str = "parquet.enable.dictionary";
-/// Whether a commit deletes the metadata files that it pushes out of the log.
+
+/// The property that says whether a commit deletes the metadata files that it pushes out of the
+/// log.
 pub(crate) const DELETE_AFTER_COMMIT_KEY: &str = "write.metadata.delete-after-commit.enabled";
 
-/// Schemas, specs and properties. A plan carries a copy, so that a rewrite needs no catalog.
+const DEFAULT_MANIFEST_TARGET_BYTES: u64 = 8 << 20;
+
+/// Where version 1 leaves out the ids of a spec's fields, they count up from this.
+const FIRST_PARTITION_FIELD_ID: i32 = 1000;
+
+/// The id that a partition field is read with if the metadata gives none.
+const MISSING_FIELD_ID: i32 = 0;
+
+/// A table's schemas, specs and properties. A plan carries a copy, so that a rewrite needs no
+/// catalog.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TableConfig {
     pub format_version: u8,
-    /// Version 1 tables may lack one.
+    /// The table's UUID, which a version 1 table may lack.
     pub uuid: Option<String>,
     pub location: String,
     pub properties: BTreeMap<String, String>,
@@ -31,6 +46,7 @@ pub(crate) struct TableConfig {
     pub default_sort_order_id: i64,
 }
 
+/// One of the ways in which a table's files are, or once were, partitioned.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct PartitionSpec {
@@ -38,6 +54,7 @@ pub(crate) struct PartitionSpec {
     pub fields: Vec<PartitionField>,
 }
 
+/// A field of a partition spec, which is a transform of a source column.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct PartitionField {
@@ -47,47 +64,44 @@ pub(crate) struct PartitionField {
     source_id: Option<i32>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     source_ids: Vec<i32>,
-    /// Zero until [`PartitionSpec::assign_missing_ids`], where version 1 leaves it out.
+    /// Where version 1 leaves the id out, it is zero until [`PartitionSpec::assign_missing_ids`].
     #[serde(default)]
     pub field_id: i32,
 }
 
 impl TableConfig {
-    /// The name under which state is kept. Tools rename tables, and rebuild them under one name.
+    /// The name under which the table's state is kept. The table's own name would not do, since
+    /// tools rename tables, and rebuild them under one name.
     pub(crate) fn identity(&self) -> String {
-        // It becomes a folder's name, so nothing but a real UUID is used as it is.
-        let uuid = self
-            .uuid
-            .as_ref()
-            .filter(|uuid| uuid.len() == 36 && uuid::Uuid::try_parse(uuid).is_ok());
-        let other = || {
-            format!(
-                "at-{:016x}",
-                twox_hash::XxHash64::oneshot(
-                    0,
-                    self.uuid.as_ref().unwrap_or(&self.location).as_bytes()
-                )
-            )
-        };
-        uuid.cloned().unwrap_or_else(other)
+        // The identity becomes a folder's name, so nothing but a real UUID is used as it is.
+        if let Some(uuid) = &self.uuid
+            && uuid.len() == Hyphenated::LENGTH
+            && Uuid::try_parse(uuid).is_ok()
+        {
+            return uuid.clone();
+        }
+
+        let source = self.uuid.as_ref().unwrap_or(&self.location);
+        let hash = XxHash64::oneshot(0, source.as_bytes());
+        format!("at-{hash:016x}")
     }
 
-    /// Why files that are written to a plan's copy of this would not fit the table, if they would not.
+    /// Why files that are written to a plan's copy of the config would not fit the table, if they
+    /// would not.
     pub(crate) fn disagreement_with(&self, planned: &Self) -> Option<&'static str> {
-        let fields = |schema: &Json| schema["fields"].clone();
         if self.identity() != planned.identity() {
-            Some("another table has taken its name")
-        } else if self.format_version != planned.format_version {
-            Some("its format version changed")
-        } else if !self
-            .schemas
-            .iter()
-            .any(|schema| Some(fields(schema)) == planned.schemas.first().map(fields))
-        {
-            Some("the table does not have the schema that was planned")
-        } else {
-            None
+            return Some("another table has taken its name");
         }
+        if self.format_version != planned.format_version {
+            return Some("its format version changed");
+        }
+
+        let planned_fields = planned.schemas.first().map(|schema| &schema["fields"]);
+        let is_planned = |schema: &Json| Some(&schema["fields"]) == planned_fields;
+        if !self.schemas.iter().any(is_planned) {
+            return Some("the table does not have the schema that was planned");
+        }
+        None
     }
 
     pub(crate) fn spec(&self, spec_id: i32) -> Result<&PartitionSpec> {
@@ -95,6 +109,7 @@ impl TableConfig {
         found.ok_or_else(|| Error::corrupt(format!("the table has no partition spec {spec_id}")))
     }
 
+    /// The ids of the specs under which files and manifests can be written.
     pub(crate) fn understood_specs(&self) -> Vec<i32> {
         self.specs
             .iter()
@@ -105,31 +120,28 @@ impl TableConfig {
 
     /// The table's sort order, if it has any fields.
     pub(crate) fn default_sort_order(&self) -> Option<&Json> {
-        let order = self
-            .sort_orders
-            .iter()
-            .find(|order| order["order-id"] == self.default_sort_order_id);
-        order.filter(|order| {
-            order["fields"]
-                .as_array()
-                .is_some_and(|fields| !fields.is_empty())
-        })
+        let is_default = |order: &&Json| order["order-id"] == self.default_sort_order_id;
+        let order = self.sort_orders.iter().find(is_default)?;
+        if order["fields"].as_array()?.is_empty() {
+            return None;
+        }
+        Some(order)
     }
 
     /// Whether the table's sort order sorts by the values of a column.
     pub(crate) fn is_sorted_by(&self, field_id: i32) -> bool {
-        let keeps_order = |name: &str| !name.starts_with("bucket") && name != "void";
-        let mut fields = self
-            .default_sort_order()
-            .and_then(|order| order["fields"].as_array())
-            .into_iter()
-            .flatten();
-        fields.any(|field| {
+        let order = self.default_sort_order();
+        let Some(fields) = order.and_then(|order| order["fields"].as_array()) else {
+            return false;
+        };
+        let keeps_order = |transform: &str| !transform.starts_with("bucket") && transform != "void";
+        fields.iter().any(|field| {
             field["source-id"] == field_id && field["transform"].as_str().is_some_and(keeps_order)
         })
     }
 
-    /// The current schema. Fails as unsupported if it has a type that cannot be rewritten.
+    /// The current schema. This fails as unsupported if the schema has a type that cannot be
+    /// rewritten.
     pub(crate) fn current_schema(&self) -> Result<Schema> {
         parse_schema(self.schemas.first().unwrap_or(&Json::Null))
     }
@@ -147,24 +159,22 @@ impl TableConfig {
             .schemas
             .iter()
             .find_map(|schema| find_field(schema, field_id))?;
-        match serde_json::from_value(field["type"].clone()) {
-            Ok(iceberg::spec::Type::Primitive(primitive)) => Some(primitive),
+        match serde_json::from_value(field["type"].clone()).ok()? {
+            Type::Primitive(primitive) => Some(primitive),
             _ => None,
         }
     }
 
+    /// Whether the current schema has this field outside lists and maps.
     pub(crate) fn has_field(&self, field_id: i32) -> bool {
-        self.schemas
-            .first()
-            .and_then(|schema| find_field(schema, field_id))
-            .is_some()
+        let current = self.schemas.first();
+        current.is_some_and(|schema| find_field(schema, field_id).is_some())
     }
 
+    /// A property's value, without the space around it. A blank value counts as none.
     pub(crate) fn property(&self, key: &str) -> Option<&str> {
-        self.properties
-            .get(key)
-            .map(|value| value.trim())
-            .filter(|value| !value.is_empty())
+        let value = self.properties.get(key)?.trim();
+        if value.is_empty() { None } else { Some(value) }
     }
 
     /// A property that must parse if it is set.
@@ -173,50 +183,51 @@ impl TableConfig {
         key: &str,
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Result<Option<T>> {
-        let wrong = |value| {
-            Error::refused(format!(
-                "table property {key} has the value `{value}`, which is not valid for it"
-            ))
+        let Some(value) = self.property(key) else {
+            return Ok(None);
         };
-        self.property(key)
-            .map(|value| parse(value).ok_or_else(|| wrong(value)))
-            .transpose()
+        match parse(value) {
+            Some(parsed) => Ok(Some(parsed)),
+            None => Err(Error::refused(format!(
+                "table property {key} has the value `{value}`, which is not valid for it"
+            ))),
+        }
     }
 
+    /// A property that must be a size above zero if it is set.
     pub(crate) fn size(&self, key: &str) -> Result<Option<u64>> {
         self.parsed(key, |text| parse_size(text).filter(|&size| size > 0))
     }
 
+    /// A property that must be a boolean if it is set.
     pub(crate) fn switch(&self, key: &str) -> Result<Option<bool>> {
         self.parsed(key, parse_switch)
     }
 
-    pub(crate) fn manifest_target_bytes(&self) -> Result<u64> {
-        Ok(self
-            .size("commit.manifest.target-size-bytes")?
-            .unwrap_or(8 << 20))
-    }
-
-    /// The age in milliseconds, and the count, of the snapshots that the table says to keep. Where it has
-    /// both Iceberg's property and Athena's, the one that keeps more wins.
-    pub(crate) fn declared_retention(&self) -> Result<(Option<i64>, Option<u64>)> {
-        let athenas_age_ms = self
-            .number("vacuum_max_snapshot_age_seconds")?
-            .map(|seconds| seconds.saturating_mul(1000));
-        let count = self
-            .number("history.expire.min-snapshots-to-keep")?
-            .max(self.number("vacuum_min_snapshots_to_keep")?);
-        Ok((
-            self.number("history.expire.max-snapshot-age-ms")?
-                .max(athenas_age_ms),
-            count.map(i64::unsigned_abs),
-        ))
-    }
-
+    /// A property that must be a whole number, and not negative, if it is set.
     pub(crate) fn number(&self, key: &str) -> Result<Option<i64>> {
         self.parsed(key, |text| {
             text.parse::<i64>().ok().filter(|&number| number >= 0)
         })
+    }
+
+    pub(crate) fn manifest_target_bytes(&self) -> Result<u64> {
+        let configured = self.size("commit.manifest.target-size-bytes")?;
+        Ok(configured.unwrap_or(DEFAULT_MANIFEST_TARGET_BYTES))
+    }
+
+    /// The age in milliseconds, and the count, of the snapshots that the table says to keep. Where
+    /// the table has both Iceberg's property and Athena's, the one that keeps more wins.
+    pub(crate) fn declared_retention(&self) -> Result<(Option<i64>, Option<u64>)> {
+        let athena_age_seconds = self.number("vacuum_max_snapshot_age_seconds")?;
+        let iceberg_count = self.number("history.expire.min-snapshots-to-keep")?;
+        let athena_count = self.number("vacuum_min_snapshots_to_keep")?;
+        let iceberg_age_ms = self.number("history.expire.max-snapshot-age-ms")?;
+
+        let athena_age_ms = athena_age_seconds.map(|seconds| seconds.saturating_mul(1000));
+        let age_ms = iceberg_age_ms.max(athena_age_ms);
+        let count = iceberg_count.max(athena_count).map(i64::unsigned_abs);
+        Ok((age_ms, count))
     }
 
     /// A copy for a plan, without the properties that writing does not need: they may hold secrets.
@@ -230,14 +241,12 @@ impl TableConfig {
 }
 
 impl PartitionSpec {
+    /// Numbers the fields that have no id by their positions in the spec.
     pub(crate) fn assign_missing_ids(&mut self) {
-        for (field, id) in self
-            .fields
-            .iter_mut()
-            .zip(1000..)
-            .filter(|(field, _)| field.field_id == 0)
-        {
-            field.field_id = id;
+        for (field, id) in self.fields.iter_mut().zip(FIRST_PARTITION_FIELD_ID..) {
+            if field.field_id == MISSING_FIELD_ID {
+                field.field_id = id;
+            }
         }
     }
 
@@ -257,26 +266,32 @@ impl PartitionSpec {
 }
 
 impl PartitionField {
+    /// The id of the source column, if the field has exactly one.
     pub(crate) fn source_id(&self) -> Option<i32> {
-        self.source_id.or(if let [only] = self.source_ids[..] {
-            Some(only)
-        } else {
-            None
-        })
+        if self.source_id.is_some() {
+            return self.source_id;
+        }
+        match self.source_ids[..] {
+            [only] => Some(only),
+            _ => None,
+        }
     }
 
+    /// The field's transform. That of a field without exactly one source is unknown.
     pub(crate) fn transform(&self) -> Transform {
-        self.source_id()
-            .and_then(|_| self.transform.to_ascii_lowercase().parse().ok())
-            .unwrap_or(Transform::Unknown)
+        if self.source_id().is_none() {
+            return Transform::Unknown;
+        }
+        let name = self.transform.to_ascii_lowercase();
+        name.parse().unwrap_or(Transform::Unknown)
     }
 
     /// The type of the field's values, unless its transform or its source is unknown.
     pub(crate) fn result_type(&self, table: &TableConfig) -> Option<PrimitiveType> {
-        let source = || table.field_type(self.source_id()?);
+        let source_type = || table.field_type(self.source_id()?);
         match self.transform() {
-            Transform::Identity | Transform::Truncate(_) => source(),
-            Transform::Void => source().or(Some(PrimitiveType::Int)),
+            Transform::Identity | Transform::Truncate(_) => source_type(),
+            Transform::Void => source_type().or(Some(PrimitiveType::Int)),
             Transform::Day => Some(PrimitiveType::Date),
             Transform::Bucket(_) | Transform::Year | Transform::Month | Transform::Hour => {
                 Some(PrimitiveType::Int)

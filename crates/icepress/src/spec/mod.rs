@@ -4,6 +4,7 @@
 //!
 //! - [`value`], [`arrays`], [`column`], [`transform`] and [`partition`] are values and their types.
 //! - [`field_ids`] and [`summary_keys`] name the ids and keys that have a fixed meaning.
+//! - [`schema`] reads a schema from its JSON.
 //! - [`config`] is a table's schemas, partition specs and properties, and [`location`] is where
 //!   its new files go.
 //! - [`metadata`] is the whole metadata file, with its snapshots and refs.

@@ -1,11 +1,16 @@
 //! Single values: partition values, bounds and defaults.
+//!
+//! Their binary form is in the Iceberg spec, under "Binary single-value serialization".
 
 use std::cmp::Ordering;
 
 use iceberg::spec::{PrimitiveLiteral, PrimitiveType};
 use serde::{Deserialize, Serialize};
 
+pub(super) const UUID_BYTES: usize = 16;
+
 const MICROS_PER_DAY: i64 = 86_400_000_000;
+const NANOS_PER_DAY: i64 = MICROS_PER_DAY * 1000;
 
 /// A value in Iceberg's single-value binary form. What it means depends on a type that is kept
 /// elsewhere. In state files it is hexadecimal.
@@ -25,48 +30,15 @@ pub(crate) enum Scalar<'a> {
 impl Value {
     /// Encodes a scalar, if it is one of that type. Equal values get equal bytes.
     pub(crate) fn encode(scalar: Scalar<'_>, of_type: &PrimitiveType) -> Option<Self> {
-        use PrimitiveType as T;
-        Some(Self(match (scalar, of_type) {
-            (Scalar::Integer(number @ (0 | 1)), T::Boolean) => vec![number as u8],
-            (Scalar::Integer(number), T::Int | T::Date) => {
-                i32::try_from(number).ok()?.to_le_bytes().into()
-            }
-            (
-                Scalar::Integer(number),
-                T::Long
-                | T::Time
-                | T::Timestamp
-                | T::Timestamptz
-                | T::TimestampNs
-                | T::TimestamptzNs,
-            ) => i64::try_from(number).ok()?.to_le_bytes().into(),
-            (Scalar::Integer(number), T::Decimal { .. }) => {
-                let spare_bits = if number < 0 {
-                    number.leading_ones()
-                } else {
-                    number.leading_zeros()
-                };
-                number.to_be_bytes()[(spare_bits as usize - 1) / 8..].into()
-            }
-            (Scalar::Float(number), T::Float) => if number.is_nan() {
-                f32::NAN
-            } else {
-                number as f32
-            }
-            .to_le_bytes()
-            .into(),
-            (Scalar::Float(number), T::Double) => if number.is_nan() { f64::NAN } else { number }
-                .to_le_bytes()
-                .into(),
-            (Scalar::Bytes(bytes), T::String | T::Binary) => bytes.into(),
-            (Scalar::Bytes(bytes), T::Uuid) if bytes.len() == 16 => bytes.into(),
-            (Scalar::Bytes(bytes), T::Fixed(length)) if bytes.len() as u64 == *length => {
-                bytes.into()
-            }
-            _ => return None,
-        }))
+        let bytes = match scalar {
+            Scalar::Integer(number) => encode_integer(number, of_type),
+            Scalar::Float(number) => encode_float(number, of_type),
+            Scalar::Bytes(bytes) => encode_bytes(bytes, of_type),
+        };
+        bytes.map(Self)
     }
 
+    /// Encodes a literal of the `iceberg` crate, if it is one of that type.
     pub(crate) fn of_literal(literal: &PrimitiveLiteral, of_type: &PrimitiveType) -> Option<Self> {
         let scalar = match literal {
             PrimitiveLiteral::Boolean(flag) => Scalar::Integer((*flag).into()),
@@ -85,68 +57,127 @@ impl Value {
         Self::encode(scalar, of_type)
     }
 
-    /// Decodes the value. A bound that was written before its column was promoted keeps its old width.
+    /// Decodes the value, if it is one of that type. A bound that was written before its column was
+    /// promoted keeps its old width, and is widened here.
     pub(crate) fn decode(&self, of_type: &PrimitiveType) -> Option<Scalar<'_>> {
         use PrimitiveType as T;
         let bytes = self.0.as_slice();
-        let narrow = || {
-            bytes
-                .try_into()
-                .ok()
-                .map(|bytes| i128::from(i32::from_le_bytes(bytes)))
+        let scalar = match of_type {
+            T::Boolean => {
+                let is_true = *bytes.first()? != 0;
+                Scalar::Integer(is_true.into())
+            }
+            T::Int | T::Date => Scalar::Integer(decode_int(bytes)?),
+            T::Long => Scalar::Integer(decode_long(bytes).or_else(|| decode_int(bytes))?),
+            T::Time | T::Timestamptz | T::TimestamptzNs => Scalar::Integer(decode_long(bytes)?),
+            T::Timestamp => Scalar::Integer(decode_timestamp(bytes, MICROS_PER_DAY)?),
+            T::TimestampNs => Scalar::Integer(decode_timestamp(bytes, NANOS_PER_DAY)?),
+            T::Float => Scalar::Float(decode_float(bytes)?),
+            T::Double => Scalar::Float(decode_double(bytes).or_else(|| decode_float(bytes))?),
+            T::Decimal { .. } => Scalar::Integer(unscaled(bytes)?),
+            T::String | T::Uuid | T::Fixed(_) | T::Binary => Scalar::Bytes(bytes),
         };
-        let wide = || {
-            bytes
-                .try_into()
-                .ok()
-                .map(|bytes| i128::from(i64::from_le_bytes(bytes)))
-        };
-        let date_in = |ticks_per_day: i64| narrow().map(|days| days * i128::from(ticks_per_day));
-        let float = || {
-            bytes
-                .try_into()
-                .ok()
-                .map(|bytes| f64::from(f32::from_le_bytes(bytes)))
-        };
-        match of_type {
-            T::Boolean => bytes
-                .first()
-                .map(|&byte| Scalar::Integer((byte != 0).into())),
-            T::Int | T::Date => narrow().map(Scalar::Integer),
-            T::Long => wide().or_else(narrow).map(Scalar::Integer),
-            T::Time | T::Timestamptz | T::TimestamptzNs => wide().map(Scalar::Integer),
-            T::Timestamp => wide()
-                .or_else(|| date_in(MICROS_PER_DAY))
-                .map(Scalar::Integer),
-            T::TimestampNs => wide()
-                .or_else(|| date_in(MICROS_PER_DAY * 1000))
-                .map(Scalar::Integer),
-            T::Float => float().map(Scalar::Float),
-            T::Double => bytes
-                .try_into()
-                .ok()
-                .map(f64::from_le_bytes)
-                .or_else(float)
-                .map(Scalar::Float),
-            T::Decimal { .. } => unscaled(bytes).map(Scalar::Integer),
-            T::String | T::Uuid | T::Fixed(_) | T::Binary => Some(Scalar::Bytes(bytes)),
-        }
+        Some(scalar)
     }
+}
+
+fn encode_integer(number: i128, of_type: &PrimitiveType) -> Option<Vec<u8>> {
+    use PrimitiveType as T;
+    match of_type {
+        T::Boolean if number == 0 || number == 1 => Some(vec![number as u8]),
+        T::Int | T::Date => Some(i32::try_from(number).ok()?.to_le_bytes().into()),
+        T::Long | T::Time | T::Timestamp | T::Timestamptz | T::TimestampNs | T::TimestamptzNs => {
+            Some(i64::try_from(number).ok()?.to_le_bytes().into())
+        }
+        T::Decimal { .. } => Some(encode_unscaled(number)),
+        _ => None,
+    }
+}
+
+/// Writes big-endian two's complement, in the fewest bytes that keep the sign.
+fn encode_unscaled(number: i128) -> Vec<u8> {
+    let sign_bits = if number < 0 {
+        number.leading_ones()
+    } else {
+        number.leading_zeros()
+    };
+    let spare_bytes = (sign_bits as usize - 1) / 8;
+    number.to_be_bytes()[spare_bytes..].into()
+}
+
+/// Encodes a float or a double. Every NaN gets the same bits.
+fn encode_float(number: f64, of_type: &PrimitiveType) -> Option<Vec<u8>> {
+    match of_type {
+        PrimitiveType::Float => {
+            let number = if number.is_nan() {
+                f32::NAN
+            } else {
+                number as f32
+            };
+            Some(number.to_le_bytes().into())
+        }
+        PrimitiveType::Double => {
+            let number = if number.is_nan() { f64::NAN } else { number };
+            Some(number.to_le_bytes().into())
+        }
+        _ => None,
+    }
+}
+
+fn encode_bytes(bytes: &[u8], of_type: &PrimitiveType) -> Option<Vec<u8>> {
+    let fits = match of_type {
+        PrimitiveType::String | PrimitiveType::Binary => true,
+        PrimitiveType::Uuid => bytes.len() == UUID_BYTES,
+        PrimitiveType::Fixed(length) => bytes.len() as u64 == *length,
+        _ => false,
+    };
+    if fits { Some(bytes.into()) } else { None }
+}
+
+fn decode_int(bytes: &[u8]) -> Option<i128> {
+    Some(i32::from_le_bytes(bytes.try_into().ok()?).into())
+}
+
+fn decode_long(bytes: &[u8]) -> Option<i128> {
+    Some(i64::from_le_bytes(bytes.try_into().ok()?).into())
+}
+
+/// Decodes a timestamp, or a date from before its column was promoted to a timestamp.
+fn decode_timestamp(bytes: &[u8], ticks_per_day: i64) -> Option<i128> {
+    if let Some(ticks) = decode_long(bytes) {
+        return Some(ticks);
+    }
+    let days = decode_int(bytes)?;
+    Some(days * i128::from(ticks_per_day))
+}
+
+fn decode_float(bytes: &[u8]) -> Option<f64> {
+    Some(f32::from_le_bytes(bytes.try_into().ok()?).into())
+}
+
+fn decode_double(bytes: &[u8]) -> Option<f64> {
+    Some(f64::from_le_bytes(bytes.try_into().ok()?))
+}
+
+/// Reads the unscaled value of a decimal, which is big-endian two's complement.
+pub(crate) fn unscaled(bytes: &[u8]) -> Option<i128> {
+    let is_negative = (*bytes.first()? as i8) < 0;
+    let mut number: i128 = if is_negative { -1 } else { 0 };
+    for &byte in bytes {
+        number = number.checked_mul(256)? | i128::from(byte);
+    }
+    Some(number)
 }
 
 /// Whether two bounds hold in every reader's order. Java compares each half of a UUID as a signed
 /// number, and would skip everything between bounds that lie on both sides of its zero.
 pub(crate) fn are_portable_bounds(of_type: &PrimitiveType, lower: &[u8], upper: &[u8]) -> bool {
-    let signs = |bytes: &[u8]| [0, 8].map(|at| bytes.get(at).map(|byte| byte >> 7));
-    *of_type != PrimitiveType::Uuid || signs(lower) == signs(upper)
-}
-
-/// Reads big-endian two's complement.
-pub(crate) fn unscaled(bytes: &[u8]) -> Option<i128> {
-    let sign = i128::from(*bytes.first()? as i8 >> 7);
-    bytes.iter().try_fold(sign, |sum, &byte| {
-        sum.checked_mul(256).map(|sum| sum | i128::from(byte))
-    })
+    if *of_type != PrimitiveType::Uuid {
+        return true;
+    }
+    let sign_bit = |bytes: &[u8], index: usize| bytes.get(index).map(|byte| byte >> 7);
+    let have_same_sign = |index| sign_bit(lower, index) == sign_bit(upper, index);
+    have_same_sign(0) && have_same_sign(UUID_BYTES / 2)
 }
 
 impl Scalar<'_> {
@@ -165,13 +196,20 @@ impl PartialOrd for Scalar<'_> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Integer(left), Self::Integer(right)) => Some(left.cmp(right)),
-            (Self::Float(left), Self::Float(right)) if left.is_nan() || right.is_nan() => {
-                Some(left.is_nan().cmp(&right.is_nan()))
-            }
-            (Self::Float(left), Self::Float(right)) => Some(left.total_cmp(right)),
+            (Self::Float(left), Self::Float(right)) => Some(compare_floats(*left, *right)),
             (Self::Bytes(left), Self::Bytes(right)) => Some(left.cmp(right)),
             _ => None,
         }
+    }
+}
+
+/// Compares floats so that all NaNs are equal and greatest, and -0.0 is less than 0.0.
+fn compare_floats(left: f64, right: f64) -> Ordering {
+    match (left.is_nan(), right.is_nan()) {
+        (true, true) => Ordering::Equal,
+        (true, false) => Ordering::Greater,
+        (false, true) => Ordering::Less,
+        (false, false) => left.total_cmp(&right),
     }
 }
 

@@ -1,13 +1,12 @@
 //! What a manifest says about one file.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 
 use crate::spec::field_ids::PATH_ID;
 use crate::spec::partition::Partition;
 use crate::spec::value::Value;
 
+/// What a file holds. Each discriminant is the code that a manifest stores.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Content {
@@ -17,6 +16,8 @@ pub(crate) enum Content {
     EqualityDeletes = 2,
 }
 
+/// What the snapshot that wrote a manifest did with a file. Each discriminant is the code that a
+/// manifest stores.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Status {
     #[default]
@@ -31,7 +32,8 @@ pub(crate) struct ManifestEntry {
     #[serde(skip)]
     pub status: Status,
     pub snapshot_id: i64,
-    /// The data sequence number, which decides which deletes apply. An added entry may leave it to be inherited.
+    /// The data sequence number, which decides which deletes apply. An added entry may leave it to
+    /// be inherited.
     pub sequence_number: Option<i64>,
     #[serde(skip)]
     pub file_sequence_number: Option<i64>,
@@ -68,13 +70,15 @@ pub(crate) struct DataFile {
     pub content_offset: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content_size: Option<i64>,
+    /// The encoded values of the fields that icepress does not know.
     #[serde(skip)]
     pub unknown: Box<[u8]>,
 }
 
-/// Values by field id.
+/// Values by field id, or `None` if the entry has no such map.
 pub(crate) type ById<T> = Option<Vec<(i32, T)>>;
 
+/// The sizes, counts and bounds of a file's columns.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Metrics {
     pub column_sizes: ById<i64>,
@@ -95,10 +99,34 @@ pub(crate) struct ColumnMetrics<'a> {
     pub upper: Option<&'a Value>,
 }
 
-/// Tells files apart. Several deletion vectors can share one path.
+/// A file's path and content offset, which tell files apart. Several deletion vectors can share one
+/// path.
 pub(crate) type FileId<'a> = (&'a str, Option<i64>);
 
+impl Content {
+    pub(super) fn from_code(code: i64) -> Option<Self> {
+        match code {
+            0 => Some(Self::Data),
+            1 => Some(Self::PositionDeletes),
+            2 => Some(Self::EqualityDeletes),
+            _ => None,
+        }
+    }
+}
+
+impl Status {
+    pub(super) fn from_code(code: i64) -> Option<Self> {
+        match code {
+            0 => Some(Self::Existing),
+            1 => Some(Self::Added),
+            2 => Some(Self::Deleted),
+            _ => None,
+        }
+    }
+}
+
 impl ManifestEntry {
+    /// The data sequence number. An entry that has yet to inherit one is newer than all others.
     pub(crate) fn sequence(&self) -> i64 {
         self.sequence_number.unwrap_or(i64::MAX)
     }
@@ -113,11 +141,14 @@ impl DataFile {
         self.size.max(0) as u64
     }
 
-    /// Its size, or for a vector, its share of its Puffin file.
+    /// The file's size, or for a deletion vector, its share of its Puffin file.
     pub(crate) fn own_bytes(&self) -> u64 {
-        self.content_size
-            .filter(|_| self.is_deletion_vector())
-            .map_or(self.bytes(), i64::unsigned_abs)
+        if let Some(content_size) = self.content_size
+            && self.is_deletion_vector()
+        {
+            return content_size.unsigned_abs();
+        }
+        self.bytes()
     }
 
     pub(crate) fn rows(&self) -> u64 {
@@ -132,51 +163,54 @@ impl DataFile {
         self.content == Content::PositionDeletes && self.has_format("puffin")
     }
 
-    /// The one data file that a vector or a position delete file is for, if its entry tells.
+    /// The one data file that a deletion vector or a position delete file is for, if its entry
+    /// tells.
     pub(crate) fn referenced_data_file(&self) -> Option<&str> {
         if self.content != Content::PositionDeletes {
             return None;
         }
-        self.referenced_data_file.as_deref().or_else(|| {
-            let paths = self.column(PATH_ID);
-            str::from_utf8(&paths.lower.filter(|_| paths.lower == paths.upper)?.0).ok()
-        })
+        if let Some(path) = &self.referenced_data_file {
+            return Some(path);
+        }
+
+        // If the bounds of the path column are equal, every row has that path.
+        let paths = self.column(PATH_ID);
+        if paths.lower != paths.upper {
+            return None;
+        }
+        str::from_utf8(&paths.lower?.0).ok()
     }
 
     /// An equality delete file's key columns, ascending.
     pub(crate) fn key_ids(&self) -> Vec<i32> {
-        self.equality_ids
-            .iter()
-            .flatten()
-            .copied()
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect()
+        let mut ids = self.equality_ids.clone().unwrap_or_default();
+        ids.sort_unstable();
+        ids.dedup();
+        ids
     }
 
+    /// What the file's metrics say about one column. A negative count is taken to be unknown.
     pub(crate) fn column(&self, field_id: i32) -> ColumnMetrics<'_> {
-        fn find<T>(map: &ById<T>, field_id: i32) -> Option<&T> {
-            map.as_ref()?
-                .iter()
-                .find(|(id, _)| *id == field_id)
-                .map(|(_, value)| value)
-        }
         let Some(metrics) = &self.metrics else {
             return ColumnMetrics::default();
         };
-        let count = |map| {
-            find(map, field_id)
-                .copied()
-                .filter(|&count: &i64| count >= 0)
-        };
         ColumnMetrics {
-            values: count(&metrics.value_counts),
-            nulls: count(&metrics.null_counts),
-            nans: count(&metrics.nan_counts),
+            values: find_count(&metrics.value_counts, field_id),
+            nulls: find_count(&metrics.null_counts, field_id),
+            nans: find_count(&metrics.nan_counts, field_id),
             lower: find(&metrics.lower_bounds, field_id),
             upper: find(&metrics.upper_bounds, field_id),
         }
     }
+}
+
+fn find<T>(map: &ById<T>, field_id: i32) -> Option<&T> {
+    let (_, value) = map.as_ref()?.iter().find(|(id, _)| *id == field_id)?;
+    Some(value)
+}
+
+fn find_count(counts: &ById<i64>, field_id: i32) -> Option<i64> {
+    find(counts, field_id).copied().filter(|&count| count >= 0)
 }
 
 impl ColumnMetrics<'_> {

@@ -1,270 +1,708 @@
-//! Reads a manifest.
+//! Reads a manifest, and fills in what its entries inherit from the manifest list.
 
 use std::sync::Arc;
 
 use super::entry::{ById, Content, DataFile, ManifestEntry, Metrics, Status};
+use super::field_ids::{data_file, manifest_entry};
 use super::manifest_file::{Counts, ManifestFile};
 use super::names;
-use super::partition::PartitionReader;
-use super::schema::declared;
+use super::partition::{FieldMatch, PartitionReader};
+use super::schema::UnknownFields;
 use crate::runtime::error::{Error, Result};
 use crate::spec::avro::{ContainerReader, Decoder, Field, Node};
-use crate::spec::config::TableConfig;
+use crate::spec::config::{PartitionSpec, TableConfig};
 use crate::spec::value::Value;
 
+/// A file of this size or more keeps all of its NaN counts under any projection. Only a file that
+/// is known to have no NaN can have its floats copied.
 const COPYABLE_FILE_BYTES: i64 = 1 << 20;
 
-/// A manifest's live entries.
+/// The most entries for which room is made on the word of the manifest list alone.
+const MAX_RESERVED_ENTRIES: i64 = 10_000;
+
+const REQUIRED_FILE_FIELDS: [i32; 4] = [
+    data_file::FILE_PATH,
+    data_file::FILE_FORMAT,
+    data_file::RECORD_COUNT,
+    data_file::FILE_SIZE_IN_BYTES,
+];
+
+/// A manifest that has been read.
 pub(crate) struct Manifest {
+    /// The entries that are not marked deleted.
     pub entries: Vec<ManifestEntry>,
-    /// Counts of all its entries, deleted ones too.
+    /// The counts of all entries, deleted ones too.
     pub counts: Counts,
-    pub(super) unknown_in_entry: Vec<Field>,
-    pub(super) unknown_in_file: Vec<Field>,
+    pub(super) unknown: UnknownFields,
 }
 
-/// How much of each entry's metrics to keep. They are most of its size.
+/// How much of each entry's metrics to keep. Metrics are most of an entry's size.
 #[derive(Clone, Debug)]
 pub(crate) enum MetricsProjection {
     Everything,
-    /// The counts and bounds of these columns alone, the NaN counts of a large file, and no split offsets.
+    /// The counts and bounds of these columns alone, and all the NaN counts of a large file. Column
+    /// sizes and split offsets are left out.
     Columns(Arc<[i32]>),
 }
 
-struct Reader<'a> {
-    listed: &'a ManifestFile,
-    keep: &'a MetricsProjection,
-    partition: PartitionReader,
-    next_row_id: Option<i64>,
-}
-
 impl Manifest {
+    /// Decodes a manifest of any format version. `listed` is its record in the manifest list.
     pub(crate) fn parse(
         table: &TableConfig,
         listed: &ManifestFile,
         content: &[u8],
-        keep: &MetricsProjection,
+        projection: &MetricsProjection,
     ) -> Result<Self> {
         let container = ContainerReader::open(content)?;
         let schema = container.schema()?;
-        let goes_by_name = !names::has_ids(&schema);
-        let schema = names::OF_ENTRY.complete(schema);
-        let fields = schema.fields()?;
-        let file_fields = find(fields, 2)?.fields()?;
-        [100, 101, 103, 104]
-            .into_iter()
-            .try_for_each(|id| find(file_fields, id).map(drop))?;
-        find(fields, 0)?;
+        let field_match = if names::has_ids(&schema) {
+            FieldMatch::ById
+        } else {
+            FieldMatch::ByName
+        };
+        let schema = names::with_ids(schema, names::OF_ENTRY);
+
+        let entry_fields = schema.fields()?;
+        let file_fields = require_field(entry_fields, manifest_entry::DATA_FILE)?.fields()?;
+        for id in REQUIRED_FILE_FIELDS {
+            require_field(file_fields, id)?;
+        }
+        require_field(entry_fields, manifest_entry::STATUS)?;
 
         let spec = table.spec(listed.spec_id)?;
-        let stored = if spec.fields.is_empty() {
-            find(file_fields, 102).and_then(Node::fields).unwrap_or(&[])
-        } else {
-            find(file_fields, 102)?.fields()?
-        };
-        let partition = PartitionReader::new(table, spec, stored, goes_by_name)?;
-        let mut reader = Reader {
+        let partition_fields = stored_partition_fields(file_fields, spec)?;
+        let mut reader = EntryReader {
             listed,
-            keep,
-            partition,
+            projection,
+            partition: PartitionReader::new(table, spec, partition_fields, field_match)?,
             next_row_id: listed.first_row_id,
         };
 
-        let expected = listed
-            .counts
-            .map_or(0, |counts| counts.live_files().clamp(0, 10_000));
-        let (mut entries, mut counts) = (Vec::with_capacity(expected as usize), Counts::default());
+        let listed_files = listed.counts.map_or(0, |counts| counts.live_files());
+        let mut entries = Vec::with_capacity(listed_files.clamp(0, MAX_RESERVED_ENTRIES) as usize);
+        let mut counts = Counts::default();
         container.for_each(|decoder| {
-            let entry = reader.entry(decoder, fields)?;
+            let entry = reader.read(decoder, entry_fields)?;
             counts.add(&entry);
-            entries.extend((entry.status != Status::Deleted).then_some(entry));
+            if entry.status != Status::Deleted {
+                entries.push(entry);
+            }
             Ok(())
         })?;
         listed.check_whole(content.len(), entries.len())?;
-        let unknown = |fields: &[Field], is_known: fn(i32) -> bool| {
-            fields
-                .iter()
-                .filter(|field| !field.id.is_some_and(is_known))
-                .cloned()
-                .collect()
+
+        let unknown = UnknownFields {
+            in_entry: names::unknown_fields(entry_fields, names::OF_ENTRY),
+            in_file: names::unknown_fields(file_fields, names::OF_DATA_FILE),
         };
         Ok(Self {
             entries,
             counts,
-            unknown_in_entry: unknown(fields, |id| matches!(id, 0..=4)),
-            unknown_in_file: unknown(
-                file_fields,
-                |id| matches!(id, 100..=110 | 125 | 128 | 131 | 132 | 134 | 135 | 137 | 140 | 142..=145),
-            ),
+            unknown,
         })
     }
 
-    /// Equal for manifests whose entries can be written side by side.
+    /// The declarations of the fields that icepress does not know, as text. Manifests for which it
+    /// is equal can have their entries written side by side.
     pub(crate) fn unknown_fields(&self) -> String {
-        format!(
-            "{} {}",
-            declared(&self.unknown_in_entry),
-            declared(&self.unknown_in_file)
-        )
+        self.unknown.declarations()
     }
 }
 
-impl Reader<'_> {
-    fn entry(&mut self, decoder: &mut Decoder<'_>, fields: &[Field]) -> Result<ManifestEntry> {
-        let (mut entry, mut unknown) = (
-            ManifestEntry {
-                snapshot_id: self.listed.added_snapshot_id,
-                ..ManifestEntry::default()
-            },
-            Vec::new(),
-        );
-        for Field { id, node, .. } in fields {
-            match id {
-                Some(0) => {
-                    entry.status = pick(
-                        decoder.long(node)?,
-                        [Status::Existing, Status::Added, Status::Deleted],
-                        "status",
-                    )?
-                }
-                Some(1) => entry.snapshot_id = decoder.long(node)?.unwrap_or(entry.snapshot_id),
-                Some(2) => {
-                    let fields = decoder.branch(node)?.fields()?;
-                    entry.file = self.file(decoder, fields)?;
-                }
-                Some(3) => entry.sequence_number = decoder.long(node)?,
-                Some(4) => entry.file_sequence_number = decoder.long(node)?,
-                _ => unknown.extend_from_slice(decoder.span(node)?),
-            }
-        }
-        entry.unknown = unknown.into();
-        if entry.status == Status::Added || self.listed.sequence_number == 0 {
-            entry
-                .sequence_number
-                .get_or_insert(self.listed.sequence_number);
-            entry
-                .file_sequence_number
-                .get_or_insert(self.listed.sequence_number);
-        }
-        if entry.status == Status::Deleted {
-            return Ok(entry);
-        }
-        if entry.sequence_number.is_none() {
-            return Err(Error::corrupt(format!(
-                "the entry of {} has no sequence number",
-                entry.file.path
-            )));
-        }
-        if (entry.file.content != Content::Data) != self.listed.holds_deletes {
-            return Err(Error::corrupt(format!(
-                "{} is in a manifest of the other kind of content",
-                entry.file.path
-            )));
-        }
-        if let (Some(next), None, Content::Data) = (
-            &mut self.next_row_id,
-            entry.file.first_row_id,
-            entry.file.content,
-        ) {
-            entry.file.first_row_id = Some(*next);
-            *next = next.saturating_add(entry.file.record_count);
+/// The type of a field without which an Avro file is not a manifest.
+pub(super) fn require_field(fields: &[Field], id: i32) -> Result<&Node> {
+    match fields.iter().find(|field| field.id == Some(id)) {
+        Some(field) => Ok(&field.node),
+        None => Err(Error::corrupt(format!(
+            "not a manifest: it lacks field {id}"
+        ))),
+    }
+}
+
+/// The fields of the stored partition record, which may be absent if the spec has no fields.
+fn stored_partition_fields<'a>(
+    file_fields: &'a [Field],
+    spec: &PartitionSpec,
+) -> Result<&'a [Field]> {
+    let stored = require_field(file_fields, data_file::PARTITION).and_then(Node::fields);
+    if spec.fields.is_empty() {
+        Ok(stored.unwrap_or(&[]))
+    } else {
+        stored
+    }
+}
+
+/// Reads the entries of one manifest, in order.
+struct EntryReader<'a> {
+    listed: &'a ManifestFile,
+    projection: &'a MetricsProjection,
+    partition: PartitionReader,
+    /// The first row id that the next data file without one inherits.
+    next_row_id: Option<i64>,
+}
+
+impl EntryReader<'_> {
+    fn read(&mut self, decoder: &mut Decoder<'_>, fields: &[Field]) -> Result<ManifestEntry> {
+        let mut entry = self.decode_entry(decoder, fields)?;
+        self.inherit_sequence_numbers(&mut entry);
+        if entry.status != Status::Deleted {
+            self.check_live_entry(&entry)?;
+            self.inherit_first_row_id(&mut entry.file);
         }
         Ok(entry)
     }
 
-    fn file(&self, decoder: &mut Decoder<'_>, fields: &[Field]) -> Result<DataFile> {
-        let missing = || Error::corrupt("an entry lacks a required value");
-        let (mut file, mut metrics, mut unknown) =
-            (DataFile::default(), Metrics::default(), Vec::new());
-        file.partition.spec_id = self.listed.spec_id;
-        let keeps_all = matches!(self.keep, MetricsProjection::Everything);
-        let bound = |decoder: &mut Decoder<'_>, node: &Node| {
-            Ok(decoder.bytes(node)?.map(|bytes| Value(bytes.into())))
+    /// Gives the manifest's sequence number to an added entry that has none. A manifest from
+    /// version 1 has the sequence number 0, and gives that to entries of every status.
+    fn inherit_sequence_numbers(&self, entry: &mut ManifestEntry) {
+        let inherited = self.listed.sequence_number;
+        if entry.status == Status::Added || inherited == 0 {
+            entry.sequence_number.get_or_insert(inherited);
+            entry.file_sequence_number.get_or_insert(inherited);
+        }
+    }
+
+    fn check_live_entry(&self, entry: &ManifestEntry) -> Result<()> {
+        let path = &entry.file.path;
+        if entry.sequence_number.is_none() {
+            return Err(Error::corrupt(format!(
+                "the entry of {path} has no sequence number"
+            )));
+        }
+        let is_delete_file = entry.file.content != Content::Data;
+        if is_delete_file != self.listed.holds_deletes {
+            return Err(Error::corrupt(format!(
+                "{path} is in a manifest of the other kind of content"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Gives the next of the manifest's row ids to a data file that has none.
+    fn inherit_first_row_id(&mut self, file: &mut DataFile) {
+        if let Some(next_row_id) = self.next_row_id
+            && file.content == Content::Data
+            && file.first_row_id.is_none()
+        {
+            file.first_row_id = Some(next_row_id);
+            self.next_row_id = Some(next_row_id.saturating_add(file.record_count));
+        }
+    }
+
+    fn decode_entry(&self, decoder: &mut Decoder<'_>, fields: &[Field]) -> Result<ManifestEntry> {
+        let mut entry = ManifestEntry {
+            // An entry that names no snapshot belongs to the one that added its manifest.
+            snapshot_id: self.listed.added_snapshot_id,
+            ..ManifestEntry::default()
         };
-        let count = |decoder: &mut Decoder<'_>, node: &Node| decoder.long(node);
+        let mut unknown = Vec::new();
+
         for Field { id, node, .. } in fields {
-            match id {
-                Some(100) => file.path = decoder.text(node)?.ok_or_else(missing)?,
-                Some(101) => file.format = decoder.text(node)?.ok_or_else(missing)?,
-                Some(102) => file.partition.values = self.partition.read(decoder, node)?,
-                Some(103) => file.record_count = decoder.long(node)?.ok_or_else(missing)?,
-                Some(104) => file.size = decoder.long(node)?.ok_or_else(missing)?,
-                // Deprecated in version 1, and gone since.
-                Some(105..=107) => decoder.skip(node)?,
-                Some(108 | 132) if !keeps_all => decoder.skip(node)?,
-                Some(108) => metrics.column_sizes = by_id(self.keep, decoder, node, count)?,
-                Some(109) => metrics.value_counts = by_id(self.keep, decoder, node, count)?,
-                Some(110) => metrics.null_counts = by_id(self.keep, decoder, node, count)?,
-                // Only a file that is known to have no NaN can have its floats copied.
-                Some(137) if file.size >= COPYABLE_FILE_BYTES => {
-                    metrics.nan_counts =
-                        by_id(&MetricsProjection::Everything, decoder, node, count)?
+            match *id {
+                Some(manifest_entry::STATUS) => entry.status = read_status(decoder, node)?,
+                Some(manifest_entry::SNAPSHOT_ID) => {
+                    if let Some(snapshot_id) = decoder.long(node)? {
+                        entry.snapshot_id = snapshot_id;
+                    }
                 }
-                Some(137) => metrics.nan_counts = by_id(self.keep, decoder, node, count)?,
-                Some(125) => metrics.lower_bounds = by_id(self.keep, decoder, node, bound)?,
-                Some(128) => metrics.upper_bounds = by_id(self.keep, decoder, node, bound)?,
-                Some(131) => file.key_metadata = decoder.bytes(node)?.map(Into::into),
-                Some(132) => file.split_offsets = decoder.array(node, Decoder::long)?,
-                Some(134) => {
-                    let kinds = [
-                        Content::Data,
-                        Content::PositionDeletes,
-                        Content::EqualityDeletes,
-                    ];
-                    file.content = pick(decoder.long(node)?.or(Some(0)), kinds, "content")?;
+                Some(manifest_entry::SEQUENCE_NUMBER) => {
+                    entry.sequence_number = decoder.long(node)?;
                 }
-                Some(135) => file.equality_ids = decoder.array(node, Decoder::int)?,
-                Some(140) => file.sort_order_id = decoder.int(node)?,
-                Some(142) => file.first_row_id = decoder.long(node)?,
-                Some(143) => file.referenced_data_file = decoder.text(node)?,
-                Some(144) => file.content_offset = decoder.long(node)?,
-                Some(145) => file.content_size = decoder.long(node)?,
+                Some(manifest_entry::FILE_SEQUENCE_NUMBER) => {
+                    entry.file_sequence_number = decoder.long(node)?;
+                }
+                Some(manifest_entry::DATA_FILE) => {
+                    let file_fields = decoder.branch(node)?.fields()?;
+                    entry.file = self.decode_file(decoder, file_fields)?;
+                }
                 _ => unknown.extend_from_slice(decoder.span(node)?),
             }
         }
-        Ok(DataFile {
-            metrics: (metrics != Metrics::default()).then(|| metrics.into()),
-            unknown: unknown.into(),
-            ..file
-        })
+
+        entry.unknown = unknown.into();
+        Ok(entry)
+    }
+
+    fn decode_file(&self, decoder: &mut Decoder<'_>, fields: &[Field]) -> Result<DataFile> {
+        let missing = || Error::corrupt("an entry lacks a required value");
+        let projection = self.projection;
+        let keeps_everything = matches!(projection, MetricsProjection::Everything);
+
+        let mut file = DataFile::default();
+        file.partition.spec_id = self.listed.spec_id;
+        let mut metrics = Metrics::default();
+        let mut unknown = Vec::new();
+
+        for Field { id, node, .. } in fields {
+            match *id {
+                Some(data_file::CONTENT) => file.content = read_content(decoder, node)?,
+                Some(data_file::FILE_PATH) => {
+                    file.path = decoder.text(node)?.ok_or_else(missing)?
+                }
+                Some(data_file::FILE_FORMAT) => {
+                    file.format = decoder.text(node)?.ok_or_else(missing)?;
+                }
+                Some(data_file::PARTITION) => {
+                    file.partition.values = self.partition.read(decoder, node)?;
+                }
+                Some(data_file::RECORD_COUNT) => {
+                    file.record_count = decoder.long(node)?.ok_or_else(missing)?;
+                }
+                Some(data_file::FILE_SIZE_IN_BYTES) => {
+                    file.size = decoder.long(node)?.ok_or_else(missing)?;
+                }
+
+                // These are deprecated in version 1, and gone from later versions.
+                Some(
+                    data_file::BLOCK_SIZE_IN_BYTES
+                    | data_file::FILE_ORDINAL
+                    | data_file::SORT_COLUMNS,
+                ) => decoder.skip(node)?,
+
+                Some(data_file::COLUMN_SIZES | data_file::SPLIT_OFFSETS) if !keeps_everything => {
+                    decoder.skip(node)?;
+                }
+                Some(data_file::COLUMN_SIZES) => {
+                    metrics.column_sizes = read_counts(decoder, node, projection)?;
+                }
+                Some(data_file::VALUE_COUNTS) => {
+                    metrics.value_counts = read_counts(decoder, node, projection)?;
+                }
+                Some(data_file::NULL_VALUE_COUNTS) => {
+                    metrics.null_counts = read_counts(decoder, node, projection)?;
+                }
+                Some(data_file::NAN_VALUE_COUNTS) => {
+                    metrics.nan_counts = if file.size >= COPYABLE_FILE_BYTES {
+                        read_counts(decoder, node, &MetricsProjection::Everything)?
+                    } else {
+                        read_counts(decoder, node, projection)?
+                    };
+                }
+                Some(data_file::LOWER_BOUNDS) => {
+                    metrics.lower_bounds = read_bounds(decoder, node, projection)?;
+                }
+                Some(data_file::UPPER_BOUNDS) => {
+                    metrics.upper_bounds = read_bounds(decoder, node, projection)?;
+                }
+
+                Some(data_file::KEY_METADATA) => {
+                    file.key_metadata = decoder.bytes(node)?.map(Into::into);
+                }
+                Some(data_file::SPLIT_OFFSETS) => {
+                    file.split_offsets = decoder.array(node, Decoder::long)?;
+                }
+                Some(data_file::EQUALITY_IDS) => {
+                    file.equality_ids = decoder.array(node, Decoder::int)?;
+                }
+                Some(data_file::SORT_ORDER_ID) => file.sort_order_id = decoder.int(node)?,
+                Some(data_file::FIRST_ROW_ID) => file.first_row_id = decoder.long(node)?,
+                Some(data_file::REFERENCED_DATA_FILE) => {
+                    file.referenced_data_file = decoder.text(node)?;
+                }
+                Some(data_file::CONTENT_OFFSET) => file.content_offset = decoder.long(node)?,
+                Some(data_file::CONTENT_SIZE_IN_BYTES) => file.content_size = decoder.long(node)?,
+                _ => unknown.extend_from_slice(decoder.span(node)?),
+            }
+        }
+
+        if metrics != Metrics::default() {
+            file.metrics = Some(Box::new(metrics));
+        }
+        file.unknown = unknown.into();
+        Ok(file)
     }
 }
 
-fn by_id<T>(
-    keep: &MetricsProjection,
+fn read_status(decoder: &mut Decoder<'_>, node: &Node) -> Result<Status> {
+    /// The code under which a null status is reported.
+    const NULL_CODE: i64 = -1;
+
+    let code = decoder.long(node)?.unwrap_or(NULL_CODE);
+    Status::from_code(code)
+        .ok_or_else(|| Error::corrupt(format!("an entry has the unknown status {code}")))
+}
+
+fn read_content(decoder: &mut Decoder<'_>, node: &Node) -> Result<Content> {
+    let Some(code) = decoder.long(node)? else {
+        return Ok(Content::Data);
+    };
+    Content::from_code(code)
+        .ok_or_else(|| Error::corrupt(format!("an entry has the unknown content {code}")))
+}
+
+fn read_counts(
     decoder: &mut Decoder<'_>,
     node: &Node,
-    read: impl Fn(&mut Decoder<'_>, &Node) -> Result<Option<T>>,
+    projection: &MetricsProjection,
+) -> Result<ById<i64>> {
+    read_by_id(decoder, node, projection, Decoder::long)
+}
+
+fn read_bounds(
+    decoder: &mut Decoder<'_>,
+    node: &Node,
+    projection: &MetricsProjection,
+) -> Result<ById<Value>> {
+    read_by_id(decoder, node, projection, |decoder, node| {
+        Ok(decoder.bytes(node)?.map(|bytes| Value(bytes.into())))
+    })
+}
+
+/// Reads a map from field ids to values, keeping the columns of the projection. An item whose key
+/// or value is null is left out.
+fn read_by_id<'a, T>(
+    decoder: &mut Decoder<'a>,
+    node: &Node,
+    projection: &MetricsProjection,
+    read_value: impl Fn(&mut Decoder<'a>, &Node) -> Result<Option<T>>,
 ) -> Result<ById<T>> {
-    if matches!(keep, MetricsProjection::Columns(ids) if ids.is_empty()) {
-        return decoder.skip(node).map(|()| None);
+    if let MetricsProjection::Columns(kept_ids) = projection
+        && kept_ids.is_empty()
+    {
+        decoder.skip(node)?;
+        return Ok(None);
     }
+
     decoder.array(node, |decoder, item| {
         let [key, value] = decoder.branch(item)?.fields()? else {
             return Err(Error::corrupt("a map's item is not a key and a value"));
         };
-        match (decoder.int(&key.node)?, keep) {
-            (Some(id), MetricsProjection::Columns(ids)) if !ids.contains(&id) => {
-                decoder.skip(&value.node).map(|()| None)
-            }
-            (id, _) => Ok(id.zip(read(decoder, &value.node)?)),
+        let field_id = decoder.int(&key.node)?;
+        if let Some(field_id) = field_id
+            && let MetricsProjection::Columns(kept_ids) = projection
+            && !kept_ids.contains(&field_id)
+        {
+            decoder.skip(&value.node)?;
+            return Ok(None);
         }
+        Ok(field_id.zip(read_value(decoder, &value.node)?))
     })
 }
 
-pub(super) fn find(fields: &[Field], id: i32) -> Result<&Node> {
-    let found = fields.iter().find(|field| field.id == Some(id));
-    found
-        .map(|field| &field.node)
-        .ok_or_else(|| Error::corrupt(format!("not a manifest: it lacks field {id}")))
-}
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value as Json, json};
 
-fn pick<T: Copy>(code: Option<i64>, choices: [T; 3], what: &str) -> Result<T> {
-    let chosen = code.and_then(|code| choices.get(usize::try_from(code).ok()?).copied());
-    chosen.ok_or_else(|| {
-        Error::corrupt(format!(
-            "an entry has the unknown {what} {}",
-            code.unwrap_or(-1)
-        ))
-    })
+    use super::*;
+    use crate::runtime::error::ErrorKind;
+    use crate::spec::manifest::ManifestWriter;
+    use crate::spec::manifest::fixtures::{
+        context, entry, extend, field, field_ids_in, foreign_file, int, optional_field, record,
+        records_in, remove_field_ids, table, table_partitioned_by, without_blocks, write_manifest,
+    };
+
+    const EXISTING: i64 = 0;
+    const ADDED: i64 = 1;
+    const DELETED: i64 = 2;
+
+    /// Another writer's schema. The spec has neither `note` nor `checksum`.
+    fn foreign_schema() -> Json {
+        let partition = record("partition", vec![optional_field(1000, "level", "int")]);
+        let file_fields = vec![
+            field(100, "file_path", "string"),
+            optional_field(901, "checksum", "long"),
+            field(101, "file_format", "string"),
+            field(102, "partition", partition),
+            field(103, "record_count", "long"),
+            field(104, "file_size_in_bytes", "long"),
+            optional_field(134, "content", "int"),
+            optional_field(142, "first_row_id", "long"),
+        ];
+        let entry_fields = vec![
+            field(0, "status", "int"),
+            optional_field(900, "note", "string"),
+            optional_field(1, "snapshot_id", "long"),
+            optional_field(3, "sequence_number", "long"),
+            optional_field(4, "file_sequence_number", "long"),
+            field(2, "data_file", record("file", file_fields)),
+        ];
+        record("entry", entry_fields)
+    }
+
+    /// An entry of [`foreign_schema`] that leaves everything to be inherited.
+    fn foreign_entry(status: i64, path: &str, rows: i64) -> Json {
+        json!({
+            "status": status,
+            "data_file": {
+                "file_path": path,
+                "file_format": "PARQUET",
+                "partition": {"level": 5},
+                "record_count": rows,
+                "file_size_in_bytes": 100,
+            },
+        })
+    }
+
+    /// The record of a manifest that snapshot 8 added with the sequence number 9.
+    fn listed() -> ManifestFile {
+        ManifestFile {
+            added_snapshot_id: 8,
+            sequence_number: 9,
+            ..ManifestFile::default()
+        }
+    }
+
+    fn parse_foreign(listed: &ManifestFile, entries: &[Json]) -> Result<Manifest> {
+        let content = foreign_file(&foreign_schema(), entries);
+        Manifest::parse(&table(3), listed, &content, &MetricsProjection::Everything)
+    }
+
+    fn error_of(parsed: Result<Manifest>) -> String {
+        let error = parsed.err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::Corrupt);
+        error.to_string()
+    }
+
+    #[test]
+    fn an_added_entry_inherits_its_snapshot_id_and_sequence_numbers() {
+        let manifest = parse_foreign(&listed(), &[foreign_entry(ADDED, "a", 10)]).unwrap();
+
+        let entry = &manifest.entries[0];
+        assert_eq!(entry.snapshot_id, 8);
+        assert_eq!(entry.sequence_number, Some(9));
+        assert_eq!(entry.file_sequence_number, Some(9));
+    }
+
+    #[test]
+    fn an_added_entry_keeps_the_values_that_it_has() {
+        let mut stored = foreign_entry(ADDED, "a", 10);
+        extend(&mut stored, json!({"snapshot_id": 2, "sequence_number": 3}));
+
+        let manifest = parse_foreign(&listed(), &[stored]).unwrap();
+
+        let entry = &manifest.entries[0];
+        assert_eq!(entry.snapshot_id, 2);
+        assert_eq!(entry.sequence_number, Some(3));
+        assert_eq!(entry.file_sequence_number, Some(9));
+    }
+
+    #[test]
+    fn an_existing_entry_inherits_no_sequence_number() {
+        let mut stored = foreign_entry(EXISTING, "a", 10);
+        let parsed = parse_foreign(&listed(), std::slice::from_ref(&stored));
+        assert_eq!(error_of(parsed), "the entry of a has no sequence number");
+
+        stored["sequence_number"] = json!(3);
+        let manifest = parse_foreign(&listed(), &[stored]).unwrap();
+        assert_eq!(manifest.entries[0].sequence_number, Some(3));
+        assert_eq!(manifest.entries[0].file_sequence_number, None);
+    }
+
+    #[test]
+    fn a_version_1_manifest_has_the_sequence_number_0_after_an_upgrade() {
+        let entries = [
+            entry(Status::Added, "a", 10),
+            entry(Status::Existing, "b", 10),
+        ];
+        let (content, listed) = write_manifest(&table(1), &entries);
+
+        let parsed = Manifest::parse(&table(2), &listed, &content, &MetricsProjection::Everything);
+
+        let manifest = parsed.unwrap();
+        assert_eq!(manifest.entries.len(), 2);
+        for entry in &manifest.entries {
+            assert_eq!(entry.file.content, Content::Data);
+            assert_eq!(entry.sequence_number, Some(0));
+            assert_eq!(entry.file_sequence_number, Some(0));
+        }
+    }
+
+    #[test]
+    fn first_row_ids_count_on_over_the_live_files_that_have_none() {
+        let mut with_row_id = foreign_entry(ADDED, "b", 20);
+        with_row_id["data_file"]["first_row_id"] = json!(500);
+        let mut existing = foreign_entry(EXISTING, "d", 40);
+        existing["sequence_number"] = json!(3);
+        let entries = [
+            foreign_entry(ADDED, "a", 10),
+            with_row_id,
+            foreign_entry(DELETED, "c", 30),
+            existing,
+            foreign_entry(ADDED, "e", 50),
+        ];
+        let listed = ManifestFile {
+            first_row_id: Some(1000),
+            ..listed()
+        };
+
+        let manifest = parse_foreign(&listed, &entries).unwrap();
+
+        let files = manifest.entries.iter().map(|entry| &entry.file);
+        let row_ids: Vec<_> = files.map(|file| file.first_row_id).collect();
+        assert_eq!(row_ids, [Some(1000), Some(500), Some(1010), Some(1050)]);
+    }
+
+    #[test]
+    fn a_manifest_without_a_first_row_id_gives_none() {
+        let manifest = parse_foreign(&listed(), &[foreign_entry(ADDED, "a", 10)]).unwrap();
+        assert_eq!(manifest.entries[0].file.first_row_id, None);
+    }
+
+    #[test]
+    fn a_deleted_entry_is_counted_but_not_returned() {
+        let entries = [
+            foreign_entry(DELETED, "a", 10),
+            foreign_entry(ADDED, "b", 20),
+        ];
+
+        let manifest = parse_foreign(&listed(), &entries).unwrap();
+
+        assert_eq!(manifest.entries.len(), 1);
+        assert_eq!(manifest.entries[0].file.path, "b");
+        assert_eq!(manifest.counts.deleted.files, 1);
+        assert_eq!(manifest.counts.deleted.rows, 10);
+        assert_eq!(manifest.counts.live_files(), 1);
+        assert_eq!(manifest.counts.live_rows(), 20);
+    }
+
+    #[test]
+    fn a_status_or_a_content_that_the_spec_lacks_is_an_error() {
+        let parsed = parse_foreign(&listed(), &[foreign_entry(3, "a", 10)]);
+        assert_eq!(error_of(parsed), "an entry has the unknown status 3");
+
+        let mut stored = foreign_entry(ADDED, "a", 10);
+        stored["data_file"]["content"] = json!(3);
+        let parsed = parse_foreign(&listed(), &[stored]);
+        assert_eq!(error_of(parsed), "an entry has the unknown content 3");
+    }
+
+    #[test]
+    fn a_delete_file_in_a_manifest_of_data_is_an_error() {
+        let mut stored = foreign_entry(ADDED, "a", 10);
+        stored["data_file"]["content"] = json!(1);
+        let parsed = parse_foreign(&listed(), &[stored]);
+        assert_eq!(
+            error_of(parsed),
+            "a is in a manifest of the other kind of content"
+        );
+    }
+
+    #[test]
+    fn a_manifest_that_was_cut_between_blocks_is_an_error() {
+        let (content, listed) = write_manifest(&table(2), &[entry(Status::Added, "a", 10)]);
+        let cut = without_blocks(&content);
+        let parsed = Manifest::parse(&table(2), &listed, cut, &MetricsProjection::Everything);
+        assert!(error_of(parsed).contains("but its list says"));
+    }
+
+    #[test]
+    fn a_manifest_without_field_ids_is_read_by_name() {
+        let mut schema = foreign_schema();
+        remove_field_ids(&mut schema);
+        let content = foreign_file(&schema, &[foreign_entry(ADDED, "a", 10)]);
+
+        let parsed = Manifest::parse(
+            &table(2),
+            &listed(),
+            &content,
+            &MetricsProjection::Everything,
+        );
+
+        let manifest = parsed.unwrap();
+        let file = &manifest.entries[0].file;
+        assert_eq!(file.path, "a");
+        assert_eq!(file.record_count, 10);
+        assert_eq!(file.partition.values, [Some(int(5))]);
+    }
+
+    #[test]
+    fn a_partition_value_is_widened_after_its_column_is_promoted() {
+        let (content, listed) = write_manifest(&table(2), &[entry(Status::Added, "a", 10)]);
+        let promoted = table_partitioned_by(2, "long");
+
+        let parsed = Manifest::parse(&promoted, &listed, &content, &MetricsProjection::Everything);
+
+        let one = Value(vec![1, 0, 0, 0, 0, 0, 0, 0]);
+        assert_eq!(
+            parsed.unwrap().entries[0].file.partition.values,
+            [Some(one)]
+        );
+    }
+
+    #[test]
+    fn unknown_fields_pass_through_a_rewrite() {
+        let mut stored = foreign_entry(ADDED, "a", 10);
+        stored["note"] = json!("keep me");
+        stored["data_file"]["checksum"] = json!(-12345);
+        let source = parse_foreign(&listed(), &[stored, foreign_entry(ADDED, "b", 10)]).unwrap();
+
+        let mut writer =
+            ManifestWriter::new(&context(), &table(3), 0, false, Some(&source)).unwrap();
+        for entry in &source.entries {
+            writer.add(entry).unwrap();
+        }
+        let (content, _) = writer.finish(String::new(), 9).unwrap();
+
+        let records = records_in(&content);
+        assert_eq!(records[0]["note"], "keep me");
+        assert_eq!(records[0]["data_file"]["checksum"], -12345);
+        assert_eq!(records[1]["note"], Json::Null);
+        assert_eq!(records[1]["data_file"]["file_path"], "b");
+        let ids = field_ids_in(&content);
+        assert_eq!(ids["note"], 900);
+        assert_eq!(ids["data_file.checksum"], 901);
+    }
+
+    #[test]
+    fn no_field_of_the_spec_is_unknown() {
+        for version in 1..=3 {
+            let table = table(version);
+            let (content, listed) = write_manifest(&table, &[entry(Status::Added, "a", 10)]);
+
+            let parsed = Manifest::parse(&table, &listed, &content, &MetricsProjection::Everything);
+
+            let manifest = parsed.unwrap();
+            assert!(manifest.unknown.in_entry.is_empty());
+            assert!(manifest.unknown.in_file.is_empty());
+        }
+    }
+
+    /// Writes a file of this size with every metric of columns 1 and 2, and reads it back with
+    /// those of `kept_ids`.
+    fn project(size: i64, kept_ids: &[i32]) -> DataFile {
+        let mut entry = entry(Status::Added, "a", 10);
+        entry.file.size = size;
+        entry.file.split_offsets = Some(vec![4]);
+        entry.file.metrics = Some(Box::new(Metrics {
+            column_sizes: Some(vec![(1, 11), (2, 12)]),
+            value_counts: Some(vec![(1, 21), (2, 22)]),
+            null_counts: Some(vec![(1, 31), (2, 32)]),
+            nan_counts: Some(vec![(1, 41), (2, 42)]),
+            lower_bounds: Some(vec![(1, int(51)), (2, int(52))]),
+            upper_bounds: Some(vec![(1, int(61)), (2, int(62))]),
+        }));
+        let (content, listed) = write_manifest(&table(2), &[entry]);
+
+        let projection = MetricsProjection::Columns(kept_ids.into());
+        let mut manifest = Manifest::parse(&table(2), &listed, &content, &projection).unwrap();
+        manifest.entries.remove(0).file
+    }
+
+    #[test]
+    fn a_projection_keeps_only_the_counts_and_bounds_of_its_columns() {
+        let file = project(100, &[2]);
+
+        let expected = Metrics {
+            column_sizes: None,
+            value_counts: Some(vec![(2, 22)]),
+            null_counts: Some(vec![(2, 32)]),
+            nan_counts: Some(vec![(2, 42)]),
+            lower_bounds: Some(vec![(2, int(52))]),
+            upper_bounds: Some(vec![(2, int(62))]),
+        };
+        assert_eq!(file.metrics.as_deref(), Some(&expected));
+        assert_eq!(file.split_offsets, None);
+    }
+
+    #[test]
+    fn a_projection_of_no_columns_keeps_only_the_nan_counts_of_a_large_file() {
+        assert_eq!(project(COPYABLE_FILE_BYTES - 1, &[]).metrics, None);
+
+        let expected = Metrics {
+            nan_counts: Some(vec![(1, 41), (2, 42)]),
+            ..Metrics::default()
+        };
+        let large = project(COPYABLE_FILE_BYTES, &[]);
+        assert_eq!(large.metrics.as_deref(), Some(&expected));
+    }
 }

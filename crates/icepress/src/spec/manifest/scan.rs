@@ -7,23 +7,41 @@ use super::manifest_file::ManifestFile;
 use super::read::{Manifest, MetricsProjection};
 use crate::context::Context;
 use crate::runtime::error::{Error, Result};
-use crate::runtime::task::{Lookahead, blocking};
+use crate::runtime::task::{Fetch, Lookahead, blocking};
 use crate::spec::config::TableConfig;
 
-/// Decoded entries take some ten times their stored size.
+/// The stored size of the manifests that are read ahead. Decoded entries take some ten times their
+/// stored size.
 const LOOKAHEAD_BYTES: u64 = 12 << 20;
 
 /// Visits manifests, and remembers some so that a second visit is cheap.
 pub(crate) struct Scanner {
     context: Context,
     table: Arc<TableConfig>,
-    /// By path and first row id, which an upgrade gives to a manifest that has not changed.
-    remembered: HashMap<(String, Option<i64>), Arc<Manifest>>,
+    remembered: HashMap<ManifestKey, Arc<Manifest>>,
     /// How many more entries may be remembered.
     room: usize,
 }
 
+/// What a manifest is remembered under.
+#[derive(PartialEq, Eq, Hash)]
+struct ManifestKey {
+    path: String,
+    /// An upgrade of the table gives a first row id to a manifest that has not changed.
+    first_row_id: Option<i64>,
+}
+
+impl ManifestKey {
+    fn of(listed: &ManifestFile) -> Self {
+        Self {
+            path: listed.path.clone(),
+            first_row_id: listed.first_row_id,
+        }
+    }
+}
+
 impl Scanner {
+    /// A scanner that remembers manifests until they hold `remembered_entries` entries in all.
     pub(crate) fn new(context: &Context, table: &TableConfig, remembered_entries: usize) -> Self {
         Self {
             context: context.clone(),
@@ -35,80 +53,62 @@ impl Scanner {
 
     /// Follows a newer version of the table, whose manifests may use newer specs.
     pub(crate) fn follow(&mut self, table: &TableConfig) {
+        // A new schema may promote a column, which changes how partition values are held.
         if self.table.schemas.first() != table.schemas.first() {
-            // A promotion changes how partition values are held.
-            self.room += self
-                .remembered
-                .drain()
-                .map(|(_, manifest)| manifest.entries.len())
-                .sum::<usize>();
+            for (_, manifest) in self.remembered.drain() {
+                self.room += manifest.entries.len();
+            }
         }
         self.table = Arc::new(table.clone());
     }
 
-    /// Calls `visit` for each manifest, in order. One that is remembered has the metrics that
-    /// were kept when it was first read.
+    /// Calls `visit` for each manifest, in order. A manifest that is remembered has the metrics
+    /// that were kept when it was first read.
     pub(crate) async fn scan(
         &mut self,
         manifests: &[&ManifestFile],
-        keep: &MetricsProjection,
+        projection: &MetricsProjection,
         mut visit: impl FnMut(&ManifestFile, &Manifest) -> Result<()> + Send,
     ) -> Result<()> {
-        let known: Vec<_> = manifests
-            .iter()
-            .map(|listed| {
-                self.remembered
-                    .get(&(listed.path.clone(), listed.first_row_id))
-                    .cloned()
-            })
-            .collect();
-        let unread = manifests
-            .iter()
-            .zip(&known)
-            .filter(|(_, known)| known.is_none());
-        let fetches: Vec<_> = unread
-            .map(|(listed, _)| {
-                (
-                    listed.length.max(0) as u64,
-                    Box::pin(self.read(listed, keep)) as _,
-                )
-            })
-            .collect();
+        let mut from_memory = Vec::with_capacity(manifests.len());
+        let mut fetches: Vec<Fetch<Manifest>> = Vec::new();
+        for listed in manifests {
+            let remembered = self.remembered.get(&ManifestKey::of(listed)).cloned();
+            if remembered.is_none() {
+                let bytes = listed.length.max(0) as u64;
+                fetches.push((bytes, Box::pin(self.read(listed, projection))));
+            }
+            from_memory.push(remembered);
+        }
+
         let mut reads = Lookahead::new(fetches.into_iter(), LOOKAHEAD_BYTES);
-        for (listed, known) in manifests.iter().zip(known) {
+        for (listed, remembered) in manifests.iter().zip(from_memory) {
             self.context.check_cancelled()?;
-            if let Some(manifest) = known {
+            if let Some(manifest) = remembered {
                 visit(listed, &manifest)?;
                 continue;
             }
-            let manifest = reads
-                .next()
-                .await?
-                .ok_or_else(|| Error::other(format!("{} was not read", listed.path)))?;
+
+            let Some(manifest) = reads.next().await? else {
+                return Err(Error::other(format!("{} was not read", listed.path)));
+            };
             visit(listed, &manifest)?;
-            if let Some(room) = self.room.checked_sub(manifest.entries.len() + 1) {
-                self.room = room;
-                self.remembered.insert(
-                    (listed.path.clone(), listed.first_row_id),
-                    Arc::new(manifest),
-                );
-            }
+            self.remember(listed, manifest);
         }
         Ok(())
     }
 
-    /// Reads one manifest afresh.
+    /// Reads one manifest from the store, even if it is remembered.
     pub(crate) fn read(
         &self,
         listed: &ManifestFile,
-        keep: &MetricsProjection,
+        projection: &MetricsProjection,
     ) -> impl Future<Output = Result<Manifest>> + Send + use<> {
-        let (store, table, listed, keep) = (
-            self.context.store.clone(),
-            self.table.clone(),
-            listed.clone(),
-            keep.clone(),
-        );
+        let store = self.context.store.clone();
+        let table = self.table.clone();
+        let listed = listed.clone();
+        let projection = projection.clone();
+
         async move {
             if listed.key_metadata.is_some() {
                 return Err(Error::unsupported(format!(
@@ -118,10 +118,20 @@ impl Scanner {
             }
             let content = store.get(&listed.path).await?;
             blocking(move || {
-                Manifest::parse(&table, &listed, &content, &keep)
+                Manifest::parse(&table, &listed, &content, &projection)
                     .map_err(|error| error.about(&listed.path))
             })
             .await
+        }
+    }
+
+    /// Remembers a manifest if there is room. The manifest itself counts as one entry.
+    fn remember(&mut self, listed: &ManifestFile, manifest: Manifest) {
+        let needed = manifest.entries.len() + 1;
+        if needed <= self.room {
+            self.room -= needed;
+            self.remembered
+                .insert(ManifestKey::of(listed), Arc::new(manifest));
         }
     }
 }

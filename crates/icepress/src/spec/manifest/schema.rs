@@ -1,149 +1,196 @@
-//! The Avro schemas of the manifests and lists that icepress writes. The order of fields here is
-//! the order in which `write` and `list` encode them.
+//! The Avro schemas of the manifests and lists that icepress writes.
+//!
+//! The order of fields here is the order in which `write` and `list` encode them.
 
 use std::sync::Arc;
 
 use iceberg::spec::{PrimitiveType, Type};
 use serde_json::{Value as Json, json};
 
+use super::field_ids::{data_file, field_summary, manifest_entry, manifest_file};
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::spec::avro::{Field, Memo, legal_name};
 use crate::spec::config::{PartitionSpec, TableConfig};
+use crate::spec::value::UUID_BYTES;
 
-static TEXTS: Memo<Arc<str>> = Memo::new();
+static SCHEMA_TEXTS: Memo<Arc<str>> = Memo::new();
 
-pub(super) fn of_entry(
-    version: u8,
-    partition: Json,
-    in_entry: &[Field],
-    in_file: &[Field],
-) -> Result<Arc<str>> {
-    let key = format!(
-        "entry {version} {partition} {} {}",
-        declared(in_entry),
-        declared(in_file)
-    );
-    TEXTS.get(&key, || {
-        Ok(entry(version, partition, in_entry, in_file)
-            .to_string()
-            .into())
+/// The fields of a manifest that icepress does not know. They are written after the known ones.
+#[derive(Default)]
+pub(super) struct UnknownFields {
+    pub in_entry: Vec<Field>,
+    pub in_file: Vec<Field>,
+}
+
+impl UnknownFields {
+    /// A text that is equal for fields that were declared alike.
+    pub(super) fn declarations(&self) -> String {
+        format!(
+            "{} {}",
+            declarations(&self.in_entry),
+            declarations(&self.in_file)
+        )
+    }
+}
+
+/// The schema of a manifest, as text. `partition` comes from [`of_partition`].
+pub(super) fn of_entry(version: u8, partition: Json, unknown: &UnknownFields) -> Result<Arc<str>> {
+    let key = format!("entry {version} {partition} {}", unknown.declarations());
+    SCHEMA_TEXTS.get(&key, || {
+        let file = data_file_record(version, partition, &unknown.in_file);
+        let entry = entry_record(version, file, &unknown.in_entry);
+        Ok(entry.to_string().into())
     })
 }
 
+/// The schema of a manifest list, as text.
 pub(super) fn of_list(version: u8, unknown: &[Field]) -> Result<Arc<str>> {
-    TEXTS.get(&format!("list {version} {}", declared(unknown)), || {
-        Ok(listed(version, unknown).to_string().into())
+    let key = format!("list {version} {}", declarations(unknown));
+    SCHEMA_TEXTS.get(&key, || {
+        Ok(manifest_file_record(version, unknown).to_string().into())
     })
 }
 
-/// Equal for fields that were declared alike.
-pub(super) fn declared(fields: &[Field]) -> String {
+fn declarations(fields: &[Field]) -> String {
     fields
         .iter()
         .map(|field| field.declaration.to_string())
         .collect()
 }
 
-fn entry(
-    version: u8,
-    partition: Json,
-    unknown_in_entry: &[Field],
-    unknown_in_file: &[Field],
-) -> Json {
-    let mut file = Vec::new();
-    if version > 1 {
-        file.push(required(134, "content", "int"));
-    }
-    file.extend([
-        required(100, "file_path", "string"),
-        required(101, "file_format", "string"),
-        required(102, "partition", partition),
-        required(103, "record_count", "long"),
-        required(104, "file_size_in_bytes", "long"),
-    ]);
+fn entry_record(version: u8, file: Json, unknown: &[Field]) -> Json {
+    let mut fields = vec![required(manifest_entry::STATUS, "status", "int")];
     if version == 1 {
-        file.push(required(105, "block_size_in_bytes", "long"));
-    }
-    file.extend([
-        optional(108, "column_sizes", by_id(117, "long")),
-        optional(109, "value_counts", by_id(119, "long")),
-        optional(110, "null_value_counts", by_id(121, "long")),
-        optional(137, "nan_value_counts", by_id(138, "long")),
-        optional(125, "lower_bounds", by_id(126, "bytes")),
-        optional(128, "upper_bounds", by_id(129, "bytes")),
-        optional(131, "key_metadata", "bytes"),
-        optional(132, "split_offsets", list(133, "long")),
-    ]);
-    if version > 1 {
-        file.push(optional(135, "equality_ids", list(136, "int")));
-    }
-    file.push(optional(140, "sort_order_id", "int"));
-    if version > 2 {
-        file.push(optional(142, "first_row_id", "long"));
-    }
-    if version > 1 {
-        file.push(optional(143, "referenced_data_file", "string"));
-    }
-    if version > 2 {
-        file.extend([
-            optional(144, "content_offset", "long"),
-            optional(145, "content_size_in_bytes", "long"),
-        ]);
-    }
-
-    let mut entry = vec![required(0, "status", "int")];
-    if version == 1 {
-        entry.push(required(1, "snapshot_id", "long"));
+        fields.push(required(manifest_entry::SNAPSHOT_ID, "snapshot_id", "long"));
     } else {
-        entry.extend([
-            optional(1, "snapshot_id", "long"),
-            optional(3, "sequence_number", "long"),
-            optional(4, "file_sequence_number", "long"),
+        fields.extend([
+            optional(manifest_entry::SNAPSHOT_ID, "snapshot_id", "long"),
+            optional(manifest_entry::SEQUENCE_NUMBER, "sequence_number", "long"),
+            optional(
+                manifest_entry::FILE_SEQUENCE_NUMBER,
+                "file_sequence_number",
+                "long",
+            ),
         ]);
     }
-    entry.push(required(
-        2,
-        "data_file",
-        record("r2", file, unknown_in_file),
-    ));
-    record("manifest_entry", entry, unknown_in_entry)
+    fields.push(required(manifest_entry::DATA_FILE, "data_file", file));
+    record("manifest_entry", fields, unknown)
 }
 
-fn listed(version: u8, unknown: &[Field]) -> Json {
-    let mut fields = vec![
-        required(500, "manifest_path", "string"),
-        required(501, "manifest_length", "long"),
-        required(502, "partition_spec_id", "int"),
-    ];
-    if version > 1 {
+fn data_file_record(version: u8, partition: Json, unknown: &[Field]) -> Json {
+    use data_file as id;
+    let mut fields = Vec::new();
+    if version >= 2 {
+        fields.push(required(id::CONTENT, "content", "int"));
+    }
+    fields.extend([
+        required(id::FILE_PATH, "file_path", "string"),
+        required(id::FILE_FORMAT, "file_format", "string"),
+        required(id::PARTITION, "partition", partition),
+        required(id::RECORD_COUNT, "record_count", "long"),
+        required(id::FILE_SIZE_IN_BYTES, "file_size_in_bytes", "long"),
+    ]);
+    if version == 1 {
+        fields.push(required(
+            id::BLOCK_SIZE_IN_BYTES,
+            "block_size_in_bytes",
+            "long",
+        ));
+    }
+    fields.extend(metrics_fields());
+    fields.push(optional(id::KEY_METADATA, "key_metadata", "bytes"));
+
+    let split_offsets = list(id::SPLIT_OFFSETS_ELEMENT, "long");
+    fields.push(optional(id::SPLIT_OFFSETS, "split_offsets", split_offsets));
+    if version >= 2 {
+        let equality_ids = list(id::EQUALITY_IDS_ELEMENT, "int");
+        fields.push(optional(id::EQUALITY_IDS, "equality_ids", equality_ids));
+    }
+    fields.push(optional(id::SORT_ORDER_ID, "sort_order_id", "int"));
+    if version >= 3 {
+        fields.push(optional(id::FIRST_ROW_ID, "first_row_id", "long"));
+    }
+    if version >= 2 {
+        fields.push(optional(
+            id::REFERENCED_DATA_FILE,
+            "referenced_data_file",
+            "string",
+        ));
+    }
+    if version >= 3 {
         fields.extend([
-            required(517, "content", "int"),
-            required(515, "sequence_number", "long"),
-            required(516, "min_sequence_number", "long"),
+            optional(id::CONTENT_OFFSET, "content_offset", "long"),
+            optional(id::CONTENT_SIZE_IN_BYTES, "content_size_in_bytes", "long"),
         ]);
     }
-    fields.push(required(503, "added_snapshot_id", "long"));
-    let count = if version == 1 { optional } else { required };
-    let summary = vec![
-        required(509, "contains_null", "boolean"),
-        optional(518, "contains_nan", "boolean"),
-        optional(510, "lower_bound", "bytes"),
-        optional(511, "upper_bound", "bytes"),
+    nested_record(manifest_entry::DATA_FILE, fields, unknown)
+}
+
+fn metrics_fields() -> Vec<Json> {
+    use data_file as id;
+    let sizes = int_map(id::COLUMN_SIZES_KEY, id::COLUMN_SIZES_VALUE, "long");
+    let values = int_map(id::VALUE_COUNTS_KEY, id::VALUE_COUNTS_VALUE, "long");
+    let nulls = int_map(
+        id::NULL_VALUE_COUNTS_KEY,
+        id::NULL_VALUE_COUNTS_VALUE,
+        "long",
+    );
+    let nans = int_map(id::NAN_VALUE_COUNTS_KEY, id::NAN_VALUE_COUNTS_VALUE, "long");
+    let lower = int_map(id::LOWER_BOUNDS_KEY, id::LOWER_BOUNDS_VALUE, "bytes");
+    let upper = int_map(id::UPPER_BOUNDS_KEY, id::UPPER_BOUNDS_VALUE, "bytes");
+    vec![
+        optional(id::COLUMN_SIZES, "column_sizes", sizes),
+        optional(id::VALUE_COUNTS, "value_counts", values),
+        optional(id::NULL_VALUE_COUNTS, "null_value_counts", nulls),
+        optional(id::NAN_VALUE_COUNTS, "nan_value_counts", nans),
+        optional(id::LOWER_BOUNDS, "lower_bounds", lower),
+        optional(id::UPPER_BOUNDS, "upper_bounds", upper),
+    ]
+}
+
+fn manifest_file_record(version: u8, unknown: &[Field]) -> Json {
+    use manifest_file as id;
+    let mut fields = vec![
+        required(id::MANIFEST_PATH, "manifest_path", "string"),
+        required(id::MANIFEST_LENGTH, "manifest_length", "long"),
+        required(id::PARTITION_SPEC_ID, "partition_spec_id", "int"),
     ];
+    if version >= 2 {
+        fields.extend([
+            required(id::CONTENT, "content", "int"),
+            required(id::SEQUENCE_NUMBER, "sequence_number", "long"),
+            required(id::MIN_SEQUENCE_NUMBER, "min_sequence_number", "long"),
+        ]);
+    }
+    fields.push(required(id::ADDED_SNAPSHOT_ID, "added_snapshot_id", "long"));
+
+    let count = if version == 1 { optional } else { required };
     fields.extend([
-        count(504, "added_files_count", "int"),
-        count(505, "existing_files_count", "int"),
-        count(506, "deleted_files_count", "int"),
-        count(512, "added_rows_count", "long"),
-        count(513, "existing_rows_count", "long"),
-        count(514, "deleted_rows_count", "long"),
-        optional(507, "partitions", list(508, record("r508", summary, &[]))),
-        optional(519, "key_metadata", "bytes"),
+        count(id::ADDED_FILES_COUNT, "added_files_count", "int"),
+        count(id::EXISTING_FILES_COUNT, "existing_files_count", "int"),
+        count(id::DELETED_FILES_COUNT, "deleted_files_count", "int"),
+        count(id::ADDED_ROWS_COUNT, "added_rows_count", "long"),
+        count(id::EXISTING_ROWS_COUNT, "existing_rows_count", "long"),
+        count(id::DELETED_ROWS_COUNT, "deleted_rows_count", "long"),
     ]);
-    if version > 2 {
-        fields.push(optional(520, "first_row_id", "long"));
+
+    let summaries = list(id::PARTITIONS_ELEMENT, field_summary_record());
+    fields.push(optional(id::PARTITIONS, "partitions", summaries));
+    fields.push(optional(id::KEY_METADATA, "key_metadata", "bytes"));
+    if version >= 3 {
+        fields.push(optional(id::FIRST_ROW_ID, "first_row_id", "long"));
     }
     record("manifest_file", fields, unknown)
+}
+
+fn field_summary_record() -> Json {
+    let fields = vec![
+        required(field_summary::CONTAINS_NULL, "contains_null", "boolean"),
+        optional(field_summary::CONTAINS_NAN, "contains_nan", "boolean"),
+        optional(field_summary::LOWER_BOUND, "lower_bound", "bytes"),
+        optional(field_summary::UPPER_BOUND, "upper_bound", "bytes"),
+    ];
+    nested_record(manifest_file::PARTITIONS_ELEMENT, fields, &[])
 }
 
 /// The types of a spec's values. Nothing is written under a transform that is not known.
@@ -151,42 +198,42 @@ pub(super) fn partition_types(
     table: &TableConfig,
     spec: &PartitionSpec,
 ) -> Result<Vec<PrimitiveType>> {
-    let unknown = |name: &str| {
-        Error::unsupported(format!(
-            "partition field {name} has a transform or a source that icepress does not know"
-        ))
-    };
-    spec.fields
-        .iter()
-        .map(|field| field.result_type(table).ok_or_else(|| unknown(&field.name)))
-        .collect()
+    let mut types = Vec::new();
+    for field in &spec.fields {
+        let Some(of_type) = field.result_type(table) else {
+            return Err(Error::unsupported(format!(
+                "partition field {} has a transform or a source that icepress does not know",
+                field.name
+            )));
+        };
+        types.push(of_type);
+    }
+    Ok(types)
 }
 
+/// The Avro type of a spec's partitions. `types` comes from [`partition_types`].
 pub(super) fn of_partition(spec: &PartitionSpec, types: &[PrimitiveType]) -> Result<Json> {
-    let fields = spec.fields.iter().zip(types).map(|(field, of_type)| {
+    let mut fields = Vec::new();
+    for (field, of_type) in spec.fields.iter().zip(types) {
         let name = legal_name(&field.name);
-        let mut declaration = optional(
-            field.field_id,
-            &name,
-            of_primitive(of_type, field.field_id)?,
-        );
+        let avro_type = of_primitive(of_type, field.field_id)?;
+        let mut declaration = optional(field.field_id, &name, avro_type);
         if name != field.name {
             declaration["iceberg-field-name"] = field.name.as_str().into();
         }
-        Ok(declaration)
-    });
-    Ok(record("r102", fields.collect::<Result<_>>()?, &[]))
+        fields.push(declaration);
+    }
+    Ok(nested_record(data_file::PARTITION, fields, &[]))
 }
 
+/// The size of the fixed in which Avro holds a decimal of this precision.
 pub(super) fn decimal_size(precision: u32) -> Result<usize> {
-    Type::decimal_required_bytes(precision)
-        .map(|size| size as usize)
-        .or_corrupt()
+    let size = Type::decimal_required_bytes(precision).or_corrupt()?;
+    Ok(size as usize)
 }
 
 fn of_primitive(of_type: &PrimitiveType, field_id: i32) -> Result<Json> {
     use PrimitiveType as T;
-    let timestamp = |unit: &str, is_utc: bool| json!({"type": "long", "logicalType": format!("timestamp-{unit}"), "adjust-to-utc": is_utc});
     let name = format!("fixed_{field_id}");
     Ok(match of_type {
         T::Boolean => "boolean".into(),
@@ -198,15 +245,31 @@ fn of_primitive(of_type: &PrimitiveType, field_id: i32) -> Result<Json> {
         T::Binary => "bytes".into(),
         T::Date => json!({"type": "int", "logicalType": "date"}),
         T::Time => json!({"type": "long", "logicalType": "time-micros"}),
-        T::Timestamp => timestamp("micros", false),
-        T::Timestamptz => timestamp("micros", true),
-        T::TimestampNs => timestamp("nanos", false),
-        T::TimestamptzNs => timestamp("nanos", true),
-        T::Uuid => json!({"type": "fixed", "name": name, "size": 16, "logicalType": "uuid"}),
+        T::Timestamp | T::Timestamptz => json!({
+            "type": "long",
+            "logicalType": "timestamp-micros",
+            "adjust-to-utc": *of_type == T::Timestamptz,
+        }),
+        T::TimestampNs | T::TimestamptzNs => json!({
+            "type": "long",
+            "logicalType": "timestamp-nanos",
+            "adjust-to-utc": *of_type == T::TimestamptzNs,
+        }),
+        T::Uuid => json!({
+            "type": "fixed",
+            "name": name,
+            "size": UUID_BYTES,
+            "logicalType": "uuid",
+        }),
         T::Fixed(size) => json!({"type": "fixed", "name": name, "size": size}),
-        T::Decimal { precision, scale } => {
-            json!({"type": "fixed", "name": name, "size": decimal_size(*precision)?, "logicalType": "decimal", "precision": precision, "scale": scale})
-        }
+        T::Decimal { precision, scale } => json!({
+            "type": "fixed",
+            "name": name,
+            "size": decimal_size(*precision)?,
+            "logicalType": "decimal",
+            "precision": precision,
+            "scale": scale,
+        }),
     })
 }
 
@@ -223,14 +286,21 @@ fn record(name: &str, mut fields: Vec<Json>, unknown: &[Field]) -> Json {
     json!({"type": "record", "name": name, "fields": fields})
 }
 
+/// A record within another, which is named after the id of the field or element that holds it.
+fn nested_record(id: i32, fields: Vec<Json>, unknown: &[Field]) -> Json {
+    record(&format!("r{id}"), fields, unknown)
+}
+
 fn list(element_id: i32, items: impl Into<Json>) -> Json {
     json!({"type": "array", "items": items.into(), "element-id": element_id})
 }
 
-fn by_id(key_id: i32, value: &str) -> Json {
+/// A map whose keys are ints. Avro's own maps have strings for keys, so it is an array of records.
+fn int_map(key_id: i32, value_id: i32, value_type: &str) -> Json {
     let fields = vec![
         required(key_id, "key", "int"),
-        required(key_id + 1, "value", value),
+        required(value_id, "value", value_type),
     ];
-    json!({"type": "array", "items": record(&format!("k{key_id}_v{}", key_id + 1), fields, &[]), "logicalType": "map"})
+    let items = record(&format!("k{key_id}_v{value_id}"), fields, &[]);
+    json!({"type": "array", "items": items, "logicalType": "map"})
 }

@@ -1,7 +1,12 @@
 //! A metadata file as it was read, member by member.
+//!
+//! A member is parsed only when it is asked for, so one that icepress does not understand is
+//! written back as it came.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use flate2::read::MultiGzDecoder;
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
@@ -11,35 +16,32 @@ use crate::runtime::error::{Error, Result};
 use crate::runtime::limits::{MAX_WHOLE_FILE_BYTES, inflate};
 use crate::spec::config::{PartitionSpec, TableConfig};
 
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
 /// The top-level members of a metadata file, each as its own text.
 #[derive(Clone)]
 pub(crate) struct Document(pub IndexMap<String, Box<RawValue>>);
 
 impl Document {
+    /// Splits a metadata file, which may be gzipped, into its members.
     pub(super) fn parse(content: &[u8]) -> Result<Self> {
         let mut unzipped = Vec::new();
-        if content.starts_with(&[0x1f, 0x8b]) {
-            inflate(
-                "it",
-                flate2::read::MultiGzDecoder::new(content),
-                MAX_WHOLE_FILE_BYTES,
-                &mut unzipped,
-            )?;
+        if content.starts_with(&GZIP_MAGIC) {
+            let decoder = MultiGzDecoder::new(content);
+            inflate("it", decoder, MAX_WHOLE_FILE_BYTES, &mut unzipped)?;
         }
         let text = if unzipped.is_empty() {
             content
         } else {
             &unzipped
         };
+
         serde_json::from_slice(text)
             .map(Self)
             .map_err(|error| Error::corrupt(format!("not table metadata: {error}")))
     }
 
-    pub(super) fn properties(&self) -> Result<BTreeMap<String, String>> {
-        Ok(as_text(self.get("properties")?.unwrap_or_default()))
-    }
-
+    /// Parses a member, unless it is absent or null.
     pub(crate) fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let Some(member) = self.0.get(key) else {
             return Ok(None);
@@ -48,60 +50,58 @@ impl Document {
             .map_err(|error| Error::corrupt(format!("`{key}` cannot be read: {error}")))
     }
 
+    /// Parses a member that must be there.
     pub(crate) fn require<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
         self.get(key)?
             .ok_or_else(|| Error::corrupt(format!("the table metadata lacks `{key}`")))
     }
 
+    /// The earlier metadata files that this one remembers, oldest first.
     pub(crate) fn metadata_log(&self) -> Result<Vec<String>> {
         let log: Vec<Json> = self.get("metadata-log")?.unwrap_or_default();
-        let file = |entry: &Json| {
-            entry["metadata-file"]
-                .as_str()
-                .map(str::to_owned)
-                .ok_or_else(|| Error::corrupt("the metadata log cannot be read"))
-        };
-        log.iter().map(file).collect()
+        let mut files = Vec::new();
+        for entry in &log {
+            let Some(file) = entry["metadata-file"].as_str() else {
+                return Err(Error::corrupt("the metadata log cannot be read"));
+            };
+            files.push(file.to_owned());
+        }
+        Ok(files)
     }
 
-    pub(super) fn definition(&self) -> Result<TableConfig> {
+    pub(super) fn properties(&self) -> Result<BTreeMap<String, String>> {
+        let properties = self.get("properties")?.unwrap_or_default();
+        Ok(with_text_values(properties))
+    }
+
+    /// The table's config. This fails as unsupported for a table that icepress cannot maintain.
+    pub(super) fn table_config(&self) -> Result<TableConfig> {
         if self.0.contains_key("view-uuid") {
             return Err(Error::unsupported("this is a view, not a table"));
         }
+
         let format_version = self.require("format-version")?;
         if !(1..=3).contains(&format_version) {
             return Err(Error::unsupported(format!(
                 "the table has format version {format_version}, and icepress knows 1 to 3"
             )));
         }
+
         let properties = self.properties()?;
-        if properties.contains_key("encryption.key-id")
-            || self
-                .get::<Vec<Json>>("encryption-keys")?
-                .is_some_and(|keys| !keys.is_empty())
-        {
+        if properties.contains_key("encryption.key-id") || self.has_encryption_keys()? {
             return Err(Error::unsupported(
                 "the table is encrypted, and icepress cannot read or write encrypted files",
             ));
         }
+
         let location: String = self.require("location")?;
-        if location
-            .split('/')
-            .nth(2)
-            .is_some_and(|bucket| bucket.ends_with("--table-s3"))
-        {
+        if is_in_s3_tables(&location) {
             return Err(Error::unsupported(
                 "the table is in S3 Tables, which does its own maintenance and allows no other",
             ));
         }
-        let mut specs = match self.get("partition-specs")? {
-            Some(specs) => specs,
-            None => vec![PartitionSpec {
-                spec_id: 0,
-                fields: self.require("partition-spec")?,
-            }],
-        };
-        specs.iter_mut().for_each(PartitionSpec::assign_missing_ids);
+
+        let specs = self.partition_specs()?;
         Ok(TableConfig {
             format_version,
             uuid: self.get("table-uuid")?,
@@ -115,36 +115,65 @@ impl Document {
         })
     }
 
+    fn has_encryption_keys(&self) -> Result<bool> {
+        let keys: Vec<Json> = self.get("encryption-keys")?.unwrap_or_default();
+        Ok(!keys.is_empty())
+    }
+
+    fn partition_specs(&self) -> Result<Vec<PartitionSpec>> {
+        let mut specs = match self.get("partition-specs")? {
+            Some(specs) => specs,
+            // Version 1 may have only the fields of its one spec.
+            None => vec![PartitionSpec {
+                spec_id: 0,
+                fields: self.require("partition-spec")?,
+            }],
+        };
+        for spec in &mut specs {
+            spec.assign_missing_ids();
+        }
+        Ok(specs)
+    }
+
+    /// The current schema, then the others from newest to oldest.
     fn schemas(&self) -> Result<Vec<Json>> {
-        let (Some(mut schemas), Some(current)) = (
-            self.get::<Vec<Json>>("schemas")?,
-            self.get::<i64>("current-schema-id")?,
-        ) else {
+        let schemas = self.get::<Vec<Json>>("schemas")?;
+        let current_id = self.get::<i64>("current-schema-id")?;
+        let (Some(mut schemas), Some(current_id)) = (schemas, current_id) else {
+            // Version 1 may have only its current schema.
             return Ok(vec![self.require("schema")?]);
         };
-        let id = |schema: &Json| schema["schema-id"].as_i64().unwrap_or(0);
-        schemas.sort_by_key(|schema| (id(schema) != current, std::cmp::Reverse(id(schema))));
-        match schemas.first() {
-            Some(first) if id(first) == current => Ok(schemas),
-            _ => Err(Error::corrupt(format!(
-                "the current schema, {current}, is missing"
-            ))),
+
+        let id_of = |schema: &Json| schema["schema-id"].as_i64().unwrap_or(0);
+        schemas.sort_by_key(|schema| {
+            let id = id_of(schema);
+            let is_current = id == current_id;
+            Reverse((is_current, id))
+        });
+        if schemas.first().map(id_of) != Some(current_id) {
+            return Err(Error::corrupt(format!(
+                "the current schema, {current_id}, is missing"
+            )));
         }
+        Ok(schemas)
     }
 }
 
-/// Properties and summaries are maps of text, but some writers put numbers in them.
-pub(super) fn as_text(map: BTreeMap<String, Json>) -> BTreeMap<String, String> {
+/// Whether a location is in one of the buckets that S3 Tables keeps its tables in.
+fn is_in_s3_tables(location: &str) -> bool {
+    // The bucket follows the scheme and two slashes.
+    let bucket = location.split('/').nth(2);
+    bucket.is_some_and(|bucket| bucket.ends_with("--table-s3"))
+}
+
+/// Turns every value of a map into text. Properties and summaries are maps of text, but some
+/// writers put numbers in them.
+pub(super) fn with_text_values(map: BTreeMap<String, Json>) -> BTreeMap<String, String> {
+    let to_text = |value| match value {
+        Json::String(text) => text,
+        other => other.to_string(),
+    };
     map.into_iter()
-        .map(|(key, value)| {
-            (
-                key,
-                if let Json::String(text) = value {
-                    text
-                } else {
-                    value.to_string()
-                },
-            )
-        })
+        .map(|(key, value)| (key, to_text(value)))
         .collect()
 }

@@ -8,7 +8,7 @@ use crate::runtime::error::Result;
 use crate::runtime::task::blocking;
 
 impl TableMetadata {
-    /// Loads a table in order to change it. One that has another owner is refused.
+    /// Loads a table in order to change it. A table that has another owner is refused.
     pub(crate) async fn load_own(
         context: &Context,
         catalog: &dyn Catalog,
@@ -21,17 +21,19 @@ impl TableMetadata {
         }
     }
 
-    /// Loads a table whose folders [`TableMetadata::load_own`] has looked at already. It is still refused if the catalog or
-    /// the metadata names another owner.
+    /// Loads a table whose folders [`TableMetadata::load_own`] has looked at already. The table is
+    /// still refused if the catalog or the metadata names another owner.
     pub(crate) async fn load(
         context: &Context,
         catalog: &dyn Catalog,
         name: &TableName,
     ) -> Result<Self> {
-        Self::of_own_entry(context, name, catalog.entry(name).await?).await
+        let entry = catalog.entry(name).await?;
+        Self::of_own_entry(context, name, entry).await
     }
 
-    /// Reads the table that a catalog's entry names, unless the entry or the metadata names another owner.
+    /// Reads the table that a catalog's entry names, unless the entry or the metadata names another
+    /// owner.
     pub(crate) async fn of_own_entry(
         context: &Context,
         name: &TableName,
@@ -54,6 +56,7 @@ impl TableMetadata {
         Ok(table)
     }
 
+    /// Reads a metadata file, with no regard to any catalog or owner.
     pub(crate) async fn read(context: &Context, location: String) -> Result<Self> {
         let content = context.store.get(&location).await?;
         blocking(move || Self::parse(&location, &content).map_err(|error| error.about(&location)))

@@ -2,6 +2,15 @@
 //!
 //! The file is kept as it was read and patched to commit, so that whatever icepress does not
 //! understand passes through. The typed fields are only a view of it.
+//!
+//! - [`document`] is the file as it was read, and [`table_metadata`] is the view of it.
+//! - [`snapshot`] is snapshots and refs, and [`new_snapshot`] is a snapshot that is yet to be
+//!   committed.
+//! - [`load`] reads a table through its catalog, and refuses one in which [`owner`] finds the marks
+//!   of another system.
+//! - [`statistics`] carries a table's statistics from one snapshot to another.
+//! - [`unpublished`] finds work that waits to be published on `main`.
+//! - [`table_locations`] tells which locations are a table's own.
 
 mod document;
 mod load;

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{Snapshot, TableMetadata};
 use crate::runtime::error::{Error, Result};
 
+/// A new snapshot, which serialises as an item of the metadata file's `snapshots`.
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct NewSnapshot {
@@ -36,14 +37,13 @@ impl NewSnapshot {
                 "the table already has a snapshot {snapshot_id}"
             )));
         }
-        let (sequence_number, first_row_id) = (table.next_sequence_number()?, table.next_row_id()?);
         Ok(Self {
             snapshot_id,
             parent_snapshot_id: Some(parent.snapshot_id),
-            sequence_number,
+            sequence_number: table.next_sequence_number()?,
             manifest_list: String::new(),
             summary,
-            first_row_id,
+            first_row_id: table.next_row_id()?,
             added_rows: None,
         })
     }

@@ -1,8 +1,8 @@
 //! Recognises a table that is not Iceberg's alone.
 //!
-//! Paimon, Delta's UniForm and XTable publish Iceberg metadata over data files that their own metadata also names.
-//! To us such a table looks like any other, and maintaining it would delete what its owner needs. So nothing is
-//! committed to it, and nothing in it is deleted.
+//! Paimon, Delta's UniForm and XTable publish Iceberg metadata over data files that their own
+//! metadata also names. To icepress such a table looks like any other, and maintaining it would
+//! delete what its owner needs. So nothing is committed to it, and nothing in it is deleted.
 
 use futures::TryStreamExt;
 use futures::future::try_join_all;
@@ -14,7 +14,8 @@ use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::spec::config::TableConfig;
 use crate::store::{Store, join};
 
-/// Keys that other systems put in a table's properties or in a snapshot's summary, each with that system's name.
+/// Keys that other systems put in a table's properties or in a snapshot's summary, each with that
+/// system's name.
 const MARKER_KEYS: [(&str, &str); 3] = [
     ("delta-version", "Delta"),
     ("XTABLE_METADATA", "XTable"),
@@ -25,9 +26,9 @@ const MARKER_KEYS: [(&str, &str); 3] = [
 struct MarkerFolder {
     owner: &'static str,
     name: &'static str,
-    /// Whether a name within it is one that the format gives.
+    /// Whether a name within the folder is one that the format gives.
     is_own_file: fn(&str) -> bool,
-    /// Files of which it always has one. They are looked for when the folder cannot be listed.
+    /// The folder always has one of these files. They are looked for when it cannot be listed.
     known_files: &'static [&'static str],
 }
 
@@ -53,18 +54,18 @@ const PAIMON: MarkerFolder = MarkerFolder {
     known_files: &["schema-0"],
 };
 
-/// The error for any work on a table that has another owner. `evidence` is a clause such as "Delta owns it".
+/// The error for any work on a table that has another owner. `evidence` is a clause such as
+/// "Delta owns it".
 pub(crate) fn refusal(name: &TableName, evidence: &str) -> Error {
     Error::refused(format!("{name} is left alone, because {evidence}"))
 }
 
-/// Whether a file, named from some folder on, shows a table of another format at any depth in that folder.
+/// Whether a file shows that there is a table of another format at any depth in a folder. `name` is
+/// the file's path from that folder on.
 pub(crate) fn is_metadata_of_another_format(name: &str) -> bool {
-    let is_marked_by = |marker: &MarkerFolder| {
-        let mut pairs = name.split('/').zip(name.split('/').skip(1));
-        pairs.any(|(folder, inner)| folder == marker.name && (marker.is_own_file)(inner))
-    };
-    [DELTA, HUDI, PAIMON].iter().any(is_marked_by)
+    [DELTA, HUDI, PAIMON]
+        .iter()
+        .any(|marker| marker.is_on_path(name))
 }
 
 impl TableMetadata {
@@ -73,9 +74,12 @@ impl TableMetadata {
         if let Some(evidence) = self.owner_in_metadata() {
             return Ok(Some(evidence));
         }
-        let looks = marker_places(&self.definition)
-            .map(|(marker, parent)| marker.find(context.store.as_ref(), parent));
-        Ok(try_join_all(looks).await?.into_iter().flatten().next())
+
+        let store = context.store.as_ref();
+        let searches =
+            marker_places(&self.definition).map(|(marker, parent)| marker.find(store, parent));
+        let findings = try_join_all(searches).await?;
+        Ok(findings.into_iter().flatten().next())
     }
 
     /// Why another system owns the table, as far as can be told without a request.
@@ -91,51 +95,69 @@ impl TableMetadata {
     }
 }
 
-/// Each marker, with a folder in which to look for it. When XTable publishes an Iceberg table in another format,
-/// that format's metadata goes in the data folder.
+/// Each marker, with a folder in which to look for it. When XTable publishes an Iceberg table in
+/// another format, that format's metadata goes in the data folder.
 fn marker_places(table: &TableConfig) -> [(MarkerFolder, String); 5] {
-    let location = || table.location.clone();
-    let data = || {
-        table
-            .property("write.data.path")
-            .map_or_else(|| join(&table.location, "data"), str::to_owned)
+    let data_folder = match table.property("write.data.path") {
+        Some(folder) => folder.to_owned(),
+        None => join(&table.location, "data"),
     };
     [
-        (DELTA, location()),
-        (HUDI, location()),
-        (PAIMON, location()),
-        (DELTA, data()),
-        (HUDI, data()),
+        (DELTA, table.location.clone()),
+        (HUDI, table.location.clone()),
+        (PAIMON, table.location.clone()),
+        (DELTA, data_folder.clone()),
+        (HUDI, data_folder),
     ]
 }
 
 impl MarkerFolder {
-    /// The evidence, if `parent` has this folder.
+    /// Whether a path leads through this folder to a name that the folder's format gives.
+    fn is_on_path(&self, path: &str) -> bool {
+        let folders = path.split('/');
+        let children = path.split('/').skip(1);
+        folders
+            .zip(children)
+            .any(|(folder, child)| folder == self.name && (self.is_own_file)(child))
+    }
+
+    /// Why another system owns the table, if `parent` has this folder.
     async fn find(self, store: &dyn Store, parent: String) -> Result<Option<String>> {
         let folder = join(&parent, self.name);
-        let is_there = match store.list(&folder, None).try_next().await {
-            Ok(page) => page
-                .iter()
-                .flatten()
-                .any(|file| (self.is_own_file)(&file.name)),
-            Err(error) if error.kind() == ErrorKind::AccessDenied => {
-                self.has_known_file(store, &folder).await?
+        if !self.is_at(store, &folder).await? {
+            return Ok(None);
+        }
+        Ok(Some(format!(
+            "{} owns its files too: there is {folder}",
+            self.owner
+        )))
+    }
+
+    /// Whether `folder` has files of this format. Only the first page of its listing is read.
+    async fn is_at(&self, store: &dyn Store, folder: &str) -> Result<bool> {
+        match store.list(folder, None).try_next().await {
+            Ok(first_page) => {
+                let files = first_page.unwrap_or_default();
+                Ok(files.iter().any(|file| (self.is_own_file)(&file.name)))
             }
-            // The bucket of a table's location can be gone, if its files are written elsewhere.
-            Err(error) if error.kind() == ErrorKind::NotFound => false,
-            Err(error) => return Err(error),
-        };
-        Ok(is_there.then(|| format!("{} owns its files too: there is {folder}", self.owner)))
+            Err(error) => match error.kind() {
+                ErrorKind::AccessDenied => self.has_known_file(store, folder).await,
+                // The bucket of a table's location can be gone, if its files are written elsewhere.
+                ErrorKind::NotFound => Ok(false),
+                _ => Err(error),
+            },
+        }
     }
 
     async fn has_known_file(&self, store: &dyn Store, folder: &str) -> Result<bool> {
         for name in self.known_files {
-            match store.get_tail(&join(folder, name), 1).await {
-                Ok(_) => return Ok(true),
-                // To a caller who may not list, S3 answers that a missing file is denied.
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AccessDenied) => {}
-                Err(error) => return Err(error),
+            let Err(error) = store.get_tail(&join(folder, name), 1).await else {
+                return Ok(true);
+            };
+            // To a caller who may not list, S3 answers that a missing file is denied.
+            let is_missing = matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AccessDenied);
+            if !is_missing {
+                return Err(error);
             }
         }
         Ok(false)

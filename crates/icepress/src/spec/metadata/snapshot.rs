@@ -5,10 +5,15 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::document::as_text;
+use super::document::with_text_values;
 
+/// The name of the branch that is at a table's current snapshot.
 pub(crate) const MAIN: &str = "main";
 
+/// The `type` of a ref that is a branch.
+const BRANCH: &str = "branch";
+
+/// The state of a table at one time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Snapshot {
@@ -18,42 +23,65 @@ pub(crate) struct Snapshot {
     pub sequence_number: i64,
     pub timestamp_ms: i64,
     pub manifest_list: Option<String>,
-    /// Version 1 may list manifests here instead.
+    /// The manifests of a version 1 snapshot that has no manifest list.
     pub manifests: Option<Vec<String>>,
+    /// The summary's text, which is parsed only when it is asked for.
     #[serde(skip_serializing)]
-    pub(super) summary: Option<Box<RawValue>>,
+    summary: Option<Box<RawValue>>,
 }
 
+/// A branch or a tag, with its own rules for retention.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct SnapshotRef {
     pub snapshot_id: i64,
     #[serde(rename = "type")]
-    pub(super) kind: String,
+    kind: String,
     pub min_snapshots_to_keep: Option<u64>,
     pub max_snapshot_age_ms: Option<i64>,
     pub max_ref_age_ms: Option<i64>,
 }
 
-impl SnapshotRef {
-    pub(crate) fn is_branch(&self) -> bool {
-        self.kind.eq_ignore_ascii_case("branch")
+impl Snapshot {
+    /// Whether the snapshot's operation is `replace`, which changes no row. The snapshots of
+    /// icepress and of other compactors have that operation.
+    pub(crate) fn only_replaces(&self) -> bool {
+        let summary = self.summary();
+        summary
+            .get("operation")
+            .is_some_and(|operation| operation == "replace")
+    }
+
+    /// The snapshot's summary. One that is absent or cannot be read is empty.
+    pub(crate) fn summary(&self) -> BTreeMap<String, String> {
+        let Some(text) = &self.summary else {
+            return BTreeMap::new();
+        };
+        with_text_values(serde_json::from_str(text.get()).unwrap_or_default())
+    }
+
+    /// Whether the summary has this value under this key.
+    pub(super) fn has_in_summary(&self, key: &str, value: &str) -> bool {
+        // Searching the text first saves parsing the summaries that cannot have the value.
+        let text = self.summary.as_ref();
+        if !text.is_some_and(|text| text.get().contains(value)) {
+            return false;
+        }
+        self.summary().get(key).is_some_and(|found| found == value)
     }
 }
 
-impl Snapshot {
-    /// Whether it changes no row, as those of icepress and of other compactors do not.
-    pub(crate) fn only_replaces(&self) -> bool {
-        self.summary()
-            .get("operation")
-            .is_some_and(|kind| kind == "replace")
+impl SnapshotRef {
+    /// A branch at this snapshot, with no rules for retention of its own.
+    pub(super) fn branch_at(snapshot_id: i64) -> Self {
+        Self {
+            snapshot_id,
+            kind: BRANCH.to_owned(),
+            ..Self::default()
+        }
     }
 
-    pub(crate) fn summary(&self) -> BTreeMap<String, String> {
-        self.summary
-            .as_ref()
-            .and_then(|summary| serde_json::from_str(summary.get()).ok())
-            .map(as_text)
-            .unwrap_or_default()
+    pub(crate) fn is_branch(&self) -> bool {
+        self.kind.eq_ignore_ascii_case(BRANCH)
     }
 }

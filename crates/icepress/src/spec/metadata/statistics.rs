@@ -1,11 +1,12 @@
 //! Keeps a table's statistics where query planners look for them.
 //!
-//! Spark takes distinct counts only from an entry for the very snapshot that it scans. Trino takes those of the
-//! nearest ancestor that has any, and stops at one that has expired. So an entry is carried to each snapshot of ours,
-//! which changes no row, and to a kept snapshot before its own expires.
+//! Spark takes distinct counts only from an entry for the very snapshot that it scans. Trino takes
+//! those of the nearest ancestor that has any, and stops at one that has expired. So an entry is
+//! carried to each snapshot that icepress commits, which changes no row, and to a kept snapshot
+//! before its own expires.
 //!
-//! A carried entry shares its file with the first, and its blobs still name the snapshot that was measured.
-//! Partition statistics count files, so they are not carried.
+//! A carried entry shares its file with the first, and its blobs still name the snapshot that was
+//! measured. Partition statistics count files, so they are not carried.
 
 use std::collections::HashSet;
 
@@ -21,10 +22,13 @@ impl TableMetadata {
         parent_id: i64,
         snapshot_id: i64,
     ) -> Result<Option<Json>> {
-        Ok(entry_of(&self.table_statistics()?, parent_id).map(|entry| moved(entry, snapshot_id)))
+        let entries = self.table_statistics()?;
+        let parent_entry = entry_of(&entries, parent_id);
+        Ok(parent_entry.map(|entry| carried_to(entry, snapshot_id)))
     }
 
-    /// The entries to add, so that no branch loses its newest statistics when these snapshots and refs go.
+    /// The entries to add, so that no branch loses its newest statistics when these snapshots and
+    /// refs go.
     pub(crate) fn statistics_rescued(
         &self,
         expiring: &HashSet<i64>,
@@ -35,34 +39,42 @@ impl TableMetadata {
             return Ok(Vec::new());
         }
         let is_expiring = |entry: &Json| {
-            entry["snapshot-id"]
-                .as_i64()
-                .is_some_and(|id| expiring.contains(&id))
+            let snapshot_id = entry["snapshot-id"].as_i64();
+            snapshot_id.is_some_and(|id| expiring.contains(&id))
         };
-        let last_of_all = entries.last().filter(|_| entries.iter().all(is_expiring));
+        let are_all_expiring = entries.iter().all(is_expiring);
+
         let ancestry = self.ancestry();
         let mut rescued = Vec::new();
-        for (name, branch) in self
-            .refs
-            .iter()
-            .filter(|(name, it)| it.is_branch() && !removed_refs.contains(name))
-        {
-            let line: Vec<i64> = ancestry(branch.snapshot_id)
+        for (name, branch) in self.branches() {
+            if removed_refs.contains(name) {
+                continue;
+            }
+
+            // A reader that walks back from the head stops at the first snapshot that has expired.
+            let ancestors = ancestry(branch.snapshot_id);
+            let ids: Vec<i64> = ancestors
                 .iter()
                 .map(|snapshot| snapshot.snapshot_id)
                 .collect();
-            let (kept, cut_off) =
-                line.split_at(line.iter().take_while(|id| !expiring.contains(id)).count());
-            if kept
-                .iter()
-                .any(|&id| entry_of(&entries, id).or(entry_of(&rescued, id)).is_some())
-            {
+            let kept_count = ids.iter().take_while(|id| !expiring.contains(id)).count();
+            let (kept, cut_off) = ids.split_at(kept_count);
+
+            let has_entry =
+                |&id: &i64| entry_of(&entries, id).is_some() || entry_of(&rescued, id).is_some();
+            if kept.iter().any(has_entry) {
                 continue;
             }
-            let nearest = cut_off.iter().find_map(|&id| entry_of(&entries, id));
-            let source = nearest.or(last_of_all.filter(|_| name == MAIN));
-            if let (Some(entry), Some(&oldest_kept)) = (source, kept.last()) {
-                rescued.push(moved(entry, oldest_kept));
+
+            let mut source = cut_off.iter().find_map(|&id| entry_of(&entries, id));
+            // If the table would be left with no statistics at all, `main` takes the last entry.
+            if source.is_none() && name == MAIN && are_all_expiring {
+                source = entries.last();
+            }
+            if let Some(entry) = source
+                && let Some(&oldest_kept) = kept.last()
+            {
+                rescued.push(carried_to(entry, oldest_kept));
             }
         }
         Ok(rescued)
@@ -73,13 +85,15 @@ impl TableMetadata {
     }
 }
 
+/// The last of the entries that are for a snapshot.
 fn entry_of(entries: &[Json], snapshot_id: i64) -> Option<&Json> {
     entries
         .iter()
         .rfind(|entry| entry["snapshot-id"] == snapshot_id)
 }
 
-fn moved(entry: &Json, snapshot_id: i64) -> Json {
+/// A copy of an entry, for another snapshot.
+fn carried_to(entry: &Json, snapshot_id: i64) -> Json {
     let mut entry = entry.clone();
     entry["snapshot-id"] = snapshot_id.into();
     entry

@@ -1,11 +1,20 @@
 //! Compares locations, and tells which are a table's own.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
 
 use super::Document;
 use crate::runtime::error::{Error, Result};
 use crate::spec::config::TableConfig;
 use crate::store::{Address, file_name, join, path_of};
+
+/// The properties that name a folder in which a table keeps files.
+const FOLDER_KEYS: [&str; 4] = [
+    "write.data.path",
+    "write.metadata.path",
+    "write.object-storage.path",
+    "write.folder-storage.path",
+];
 
 /// The folders in which a table keeps its files. Nothing outside them is ever deleted.
 pub(crate) struct TableLocations(Vec<String>);
@@ -15,103 +24,123 @@ impl TableLocations {
         Self::new(&table.location, &table.properties)
     }
 
-    /// The home of any table, even one that icepress cannot maintain.
+    /// The locations in the content of any metadata file, even that of a table that icepress cannot
+    /// maintain.
     pub(crate) fn of_metadata(content: &[u8]) -> Result<Self> {
         let document = Document::parse(content)?;
-        Ok(Self::new(
-            &document.require::<String>("location")?,
-            &document.properties()?,
-        ))
+        let location: String = document.require("location")?;
+        Ok(Self::new(&location, &document.properties()?))
     }
 
     fn new(location: &str, properties: &BTreeMap<String, String>) -> Self {
-        let keys = [
-            "write.data.path",
-            "write.metadata.path",
-            "write.object-storage.path",
-            "write.folder-storage.path",
-        ];
-        let configured = keys
-            .iter()
-            .filter_map(|key| properties.get(*key))
-            .map(|folder| folder.trim());
-        Self(
-            configured
-                .filter(|folder| !folder.is_empty())
-                .chain([location])
-                .map(str::to_owned)
-                .collect(),
-        )
+        let mut folders = Vec::new();
+        for key in FOLDER_KEYS {
+            let folder = properties.get(key).map_or("", |folder| folder.trim());
+            if !folder.is_empty() {
+                folders.push(folder.to_owned());
+            }
+        }
+        folders.push(location.to_owned());
+        Self(folders)
     }
 
     pub(crate) fn folders(&self) -> &[String] {
         &self.0
     }
 
+    /// Refuses a state folder that lies in one of the table's folders.
     pub(crate) fn check_state_is_outside(&self, state: &str) -> Result<()> {
-        match self.contains(&join(state, "tables")) {
-            true => Err(Error::refused(format!(
+        if self.contains(&join(state, "tables")) {
+            return Err(Error::refused(format!(
                 "the state folder, {state}, lies inside the table's own locations: choose another"
-            ))),
-            false => Ok(()),
+            )));
         }
+        Ok(())
     }
 
+    /// Whether a location, as it is spelt, lies under one of the table's folders.
     pub(crate) fn contains(&self, location: &str) -> bool {
         let file = Address::of(location);
-        // On disk, `..` leads out again.
-        let is_direct =
-            |rest: &str| !rest.is_empty() && !rest.split(['/', '\\']).any(|part| part == "..");
-        self.0
-            .iter()
-            .any(|folder| file.within(&Address::of(folder)).is_some_and(is_direct))
+        self.0.iter().any(|folder| {
+            let Some(rest) = file.within(&Address::of(folder)) else {
+                return false;
+            };
+            // On disk, `..` leads out again.
+            let leads_out = rest.split(['/', '\\']).any(|part| part == "..");
+            !rest.is_empty() && !leads_out
+        })
     }
 
-    /// Tells whether a file may be deleted: it is contained, and on disk no link on its way leads out again.
+    /// A function that tells whether a file may be deleted: the file lies under one of the table's
+    /// folders, and on disk no link on its way leads out again.
     pub(crate) fn ownership(&self) -> impl FnMut(&str) -> bool + '_ {
-        let on_disk = |location: &str| path_of(location).ok()?.canonicalize().ok();
-        let (real, mut known) = (
-            self.0
-                .iter()
-                .filter_map(|folder| on_disk(folder))
-                .collect::<Vec<_>>(),
-            HashMap::new(),
-        );
+        let real_folders: Vec<PathBuf> = self
+            .0
+            .iter()
+            .filter_map(|folder| real_path(folder))
+            .collect();
+        let mut checked_folders = HashMap::new();
+
         move |location| {
+            if !self.contains(location) {
+                return false;
+            }
             let folder = &location[..location.len() - file_name(location).len()];
-            let stays_inside = || {
-                on_disk(folder).is_none_or(|path| real.iter().any(|home| path.starts_with(home)))
-            };
-            self.contains(location) && *known.entry(folder.to_owned()).or_insert_with(stays_inside)
+            *checked_folders
+                .entry(folder.to_owned())
+                .or_insert_with(|| stays_inside(folder, &real_folders))
         }
     }
 }
 
-/// Tells whether a file lies in one of these folders of other tables. Metadata chooses its own [`TableLocations`], and so
-/// could claim a whole warehouse. A folder around the table's own `location` tells nothing, and is passed over.
-pub(crate) fn within_others(location: &str, folders: &[&str]) -> impl Fn(&str) -> bool + use<> {
-    let key = |location: &str| {
-        let address = Address::of(location);
-        let mut key = [address.origin.as_bytes(), &address.loose_path()].join(&b'/');
-        key.extend((key.last() != Some(&b'/')).then_some(b'/'));
-        key
+/// The path of a location with every link followed, if the location exists on disk.
+fn real_path(location: &str) -> Option<PathBuf> {
+    path_of(location).ok()?.canonicalize().ok()
+}
+
+/// Whether following its links leaves a folder in one of `real_folders`. A folder that has no real
+/// path, such as one in an object store, counts as inside.
+fn stays_inside(folder: &str, real_folders: &[PathBuf]) -> bool {
+    let Some(path) = real_path(folder) else {
+        return true;
     };
-    let ours = key(location);
-    let theirs: HashSet<_> = folders
+    real_folders.iter().any(|own| path.starts_with(own))
+}
+
+/// A function that tells whether a file lies in one of these folders of other tables.
+///
+/// Metadata chooses its own [`TableLocations`], and so could claim a whole warehouse. A folder
+/// around the table's own `location` tells nothing, and is passed over.
+pub(crate) fn within_others(location: &str, folders: &[&str]) -> impl Fn(&str) -> bool + use<> {
+    let own_key = loose_key(location);
+    let other_keys: HashSet<Vec<u8>> = folders
         .iter()
-        .map(|folder| key(folder))
-        .filter(|key| !ours.starts_with(key))
+        .map(|folder| loose_key(folder))
+        .filter(|key| !own_key.starts_with(key))
         .collect();
-    move |location| {
-        let file = key(location);
-        (0..file.len()).any(|at| file[at] == b'/' && theirs.contains(&file[..=at]))
+
+    move |file| {
+        let key = loose_key(file);
+        let mut slashes = (0..key.len()).filter(|&index| key[index] == b'/');
+        slashes.any(|slash| other_keys.contains(&key[..=slash]))
     }
 }
 
+/// A location's origin and loose path, ending in a slash. The key of a folder is a prefix of the
+/// keys of all that lies in it.
+fn loose_key(location: &str) -> Vec<u8> {
+    let address = Address::of(location);
+    let mut key = [address.origin.as_bytes(), &address.loose_path()].join(&b'/');
+    if !key.ends_with(b"/") {
+        key.push(b'/');
+    }
+    key
+}
+
+/// Whether a file is named as a table's metadata files are.
 pub(crate) fn is_metadata_file(location: &str) -> bool {
-    [".metadata.json", ".metadata.json.gz"]
-        .iter()
-        .any(|ending| file_name(location).ends_with(ending))
+    let name = file_name(location);
+    name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz")
 }
 
 /// Whether a metadata file is named as those of a table with no catalog are: `v12.metadata.json`.
@@ -121,16 +150,16 @@ pub(crate) fn is_path_based(location: &str) -> bool {
 
 /// The number in `00012-<uuid>.metadata.json` or `v12.metadata.json`.
 pub(crate) fn metadata_version(location: &str) -> Option<u64> {
-    let (digits, rest) = file_name(location)
-        .trim_start_matches('v')
-        .split_once(['-', '.'])?;
-    // A name that is only a UUID can start with eight digits.
+    let name = file_name(location).trim_start_matches('v');
+    let (digits, rest) = name.split_once(['-', '.'])?;
+
+    // A name that is only a UUID can start with eight digits. Four characters and a hyphen follow.
     let is_bare_uuid = digits.len() == 8 && rest.as_bytes().get(4) == Some(&b'-');
-    digits
-        .parse::<u32>()
-        .ok()
-        .filter(|_| !is_bare_uuid)
-        .map(u64::from)
+    if is_bare_uuid {
+        return None;
+    }
+    let version: u32 = digits.parse().ok()?;
+    Some(version.into())
 }
 
 #[cfg(test)]
@@ -139,7 +168,7 @@ mod tests {
 
     #[test]
     fn only_what_lies_under_a_tables_folder_is_its_own() {
-        let home = TableLocations(vec![
+        let locations = TableLocations(vec![
             "s3://lake/db/t/".to_owned(),
             "file:/lake/t".to_owned(),
         ]);
@@ -149,7 +178,7 @@ mod tests {
             "/lake/t/f",
             "file:///lake/t/a=..%2Fx/f",
         ] {
-            assert!(home.contains(inside), "{inside}");
+            assert!(locations.contains(inside), "{inside}");
         }
         for outside in [
             "s3://lake/db/t2/f",
@@ -159,7 +188,7 @@ mod tests {
             "s3://lake/db/t",
             "/db/t/f",
         ] {
-            assert!(!home.contains(outside), "{outside}");
+            assert!(!locations.contains(outside), "{outside}");
         }
     }
 

@@ -1,4 +1,4 @@
-//! The typed view of a metadata file.
+//! The typed view of a metadata file, and the questions that it answers with no I/O.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,8 +11,13 @@ use crate::catalog::TableEntry;
 use crate::runtime::error::{Error, Result};
 use crate::spec::config::TableConfig;
 
+/// The members of a metadata file that list statistics files.
 pub(crate) const STATISTICS: [&str; 2] = ["statistics", "partition-statistics"];
 
+/// The `current-snapshot-id` that some writers give to a table with no current snapshot.
+const NO_SNAPSHOT_ID: i64 = -1;
+
+/// A table as one metadata file describes it.
 pub(crate) struct TableMetadata {
     pub metadata_location: String,
     pub definition: TableConfig,
@@ -20,7 +25,8 @@ pub(crate) struct TableMetadata {
     /// Branches and tags. The main branch is here whenever there is a current snapshot.
     pub refs: BTreeMap<String, SnapshotRef>,
     /// Why the catalog allows no file to be deleted, if it does not.
-    catalogs_deletion_ban: Option<String>,
+    catalog_deletion_ban: Option<String>,
+    /// The file as it was read, which a commit patches.
     pub document: Document,
 }
 
@@ -35,109 +41,120 @@ pub(crate) struct Statistics {
 }
 
 impl TableMetadata {
-    /// Takes in what the catalog says beyond the metadata file.
-    pub(crate) fn heed(&mut self, entry: TableEntry) {
-        self.definition.properties.extend(entry.properties);
-        self.catalogs_deletion_ban = entry.deletion_ban;
-    }
-
-    /// Why none of the table's files may be deleted, as a clause, if none may.
-    pub(crate) fn deletion_ban(&self) -> Option<&str> {
-        // Java takes any value but `true` as a no.
-        let gc_enabled = self.definition.properties.get("gc.enabled");
-        let is_disabled = gc_enabled.is_some_and(|value| !value.eq_ignore_ascii_case("true"));
-        self.catalogs_deletion_ban
-            .as_deref()
-            .or(is_disabled.then_some("the table sets gc.enabled to false"))
-    }
-
+    /// Parses the content of the metadata file at `metadata_location`.
     pub(crate) fn parse(metadata_location: &str, content: &[u8]) -> Result<Self> {
         let document = Document::parse(content)?;
-        let definition = document.definition()?;
-
-        let mut refs: BTreeMap<String, SnapshotRef> = document.get("refs")?.unwrap_or_default();
-        if let Some(snapshot_id) = document.get("current-snapshot-id")?.filter(|&id| id != -1) {
-            let implied = SnapshotRef {
-                snapshot_id,
-                kind: "branch".to_owned(),
-                ..SnapshotRef::default()
-            };
-            if refs.entry(MAIN.to_owned()).or_insert(implied).snapshot_id != snapshot_id {
-                return Err(Error::corrupt(
-                    "the main branch and current-snapshot-id disagree",
-                ));
-            }
-        }
+        let definition = document.table_config()?;
+        let refs = parse_refs(&document)?;
         let snapshots = document.get("snapshots")?.unwrap_or_default();
         Ok(Self {
             metadata_location: metadata_location.to_owned(),
             definition,
             snapshots,
             refs,
-            catalogs_deletion_ban: None,
+            catalog_deletion_ban: None,
             document,
         })
+    }
+
+    /// Takes in what the catalog says beyond the metadata file.
+    pub(crate) fn heed(&mut self, entry: TableEntry) {
+        self.definition.properties.extend(entry.properties);
+        self.catalog_deletion_ban = entry.deletion_ban;
+    }
+
+    /// Why none of the table's files may be deleted, as a clause, if none may.
+    pub(crate) fn deletion_ban(&self) -> Option<&str> {
+        if let Some(ban) = &self.catalog_deletion_ban {
+            return Some(ban);
+        }
+        // Java takes any value but `true` as a no.
+        if let Some(gc_enabled) = self.definition.properties.get("gc.enabled")
+            && !gc_enabled.eq_ignore_ascii_case("true")
+        {
+            return Some("the table sets gc.enabled to false");
+        }
+        None
     }
 
     pub(crate) fn snapshot(&self, snapshot_id: i64) -> Option<&Snapshot> {
         self.snapshots
             .iter()
-            .rev()
-            .find(|snapshot| snapshot.snapshot_id == snapshot_id)
+            .rfind(|snapshot| snapshot.snapshot_id == snapshot_id)
     }
 
     /// The newest snapshot of a branch, if there is such a branch.
     pub(crate) fn head(&self, branch: &str) -> Result<Option<&Snapshot>> {
-        let missing = |id| {
-            Error::corrupt(format!(
+        let id = match self.refs.get(branch) {
+            Some(reference) if reference.is_branch() => reference.snapshot_id,
+            _ => return Ok(None),
+        };
+        match self.snapshot(id) {
+            Some(head) => Ok(Some(head)),
+            None => Err(Error::corrupt(format!(
                 "{}: branch {branch} is at snapshot {id}, which is missing",
                 self.metadata_location
-            ))
-        };
-        let id = self
-            .refs
-            .get(branch)
-            .filter(|reference| reference.is_branch())
-            .map(|reference| reference.snapshot_id);
-        id.map(|id| self.snapshot(id).ok_or_else(|| missing(id)))
-            .transpose()
+            ))),
+        }
+    }
+
+    /// The table's branches, with their names.
+    pub(super) fn branches(&self) -> impl Iterator<Item = (&String, &SnapshotRef)> {
+        self.refs
+            .iter()
+            .filter(|(_, reference)| reference.is_branch())
+    }
+
+    /// A function from a snapshot's id to that snapshot and its ancestors that have not expired,
+    /// newest first.
+    pub(crate) fn ancestry<'a>(&'a self) -> impl Fn(i64) -> Vec<&'a Snapshot> + 'a {
+        let by_id: HashMap<i64, &Snapshot> = self
+            .snapshots
+            .iter()
+            .map(|snapshot| (snapshot.snapshot_id, snapshot))
+            .collect();
+
+        move |snapshot_id| {
+            let mut ancestors = Vec::new();
+            let mut next_id = Some(snapshot_id);
+            // The bound on the length ends the walk if parent links form a circle.
+            while ancestors.len() < by_id.len()
+                && let Some(id) = next_id
+                && let Some(&snapshot) = by_id.get(&id)
+            {
+                ancestors.push(snapshot);
+                next_id = snapshot.parent_snapshot_id;
+            }
+            ancestors
+        }
     }
 
     /// Whether parent links lead from `head` back to a snapshot, which may itself have expired.
     pub(crate) fn descends_from(&self, head: &Snapshot, ancestor_id: i64) -> bool {
-        let is_it_or_its_child = |snapshot: &&Snapshot| {
+        let ancestry = self.ancestry();
+        ancestry(head.snapshot_id).iter().any(|snapshot| {
             snapshot.snapshot_id == ancestor_id || snapshot.parent_snapshot_id == Some(ancestor_id)
-        };
-        self.ancestry()(head.snapshot_id)
-            .iter()
-            .any(is_it_or_its_child)
+        })
     }
 
-    /// The snapshots whose summaries have this entry.
+    /// The snapshots whose summaries have this value under this key.
     pub(crate) fn snapshots_with<'a>(
         &'a self,
         key: &'a str,
         value: &'a str,
     ) -> impl Iterator<Item = &'a Snapshot> {
-        self.snapshots.iter().filter(move |snapshot| {
-            let mentions_it = snapshot
-                .summary
-                .as_ref()
-                .is_some_and(|summary| summary.get().contains(value));
-            mentions_it
-                && snapshot
-                    .summary()
-                    .get(key)
-                    .is_some_and(|found| found == value)
-        })
+        self.snapshots
+            .iter()
+            .filter(move |snapshot| snapshot.has_in_summary(key, value))
     }
 
     /// Whether a metadata file is the current one, or is in the log of earlier ones.
     pub(crate) fn has_been_at(&self, metadata_location: &str) -> bool {
-        self.metadata_location == metadata_location
-            || self
-                .metadata_log()
-                .is_ok_and(|log| log.iter().any(|file| file == metadata_location))
+        if self.metadata_location == metadata_location {
+            return true;
+        }
+        let log = self.metadata_log().unwrap_or_default();
+        log.iter().any(|file| file == metadata_location)
     }
 
     /// The earlier metadata files that this one remembers, oldest first.
@@ -152,55 +169,57 @@ impl TableMetadata {
     /// When the oldest metadata file that this one remembers was written.
     pub(crate) fn remembered_since_ms(&self) -> Result<i64> {
         let log: Vec<Json> = self.document.get("metadata-log")?.unwrap_or_default();
-        let oldest_ms = log.first().and_then(|entry| entry["timestamp-ms"].as_i64());
-        oldest_ms.map_or_else(|| self.last_updated_ms(), Ok)
-    }
-
-    /// Statistics files of both kinds.
-    pub(crate) fn statistics(&self) -> Result<Vec<Statistics>> {
-        let lists = STATISTICS
-            .iter()
-            .map(|key| self.document.get::<Vec<Statistics>>(key));
-        Ok(lists
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .flatten()
-            .flatten()
-            .collect())
-    }
-
-    /// Finds a snapshot by its id, and its ancestors that have not expired, newest first.
-    pub(crate) fn ancestry<'a>(&'a self) -> impl Fn(i64) -> Vec<&'a Snapshot> + 'a {
-        let by_id: HashMap<i64, &Snapshot> = self
-            .snapshots
-            .iter()
-            .map(|snapshot| (snapshot.snapshot_id, snapshot))
-            .collect();
-        move |id| {
-            std::iter::successors(by_id.get(&id).copied(), |child| {
-                by_id.get(&child.parent_snapshot_id?).copied()
-            })
-            .take(by_id.len())
-            .collect()
+        match log.first().and_then(|entry| entry["timestamp-ms"].as_i64()) {
+            Some(oldest_ms) => Ok(oldest_ms),
+            None => self.last_updated_ms(),
         }
     }
 
+    /// The files of table statistics, and then those of partition statistics.
+    pub(crate) fn statistics(&self) -> Result<Vec<Statistics>> {
+        let mut files = Vec::new();
+        for key in STATISTICS {
+            let listed: Vec<Statistics> = self.document.get(key)?.unwrap_or_default();
+            files.extend(listed);
+        }
+        Ok(files)
+    }
+
+    /// The sequence number of the next snapshot. In version 1 it is always 0.
     pub(crate) fn next_sequence_number(&self) -> Result<i64> {
         if self.definition.format_version == 1 {
-            Ok(0)
-        } else {
-            let next = self
-                .document
-                .require::<i64>("last-sequence-number")?
-                .checked_add(1);
-            next.ok_or_else(|| Error::corrupt("`last-sequence-number` is too large"))
+            return Ok(0);
         }
+        let last: i64 = self.document.require("last-sequence-number")?;
+        last.checked_add(1)
+            .ok_or_else(|| Error::corrupt("`last-sequence-number` is too large"))
     }
 
     /// The first row id that no row has. Only version 3 gives rows ids.
     pub(crate) fn next_row_id(&self) -> Result<Option<i64>> {
-        (self.definition.format_version >= 3)
-            .then(|| self.document.require("next-row-id"))
-            .transpose()
+        if self.definition.format_version < 3 {
+            return Ok(None);
+        }
+        self.document.require("next-row-id").map(Some)
     }
+}
+
+/// A document's refs, with the main branch that its `current-snapshot-id` implies.
+fn parse_refs(document: &Document) -> Result<BTreeMap<String, SnapshotRef>> {
+    let mut refs: BTreeMap<String, SnapshotRef> = document.get("refs")?.unwrap_or_default();
+    let current_id = document
+        .get("current-snapshot-id")?
+        .unwrap_or(NO_SNAPSHOT_ID);
+    if current_id == NO_SNAPSHOT_ID {
+        return Ok(refs);
+    }
+
+    let implied = SnapshotRef::branch_at(current_id);
+    let main = refs.entry(MAIN.to_owned()).or_insert(implied);
+    if main.snapshot_id != current_id {
+        return Err(Error::corrupt(
+            "the main branch and current-snapshot-id disagree",
+        ));
+    }
+    Ok(refs)
 }

@@ -1,8 +1,8 @@
 //! Finds work that waits to be published on the head of `main`.
 //!
-//! In write-audit-publish, a job writes to a branch or stages a snapshot, checks the rows, and then moves `main` on
-//! to them. `fast_forward` fails if `main` has moved meanwhile, and so can `publish_changes`. Unattended runs
-//! therefore leave `main` where it is for a while.
+//! In write-audit-publish, a job writes to a branch or stages a snapshot, checks the rows, and then
+//! moves `main` on to them. `fast_forward` fails if `main` has moved meanwhile, and so can
+//! `publish_changes`. Unattended runs therefore leave `main` where it is for a while.
 
 use super::{MAIN, Snapshot, TableMetadata};
 
@@ -12,40 +12,60 @@ pub(crate) const MAX_WAIT_MS: i64 = 86_400_000;
 impl TableMetadata {
     /// Why an unattended run must not add a snapshot to `branch` yet, as a clause, if it must not.
     pub(crate) fn unpublished_work(&self, branch: &str, now_ms: i64) -> Option<String> {
-        let head_id = self.refs.get(MAIN).filter(|_| branch == MAIN)?.snapshot_id;
-        let is_recent =
-            |snapshot: &Snapshot| now_ms.saturating_sub(snapshot.timestamp_ms) < MAX_WAIT_MS;
-        let follows_head = |snapshot: &Snapshot| snapshot.parent_snapshot_id == Some(head_id);
-        for staged in self
-            .snapshots
-            .iter()
-            .filter(|snapshot| follows_head(snapshot) && is_recent(snapshot))
-        {
-            if let Some(wap_id) = staged.summary().get("wap.id") {
-                return Some(format!(
-                    "the staged snapshot with wap.id {wap_id} waits to be published on main"
-                ));
-            }
+        if branch != MAIN {
+            return None;
         }
-        let ancestry = self.ancestry();
-        for (name, reference) in self
-            .refs
-            .iter()
-            .filter(|(_, reference)| reference.is_branch())
-        {
-            let line = ancestry(reference.snapshot_id);
-            let Some(fork) = line.iter().position(|snapshot| follows_head(snapshot)) else {
-                continue;
-            };
-            let first_write = line[..=fork]
-                .iter()
-                .rfind(|snapshot| !snapshot.only_replaces());
-            if first_write.is_some_and(|snapshot| is_recent(snapshot)) {
-                return Some(format!("the branch {name} waits to be published on main"));
+        let head_id = self.refs.get(MAIN)?.snapshot_id;
+
+        if let Some(wap_id) = self.waiting_wap_id(head_id, now_ms) {
+            return Some(format!(
+                "the staged snapshot with wap.id {wap_id} waits to be published on main"
+            ));
+        }
+        if let Some(name) = self.waiting_branch(head_id, now_ms) {
+            return Some(format!("the branch {name} waits to be published on main"));
+        }
+        None
+    }
+
+    /// The `wap.id` of a recent snapshot that was staged on the head of `main`, if there is one.
+    fn waiting_wap_id(&self, head_id: i64, now_ms: i64) -> Option<String> {
+        for snapshot in &self.snapshots {
+            if snapshot.parent_snapshot_id == Some(head_id)
+                && is_recent(snapshot, now_ms)
+                && let Some(wap_id) = snapshot.summary().remove("wap.id")
+            {
+                return Some(wap_id);
             }
         }
         None
     }
+
+    /// The name of a branch that is ahead of `main` and whose first change to rows since then is
+    /// recent, if there is one.
+    fn waiting_branch(&self, head_id: i64, now_ms: i64) -> Option<&str> {
+        let ancestry = self.ancestry();
+        for (name, branch) in self.branches() {
+            let ancestors = ancestry(branch.snapshot_id);
+            let follows_head = |snapshot: &&Snapshot| snapshot.parent_snapshot_id == Some(head_id);
+            let Some(fork) = ancestors.iter().position(follows_head) else {
+                continue;
+            };
+
+            let ahead_of_main = &ancestors[..=fork];
+            let first_write = ahead_of_main
+                .iter()
+                .rfind(|snapshot| !snapshot.only_replaces());
+            if first_write.is_some_and(|snapshot| is_recent(snapshot, now_ms)) {
+                return Some(name);
+            }
+        }
+        None
+    }
+}
+
+fn is_recent(snapshot: &Snapshot, now_ms: i64) -> bool {
+    now_ms.saturating_sub(snapshot.timestamp_ms) < MAX_WAIT_MS
 }
 
 #[cfg(test)]
@@ -55,7 +75,8 @@ mod tests {
     use super::*;
     use crate::testing::samples::{NOW_MS, Sample, append, history, replace};
 
-    /// `main` is at the first snapshot, and the ref `audit` at the second.
+    /// Whether work waits in a table whose `main` is at the first snapshot, and whose ref `audit`
+    /// is at the second.
     fn waits(second: Sample, kind_of_ref: &str) -> bool {
         let refs = json!({"audit": {"type": kind_of_ref, "snapshot-id": 2}});
         let table = history(
