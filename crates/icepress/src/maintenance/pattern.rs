@@ -9,8 +9,8 @@ use wildmatch::WildMatch;
 use crate::catalog::{Catalog, TableName};
 use crate::runtime::error::{Error, ErrorKind, Result};
 
-/// dbt makes these beside a model, and drops or renames them moments later.
-const DBT_TABLES: [&str; 5] = [
+/// dbt makes tables with these names beside a model, and drops or renames them moments later.
+const DBT_TEMPORARY_TABLES: [&str; 5] = [
     "*__dbt_tmp*",
     "*__dbt_backup*",
     "*__tmp_not_partitioned*",
@@ -18,7 +18,7 @@ const DBT_TABLES: [&str; 5] = [
     "*__bkp",
 ];
 
-/// A table's name, in either part of which `*` and `?` are wildcards.
+/// A table's name, in either part of which `*` and `?` are wildcards. Case does not matter.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pattern {
     spelling: TableName,
@@ -26,10 +26,21 @@ pub struct Pattern {
     name: WildMatch,
 }
 
+/// Is greater for a pattern that names fewer tables, as far as its letters tell. The fields are
+/// compared in order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Specificity {
+    is_exact: bool,
+    /// The number of characters other than `*`.
+    length: usize,
+}
+
 /// The tables that some patterns name and others do not.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
+    /// A table must match one of these patterns.
     pub included: Vec<Pattern>,
+    /// A table must match none of these patterns.
     pub excluded: Vec<Pattern>,
 }
 
@@ -42,57 +53,74 @@ impl Pattern {
             .collect()
     }
 
+    /// Whether both the namespace and the name of a table fit the pattern.
     pub fn matches(&self, table: &TableName) -> bool {
         self.namespace.matches(table.namespace()) && self.name.matches(table.name())
     }
 
-    /// The one table that it names, if it has no wildcard.
+    /// The one table that the pattern names, if it has no wildcard.
     pub fn exact(&self) -> Option<&TableName> {
-        Some(&self.spelling).filter(|name| !has_wildcard(&name.to_string()))
+        if has_wildcard(&self.spelling.to_string()) {
+            None
+        } else {
+            Some(&self.spelling)
+        }
     }
 
-    /// A sentence for each of `patterns` that matches none of the tables that were `found`, with the nearest name in
-    /// the catalog. The whole catalog is listed only if there is such a pattern.
+    /// Returns a sentence for each of `patterns` that matches none of the tables that were `found`,
+    /// with the nearest name in the catalog. The whole catalog is listed only if there is such a
+    /// pattern.
     pub async fn describe_unmatched(
         patterns: &[Self],
         found: &[(TableName, String)],
         catalog: &dyn Catalog,
     ) -> Vec<String> {
-        let is_unmatched = |pattern: &&Self| !found.iter().any(|(table, _)| pattern.matches(table));
-        let unmatched: Vec<&Self> = patterns.iter().filter(is_unmatched).collect();
+        let mut unmatched = Vec::new();
+        for pattern in patterns {
+            if !found.iter().any(|(table, _)| pattern.matches(table)) {
+                unmatched.push(pattern);
+            }
+        }
         if unmatched.is_empty() {
             return Vec::new();
         }
-        // Without the right to list them all, the nearest is one of those that were found.
+
+        // Without the right to list all tables, the nearest is one of those that were found.
         let all = Selection::everything()
             .discover(catalog)
             .await
             .unwrap_or_default();
-        let tables: Vec<&TableName> = found.iter().chain(&all).map(|(table, _)| table).collect();
+        let known: Vec<&TableName> = found.iter().chain(&all).map(|(table, _)| table).collect();
         unmatched
             .into_iter()
-            .map(|pattern| pattern.describe_miss(&tables))
+            .map(|pattern| pattern.describe_as_unmatched(&known))
             .collect()
     }
 
-    fn describe_miss(&self, tables: &[&TableName]) -> String {
-        if let Some(table) = tables.iter().find(|table| self.matches(table)) {
+    pub(super) fn specificity(&self) -> Specificity {
+        let text = self.to_string();
+        Specificity {
+            is_exact: self.exact().is_some(),
+            length: text.chars().filter(|&letter| letter != '*').count(),
+        }
+    }
+
+    fn of_spelling(spelling: TableName) -> Self {
+        Self {
+            namespace: WildMatch::new_case_insensitive(spelling.namespace()),
+            name: WildMatch::new_case_insensitive(spelling.name()),
+            spelling,
+        }
+    }
+
+    fn describe_as_unmatched(&self, known: &[&TableName]) -> String {
+        if let Some(table) = known.iter().find(|table| self.matches(table)) {
             return format!(
-                "The pattern {self} matches no table that is maintained, only others such as {table}."
+                "The pattern {self} matches no table that is maintained, \
+                 only others such as {table}."
             );
         }
-        let distance = |part: &WildMatch, spelling: &str, name: &str| match part.matches(name) {
-            true => 0,
-            false => strsim::damerau_levenshtein(&spelling.to_lowercase(), &name.to_lowercase()),
-        };
-        let nearest = tables.iter().min_by_key(|table| {
-            distance(
-                &self.namespace,
-                self.spelling.namespace(),
-                table.namespace(),
-            ) + distance(&self.name, self.spelling.name(), table.name())
-        });
-        match nearest {
+        match known.iter().min_by_key(|table| self.distance_to(table)) {
             Some(table) => {
                 format!("The pattern {self} matches no table. The nearest name is {table}.")
             }
@@ -100,60 +128,112 @@ impl Pattern {
         }
     }
 
-    fn of_spelling(spelling: TableName) -> Self {
-        let [namespace, name] =
-            [spelling.namespace(), spelling.name()].map(WildMatch::new_case_insensitive);
-        Self {
-            spelling,
-            namespace,
-            name,
+    /// Counts the typing mistakes that lie between the pattern and a table's name. A part that
+    /// matches has none.
+    fn distance_to(&self, table: &TableName) -> usize {
+        let mut distance = 0;
+        if !self.namespace.matches(table.namespace()) {
+            distance += edit_distance(self.spelling.namespace(), table.namespace());
         }
-    }
-
-    /// Greater for a pattern that names fewer tables, as far as its letters tell.
-    pub(super) fn specificity(&self) -> (bool, usize) {
-        (
-            self.exact().is_some(),
-            self.to_string()
-                .chars()
-                .filter(|&letter| letter != '*')
-                .count(),
-        )
+        if !self.name.matches(table.name()) {
+            distance += edit_distance(self.spelling.name(), table.name());
+        }
+        distance
     }
 }
 
 impl Selection {
-    /// Every table that a wildcard can select.
+    /// Selects every table that a wildcard can select.
     pub fn everything() -> Self {
+        let any_table = TableName::listed("*", "*").map(Pattern::of_spelling);
         Self {
-            included: Vec::from_iter(TableName::listed("*", "*").map(Pattern::of_spelling)),
+            included: any_table.into_iter().collect(),
             excluded: Vec::new(),
         }
     }
 
+    /// Whether a table is selected. A wildcard never selects dbt's temporary and backup tables.
     pub fn includes(&self, table: &TableName) -> bool {
-        let is_dbts = || {
-            DBT_TABLES
-                .iter()
-                .any(|name| WildMatch::new_case_insensitive(name).matches(table.name()))
+        let selects_table = |pattern: &Pattern| {
+            pattern.matches(table) && (pattern.exact().is_some() || !is_dbt_temporary(table))
         };
-        self.included
-            .iter()
-            .any(|pattern| pattern.matches(table) && (pattern.exact().is_some() || !is_dbts()))
-            && !self.excluded.iter().any(|pattern| pattern.matches(table))
+        let is_included = self.included.iter().any(selects_table);
+        is_included && !self.excluded.iter().any(|pattern| pattern.matches(table))
     }
 
-    /// The selected tables that the catalog lists, each once, with their metadata files.
+    /// Lists the selected tables of a catalog, each once, with the locations of their metadata
+    /// files.
     pub async fn discover(&self, catalog: &dyn Catalog) -> Result<Vec<(TableName, String)>> {
-        let spelt = || {
-            self.included
-                .iter()
-                .map(|pattern| pattern.spelling.namespace())
+        let mut found = Vec::new();
+        let mut last_error = None;
+        for namespace in self.namespaces(catalog).await? {
+            let listed = match catalog.tables(&namespace).await {
+                Ok(listed) => listed,
+                Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+                // One closed database must not stop the work on all others.
+                Err(error) => {
+                    tracing::warn!("{error}");
+                    last_error = Some(error);
+                    continue;
+                }
+            };
+            found.extend(listed.into_iter().filter(|(table, _)| self.includes(table)));
+        }
+        if found.is_empty()
+            && let Some(error) = last_error
+        {
+            return Err(error);
+        }
+
+        found.sort_by_cached_key(|(table, _)| table.to_string());
+        found.dedup_by(|(table, _), (previous, _)| table == previous);
+        Ok(found)
+    }
+
+    /// Lists the selected tables for a person's command, each once.
+    ///
+    /// A table that is named outright needs no right to list. It is kept even if it does not exist,
+    /// so that the command can say so.
+    pub async fn names(&self, catalog: &dyn Catalog) -> Result<Vec<TableName>> {
+        let mut names = Vec::new();
+        let mut wildcards = Vec::new();
+        for pattern in &self.included {
+            let Some(table) = pattern.exact() else {
+                wildcards.push(pattern.clone());
+                continue;
+            };
+            if self.includes(table) {
+                names.push(table.clone());
+            }
+        }
+
+        let by_wildcard = Self {
+            included: wildcards,
+            excluded: self.excluded.clone(),
         };
-        let mut namespaces: Vec<String> = match spelt().any(has_wildcard) {
-            true => catalog.namespaces().await?,
-            false => spelt().map(str::to_lowercase).collect(),
+        for (table, _) in by_wildcard.discover(catalog).await? {
+            names.push(table);
+        }
+
+        let mut seen = HashSet::new();
+        names.retain(|table| seen.insert(table.to_string()));
+        Ok(names)
+    }
+
+    /// The namespaces in which selected tables can be, each once. The catalog is asked only if the
+    /// namespace of some pattern has a wildcard.
+    async fn namespaces(&self, catalog: &dyn Catalog) -> Result<Vec<String>> {
+        let spelt: Vec<&str> = self
+            .included
+            .iter()
+            .map(|pattern| pattern.spelling.namespace())
+            .collect();
+        let mut namespaces: Vec<String> = if spelt.iter().copied().any(has_wildcard) {
+            catalog.namespaces().await?
+        } else {
+            spelt.into_iter().map(str::to_lowercase).collect()
         };
+
         namespaces.retain(|namespace| {
             self.included
                 .iter()
@@ -161,55 +241,7 @@ impl Selection {
         });
         namespaces.sort();
         namespaces.dedup_by(|a, b| a.eq_ignore_ascii_case(b));
-        let (mut found, mut denial) = (Vec::new(), None);
-        for namespace in namespaces {
-            match catalog.tables(&namespace).await {
-                // One closed database must not stop the work on all others.
-                Err(error) if error.kind() != ErrorKind::Transient => {
-                    tracing::warn!("{error}");
-                    denial = Some(error);
-                }
-                listed => found.extend(
-                    listed?
-                        .into_iter()
-                        .filter(|(table, _)| self.includes(table)),
-                ),
-            }
-        }
-        if let Some(error) = denial.filter(|_| found.is_empty()) {
-            return Err(error);
-        }
-        found.sort_by_cached_key(|(table, _)| table.to_string());
-        found.dedup_by(|a, b| a.0 == b.0);
-        Ok(found)
-    }
-
-    /// The same for a person. A table that is named outright is kept even if it does not exist, so
-    /// that this is said, and needs no right to list.
-    pub async fn names(&self, catalog: &dyn Catalog) -> Result<Vec<TableName>> {
-        let wild = self
-            .included
-            .iter()
-            .filter(|pattern| pattern.exact().is_none())
-            .cloned()
-            .collect();
-        let listed = Self {
-            included: wild,
-            excluded: self.excluded.clone(),
-        }
-        .discover(catalog)
-        .await?;
-        let named = self
-            .included
-            .iter()
-            .filter_map(Pattern::exact)
-            .filter(|table| self.includes(table))
-            .cloned();
-        let mut seen = HashSet::new();
-        Ok(named
-            .chain(listed.into_iter().map(|(table, _)| table))
-            .filter(|table| seen.insert(table.to_string()))
-            .collect())
+        Ok(namespaces)
     }
 }
 
@@ -217,9 +249,8 @@ impl FromStr for Pattern {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        if text.trim() == "*" { "*.*" } else { text }
-            .parse()
-            .map(Self::of_spelling)
+        let text = if text.trim() == "*" { "*.*" } else { text };
+        Ok(Self::of_spelling(text.parse()?))
     }
 }
 
@@ -231,4 +262,14 @@ impl fmt::Display for Pattern {
 
 fn has_wildcard(text: &str) -> bool {
     text.contains(['*', '?'])
+}
+
+fn is_dbt_temporary(table: &TableName) -> bool {
+    DBT_TEMPORARY_TABLES
+        .iter()
+        .any(|pattern| WildMatch::new_case_insensitive(pattern).matches(table.name()))
+}
+
+fn edit_distance(one: &str, other: &str) -> usize {
+    strsim::damerau_levenshtein(&one.to_lowercase(), &other.to_lowercase())
 }
