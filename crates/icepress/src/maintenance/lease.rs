@@ -1,6 +1,9 @@
-//! Keeps two runs from working on one table at once. That only saves work: commits are safe without it.
+//! Keeps two runs from working on one table at once. That only saves work: commits are safe
+//! without it.
 
 use std::fs::{File, TryLockError};
+use std::path::Path;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,19 +11,26 @@ use super::MaintenanceState;
 use crate::runtime::error::{Error, Result};
 use crate::store::{open_lock_file, path_of};
 
-/// Three of Lambda's longest invocations.
-const DURATION_MS: i64 = 45 * 60_000;
+/// A lease lasts for three of Lambda's longest invocations.
+const DEFAULT_DURATION_MS: i64 = 45 * 60_000;
 const RENEW_AFTER_MS: i64 = 5 * 60_000;
+/// The time of expiry that marks a lease as released.
+const RELEASED: i64 = 0;
 
-/// In an object store it expires unless it is renewed. On disk it is a lock, and ends with its process.
+/// The right of one holder to work on something.
+///
+/// In an object store, a lease is a record that expires unless it is renewed. On disk, it is a
+/// lock on a file, which ends with its process.
 pub struct Lease {
-    lake: MaintenanceState,
+    state: MaintenanceState,
     location: String,
     holder: String,
     duration_ms: i64,
+    /// The locked file, while a lease on disk is held.
     lock: Option<File>,
 }
 
+/// A lease as it is kept in an object store.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Record {
     holder: String,
@@ -28,14 +38,13 @@ struct Record {
 }
 
 impl MaintenanceState {
-    /// The lease of a table's identity, or of some other name. It is not held yet.
+    /// Returns the lease of a table's identity, or of some other name, without acquiring it.
     pub fn lease(&self, name: &str, holder: &str) -> Lease {
-        let location = self.path(&format!("leases/{name}.json"));
         Lease {
-            lake: self.clone(),
-            location,
+            state: self.clone(),
+            location: self.path(&format!("leases/{name}.json")),
             holder: holder.to_owned(),
-            duration_ms: DURATION_MS,
+            duration_ms: DEFAULT_DURATION_MS,
             lock: None,
         }
     }
@@ -43,9 +52,9 @@ impl MaintenanceState {
 
 impl Lease {
     /// How often a holder that is busy should call [`Lease::acquire`] again.
-    pub const RENEWAL: std::time::Duration =
-        std::time::Duration::from_millis(RENEW_AFTER_MS as u64);
+    pub const RENEWAL: Duration = Duration::from_millis(RENEW_AFTER_MS as u64);
 
+    /// Sets how long the lease lasts in an object store if it is not renewed.
     pub fn lasting(self, duration_ms: i64) -> Self {
         Self {
             duration_ms,
@@ -53,51 +62,77 @@ impl Lease {
         }
     }
 
-    /// Takes or renews it, even from `dead_holder`. If another holds it, names that one.
+    /// Takes or renews the lease, even from `dead_holder`. Returns `None` on success, and otherwise
+    /// the name of the other holder.
     pub async fn acquire(&mut self, dead_holder: Option<&str>) -> Result<Option<String>> {
-        if let Ok(path) = path_of(&self.location) {
-            let failed = |error| Error::other(format!("cannot lock {}: {error}", self.location));
-            let file = self
-                .lock
-                .take()
-                .map_or_else(|| open_lock_file(&path), Ok)
-                .map_err(failed)?;
-            return match file.try_lock() {
-                Ok(()) => Ok(self.lock.replace(file).and(None)),
-                Err(TryLockError::WouldBlock) => {
-                    Ok(Some("another process on this machine".to_owned()))
-                }
-                Err(TryLockError::Error(error)) => Err(failed(error)),
-            };
+        match path_of(&self.location) {
+            Ok(path) => self.lock_file(&path),
+            Err(_) => self.write_record(dead_holder).await,
         }
-        let expires_ms = self.lake.context.now_ms() + self.duration_ms;
+    }
+
+    /// Gives the lease up. A lease that cannot be released expires by itself.
+    pub async fn release(self) {
+        let is_on_disk = path_of(&self.location).is_ok();
+        if is_on_disk {
+            // Dropping the file ends the lock.
+            return;
+        }
+
+        let mark_released = |record: &mut Record| {
+            if record.holder == self.holder {
+                record.expires_ms = RELEASED;
+            }
+        };
+        if let Err(error) = self
+            .state
+            .folder
+            .update(&self.location, mark_released)
+            .await
+        {
+            tracing::warn!("a lease was not released: {error}");
+        }
+    }
+
+    fn lock_file(&mut self, path: &Path) -> Result<Option<String>> {
+        let cannot_lock = |error| Error::other(format!("cannot lock {}: {error}", self.location));
+        let file = match self.lock.take() {
+            Some(file) => file,
+            None => open_lock_file(path).map_err(cannot_lock)?,
+        };
+        match file.try_lock() {
+            Ok(()) => {
+                self.lock = Some(file);
+                Ok(None)
+            }
+            Err(TryLockError::WouldBlock) => Ok(Some("another process on this machine".to_owned())),
+            Err(TryLockError::Error(error)) => Err(cannot_lock(error)),
+        }
+    }
+
+    async fn write_record(&self, dead_holder: Option<&str>) -> Result<Option<String>> {
+        let now_ms = self.state.context.now_ms();
+        let expires_ms = now_ms + self.duration_ms;
         let take = |record: &mut Record| {
-            let may_write = match record.holder == self.holder {
-                true => record.expires_ms <= expires_ms - RENEW_AFTER_MS.min(self.duration_ms),
-                false => {
-                    record.expires_ms <= expires_ms - self.duration_ms
-                        || dead_holder == Some(&record.holder)
-                }
+            let should_write = if record.holder == self.holder {
+                let time_gained_ms = expires_ms.saturating_sub(record.expires_ms);
+                time_gained_ms >= RENEW_AFTER_MS.min(self.duration_ms)
+            } else {
+                record.expires_ms <= now_ms || dead_holder == Some(&record.holder)
             };
-            if may_write {
+            if should_write {
                 *record = Record {
                     holder: self.holder.clone(),
                     expires_ms,
                 };
             }
         };
-        let record = self.lake.folder.update(&self.location, take).await?;
-        Ok(Some(record.holder).filter(|holder| *holder != self.holder))
-    }
 
-    /// One that cannot be released expires by itself.
-    pub async fn release(self) {
-        let end =
-            |record: &mut Record| record.expires_ms *= i64::from(record.holder != self.holder);
-        if path_of(&self.location).is_err()
-            && let Err(error) = self.lake.folder.update(&self.location, end).await
-        {
-            tracing::warn!("a lease was not released: {error}");
+        let record = self.state.folder.update(&self.location, take).await?;
+        if record.holder == self.holder {
+            Ok(None)
+        } else {
+            Ok(Some(record.holder))
         }
     }
 }
