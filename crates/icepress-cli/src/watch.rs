@@ -1,11 +1,15 @@
 //! The commands for watching over tables: `status`, `history`, `doctor`, `pause` and `resume`.
 
+use std::time::Duration;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use icepress::maintenance::{
-    Assessment, Level, LoadedTable, RunRecord, Trigger, count_of, format_age, format_time,
+    Assessment, Finding, Level, LoadedTable, Pause, RunRecord, TableKey, TableRunState, Trigger,
+    count_of, format_age, format_time,
 };
-use icepress::{Catalog, Options, Result, Status, TableName, format_size};
+use icepress::{Catalog, Error, Options, Result, Status, TableName, format_size};
 use serde_json::json;
+use tokio::sync::Mutex;
 
 use crate::args::Tables;
 use crate::output::{Answer, Row, columns, word};
@@ -13,6 +17,28 @@ use crate::policy::match_patterns;
 use crate::session::Session;
 
 const CONCURRENT_TABLES: usize = 16;
+/// The state of a table that is neither paused nor suspended.
+const ACTIVE: &str = "active";
+/// What `status` shows for a table that is due, but in a blackout.
+const DUE_AFTER_BLACKOUT: &str = "after_blackout";
+
+const STATUS_HEADINGS: [&str; 6] = [
+    "table",
+    "state",
+    "due",
+    "last run",
+    "result",
+    "failures in a row",
+];
+const HISTORY_HEADINGS: [&str; 7] = [
+    "started",
+    "status",
+    "took",
+    "compacted",
+    "deleted",
+    "cost",
+    "failure",
+];
 
 /// Has `describe` make a row of each table. One table's error does not stop the others.
 pub async fn survey(
@@ -21,257 +47,269 @@ pub async fn survey(
     describe: impl AsyncFn(&dyn Catalog, &LoadedTable) -> Result<Row>,
 ) -> Result<Vec<Row>> {
     let catalog = session.catalog().await?;
-    let row = async |table: TableName| {
-        let described = async {
-            describe(
-                catalog.as_ref(),
-                &session.lake.load_table(catalog.as_ref(), &table).await?,
-            )
-            .await
+    let names = session.tables(catalog.as_ref(), tables).await?;
+
+    let row_of = async |name: TableName| {
+        let row = match session.lake.load_table(catalog.as_ref(), &name).await {
+            Ok(loaded) => describe(catalog.as_ref(), &loaded).await,
+            Err(error) => Err(error),
         };
-        described
-            .await
-            .unwrap_or_else(|error| Row::of_error(&table, &error))
+        row.unwrap_or_else(|error| Row::of_error(&name, &error))
     };
-    Ok(
-        stream::iter(session.tables(catalog.as_ref(), tables).await?)
-            .map(row)
-            .buffered(CONCURRENT_TABLES)
-            .collect()
-            .await,
-    )
+    let rows = stream::iter(names).map(row_of).buffered(CONCURRENT_TABLES);
+    Ok(rows.collect().await)
 }
 
+/// Shows whether each table is paused, why a sweep would find it due, and how its last run went.
 pub async fn status(session: &Session<'_>, tables: &Tables) -> Result<Answer> {
-    let (holds, policy, now_ms) = (
-        session.lake.holds().await?,
-        session.policy().await?,
-        session.context.ambient().now_ms(),
-    );
+    let pauses = session.lake.holds().await?;
+    let policy = session.policy().await?;
+    let now_ms = session.context.ambient().now_ms();
+
     let describe = async |_: &dyn Catalog, loaded: &LoadedTable| {
-        let (key, standing) = (&loaded.key, session.lake.standing(&loaded.key).await?);
+        let key = &loaded.key;
+        let run_state = session.lake.standing(key).await?;
         check_exists(loaded)?;
-        let state = holds
-            .on(key)
-            .map_or("active".to_owned(), |hold| word(&hold.status));
-        let due = match loaded.assess(
-            &policy.behind(&Options::default(), &key.table),
-            &standing,
-            Trigger::Sweep,
-            now_ms,
-        ) {
-            Assessment::Due(due) => Some(due.reason),
-            Assessment::HeldUntil(_) => Some("after_blackout".to_owned()),
-            _ => None,
-        };
-        let (last, failures) = (&standing.last_run, standing.failures_in_a_row);
-        let (when, how) = last
-            .as_ref()
-            .map(|run| (format_time(run.started_ms), word(&run.status)))
-            .unwrap_or_default();
-        let cells = [
-            key.table.to_string(),
-            state.clone(),
-            due.clone().unwrap_or_default(),
-            when,
-            how,
-            failures.to_string(),
-        ];
-        let json = json!({"table": key.table, "state": state, "due": due, "failures_in_a_row": failures, "last_run": last});
-        Ok(Row {
-            json,
-            lines: cells.into(),
-            problem: None,
-        })
+
+        let options = policy.behind(&Options::default(), &key.table);
+        let assessment = loaded.assess(&options, &run_state, Trigger::Sweep, now_ms);
+        Ok(status_row(
+            &key.table,
+            pauses.on(key),
+            &assessment,
+            &run_state,
+        ))
     };
     let mut rows = survey(session, tables, describe).await?;
-    let cells: Vec<_> = rows
-        .iter_mut()
-        .map(|row| std::mem::take(&mut row.lines))
-        .filter(|cells| !cells.is_empty())
-        .collect();
-    Ok(Answer::of_rows(rows).with_lines(columns(
-        &[
-            "table",
-            "state",
-            "due",
-            "last run",
-            "result",
-            "failures in a row",
-        ],
-        cells,
-    )))
+
+    // The cells of all rows are lined up together. The row of an error has none.
+    let mut cells = Vec::new();
+    for row in &mut rows {
+        if !row.lines.is_empty() {
+            cells.push(std::mem::take(&mut row.lines));
+        }
+    }
+    Ok(Answer::of_rows(rows).with_lines(columns(&STATUS_HEADINGS, cells)))
 }
 
+/// Makes one table's row of `status`. In place of lines, it has a cell for each heading.
+fn status_row(
+    table: &TableName,
+    pause: Option<&Pause>,
+    assessment: &Assessment,
+    run_state: &TableRunState,
+) -> Row {
+    let state = match pause {
+        Some(pause) => word(&pause.status),
+        None => ACTIVE.to_owned(),
+    };
+    let due = match assessment {
+        Assessment::Due(due) => Some(due.reason.to_string()),
+        Assessment::PostponedUntil(_) => Some(DUE_AFTER_BLACKOUT.to_owned()),
+        Assessment::DueAt(_) | Assessment::NotDue => None,
+    };
+    let last_run = run_state.last_run.as_ref();
+
+    let json = json!({
+        "table": table,
+        "state": state,
+        "due": due,
+        "failures_in_a_row": run_state.failures_in_a_row,
+        "last_run": last_run,
+    });
+    let cells = vec![
+        table.to_string(),
+        state,
+        due.unwrap_or_default(),
+        last_run
+            .map(|run| format_time(run.started_ms))
+            .unwrap_or_default(),
+        last_run.map(|run| word(&run.status)).unwrap_or_default(),
+        run_state.failures_in_a_row.to_string(),
+    ];
+    Row {
+        json,
+        lines: cells,
+        problem: None,
+    }
+}
+
+/// Shows the latest `limit` runs of each table.
 pub async fn history(session: &Session<'_>, tables: &Tables, limit: usize) -> Result<Answer> {
     let describe = async |_: &dyn Catalog, loaded: &LoadedTable| {
-        let (table, runs) = (
-            &loaded.key.table,
-            session.lake.history(&loaded.key, limit).await?,
-        );
+        let runs = session.lake.history(&loaded.key, limit).await?;
+        // A table that has been dropped still has its history.
         if runs.is_empty() {
             check_exists(loaded)?;
         }
-        let cells = |run: &RunRecord| {
-            vec![
-                format_time(run.started_ms),
-                word(&run.status),
-                format_age(std::time::Duration::from_secs(
-                    run.duration_ms.max(0) as u64 / 1000,
-                )),
-                format!(
-                    "{} ({})",
-                    run.files_compacted,
-                    format_size(run.bytes_compacted)
-                ),
-                format!("{} ({})", run.files_deleted, format_size(run.bytes_deleted)),
-                format!("${:.4}", run.estimated_cost_usd),
-                run.failure
-                    .as_ref()
-                    .map(ToString::to_string)
-                    .unwrap_or_default(),
-            ]
-        };
-        let headings = [
-            "started",
-            "status",
-            "took",
-            "compacted",
-            "deleted",
-            "cost",
-            "failure",
-        ];
-        let mut lines = vec![format!("{table}: {}", count_of(runs.len() as u64, "run"))];
-        lines.extend(
-            columns(&headings, runs.iter().map(cells).collect())
-                .iter()
-                .map(|line| format!("  {line}")),
-        );
-        Ok(Row {
-            json: json!({"table": table, "runs": runs}),
-            lines,
-            problem: None,
-        })
+        Ok(history_row(&loaded.key.table, &runs))
     };
     Ok(Answer::of_rows(survey(session, tables, describe).await?))
 }
 
+fn history_row(table: &TableName, runs: &[RunRecord]) -> Row {
+    let mut lines = vec![format!("{table}: {}", count_of(runs.len() as u64, "run"))];
+    let cells = runs.iter().map(history_cells).collect();
+    for line in columns(&HISTORY_HEADINGS, cells) {
+        lines.push(format!("  {line}"));
+    }
+    Row {
+        json: json!({"table": table, "runs": runs}),
+        lines,
+        problem: None,
+    }
+}
+
+fn history_cells(run: &RunRecord) -> Vec<String> {
+    let whole_seconds = run.duration_ms.max(0) as u64 / 1000;
+    let files_and_size = |files: u64, bytes: u64| format!("{files} ({})", format_size(bytes));
+    let failure = run.failure.as_ref().map(ToString::to_string);
+    vec![
+        format_time(run.started_ms),
+        word(&run.status),
+        format_age(Duration::from_secs(whole_seconds)),
+        files_and_size(run.files_compacted, run.bytes_compacted),
+        files_and_size(run.files_deleted, run.bytes_deleted),
+        format!("${:.4}", run.estimated_cost_usd),
+        failure.unwrap_or_default(),
+    ]
+}
+
+/// Checks each table for problems, and warns of patterns that match no table.
 pub async fn doctor(session: &Session<'_>, tables: &Tables) -> Result<Answer> {
-    let (policy, glue, one_at_a_time) = (
-        session.policy().await?,
-        session.glue().await?,
-        tokio::sync::Mutex::new(()),
-    );
+    let policy = session.policy().await?;
+    let glue = session.glue().await?;
+    // Planning a large table takes much memory.
+    let one_at_a_time = Mutex::new(());
+
     let describe = async |catalog: &dyn Catalog, loaded: &LoadedTable| {
-        // Planning a large table takes much memory.
-        let (table, _turn) = (&loaded.key.table, one_at_a_time.lock().await);
-        let mut findings = session
-            .lake
-            .check_up(catalog, loaded, &policy.behind(&Options::default(), table))
-            .await;
-        findings.extend(
-            icepress_stack::doctor::check(
-                &session.engines.store,
-                glue.as_ref(),
-                session.stack.as_ref(),
-                loaded,
-            )
-            .await,
-        );
-        let lines = findings.iter().map(|finding| {
-            format!(
-                "  {:<9}{:<13}{}",
-                word(&finding.level),
-                finding.check,
-                finding.message
-            )
-        });
-        let problems = findings
-            .iter()
-            .filter(|finding| finding.level == Level::Problem)
-            .count() as u64;
-        Ok(Row {
-            json: json!({"table": table, "findings": findings}),
-            lines: [table.to_string()].into_iter().chain(lines).collect(),
-            problem: (problems > 0)
-                .then(|| format!("{table} has {}", count_of(problems, "problem"))),
-        })
+        let _turn = one_at_a_time.lock().await;
+        let table = &loaded.key.table;
+        let options = policy.behind(&Options::default(), table);
+
+        let mut findings = session.lake.check_up(catalog, loaded, &options).await;
+        let store = &session.engines.store;
+        let stack = session.stack.as_ref();
+        findings.extend(icepress_stack::doctor::check(store, glue.as_ref(), stack, loaded).await);
+        Ok(doctor_row(table, &findings))
     };
     let rows = survey(session, tables, describe).await?;
-    let stacks_patterns = session
-        .stack
-        .iter()
-        .flat_map(|stack| &stack.tables.included);
-    // A table that is named outright and does not exist has a row that says so.
-    let wildcards = tables
-        .patterns
-        .iter()
-        .filter(|pattern| pattern.exact().is_none());
-    let patterns: Vec<_> = stacks_patterns
-        .chain(policy.patterns())
-        .chain(wildcards)
-        .cloned()
-        .collect();
-    let warnings = if patterns.is_empty() {
-        Vec::new()
-    } else {
-        match_patterns(session, &patterns).await.1
-    };
+
+    let mut patterns = Vec::new();
+    if let Some(stack) = &session.stack {
+        patterns.extend_from_slice(&stack.tables.included);
+    }
+    patterns.extend(policy.patterns().cloned());
+    for pattern in &tables.patterns {
+        // A table that is named outright and does not exist has a row that says so.
+        if pattern.exact().is_none() {
+            patterns.push(pattern.clone());
+        }
+    }
+
+    let mut warnings = Vec::new();
+    if !patterns.is_empty() {
+        (_, warnings) = match_patterns(session, &patterns).await;
+    }
     Ok(Answer::of_rows(rows).with_warnings(warnings))
 }
 
+fn doctor_row(table: &TableName, findings: &[Finding]) -> Row {
+    let mut lines = vec![table.to_string()];
+    let mut problems = 0;
+    for finding in findings {
+        let level = word(&finding.level);
+        lines.push(format!(
+            "  {level:<9}{:<13}{}",
+            finding.check, finding.message
+        ));
+        if finding.level == Level::Problem {
+            problems += 1;
+        }
+    }
+
+    let problem = if problems > 0 {
+        Some(format!("{table} has {}", count_of(problems, "problem")))
+    } else {
+        None
+    };
+    Row {
+        json: json!({"table": table, "findings": findings}),
+        lines,
+        problem,
+    }
+}
+
+/// What the commands `pause` and `resume` do to a table.
+#[derive(Clone, Copy)]
+enum PauseChange {
+    Pause,
+    Resume,
+}
+
+/// A table that is to be paused or resumed. Its metadata is not kept, since there may be many.
+struct PauseTarget {
+    key: TableKey,
+    /// The catalog's error, if it has no such table.
+    not_found: Option<Error>,
+}
+
+/// Pauses the tables if `is_pause`, and otherwise resumes them.
 pub async fn hold(
     session: &Session<'_>,
     tables: &Tables,
-    pauses: bool,
+    is_pause: bool,
     is_dry_run: bool,
 ) -> Result<Answer> {
-    let (lake, catalog) = (&session.lake, session.catalog().await?);
-    let names = session.tables(catalog.as_ref(), tables).await?;
-    let load_table = async |name: &TableName| {
-        lake.load_table(catalog.as_ref(), name)
-            .await
-            .map(|loaded| (check_exists(&loaded), loaded.key))
+    let change = if is_pause {
+        PauseChange::Pause
+    } else {
+        PauseChange::Resume
     };
-    let sighted: Vec<_> = stream::iter(&names)
-        .map(load_table)
-        .buffered(CONCURRENT_TABLES)
-        .try_collect()
-        .await?;
-    let (holds, mut keys, mut rows) = (lake.holds().await?, Vec::new(), Vec::new());
-    for (exists, key) in sighted {
-        let (before, table) = (holds.on(&key), &key.table);
-        if let (Err(error), None) = (exists, before) {
+    let targets = pause_targets(session, tables).await?;
+    let pauses = session.lake.holds().await?;
+
+    let mut keys = Vec::new();
+    let mut rows = Vec::new();
+    for PauseTarget { key, not_found } in targets {
+        let table = &key.table;
+        let was_paused = pauses.on(&key).is_some();
+        // The pause of a table that has been dropped can still be changed.
+        if !was_paused && let Some(error) = not_found {
             rows.push(Row::of_error(table, &error));
             continue;
         }
-        let change = match (pauses, before, is_dry_run) {
-            (false, None, _) => "is not paused or suspended",
-            (true, _, true) => "would be paused",
-            (true, _, false) => {
-                "is paused. A run that is under way stops before its next commit or batch of deletes"
+
+        let effect = match change {
+            PauseChange::Pause if is_dry_run => "would be paused",
+            PauseChange::Pause => {
+                "is paused. A run that is under way stops before its next commit or batch of \
+                 deletes"
             }
-            (false, _, true) => "would be resumed",
-            (false, _, false) => "is resumed",
+            PauseChange::Resume if !was_paused => "is not paused or suspended",
+            PauseChange::Resume if is_dry_run => "would be resumed",
+            PauseChange::Resume => "is resumed",
         };
-        let state = if pauses {
-            word(&Status::Paused)
-        } else {
-            "active".to_owned()
+        let state = match change {
+            PauseChange::Pause => word(&Status::Paused),
+            PauseChange::Resume => ACTIVE.to_owned(),
         };
         rows.push(Row {
             json: json!({"table": table, "state": state}),
-            lines: vec![format!("{table} {change}.")],
+            lines: vec![format!("{table} {effect}.")],
             problem: None,
         });
         keys.push(key);
     }
-    match (is_dry_run, pauses) {
-        (true, _) => {}
-        (_, true) => lake.hold(&keys, Status::Paused).await?,
-        (_, false) => lake.resume(&keys).await?,
+
+    if !is_dry_run {
+        match change {
+            PauseChange::Pause => session.lake.hold(&keys, Status::Paused).await?,
+            PauseChange::Resume => session.lake.resume(&keys).await?,
+        }
     }
-    // A stop button that stopped nothing must not look as if it had.
+
+    // A command that paused nothing must not look as if it had.
     let answer = if rows.is_empty() {
         Answer::of_nothing_matched()
     } else {
@@ -280,9 +318,30 @@ pub async fn hold(
     Ok(answer.dry_run_if(is_dry_run))
 }
 
+async fn pause_targets(session: &Session<'_>, tables: &Tables) -> Result<Vec<PauseTarget>> {
+    let catalog = session.catalog().await?;
+    let names = session.tables(catalog.as_ref(), tables).await?;
+
+    let target_of = async |name: &TableName| -> Result<PauseTarget> {
+        let loaded = session.lake.load_table(catalog.as_ref(), name).await?;
+        Ok(PauseTarget {
+            not_found: check_exists(&loaded).err(),
+            key: loaded.key,
+        })
+    };
+    stream::iter(&names)
+        .map(target_of)
+        .buffered(CONCURRENT_TABLES)
+        .try_collect()
+        .await
+}
+
+/// Fails if the catalog has no such table. A table that exists and cannot be read passes.
 fn check_exists(loaded: &LoadedTable) -> Result<()> {
-    loaded
-        .error()
-        .filter(|_| loaded.is_gone)
-        .map_or(Ok(()), |error| Err(error.clone()))
+    if loaded.is_gone
+        && let Some(error) = loaded.error()
+    {
+        return Err(error.clone());
+    }
+    Ok(())
 }

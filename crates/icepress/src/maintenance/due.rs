@@ -1,5 +1,10 @@
-//! Whether a table is due for a run. This reads its metadata file, and never a manifest.
+//! Decides whether a table is due for a run. This reads its metadata file, and never a manifest.
+//!
+//! A sweep finds a table due if there is anything to do. A commit notice does so only past a
+//! threshold. `docs/operations.md` states the rules for users.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -10,180 +15,615 @@ use crate::options::Options;
 use crate::runtime::error::Result;
 use crate::spec::metadata::{MAIN, Snapshot, TableMetadata};
 
-const DEFAULT_COMMITS: u64 = 20;
-const DEFAULT_AFTER: Duration = Duration::from_hours(6);
+const DEFAULT_DUE_AFTER_COMMITS: u64 = 20;
+const DEFAULT_DUE_AFTER: Duration = Duration::from_hours(6);
 const DEFAULT_MIN_INTERVAL: Duration = Duration::from_mins(10);
 /// Snapshots of a table that nobody writes to grow old one by one. Once a day is enough for them.
 const CLEANUP_INTERVAL_MS: i64 = 23 * 3_600_000;
+/// Who owns a table seldom changes, so one that has another owner is looked at only once a day.
+const OWNER_CHECK_INTERVAL_MS: i64 = 23 * 3_600_000;
+
+/// A snapshot's summary.
+type Summary = BTreeMap<String, String>;
 
 /// Why a table is being looked at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Trigger {
-    /// Commits have been announced since this time. Only the thresholds make it due.
+    /// Commits have been announced since this time. Only the thresholds make the table due.
     Notice(i64),
-    /// The schedule. Anything to do makes it due.
+    /// The schedule looks through all tables. Anything to do makes the table due.
     Sweep,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Why a table is due. The words for these are stored, and shown by `status` and `history`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DueReason {
+    /// A sweep found that the table has never had a successful run.
+    New,
+    /// A sweep found that writers have committed since the last run.
+    Changed,
+    /// A sweep found that the last run failed, or left work undone.
+    WorkLeft,
+    /// A sweep found that the table's settings differ from those of the last run.
+    Settings,
+    /// A sweep found that snapshots or orphan files have grown old enough to be removed.
+    Cleanup,
+    /// A sweep could not read the table or its settings.
+    Unreadable,
+    /// A commit notice came, and writers have made `due-after-commits` commits.
+    Commits,
+    /// A commit notice came, and `due-after` has passed.
+    Time,
+}
+
+/// Why a table is due, and roughly how much work its run has.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Due {
-    /// A fixed word, which becomes the run's trigger.
-    pub reason: String,
-    /// The files, and the bytes, that writers have added since the last run.
+    /// The reason, whose word becomes the run's trigger.
+    pub reason: DueReason,
+    /// The files that writers have added since the last run. Before a first run, and while work
+    /// remains, all files of the table count.
     pub files: u64,
+    /// The size of the files that are counted.
     pub bytes: u64,
 }
 
+/// Whether a table should get a run, and when.
+#[derive(Debug, PartialEq, Eq)]
 pub enum Assessment {
+    /// A run should start.
     Due(Due),
-    /// It is due, but no run may start before this time.
-    HeldUntil(i64),
-    /// It will be due at this time.
+    /// The table is due, but a blackout or `min-interval` lets no run start before this time.
+    PostponedUntil(i64),
+    /// The table will be due at this time.
     DueAt(i64),
+    /// The table needs no run.
     NotDue,
 }
 
 impl LoadedTable {
-    /// A table that cannot be judged is due at a sweep, so that its run fails and says why.
+    /// Decides whether the table should get a run, given how its last runs went.
+    ///
+    /// A table that cannot be assessed is due at a sweep, so that its run fails and says why.
     pub fn assess(
         &self,
         options: &Options,
-        standing: &TableRunState,
-        occasion: Trigger,
+        run_state: &TableRunState,
+        trigger: Trigger,
         now_ms: i64,
     ) -> Assessment {
-        // Who owns a table seldom changes, so one that has another owner is looked at again only once a day.
-        if standing
-            .other_owner_seen_ms
-            .is_some_and(|seen_ms| now_ms - seen_ms < CLEANUP_INTERVAL_MS)
+        if let Some(seen_ms) = run_state.other_owner_seen_ms
+            && now_ms - seen_ms < OWNER_CHECK_INTERVAL_MS
         {
             return Assessment::NotDue;
         }
-        match self.try_assess(options, standing, occasion, now_ms) {
-            Ok(assessment) => assessment,
-            Err(_) if occasion != Trigger::Sweep || self.is_gone => Assessment::NotDue,
-            Err(_) => Assessment::Due(Due {
-                reason: "unreadable".to_owned(),
-                files: 0,
-                bytes: 0,
-            }),
+
+        if let Ok(assessment) = self.try_assess(options, run_state, trigger, now_ms) {
+            return assessment;
         }
+        if trigger != Trigger::Sweep || self.is_gone {
+            return Assessment::NotDue;
+        }
+        Assessment::Due(Due {
+            reason: DueReason::Unreadable,
+            files: 0,
+            bytes: 0,
+        })
     }
 
     fn try_assess(
         &self,
-        asked: &Options,
-        standing: &TableRunState,
-        occasion: Trigger,
+        given_options: &Options,
+        run_state: &TableRunState,
+        trigger: Trigger,
         now_ms: i64,
     ) -> Result<Assessment> {
-        let (table, options) = (self.table()?, self.resolve(asked)?);
+        let table = self.table()?;
+        let options = self.resolve(given_options)?;
         let head = table.head(options.branch.as_deref().unwrap_or(MAIN))?;
-        let line = head
-            .map(|head| table.ancestry()(head.snapshot_id))
-            .unwrap_or_default();
-        let is_new =
-            |snapshot: &&&Snapshot| Some(snapshot.snapshot_id.to_string()) != standing.head;
-        let written = line
-            .iter()
-            .take_while(is_new)
-            .filter(|snapshot| !snapshot.only_replaces());
-        let commits: Vec<_> = written.map(|snapshot| snapshot.summary()).collect();
-        let after = |start_ms: i64, age: Duration| start_ms.saturating_add(age.as_millis() as i64);
 
-        let mut not_before_ms = options.blackout_end_ms(now_ms);
-        let reason = match occasion {
-            Trigger::Notice(_) if commits.is_empty() => return Ok(Assessment::NotDue),
-            Trigger::Notice(noticed_ms) => {
-                let ended_ms = standing
-                    .last_run
-                    .as_ref()
-                    .map(|run| run.started_ms + run.duration_ms);
-                let rested_ms = ended_ms.map(|ended_ms| {
-                    after(
-                        ended_ms,
-                        options.min_interval.unwrap_or(DEFAULT_MIN_INTERVAL),
-                    )
-                });
-                not_before_ms =
-                    not_before_ms.max(rested_ms.filter(|&rested_ms| rested_ms > now_ms));
-                match after(
-                    standing.last_success_ms.unwrap_or(noticed_ms),
-                    options.due_after.unwrap_or(DEFAULT_AFTER),
-                ) {
-                    _ if commits.len() as u64
-                        >= options.due_after_commits.unwrap_or(DEFAULT_COMMITS) =>
-                    {
-                        "commits"
-                    }
-                    due_ms if due_ms <= now_ms => "time",
-                    due_ms => return Ok(Assessment::DueAt(due_ms)),
-                }
-            }
-            Trigger::Sweep => match standing.last_success_ms {
-                None => "new",
-                _ if !commits.is_empty() => "changed",
-                _ if standing.work_remains || standing.failures_in_a_row > 0 => "work_left",
-                _ if standing.settings != self.head_and_settings(asked).1 => "settings",
-                Some(last_ms) if needs_cleanup(table, &options, last_ms, now_ms)? => "cleanup",
-                _ => return Ok(Assessment::NotDue),
-            },
+        let assessor = Assessor {
+            loaded: self,
+            given_options,
+            options,
+            run_state,
+            head,
+            new_commits: commits_since_last_run(table, head, run_state),
+            now_ms,
         };
-
-        // Before a first run, all that the table holds may need work.
-        let totals = head
-            .map(Snapshot::summary)
-            .filter(|_| standing.head.is_none() || standing.work_remains);
-        let figure = |name: &str| {
-            let read = |summary: &std::collections::BTreeMap<String, String>, kind: &str| {
-                summary.get(&format!("{kind}-{name}"))?.parse::<u64>().ok()
-            };
-            let added = commits
-                .iter()
-                .filter_map(|summary| read(summary, "added"))
-                .fold(0, u64::saturating_add);
-            totals
-                .as_ref()
-                .and_then(|summary| read(summary, "total"))
-                .unwrap_or(added)
-        };
-        let files = figure("data-files")
-            .saturating_add(figure("delete-files"))
-            .max(commits.len() as u64);
-        let due = Due {
-            reason: reason.to_owned(),
-            files,
-            bytes: figure("files-size"),
-        };
-        Ok(not_before_ms.map_or(Assessment::Due(due), Assessment::HeldUntil))
+        match trigger {
+            Trigger::Notice(noticed_ms) => Ok(assessor.after_notice(noticed_ms)),
+            Trigger::Sweep => assessor.at_sweep(),
+        }
     }
 }
 
-fn needs_cleanup(
-    table: &TableMetadata,
-    options: &Options,
-    last_run_ms: i64,
+/// The facts on which one table is assessed.
+struct Assessor<'a> {
+    loaded: &'a LoadedTable,
+    given_options: &'a Options,
+    /// The given options, with the table's own and the policy's filled in.
+    options: Options,
+    run_state: &'a TableRunState,
+    head: Option<&'a Snapshot>,
+    /// The summaries of the commits that writers have made since the last run.
+    new_commits: Vec<Summary>,
     now_ms: i64,
-) -> Result<bool> {
-    if now_ms - last_run_ms < CLEANUP_INTERVAL_MS || table.deletion_ban().is_some() {
-        return Ok(false);
+}
+
+impl Assessor<'_> {
+    fn after_notice(&self, noticed_ms: i64) -> Assessment {
+        if self.new_commits.is_empty() {
+            return Assessment::NotDue;
+        }
+
+        let options = &self.options;
+        let due_after_commits = options
+            .due_after_commits
+            .unwrap_or(DEFAULT_DUE_AFTER_COMMITS);
+        let due_after = options.due_after.unwrap_or(DEFAULT_DUE_AFTER);
+        let waiting_since_ms = self.run_state.last_success_ms.unwrap_or(noticed_ms);
+        let due_ms = time_after(waiting_since_ms, due_after);
+
+        let reason = if self.new_commits.len() as u64 >= due_after_commits {
+            DueReason::Commits
+        } else if due_ms <= self.now_ms {
+            DueReason::Time
+        } else {
+            return Assessment::DueAt(due_ms);
+        };
+
+        let blackout_end_ms = options.blackout_end_ms(self.now_ms);
+        match blackout_end_ms.max(self.min_interval_end_ms()) {
+            Some(earliest_start_ms) => Assessment::PostponedUntil(earliest_start_ms),
+            None => Assessment::Due(self.due(reason)),
+        }
     }
-    // What the last writes left behind was too young for the last run to take.
-    let newest_ms = table
-        .snapshots
-        .iter()
-        .map(|snapshot| snapshot.timestamp_ms)
-        .max()
-        .unwrap_or(0);
-    let ripe_ms = newest_ms.saturating_add(
-        options
-            .orphans_older_than
-            .unwrap_or(DEFAULT_ORPHAN_AGE)
-            .as_millis() as i64,
-    );
-    Ok(
-        options.orphan_removal != Some(false) && (last_run_ms..now_ms).contains(&ripe_ms)
-            || options.expiry != Some(false) && expirable_snapshots(table, options, now_ms)? > 0,
-    )
+
+    /// When `min-interval` will have passed since the last run ended, unless it has already.
+    fn min_interval_end_ms(&self) -> Option<i64> {
+        let last_run = self.run_state.last_run.as_ref()?;
+        let min_interval = self.options.min_interval.unwrap_or(DEFAULT_MIN_INTERVAL);
+        let end_ms = time_after(last_run.started_ms + last_run.duration_ms, min_interval);
+        (end_ms > self.now_ms).then_some(end_ms)
+    }
+
+    fn at_sweep(&self) -> Result<Assessment> {
+        let Some(reason) = self.reason_at_sweep()? else {
+            return Ok(Assessment::NotDue);
+        };
+        Ok(match self.options.blackout_end_ms(self.now_ms) {
+            Some(end_ms) => Assessment::PostponedUntil(end_ms),
+            None => Assessment::Due(self.due(reason)),
+        })
+    }
+
+    fn reason_at_sweep(&self) -> Result<Option<DueReason>> {
+        let Some(last_success_ms) = self.run_state.last_success_ms else {
+            return Ok(Some(DueReason::New));
+        };
+        if !self.new_commits.is_empty() {
+            return Ok(Some(DueReason::Changed));
+        }
+        if self.run_state.work_remains || self.run_state.failures_in_a_row > 0 {
+            return Ok(Some(DueReason::WorkLeft));
+        }
+        let (_, settings_hash) = self.loaded.head_and_settings(self.given_options);
+        if settings_hash != self.run_state.settings {
+            return Ok(Some(DueReason::Settings));
+        }
+        if self.needs_cleanup(last_success_ms)? {
+            return Ok(Some(DueReason::Cleanup));
+        }
+        Ok(None)
+    }
+
+    fn needs_cleanup(&self, last_success_ms: i64) -> Result<bool> {
+        let table = self.loaded.table()?;
+        if self.now_ms - last_success_ms < CLEANUP_INTERVAL_MS || table.deletion_ban().is_some() {
+            return Ok(false);
+        }
+
+        if self.options.orphan_removal != Some(false) {
+            // What the last writes left behind was too young for the last run to take.
+            let write_times = table.snapshots.iter().map(|snapshot| snapshot.timestamp_ms);
+            let last_write_ms = write_times.max().unwrap_or(0);
+            let orphan_age = self
+                .options
+                .orphans_older_than
+                .unwrap_or(DEFAULT_ORPHAN_AGE);
+            let old_enough_ms = time_after(last_write_ms, orphan_age);
+            if (last_success_ms..self.now_ms).contains(&old_enough_ms) {
+                return Ok(true);
+            }
+        }
+
+        if self.options.expiry == Some(false) {
+            return Ok(false);
+        }
+        Ok(expirable_snapshots(table, &self.options, self.now_ms)? > 0)
+    }
+
+    fn due(&self, reason: DueReason) -> Due {
+        let data_files = self.count("total-data-files", "added-data-files");
+        let delete_files = self.count("total-delete-files", "added-delete-files");
+        let commits = self.new_commits.len() as u64;
+        Due {
+            reason,
+            files: data_files.saturating_add(delete_files).max(commits),
+            bytes: self.count("total-files-size", "added-files-size"),
+        }
+    }
+
+    /// Measures the work for a run by snapshot summaries: by the table's total where all of the
+    /// table may need work, and otherwise by what the new commits added.
+    fn count(&self, total_key: &str, added_key: &str) -> u64 {
+        let all_may_need_work = self.run_state.head.is_none() || self.run_state.work_remains;
+        if all_may_need_work
+            && let Some(head) = self.head
+            && let Some(total) = number_in(&head.summary(), total_key)
+        {
+            return total;
+        }
+        self.new_commits
+            .iter()
+            .filter_map(|summary| number_in(summary, added_key))
+            .fold(0, u64::saturating_add)
+    }
+}
+
+/// The summaries of the snapshots that follow the head that the last run found, newest first.
+/// Compactions are left out.
+fn commits_since_last_run(
+    table: &TableMetadata,
+    head: Option<&Snapshot>,
+    run_state: &TableRunState,
+) -> Vec<Summary> {
+    let Some(head) = head else {
+        return Vec::new();
+    };
+    let ancestry_of = table.ancestry();
+    let mut summaries = Vec::new();
+    for snapshot in ancestry_of(head.snapshot_id) {
+        if run_state.head == Some(snapshot.snapshot_id.to_string()) {
+            break;
+        }
+        if !snapshot.only_replaces() {
+            summaries.push(snapshot.summary());
+        }
+    }
+    summaries
+}
+
+fn number_in(summary: &Summary, key: &str) -> Option<u64> {
+    summary.get(key)?.parse().ok()
+}
+
+fn time_after(start_ms: i64, duration: Duration) -> i64 {
+    start_ms.saturating_add(duration.as_millis() as i64)
+}
+
+impl fmt::Display for DueReason {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Serde writes a unit variant to a formatter as its name, which is the stored word.
+        self.serialize(out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value as Json, json};
+
+    use super::*;
+    use crate::maintenance::TableKey;
+    use crate::runtime::error::Error;
+    use crate::testing::samples::{NOW_MS, Sample, append, history, options, replace};
+
+    const MINUTE_MS: i64 = 60_000;
+    const HOUR_MS: i64 = 60 * MINUTE_MS;
+    const DAY_MS: i64 = 24 * HOUR_MS;
+    const NOTICE: Trigger = Trigger::Notice(NOW_MS);
+
+    /// A table, how its runs have gone, and the options under which it is assessed.
+    struct Case {
+        loaded: LoadedTable,
+        run_state: TableRunState,
+        options: Options,
+    }
+
+    impl Case {
+        /// A table that has had no run. `NOW_MS` is a midnight in UTC.
+        fn new(snapshots: impl IntoIterator<Item = Sample>) -> Self {
+            let key: TableKey =
+                serde_json::from_value(json!({"table": "db.t", "identity": "t"})).unwrap();
+            Self {
+                loaded: LoadedTable {
+                    key,
+                    is_gone: false,
+                    catalogs_owner: None,
+                    table: Ok(history(snapshots, json!({}))),
+                },
+                run_state: TableRunState::default(),
+                options: Options::default(),
+            }
+        }
+
+        /// Adds a successful run of one minute, which found the snapshot `head`.
+        fn with_run(mut self, head: i64, started_ms: i64) -> Self {
+            let (_, settings) = self.loaded.head_and_settings(&Options::default());
+            let last_run = json!({
+                "table": "db.t",
+                "run": "run",
+                "trigger": "new",
+                "status": "done",
+                "message": "",
+                "started_ms": started_ms,
+                "duration_ms": MINUTE_MS,
+                "files_compacted": 0,
+                "bytes_compacted": 0,
+                "files_deleted": 0,
+                "bytes_deleted": 0,
+                "estimated_cost_usd": 0.0,
+            });
+            let stored = json!({
+                "last_run": last_run,
+                "last_success_ms": started_ms,
+                "head": head.to_string(),
+                "settings": settings,
+            });
+            self.run_state = serde_json::from_value(stored).unwrap();
+            self
+        }
+
+        fn with_option(mut self, name: &str, value: &str) -> Self {
+            self.options = options(&[(name, value)]);
+            self
+        }
+
+        fn set_properties(&mut self, snapshots: Vec<Sample>, properties: Json) {
+            self.loaded.table = Ok(history(snapshots, json!({"properties": properties})));
+        }
+
+        fn assess(&self, trigger: Trigger, now_ms: i64) -> Assessment {
+            self.loaded
+                .assess(&self.options, &self.run_state, trigger, now_ms)
+        }
+
+        #[track_caller]
+        fn due(&self, trigger: Trigger, now_ms: i64) -> Due {
+            match self.assess(trigger, now_ms) {
+                Assessment::Due(due) => due,
+                other => panic!("the table is not due: {other:?}"),
+            }
+        }
+    }
+
+    /// A table with so many commits after the one that a run found at `run_ms`.
+    fn commits_after_run(commits: usize, run_ms: i64) -> Case {
+        Case::new(vec![append(0); 1 + commits]).with_run(1, run_ms)
+    }
+
+    #[test]
+    fn reasons_are_stored_and_shown_as_fixed_words() {
+        for (reason, word) in [
+            (DueReason::New, "new"),
+            (DueReason::Changed, "changed"),
+            (DueReason::WorkLeft, "work_left"),
+            (DueReason::Settings, "settings"),
+            (DueReason::Cleanup, "cleanup"),
+            (DueReason::Unreadable, "unreadable"),
+            (DueReason::Commits, "commits"),
+            (DueReason::Time, "time"),
+        ] {
+            assert_eq!(json!(reason), json!(word));
+            assert_eq!(reason.to_string(), word);
+        }
+    }
+
+    #[test]
+    fn a_table_is_new_until_a_run_succeeds() {
+        let case = Case::new([append(0)]);
+        assert_eq!(case.due(Trigger::Sweep, NOW_MS).reason, DueReason::New);
+
+        let case = case.with_run(1, NOW_MS);
+        assert_eq!(case.assess(Trigger::Sweep, NOW_MS), Assessment::NotDue);
+    }
+
+    #[test]
+    fn one_commit_is_enough_for_a_sweep_even_within_min_interval() {
+        let case = commits_after_run(1, NOW_MS - 2 * MINUTE_MS);
+        assert_eq!(case.due(Trigger::Sweep, NOW_MS).reason, DueReason::Changed);
+    }
+
+    #[test]
+    fn a_compaction_is_not_a_commit() {
+        let case = Case::new([append(0), replace(0)]).with_run(1, NOW_MS - 7 * HOUR_MS);
+        assert_eq!(case.assess(Trigger::Sweep, NOW_MS), Assessment::NotDue);
+        assert_eq!(case.assess(NOTICE, NOW_MS), Assessment::NotDue);
+    }
+
+    #[test]
+    fn a_failure_or_unfinished_work_is_work_left() {
+        let mut failed = commits_after_run(0, NOW_MS);
+        assert_eq!(failed.assess(Trigger::Sweep, NOW_MS), Assessment::NotDue);
+        failed.run_state.failures_in_a_row = 1;
+        assert_eq!(
+            failed.due(Trigger::Sweep, NOW_MS).reason,
+            DueReason::WorkLeft
+        );
+
+        let mut unfinished = commits_after_run(0, NOW_MS);
+        unfinished.run_state.work_remains = true;
+        assert_eq!(
+            unfinished.due(Trigger::Sweep, NOW_MS).reason,
+            DueReason::WorkLeft
+        );
+    }
+
+    #[test]
+    fn only_a_property_that_sets_an_option_changes_the_settings() {
+        let mut case = commits_after_run(0, NOW_MS);
+        case.set_properties(vec![append(0)], json!({"comment": "orders"}));
+        assert_eq!(case.assess(Trigger::Sweep, NOW_MS), Assessment::NotDue);
+
+        case.set_properties(vec![append(0)], json!({"icepress.min-input-files": "3"}));
+        assert_eq!(case.due(Trigger::Sweep, NOW_MS).reason, DueReason::Settings);
+    }
+
+    #[test]
+    fn cleanup_is_due_once_a_snapshot_is_older_than_five_days() {
+        let case = Case::new([append(5), append(2)]).with_run(2, NOW_MS - DAY_MS);
+        assert_eq!(case.assess(Trigger::Sweep, NOW_MS), Assessment::NotDue);
+        assert_eq!(
+            case.due(Trigger::Sweep, NOW_MS + 1).reason,
+            DueReason::Cleanup
+        );
+
+        let case = case.with_option("expiry", "false");
+        assert_eq!(case.assess(Trigger::Sweep, NOW_MS + 1), Assessment::NotDue);
+    }
+
+    #[test]
+    fn cleanup_is_due_once_the_last_write_is_older_than_three_days() {
+        let case = Case::new([append(3)]).with_run(1, NOW_MS - DAY_MS);
+        assert_eq!(case.assess(Trigger::Sweep, NOW_MS), Assessment::NotDue);
+        assert_eq!(
+            case.due(Trigger::Sweep, NOW_MS + 1).reason,
+            DueReason::Cleanup
+        );
+
+        let case = case.with_option("orphan-removal", "false");
+        assert_eq!(case.assess(Trigger::Sweep, NOW_MS + 1), Assessment::NotDue);
+    }
+
+    #[test]
+    fn orphans_that_the_last_run_could_take_do_not_make_a_table_due_again() {
+        let case = Case::new([append(3)]).with_run(1, NOW_MS + 1);
+        assert_eq!(
+            case.assess(Trigger::Sweep, NOW_MS + DAY_MS),
+            Assessment::NotDue
+        );
+    }
+
+    #[test]
+    fn cleanup_waits_23_hours_after_a_run() {
+        let case = Case::new([append(10), append(9)]).with_run(2, NOW_MS - 23 * HOUR_MS);
+        assert_eq!(case.assess(Trigger::Sweep, NOW_MS - 1), Assessment::NotDue);
+        assert_eq!(case.due(Trigger::Sweep, NOW_MS).reason, DueReason::Cleanup);
+    }
+
+    #[test]
+    fn cleanup_is_never_due_where_nothing_may_be_deleted() {
+        let mut case = Case::new([]);
+        case.set_properties(vec![append(10), append(9)], json!({"gc.enabled": "false"}));
+        let case = case.with_run(2, NOW_MS - DAY_MS);
+        assert_eq!(case.assess(Trigger::Sweep, NOW_MS), Assessment::NotDue);
+    }
+
+    #[test]
+    fn an_unreadable_table_is_due_at_a_sweep_unless_it_is_gone() {
+        let mut case = Case::new([]);
+        case.loaded.table = Err(Error::corrupt("the metadata is damaged"));
+        assert_eq!(
+            case.due(Trigger::Sweep, NOW_MS).reason,
+            DueReason::Unreadable
+        );
+        assert_eq!(case.assess(NOTICE, NOW_MS), Assessment::NotDue);
+
+        case.loaded.is_gone = true;
+        assert_eq!(case.assess(Trigger::Sweep, NOW_MS), Assessment::NotDue);
+    }
+
+    #[test]
+    fn a_notice_makes_a_table_due_at_twenty_commits() {
+        let run_ms = NOW_MS - HOUR_MS;
+        let below = commits_after_run(19, run_ms);
+        assert_eq!(
+            below.assess(NOTICE, NOW_MS),
+            Assessment::DueAt(run_ms + 6 * HOUR_MS)
+        );
+
+        let reached = commits_after_run(20, run_ms);
+        assert_eq!(reached.due(NOTICE, NOW_MS).reason, DueReason::Commits);
+
+        let lowered = below.with_option("due-after-commits", "19");
+        assert_eq!(lowered.due(NOTICE, NOW_MS).reason, DueReason::Commits);
+    }
+
+    #[test]
+    fn a_notice_makes_a_table_due_six_hours_after_its_last_success() {
+        let case = commits_after_run(1, NOW_MS - 6 * HOUR_MS);
+        assert_eq!(case.assess(NOTICE, NOW_MS - 1), Assessment::DueAt(NOW_MS));
+        assert_eq!(case.due(NOTICE, NOW_MS).reason, DueReason::Time);
+
+        let case = case.with_option("due-after", "7h");
+        assert_eq!(
+            case.assess(NOTICE, NOW_MS),
+            Assessment::DueAt(NOW_MS + HOUR_MS)
+        );
+    }
+
+    #[test]
+    fn before_a_first_run_the_time_counts_from_the_notice() {
+        let case = Case::new([append(9)]);
+        let due_ms = NOW_MS + 6 * HOUR_MS;
+        assert_eq!(case.assess(NOTICE, due_ms - 1), Assessment::DueAt(due_ms));
+        assert_eq!(case.due(NOTICE, due_ms).reason, DueReason::Time);
+    }
+
+    #[test]
+    fn a_notice_waits_ten_minutes_from_the_end_of_the_last_run() {
+        let case = commits_after_run(20, NOW_MS - 11 * MINUTE_MS);
+        assert_eq!(
+            case.assess(NOTICE, NOW_MS - 1),
+            Assessment::PostponedUntil(NOW_MS)
+        );
+        assert_eq!(case.due(NOTICE, NOW_MS).reason, DueReason::Commits);
+    }
+
+    #[test]
+    fn a_blackout_postpones_a_due_table_to_its_end() {
+        let case = commits_after_run(20, NOW_MS - HOUR_MS).with_option("blackout", "0:00-1:00");
+        let end_ms = NOW_MS + HOUR_MS;
+        for trigger in [Trigger::Sweep, NOTICE] {
+            assert_eq!(
+                case.assess(trigger, end_ms - 1),
+                Assessment::PostponedUntil(end_ms)
+            );
+            assert!(matches!(case.assess(trigger, end_ms), Assessment::Due(_)));
+        }
+    }
+
+    #[test]
+    fn a_table_with_another_owner_is_left_alone_for_23_hours() {
+        let mut case = Case::new([append(0)]);
+        case.run_state.other_owner_seen_ms = Some(NOW_MS - 23 * HOUR_MS);
+        assert_eq!(case.assess(Trigger::Sweep, NOW_MS - 1), Assessment::NotDue);
+        assert_eq!(case.due(Trigger::Sweep, NOW_MS).reason, DueReason::New);
+    }
+
+    #[test]
+    fn all_files_count_before_a_first_run_and_only_the_added_ones_after_it() {
+        let summary = json!({
+            "operation": "overwrite",
+            "added-data-files": "2",
+            "added-delete-files": "1",
+            "added-files-size": "300",
+            "total-data-files": "40",
+            "total-delete-files": "10",
+            "total-files-size": "5000",
+        });
+        let case = Case::new([append(1), (0, summary)]);
+        let first = case.due(Trigger::Sweep, NOW_MS);
+        assert_eq!(first.files, 50);
+        assert_eq!(first.bytes, 5000);
+
+        let later = case
+            .with_run(1, NOW_MS - HOUR_MS)
+            .due(Trigger::Sweep, NOW_MS);
+        assert_eq!(later.files, 3);
+        assert_eq!(later.bytes, 300);
+    }
 }

@@ -1,4 +1,4 @@
-//! The state machine's executions.
+//! Lists, checks on and starts the executions of the stack's state machine.
 
 use std::collections::HashSet;
 
@@ -11,41 +11,47 @@ use serde_json::Value as Json;
 use crate::functions::run::Caught;
 use crate::functions::{Stack, setting};
 
+const EXECUTIONS_PER_PAGE: i32 = 1000;
+
+/// A client of Step Functions, for the stack's state machine.
 pub(super) struct Executions {
     client: Client,
-    state_machine: String,
+    state_machine_arn: String,
 }
 
-pub(super) enum Fate {
+pub(super) enum ExecutionState {
     Running,
+    /// The execution succeeded, or Step Functions does not know it.
     Succeeded,
-    /// With what it would have recorded, had it reached its last step.
-    Ended(Error),
+    /// The execution failed, timed out or was stopped. The error is what it would have recorded,
+    /// had it reached its last step.
+    Failed(Error),
 }
 
 impl Executions {
     pub(super) async fn new(stack: &Stack) -> Result<Self> {
-        let missing = || {
-            Error::new(
+        let client = Client::new(stack.aws.config().await);
+        let Some(state_machine_arn) = setting("ICEPRESS_STATE_MACHINE") else {
+            return Err(Error::new(
                 ErrorKind::InvalidInput,
                 "ICEPRESS_STATE_MACHINE must name the state machine",
-            )
+            ));
         };
         Ok(Self {
-            client: Client::new(stack.aws.config().await),
-            state_machine: setting("ICEPRESS_STATE_MACHINE").ok_or_else(missing)?,
+            client,
+            state_machine_arn,
         })
     }
 
-    /// The list may lag behind.
+    /// Lists the ARNs of the running executions, without those that a Map state started. The list
+    /// may lag behind.
     pub(super) async fn running(&self) -> Result<HashSet<String>> {
-        let request = self
+        let listed = self
             .client
             .list_executions()
-            .state_machine_arn(&self.state_machine)
-            .status_filter(ExecutionStatus::Running);
-        let listed = request
-            .max_results(1000)
+            .state_machine_arn(&self.state_machine_arn)
+            .status_filter(ExecutionStatus::Running)
+            .max_results(EXECUTIONS_PER_PAGE)
             .into_paginator()
             .items()
             .send()
@@ -54,6 +60,7 @@ impl Executions {
         let listed = listed.map_err(|error| {
             Refusal::from(error).into_error("list the executions", "states:ListExecutions")
         })?;
+
         Ok(listed
             .into_iter()
             .filter(|execution| execution.map_run_arn.is_none())
@@ -61,57 +68,60 @@ impl Executions {
             .collect())
     }
 
-    pub(super) async fn fate(&self, execution: &str) -> Result<Fate> {
-        let reply = match self
+    pub(super) async fn state_of(&self, arn: &str) -> Result<ExecutionState> {
+        let reply = self
             .client
             .describe_execution()
-            .execution_arn(execution)
+            .execution_arn(arn)
             .send()
-            .await
-            .map_err(Refusal::from)
-        {
-            Ok(reply) => reply,
-            Err(refusal) if refusal.code == "ExecutionDoesNotExist" => return Ok(Fate::Succeeded),
+            .await;
+        let execution = match reply.map_err(Refusal::from) {
+            Ok(execution) => execution,
+            Err(refusal) if refusal.code == "ExecutionDoesNotExist" => {
+                return Ok(ExecutionState::Succeeded);
+            }
             Err(refusal) => {
-                return Err(refusal
-                    .into_error(&format!("check on {execution}"), "states:DescribeExecution"));
+                let action = format!("check on {arn}");
+                return Err(refusal.into_error(&action, "states:DescribeExecution"));
             }
         };
-        Ok(match reply.status {
-            ExecutionStatus::Running => Fate::Running,
-            ExecutionStatus::Succeeded => Fate::Succeeded,
-            ExecutionStatus::Aborted => Fate::Ended(Error::new(
-                ErrorKind::Cancelled,
-                "the execution was stopped",
-            )),
-            ExecutionStatus::TimedOut => {
-                Fate::Ended(Error::new(ErrorKind::Other, "the execution timed out"))
+
+        let error = match execution.status {
+            ExecutionStatus::Running => return Ok(ExecutionState::Running),
+            ExecutionStatus::Succeeded => return Ok(ExecutionState::Succeeded),
+            ExecutionStatus::Aborted => {
+                Error::new(ErrorKind::Cancelled, "the execution was stopped")
             }
-            _ => Fate::Ended(
-                Caught {
-                    error: reply.error,
-                    cause: reply.cause,
-                }
-                .to_error(),
-            ),
-        })
+            ExecutionStatus::TimedOut => Error::new(ErrorKind::Other, "the execution timed out"),
+            _ => {
+                let caught = Caught {
+                    error: execution.error,
+                    cause: execution.cause,
+                };
+                caught.to_error()
+            }
+        };
+        Ok(ExecutionState::Failed(error))
     }
 
-    /// Gives its ARN, unless the name has been used for another.
+    /// Starts an execution, and returns its ARN. Returns `None` if the name has been used for
+    /// another execution.
     pub(super) async fn start(&self, name: &str, input: &Json) -> Result<Option<String>> {
-        let request = self
+        let reply = self
             .client
             .start_execution()
-            .state_machine_arn(&self.state_machine)
+            .state_machine_arn(&self.state_machine_arn)
             .name(name)
-            .input(input.to_string());
-        match request.send().await.map_err(Refusal::from) {
+            .input(input.to_string())
+            .send()
+            .await;
+        match reply.map_err(Refusal::from) {
             Ok(reply) => Ok(Some(reply.execution_arn)),
             Err(refusal) if refusal.code == "ExecutionAlreadyExists" => Ok(None),
-            Err(refusal) => Err(refusal.into_error(
-                &format!("start the execution {name}"),
-                "states:StartExecution",
-            )),
+            Err(refusal) => {
+                let action = format!("start the execution {name}");
+                Err(refusal.into_error(&action, "states:StartExecution"))
+            }
         }
     }
 }

@@ -1,4 +1,6 @@
 //! What dispatch remembers from one pass to the next. Losing it costs only some reads.
+//!
+//! This is a stored format, so the names of the fields and the shapes of the pairs must not change.
 
 use std::collections::BTreeMap;
 
@@ -6,47 +8,78 @@ use icepress::maintenance::{Due, TableKey, Trigger};
 use serde::{Deserialize, Serialize};
 
 pub(super) const FILE: &str = "dispatch/memory.json";
+/// A time that has always passed.
+const AT_ONCE_MS: i64 = 0;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Memory {
-    /// A hash of the policy under which the tables were judged.
+    /// A hash of the policy under which the tables were assessed.
     pub policy: u64,
-    pub tables: BTreeMap<String, Watched>,
+    /// The tables, by name.
+    pub tables: BTreeMap<String, WatchedTable>,
 }
 
+/// What dispatch knows of one table.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Watched {
+pub(super) struct WatchedTable {
+    /// The table's name and UUID, once it has been examined.
     pub key: Option<TableKey>,
     /// The metadata file at which a sweep found nothing to do, and when.
     pub settled: Option<(String, i64)>,
-    /// Why it is to be looked at, and from when on.
+    /// Why the table is to be examined, and from when on.
     pub look: Option<(Trigger, i64)>,
-    /// It is waiting for a place to run.
+    /// Why the table was examined and why it is due, while it waits for room to run.
     pub due: Option<(Trigger, Due)>,
     pub running: Option<Running>,
-    /// Since when it has been due without a run that succeeded.
+    /// Since when the table has been due without a run that succeeded.
     pub due_since_ms: Option<i64>,
-    /// The executions that have been started for it.
+    /// The number of executions that have been started for the table.
     pub starts: u64,
 }
 
+/// An execution that dispatch started, and has not yet seen end.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Running {
+    /// The execution's ARN.
     pub execution: String,
+    /// Why the table was examined.
     pub occasion: Trigger,
+    /// The word for why the table was due.
     pub trigger: String,
     pub started_ms: i64,
-    /// The functions that it may use at once.
+    /// The number of functions that the execution may use at once.
     pub width: u64,
 }
 
-impl Watched {
-    /// Has it looked at in this pass. A sweep outweighs a notice, and the first notice is the one that counts.
-    pub(super) fn look_now(&mut self, occasion: Trigger) {
-        let occasion = match (self.look, occasion) {
-            (Some((earlier, _)), Trigger::Notice(_)) => earlier,
-            _ => occasion,
+impl Memory {
+    /// Notes the hash of the policy in force. Under a new policy, no table counts as settled.
+    pub(super) fn note_policy(&mut self, policy_hash: u64) {
+        if self.policy == policy_hash {
+            return;
+        }
+        self.policy = policy_hash;
+        for table in self.tables.values_mut() {
+            table.settled = None;
+        }
+    }
+}
+
+impl WatchedTable {
+    /// Has the table examined in this pass. A sweep outweighs a notice, and the first notice is the
+    /// one that counts.
+    pub(super) fn look_now(&mut self, trigger: Trigger) {
+        let trigger = match self.look {
+            Some((earlier_trigger, _)) if trigger != Trigger::Sweep => earlier_trigger,
+            _ => trigger,
         };
-        self.look = Some((occasion, 0));
+        self.look = Some((trigger, AT_ONCE_MS));
+    }
+
+    /// Whether the time has come to examine the table. One that is running or due is not examined.
+    pub(super) fn needs_look(&self, now_ms: i64) -> bool {
+        if self.running.is_some() || self.due.is_some() {
+            return false;
+        }
+        self.look.is_some_and(|(_, from_ms)| from_ms <= now_ms)
     }
 }

@@ -1,4 +1,4 @@
-//! What dispatch has been told, and has not yet acted on.
+//! Notices: what dispatch has been told, and has not yet acted on.
 
 use std::collections::BTreeSet;
 
@@ -10,10 +10,12 @@ use serde_json::Value as Json;
 use crate::functions::Stack;
 
 const FOLDER: &str = "dispatch/notices";
-/// What one pass takes on.
-const MAX_FILES: usize = 1000;
+const MAX_NOTICES_PER_PASS: usize = 1000;
+const CONCURRENT_READS: usize = 16;
+/// The version of the commit notice that writers send.
+const COMMIT_NOTICE_VERSION: u64 = 1;
 
-/// A schedule's input, or a batch from the queue.
+/// What dispatch is invoked with: a schedule's input, or a batch of messages from the queue.
 #[derive(Deserialize)]
 #[serde(transparent)]
 pub struct Event(Source);
@@ -30,13 +32,17 @@ enum Source {
     },
 }
 
+/// What a schedule asks for.
 #[derive(PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Action {
+    /// A pass that looks at every table.
     Sweep,
+    /// A pass with nothing new, which starts waiting tables as room frees up.
     Tick,
 }
 
+/// A message from SQS.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Message {
@@ -44,6 +50,7 @@ struct Message {
     body: String,
 }
 
+/// What an invocation was told, as it is stored.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Notice {
     /// Whether every table is to be looked at.
@@ -52,79 +59,90 @@ pub(super) struct Notice {
     pub tables: BTreeSet<String>,
 }
 
+/// The stored notices that one pass takes on.
+pub(super) struct Gathered {
+    /// All that the notices say, as one notice.
+    pub merged: Notice,
+    /// The files of the notices, which the pass deletes once it has acted on them.
+    pub locations: Vec<String>,
+}
+
 impl Event {
     pub(super) fn is_from_queue(&self) -> bool {
         matches!(self.0, Source::Queue { .. })
     }
 }
 
-/// Gives the ids of the messages that make no sense.
-pub(super) async fn store(stack: &Stack, Event(source): &Event) -> Result<Vec<String>> {
-    let (mut notice, mut unreadable, selection) = (Notice::default(), Vec::new(), stack.tables()?);
-    match source {
+/// Stores what an event says, if anything. Returns the ids of the messages that make no sense.
+pub(super) async fn store(stack: &Stack, event: &Event) -> Result<Vec<String>> {
+    let selection = stack.tables()?;
+    let mut notice = Notice::default();
+    let mut unreadable_ids = Vec::new();
+    match &event.0 {
         Source::Schedule { action } => notice.sweep = *action == Action::Sweep,
         Source::Queue { records } => {
             for message in records {
-                match table_in(&message.body) {
-                    Some(table) => notice
-                        .tables
-                        .extend(selection.includes(&table).then(|| table.to_string())),
-                    None => unreadable.push(message.message_id.clone()),
+                let Some(table) = table_in(&message.body) else {
+                    unreadable_ids.push(message.message_id.clone());
+                    continue;
+                };
+                if selection.includes(&table) {
+                    notice.tables.insert(table.to_string());
                 }
             }
         }
     }
+
     if notice.sweep || !notice.tables.is_empty() {
-        stack
-            .lake
-            .write(
-                &format!("{FOLDER}/{}.json", stack.context.ambient().uuid()),
-                &notice,
-            )
-            .await?;
+        let name = format!("{FOLDER}/{}.json", stack.context.ambient().uuid());
+        stack.lake.write(&name, &notice).await?;
     }
-    Ok(unreadable)
+    Ok(unreadable_ids)
 }
 
-/// The stored notices as one, and their locations.
-pub(super) async fn gather(stack: &Stack) -> Result<(Notice, Vec<String>)> {
-    let page = stack
-        .store
-        .list(&stack.lake.path(FOLDER), None)
-        .try_next()
-        .await?
-        .unwrap_or_default();
-    let names: Vec<String> = page
+/// Reads as many of the stored notices as one pass takes on.
+pub(super) async fn gather(stack: &Stack) -> Result<Gathered> {
+    let folder = stack.lake.path(FOLDER);
+    let first_page = stack.store.list(&folder, None).try_next().await?;
+    let mut names = Vec::new();
+    for file in first_page
+        .unwrap_or_default()
         .iter()
-        .take(MAX_FILES)
-        .map(|file| format!("{FOLDER}/{}", file.name))
-        .collect();
+        .take(MAX_NOTICES_PER_PASS)
+    {
+        names.push(format!("{FOLDER}/{}", file.name));
+    }
+
     let reads: Vec<_> = names
         .iter()
         .map(|name| stack.lake.read::<Notice>(name))
         .collect();
-    let (mut reads, mut all) = (stream::iter(reads).buffer_unordered(16), Notice::default());
-    while let Some(notice) = reads.try_next().await? {
+    let mut notices = stream::iter(reads).buffer_unordered(CONCURRENT_READS);
+    let mut merged = Notice::default();
+    while let Some(notice) = notices.try_next().await? {
+        // A notice that is gone since it was listed says nothing.
         let notice = notice.unwrap_or_default();
-        all.sweep |= notice.sweep;
-        all.tables.extend(notice.tables);
+        merged.sweep |= notice.sweep;
+        merged.tables.extend(notice.tables);
     }
-    Ok((
-        all,
-        names.iter().map(|name| stack.lake.path(name)).collect(),
-    ))
+
+    let locations = names.iter().map(|name| stack.lake.path(name)).collect();
+    Ok(Gathered { merged, locations })
 }
 
-/// Reads Glue's event, or a writer's commit notice. Glue stores names in lower case.
+/// Finds the table that a message names. The message is a writer's commit notice, or Glue's event.
 fn table_in(body: &str) -> Option<TableName> {
     let body: Json = serde_json::from_str(body).ok()?;
-    let name = match body["table"].as_str() {
-        Some(name) => Some(name.to_owned()).filter(|_| body["version"] == 1)?,
-        None => format!(
-            "{}.{}",
-            body["detail"]["databaseName"].as_str()?,
-            body["detail"]["tableName"].as_str()?
-        ),
+    let name = if let Some(name) = body["table"].as_str() {
+        if body["version"] != COMMIT_NOTICE_VERSION {
+            return None;
+        }
+        name.to_owned()
+    } else {
+        let database = body["detail"]["databaseName"].as_str()?;
+        let table = body["detail"]["tableName"].as_str()?;
+        format!("{database}.{table}")
     };
+    // Glue stores names in lower case.
     name.to_lowercase().parse().ok()
 }

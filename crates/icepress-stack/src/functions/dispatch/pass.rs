@@ -1,377 +1,311 @@
-//! One pass: notes the runs that have ended, looks at tables, and starts those that are due.
+//! One pass: notes the runs that have ended, examines tables, and starts those that are due.
 
-use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use futures::{StreamExt, stream};
 use icepress::maintenance::{
-    Assessment, Outcome, Pattern, Pauses, Policy, RunStart, TableKey, Trigger, hash,
+    Assessment, Outcome, Pattern, Pauses, Policy, RunStart, Selection, TableKey, Trigger, hash,
 };
-use icepress::{Catalog, ErrorKind, Options, Result, Status, Store, TableName};
+use icepress::{Catalog, Error, ErrorKind, Options, Result, Store, TableName};
 use serde_json::json;
 
-use super::executions::{Executions, Fate};
-use super::memory::{self, Memory, Running, Watched};
-use super::{Tally, notice};
-use crate::functions::{MAX_WIDTH, Stack, monitor};
+use super::executions::{ExecutionState, Executions};
+use super::memory::{self, Memory, Running, WatchedTable};
+use super::metrics::{self, PassCounts};
+use super::notice;
+use super::scheduler::Scheduler;
+use crate::functions::{Stack, monitor};
 
 const CONCURRENT_TABLES: usize = 16;
-const HOUR_MS: i64 = 3_600_000;
 /// An unchanged table's metadata is read this often, to see whether snapshots have grown old.
-const SETTLED_MS: i64 = 23 * HOUR_MS;
-const OVERDUE_MS: i64 = 24 * HOUR_MS;
-/// A run gets one function for each so many bytes that it may have to rewrite.
-const BYTES_PER_FUNCTION: u64 = 2 << 30;
-/// With each such wait a table's files count once more, so that small ones get their turn.
-const PATIENCE_MS: i64 = 10 * 60_000;
+const SETTLED_MS: i64 = 23 * 3_600_000;
+/// How many of a table's latest runs are searched for the record of an execution that has ended.
+const RECENT_RUNS: usize = 8;
 
+/// What stays the same for all tables during a pass.
 struct Pass<'a> {
     stack: &'a Stack,
+    selection: Selection,
     executions: Executions,
     policy: Policy,
-    holds: Pauses,
+    pauses: Pauses,
     now_ms: i64,
-    /// The metadata files of all tables, if this pass has listed them.
+    /// The metadata files of all tables by name, if this pass has listed them.
     listed: HashMap<String, String>,
 }
 
-pub(super) async fn run(stack: &Stack) -> Result<Tally> {
-    let (lake, selection) = (&stack.lake, stack.tables()?);
-    let (policy, holds, memory, (notice, notice_files), executions) = futures::try_join!(
-        lake.policy(),
-        lake.holds(),
-        lake.read(memory::FILE),
+/// Makes one pass. The caller must hold the lease.
+pub(super) async fn run(stack: &Stack) -> Result<PassCounts> {
+    let selection = stack.tables()?;
+    let (policy, pauses, memory, notices, executions) = futures::try_join!(
+        stack.lake.policy(),
+        stack.lake.holds(),
+        stack.lake.read(memory::FILE),
         notice::gather(stack),
         Executions::new(stack)
     )?;
     let mut memory: Memory = memory.unwrap_or_default();
-    let (before, running) = (json!(memory), executions.running().await?);
+    let stored_memory = json!(memory);
+    let manual_runs = count_manual_runs(&executions, &memory).await?;
     let mut pass = Pass {
         stack,
+        selection,
         executions,
         policy,
-        holds,
+        pauses,
         now_ms: stack.now_ms(),
         listed: HashMap::new(),
     };
 
-    let own: HashSet<String> = memory
-        .tables
-        .values()
-        .filter_map(|table| Some(table.running.as_ref()?.execution.clone()))
-        .collect();
-    let follow: Vec<_> = memory
-        .tables
-        .values_mut()
-        .filter(|table| table.running.is_some())
-        .map(|table| pass.follow(table))
-        .collect();
-    each(follow).await;
+    pass.check_on_executions(&mut memory).await;
+    memory.note_policy(hash(&pass.policy.text));
 
-    if std::mem::replace(&mut memory.policy, hash(&pass.policy.text)) != memory.policy {
-        memory
-            .tables
-            .values_mut()
-            .for_each(|table| table.settled = None);
-    }
     // A catalog that cannot be listed fails the pass, but only after the rest of its work.
-    let mut listing = Ok(());
-    if notice.sweep {
-        match selection.discover(&stack.catalog).await {
-            Ok(found) => {
-                let patterns: Vec<Pattern> = selection
-                    .included
-                    .iter()
-                    .chain(pass.policy.patterns())
-                    .cloned()
-                    .collect();
-                for warning in Pattern::describe_unmatched(&patterns, &found, &stack.catalog).await
-                {
-                    tracing::warn!("{warning}");
-                }
-                pass.sweep(&mut memory, found);
-            }
-            Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
-            Err(error) => listing = Err(error),
+    let mut listing_error = None;
+    if notices.merged.sweep
+        && let Err(error) = pass.sweep(&mut memory).await
+    {
+        if error.kind() == ErrorKind::Transient {
+            return Err(error);
         }
+        listing_error = Some(error);
     }
-    for name in notice.tables {
-        memory
-            .tables
-            .entry(name)
-            .or_default()
-            .look_now(Trigger::Notice(pass.now_ms));
-    }
-    memory.tables.retain(|name, table| {
-        table.running.is_some() || name.parse().is_ok_and(|name| selection.includes(&name))
-    });
+    pass.note_commits(&mut memory, notices.merged.tables);
+    pass.forget_unselected(&mut memory);
+    let examined = pass.examine_tables(&mut memory).await;
 
-    let is_ripe = |table: &Watched| {
-        table.running.is_none()
-            && table.due.is_none()
-            && table.look.is_some_and(|(_, at_ms)| at_ms <= pass.now_ms)
-    };
-    let looks: Vec<_> = memory
-        .tables
-        .iter_mut()
-        .filter(|(_, table)| is_ripe(table))
-        .map(|(name, table)| pass.examine(name, table))
-        .collect();
-    let mut tally = Tally {
-        examined: looks.len() as u64,
-        ..Tally::default()
-    };
-    each(looks).await;
-
-    let by_hand = running.difference(&own).count() as u64 * MAX_WIDTH.min(stack.free_concurrency());
-    let outcome = pass.start_due(&mut memory, by_hand, &mut tally).await;
-    if json!(memory) != before {
-        lake.write(memory::FILE, &memory).await?;
+    // The memory is saved even if a start fails, since it records the starts before that one.
+    let started = pass.scheduler().start_due(&mut memory, manual_runs).await;
+    if json!(memory) != stored_memory {
+        stack.lake.write(memory::FILE, &memory).await?;
     }
-    stack
-        .store
-        .delete_many(&notice_files)
-        .await
-        .into_iter()
-        .collect::<Result<()>>()?;
-    outcome.and(listing)?;
-    tally.waiting = memory
-        .tables
-        .values()
-        .filter(|table| table.due.is_some())
-        .count() as u64;
-    pass.report(&memory, &tally);
-    Ok(tally)
+    for deletion in stack.store.delete_many(&notices.locations).await {
+        deletion?;
+    }
+    let started = started?;
+    if let Some(error) = listing_error {
+        return Err(error);
+    }
+
+    let waiting = memory.tables.values().filter(|table| table.due.is_some());
+    let counts = PassCounts {
+        started,
+        waiting: waiting.count() as u64,
+        examined,
+    };
+    metrics::emit(stack, &counts, &memory, &pass.pauses, pass.now_ms);
+    Ok(counts)
 }
 
-/// One table's trouble does not stop the others, and it is tried again in the next pass.
-async fn each(work: Vec<impl Future<Output = Result<()>>>) {
+/// Counts the running executions that dispatch does not remember starting.
+async fn count_manual_runs(executions: &Executions, memory: &Memory) -> Result<u64> {
+    let mut arns: HashSet<String> = executions.running().await?;
+    for table in memory.tables.values() {
+        if let Some(running) = &table.running {
+            arns.remove(&running.execution);
+        }
+    }
+    Ok(arns.len() as u64)
+}
+
+/// Does some work for each of several tables. One table's error is logged and does not stop the
+/// others, and that table is tried again in the next pass.
+async fn run_for_tables(work: Vec<impl Future<Output = Result<()>>>) {
     let mut outcomes = stream::iter(work).buffer_unordered(CONCURRENT_TABLES);
     while let Some(outcome) = outcomes.next().await {
-        outcome.unwrap_or_else(|error| tracing::error!("{error}"));
+        if let Err(error) = outcome {
+            tracing::error!("{error}");
+        }
     }
 }
 
 impl Pass<'_> {
+    async fn check_on_executions(&self, memory: &mut Memory) {
+        let mut checks = Vec::new();
+        for table in memory.tables.values_mut() {
+            if table.running.is_some() {
+                checks.push(self.check_on_execution(table));
+            }
+        }
+        run_for_tables(checks).await;
+    }
+
     /// Sees whether a table's execution has ended, and records it if it could not do so itself.
-    async fn follow(&self, table: &mut Watched) -> Result<()> {
-        let (Some(key), Some(run), lake) = (&table.key, table.running.clone(), &self.stack.lake)
-        else {
+    async fn check_on_execution(&self, table: &mut WatchedTable) -> Result<()> {
+        let Some(key) = &table.key else {
             return Ok(());
         };
-        let error = match self.executions.fate(&run.execution).await? {
-            Fate::Running => return Ok(()),
-            Fate::Succeeded => None,
-            Fate::Ended(error) => Some(error),
+        let Some(run) = table.running.clone() else {
+            return Ok(());
         };
-        if lake.standing(key).await?.last_success_ms >= Some(run.started_ms) {
+        let failure = match self.executions.state_of(&run.execution).await? {
+            ExecutionState::Running => return Ok(()),
+            ExecutionState::Succeeded => None,
+            ExecutionState::Failed(error) => Some(error),
+        };
+
+        let run_state = self.stack.lake.standing(key).await?;
+        if run_state.last_success_ms >= Some(run.started_ms) {
             table.due_since_ms = None;
         }
-        let is_recorded = lake
-            .history(key, 8)
-            .await?
-            .iter()
-            .any(|record| record.run == run.execution);
-        match error {
-            _ if is_recorded => {}
-            Some(error) => {
-                let ticket =
-                    RunStart::of_lost_run(key, &run.execution, &run.trigger, run.started_ms);
-                let record = lake
-                    .record(
-                        &self.stack.catalog,
-                        &ticket,
-                        &Outcome {
-                            error: Some(error),
-                            ..Outcome::default()
-                        },
-                    )
-                    .await?;
-                monitor::announce(self.stack, &record).await;
+
+        let recent_runs = self.stack.lake.history(key, RECENT_RUNS).await?;
+        let is_recorded = recent_runs.iter().any(|record| record.run == run.execution);
+        if !is_recorded {
+            match failure {
+                Some(error) => self.record_lost_run(key, &run, error).await?,
+                // The execution found the table busy, or a blackout.
+                None => table.look_now(run.occasion),
             }
-            // It found the table busy, or a blackout.
-            None => table.look_now(run.occasion),
         }
         table.running = None;
         Ok(())
     }
 
-    fn sweep(&mut self, memory: &mut Memory, found: Vec<(TableName, String)>) {
-        self.listed = found
-            .into_iter()
-            .map(|(name, file)| (name.to_string(), file))
-            .collect();
+    /// Records and announces an execution that ended before its last step.
+    async fn record_lost_run(&self, key: &TableKey, run: &Running, error: Error) -> Result<()> {
+        let stack = self.stack;
+        let start = RunStart::of_lost_run(key, &run.execution, &run.trigger, run.started_ms);
+        let outcome = Outcome {
+            error: Some(error),
+            ..Outcome::default()
+        };
+        let record = stack.lake.record(&stack.catalog, &start, &outcome).await?;
+        monitor::announce(stack, &record).await;
+        Ok(())
+    }
+
+    /// Lists the catalog, forgets the tables that are gone, and has the others examined unless they
+    /// are running or settled.
+    async fn sweep(&mut self, memory: &mut Memory) -> Result<()> {
+        let found = self.selection.discover(&self.stack.catalog).await?;
+        self.warn_of_unmatched_patterns(&found).await;
+        for (name, metadata_file) in found {
+            self.listed.insert(name.to_string(), metadata_file);
+        }
+
         memory
             .tables
             .retain(|name, table| table.running.is_some() || self.listed.contains_key(name));
         for (name, metadata_file) in &self.listed {
             let table = memory.tables.entry(name.clone()).or_default();
-            let is_settled = table.settled.as_ref().is_some_and(|(file, at_ms)| {
-                file == metadata_file && self.now_ms - at_ms < SETTLED_MS
-            });
-            if !is_settled && table.running.is_none() {
+            if table.running.is_none() && !self.is_settled(table, metadata_file) {
                 table.due = None;
                 table.look_now(Trigger::Sweep);
             }
         }
+        Ok(())
     }
 
-    async fn examine(&self, name: &str, table: &mut Watched) -> Result<()> {
-        let Some((occasion, _)) = table.look.filter(|_| self.stack.has_time()) else {
+    async fn warn_of_unmatched_patterns(&self, found: &[(TableName, String)]) {
+        let mut patterns = self.selection.included.clone();
+        patterns.extend(self.policy.patterns().cloned());
+        for warning in Pattern::describe_unmatched(&patterns, found, &self.stack.catalog).await {
+            tracing::warn!("{warning}");
+        }
+    }
+
+    /// Whether a recent sweep found nothing to do at this very metadata file.
+    fn is_settled(&self, table: &WatchedTable, metadata_file: &str) -> bool {
+        let Some((settled_file, settled_ms)) = &table.settled else {
+            return false;
+        };
+        settled_file == metadata_file && self.now_ms - settled_ms < SETTLED_MS
+    }
+
+    /// Has the tables that commit notices named examined.
+    fn note_commits(&self, memory: &mut Memory, names: BTreeSet<String>) {
+        for name in names {
+            let table = memory.tables.entry(name).or_default();
+            table.look_now(Trigger::Notice(self.now_ms));
+        }
+    }
+
+    /// Forgets the tables that the stack's parameters leave out, unless they are running.
+    fn forget_unselected(&self, memory: &mut Memory) {
+        let is_selected = |name: &str| {
+            name.parse()
+                .is_ok_and(|name| self.selection.includes(&name))
+        };
+        memory
+            .tables
+            .retain(|name, table| table.running.is_some() || is_selected(name));
+    }
+
+    /// Examines each table whose time for that has come, and returns how many there are.
+    async fn examine_tables(&self, memory: &mut Memory) -> u64 {
+        let mut examinations = Vec::new();
+        for (name, table) in &mut memory.tables {
+            if table.needs_look(self.now_ms) {
+                examinations.push(self.examine(name, table));
+            }
+        }
+        let count = examinations.len() as u64;
+        run_for_tables(examinations).await;
+        count
+    }
+
+    /// Reads a table's metadata, and notes whether it is due, or when to examine it again.
+    async fn examine(&self, name: &str, table: &mut WatchedTable) -> Result<()> {
+        let Some((trigger, _)) = table.look else {
             return Ok(());
         };
-        let (lake, parsed): (_, TableName) = (&self.stack.lake, name.parse()?);
+        if !self.stack.has_time() {
+            return Ok(());
+        }
+
+        let state = &self.stack.lake;
+        let table_name: TableName = name.parse()?;
         let metadata_file = match self.listed.get(name) {
             Some(file) => Ok(file.clone()),
-            None => self.stack.catalog.metadata_location(&parsed).await,
+            None => self.stack.catalog.metadata_location(&table_name).await,
         };
-        let loaded = lake.load_table_at(&parsed, metadata_file.clone()).await?;
-        let (standing, is_held) = (
-            lake.standing(&loaded.key).await?,
-            self.holds.on(&loaded.key).is_some(),
-        );
-        (table.key, table.look, table.settled) = (Some(loaded.key.clone()), None, None);
-        table.due_since_ms.take_if(|since_ms| {
-            is_held || loaded.is_gone || standing.last_success_ms >= Some(*since_ms)
-        });
-        match loaded.assess(
-            &self.policy.behind(&Options::default(), &parsed),
-            &standing,
-            occasion,
-            self.now_ms,
-        ) {
-            _ if is_held => {}
-            Assessment::NotDue if occasion == Trigger::Sweep => {
-                (table.settled, table.due_since_ms) =
-                    (metadata_file.ok().map(|file| (file, self.now_ms)), None);
-            }
-            Assessment::NotDue => {}
-            Assessment::DueAt(at_ms) | Assessment::HeldUntil(at_ms) => {
-                table.look = Some((occasion, at_ms))
-            }
+        let loaded = state
+            .load_table_at(&table_name, metadata_file.clone())
+            .await?;
+        let run_state = state.standing(&loaded.key).await?;
+        let is_paused = self.pauses.on(&loaded.key).is_some();
+
+        table.key = Some(loaded.key.clone());
+        table.look = None;
+        table.settled = None;
+        let has_succeeded_since_due = table
+            .due_since_ms
+            .is_some_and(|since_ms| run_state.last_success_ms >= Some(since_ms));
+        if is_paused || loaded.is_gone || has_succeeded_since_due {
+            table.due_since_ms = None;
+        }
+        if is_paused {
+            return Ok(());
+        }
+
+        let options = self.policy.behind(&Options::default(), &table_name);
+        match loaded.assess(&options, &run_state, trigger, self.now_ms) {
             Assessment::Due(due) => {
-                table.due = Some((occasion, due));
+                table.due = Some((trigger, due));
                 table.due_since_ms.get_or_insert(self.now_ms);
             }
+            Assessment::DueAt(at_ms) | Assessment::PostponedUntil(at_ms) => {
+                table.look = Some((trigger, at_ms));
+            }
+            // Only a sweep looks for every kind of work, so only a sweep settles a table.
+            Assessment::NotDue if trigger == Trigger::Sweep => {
+                table.due_since_ms = None;
+                if let Ok(file) = metadata_file {
+                    table.settled = Some((file, self.now_ms));
+                }
+            }
+            Assessment::NotDue => {}
         }
         Ok(())
     }
 
-    /// Starts the worst tables for which there is room beside the `others` functions.
-    async fn start_due(&self, memory: &mut Memory, others: u64, tally: &mut Tally) -> Result<()> {
-        let running = || {
-            memory
-                .tables
-                .values()
-                .filter_map(|table| table.key.as_ref().zip(table.running.as_ref()))
-        };
-        let mut free = self
-            .stack
-            .free_concurrency()
-            .saturating_sub(others + running().map(|(_, run)| run.width).sum::<u64>());
-        let mut busy: HashSet<String> = running().map(|(key, _)| key.identity.clone()).collect();
-        let mut waiting: Vec<&mut Watched> = memory
-            .tables
-            .values_mut()
-            .filter(|table| table.due.is_some())
-            .collect();
-        waiting.sort_by_key(|table| {
-            let waits = table
-                .due_since_ms
-                .map_or(0, |since_ms| (self.now_ms - since_ms).max(0) / PATIENCE_MS)
-                as u64;
-            Reverse(table.due.as_ref().map_or(0, |(_, due)| {
-                due.files.saturating_add(1).saturating_mul(1 + waits)
-            }))
-        });
-        for table in waiting {
-            let (Some(key), Some((occasion, due))) = (&table.key, &table.due) else {
-                continue;
-            };
-            // One table can be listed under two names.
-            if self.holds.on(key).is_some() || busy.contains(&key.identity) {
-                (table.due, table.due_since_ms) = (None, None);
-                continue;
-            }
-            if free == 0 || !self.stack.has_time() {
-                continue;
-            }
-            let width = due
-                .bytes
-                .div_ceil(BYTES_PER_FUNCTION)
-                .clamp(1, MAX_WIDTH)
-                .min(free);
-            let input =
-                json!({"table": key.table, "trigger": due.reason, "max_concurrency": width});
-            let execution = self
-                .executions
-                .start(&self.execution_name(key, table.starts), &input)
-                .await?;
-            table.starts += 1;
-            let Some(execution) = execution else { continue };
-            busy.insert(key.identity.clone());
-            table.running = Some(Running {
-                execution,
-                occasion: *occasion,
-                trigger: due.reason.clone(),
-                started_ms: self.now_ms,
-                width,
-            });
-            (table.due, free, tally.started) = (None, free - width, tally.started + 1);
+    fn scheduler(&self) -> Scheduler<'_> {
+        Scheduler {
+            stack: self.stack,
+            executions: &self.executions,
+            pauses: &self.pauses,
+            now_ms: self.now_ms,
         }
-        Ok(())
-    }
-
-    /// A pass that died before it saved its memory is repeated with the same names, and so starts nothing twice.
-    fn execution_name(&self, key: &TableKey, starts: u64) -> String {
-        let readable = key.table.to_string().replace(
-            |letter: char| !letter.is_ascii_alphanumeric() && letter != '_',
-            "-",
-        );
-        let unique = hash(&format!(
-            "{} {starts} {}",
-            key.identity,
-            self.now_ms / HOUR_MS
-        ));
-        format!("{}-{unique:016x}", &readable[..readable.len().min(60)])
-    }
-
-    fn report(&self, memory: &Memory, tally: &Tally) {
-        let hold = |table: &Watched| {
-            table
-                .key
-                .as_ref()
-                .and_then(|key| self.holds.on(key))
-                .map(|hold| hold.status)
-        };
-        let suspended = memory
-            .tables
-            .iter()
-            .filter(|(_, table)| hold(table) == Some(Status::Suspended));
-        let is_overdue = |table: &Watched| {
-            table
-                .due_since_ms
-                .is_some_and(|since_ms| self.now_ms - since_ms > OVERDUE_MS)
-        };
-        let overdue = memory
-            .tables
-            .iter()
-            .filter(|(_, table)| is_overdue(table) && hold(table).is_none());
-        let metrics = [
-            ("Dispatches", 1),
-            ("TablesStarted", tally.started),
-            ("TablesWaiting", tally.waiting),
-            ("TablesSuspended", suspended.clone().count() as u64),
-            ("TablesOverdue", overdue.clone().count() as u64),
-        ];
-        let (suspended, overdue): (Vec<_>, Vec<_>) = (
-            suspended.map(|(name, _)| name).take(50).collect(),
-            overdue.map(|(name, _)| name).take(50).collect(),
-        );
-        monitor::emit(
-            self.stack,
-            &metrics,
-            json!({"Suspended": suspended, "Overdue": overdue}),
-        );
     }
 }
