@@ -1,4 +1,4 @@
-//! Athena's `OPTIMIZE` and `VACUUM`.
+//! Runs `OPTIMIZE` or `VACUUM` as a query of Athena.
 
 use async_trait::async_trait;
 use aws_sdk_athena::Client;
@@ -8,42 +8,60 @@ use aws_sdk_athena::types::{
 use icepress::maintenance::ExternalStatement;
 use icepress::{Error, ErrorKind, Result};
 
-use super::{Engines, Refused, Service, State};
+use super::environment::Engines;
+use super::service::{AttemptState, Ending, Polled, RequestError, Service};
+
+/// The values of Athena's `ErrorType` that count as throttling.
+const THROTTLING_ERROR_TYPES: [i32; 6] = [1400, 1401, 1403, 1404, 1405, 1406];
+
+// Athena's codes for these outcomes are only text, in a failed query's reason.
+const THROTTLING_CODES: &[&str] = &["ThrottlingException", "Rate exceeded", "SlowDown"];
+const MORE_RUNS_NEEDED_CODES: &[&str] = &[
+    "ICEBERG_VACUUM_MORE_RUNS_NEEDED",
+    "ICEBERG_OPTIMIZE_MORE_RUNS_NEEDED",
+];
+const LOST_COMMIT_CODES: &[&str] = &["ICEBERG_COMMIT_ERROR"];
 
 pub(super) struct Athena {
     client: Client,
     work: ExternalStatement,
     workgroup: Option<String>,
-    /// Left out unless it was asked for, because a workgroup may enforce or manage its own.
+    /// Where results go. This is left out unless it was asked for, because a workgroup may enforce
+    /// or manage a location of its own.
     output_location: Option<String>,
 }
 
 impl Athena {
     pub(super) async fn new(engines: &Engines, work: &ExternalStatement) -> Result<Self> {
         if engines.catalog_id.is_some() {
-            let cause = "Athena would look for the table in this account's catalog, so it cannot be used with a catalog id";
-            return Err(Error::new(ErrorKind::Unsupported, cause));
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "Athena would look for the table in this account's catalog, \
+                 so it cannot be used with a catalog id",
+            ));
         }
+
+        let options = &work.options;
+        let workgroup = options
+            .athena_workgroup
+            .as_ref()
+            .or(engines.athena_workgroup.as_ref());
+        let output_location = options
+            .athena_output
+            .as_ref()
+            .or(engines.athena_output.as_ref());
         Ok(Self {
             client: Client::new(engines.aws.config().await),
             work: work.clone(),
-            workgroup: work
-                .options
-                .athena_workgroup
-                .clone()
-                .or(engines.athena_workgroup.clone()),
-            output_location: work
-                .options
-                .athena_output
-                .clone()
-                .or(engines.athena_output.clone()),
+            workgroup: workgroup.cloned(),
+            output_location: output_location.cloned(),
         })
     }
 }
 
 #[async_trait]
 impl Service for Athena {
-    async fn start(&self, token: &str) -> Result<String, Refused> {
+    async fn start(&self, token: &str) -> Result<String, RequestError> {
         let output = self.output_location.as_ref().map(|location| {
             ResultConfiguration::builder()
                 .output_location(location)
@@ -52,99 +70,99 @@ impl Service for Athena {
         let database = QueryExecutionContext::builder()
             .database(self.work.table.namespace().to_lowercase())
             .build();
-        let request = self
+
+        let reply = self
             .client
             .start_query_execution()
             .query_string(&self.work.statement)
-            .client_request_token(token);
-        let request = request
+            .client_request_token(token)
             .query_execution_context(database)
             .set_work_group(self.workgroup.clone())
-            .set_result_configuration(output);
-        Ok(request
+            .set_result_configuration(output)
             .send()
             .await
-            .map_err(|error| (error.into(), "athena:StartQueryExecution"))?
-            .query_execution_id
-            .unwrap_or_default())
+            .map_err(|error| RequestError::new(error, "athena:StartQueryExecution"))?;
+        Ok(reply.query_execution_id.unwrap_or_default())
     }
 
-    async fn poll(&self, id: &str) -> Result<(State, u64), Refused> {
+    async fn poll(&self, id: &str) -> Result<Polled, RequestError> {
         let reply = self
             .client
             .get_query_execution()
             .query_execution_id(id)
             .send()
-            .await;
-        let query = reply
-            .map_err(|error| (error.into(), "athena:GetQueryExecution"))?
-            .query_execution;
-        let scanned = query
-            .as_ref()
-            .and_then(|query| query.statistics.as_ref()?.data_scanned_in_bytes)
+            .await
+            .map_err(|error| RequestError::new(error, "athena:GetQueryExecution"))?;
+        let Some(query) = reply.query_execution() else {
+            return Ok(Polled::without_bytes(AttemptState::Running));
+        };
+
+        let bytes_scanned = query
+            .statistics()
+            .and_then(|statistics| statistics.data_scanned_in_bytes)
             .unwrap_or(0);
-        Ok((
-            query
-                .and_then(|query| query.status)
-                .map_or(State::Running, state_of),
-            scanned.max(0) as u64,
-        ))
+        Ok(Polled {
+            state: query.status().map_or(AttemptState::Running, state_of),
+            bytes_scanned: bytes_scanned.max(0) as u64,
+        })
     }
 
-    async fn stop(&self, id: &str) -> Result<(), Refused> {
-        let reply = self
-            .client
+    async fn stop(&self, id: &str) -> Result<(), RequestError> {
+        self.client
             .stop_query_execution()
             .query_execution_id(id)
             .send()
-            .await;
-        reply
-            .map(drop)
-            .map_err(|error| (error.into(), "athena:StopQueryExecution"))
+            .await
+            .map_err(|error| RequestError::new(error, "athena:StopQueryExecution"))?;
+        Ok(())
     }
 }
 
-/// Athena's codes for these outcomes are only text, in a failed query's reason.
-fn state_of(status: QueryExecutionStatus) -> State {
-    let message = status
-        .athena_error
-        .as_ref()
-        .and_then(|error| error.error_message.as_deref());
-    let texts: Vec<&str> = [status.state_change_reason.as_deref(), message]
+fn state_of(status: &QueryExecutionStatus) -> AttemptState {
+    let ending = match status.state() {
+        Some(QueryExecutionState::Succeeded) => Ending::Succeeded,
+        Some(QueryExecutionState::Failed) => ending_of_failed_query(status),
+        Some(QueryExecutionState::Cancelled) => {
+            Ending::Failed(format!("the query was cancelled: {}", main_reason(status)))
+        }
+        _ => return AttemptState::Running,
+    };
+    AttemptState::Ended(ending)
+}
+
+fn ending_of_failed_query(status: &QueryExecutionStatus) -> Ending {
+    let error_type = status.athena_error().and_then(|error| error.error_type);
+    let is_throttled = error_type.is_some_and(|number| THROTTLING_ERROR_TYPES.contains(&number))
+        || mentions_any(status, THROTTLING_CODES);
+
+    if mentions_any(status, MORE_RUNS_NEEDED_CODES) {
+        Ending::MoreRunsNeeded
+    } else if is_throttled {
+        Ending::Throttled(main_reason(status))
+    } else if mentions_any(status, LOST_COMMIT_CODES) {
+        Ending::LostToWriter(main_reason(status))
+    } else {
+        Ending::Failed(main_reason(status))
+    }
+}
+
+fn mentions_any(status: &QueryExecutionStatus, codes: &[&str]) -> bool {
+    reasons(status).any(|reason| codes.iter().any(|code| reason.contains(code)))
+}
+
+fn main_reason(status: &QueryExecutionStatus) -> String {
+    reasons(status)
+        .next()
+        .unwrap_or("Athena gave no reason")
+        .to_owned()
+}
+
+/// The texts in which Athena says why a query ended.
+fn reasons(status: &QueryExecutionStatus) -> impl Iterator<Item = &str> {
+    let error_message = status
+        .athena_error()
+        .and_then(|error| error.error_message());
+    [status.state_change_reason(), error_message]
         .into_iter()
         .flatten()
-        .collect();
-    let mentions = |code: &str| texts.iter().any(|text| text.contains(code));
-    let error_type = status
-        .athena_error
-        .as_ref()
-        .and_then(|error| error.error_type);
-    let is_throttled = matches!(error_type, Some(1400 | 1401 | 1403..=1406))
-        || ["ThrottlingException", "Rate exceeded", "SlowDown"]
-            .into_iter()
-            .any(mentions);
-    let needs_more = [
-        "ICEBERG_VACUUM_MORE_RUNS_NEEDED",
-        "ICEBERG_OPTIMIZE_MORE_RUNS_NEEDED",
-    ]
-    .into_iter()
-    .any(mentions);
-    let reason = texts
-        .first()
-        .copied()
-        .unwrap_or("Athena gave no reason")
-        .to_owned();
-    match status.state {
-        Some(QueryExecutionState::Succeeded) => State::Succeeded,
-        Some(QueryExecutionState::Failed) if needs_more => State::MoreRunsNeeded,
-        Some(QueryExecutionState::Failed) if is_throttled => State::Throttled(reason),
-        Some(QueryExecutionState::Failed) if mentions("ICEBERG_COMMIT_ERROR") => {
-            State::Lost(reason)
-        }
-        Some(QueryExecutionState::Failed) => State::Failed(reason),
-        Some(QueryExecutionState::Cancelled) => {
-            State::Failed(format!("the query was cancelled: {reason}"))
-        }
-        _ => State::Running,
-    }
 }

@@ -1,61 +1,79 @@
-//! Spark as a job run of EMR on EKS.
+//! Runs a statement with Spark, as a job run of EMR on EKS.
 
 use async_trait::async_trait;
 use aws_sdk_emrcontainers::Client;
-use aws_sdk_emrcontainers::types::{JobDriver, JobRunState, SparkSqlJobDriver};
+use aws_sdk_emrcontainers::types::{JobDriver, JobRun, JobRunState, SparkSqlJobDriver};
+use icepress::maintenance::ExternalStatement;
 use icepress::{Result, Store};
 
-use super::{EngineJob, Engines, Refused, Service, State, failure, required};
+use super::emr::{failed, required, spark_arguments};
+use super::environment::Engines;
+use super::service::{AttemptState, Ending, Polled, RequestError, Service};
 
 const ICEBERG_JAR: &str = "local:///usr/share/aws/iceberg/lib/iceberg-spark3-runtime.jar";
+const SCRIPT_NAME_LENGTH: usize = 32;
 
 pub(super) struct VirtualCluster {
     client: Client,
     id: String,
-    role: String,
-    release: String,
+    execution_role: String,
+    release_label: String,
     driver: SparkSqlJobDriver,
 }
 
+/// The file that holds the statement, since EMR on EKS takes SQL only as a file.
+pub(super) struct Script<'a> {
+    /// A digest that is unique to the job, whose beginning names the file.
+    pub digest: &'a str,
+    pub is_stored: bool,
+}
+
 impl VirtualCluster {
-    /// The statement must be a file, so this stores it for a job that is about to start.
-    pub(super) async fn new(engines: &Engines, job: &EngineJob) -> Result<Self> {
-        let (work, options) = (&job.work, &job.work.options);
+    /// Checks the options, and stores the script unless it is stored already.
+    pub(super) async fn new(
+        engines: &Engines,
+        work: &ExternalStatement,
+        script: Script<'_>,
+    ) -> Result<Self> {
+        let options = &work.options;
         let id = required(
             work,
-            &options.emr_virtual_cluster_id,
+            options.emr_virtual_cluster_id.as_deref(),
             "emr-virtual-cluster-id",
         )?;
-        let role = required(work, &options.emr_execution_role, "emr-execution-role")?;
-        let release = required(work, &options.emr_release_label, "emr-release-label")?;
-        let folder = required(
+        let execution_role = required(
             work,
-            &options
-                .emr_script_folder
-                .clone()
-                .or(engines.script_folder.clone()),
-            "emr-script-folder",
+            options.emr_execution_role.as_deref(),
+            "emr-execution-role",
         )?;
-        let script = format!("{}/{}.sql", folder.trim_end_matches('/'), &job.seed[..32]);
-        if !job.is_running {
-            engines
-                .store
-                .put(&script, format!("{};\n", work.statement).into())
-                .await?;
+        let release_label = required(
+            work,
+            options.emr_release_label.as_deref(),
+            "emr-release-label",
+        )?;
+        let folder = options
+            .emr_script_folder
+            .as_deref()
+            .or(engines.script_folder.as_deref());
+        let folder = required(work, folder, "emr-script-folder")?;
+
+        let script_name = &script.digest[..SCRIPT_NAME_LENGTH];
+        let script_location = format!("{}/{script_name}.sql", folder.trim_end_matches('/'));
+        if !script.is_stored {
+            let content = format!("{};\n", work.statement);
+            engines.store.put(&script_location, content.into()).await?;
         }
-        let parameters = format!(
-            "--jars {ICEBERG_JAR} {}",
-            engines.spark_settings(work).join(" ")
-        );
+
+        let arguments = spark_arguments(engines, work).join(" ");
         let driver = SparkSqlJobDriver::builder()
-            .entry_point(script)
-            .spark_sql_parameters(parameters)
+            .entry_point(script_location)
+            .spark_sql_parameters(format!("--jars {ICEBERG_JAR} {arguments}"))
             .build();
         Ok(Self {
             client: Client::new(engines.aws.config().await),
             id,
-            role,
-            release,
+            execution_role,
+            release_label,
             driver,
         })
     }
@@ -63,68 +81,58 @@ impl VirtualCluster {
 
 #[async_trait]
 impl Service for VirtualCluster {
-    async fn start(&self, token: &str) -> Result<String, Refused> {
-        let request = self
+    async fn start(&self, token: &str) -> Result<String, RequestError> {
+        let driver = JobDriver::builder()
+            .spark_sql_job_driver(self.driver.clone())
+            .build();
+        let reply = self
             .client
             .start_job_run()
             .virtual_cluster_id(&self.id)
             .name("icepress")
-            .client_token(token);
-        let request = request
-            .execution_role_arn(&self.role)
-            .release_label(&self.release);
-        let reply = request
-            .job_driver(
-                JobDriver::builder()
-                    .spark_sql_job_driver(self.driver.clone())
-                    .build(),
-            )
+            .client_token(token)
+            .execution_role_arn(&self.execution_role)
+            .release_label(&self.release_label)
+            .job_driver(driver)
             .send()
-            .await;
-        Ok(reply
-            .map_err(|error| (error.into(), "emr-containers:StartJobRun"))?
-            .id
-            .unwrap_or_default())
+            .await
+            .map_err(|error| RequestError::new(error, "emr-containers:StartJobRun"))?;
+        Ok(reply.id.unwrap_or_default())
     }
 
-    async fn poll(&self, id: &str) -> Result<(State, u64), Refused> {
+    async fn poll(&self, id: &str) -> Result<Polled, RequestError> {
         let reply = self
             .client
             .describe_job_run()
             .virtual_cluster_id(&self.id)
             .id(id)
             .send()
-            .await;
-        let Some(run) = reply
-            .map_err(|error| (error.into(), "emr-containers:DescribeJobRun"))?
-            .job_run
-        else {
-            return Ok((State::Running, 0));
-        };
-        let state = match run.state() {
-            Some(JobRunState::Completed) => State::Succeeded,
-            Some(ended @ (JobRunState::Failed | JobRunState::Cancelled)) => failure(
-                ended.as_str(),
-                [
-                    run.failure_reason().map(|reason| reason.as_str()),
-                    run.state_details(),
-                ],
-            ),
-            _ => State::Running,
-        };
-        Ok((state, 0))
+            .await
+            .map_err(|error| RequestError::new(error, "emr-containers:DescribeJobRun"))?;
+
+        let state = reply.job_run().map_or(AttemptState::Running, state_of);
+        Ok(Polled::without_bytes(state))
     }
 
-    async fn stop(&self, id: &str) -> Result<(), Refused> {
-        let reply = self
-            .client
+    async fn stop(&self, id: &str) -> Result<(), RequestError> {
+        self.client
             .cancel_job_run()
             .virtual_cluster_id(&self.id)
             .id(id)
             .send()
-            .await;
-        reply
-            .map(drop)
-            .map_err(|error| (error.into(), "emr-containers:CancelJobRun"))
+            .await
+            .map_err(|error| RequestError::new(error, "emr-containers:CancelJobRun"))?;
+        Ok(())
+    }
+}
+
+fn state_of(run: &JobRun) -> AttemptState {
+    match run.state() {
+        Some(JobRunState::Completed) => AttemptState::Ended(Ending::Succeeded),
+        Some(state @ (JobRunState::Failed | JobRunState::Cancelled)) => {
+            let reason = run.failure_reason().map(|reason| reason.as_str());
+            failed(state.as_str(), &[reason, run.state_details()])
+        }
+        _ => AttemptState::Running,
     }
 }
