@@ -1,86 +1,108 @@
-//! What a deployed stack was given, so that the command line can work as it does.
+//! Reads what a deployed stack was given, so that the command line can work as the stack does.
 
+use aws_sdk_cloudformation::Client;
+use aws_sdk_cloudformation::types::Stack;
 use icepress::maintenance::{Pattern, Selection};
 use icepress::{Engine, Error, ErrorKind, Options, Result};
 use icepress_aws::Aws;
 use icepress_aws::internal::Refusal;
 
+/// The parameters and outputs of a deployed stack.
 pub struct Deployment {
+    /// The name of the bucket that is the stack's state folder.
     pub state_bucket: String,
+    /// The tables that the parameters `Tables` and `ExcludeTables` select.
     pub tables: Selection,
+    /// The id of the Glue catalog, if it is another account's.
     pub catalog_id: Option<String>,
+    /// The ARN of the KMS key with which the stack writes to tables.
     pub kms_key: Option<String>,
+    /// The engine that cleans tables up, if the stack names one.
     pub vacuum_engine: Option<Engine>,
+    /// The workgroup of the stack's Athena queries.
     pub athena_workgroup: Option<String>,
-    /// The folders that its roles can reach.
+    /// The folders that the stack's roles can reach, as `s3://` locations that end in a slash.
     pub folders: Vec<String>,
 }
 
 impl Deployment {
+    /// Asks CloudFormation about the stack with this name.
     pub async fn load(aws: &Aws, name: &str) -> Result<Self> {
-        let reply = aws_sdk_cloudformation::Client::new(aws.config().await)
-            .describe_stacks()
-            .stack_name(name)
-            .send()
-            .await;
+        let client = Client::new(aws.config().await);
+        let reply = client.describe_stacks().stack_name(name).send().await;
         let reply = reply.map_err(|error| {
-            Refusal::from(error).into_error(
-                &format!("find the stack {name}"),
-                "cloudformation:DescribeStacks",
-            )
+            let action = format!("find the stack {name}");
+            Refusal::from(error).into_error(&action, "cloudformation:DescribeStacks")
         })?;
-        let stack = reply.stacks().first();
-        let output = stack.and_then(|stack| {
-            stack
-                .outputs()
-                .iter()
-                .find(|output| output.output_key() == Some("StateBucket"))?
-                .output_value()
-        });
-        let foreign = || {
-            Error::new(
-                ErrorKind::NotFound,
-                format!("{name} is not a finished icepress stack: it has no output StateBucket"),
-            )
+
+        let not_icepress = || {
+            let message =
+                format!("{name} is not a finished icepress stack: it has no output StateBucket");
+            Error::new(ErrorKind::NotFound, message)
         };
-        let parameter = |key: &str| {
-            let value = stack?
-                .parameters()
-                .iter()
-                .find(|parameter| parameter.parameter_key() == Some(key))?
-                .parameter_value()?;
-            Some(value.trim().to_owned()).filter(|value| !value.is_empty())
-        };
-        let text = |key: &str| parameter(key).unwrap_or_default();
-        let first = format!(
-            "{}/{}",
-            text("DataBucket"),
-            text("DataPrefix").trim_matches('/')
-        );
-        let more = text("MoreDataBuckets");
-        let folders = more
-            .split(',')
-            .map(str::trim)
-            .filter(|bucket| !bucket.is_empty())
-            .chain([first.trim_end_matches('/')]);
+        let stack = reply.stacks().first().ok_or_else(not_icepress)?;
+        let state_bucket = output(stack, "StateBucket").ok_or_else(not_icepress)?;
+
         Ok(Self {
-            state_bucket: output.ok_or_else(foreign)?.to_owned(),
+            state_bucket: state_bucket.to_owned(),
             tables: Selection {
-                included: Pattern::list(&text("Tables"))?,
-                excluded: Pattern::list(&text("ExcludeTables"))?,
+                included: Pattern::list(parameter(stack, "Tables"))?,
+                excluded: Pattern::list(parameter(stack, "ExcludeTables"))?,
             },
-            catalog_id: parameter("CatalogId"),
-            kms_key: parameter("KmsKeyArn"),
-            vacuum_engine: parse_vacuum_engine(parameter("VacuumEngine"))?,
-            athena_workgroup: parameter("AthenaWorkGroup"),
-            folders: folders.map(|folder| format!("s3://{folder}/")).collect(),
+            catalog_id: optional_parameter(stack, "CatalogId"),
+            kms_key: optional_parameter(stack, "KmsKeyArn"),
+            vacuum_engine: parse_vacuum_engine(optional_parameter(stack, "VacuumEngine"))?,
+            athena_workgroup: optional_parameter(stack, "AthenaWorkGroup"),
+            folders: reachable_folders(stack),
         })
     }
 }
 
+/// Reads the stack's parameter `VacuumEngine` by the rules of the option `vacuum-engine`.
 pub(crate) fn parse_vacuum_engine(text: Option<String>) -> Result<Option<Engine>> {
     let mut options = Options::default();
-    text.iter()
-        .try_for_each(|text| options.set("vacuum-engine", text))
-        .map(|()| options.vacuum_engine)
+    if let Some(text) = text {
+        options.set("vacuum-engine", &text)?;
+    }
+    Ok(options.vacuum_engine)
+}
+
+fn reachable_folders(stack: &Stack) -> Vec<String> {
+    let mut folders = Vec::new();
+    for bucket in parameter(stack, "MoreDataBuckets").split(',') {
+        let bucket = bucket.trim();
+        if !bucket.is_empty() {
+            folders.push(format!("s3://{bucket}/"));
+        }
+    }
+
+    let bucket = parameter(stack, "DataBucket");
+    let prefix = parameter(stack, "DataPrefix").trim_matches('/');
+    let path = format!("{bucket}/{prefix}");
+    folders.push(format!("s3://{}/", path.trim_end_matches('/')));
+    folders
+}
+
+fn output<'a>(stack: &'a Stack, key: &str) -> Option<&'a str> {
+    let mut outputs = stack.outputs().iter();
+    outputs
+        .find(|output| output.output_key() == Some(key))?
+        .output_value()
+}
+
+/// The value of a parameter without spaces around it. A parameter that is not set is empty.
+fn parameter<'a>(stack: &'a Stack, key: &str) -> &'a str {
+    let mut parameters = stack.parameters().iter();
+    let found = parameters.find(|parameter| parameter.parameter_key() == Some(key));
+    let value = found.and_then(|parameter| parameter.parameter_value());
+    value.unwrap_or_default().trim()
+}
+
+fn optional_parameter(stack: &Stack, key: &str) -> Option<String> {
+    let value = parameter(stack, key);
+    if value.is_empty() {
+        None
+    } else {
+        Some(value.to_owned())
+    }
 }

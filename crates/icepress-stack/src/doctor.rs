@@ -1,256 +1,295 @@
-//! What `doctor` checks in Glue and S3. Nothing is written.
+//! What `doctor` checks in Glue and S3, and against a stack's parameters. Nothing is written.
 
 use aws_sdk_glue::types::TableOptimizerType;
 use aws_sdk_s3::types::{
     BucketVersioningStatus, ExpirationStatus, LifecycleRule, TransitionStorageClass,
 };
 use icepress::maintenance::{Finding, Level, LoadedTable};
-use icepress::{ErrorKind, Result, TableName};
-use icepress_aws::GlueCatalog;
-use icepress_aws::S3Store;
-use icepress_aws::internal::Refusal;
-use icepress_aws::internal::split;
+use icepress::{Error, ErrorKind, Result, TableName};
+use icepress_aws::internal::{Refusal, split};
+use icepress_aws::{GlueCatalog, S3Store};
 
 use crate::deployment::Deployment;
 
+const OPTIMIZER_TYPES: [TableOptimizerType; 3] = [
+    TableOptimizerType::Compaction,
+    TableOptimizerType::Retention,
+    TableOptimizerType::OrphanFileDeletion,
+];
+
+/// A folder of a table in S3.
+struct Folder<'a> {
+    /// The folder as the table spells it.
+    location: &'a str,
+    bucket: &'a str,
+    /// What all keys in the folder begin with. This ends in a slash, unless it is empty.
+    prefix: String,
+}
+
+/// Checks a table's Glue optimizers, the lifecycle rules and the versioning of its buckets, and
+/// whether the stack covers it. A table that cannot be read has no findings here.
 pub async fn check(
     store: &S3Store,
     glue: Option<&GlueCatalog>,
     stack: Option<&Deployment>,
     loaded: &LoadedTable,
 ) -> Vec<Finding> {
-    let (mut findings, table) = (Vec::new(), &loaded.key.table);
     if loaded.error().is_some() {
-        return findings;
+        return Vec::new();
     }
+    let table = &loaded.key.table;
+    let mut findings = Vec::new();
+
     if let Some(glue) = glue {
-        findings.push(
-            optimizers(glue, table)
-                .await
-                .unwrap_or_else(|error| unchecked("optimizer", error)),
-        );
+        let finding = check_optimizers(glue, table).await;
+        findings.push(finding.unwrap_or_else(|error| not_checked("optimizer", &error)));
     }
-    for folder in loaded.folders() {
-        let Some((bucket, key)) = split(folder.trim_end_matches('/')) else {
-            continue;
-        };
+
+    for location in loaded.folders() {
+        if let Some(folder) = Folder::in_s3(&location) {
+            findings.extend(check_folder(store, stack, &folder).await);
+        }
+    }
+
+    if let Some(stack) = stack
+        && !stack.tables.includes(table)
+    {
+        let message = "The stack's Tables and ExcludeTables leave this table out.";
+        findings.push(Finding::new("permissions", Level::Warning, message));
+    }
+    findings
+}
+
+impl<'a> Folder<'a> {
+    fn in_s3(location: &'a str) -> Option<Self> {
+        let (bucket, key) = split(location.trim_end_matches('/'))?;
         let prefix = if key.is_empty() {
             String::new()
         } else {
             format!("{key}/")
         };
-        if stack.is_some_and(|stack| {
-            !stack
-                .folders
-                .iter()
-                .any(|reached| format!("s3://{bucket}/{prefix}").starts_with(reached))
-        }) {
-            let message = format!(
-                "The stack's roles cannot reach {folder}: change DataBucket, DataPrefix or MoreDataBuckets."
-            );
-            findings.push(Finding::new("permissions", Level::Problem, message));
-        }
-        let rules = rules_over(store, bucket, &prefix).await;
-        findings.push(rules.as_ref().map_or_else(
-            |error| unchecked("lifecycle", error),
-            |rules| lifecycle(&folder, rules),
-        ));
-        let versioning =
-            versioning(store, bucket, &prefix, rules.as_deref().unwrap_or_default()).await;
-        findings.push(versioning.unwrap_or_else(|error| unchecked("versioning", error)));
+        Some(Self {
+            location,
+            bucket,
+            prefix,
+        })
     }
-    if stack.is_some_and(|stack| !stack.tables.includes(table)) {
-        findings.push(Finding::new(
-            "permissions",
-            Level::Warning,
-            "The stack's Tables and ExcludeTables leave this table out.",
-        ));
+
+    fn is_reachable_by(&self, stack: &Deployment) -> bool {
+        let url = format!("s3://{}/{}", self.bucket, self.prefix);
+        stack
+            .folders
+            .iter()
+            .any(|reachable| url.starts_with(reachable))
     }
-    findings
 }
 
-fn unchecked(check: &'static str, error: impl std::fmt::Display) -> Finding {
+fn not_checked(check: &'static str, error: &Error) -> Finding {
     Finding::new(check, Level::Warning, format!("Not checked: {error}"))
 }
 
-async fn optimizers(glue: &GlueCatalog, table: &TableName) -> Result<Finding> {
-    let (account, mut enabled) = (
-        glue.get(table)
-            .await?
-            .0
-            .catalog_id
-            .or(glue.catalog_id.clone()),
-        Vec::new(),
-    );
-    for kind in [
-        TableOptimizerType::Compaction,
-        TableOptimizerType::Retention,
-        TableOptimizerType::OrphanFileDeletion,
-    ] {
-        let request = glue
+async fn check_optimizers(glue: &GlueCatalog, table: &TableName) -> Result<Finding> {
+    let (glue_table, _) = glue.get(table).await?;
+    let catalog_id = glue_table.catalog_id.or(glue.catalog_id.clone());
+
+    let mut enabled = Vec::new();
+    for optimizer_type in OPTIMIZER_TYPES {
+        let reply = glue
             .client
             .get_table_optimizer()
-            .set_catalog_id(account.clone())
-            .database_name(table.namespace());
-        match request
+            .set_catalog_id(catalog_id.clone())
+            .database_name(table.namespace())
             .table_name(table.name())
-            .r#type(kind.clone())
+            .r#type(optimizer_type.clone())
             .send()
-            .await
-            .map_err(Refusal::from)
-        {
-            Ok(reply) => {
-                let is_on = reply
-                    .table_optimizer
-                    .and_then(|optimizer| optimizer.configuration?.enabled)
-                    == Some(true);
-                enabled.extend(is_on.then(|| kind.to_string()));
-            }
-            Err(refusal) if refusal.code == "EntityNotFoundException" => {}
+            .await;
+        let optimizer = match reply.map_err(Refusal::from) {
+            Ok(reply) => reply.table_optimizer,
+            Err(refusal) if refusal.code == "EntityNotFoundException" => None,
             Err(refusal) => {
-                return Err(
-                    refusal.into_error("ask Glue about its optimizers", "glue:GetTableOptimizer")
-                );
+                let action = "ask Glue about its optimizers";
+                return Err(refusal.into_error(action, "glue:GetTableOptimizer"));
             }
+        };
+        if let Some(optimizer) = optimizer
+            && let Some(configuration) = optimizer.configuration
+            && configuration.enabled == Some(true)
+        {
+            enabled.push(optimizer_type.to_string());
         }
     }
-    Ok(match enabled.is_empty() {
-        true => Finding::new("optimizer", Level::Ok, "No Glue optimizer is enabled."),
-        false => {
-            let message = format!(
-                "Glue's own optimizer is enabled, for {}. Two maintainers undo each other's work: turn one off.",
-                enabled.join(", ")
-            );
-            Finding::new("optimizer", Level::Problem, message)
-        }
-    })
+
+    if enabled.is_empty() {
+        return Ok(Finding::new(
+            "optimizer",
+            Level::Ok,
+            "No Glue optimizer is enabled.",
+        ));
+    }
+    let message = format!(
+        "Glue's own optimizer is enabled, for {}. \
+         Two maintainers undo each other's work: turn one off.",
+        enabled.join(", ")
+    );
+    Ok(Finding::new("optimizer", Level::Problem, message))
 }
 
-/// The enabled rules that apply to some of the keys under a prefix.
-async fn rules_over(store: &S3Store, bucket: &str, prefix: &str) -> Result<Vec<LifecycleRule>> {
-    let mut rules = match store
-        .own_client()
-        .await
-        .get_bucket_lifecycle_configuration()
-        .bucket(bucket)
-        .send()
-        .await
+async fn check_folder(
+    store: &S3Store,
+    stack: Option<&Deployment>,
+    folder: &Folder<'_>,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if let Some(stack) = stack
+        && !folder.is_reachable_by(stack)
     {
+        let message = format!(
+            "The stack's roles cannot reach {}: change DataBucket, DataPrefix or MoreDataBuckets.",
+            folder.location
+        );
+        findings.push(Finding::new("permissions", Level::Problem, message));
+    }
+
+    let rules = lifecycle_rules(store, folder).await;
+    findings.push(match &rules {
+        Ok(rules) => check_lifecycle(folder, rules),
+        Err(error) => not_checked("lifecycle", error),
+    });
+
+    let versioning = check_versioning(store, folder, &rules.unwrap_or_default()).await;
+    findings.push(versioning.unwrap_or_else(|error| not_checked("versioning", &error)));
+    findings
+}
+
+/// Reads the enabled lifecycle rules that apply to some of the keys in a folder.
+async fn lifecycle_rules(store: &S3Store, folder: &Folder<'_>) -> Result<Vec<LifecycleRule>> {
+    let client = store.own_client().await;
+    let reply = client
+        .get_bucket_lifecycle_configuration()
+        .bucket(folder.bucket)
+        .send()
+        .await;
+    let reply = reply.map_err(|error| {
+        let action = format!("read the rules of {}", folder.bucket);
+        Refusal::from(error).into_error(&action, "s3:GetLifecycleConfiguration")
+    });
+    let mut rules = match reply {
         Ok(reply) => reply.rules.unwrap_or_default(),
-        Err(error) => match Refusal::from(error).into_error(
-            &format!("read the rules of {bucket}"),
-            "s3:GetLifecycleConfiguration",
-        ) {
-            error if error.kind() == ErrorKind::NotFound => Vec::new(),
-            error => return Err(error),
-        },
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        Err(error) => return Err(error),
     };
+
     rules.retain(|rule| {
-        rule.status == ExpirationStatus::Enabled
-            && (prefix.starts_with(prefix_of(rule)) || prefix_of(rule).starts_with(prefix))
+        let covers_all = folder.prefix.starts_with(prefix_of(rule));
+        let covers_part = prefix_of(rule).starts_with(&folder.prefix);
+        rule.status == ExpirationStatus::Enabled && (covers_all || covers_part)
     });
     Ok(rules)
 }
 
-#[expect(deprecated, reason = "old rules have their prefix there")]
+/// Reports the most harmful of the lifecycle rules that apply to a folder.
+fn check_lifecycle(folder: &Folder<'_>, rules: &[LifecycleRule]) -> Finding {
+    let worst = rules
+        .iter()
+        .filter_map(|rule| harm_of_rule(folder, rule))
+        .max_by_key(|finding| finding.level);
+    worst.unwrap_or_else(|| {
+        let message = format!(
+            "No S3 rule deletes or archives files under {}.",
+            folder.location
+        );
+        Finding::new("lifecycle", Level::Ok, message)
+    })
+}
+
+fn harm_of_rule(folder: &Folder<'_>, rule: &LifecycleRule) -> Option<Finding> {
+    let effect = if deletes_by_age(rule) {
+        "deletes"
+    } else if archives(rule) {
+        "archives"
+    } else {
+        return None;
+    };
+    let (level, files) = if needs_tags(rule) {
+        (Level::Warning, "tagged files")
+    } else {
+        (Level::Problem, "files")
+    };
+
+    let id = rule.id().unwrap_or("with no id");
+    let message = format!(
+        "The S3 rule {id} {effect} {files} under {} by age, even those that the table needs.",
+        folder.location
+    );
+    Some(Finding::new("lifecycle", level, message))
+}
+
+/// Reports whether deleting a file in a folder frees its space.
+async fn check_versioning(
+    store: &S3Store,
+    folder: &Folder<'_>,
+    rules: &[LifecycleRule],
+) -> Result<Finding> {
+    let bucket = folder.bucket;
+    let client = store.own_client().await;
+    let reply = client.get_bucket_versioning().bucket(bucket).send().await;
+    let reply = reply.map_err(|error| {
+        let action = format!("read the versioning of {bucket}");
+        Refusal::from(error).into_error(&action, "s3:GetBucketVersioning")
+    })?;
+
+    let expires_old_versions = |rule: &LifecycleRule| {
+        rule.noncurrent_version_expiration().is_some()
+            && folder.prefix.starts_with(prefix_of(rule))
+            && !needs_tags(rule)
+    };
+    let finding = |level: Level, state: &str| {
+        Finding::new("versioning", level, format!("The bucket {bucket} {state}."))
+    };
+
+    if reply.status() != Some(&BucketVersioningStatus::Enabled) {
+        let state = "keeps no new versions, so deleting frees space, and cannot be undone";
+        return Ok(finding(Level::Ok, state));
+    }
+    if rules.iter().any(expires_old_versions) {
+        let state = "is versioned, and a rule expires what is deleted";
+        return Ok(finding(Level::Ok, state));
+    }
+    let state = "is versioned, so deleting frees no space: add a NoncurrentVersionExpiration rule";
+    Ok(finding(Level::Warning, state))
+}
+
+/// The prefix of the keys to which a rule applies, which S3 can give in any of three places.
+#[expect(deprecated, reason = "old rules have their prefix outside the filter")]
 fn prefix_of(rule: &LifecycleRule) -> &str {
-    rule.filter()
-        .and_then(|filter| filter.prefix().or_else(|| filter.and()?.prefix()))
+    let filter = rule.filter();
+    let alone = filter.and_then(|filter| filter.prefix());
+    let among_conditions = filter.and_then(|filter| filter.and()?.prefix());
+    alone
+        .or(among_conditions)
         .or(rule.prefix())
         .unwrap_or_default()
 }
 
+/// Whether a rule applies only to objects that have certain tags.
 fn needs_tags(rule: &LifecycleRule) -> bool {
-    rule.filter().is_some_and(|filter| {
-        filter.tag().is_some() || filter.and().is_some_and(|all| !all.tags().is_empty())
+    let Some(filter) = rule.filter() else {
+        return false;
+    };
+    filter.tag().is_some() || filter.and().is_some_and(|all| !all.tags().is_empty())
+}
+
+fn deletes_by_age(rule: &LifecycleRule) -> bool {
+    rule.expiration()
+        .is_some_and(|expiration| expiration.days().is_some() || expiration.date().is_some())
+}
+
+/// Whether a rule moves objects to a storage class from which they must be restored to be read.
+fn archives(rule: &LifecycleRule) -> bool {
+    rule.transitions().iter().any(|transition| {
+        matches!(
+            transition.storage_class(),
+            Some(TransitionStorageClass::Glacier | TransitionStorageClass::DeepArchive)
+        )
     })
-}
-
-fn lifecycle(folder: &str, rules: &[LifecycleRule]) -> Finding {
-    let judge = |rule: &LifecycleRule| {
-        let archives = rule.transitions().iter().any(|transition| {
-            matches!(
-                transition.storage_class(),
-                Some(TransitionStorageClass::Glacier | TransitionStorageClass::DeepArchive)
-            )
-        });
-        let effect = match rule
-            .expiration()
-            .is_some_and(|expiration| expiration.days().is_some() || expiration.date().is_some())
-        {
-            true => "deletes",
-            false if archives => "archives",
-            false => return None,
-        };
-        let (level, which) = if needs_tags(rule) {
-            (Level::Warning, "tagged files")
-        } else {
-            (Level::Problem, "files")
-        };
-        let name = rule.id().unwrap_or("with no id");
-        Some(Finding::new(
-            "lifecycle",
-            level,
-            format!(
-                "The S3 rule {name} {effect} {which} under {folder} by age, even those that the table needs."
-            ),
-        ))
-    };
-    let harmless = || {
-        Finding::new(
-            "lifecycle",
-            Level::Ok,
-            format!("No S3 rule deletes or archives files under {folder}."),
-        )
-    };
-    rules
-        .iter()
-        .filter_map(judge)
-        .max_by_key(|finding| finding.level)
-        .unwrap_or_else(harmless)
-}
-
-async fn versioning(
-    store: &S3Store,
-    bucket: &str,
-    prefix: &str,
-    rules: &[LifecycleRule],
-) -> Result<Finding> {
-    let reply = store
-        .own_client()
-        .await
-        .get_bucket_versioning()
-        .bucket(bucket)
-        .send()
-        .await;
-    let reply = reply.map_err(|error| {
-        Refusal::from(error).into_error(
-            &format!("read the versioning of {bucket}"),
-            "s3:GetBucketVersioning",
-        )
-    })?;
-    let frees = |rule: &LifecycleRule| {
-        rule.noncurrent_version_expiration().is_some()
-            && prefix.starts_with(prefix_of(rule))
-            && !needs_tags(rule)
-    };
-    let (level, message) = match reply.status() {
-        Some(BucketVersioningStatus::Enabled) if rules.iter().any(frees) => (
-            Level::Ok,
-            "is versioned, and a rule expires what is deleted",
-        ),
-        Some(BucketVersioningStatus::Enabled) => (
-            Level::Warning,
-            "is versioned, so deleting frees no space: add a NoncurrentVersionExpiration rule",
-        ),
-        _ => (
-            Level::Ok,
-            "keeps no new versions, so deleting frees space, and cannot be undone",
-        ),
-    };
-    Ok(Finding::new(
-        "versioning",
-        level,
-        format!("The bucket {bucket} {message}."),
-    ))
 }

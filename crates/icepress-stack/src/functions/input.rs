@@ -1,59 +1,68 @@
-//! An execution's input, as people type it in the console.
+//! Reads an execution's input, as people type it in the console.
+
+use std::fmt::Display;
 
 use icepress::{Error, ErrorKind, Options, Result, TableName};
 use serde_json::Value as Json;
 
+/// The keys of an input that are not options.
 const OWN_KEYS: [&str; 5] = ["table", "dry_run", "vacuum", "max_concurrency", "trigger"];
+/// The console's own example input has this key, so it is ignored.
+const COMMENT_KEY: &str = "Comment";
 
+/// What an execution was asked to do.
 #[derive(Debug)]
 pub(super) struct Input {
     pub table: TableName,
     pub is_dry_run: bool,
+    /// Whether a clean-up is to follow the compaction.
     pub wants_vacuum: bool,
+    /// The most functions that the run may use at once.
     pub max_concurrency: Option<u64>,
-    /// Why dispatch started it, if it did.
+    /// Why dispatch started the execution, if it did.
     pub trigger: Option<String>,
     pub options: Options,
 }
 
 impl Input {
+    /// Reads an input. A key may have hyphens or underscores. If a switch is given in both
+    /// spellings, the value that does less wins.
     pub(super) fn parse(input: &Json) -> Result<Self> {
         let needs_table = || invalid(r#"the input must name a table, as in {"table": "db.name"}"#);
-        let (mut table, mut options, mut max_concurrency, mut trigger) =
-            (None, Options::default(), None, None);
-        let (mut is_dry_run, mut wants_vacuum) = (false, true);
-        for (key, value) in input.as_object().ok_or_else(needs_table)? {
+        let members = input.as_object().ok_or_else(needs_table)?;
+
+        let mut table = None;
+        let mut is_dry_run = false;
+        let mut wants_vacuum = true;
+        let mut max_concurrency = None;
+        let mut trigger = None;
+        let mut options = Options::default();
+        for (key, value) in members {
             let name = key.replace('-', "_");
-            let is_option = Options::ALL
-                .iter()
-                .any(|option| option.name == name.replace('_', "-"));
+            if name == COMMENT_KEY {
+                continue;
+            }
+            if !OWN_KEYS.contains(&name.as_str()) && !is_option(key) {
+                return Err(Options::unknown(key, &OWN_KEYS));
+            }
+
+            // A null counts as not set, except for a switch. There it must not pass for false,
+            // which would turn a dry run into a real one.
+            let is_switch = name == "dry_run" || name == "vacuum";
+            if value.is_null() && !is_switch {
+                continue;
+            }
+
             match name.as_str() {
-                // The console's own example input has one.
-                "Comment" => {}
-                _ if !is_option && !OWN_KEYS.contains(&name.as_str()) => {
-                    return Err(Options::unknown(key, &OWN_KEYS));
-                }
-                // A null must not pass for false: it would turn a dry run into a real one.
+                "table" => table = Some(text(key, value)?.parse()?),
                 "dry_run" => is_dry_run |= switch(key, value)?,
                 "vacuum" => wants_vacuum &= switch(key, value)?,
-                _ if value.is_null() => {}
-                "table" => table = Some(text(key, value)?.parse()?),
+                "max_concurrency" => max_concurrency = Some(positive_count(key, value)?),
                 "trigger" => trigger = Some(text(key, value)?),
-                "max_concurrency" => {
-                    let count = text(key, value)?
-                        .trim()
-                        .parse()
-                        .ok()
-                        .filter(|&count| count > 0);
-                    max_concurrency = Some(count.ok_or_else(|| {
-                        invalid(format!(
-                            "{key} must be a whole number above zero, not {value}"
-                        ))
-                    })?);
-                }
                 _ => options.set(key, &text(key, value)?)?,
             }
         }
+
         Ok(Self {
             table: table.ok_or_else(needs_table)?,
             is_dry_run,
@@ -63,6 +72,11 @@ impl Input {
             options,
         })
     }
+}
+
+fn is_option(key: &str) -> bool {
+    let name = key.replace('_', "-");
+    Options::ALL.iter().any(|option| option.name == name)
 }
 
 fn text(key: &str, value: &Json) -> Result<String> {
@@ -78,14 +92,21 @@ fn text(key: &str, value: &Json) -> Result<String> {
 }
 
 fn switch(key: &str, value: &Json) -> Result<bool> {
-    text(key, value)?
-        .trim()
-        .to_ascii_lowercase()
-        .parse()
+    let word = text(key, value)?.trim().to_ascii_lowercase();
+    word.parse()
         .map_err(|_| invalid(format!("{key} must be true or false, not {value}")))
 }
 
-fn invalid(message: impl std::fmt::Display) -> Error {
+fn positive_count(key: &str, value: &Json) -> Result<u64> {
+    match text(key, value)?.trim().parse() {
+        Ok(0) | Err(_) => Err(invalid(format!(
+            "{key} must be a whole number above zero, not {value}"
+        ))),
+        Ok(count) => Ok(count),
+    }
+}
+
+fn invalid(message: impl Display) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
 }
 
@@ -97,17 +118,12 @@ mod tests {
 
     #[test]
     fn values_are_read_as_tools_write_them() {
-        let input =
-            Input::parse(&json!({"table": " db.a", "min_input_files": 2.0, "dry_run": "True"}))
-                .unwrap();
-        assert_eq!(
-            (
-                input.table.to_string().as_str(),
-                input.is_dry_run,
-                input.options.min_input_files
-            ),
-            ("db.a", true, Some(2))
-        );
+        let typed = json!({"table": " db.a", "min_input_files": 2.0, "dry_run": "True"});
+        let input = Input::parse(&typed).unwrap();
+
+        assert_eq!(input.table.to_string(), "db.a");
+        assert!(input.is_dry_run);
+        assert_eq!(input.options.min_input_files, Some(2));
     }
 
     #[test]
@@ -117,13 +133,8 @@ mod tests {
             json!({"table": "db.a", "dry_run": null}),
             json!({"table": "db.a", "dry_run": "maybe"}),
         ] {
-            assert!(
-                Input::parse(&wrong)
-                    .unwrap_err()
-                    .to_string()
-                    .contains("dry_run"),
-                "{wrong}"
-            );
+            let message = Input::parse(&wrong).unwrap_err().to_string();
+            assert!(message.contains("dry_run"), "{wrong}");
         }
     }
 }

@@ -1,4 +1,6 @@
-//! What `doctor` can check without knowing the catalog or the store. Nothing is written.
+//! What `doctor` can check without knowing the kind of catalog or store. Nothing is written.
+
+use std::fmt::Display;
 
 use futures::TryStreamExt;
 use serde::Serialize;
@@ -12,26 +14,35 @@ use crate::runtime::error::{ErrorKind, Result};
 use crate::spec::manifest::{ManifestList, MetricsProjection, Scanner};
 use crate::spec::metadata::MAIN;
 
+/// The result of one of `doctor`'s checks on one table.
 #[derive(Debug, Serialize)]
 pub struct Finding {
+    /// The name of the check, such as `permissions`.
     pub check: &'static str,
+    /// How serious the finding is.
     pub level: Level,
+    /// What was found, for a person to read.
     pub message: String,
     /// The files that the next run would delete, if this finding is about that run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<DeadFile>,
 }
 
+/// How serious a finding is, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
+    /// The check found nothing wrong.
     Ok,
+    /// Something deserves a look, or could not be checked.
     Warning,
+    /// Something would harm the table, or keep maintenance from working.
     Problem,
 }
 
 impl Finding {
-    pub fn new(check: &'static str, level: Level, message: impl std::fmt::Display) -> Self {
+    /// Makes a finding that lists no files.
+    pub fn new(check: &'static str, level: Level, message: impl Display) -> Self {
         Self {
             check,
             level,
@@ -42,23 +53,68 @@ impl Finding {
 }
 
 impl MaintenanceState {
+    /// Checks a table's owner, the right to read it, its location, and the cost of its next run.
+    /// A problem with either of the first two is the only finding.
     pub async fn check_up(
         &self,
         catalog: &dyn Catalog,
         loaded: &LoadedTable,
         options: &Options,
     ) -> Vec<Finding> {
-        match self.other_owner(loaded).await {
-            Ok(None) => {}
-            Ok(Some(refusal)) => {
-                return vec![Finding::new("owner", Level::Problem, format!("{refusal}."))];
-            }
+        let other_owner = match self.other_owner(loaded).await {
+            Ok(other_owner) => other_owner,
             Err(error) => return vec![Finding::new("permissions", Level::Problem, error)],
+        };
+        if let Some(refusal) = other_owner {
+            return vec![Finding::new("owner", Level::Problem, format!("{refusal}."))];
         }
         if let Err(error) = self.try_reading(loaded).await {
             return vec![Finding::new("permissions", Level::Problem, error)];
         }
-        let readable = "The metadata and a data file can be read, and the location listed. Writing was not tried.";
+
+        let readable = "The metadata and a data file can be read, and the location listed. \
+                        Writing was not tried.";
+        vec![
+            Finding::new("permissions", Level::Ok, readable),
+            self.location_finding(catalog, loaded, options).await,
+            self.cost_finding(catalog, loaded, options).await,
+        ]
+    }
+
+    /// Lists the table's location, and reads the way down to the last byte of one data file.
+    async fn try_reading(&self, loaded: &LoadedTable) -> Result<()> {
+        let table = loaded.table()?;
+        let store = &self.context.store;
+        store
+            .list(&table.definition.location, None)
+            .try_next()
+            .await?;
+
+        let Some(head) = table.head(MAIN)? else {
+            return Ok(());
+        };
+        let list = ManifestList::of_snapshot(&self.context, head).await?;
+        let Some(&listed) = list.of_data().last() else {
+            return Ok(());
+        };
+
+        let no_metrics = MetricsProjection::Columns([].into());
+        let manifest = Scanner::new(&self.context, &table.definition, 0)
+            .read(listed, &no_metrics)
+            .await?;
+        if let Some(entry) = manifest.entries.first() {
+            store.get_tail(&entry.file.path, 1).await?;
+        }
+        Ok(())
+    }
+
+    /// Looks for other tables whose locations overlap this table's.
+    async fn location_finding(
+        &self,
+        catalog: &dyn Catalog,
+        loaded: &LoadedTable,
+        options: &Options,
+    ) -> Finding {
         let cleanup = Cleanup::new(
             &self.context,
             catalog,
@@ -67,79 +123,62 @@ impl MaintenanceState {
             self.location(),
             "doctor",
         );
-        let locations = match cleanup.check_location().await {
-            Ok(None) => Finding::new(
-                "locations",
-                Level::Ok,
-                "No other table of the catalog overlaps this one.",
-            ),
-            Ok(Some(unread)) => {
+        let unchecked_tables = match cleanup.check_location().await {
+            Ok(unchecked_tables) => unchecked_tables,
+            Err(error) if error.kind() == ErrorKind::AccessDenied => {
+                return Finding::new("permissions", Level::Problem, error);
+            }
+            Err(error) => return Finding::new("locations", Level::Problem, error),
+        };
+
+        match unchecked_tables {
+            Some(unchecked) => {
+                let examples = unchecked.examples.join(", ");
                 let message = format!(
-                    "No overlap was found, but {} ({}).",
-                    unread.detail,
-                    unread.examples.join(", ")
+                    "No overlap was found, but {} ({examples}).",
+                    unchecked.detail
                 );
                 Finding::new("locations", Level::Warning, message)
             }
-            Err(error) if error.kind() == ErrorKind::AccessDenied => {
-                Finding::new("permissions", Level::Problem, error)
+            None => {
+                let message = "No other table of the catalog overlaps this one.";
+                Finding::new("locations", Level::Ok, message)
             }
-            Err(error) => Finding::new("locations", Level::Problem, error),
-        };
-        let cost = match self
-            .inspect(catalog, loaded, options)
-            .await
-            .map(|inspection| inspection.next_run)
-        {
-            Ok(run) => {
-                let fails = run
-                    .compaction
-                    .is_some_and(|report| !report.failures.is_empty());
-                let message = format!(
-                    "The next run would cost about ${:.4}. {}",
-                    run.estimated_cost_usd, run.message
-                );
-                let cleanups = [run.manifests, run.expire, run.orphans]
-                    .into_iter()
-                    .flatten();
-                let files = cleanups.flat_map(|report| report.files).collect();
-                Finding {
-                    files,
-                    ..Finding::new(
-                        "cost",
-                        if fails { Level::Problem } else { Level::Ok },
-                        message,
-                    )
-                }
-            }
-            Err(error) => Finding::new("cost", Level::Problem, error),
-        };
-        vec![
-            Finding::new("permissions", Level::Ok, readable),
-            locations,
-            cost,
-        ]
+        }
     }
 
-    async fn try_reading(&self, loaded: &LoadedTable) -> Result<()> {
-        let (table, store) = (loaded.table()?, &self.context.store);
-        store
-            .list(&table.definition.location, None)
-            .try_next()
-            .await?;
-        let Some(head) = table.head(MAIN)? else {
-            return Ok(());
+    /// Says what the next run would do, cost and delete.
+    async fn cost_finding(
+        &self,
+        catalog: &dyn Catalog,
+        loaded: &LoadedTable,
+        options: &Options,
+    ) -> Finding {
+        let run = match self.inspect(catalog, loaded, options).await {
+            Ok(inspection) => inspection.next_run,
+            Err(error) => return Finding::new("cost", Level::Problem, error),
         };
-        let list = ManifestList::of_snapshot(&self.context, head).await?;
-        let Some(&listed) = list.of_data().last() else {
-            return Ok(());
+
+        let would_fail = run
+            .compaction
+            .is_some_and(|report| !report.failures.is_empty());
+        let level = if would_fail {
+            Level::Problem
+        } else {
+            Level::Ok
         };
-        let manifest = Scanner::new(&self.context, &table.definition, 0)
-            .read(listed, &MetricsProjection::Columns([].into()))
-            .await?;
-        match manifest.entries.first() {
-            Some(entry) => store.get_tail(&entry.file.path, 1).await.map(drop),
-            None => Ok(()),
+        let message = format!(
+            "The next run would cost about ${:.4}. {}",
+            run.estimated_cost_usd, run.message
+        );
+
+        let mut finding = Finding::new("cost", level, message);
+        for report in [run.manifests, run.expire, run.orphans]
+            .into_iter()
+            .flatten()
+        {
+            finding.files.extend(report.files);
         }
+        finding
     }
 }
