@@ -64,7 +64,7 @@ pub use runtime::error::{Error, ErrorKind, Result};
 pub use runtime::limits::MAX_WHOLE_FILE_BYTES;
 #[doc(hidden)]
 pub use store::S3Location;
-pub use store::{Listed, LocalStore, Store, Upload};
+pub use store::{Listed, LocalStore, Store, StoreRouter, Upload};
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub use testing::fuzzing;

@@ -1,9 +1,13 @@
 //! Compares locations that are spelt in different ways.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
+use std::fmt;
+use std::path::{MAIN_SEPARATOR, Path};
 
 use super::local::path_of;
+
+/// The length of an escape such as `%2F`.
+const ESCAPE_LEN: usize = 3;
 
 /// A location, split so that its spellings compare equal: `s3`, `s3a` and `s3n` are one scheme, and
 /// a `file:` URI is its path. The path is left as it is.
@@ -16,50 +20,43 @@ pub(crate) struct Address<'a> {
 
 impl<'a> Address<'a> {
     pub(crate) fn of(location: &'a str) -> Self {
-        let has_host = |path: &PathBuf| {
-            path.is_relative()
-                && location
-                    .get(..7)
-                    .is_some_and(|start| start.eq_ignore_ascii_case("file://"))
-                && path.to_str().and_then(|path| path.get(1..2)) != Some(":")
-        };
-        if let Some(path) = path_of(location).ok().filter(|path| !has_host(path)) {
+        if let Ok(path) = path_of(location)
+            && !is_file_uri_with_host(location, &path)
+        {
+            let path = path.to_string_lossy().replace(MAIN_SEPARATOR, "/");
             return Self {
                 origin: String::new(),
-                path: path
-                    .to_string_lossy()
-                    .replace(std::path::MAIN_SEPARATOR, "/")
-                    .into(),
+                path: path.into(),
             };
         }
+
         let (scheme, rest) = location.split_once(':').unwrap_or_default();
-        let (host, path) = rest.strip_prefix("//").map_or(("", rest), |rest| {
-            rest.split_at(rest.find('/').unwrap_or(rest.len()))
-        });
+        let (host, path) = match rest.strip_prefix("//") {
+            Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
+            None => ("", rest),
+        };
         let scheme = scheme.to_ascii_lowercase();
+        let scheme = match scheme.as_str() {
+            "s3a" | "s3n" => "s3",
+            other => other,
+        };
         Self {
-            origin: format!(
-                "{}://{host}",
-                if matches!(scheme.as_str(), "s3a" | "s3n") {
-                    "s3"
-                } else {
-                    &scheme
-                }
-            ),
+            origin: format!("{scheme}://{host}"),
             path: path.into(),
         }
     }
 
+    /// Whether this is a whole bucket, file system or drive.
     pub(crate) fn is_root(&self) -> bool {
         matches!(self.path.trim_matches('/').as_bytes(), [] | [_, b':'])
     }
 
     /// The rest of the path, if this is `folder` or lies in it.
     pub(crate) fn within(&self, folder: &Address<'_>) -> Option<&str> {
-        let rest = self
-            .path
-            .strip_prefix(folder.path.trim_end_matches('/'))
-            .filter(|_| self.origin == folder.origin)?;
+        if self.origin != folder.origin {
+            return None;
+        }
+        let rest = self.path.strip_prefix(folder.path.trim_end_matches('/'))?;
         if rest.is_empty() {
             Some(rest)
         } else {
@@ -70,26 +67,14 @@ impl<'a> Address<'a> {
     /// The path with every difference removed that some tool takes for none: doubled slashes,
     /// escapes, `+` for a space, and dots. It is for finding doubts, and never names a file.
     pub(crate) fn loose_path(&self) -> Vec<u8> {
-        let mut bytes = self.path.as_bytes().to_vec();
-        let mut at = 0;
-        while at < bytes.len() {
-            let mut decoded = [0];
-            match bytes[at..] {
-                // What comes out may itself be an escape, so the place stays.
-                [b'%', high, low, ..]
-                    if hex::decode_to_slice([high, low], &mut decoded).is_ok() =>
-                {
-                    drop(bytes.splice(at..at + 3, decoded))
-                }
-                [b'+', ..] => bytes[at] = b' ',
-                _ => at += 1,
-            }
-        }
+        let path = unescape_fully(&self.path);
         let mut parts = Vec::new();
-        for part in bytes.split(|&byte| byte == b'/') {
+        for part in path.split(|&byte| byte == b'/') {
             match part {
                 b"" | b"." => {}
-                b".." => drop(parts.pop()),
+                b".." => {
+                    parts.pop();
+                }
                 _ => parts.push(part),
             }
         }
@@ -97,8 +82,66 @@ impl<'a> Address<'a> {
     }
 }
 
-impl std::fmt::Display for Address<'_> {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Address<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}{}", self.origin, self.path)
+    }
+}
+
+/// Whether a location is like `file://host/lake`. `path` is what [`path_of`] makes of it.
+fn is_file_uri_with_host(location: &str, path: &Path) -> bool {
+    const START: &str = "file://";
+    let start = location.get(..START.len());
+    let is_file_uri = start.is_some_and(|start| start.eq_ignore_ascii_case(START));
+    let has_drive = path.to_str().and_then(|path| path.get(1..2)) == Some(":");
+    is_file_uri && path.is_relative() && !has_drive
+}
+
+/// Decodes each escape, and again if what comes out starts another. A `+` becomes a space.
+fn unescape_fully(path: &str) -> Vec<u8> {
+    let mut bytes = path.as_bytes().to_vec();
+    let mut at = 0;
+    while at < bytes.len() {
+        if let Some(decoded) = leading_escape(&bytes[at..]) {
+            // The place stays, so that the decoded byte is looked at too.
+            bytes[at] = decoded;
+            bytes.drain(at + 1..at + ESCAPE_LEN);
+            continue;
+        }
+        if bytes[at] == b'+' {
+            bytes[at] = b' ';
+        }
+        at += 1;
+    }
+    bytes
+}
+
+/// The byte for which an escape at the start of `bytes` stands, if there is one.
+fn leading_escape(bytes: &[u8]) -> Option<u8> {
+    let [b'%', high, low, ..] = *bytes else {
+        return None;
+    };
+    let mut decoded = [0];
+    hex::decode_to_slice([high, low], &mut decoded).ok()?;
+    Some(decoded[0])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_spellings_of_one_location_are_equal() {
+        assert_eq!(Address::of("S3A://lake/t/f"), Address::of("s3://lake/t/f"));
+        assert_eq!(Address::of("file:///lake/f"), Address::of("/lake/f"));
+        assert_ne!(Address::of("s3://lake/t//f"), Address::of("s3://lake/t/f"));
+        assert_eq!(Address::of("file://host/lake/f").origin, "file://host");
+    }
+
+    #[test]
+    fn a_loose_path_has_no_escapes_dots_or_doubled_slashes() {
+        let address = Address::of("s3://lake/t//x/.././a%252Fb+c%2Bd%zz");
+
+        assert_eq!(address.loose_path(), b"t/a/b c d%zz");
     }
 }

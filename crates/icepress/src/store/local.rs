@@ -1,14 +1,19 @@
 //! Files on local disk.
+//!
+//! A whole file is written under a temporary name and then renamed, so readers see all of it or
+//! none. Every write is synced to the disk, with its folder, before it is said to be done.
 
 use std::fs::{self, File};
 use std::io::{self, IoSlice, Read, Seek, SeekFrom, Write};
+use std::mem;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
+use tempfile::NamedTempFile;
 
 use super::walk::Walk;
 use super::{Listed, Store, Upload, tag_of};
@@ -16,6 +21,7 @@ use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::limits::{self, MAX_WHOLE_FILE_BYTES};
 use crate::runtime::task::on_disk_thread;
 
+/// The pieces of an upload wait until they come to this much, which is worth a call to the disk.
 const WRITE_BYTES: usize = 4 << 20;
 /// A large file goes to the disk as it grows, so that little is left to wait for at its end.
 const SYNC_BYTES: usize = 16 << 20;
@@ -28,7 +34,7 @@ pub struct LocalStore;
 struct LocalUpload {
     location: String,
     file: Arc<File>,
-    /// Pieces wait until they are worth a call to the disk.
+    /// The pieces that have not been written yet.
     waiting: Vec<Bytes>,
     waiting_bytes: usize,
     unsynced_bytes: usize,
@@ -37,18 +43,7 @@ struct LocalUpload {
 #[async_trait]
 impl Store for LocalStore {
     async fn get(&self, location: &str) -> Result<Bytes> {
-        on_disk("read", location, |path| {
-            let mut file = File::open(path)?;
-            let size = file.metadata()?.len();
-            limits::check("its size", size, MAX_WHOLE_FILE_BYTES)
-                .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
-            let mut content = Vec::with_capacity(size as usize + 1);
-            Read::by_ref(&mut file)
-                .take(MAX_WHOLE_FILE_BYTES)
-                .read_to_end(&mut content)
-                .map(|_| content.into())
-        })
-        .await
+        on_disk("read", location, read_whole).await
     }
 
     async fn get_range(&self, location: &str, range: Range<u64>) -> Result<Bytes> {
@@ -62,34 +57,35 @@ impl Store for LocalStore {
         on_disk("read", location, move |path| {
             let file = File::open(path)?;
             let size = file.metadata()?.len();
-            Ok((read_range(&file, size.saturating_sub(length)..size)?, size))
+            let tail = read_range(&file, size.saturating_sub(length)..size)?;
+            Ok((tail, size))
         })
         .await
     }
 
     async fn put(&self, location: &str, content: Bytes) -> Result<()> {
-        on_disk("write", location, move |path| {
-            draft(path, &content)?.persist(path)?;
-            sync_folder(path)
-        })
-        .await
+        on_disk("write", location, move |path| replace(path, &content)).await
     }
 
     async fn put_new(&self, location: &str, content: Bytes) -> Result<bool> {
         on_disk("write", location, move |path| {
-            match draft(path, &content)?.persist_noclobber(path) {
-                Ok(_) => sync_folder(path).map(|()| true),
-                Err(lost) if lost.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
-                Err(failed) => Err(failed.error),
+            let temporary = write_temporary(path, &content)?;
+            match temporary.persist_noclobber(path) {
+                Ok(_) => {
+                    sync_parent(path)?;
+                    Ok(true)
+                }
+                Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+                Err(failure) => Err(failure.error),
             }
         })
         .await
     }
 
     async fn get_tagged(&self, location: &str) -> Result<(Bytes, String)> {
-        self.get(location)
-            .await
-            .map(|content| (content.clone(), tag_of(&content)))
+        let content = self.get(location).await?;
+        let tag = tag_of(&content);
+        Ok((content, tag))
     }
 
     async fn put_if(&self, location: &str, content: Bytes, tag: &str) -> Result<bool> {
@@ -97,23 +93,25 @@ impl Store for LocalStore {
         on_disk("write", location, move |path| {
             let lock = open_lock_file(path)?;
             lock.lock()?;
+
             if tag_of(&fs::read(path)?) != tag {
                 return Ok(false);
             }
-            draft(path, &content)?.persist(path)?;
-            sync_folder(path).map(|()| true)
+            replace(path, &content)?;
+            Ok(true)
         })
         .await
     }
 
     async fn create(&self, location: &str) -> Result<Box<dyn Upload>> {
         let file = on_disk("write", location, |path| {
-            make_folder(folder_of(path))?;
+            make_folder(parent_of(path))?;
             File::create_new(path)
-        });
+        })
+        .await?;
         Ok(Box::new(LocalUpload {
             location: location.to_owned(),
-            file: Arc::new(file.await?),
+            file: Arc::new(file),
             waiting: Vec::new(),
             waiting_bytes: 0,
             unsynced_bytes: 0,
@@ -126,11 +124,12 @@ impl Store for LocalStore {
     }
 
     async fn delete_many(&self, locations: &[String]) -> Vec<Result<()>> {
-        let owned = locations.to_vec();
-        let outcomes =
-            on_disk_thread(move || Ok(owned.iter().map(|location| remove(location)).collect()))
-                .await;
-        outcomes.unwrap_or_else(|error| vec![Err(error); locations.len()])
+        let batch = locations.to_vec();
+        let remove_all = move || Ok(batch.iter().map(|location| remove(location)).collect());
+        match on_disk_thread(remove_all).await {
+            Ok(outcomes) => outcomes,
+            Err(error) => vec![Err(error); locations.len()],
+        }
     }
 
     fn list<'a>(
@@ -140,10 +139,11 @@ impl Store for LocalStore {
     ) -> BoxStream<'a, Result<Vec<Listed>>> {
         let next_page = move |mut walk: Walk| {
             on_disk("list", folder, move |root| {
-                Ok(walk.next_page(root)?.map(|page| (page, walk)))
+                let page = walk.next_page(root)?;
+                Ok(page.map(|page| (page, walk)))
             })
         };
-        Box::pin(futures::stream::try_unfold(Walk::new(after), next_page))
+        Box::pin(stream::try_unfold(Walk::new(after), next_page))
     }
 }
 
@@ -153,17 +153,17 @@ impl Upload for LocalUpload {
         self.waiting_bytes += content.len();
         self.waiting.push(content);
         if self.waiting_bytes >= WRITE_BYTES {
-            self.write_waiting().await
-        } else {
-            Ok(())
+            self.write_waiting().await?;
         }
+        Ok(())
     }
 
     async fn finish(&mut self) -> Result<()> {
         self.write_waiting().await?;
         let file = self.file.clone();
         on_disk("write", &self.location, move |path| {
-            file.sync_all().and_then(|()| sync_folder(path))
+            file.sync_all()?;
+            sync_parent(path)
         })
         .await
     }
@@ -175,67 +175,74 @@ impl Upload for LocalUpload {
 
 impl LocalUpload {
     async fn write_waiting(&mut self) -> Result<()> {
-        let (file, pieces) = (self.file.clone(), std::mem::take(&mut self.waiting));
-        self.unsynced_bytes += std::mem::take(&mut self.waiting_bytes);
-        let syncs = self.unsynced_bytes >= SYNC_BYTES;
+        let pieces = mem::take(&mut self.waiting);
+        self.unsynced_bytes += mem::take(&mut self.waiting_bytes);
+        let is_sync_due = self.unsynced_bytes >= SYNC_BYTES;
         self.unsynced_bytes %= SYNC_BYTES;
-        let write = move |_: &Path| {
-            let mut slices: Vec<_> = pieces
-                .iter()
-                .filter(|piece| !piece.is_empty())
-                .map(|piece| IoSlice::new(piece))
-                .collect();
-            let mut rest = slices.as_mut_slice();
-            while !rest.is_empty() {
-                match file.as_ref().write_vectored(rest) {
-                    Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-                    Ok(written) => IoSlice::advance_slices(&mut rest, written),
-                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                    Err(error) => return Err(error),
-                }
+
+        let file = self.file.clone();
+        on_disk("write", &self.location, move |_| {
+            write_pieces(&file, &pieces)?;
+            if is_sync_due {
+                file.sync_data()?;
             }
-            if syncs { file.sync_data() } else { Ok(()) }
-        };
-        on_disk("write", &self.location, write).await
+            Ok(())
+        })
+        .await
     }
 }
 
-/// The path that a location names. Percent signs are part of the name, as they are to Iceberg's writers.
+/// The path that a location names. Percent signs are part of the name, as they are to Iceberg's
+/// writers.
 pub(crate) fn path_of(location: &str) -> Result<PathBuf> {
-    let has_drive = |path: &str| matches!(path.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
-    let is_scheme = |word: &str| {
-        word.len() > 1
-            && word
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
+    let Some((scheme, rest)) = location.split_once(':') else {
+        return Ok(location.into());
     };
-    match location.split_once(':') {
-        Some((scheme, rest)) if scheme.eq_ignore_ascii_case("file") => {
-            let path = match rest.strip_prefix("//") {
-                Some(after) => after
-                    .strip_prefix("localhost")
-                    .filter(|path| path.starts_with('/'))
-                    .unwrap_or(after),
-                None => rest,
-            };
-            Ok(path
-                .strip_prefix('/')
-                .filter(|path| has_drive(path))
-                .unwrap_or(path)
-                .into())
-        }
-        Some((scheme, rest)) if is_scheme(scheme) && rest.starts_with('/') => {
-            Err(Error::unsupported(format!(
-                "cannot reach {location}: only local files and S3 are supported"
-            )))
-        }
-        _ => Ok(location.into()),
+    if scheme.eq_ignore_ascii_case("file") {
+        return Ok(path_in_file_uri(rest).into());
     }
+    if is_scheme(scheme) && rest.starts_with('/') {
+        return Err(Error::unsupported(format!(
+            "cannot reach {location}: only local files and S3 are supported"
+        )));
+    }
+    Ok(location.into())
 }
 
-/// The file beside `path` that stands for it in locks. It is never removed, since another process may be waiting on it.
+/// The path in what follows `file:`.
+fn path_in_file_uri(after_scheme: &str) -> &str {
+    let mut path = after_scheme;
+    if let Some(after_slashes) = path.strip_prefix("//") {
+        path = after_slashes;
+        if let Some(after_host) = path.strip_prefix("localhost")
+            && after_host.starts_with('/')
+        {
+            path = after_host;
+        }
+    }
+    if let Some(after_slash) = path.strip_prefix('/')
+        && starts_with_drive(after_slash)
+    {
+        path = after_slash;
+    }
+    path
+}
+
+/// Whether a path starts with a drive of Windows, such as `C:/`.
+fn starts_with_drive(path: &str) -> bool {
+    matches!(path.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic())
+}
+
+/// Whether a word could be the scheme of a URI. A single letter is a drive.
+fn is_scheme(word: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte);
+    word.len() > 1 && word.bytes().all(is_allowed)
+}
+
+/// Opens the file beside `path` that stands for it in locks. That file is never removed, since
+/// another process may be waiting on it.
 pub(crate) fn open_lock_file(path: &Path) -> io::Result<File> {
-    make_folder(folder_of(path))?;
+    make_folder(parent_of(path))?;
     File::options()
         .create(true)
         .append(true)
@@ -243,23 +250,23 @@ pub(crate) fn open_lock_file(path: &Path) -> io::Result<File> {
         .open(path.with_extension("lock"))
 }
 
+/// Does some work with a location's path, on a thread that may block. `verb` completes "cannot
+/// ...".
 async fn on_disk<T: Send + 'static>(
     verb: &str,
     location: &str,
     work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
     let path = path_of(location)?;
-    on_disk_thread(move || Ok(work(&path)))
-        .await?
-        .map_err(|error| explain(verb, location, &error))
+    let outcome = on_disk_thread(move || Ok(work(&path))).await?;
+    outcome.map_err(|error| explain(verb, location, &error))
 }
 
 fn remove(location: &str) -> Result<()> {
     match fs::remove_file(path_of(location)?) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            Err(explain("delete", location, &error))
-        }
-        _ => Ok(()),
+        Ok(()) => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(explain("delete", location, &error)),
     }
 }
 
@@ -275,6 +282,18 @@ fn explain(verb: &str, location: &str, error: &io::Error) -> Error {
     Error::new(kind, format!("cannot {verb} {location}: {error}"))
 }
 
+fn read_whole(path: &Path) -> io::Result<Bytes> {
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    limits::check("its size", size, MAX_WHOLE_FILE_BYTES)
+        .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+
+    // The spare byte leaves room for the read that finds the end.
+    let mut content = Vec::with_capacity(size as usize + 1);
+    file.take(MAX_WHOLE_FILE_BYTES).read_to_end(&mut content)?;
+    Ok(content.into())
+}
+
 fn read_range(mut file: &File, range: Range<u64>) -> io::Result<Bytes> {
     let too_short = || {
         io::Error::new(
@@ -285,61 +304,88 @@ fn read_range(mut file: &File, range: Range<u64>) -> io::Result<Bytes> {
     if file.metadata()?.len() < range.end {
         return Err(too_short());
     }
+
     let length = range.end.saturating_sub(range.start);
     let mut content = Vec::with_capacity(length as usize);
     file.seek(SeekFrom::Start(range.start))?;
-    if file.take(length).read_to_end(&mut content)? as u64 == length {
-        Ok(content.into())
-    } else {
-        Err(too_short())
+    file.take(length).read_to_end(&mut content)?;
+    if content.len() as u64 != length {
+        return Err(too_short());
     }
+    Ok(content.into())
+}
+
+/// Appends all of the pieces to a file, without copying them together.
+fn write_pieces(mut file: &File, pieces: &[Bytes]) -> io::Result<()> {
+    let mut slices: Vec<_> = pieces
+        .iter()
+        .filter(|piece| !piece.is_empty())
+        .map(|piece| IoSlice::new(piece))
+        .collect();
+    let mut rest = slices.as_mut_slice();
+    while !rest.is_empty() {
+        match file.write_vectored(rest) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => IoSlice::advance_slices(&mut rest, written),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// Gives a file new content, durably and in one step.
+fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    write_temporary(path, content)?.persist(path)?;
+    sync_parent(path)
 }
 
 /// Writes `content` beside `path`, so that it can take that name in one step.
-fn draft(path: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
-    make_folder(folder_of(path))?;
-    // Opened by hand, because a temporary file is otherwise readable by its owner alone.
+fn write_temporary(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
+    let folder = parent_of(path);
+    make_folder(folder)?;
+    // The file is opened by hand, because a temporary one is otherwise readable by its owner alone.
     let mut file = tempfile::Builder::new()
         .prefix("icepress-")
         .suffix(".tmp")
-        .make_in(folder_of(path), |path| File::create_new(path))?;
+        .make_in(folder, |path| File::create_new(path))?;
     file.write_all(content)?;
     file.as_file().sync_all()?;
     Ok(file)
 }
 
-fn folder_of(path: &Path) -> &Path {
-    path.parent()
-        .filter(|folder| !folder.as_os_str().is_empty())
-        .unwrap_or(Path::new("."))
+/// The folder that holds a path. For a bare name, that is the current folder.
+fn parent_of(path: &Path) -> &Path {
+    match path.parent() {
+        Some(parent) if !parent.as_os_str().is_empty() => parent,
+        _ => Path::new("."),
+    }
 }
 
+/// Makes a folder, and any above it that are missing, durably.
 fn make_folder(folder: &Path) -> io::Result<()> {
     if folder.is_dir() {
         return Ok(());
     }
-    if folder_of(folder) != folder {
-        make_folder(folder_of(folder))?;
+    let parent = parent_of(folder);
+    if parent != folder {
+        make_folder(parent)?;
     }
     fs::create_dir_all(folder)?;
-    sync_folder(folder)
+    sync_parent(folder)
 }
 
 /// Makes a new name survive a power cut. Windows has no such call, and some file systems refuse it.
-fn sync_folder(path: &Path) -> io::Result<()> {
+fn sync_parent(path: &Path) -> io::Result<()> {
     if !cfg!(unix) {
         return Ok(());
     }
-    match File::open(folder_of(path))?.sync_all() {
-        Err(error)
-            if matches!(
-                error.kind(),
-                io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported
-            ) =>
-        {
-            Ok(())
-        }
-        outcome => outcome,
+    let Err(error) = File::open(parent_of(path))?.sync_all() else {
+        return Ok(());
+    };
+    match error.kind() {
+        io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported => Ok(()),
+        _ => Err(error),
     }
 }
 

@@ -8,28 +8,30 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
 
 use super::{Listed, Store, Upload, join, tag_of};
 use crate::runtime::error::{Error, ErrorKind, Result};
 
 const MAX_MEMORY_BYTES: usize = 64 << 20;
 
+/// A store that lasts as long as its clones do, which all see the same files.
 #[derive(Clone, Default)]
 pub(crate) struct MemoryStore(Arc<Mutex<Files>>);
 
 #[derive(Default)]
 struct Files {
     contents: BTreeMap<String, Content>,
-    /// All that has ever been held in memory.
+    /// The size of all that has ever been held in memory.
     memory_bytes: usize,
-    /// A file with no name, for the rest.
+    /// A temporary file with no name, for what does not fit in memory.
     overflow: Option<File>,
 }
 
 enum Content {
-    Held(Bytes),
-    Overflowed(Range<u64>),
+    InMemory(Bytes),
+    /// A range of the overflow file.
+    OnDisk(Range<u64>),
 }
 
 struct MemoryUpload {
@@ -46,30 +48,50 @@ impl MemoryStore {
 
 impl Files {
     fn read(&mut self, location: &str) -> io::Result<Option<Bytes>> {
-        match (self.contents.get(location), &mut self.overflow) {
-            (Some(Content::Held(content)), _) => Ok(Some(content.clone())),
-            (Some(Content::Overflowed(range)), Some(file)) => {
-                let mut content = vec![0; (range.end - range.start) as usize];
-                file.seek(SeekFrom::Start(range.start))?;
-                file.read_exact(&mut content).map(|()| Some(content.into()))
-            }
-            _ => Ok(None),
-        }
+        let range = match self.contents.get(location) {
+            None => return Ok(None),
+            Some(Content::InMemory(content)) => return Ok(Some(content.clone())),
+            Some(Content::OnDisk(range)) => range,
+        };
+        let Some(file) = &mut self.overflow else {
+            return Ok(None);
+        };
+
+        let mut content = vec![0; (range.end - range.start) as usize];
+        file.seek(SeekFrom::Start(range.start))?;
+        file.read_exact(&mut content)?;
+        Ok(Some(content.into()))
     }
 
     fn write(&mut self, location: &str, content: Bytes) -> io::Result<()> {
         let content = if self.memory_bytes + content.len() <= MAX_MEMORY_BYTES {
             self.memory_bytes += content.len();
-            Content::Held(content)
+            Content::InMemory(content)
         } else {
-            let file = self.overflow.take().map_or_else(tempfile::tempfile, Ok)?;
-            let file = self.overflow.insert(file);
-            let start = file.seek(SeekFrom::End(0))?;
-            file.write_all(&content)?;
-            Content::Overflowed(start..start + content.len() as u64)
+            Content::OnDisk(self.append_to_overflow(&content)?)
         };
         self.contents.insert(location.to_owned(), content);
         Ok(())
+    }
+
+    /// Gives the range of the overflow file that the content has taken.
+    fn append_to_overflow(&mut self, content: &[u8]) -> io::Result<Range<u64>> {
+        let file = match &mut self.overflow {
+            Some(file) => file,
+            None => self.overflow.insert(tempfile::tempfile()?),
+        };
+        let start = file.seek(SeekFrom::End(0))?;
+        file.write_all(content)?;
+        Ok(start..start + content.len() as u64)
+    }
+}
+
+impl Content {
+    fn size(&self) -> u64 {
+        match self {
+            Self::InMemory(content) => content.len() as u64,
+            Self::OnDisk(range) => range.end - range.start,
+        }
     }
 }
 
@@ -82,18 +104,19 @@ impl Store for MemoryStore {
 
     async fn get_range(&self, location: &str, range: Range<u64>) -> Result<Bytes> {
         let content = self.get(location).await?;
-        let part = content
-            .get(range.start as usize..range.end as usize)
-            .map(|part| content.slice_ref(part));
-        part.ok_or_else(|| Error::corrupt(format!("{location} ends before byte {}", range.end)))
+        match content.get(range.start as usize..range.end as usize) {
+            Some(part) => Ok(content.slice_ref(part)),
+            None => Err(Error::corrupt(format!(
+                "{location} ends before byte {}",
+                range.end
+            ))),
+        }
     }
 
     async fn get_tail(&self, location: &str, length: u64) -> Result<(Bytes, u64)> {
         let content = self.get(location).await?;
-        Ok((
-            content.slice(content.len().saturating_sub(length as usize)..),
-            content.len() as u64,
-        ))
+        let start = content.len().saturating_sub(length as usize);
+        Ok((content.slice(start..), content.len() as u64))
     }
 
     async fn put(&self, location: &str, content: Bytes) -> Result<()> {
@@ -105,31 +128,25 @@ impl Store for MemoryStore {
         if files.contents.contains_key(location) {
             return Ok(false);
         }
-        files
-            .write(location, content)
-            .map(|()| true)
-            .map_err(disk_error)
+        files.write(location, content).map_err(disk_error)?;
+        Ok(true)
     }
 
     async fn get_tagged(&self, location: &str) -> Result<(Bytes, String)> {
-        self.get(location)
-            .await
-            .map(|content| (content.clone(), tag_of(&content)))
+        let content = self.get(location).await?;
+        let tag = tag_of(&content);
+        Ok((content, tag))
     }
 
     async fn put_if(&self, location: &str, content: Bytes, tag: &str) -> Result<bool> {
         let mut files = self.files();
-        if files
-            .read(location)
-            .map_err(disk_error)?
-            .is_none_or(|old| tag_of(&old) != tag)
-        {
+        let current = files.read(location).map_err(disk_error)?;
+        let has_tag = current.is_some_and(|current| tag_of(&current) == tag);
+        if !has_tag {
             return Ok(false);
         }
-        files
-            .write(location, content)
-            .map(|()| true)
-            .map_err(disk_error)
+        files.write(location, content).map_err(disk_error)?;
+        Ok(true)
     }
 
     async fn create(&self, location: &str) -> Result<Box<dyn Upload>> {
@@ -150,18 +167,16 @@ impl Store for MemoryStore {
         folder: &'a str,
         after: Option<&'a str>,
     ) -> BoxStream<'a, Result<Vec<Listed>>> {
-        let (files, prefix) = (self.files(), join(folder, ""));
-        let listed = files.contents.iter().filter_map(|(location, content)| {
-            let bytes = match content {
-                Content::Held(content) => content.len() as u64,
-                Content::Overflowed(range) => range.end - range.start,
-            };
-            let name = location
-                .strip_prefix(&prefix)
-                .filter(|name| Some(*name) > after)?;
-            Some(Listed::new(name.to_owned(), bytes, None))
-        });
-        Box::pin(futures::stream::iter([Ok(listed.collect())]))
+        let prefix = join(folder, "");
+        let mut page = Vec::new();
+        for (location, content) in &self.files().contents {
+            if let Some(name) = location.strip_prefix(&prefix)
+                && after.is_none_or(|after| name > after)
+            {
+                page.push(Listed::new(name.to_owned(), content.size(), None));
+            }
+        }
+        Box::pin(stream::iter([Ok(page)]))
     }
 }
 
@@ -173,9 +188,8 @@ impl Upload for MemoryUpload {
     }
 
     async fn finish(&mut self) -> Result<()> {
-        self.store
-            .put(&self.location, std::mem::take(&mut self.content).into())
-            .await
+        let content = std::mem::take(&mut self.content);
+        self.store.put(&self.location, content.into()).await
     }
 
     async fn abort(&mut self) -> Result<()> {

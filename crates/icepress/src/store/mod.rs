@@ -1,10 +1,26 @@
-//! Where files live. A *location* is a whole URI or path, byte for byte as a manifest spells it:
-//! nothing in it is ever decoded or tidied.
+//! Where files live.
+//!
+//! A *location* is a whole URI or path, byte for byte as a manifest spells it: nothing in it is
+//! ever decoded or tidied.
+//!
+//! [`Store`] is the trait that every kind of storage implements, and `conformance` checks its
+//! promises. The stores here are:
+//!
+//! - `local`, for files on disk, which `walk` lists;
+//! - `memory`, for the state of a run that one process owns;
+//! - `overlay`, which lets a dry run change another store in appearance only;
+//! - `router`, which passes each call to the store for its location's scheme.
+//!
+//! Beside them, `address` compares locations, `s3_location` splits those in S3, and `state_folder`
+//! reads and writes icepress's own files.
 
 mod address;
+#[cfg(test)]
+mod conformance;
 mod local;
 mod memory;
 mod overlay;
+mod router;
 mod s3_location;
 pub(crate) mod state_folder;
 mod walk;
@@ -21,13 +37,18 @@ pub use local::LocalStore;
 pub(crate) use local::{open_lock_file, path_of};
 pub(crate) use memory::MemoryStore;
 pub(crate) use overlay::Overlay;
+pub use router::StoreRouter;
 pub use s3_location::S3Location;
 pub(crate) use state_folder::StateFolder;
 
-/// Reads and writes whole files. Every error names the location.
+/// Reads and writes whole files.
+///
+/// Every error names the location. Reading a file that does not exist is an error of the kind
+/// [`NotFound`](crate::ErrorKind::NotFound).
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Reads a file with one request. One over [`MAX_WHOLE_FILE_BYTES`](crate::MAX_WHOLE_FILE_BYTES) is refused unread.
+    /// Reads a file with one request. A file over
+    /// [`MAX_WHOLE_FILE_BYTES`](crate::MAX_WHOLE_FILE_BYTES) is refused unread.
     async fn get(&self, location: &str) -> Result<Bytes>;
 
     /// Reads part of a file. It is an error if the file ends before the range does.
@@ -39,14 +60,15 @@ pub trait Store: Send + Sync {
     /// Writes a file durably. Readers see all of it or none.
     async fn put(&self, location: &str, content: Bytes) -> Result<()>;
 
-    /// Like [`Store::put`], but only if no such file exists. `false` says that one does, and it
-    /// may be this call's own, if a request was sent twice.
+    /// Writes a file as [`Store::put`] does, but only if no such file exists. `false` says that one
+    /// does, and it may be this call's own, if a request was sent twice.
     async fn put_new(&self, location: &str, content: Bytes) -> Result<bool>;
 
     /// Reads a file, and a tag that changes when it does.
     async fn get_tagged(&self, location: &str) -> Result<(Bytes, String)>;
 
-    /// Like [`Store::put`], but only if the file still has this tag.
+    /// Writes a file as [`Store::put`] does, but only if the file still has this tag. `false` says
+    /// that it has another.
     async fn put_if(&self, location: &str, content: Bytes, tag: &str) -> Result<bool>;
 
     /// Starts to write a file of unknown size, under a name that nothing else uses.
@@ -65,7 +87,7 @@ pub trait Store: Send + Sync {
     }
 
     /// Lists the files at any depth under `folder` and a slash, a page at a time, in the byte order
-    /// of their names. With `after`, only those whose names follow it.
+    /// of their names. With `after`, it lists only those whose names follow it.
     fn list<'a>(
         &'a self,
         folder: &'a str,
@@ -77,11 +99,11 @@ pub trait Store: Send + Sync {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Listed {
-    /// Its location within the folder, with `/` between parts.
+    /// The file's location within the folder, with `/` between parts.
     pub name: String,
-    /// Its size.
+    /// The file's size.
     pub bytes: u64,
-    /// When it was last written, in milliseconds since the Unix epoch, if that is known.
+    /// When the file was last written, in milliseconds since the Unix epoch, if that is known.
     pub modified_ms: Option<i64>,
 }
 

@@ -1,4 +1,5 @@
-//! A store that reads another and never changes it. What is written or deleted shows only through the overlay.
+//! A store that reads another and never changes it, for dry runs. What is written or deleted shows
+//! only through the overlay.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -9,9 +10,13 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use super::{Address, Listed, MemoryStore, Store, Upload, join};
+use super::address::Address;
+use super::memory::MemoryStore;
+use super::{Listed, Store, Upload, join};
 use crate::runtime::error::{Error, ErrorKind, Result};
 
+/// A view of a real store with a dry run's changes on top. It refuses conditional writes and
+/// uploads.
 pub(crate) struct Overlay {
     real: Arc<dyn Store>,
     added: MemoryStore,
@@ -24,7 +29,7 @@ struct Changes {
     written: HashSet<String>,
     /// The real files that count as deleted, each under the one spelling of its [`Address`].
     deleted: HashSet<String>,
-    /// Those of them that were deleted one at a time, and have not been asked for yet.
+    /// The real files that were deleted one at a time since [`Overlay::take_discarded`] was called.
     discarded: Vec<String>,
 }
 
@@ -42,17 +47,17 @@ impl Overlay {
         self.changes().written.contains(location)
     }
 
-    /// The real files that have been deleted since the last call, other than in batches, each with its size.
+    /// The location and the size of each real file that has been deleted since the last call, other
+    /// than in a batch.
     pub(crate) async fn take_discarded(&self) -> Vec<(String, u64)> {
         let locations = std::mem::take(&mut self.changes().discarded);
         let mut files = Vec::new();
         for location in locations {
-            let bytes = self
-                .real
-                .get_tail(&location, 1)
-                .await
-                .map_or(0, |(_, size)| size);
-            files.push((location, bytes));
+            let size = match self.real.get_tail(&location, 1).await {
+                Ok((_, size)) => size,
+                Err(_) => 0,
+            };
+            files.push((location, size));
         }
         files
     }
@@ -62,13 +67,12 @@ impl Overlay {
     }
 
     fn is_deleted(&self, location: &str) -> bool {
-        self.changes()
-            .deleted
-            .contains(&Address::of(location).to_string())
+        let address = Address::of(location).to_string();
+        self.changes().deleted.contains(&address)
     }
 
     /// The store that has a file, if any does.
-    fn holder(&self, location: &str) -> Result<&dyn Store> {
+    fn store_holding(&self, location: &str) -> Result<&dyn Store> {
         if self.has_written(location) {
             Ok(&self.added)
         } else if self.is_deleted(location) {
@@ -81,31 +85,37 @@ impl Overlay {
         }
     }
 
-    /// Gives true if the file is a real one that did not count as deleted yet.
-    async fn hide(&self, location: &str) -> Result<bool> {
+    /// Counts a file as deleted. Gives true if it is a real one that did not count as deleted yet.
+    async fn mark_deleted(&self, location: &str) -> Result<bool> {
         self.added.delete(location).await?;
+
         let mut changes = self.changes();
-        Ok(changes.deleted.insert(Address::of(location).to_string())
-            && !changes.written.contains(location))
+        let is_newly_deleted = changes.deleted.insert(Address::of(location).to_string());
+        let is_real = !changes.written.contains(location);
+        Ok(is_newly_deleted && is_real)
     }
 }
 
 #[async_trait]
 impl Store for Overlay {
     async fn get(&self, location: &str) -> Result<Bytes> {
-        self.holder(location)?.get(location).await
+        self.store_holding(location)?.get(location).await
     }
 
     async fn get_range(&self, location: &str, range: Range<u64>) -> Result<Bytes> {
-        self.holder(location)?.get_range(location, range).await
+        self.store_holding(location)?
+            .get_range(location, range)
+            .await
     }
 
     async fn get_tail(&self, location: &str, length: u64) -> Result<(Bytes, u64)> {
-        self.holder(location)?.get_tail(location, length).await
+        self.store_holding(location)?
+            .get_tail(location, length)
+            .await
     }
 
     async fn get_tagged(&self, location: &str) -> Result<(Bytes, String)> {
-        self.holder(location)?.get_tagged(location).await
+        self.store_holding(location)?.get_tagged(location).await
     }
 
     async fn put(&self, location: &str, content: Bytes) -> Result<()> {
@@ -114,19 +124,19 @@ impl Store for Overlay {
     }
 
     async fn put_new(&self, location: &str, _: Bytes) -> Result<bool> {
-        Err(not_rehearsed(location))
+        Err(unsupported_write(location))
     }
 
     async fn put_if(&self, location: &str, _: Bytes, _: &str) -> Result<bool> {
-        Err(not_rehearsed(location))
+        Err(unsupported_write(location))
     }
 
     async fn create(&self, location: &str) -> Result<Box<dyn Upload>> {
-        Err(not_rehearsed(location))
+        Err(unsupported_write(location))
     }
 
     async fn delete(&self, location: &str) -> Result<()> {
-        if self.hide(location).await? {
+        if self.mark_deleted(location).await? {
             self.changes().discarded.push(location.to_owned());
         }
         Ok(())
@@ -135,12 +145,12 @@ impl Store for Overlay {
     async fn delete_many(&self, locations: &[String]) -> Vec<Result<()>> {
         let mut outcomes = Vec::new();
         for location in locations {
-            outcomes.push(self.hide(location).await.map(drop));
+            outcomes.push(self.mark_deleted(location).await.map(drop));
         }
         outcomes
     }
 
-    /// Files that were written come last, out of order, and as if they had only just been.
+    /// Files that were written come last, out of order, and as if they were new.
     fn list<'a>(
         &'a self,
         folder: &'a str,
@@ -151,18 +161,16 @@ impl Store for Overlay {
             page
         });
         let added = self.added.list(folder, after).map_ok(|files| {
-            let as_new = |file| {
-                Ok(vec![Listed {
-                    modified_ms: Some(i64::MAX),
-                    ..file
-                }])
-            };
-            stream::iter(files.into_iter().map(as_new))
+            let pages = files.into_iter().map(|mut file| {
+                file.modified_ms = Some(i64::MAX);
+                Ok(vec![file])
+            });
+            stream::iter(pages)
         });
         real.chain(added.try_flatten()).boxed()
     }
 }
 
-fn not_rehearsed(location: &str) -> Error {
+fn unsupported_write(location: &str) -> Error {
     Error::other(format!("a dry run cannot write {location} in this way"))
 }

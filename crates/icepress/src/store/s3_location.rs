@@ -1,4 +1,5 @@
-//! The parts of a location in S3, for the store that reaches it and the catalogs that vend its keys.
+//! The parts of a location in S3, for the store that reaches it and the catalogs that vend its
+//! keys.
 
 /// A location in S3. The key is taken literally, with any `//`, `%2F`, `+`, `?` or `#`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

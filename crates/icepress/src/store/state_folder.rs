@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -43,10 +44,12 @@ impl TryFrom<u64> for Version {
     type Error = String;
 
     fn try_from(version: u64) -> Result<Self, String> {
-        let unknown = || {
-            format!("has version {version}, and this icepress knows version {VERSION}: upgrade it")
-        };
-        (version == VERSION).then_some(Self).ok_or_else(unknown)
+        if version == VERSION {
+            return Ok(Self);
+        }
+        Err(format!(
+            "has version {version}, and this icepress knows version {VERSION}: upgrade it"
+        ))
     }
 }
 
@@ -55,8 +58,8 @@ impl StateFolder {
         decode(location, &self.store.get(location).await?)
     }
 
-    /// Changes a file that others may be changing too, and gives what then stands. A missing one counts as
-    /// the default. `change` may be called again, even on its own result.
+    /// Changes a file that others may be changing too, and gives what it then holds. A missing file
+    /// counts as the default. `change` may be called again, even on its own result.
     pub(crate) async fn update<T: Default + Serialize + DeserializeOwned>(
         &self,
         location: &str,
@@ -64,17 +67,23 @@ impl StateFolder {
     ) -> Result<T> {
         for _ in 0..UPDATE_ATTEMPTS {
             let (mut content, tag) = match self.store.get_tagged(location).await {
+                Ok((bytes, tag)) => (decode(location, &bytes)?, Some(tag)),
                 Err(error) if error.kind() == ErrorKind::NotFound => (T::default(), None),
-                read => read.and_then(|(bytes, tag)| Ok((decode(location, &bytes)?, Some(tag))))?,
+                Err(error) => return Err(error),
             };
+
             let before = encode(&content)?;
             change(&mut content);
-            let stands = match (encode(&content)?, tag) {
-                (after, _) if after == before => true,
-                (after, Some(tag)) => self.store.put_if(location, after, &tag).await?,
-                (after, None) => self.store.put_new(location, after).await?,
+            let after = encode(&content)?;
+            if after == before {
+                return Ok(content);
+            }
+
+            let is_written = match tag {
+                Some(tag) => self.store.put_if(location, after, &tag).await?,
+                None => self.store.put_new(location, after).await?,
             };
-            if stands {
+            if is_written {
                 return Ok(content);
             }
         }
@@ -89,8 +98,9 @@ impl StateFolder {
         location: &str,
     ) -> Result<Option<T>> {
         match self.read(location).await {
+            Ok(content) => Ok(Some(content)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            outcome => outcome.map(Some),
+            Err(error) => Err(error),
         }
     }
 
@@ -102,6 +112,7 @@ impl StateFolder {
         self.store.put(location, encode(content)?).await
     }
 
+    /// Writes a file unless it exists, and tells whether it did.
     pub(crate) async fn write_new(
         &self,
         location: &str,
@@ -111,6 +122,7 @@ impl StateFolder {
     }
 }
 
+/// Parses the content of a state file. The location is for errors.
 pub(crate) fn decode<T: DeserializeOwned>(location: &str, content: &[u8]) -> Result<T> {
     #[derive(Deserialize)]
     struct Stamp {
@@ -122,34 +134,37 @@ pub(crate) fn decode<T: DeserializeOwned>(location: &str, content: &[u8]) -> Res
             "{location} is not a state file that icepress wrote: {error}"
         ))
     };
-    let version = serde_json::from_slice::<Stamp>(content)
-        .map_err(damaged)?
-        .version;
-    Version::try_from(version)
-        .map_err(|fault| Error::unsupported(format!("{location} {fault}")))?;
+    // The version comes first, since a file of another version need not fit `T`.
+    let stamp: Stamp = serde_json::from_slice(content).map_err(damaged)?;
+    if let Err(fault) = Version::try_from(stamp.version) {
+        return Err(Error::unsupported(format!("{location} {fault}")));
+    }
     serde_json::from_slice(content).map_err(damaged)
 }
 
-/// Reads a value whose text goes into the locations of state files. None of it may lead out of their folder.
+/// Reads a value whose text goes into the locations of state files. None of it may lead out of
+/// their folder.
 pub(crate) fn inner_names<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: serde::Deserializer<'de>,
     T: Deserialize<'de> + Serialize,
 {
     let value = T::deserialize(deserializer)?;
-    match serde_json::to_string(&value) {
-        Ok(text) if !text.contains("..") && !text.contains('\\') => Ok(value),
-        _ => Err(serde::de::Error::custom(
+    let stays_inside = serde_json::to_string(&value)
+        .is_ok_and(|text| !text.contains("..") && !text.contains('\\'));
+    if !stays_inside {
+        return Err(serde::de::Error::custom(
             "a name in it leads out of its folder",
-        )),
+        ));
     }
+    Ok(value)
 }
 
-fn encode(content: &impl Serialize) -> Result<bytes::Bytes> {
-    serde_json::to_vec(&Versioned {
+fn encode(content: &impl Serialize) -> Result<Bytes> {
+    let versioned = Versioned {
         version: VERSION,
         content,
-    })
-    .map(Into::into)
-    .map_err(Error::other)
+    };
+    let json = serde_json::to_vec(&versioned).map_err(Error::other)?;
+    Ok(json.into())
 }
