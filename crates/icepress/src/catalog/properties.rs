@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Deserialize;
+use serde_json::Value as Json;
 
-use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::error::{Error, Result};
 
-/// Settings such as `uri`, `credential` and `s3.endpoint`. Those that icepress does not know are ignored. Their
-/// values may be secret, so they are never shown.
+/// Settings such as `uri`, `credential` and `s3.endpoint`. Those that icepress does not know are
+/// ignored. Their values may be secret, so they are never shown.
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(from = "Option<BTreeMap<String, serde_json::Value>>")]
 pub struct Properties(BTreeMap<String, String>);
@@ -27,34 +28,28 @@ pub enum SseType {
 }
 
 impl Properties {
-    /// The same, with one more.
+    /// Adds a property, in place of any that has its key.
     pub fn with(mut self, key: &str, value: &str) -> Self {
         self.0.insert(key.to_owned(), value.to_owned());
         self
     }
 
-    /// These, with those of `fallback` that they lack. A key for S3 takes no part of another.
-    #[doc(hidden)]
-    pub fn over(&self, fallback: &Self) -> Self {
-        let has_key = self.get("s3.access-key-id").is_some();
-        let inherited = fallback
-            .0
-            .iter()
-            .filter(|(key, _)| !(has_key && key.starts_with("s3.session-token")));
-        Self(
-            inherited
-                .chain(&self.0)
-                .map(|(key, value)| (key.clone(), value.clone()))
-                .collect(),
-        )
+    /// The value of a property, without the spaces around it. An empty value counts as none.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        let value = self.0.get(key)?.trim();
+        if value.is_empty() { None } else { Some(value) }
     }
 
+    /// These properties, with those of `fallback` that they lack. If these have a key for S3, it
+    /// does not take the session token of another.
     #[doc(hidden)]
-    pub fn get(&self, key: &str) -> Option<&str> {
-        self.0
-            .get(key)
-            .map(|value| value.trim())
-            .filter(|value| !value.is_empty())
+    pub fn over(&self, fallback: &Self) -> Self {
+        let mut merged = fallback.0.clone();
+        if self.get("s3.access-key-id").is_some() {
+            merged.retain(|key, _| !key.starts_with("s3.session-token"));
+        }
+        merged.extend(self.0.clone());
+        Self(merged)
     }
 
     /// Refuses an encryption that icepress would silently leave out.
@@ -84,66 +79,90 @@ impl Properties {
         Ok(Some(sse_type))
     }
 
+    /// Whether the value of a property is `word`, whatever the case of its letters.
     #[doc(hidden)]
     pub fn is(&self, key: &str, word: &str) -> bool {
         self.get(key)
             .is_some_and(|value| value.eq_ignore_ascii_case(word))
     }
 
+    /// The value of a property that must be a whole number if it is given.
     #[doc(hidden)]
     pub fn number(&self, key: &str) -> Result<Option<u64>> {
-        let wrong = |_| {
-            Error::new(
-                ErrorKind::InvalidInput,
-                format!("the catalog property {key} must be a whole number"),
-            )
+        let Some(text) = self.get(key) else {
+            return Ok(None);
         };
-        self.get(key)
-            .map(|text| text.parse().map_err(wrong))
-            .transpose()
+        match text.parse() {
+            Ok(number) => Ok(Some(number)),
+            Err(_) => Err(Error::invalid(format!(
+                "the catalog property {key} must be a whole number"
+            ))),
+        }
     }
 
-    /// Those whose keys start with `prefix`, without it.
+    /// The rest of each key that starts with `prefix`, and its value just as it was given.
     #[doc(hidden)]
     pub fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.0
-            .iter()
-            .filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value.as_str())))
+        self.0.iter().filter_map(move |(key, value)| {
+            let rest = key.strip_prefix(prefix)?;
+            Some((rest, value.as_str()))
+        })
     }
 }
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Properties {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self(
-            pairs
-                .into_iter()
-                .map(|(key, value)| (key.into(), value.into()))
-                .collect(),
-        )
+        let pairs = pairs
+            .into_iter()
+            .map(|(key, value)| (key.into(), value.into()));
+        Self(pairs.collect())
     }
 }
 
-impl From<Option<BTreeMap<String, serde_json::Value>>> for Properties {
-    fn from(map: Option<BTreeMap<String, serde_json::Value>>) -> Self {
-        let given = map
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| !value.is_null());
-        given
-            .map(|(key, value)| {
-                (
-                    key,
-                    value
-                        .as_str()
-                        .map_or_else(|| value.to_string(), str::to_owned),
-                )
-            })
-            .collect()
+/// A null is left out, and any other value that is not a string becomes its JSON text.
+impl From<Option<BTreeMap<String, Json>>> for Properties {
+    fn from(map: Option<BTreeMap<String, Json>>) -> Self {
+        let mut properties = BTreeMap::new();
+        for (key, value) in map.unwrap_or_default() {
+            let text = match value {
+                Json::Null => continue,
+                Json::String(text) => text,
+                other => other.to_string(),
+            };
+            properties.insert(key, text);
+        }
+        Self(properties)
     }
 }
 
 impl fmt::Debug for Properties {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_for_s3_takes_no_session_token_from_the_fallback() {
+        let fallback = Properties::from_iter([
+            ("s3.access-key-id", "old"),
+            ("s3.session-token", "old"),
+            ("s3.session-token-expires-at-ms", "1"),
+            ("s3.region", "eu-west-1"),
+        ]);
+        let own = Properties::default().with("s3.access-key-id", "new");
+
+        assert_eq!(own.over(&fallback), own.with("s3.region", "eu-west-1"));
+        assert_eq!(Properties::default().over(&fallback), fallback);
+    }
+
+    #[test]
+    fn values_are_never_shown() {
+        let properties = Properties::default().with("token", "secret");
+
+        assert_eq!(format!("{properties:?}"), r#"{"token"}"#);
     }
 }
