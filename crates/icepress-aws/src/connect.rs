@@ -2,80 +2,93 @@
 
 use std::sync::Arc;
 
-use icepress::{Catalog, Context, Error, ErrorKind, Result, SqliteCatalog, Table};
+use icepress::{Catalog, Context, Error, ErrorKind, Properties, Result, SqliteCatalog, Table};
 
-use crate::{Aws, GlueCatalog, Properties, RestCatalog, S3Store};
+use crate::aws::Aws;
+use crate::glue::GlueCatalog;
+use crate::rest_catalog::RestCatalog;
+use crate::s3::S3Store;
 
 /// A store, and the catalog if the properties name one.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Connection {
-    /// Reaches S3 and local disk.
+    /// A context whose store reaches S3 and local disk.
     pub context: Context,
-    /// SQLite, Glue or REST.
+    /// The catalog, which is SQLite, Glue or REST.
     pub catalog: Option<Arc<dyn Catalog>>,
 }
 
+enum CatalogKind {
+    Glue,
+    Sqlite,
+    Rest,
+}
+
 impl Connection {
-    /// The kind of catalog is `type` (`sql`, `glue` or `rest`), or else follows from `uri`.
+    /// Opens the store and the catalog. The kind of catalog is `type` (`sql`, `glue` or `rest`), or
+    /// else follows from `uri`.
     pub async fn open(properties: Properties) -> Result<Self> {
         let aws = Aws::with_properties(properties.checked()?);
         let catalog = catalog_of(&aws).await?;
-        Ok(Self {
-            context: Context::new(Arc::new(S3Store::new(aws))),
-            catalog,
-        })
+        let context = Context::new(Arc::new(S3Store::new(aws)));
+        Ok(Self { context, catalog })
     }
 
     /// The table that is named `db.name`.
     pub async fn table(&self, name: &str) -> Result<Table> {
-        let missing = || {
-            Error::new(
+        let Some(catalog) = &self.catalog else {
+            return Err(Error::new(
                 ErrorKind::InvalidInput,
                 "no catalog is named: give its `uri`, or `type` as glue",
-            )
+            ));
         };
-        Table::open(
-            self.context.clone(),
-            self.catalog.clone().ok_or_else(missing)?,
-            name,
-        )
-        .await
+        Table::open(self.context.clone(), catalog.clone(), name).await
     }
 }
 
+/// Opens the catalog that the properties of `aws` name, if they name one.
 #[doc(hidden)]
 pub async fn catalog_of(aws: &Aws) -> Result<Option<Arc<dyn Catalog>>> {
     let properties = aws.properties();
-    let (kind, uri) = (
-        properties.get("type").map(str::to_lowercase),
-        properties.get("uri").unwrap_or_default(),
-    );
-    let has_scheme = |schemes: [&str; 2]| {
-        schemes
-            .iter()
-            .any(|scheme| uri.to_lowercase().starts_with(scheme))
+    let Some(kind) = CatalogKind::of(properties)? else {
+        return Ok(None);
     };
-    Ok(Some(match kind.as_deref() {
-        None if uri.is_empty() => return Ok(None),
-        Some("glue") => Arc::new(
-            GlueCatalog::new(aws)
-                .await?
-                .with_catalog_id(properties.get("glue.id").map(str::to_owned))?,
-        ),
-        None | Some("sql" | "jdbc") if has_scheme(["sqlite:", "jdbc:sqlite:"]) => {
+    let catalog: Arc<dyn Catalog> = match kind {
+        CatalogKind::Glue => {
+            let catalog_id = properties.get("glue.id").map(str::to_owned);
+            Arc::new(GlueCatalog::new(aws).await?.with_catalog_id(catalog_id)?)
+        }
+        CatalogKind::Sqlite => {
+            let uri = properties.get("uri").unwrap_or_default();
             Arc::new(SqliteCatalog::open(uri, properties.get("name")).await?)
         }
-        None | Some("rest") if has_scheme(["http://", "https://"]) => {
-            Arc::new(RestCatalog::open(aws).await?)
+        CatalogKind::Rest => Arc::new(RestCatalog::open(aws).await?),
+    };
+    Ok(Some(catalog))
+}
+
+impl CatalogKind {
+    /// The kind that `type` and `uri` name, unless neither is given.
+    fn of(properties: &Properties) -> Result<Option<Self>> {
+        let type_name = properties.get("type").map(str::to_lowercase);
+        let uri = properties.get("uri").unwrap_or_default().to_lowercase();
+        if type_name.is_none() && uri.is_empty() {
+            return Ok(None);
         }
-        // Not echoed, since a URL may hold a password.
-        _ => {
-            let known = "`glue`, a REST catalog's URL, or sqlite:////absolute/catalog.db";
-            return Err(Error::new(
+
+        let is_sqlite = uri.starts_with("sqlite:") || uri.starts_with("jdbc:sqlite:");
+        let is_http = uri.starts_with("http://") || uri.starts_with("https://");
+        match type_name.as_deref() {
+            Some("glue") => Ok(Some(Self::Glue)),
+            None | Some("sql" | "jdbc") if is_sqlite => Ok(Some(Self::Sqlite)),
+            None | Some("rest") if is_http => Ok(Some(Self::Rest)),
+            // The URI is not repeated, since it may hold a password.
+            _ => Err(Error::new(
                 ErrorKind::InvalidInput,
-                format!("this kind of catalog is not supported: use {known}"),
-            ));
+                "this kind of catalog is not supported: use `glue`, a REST catalog's URL, or \
+                 sqlite:////absolute/catalog.db",
+            )),
         }
-    }))
+    }
 }

@@ -1,17 +1,48 @@
-//! From the SDK's errors to ours.
+//! From the SDK's errors to ours, with the remedy where one is known.
 
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use icepress::{Error, ErrorKind};
 
+/// A code that holds any of these words asks for fewer requests.
+const THROTTLING_WORDS: [&str; 4] = [
+    "Throttl",
+    "TooManyRequests",
+    "SlowDown",
+    "RequestLimitExceeded",
+];
+
+const WRONG_REGION_CODES: [&str; 2] = ["PermanentRedirect", "AuthorizationHeaderMalformed"];
+
+const BAD_CREDENTIALS_CODES: [&str; 4] = [
+    "UnrecognizedClientException",
+    "InvalidSignatureException",
+    "ExpiredToken",
+    "ExpiredTokenException",
+];
+
+const TRANSIENT_CODES: [&str; 5] = [
+    "RequestTimeout",
+    "OperationTimeoutException",
+    "InternalServiceException",
+    "InternalServerException",
+    "InternalError",
+];
+
 /// What can be told about a failed request.
 pub struct Refusal {
     /// The HTTP status, if a reply came.
     pub status: Option<u16>,
-    /// AWS's code for the error, or nothing.
+    /// AWS's code for the error. It is empty if there is none.
     pub code: String,
     detail: String,
     is_unreachable: bool,
+}
+
+/// A failure that the user can mend.
+struct Diagnosis {
+    kind: ErrorKind,
+    remedy: String,
 }
 
 impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E, HttpResponse>>
@@ -21,22 +52,28 @@ impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E, Htt
         let status = error
             .raw_response()
             .map(|response| response.status().as_u16());
-        let detail = match (error.code(), error.message(), status) {
-            (Some(code), Some(message), _) => format!("{code}: {message}"),
-            (Some(code), None, _) => code.to_owned(),
-            (None, _, Some(status)) if status >= 300 => format!("HTTP status {status}"),
-            _ => causes(&error),
+
+        let detail = if let Some(code) = error.code() {
+            match error.message() {
+                Some(message) => format!("{code}: {message}"),
+                None => code.to_owned(),
+            }
+        } else if let Some(status @ 300..) = status {
+            format!("HTTP status {status}")
+        } else {
+            causes(&error)
         };
+
         let is_unreachable = match &error {
-            // Missing credentials or a missing region also fail at dispatch, and do not mend themselves.
+            // Missing credentials or a missing region also fail at dispatch, and do not mend
+            // themselves.
             SdkError::DispatchFailure(failure) => {
                 failure.is_io() || failure.is_timeout() || failure.as_other().is_some()
             }
-            other => matches!(
-                other,
-                SdkError::TimeoutError(_) | SdkError::ResponseError(_)
-            ),
+            SdkError::TimeoutError(_) | SdkError::ResponseError(_) => true,
+            _ => false,
         };
+
         Self {
             status,
             code: error.code().unwrap_or_default().to_owned(),
@@ -60,86 +97,83 @@ impl Refusal {
 
     /// Whether the service asked for fewer requests.
     pub fn is_throttling(&self) -> bool {
-        self.status == Some(429)
-            || [
-                "Throttl",
-                "TooManyRequests",
-                "SlowDown",
-                "RequestLimitExceeded",
-            ]
-            .iter()
-            .any(|word| self.code.contains(word))
+        self.status == Some(429) || THROTTLING_WORDS.iter().any(|word| self.code.contains(word))
     }
 
     /// The error for a request that would have done `action`, and that IAM knows as `permission`.
     pub fn into_error(self, action: &str, permission: &str) -> Error {
-        let (kind, advice) = match (self.code.as_str(), self.status) {
-            ("InvalidObjectState", _) => (
-                ErrorKind::Unsupported,
-                "; the object is archived, and must be restored first".to_owned(),
-            ),
-            ("PermanentRedirect" | "AuthorizationHeaderMalformed", _) | (_, Some(301)) => (
-                ErrorKind::Other,
-                "; set AWS_REGION to the bucket's region".to_owned(),
-            ),
-            (code, _) if code.starts_with("KMS.") || self.detail.contains("kms:") => (
-                ErrorKind::AccessDenied,
-                "; it needs kms:Decrypt and kms:GenerateDataKey on the key".to_owned(),
-            ),
-            _ if self.detail.contains("Lake Formation permission") => (
-                ErrorKind::AccessDenied,
-                "; grant DESCRIBE on the database, and ALL on the table, in Lake Formation"
-                    .to_owned(),
-            ),
-            (code, _) if code.starts_with("AccessDenied") || code == "AuthorizationError" => (
-                ErrorKind::AccessDenied,
-                format!("; it needs the permission {permission}"),
-            ),
-            ("", Some(403)) => (
-                ErrorKind::AccessDenied,
-                format!("; it needs the permission {permission}"),
-            ),
-            (
-                "UnrecognizedClientException"
-                | "InvalidSignatureException"
-                | "ExpiredToken"
-                | "ExpiredTokenException",
-                _,
-            )
-            | (_, Some(401 | 403)) => (
-                ErrorKind::AccessDenied,
-                format!("; check the credentials, which need the permission {permission}"),
-            ),
-            ("EntityNotFoundException", _) | (_, Some(404)) => (ErrorKind::NotFound, String::new()),
-            (
-                "RequestTimeout"
-                | "OperationTimeoutException"
-                | "InternalServiceException"
-                | "InternalServerException"
-                | "InternalError",
-                _,
-            )
-            | (_, Some(408 | 500..)) => (ErrorKind::Transient, String::new()),
-            _ if self.is_unreachable || self.is_throttling() => {
-                (ErrorKind::Transient, String::new())
-            }
-            _ => (ErrorKind::Other, String::new()),
+        let message = format!("cannot {action}: {}", self.detail.trim_end_matches('.'));
+        if let Some(Diagnosis { kind, remedy }) = self.diagnose(permission) {
+            return Error::new(kind, format!("{message}; {remedy}"));
+        }
+
+        let kind = if self.code == "EntityNotFoundException" || self.status == Some(404) {
+            ErrorKind::NotFound
+        } else if self.is_transient() {
+            ErrorKind::Transient
+        } else {
+            ErrorKind::Other
         };
-        Error::new(
+        Error::new(kind, message)
+    }
+
+    /// Finds the remedy, if one is known. The narrow causes come first, since most of them have the
+    /// status of a plain denial too.
+    fn diagnose(&self, permission: &str) -> Option<Diagnosis> {
+        let code = self.code.as_str();
+        if code == "InvalidObjectState" {
+            let remedy = "the object is archived, and must be restored first";
+            return Some(Diagnosis::new(ErrorKind::Unsupported, remedy));
+        }
+        if WRONG_REGION_CODES.contains(&code) || self.status == Some(301) {
+            let remedy = "set AWS_REGION to the bucket's region";
+            return Some(Diagnosis::new(ErrorKind::Other, remedy));
+        }
+
+        let remedy = if code.starts_with("KMS.") || self.detail.contains("kms:") {
+            "it needs kms:Decrypt and kms:GenerateDataKey on the key"
+        } else if self.detail.contains("Lake Formation permission") {
+            "grant DESCRIBE on the database, and ALL on the table, in Lake Formation"
+        } else if self.lacks_permission() {
+            &format!("it needs the permission {permission}")
+        } else if BAD_CREDENTIALS_CODES.contains(&code) || matches!(self.status, Some(401 | 403)) {
+            &format!("check the credentials, which need the permission {permission}")
+        } else {
+            return None;
+        };
+        Some(Diagnosis::new(ErrorKind::AccessDenied, remedy))
+    }
+
+    fn lacks_permission(&self) -> bool {
+        let is_bare_403 = self.code.is_empty() && self.status == Some(403);
+        self.code.starts_with("AccessDenied") || self.code == "AuthorizationError" || is_bare_403
+    }
+
+    fn is_transient(&self) -> bool {
+        TRANSIENT_CODES.contains(&self.code.as_str())
+            || matches!(self.status, Some(408 | 500..))
+            || self.is_unreachable
+            || self.is_throttling()
+    }
+}
+
+impl Diagnosis {
+    fn new(kind: ErrorKind, remedy: &str) -> Self {
+        Self {
             kind,
-            format!(
-                "cannot {action}: {}{advice}",
-                self.detail.trim_end_matches('.')
-            ),
-        )
+            remedy: remedy.to_owned(),
+        }
     }
 }
 
 /// An error and everything behind it, on one line.
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let mut causes: Vec<String> = std::iter::successors(Some(error), |error| error.source())
-        .map(ToString::to_string)
-        .collect();
+    let mut causes = Vec::new();
+    let mut next = Some(error);
+    while let Some(cause) = next {
+        causes.push(cause.to_string());
+        next = cause.source();
+    }
     causes.dedup();
     causes.join(": ")
 }

@@ -1,19 +1,25 @@
 //! The Glue Data Catalog.
+//!
+//! A table's pointer is its parameter `metadata_location`. An update names the version of the table
+//! that it was made from, so Glue refuses it if another writer came first. It is sent only once.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use aws_sdk_glue::Client;
 use aws_sdk_glue::config::retry::RetryConfig;
 use aws_sdk_glue::config::timeout::TimeoutConfig;
 use aws_sdk_glue::types::{Table, TableInput};
-use icepress::{Catalog, Error, ErrorKind, Neighbour, Result, Swap, TableEntry, TableName};
+use aws_sdk_glue::{Client, Config};
+use icepress::{
+    Catalog, Error, ErrorKind, Neighbour, Result, S3Location, Swap, TableEntry, TableName,
+};
 
 use crate::aws::Aws;
 use crate::error::Refusal;
 use crate::lake_formation::Governed;
 
-const LOCATION: &str = "metadata_location";
+const METADATA_LOCATION: &str = "metadata_location";
+const ACCOUNT_ID_DIGITS: usize = 12;
 const UPDATE_TIMEOUT: Duration = Duration::from_secs(60);
 /// The answers after which an update certainly was not applied. After any other, nobody knows.
 const DEFINITE_REFUSALS: [&str; 7] = [
@@ -29,42 +35,43 @@ const DEFINITE_REFUSALS: [&str; 7] = [
 /// The Glue catalog of the caller's account and region.
 #[derive(Clone, Debug)]
 pub struct GlueCatalog {
+    /// The client for Glue.
     #[doc(hidden)]
     pub client: Client,
+    /// The account whose catalog this is, unless it is the caller's.
     #[doc(hidden)]
     pub catalog_id: Option<String>,
     aws: Aws,
 }
 
 impl GlueCatalog {
-    /// Makes no request yet.
+    /// Opens the catalog, and makes no request yet.
     pub async fn new(aws: &Aws) -> Result<Self> {
-        let config = &aws.settings.service_config("glue", aws.properties()).await;
-        match config.region() {
-            Some(_) => Ok(Self {
-                client: Client::new(config),
-                catalog_id: None,
-                aws: aws.clone(),
-            }),
-            None => Err(Error::new(
+        let config = aws.settings.service_config("glue", aws.properties()).await;
+        if config.region().is_none() {
+            return Err(Error::new(
                 ErrorKind::InvalidInput,
                 "Glue needs a region: set AWS_REGION, or use a profile that has one",
-            )),
+            ));
         }
+        Ok(Self {
+            client: Client::new(&config),
+            catalog_id: None,
+            aws: aws.clone(),
+        })
     }
 
     /// Uses another account's catalog, given its twelve digits.
     pub fn with_catalog_id(self, catalog_id: Option<String>) -> Result<Self> {
-        match catalog_id
-            .as_ref()
-            .filter(|id| id.len() != 12 || !id.bytes().all(|byte| byte.is_ascii_digit()))
+        if let Some(id) = &catalog_id
+            && !is_account_id(id)
         {
-            Some(id) => Err(Error::new(
+            return Err(Error::new(
                 ErrorKind::InvalidInput,
                 format!("a catalog id is an account's twelve digits, not `{id}`"),
-            )),
-            None => Ok(Self { catalog_id, ..self }),
+            ));
         }
+        Ok(Self { catalog_id, ..self })
     }
 
     /// The table, and the location of its metadata.
@@ -73,152 +80,113 @@ impl GlueCatalog {
         let request = self
             .client
             .get_table()
-            .set_catalog_id(self.catalog_id.clone());
-        let reply = request
+            .set_catalog_id(self.catalog_id.clone())
             .database_name(name.namespace())
-            .name(name.name())
-            .send()
-            .await;
-        let table = reply
-            .map_err(|error| {
-                Refusal::from(error).into_error(&format!("load {name} from Glue"), "glue:GetTable")
-            })?
-            .table;
-        let table = table.ok_or_else(|| {
-            Error::new(
+            .name(name.name());
+        let reply = request.send().await.map_err(|error| {
+            Refusal::from(error).into_error(&format!("load {name} from Glue"), "glue:GetTable")
+        })?;
+        let Some(table) = reply.table else {
+            return Err(Error::new(
                 ErrorKind::NotFound,
                 format!("there is no table {name} in Glue"),
-            )
-        })?;
-        self.open(name, &table).map(|location| (table, location))
-    }
-
-    /// The location of a table's metadata, if icepress can maintain it.
-    fn open(&self, name: &TableName, table: &Table) -> Result<String> {
-        let parameter = |key: &str| table.parameters.as_ref()?.get(key).cloned();
-        let is_iceberg =
-            parameter("table_type").is_some_and(|kind| kind.eq_ignore_ascii_case("iceberg"));
-        let location = parameter(LOCATION);
-        let is_managed = table.table_type.as_deref() == Some("customer")
-            || table
-                .catalog_id
-                .as_ref()
-                .is_some_and(|id| id.contains("s3tablescatalog"))
-            || location
-                .as_deref()
-                .and_then(crate::s3::split)
-                .is_some_and(|(bucket, _)| bucket.ends_with("--table-s3"));
-        let obstacle = match location {
-            _ if is_managed => {
-                "is in S3 Tables, which does its own maintenance and allows no other"
-            }
-            _ if table.target_table.is_some() => {
-                "is a resource link: name the table that it points to"
-            }
-            Some(location) if is_iceberg && table.table_type.as_deref() != Some("VIRTUAL_VIEW") => {
-                let governed = table
-                    .is_registered_with_lake_formation
-                    .then(|| self.governed(name, table, &location));
-                self.aws.registry().note(name, governed);
-                return Ok(location);
-            }
-            _ => "is not an Iceberg table",
+            ));
         };
-        Err(Error::new(
-            ErrorKind::Unsupported,
-            format!("{name} {obstacle}"),
-        ))
+
+        let location = maintainable_location(name, &table)?;
+        self.note_registration(name, &table, &location);
+        Ok((table, location))
     }
 
-    fn governed(&self, name: &TableName, table: &Table, metadata_location: &str) -> Governed {
-        let region = self
-            .client
-            .config()
-            .region()
-            .map(ToString::to_string)
-            .unwrap_or_default();
-        let partitions = [
-            ("cn-", "aws-cn"),
-            ("us-gov-", "aws-us-gov"),
-            ("eusc-", "aws-eusc"),
-        ];
-        let partition = partitions
-            .iter()
-            .find(|(start, _)| region.starts_with(start))
-            .map_or("aws", |(_, partition)| partition);
-        let account = table
-            .catalog_id
-            .as_ref()
-            .or(self.catalog_id.as_ref())
-            .cloned()
-            .unwrap_or_default();
-        let storage = table.storage_descriptor.iter();
-        let folders = storage
-            .flat_map(|storage| {
-                storage
-                    .location
-                    .iter()
-                    .chain(storage.additional_locations())
+    /// Records whether a table is registered with Lake Formation, so that the store can be vended
+    /// credentials for its files.
+    fn note_registration(&self, name: &TableName, table: &Table, metadata_location: &str) {
+        let governed = if table.is_registered_with_lake_formation {
+            Some(Governed {
+                table: name.clone(),
+                arn: self.arn_of(name, table),
+                folders: folders_of(table, metadata_location),
             })
-            .cloned();
-        Governed {
-            table: name.clone(),
-            arn: format!(
-                "arn:{partition}:glue:{region}:{account}:table/{}/{}",
-                name.namespace().to_lowercase(),
-                table.name
-            ),
-            folders: folders
-                .chain(
-                    metadata_location
-                        .rsplit_once('/')
-                        .map(|(folder, _)| folder.to_owned()),
-                )
-                .collect(),
-        }
+        } else {
+            None
+        };
+        self.aws.registry().note(name, governed);
     }
 
-    /// Every table of a database, Iceberg or not, but for links, which are other names for what is listed elsewhere.
+    fn arn_of(&self, name: &TableName, table: &Table) -> String {
+        let region: &str = self.client.config().region().map_or("", AsRef::as_ref);
+        let partition = partition_of(region);
+        let account = table
+            .catalog_id()
+            .or(self.catalog_id.as_deref())
+            .unwrap_or_default();
+        let database = name.namespace().to_lowercase();
+        format!(
+            "arn:{partition}:glue:{region}:{account}:table/{database}/{}",
+            table.name
+        )
+    }
+
+    /// Every table of a database, Iceberg or not. Resource links are left out, since they are other
+    /// names for what is listed elsewhere.
     async fn list(&self, database: &str) -> Result<Vec<Table>> {
         let request = self
             .client
             .get_tables()
             .set_catalog_id(self.catalog_id.clone())
             .database_name(database);
-        let (mut pages, mut tables) = (request.into_paginator().send(), Vec::new());
-        loop {
-            match pages.try_next().await.map_err(Refusal::from) {
-                Ok(Some(page)) => tables.extend(
-                    page.table_list
-                        .into_iter()
-                        .flatten()
-                        .filter(|table| table.target_table.is_none()),
-                ),
-                Err(refusal) if refusal.code != "EntityNotFoundException" => {
-                    // The system behind a federated database may be down for good, whatever its answer says. And a
-                    // database that Glue has failed at on every attempt is broken.
-                    let is_lasting = refusal.code.starts_with("Federat")
-                        || refusal.code == "InternalServiceException";
-                    let error = refusal.into_error(
-                        &format!("list the tables of {database} in Glue"),
-                        "glue:GetTables",
-                    );
-                    return Err(if is_lasting {
-                        Error::new(ErrorKind::Other, error)
-                    } else {
-                        error
-                    });
-                }
-                _ => return Ok(tables),
+        let mut pages = request.into_paginator().send();
+
+        let mut tables = Vec::new();
+        while let Some(page) = pages.next().await {
+            match page.map_err(Refusal::from) {
+                Ok(page) => tables.extend(page.table_list.unwrap_or_default()),
+                Err(refusal) if refusal.code == "EntityNotFoundException" => break,
+                Err(refusal) => return Err(listing_error(database, refusal)),
             }
         }
+        tables.retain(|table| table.target_table.is_none());
+        Ok(tables)
+    }
+
+    /// Replaces a table's definition if it is still at `version`, in one attempt.
+    async fn update_once(
+        &self,
+        name: &TableName,
+        version: String,
+        definition: TableInput,
+    ) -> Result<(), Refusal> {
+        // A retry of an update that had landed would be told of a conflict, and its files cleaned
+        // up.
+        let timeouts = TimeoutConfig::builder()
+            .operation_timeout(UPDATE_TIMEOUT)
+            .build();
+        let only_once = Config::builder()
+            .retry_config(RetryConfig::disabled())
+            .timeout_config(timeouts);
+
+        let request = self
+            .client
+            .update_table()
+            .set_catalog_id(self.catalog_id.clone())
+            .database_name(name.namespace())
+            .version_id(version)
+            .skip_archive(true)
+            .table_input(definition);
+        request
+            .customize()
+            .config_override(only_once)
+            .send()
+            .await?;
+        Ok(())
     }
 }
 
 #[async_trait]
 impl Catalog for GlueCatalog {
-    async fn metadata_location(&self, table: &TableName) -> Result<String> {
-        Ok(self.get(table).await?.1)
+    async fn metadata_location(&self, name: &TableName) -> Result<String> {
+        let (_, location) = self.get(name).await?;
+        Ok(location)
     }
 
     async fn entry(&self, name: &TableName) -> Result<TableEntry> {
@@ -229,37 +197,36 @@ impl Catalog for GlueCatalog {
     }
 
     async fn namespaces(&self) -> Result<Vec<String>> {
-        let pages = self
+        let request = self
             .client
             .get_databases()
-            .set_catalog_id(self.catalog_id.clone())
-            .into_paginator()
-            .send()
-            .try_collect()
-            .await;
+            .set_catalog_id(self.catalog_id.clone());
+        let pages = request.into_paginator().send().try_collect().await;
         let pages = pages.map_err(|error| {
             Refusal::from(error).into_error("list Glue's databases", "glue:GetDatabases")
         })?;
-        let databases = pages.into_iter().flat_map(|page| page.database_list);
-        Ok(databases
-            .filter(|database| database.target_database.is_none())
-            .map(|database| database.name)
-            .collect())
+
+        let mut names = Vec::new();
+        for database in pages.into_iter().flat_map(|page| page.database_list) {
+            let is_resource_link = database.target_database.is_some();
+            if !is_resource_link {
+                names.push(database.name);
+            }
+        }
+        Ok(names)
     }
 
     async fn tables(&self, namespace: &str) -> Result<Vec<(TableName, String)>> {
-        let open = |table: &Table| {
-            let name = TableName::listed(namespace, &table.name)?;
-            self.open(&name, table)
-                .ok()
-                .map(|location| (name, location))
-        };
-        Ok(self
-            .list(namespace)
-            .await?
-            .iter()
-            .filter_map(open)
-            .collect())
+        let mut tables = Vec::new();
+        for table in self.list(namespace).await? {
+            if let Some(name) = TableName::listed(namespace, &table.name)
+                && let Ok(location) = maintainable_location(&name, &table)
+            {
+                self.note_registration(&name, &table, &location);
+                tables.push((name, location));
+            }
+        }
+        Ok(tables)
     }
 
     async fn neighbours(&self, name: &TableName) -> Result<Vec<Neighbour>> {
@@ -272,6 +239,8 @@ impl Catalog for GlueCatalog {
                 vec![name.namespace().to_owned()]
             }
         };
+
+        let own_name = name.to_string().to_lowercase();
         for database in databases {
             let tables = match self.list(&database).await {
                 Ok(tables) => tables,
@@ -282,15 +251,9 @@ impl Catalog for GlueCatalog {
                 }
             };
             for table in tables {
-                let full_name = format!("{database}.{}", table.name);
-                if full_name.to_lowercase() != name.to_string().to_lowercase() {
-                    let metadata = table
-                        .parameters
-                        .and_then(|mut parameters| parameters.remove(LOCATION));
-                    let location = table
-                        .storage_descriptor
-                        .and_then(|storage| storage.location);
-                    neighbours.push(Neighbour::new(full_name, location, metadata));
+                let neighbour = neighbour_of(&database, table);
+                if neighbour.name.to_lowercase() != own_name {
+                    neighbours.push(neighbour);
                 }
             }
         }
@@ -312,49 +275,125 @@ impl Catalog for GlueCatalog {
             return Err(Error::new(
                 ErrorKind::Refused,
                 format!(
-                    "Glue gave no VersionId for {name}, so an update could overwrite another writer's"
+                    "Glue gave no VersionId for {name}, so an update could overwrite another \
+                     writer's"
                 ),
             ));
         };
-        let request = self
-            .client
-            .update_table()
-            .set_catalog_id(self.catalog_id.clone())
-            .database_name(name.namespace())
-            .version_id(version)
-            .skip_archive(true);
-        // A retry of an update that had landed would be told of a conflict, and its files cleaned up.
-        let once = aws_sdk_glue::Config::builder().retry_config(RetryConfig::disabled());
-        let once = once.timeout_config(
-            TimeoutConfig::builder()
-                .operation_timeout(UPDATE_TIMEOUT)
-                .build(),
-        );
-        let Err(error) = request
-            .table_input(moved(table, base, new)?)
-            .customize()
-            .config_override(once)
-            .send()
-            .await
-        else {
-            return Ok(Swap::Committed);
-        };
 
-        let refusal = Refusal::from(error);
-        let is_answered = refusal
-            .status
-            .is_some_and(|status| (400..500).contains(&status));
-        if is_answered && refusal.code == "ConcurrentModificationException" {
-            return Ok(Swap::Conflict);
-        }
-        let is_definite = is_answered && DEFINITE_REFUSALS.contains(&refusal.code.as_str());
-        let error = refusal.into_error(&format!("update {name} in Glue"), "glue:UpdateTable");
-        if is_definite {
-            Err(error)
-        } else {
-            Ok(Swap::Unknown(error))
+        let definition = with_pointer_moved(table, base, new)?;
+        match self.update_once(name, version, definition).await {
+            Ok(()) => Ok(Swap::Committed),
+            Err(refusal) => outcome_of_failed_update(name, refusal),
         }
     }
+}
+
+/// Tells a conflict and a definite failure from an update that may have been applied.
+fn outcome_of_failed_update(name: &TableName, refusal: Refusal) -> Result<Swap> {
+    let is_client_error = matches!(refusal.status, Some(400..500));
+    if is_client_error && refusal.code == "ConcurrentModificationException" {
+        return Ok(Swap::Conflict);
+    }
+
+    let is_definite = is_client_error && DEFINITE_REFUSALS.contains(&refusal.code.as_str());
+    let error = refusal.into_error(&format!("update {name} in Glue"), "glue:UpdateTable");
+    if is_definite {
+        Err(error)
+    } else {
+        Ok(Swap::Unknown(error))
+    }
+}
+
+fn listing_error(database: &str, refusal: Refusal) -> Error {
+    // The system behind a federated database may be down for good, whatever its answer says. And a
+    // database that Glue has failed at on every attempt is broken.
+    let is_lasting =
+        refusal.code.starts_with("Federat") || refusal.code == "InternalServiceException";
+    let action = format!("list the tables of {database} in Glue");
+    let error = refusal.into_error(&action, "glue:GetTables");
+    if is_lasting {
+        Error::new(ErrorKind::Other, error)
+    } else {
+        error
+    }
+}
+
+fn is_account_id(text: &str) -> bool {
+    text.len() == ACCOUNT_ID_DIGITS && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The partition of AWS that a region is in, as an ARN names it.
+fn partition_of(region: &str) -> &'static str {
+    if region.starts_with("cn-") {
+        "aws-cn"
+    } else if region.starts_with("us-gov-") {
+        "aws-us-gov"
+    } else if region.starts_with("eusc-") {
+        "aws-eusc"
+    } else {
+        "aws"
+    }
+}
+
+fn parameter<'a>(table: &'a Table, key: &str) -> Option<&'a str> {
+    Some(table.parameters()?.get(key)?)
+}
+
+/// The location of a table's metadata, if icepress can maintain the table.
+fn maintainable_location(name: &TableName, table: &Table) -> Result<String> {
+    let unsupported =
+        |obstacle: &str| Error::new(ErrorKind::Unsupported, format!("{name} {obstacle}"));
+    if is_in_s3_tables(table) {
+        return Err(unsupported(
+            "is in S3 Tables, which does its own maintenance and allows no other",
+        ));
+    }
+    if table.target_table.is_some() {
+        return Err(unsupported(
+            "is a resource link: name the table that it points to",
+        ));
+    }
+
+    let is_iceberg =
+        parameter(table, "table_type").is_some_and(|kind| kind.eq_ignore_ascii_case("iceberg"));
+    let is_view = table.table_type() == Some("VIRTUAL_VIEW");
+    match parameter(table, METADATA_LOCATION) {
+        Some(location) if is_iceberg && !is_view => Ok(location.to_owned()),
+        _ => Err(unsupported("is not an Iceberg table")),
+    }
+}
+
+fn is_in_s3_tables(table: &Table) -> bool {
+    let catalog_id = table.catalog_id().unwrap_or_default();
+    let metadata = parameter(table, METADATA_LOCATION).and_then(S3Location::parse);
+    table.table_type() == Some("customer")
+        || catalog_id.contains("s3tablescatalog")
+        || metadata.is_some_and(|metadata| metadata.bucket.ends_with("--table-s3"))
+}
+
+/// The folders that Glue records for a table, and the one that holds its metadata file.
+fn folders_of(table: &Table, metadata_location: &str) -> Vec<String> {
+    let mut folders = Vec::new();
+    if let Some(storage) = table.storage_descriptor() {
+        if let Some(location) = storage.location() {
+            folders.push(location.to_owned());
+        }
+        folders.extend_from_slice(storage.additional_locations());
+    }
+    if let Some((folder, _)) = metadata_location.rsplit_once('/') {
+        folders.push(folder.to_owned());
+    }
+    folders
+}
+
+fn neighbour_of(database: &str, table: Table) -> Neighbour {
+    let name = format!("{database}.{}", table.name);
+    let metadata_location = parameter(&table, METADATA_LOCATION).map(str::to_owned);
+    let location = table
+        .storage_descriptor
+        .and_then(|storage| storage.location);
+    Neighbour::new(name, location, metadata_location)
 }
 
 /// Why only another system may change a table, if Glue says so.
@@ -368,8 +407,9 @@ fn other_owner(table: &Table) -> Option<&'static str> {
     }
 }
 
-/// The same table with its pointer moved. An update replaces the whole definition.
-fn moved(table: Table, base: &str, new: &str) -> Result<TableInput> {
+/// A table's definition with its pointer moved. An update replaces the whole definition, so the
+/// other fields are copied.
+fn with_pointer_moved(table: Table, base: &str, new: &str) -> Result<TableInput> {
     let input = TableInput::builder()
         .name(table.name)
         .set_description(table.description)
@@ -383,7 +423,7 @@ fn moved(table: Table, base: &str, new: &str) -> Result<TableInput> {
         .set_view_expanded_text(table.view_expanded_text)
         .set_table_type(table.table_type)
         .set_parameters(table.parameters)
-        .parameters(LOCATION, new)
+        .parameters(METADATA_LOCATION, new)
         .parameters("previous_metadata_location", base);
     input
         .build()

@@ -1,7 +1,7 @@
 //! Credentials that Lake Formation vends for the files of a registered table.
 //!
-//! The Glue catalog notes each registered table in the [`Registry`], and the store asks the registry
-//! as a [`StorageAccess`]. Credentials are fetched when a table's files are first needed.
+//! The Glue catalog notes each registered table in the [`Registry`], and the store asks the
+//! registry as a [`StorageAccess`]. Credentials are fetched when a table's files are first needed.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -172,7 +172,8 @@ impl Lister {
         let name = table.to_string();
         let mut own_index = others.iter().position(|other| other.name == name);
         if own_index.is_none() {
-            // Only a catalog that ignores case loads a table under a spelling that it does not list.
+            // Only a catalog that ignores case loads a table under a spelling that it does not
+            // list.
             own_index = others
                 .iter()
                 .position(|other| other.name.eq_ignore_ascii_case(&name));
@@ -200,8 +201,8 @@ impl Lister {
                     unsearched.extend(children);
                 }
                 Err(error) => match error.kind() {
-                    // The parent has just been dropped, or this catalog's namespaces do not nest and
-                    // it says so with a 400.
+                    // The parent has just been dropped, or this catalog's namespaces do not nest
+                    // and it says so with a 400.
                     ErrorKind::NotFound | ErrorKind::InvalidInput => {}
                     ErrorKind::Transient => return Err(error),
                     _ => unlisted.push(Unlisted {

@@ -1,19 +1,21 @@
 //! Streams a file to S3 in parts, or with one request if it is small.
 
 use std::collections::VecDeque;
+use std::mem;
 
 use async_trait::async_trait;
 use aws_sdk_s3::config::RequestChecksumCalculation;
-use aws_sdk_s3::types::{ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart};
+use aws_sdk_s3::types::{
+    ChecksumAlgorithm, CompletedMultipartUpload, CompletedPart, ObjectCannedAcl,
+};
 use bytes::Bytes;
-use futures::TryFutureExt;
 use icepress::{Error, ErrorKind, Result, Upload};
 use tokio::task::JoinHandle;
 
 use super::object::{Condition, Object};
 use crate::error::Refusal;
 
-const PART_BYTES: usize = 8 << 20;
+const SMALL_PART_BYTES: usize = 8 << 20;
 /// S3 allows 10,000 parts. After this many, which hold 64 GiB, they get larger.
 const SMALL_PARTS: usize = 8192;
 const LARGE_PART_BYTES: usize = 256 << 20;
@@ -21,9 +23,11 @@ const PARTS_IN_FLIGHT: usize = 4;
 
 pub(super) struct MultipartUpload {
     object: Object,
-    /// Absent until there is more than one part.
+    /// S3's id for the upload. It is absent until there is more than one part.
     id: Option<String>,
+    /// The part that is being filled.
     buffer: Vec<u8>,
+    /// The tasks that send parts, the oldest first.
     sending: VecDeque<JoinHandle<Result<CompletedPart>>>,
     sent: Vec<CompletedPart>,
 }
@@ -39,78 +43,42 @@ impl MultipartUpload {
         }
     }
 
-    fn checksum(&self) -> Option<ChecksumAlgorithm> {
-        let is_off = self
-            .object
-            .access
-            .client
-            .config()
-            .request_checksum_calculation()
-            == Some(&RequestChecksumCalculation::WhenRequired);
-        (!is_off).then_some(ChecksumAlgorithm::Crc32)
+    fn parts_started(&self) -> usize {
+        self.sent.len() + self.sending.len()
     }
 
+    /// Starts to send the buffer as the next part, once there is room for one more in flight.
     async fn send_buffer(&mut self) -> Result<()> {
-        let (object, checksum) = (self.object.clone(), self.checksum());
         if self.id.is_none() {
-            let create = |acl| {
-                let request = object
-                    .access
-                    .client
-                    .create_multipart_upload()
-                    .bucket(&object.bucket)
-                    .key(&object.key);
-                let request = request
-                    .set_checksum_algorithm(checksum.clone())
-                    .set_acl(acl);
-                let request = request
-                    .set_server_side_encryption(object.encryption())
-                    .set_ssekms_key_id(object.kms_key());
-                request.send().map_err(Refusal::from)
-            };
-            let created = object.acl.send(&object.bucket, create).await;
-            self.id = created
-                .map_err(|refusal| object.write_error(refusal))?
-                .upload_id;
+            let object = &self.object;
+            let created = object
+                .acl
+                .send(&object.bucket, |acl| create_upload(object, acl))
+                .await;
+            self.id = created.map_err(|refusal| object.write_error(refusal))?;
         }
-        self.wait_until(PARTS_IN_FLIGHT - 1).await?;
-        let (id, content) = (self.id.clone(), std::mem::take(&mut self.buffer));
-        let number = (self.sent.len() + self.sending.len() + 1) as i32;
-        self.sending.push_back(tokio::spawn(async move {
-            let request = object
-                .access
-                .client
-                .upload_part()
-                .bucket(&object.bucket)
-                .key(&object.key)
-                .set_upload_id(id)
-                .part_number(number);
-            let request = request
-                .set_checksum_algorithm(checksum.clone())
-                .body(content.into());
-            let reply = request
-                .send()
-                .await
-                .map_err(|error| object.write_error(error))?;
-            Ok(CompletedPart::builder()
-                .part_number(number)
-                .set_e_tag(reply.e_tag)
-                .set_checksum_crc32(checksum.and(reply.checksum_crc32))
-                .build())
-        }));
+        self.wait_until_in_flight(PARTS_IN_FLIGHT - 1).await?;
+
+        let number = (self.parts_started() + 1) as i32;
+        let content = mem::take(&mut self.buffer);
+        let sending = upload_part(self.object.clone(), self.id.clone(), number, content);
+        self.sending.push_back(tokio::spawn(sending));
         Ok(())
     }
 
-    async fn wait_until(&mut self, in_flight: usize) -> Result<()> {
-        while self.sending.len() > in_flight
+    /// Waits for the oldest parts, until no more than `limit` are in flight or one has failed.
+    async fn wait_until_in_flight(&mut self, limit: usize) -> Result<()> {
+        while self.sending.len() > limit
             && let Some(task) = self.sending.pop_front()
         {
-            self.sent.push(task.await.map_err(|error| {
+            let outcome = task.await.map_err(|crash| {
+                let location = &self.object.location;
                 Error::new(
                     ErrorKind::Other,
-                    format!("cannot write {}: {error}", self.object.location),
+                    format!("cannot write {location}: {crash}"),
                 )
-            })??);
+            })?;
+            self.sent.push(outcome?);
         }
         Ok(())
     }
@@ -120,19 +88,19 @@ impl MultipartUpload {
 impl Upload for MultipartUpload {
     async fn write(&mut self, mut content: Bytes) -> Result<()> {
         while !content.is_empty() {
-            let part_bytes = if self.sent.len() + self.sending.len() < SMALL_PARTS {
-                PART_BYTES
+            let part_bytes = if self.parts_started() < SMALL_PARTS {
+                SMALL_PART_BYTES
             } else {
                 LARGE_PART_BYTES
             };
-            match part_bytes - self.buffer.len() {
-                0 => {
-                    self.send_buffer().await?;
-                    self.buffer.reserve_exact(part_bytes);
-                }
-                room => self
-                    .buffer
-                    .extend_from_slice(&content.split_to(room.min(content.len()))),
+            // A full buffer is sent only when more follows, so the last part is never empty.
+            let room = part_bytes - self.buffer.len();
+            if room == 0 {
+                self.send_buffer().await?;
+                self.buffer.reserve_exact(part_bytes);
+            } else {
+                let piece = content.split_to(room.min(content.len()));
+                self.buffer.extend_from_slice(&piece);
             }
         }
         Ok(())
@@ -140,57 +108,112 @@ impl Upload for MultipartUpload {
 
     async fn finish(&mut self) -> Result<()> {
         if self.id.is_none() {
-            return self
-                .object
-                .put(std::mem::take(&mut self.buffer).into(), Condition::None)
-                .await
-                .map(drop);
+            let content = mem::take(&mut self.buffer);
+            self.object.put(content.into(), Condition::None).await?;
+            return Ok(());
         }
         self.send_buffer().await?;
-        self.wait_until(0).await?;
-        let (object, parts) = (
-            &self.object,
-            CompletedMultipartUpload::builder()
-                .set_parts(Some(self.sent.clone()))
-                .build(),
-        );
+        self.wait_until_in_flight(0).await?;
+
+        let object = &self.object;
+        let parts = CompletedMultipartUpload::builder()
+            .set_parts(Some(self.sent.clone()))
+            .build();
         let request = object
             .access
             .client
             .complete_multipart_upload()
             .bucket(&object.bucket)
             .key(&object.key)
-            .set_upload_id(self.id.clone());
+            .set_upload_id(self.id.clone())
+            .multipart_upload(parts);
         request
-            .multipart_upload(parts)
             .send()
             .await
-            .map(drop)
-            .map_err(|error| object.write_error(error))
+            .map_err(|error| object.write_error(error))?;
+        Ok(())
     }
 
     async fn abort(&mut self) -> Result<()> {
-        // A part that is still on its way would outlive the abort, and be billed.
-        while self.wait_until(0).await.is_err() {}
-        let (object, Some(id)) = (&self.object, self.id.take()) else {
+        // A part that is still on its way would outlive the abort, and be billed. Each failure
+        // takes one part out of flight, so this loop ends.
+        while self.wait_until_in_flight(0).await.is_err() {}
+        let Some(id) = self.id.take() else {
             return Ok(());
         };
-        match object
+
+        let object = &self.object;
+        let request = object
             .access
             .client
             .abort_multipart_upload()
             .bucket(&object.bucket)
             .key(&object.key)
-            .upload_id(id)
-            .send()
-            .await
-            .map_err(Refusal::from)
-        {
-            Err(refusal) if refusal.code != "NoSuchUpload" => Err(refusal.into_error(
-                &format!("abort the upload of {}", object.location),
-                "s3:AbortMultipartUpload",
-            )),
-            _ => Ok(()),
+            .upload_id(id);
+        match request.send().await.map_err(Refusal::from) {
+            Ok(_) => Ok(()),
+            Err(refusal) if refusal.code == "NoSuchUpload" => Ok(()),
+            Err(refusal) => {
+                let action = format!("abort the upload of {}", object.location);
+                Err(refusal.into_error(&action, "s3:AbortMultipartUpload"))
+            }
         }
+    }
+}
+
+/// Starts an upload in parts, and gives its id.
+async fn create_upload(
+    object: &Object,
+    acl: Option<ObjectCannedAcl>,
+) -> Result<Option<String>, Refusal> {
+    let request = object
+        .access
+        .client
+        .create_multipart_upload()
+        .bucket(&object.bucket)
+        .key(&object.key)
+        .set_checksum_algorithm(checksum_algorithm(object))
+        .set_acl(acl)
+        .set_server_side_encryption(object.encryption_kind())
+        .set_ssekms_key_id(object.kms_key());
+    Ok(request.send().await?.upload_id)
+}
+
+async fn upload_part(
+    object: Object,
+    upload_id: Option<String>,
+    number: i32,
+    content: Vec<u8>,
+) -> Result<CompletedPart> {
+    let algorithm = checksum_algorithm(&object);
+    let request = object
+        .access
+        .client
+        .upload_part()
+        .bucket(&object.bucket)
+        .key(&object.key)
+        .set_upload_id(upload_id)
+        .part_number(number)
+        .set_checksum_algorithm(algorithm.clone())
+        .body(content.into());
+    let reply = request
+        .send()
+        .await
+        .map_err(|error| object.write_error(error))?;
+
+    let mut part = CompletedPart::builder()
+        .part_number(number)
+        .set_e_tag(reply.e_tag);
+    if algorithm.is_some() {
+        part = part.set_checksum_crc32(reply.checksum_crc32);
+    }
+    Ok(part.build())
+}
+
+/// Parts carry a checksum unless the object's client sends only those that are required.
+fn checksum_algorithm(object: &Object) -> Option<ChecksumAlgorithm> {
+    match object.access.client.config().request_checksum_calculation() {
+        Some(RequestChecksumCalculation::WhenRequired) => None,
+        _ => Some(ChecksumAlgorithm::Crc32),
     }
 }
