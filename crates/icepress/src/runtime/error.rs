@@ -1,4 +1,4 @@
-//! The one error type.
+//! The one error type, which has a kind for programs and a message for people.
 
 use std::fmt::Display;
 
@@ -62,28 +62,32 @@ impl Error {
     /// Puts the name of what was being worked on before the message, unless it is there already.
     pub(crate) fn about(self, subject: &str) -> Self {
         if self.message.contains(subject) {
-            self
-        } else {
-            Self {
-                message: format!("{subject}: {}", self.message),
-                ..self
-            }
+            return self;
+        }
+        Self {
+            message: format!("{subject}: {}", self.message),
+            ..self
         }
     }
 
     /// Marks an error as one that was met in reading a data or delete file, and names that file.
+    /// An error that is marked already keeps its first file.
     pub(crate) fn in_file(mut self, location: &str) -> Self {
-        self.file.get_or_insert_with(|| location.into());
+        if self.file.is_none() {
+            self.file = Some(location.into());
+        }
         self.about(location)
     }
 
-    /// The data or delete file that is itself the cause: it is damaged, missing, or cannot be read exactly.
+    /// The data or delete file that is itself the cause, because it is damaged or missing, or
+    /// cannot be read exactly.
     pub(crate) fn bad_file(&self) -> Option<&str> {
-        let is_files_fault = matches!(
-            self.kind,
-            ErrorKind::Corrupt | ErrorKind::NotFound | ErrorKind::Unsupported
-        );
-        self.file.as_deref().filter(|_| is_files_fault)
+        match self.kind {
+            ErrorKind::Corrupt | ErrorKind::NotFound | ErrorKind::Unsupported => {
+                self.file.as_deref()
+            }
+            _ => None,
+        }
     }
 
     pub(crate) fn invalid(message: impl Display) -> Self {
@@ -109,6 +113,7 @@ impl Error {
 
 /// Turns a decoder's error into ours.
 pub(crate) trait OrCorrupt<T> {
+    /// Makes any error one of the kind [`ErrorKind::Corrupt`], with the same message.
     fn or_corrupt(self) -> Result<T>;
 }
 

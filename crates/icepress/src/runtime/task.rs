@@ -1,20 +1,33 @@
 //! Work that runs beside the caller.
+//!
+//! - [`blocking`] runs work that computes on a pool of threads, and [`on_disk_thread`] runs work
+//!   that waits for the disk. Both turn a panic into an error.
+//! - [`Task`] runs a future in the background.
+//! - [`Lookahead`] runs many fetches ahead of their use, within a memory budget.
 
 use std::any::Any;
 use std::collections::VecDeque;
+use std::fmt::Display;
 use std::iter::Peekable;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::{process, thread};
 
 use futures::future::BoxFuture;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use tokio::sync::Semaphore;
-use tokio::task::JoinHandle;
+use tokio::sync::{Semaphore, oneshot};
+use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::error::{Error, Result};
 
 /// Threads beyond one for each core, for a decoder that is waiting for the store.
 const SPARE_THREADS: usize = 1;
+
+const THREAD_STACK_BYTES: usize = 16 << 20;
+
+/// The most fetches of one [`Lookahead`] that run at once. This is enough to hide S3's latency on
+/// small files.
+const MAX_IN_FLIGHT: usize = 48;
 
 #[cfg(test)]
 thread_local! {
@@ -23,25 +36,40 @@ thread_local! {
         const { std::cell::Cell::new(false) };
 }
 
-/// Allocators keep freed memory for the thread that took it, so decoding stays on few threads.
-fn pool() -> Result<&'static ThreadPool> {
-    /// With the process that it belongs to: a fork, as of Python's process pools, has none of its threads.
-    static POOL: Mutex<Option<(u32, &ThreadPool)>> = Mutex::new(None);
+/// A pool of threads, and the process that started it. A fork, as Python's process pools make, has
+/// none of those threads and needs a pool of its own.
+#[derive(Clone, Copy)]
+struct StartedPool {
+    process_id: u32,
+    threads: &'static ThreadPool,
+}
+
+/// This process's pool, which starts on first use. Allocators keep freed memory for the thread that
+/// took it, so decoding stays on few threads.
+fn thread_pool() -> Result<&'static ThreadPool> {
+    static POOL: Mutex<Option<StartedPool>> = Mutex::new(None);
+
     let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, pool)) = pool.filter(|(owner, _)| *owner == std::process::id()) {
-        return Ok(pool);
+    let process_id = process::id();
+    if let Some(started) = *pool
+        && started.process_id == process_id
+    {
+        return Ok(started.threads);
     }
-    let threads = std::thread::available_parallelism().map_or(1, usize::from) + SPARE_THREADS;
-    let builder = ThreadPoolBuilder::new()
-        .num_threads(threads)
-        .stack_size(16 << 20);
-    let started = builder
+
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let threads = ThreadPoolBuilder::new()
+        .num_threads(cores + SPARE_THREADS)
+        .stack_size(THREAD_STACK_BYTES)
         .thread_name(|number| format!("icepress-{number}"))
         .build()
         .map_err(Error::other)?;
-    Ok(pool
-        .insert((std::process::id(), Box::leak(Box::new(started))))
-        .1)
+    let threads: &'static ThreadPool = Box::leak(Box::new(threads));
+    *pool = Some(StartedPool {
+        process_id,
+        threads,
+    });
+    Ok(threads)
 }
 
 /// Runs work that computes, and may wait for the store. A decoder's panic becomes an error.
@@ -52,39 +80,40 @@ pub(crate) async fn blocking<T: Send + 'static>(
     if STAYS_ON_THIS_THREAD.get() {
         return work();
     }
-    let (sender, receiver) = tokio::sync::oneshot::channel();
-    pool()?.spawn(move || {
-        if !sender.is_closed() {
-            drop(sender.send(catch_unwind(AssertUnwindSafe(work))));
+
+    let (sender, receiver) = oneshot::channel();
+    thread_pool()?.spawn(move || {
+        // The caller may go away before the work starts, or while it runs.
+        if sender.is_closed() {
+            return;
         }
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        drop(sender.send(outcome));
     });
-    receiver
-        .await
-        .map_err(crashed)?
-        .map_err(|panic| crashed(text_of(panic.as_ref())))?
+
+    match receiver.await.map_err(crashed)? {
+        Ok(result) => result,
+        Err(panic) => Err(crashed(panic_message(panic.as_ref()))),
+    }
 }
 
-/// Runs a library's decoder, whose panic means that its input is damaged.
+/// Runs a library's decoder in place. A panic means that its input is damaged.
 pub(crate) fn decoding<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let outcome = catch_unwind(AssertUnwindSafe(work));
-    outcome.map_err(|panic| {
-        Error::corrupt(format!("it cannot be decoded: {}", text_of(panic.as_ref())))
-    })?
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(result) => result,
+        Err(panic) => {
+            let message = panic_message(panic.as_ref());
+            Err(Error::corrupt(format!("it cannot be decoded: {message}")))
+        }
+    }
 }
 
-fn text_of(panic: &(dyn Any + Send)) -> &str {
-    let text = panic
-        .downcast_ref::<String>()
-        .map(String::as_str)
-        .or(panic.downcast_ref::<&str>().copied());
-    text.unwrap_or("a panic")
-}
-
-/// Runs work that only waits for the disk. It is apart from [`blocking`], which may be waiting for it.
+/// Runs work that only waits for the disk. Its threads are not those of [`blocking`], which may all
+/// be waiting for it.
 pub(crate) async fn on_disk_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(crashed)?
+    spawn_blocking(work).await.map_err(crashed)?
 }
 
 /// A future that runs in the background, and stops if it is dropped.
@@ -95,6 +124,7 @@ impl<T: Send + 'static> Task<T> {
         Self(tokio::spawn(work))
     }
 
+    /// Waits for the future's result. A panic becomes an error.
     pub(crate) async fn join(mut self) -> Result<T> {
         (&mut self.0).await.map_err(crashed)?
     }
@@ -106,77 +136,98 @@ impl<T> Drop for Task<T> {
     }
 }
 
-/// A fetch, and the bytes that its result will hold.
+/// The bytes of memory that the result of a fetch will hold, and the fetch.
 pub(crate) type Fetch<T> = (u64, BoxFuture<'static, Result<T>>);
 
 /// Runs fetches ahead of their use, and hands back the results in order.
+///
+/// Nothing starts until the first result is asked for, and whatever is running stops on a drop.
 pub(crate) struct Lookahead<T> {
     waiting: Peekable<Box<dyn Iterator<Item = Fetch<T>> + Send>>,
-    running: VecDeque<(u64, Task<T>)>,
-    running_bytes: u64,
-    max_bytes: u64,
-    /// The most fetches that have started and are not yet used.
-    depth: usize,
+    /// The fetches that have started and whose results are not yet used, in order.
+    started: VecDeque<StartedFetch<T>>,
+    /// The memory that the results of `started` hold, or will.
+    started_bytes: u64,
+    max_started_bytes: u64,
+    max_started: usize,
+    /// Has a permit for each fetch that may run at once.
     in_flight: Arc<Semaphore>,
 }
 
-impl<T: Send + 'static> Lookahead<T> {
-    /// Enough requests in flight to hide S3's latency on small files.
-    const MAX_IN_FLIGHT: usize = 48;
+struct StartedFetch<T> {
+    bytes: u64,
+    task: Task<T>,
+}
 
+impl<T: Send + 'static> Lookahead<T> {
     /// Keeps up to `max_bytes` ahead, and always one fetch however large.
     pub(crate) fn new(
         fetches: impl Iterator<Item = Fetch<T>> + Send + 'static,
         max_bytes: u64,
     ) -> Self {
         let waiting: Box<dyn Iterator<Item = _> + Send> = Box::new(fetches);
-        let (depth, in_flight) = (
-            Self::MAX_IN_FLIGHT,
-            Arc::new(Semaphore::new(Self::MAX_IN_FLIGHT)),
-        );
         Self {
             waiting: waiting.peekable(),
-            running: VecDeque::new(),
-            running_bytes: 0,
-            max_bytes,
-            depth,
-            in_flight,
+            started: VecDeque::new(),
+            started_bytes: 0,
+            max_started_bytes: max_bytes,
+            max_started: MAX_IN_FLIGHT,
+            in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
         }
     }
 
-    /// Lets more results wait, for a caller that takes many at once and then stays away.
+    /// Lets up to `depth` results wait, for a caller that takes many at once and then stays away.
     pub(crate) fn with_depth(self, depth: usize) -> Self {
-        Self { depth, ..self }
+        Self {
+            max_started: depth,
+            ..self
+        }
     }
 
+    /// Waits for the next result, or gives `None` if all have been handed back.
     pub(crate) async fn next(&mut self) -> Result<Option<T>> {
-        self.top_up();
-        let Some((bytes, task)) = self.running.pop_front() else {
+        self.start_more();
+        let Some(StartedFetch { bytes, task }) = self.started.pop_front() else {
             return Ok(None);
         };
         let result = task.join().await?;
-        self.running_bytes -= bytes;
-        self.top_up();
+
+        self.started_bytes -= bytes;
+        self.start_more();
         Ok(Some(result))
     }
 
-    fn top_up(&mut self) {
-        while self.running.len() < self.depth
-            && let Some((bytes, fetch)) = self.waiting.next_if(|(bytes, _)| {
-                self.running.is_empty() || self.running_bytes + bytes <= self.max_bytes
-            })
-        {
-            self.running_bytes += bytes;
-            let in_flight = self.in_flight.clone();
-            let in_turn = async move {
-                let _turn = in_flight.acquire().await;
-                fetch.await
+    /// Starts as many of the waiting fetches as the limits allow.
+    fn start_more(&mut self) {
+        while self.started.len() < self.max_started {
+            let fits = |(bytes, _): &Fetch<T>| {
+                self.started.is_empty() || self.started_bytes + bytes <= self.max_started_bytes
             };
-            self.running.push_back((bytes, Task::spawn(in_turn)));
+            let Some((bytes, fetch)) = self.waiting.next_if(fits) else {
+                break;
+            };
+
+            let in_flight = self.in_flight.clone();
+            let task = Task::spawn(async move {
+                let _permit = in_flight.acquire().await;
+                fetch.await
+            });
+            self.started.push_back(StartedFetch { bytes, task });
+            self.started_bytes += bytes;
         }
     }
 }
 
-fn crashed(error: impl std::fmt::Display) -> Error {
-    Error::other(format!("the work stopped unexpectedly: {error}"))
+fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    if let Some(message) = panic.downcast_ref::<String>() {
+        return message;
+    }
+    if let Some(message) = panic.downcast_ref::<&str>() {
+        return message;
+    }
+    "a panic"
+}
+
+fn crashed(cause: impl Display) -> Error {
+    Error::other(format!("the work stopped unexpectedly: {cause}"))
 }
