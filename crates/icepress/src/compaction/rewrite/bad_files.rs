@@ -1,6 +1,7 @@
 //! The data and delete files that earlier attempts at a part could not read.
 
 use std::collections::HashMap;
+use std::iter;
 
 use crate::compaction::model::{ChunkTask, Kept};
 use crate::data::deletes::DeleteIndex;
@@ -8,28 +9,37 @@ use crate::runtime::error::{Error, Result};
 use crate::spec::config::TableConfig;
 use crate::spec::manifest::ManifestEntry;
 
+/// The files that made an attempt fail, so that the next attempt can do without them.
 #[derive(Default)]
-pub(super) struct BadFiles(HashMap<String, Kept>);
+pub(super) struct BadFiles {
+    /// For each file's path, why the inputs that depend on it stay in the table.
+    reasons: HashMap<String, Kept>,
+}
 
 impl BadFiles {
-    /// Notes the file that caused an error. Gives false if none did, or if leaving it out has not helped.
+    /// Notes the file that caused an error, and says whether that is news. It is not if no file is
+    /// to blame, or if the file was known and leaving it out has not helped.
     pub(super) fn add(&mut self, error: &Error) -> bool {
-        match (error.bad_file(), Kept::because_of(error)) {
-            (Some(file), Some(kept)) => self.0.insert(file.to_owned(), kept).is_none(),
-            _ => false,
-        }
+        let Some(path) = error.bad_file() else {
+            return false;
+        };
+        let Some(reason) = Kept::because_of(error) else {
+            return false;
+        };
+        self.reasons.insert(path.to_owned(), reason).is_none()
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.reasons.is_empty()
     }
 
     pub(super) fn contains(&self, entry: &ManifestEntry) -> bool {
-        self.0.contains_key(&entry.file.path)
+        self.reasons.contains_key(&entry.file.path)
     }
 
-    /// The inputs that must stay, by their numbers: those that are bad, and those to which a bad delete file applies.
-    pub(super) fn left_out_of(
+    /// The inputs that must stay, by their numbers: those that are bad, and those to which a bad
+    /// delete file applies.
+    pub(super) fn inputs_to_leave_out(
         &self,
         table: &TableConfig,
         chunk: &ChunkTask,
@@ -38,17 +48,17 @@ impl BadFiles {
         if self.is_empty() {
             return Ok(left_out);
         }
-        let deletes = DeleteIndex::new(table, chunk.deletes.clone())?;
+
+        let index = DeleteIndex::new(table, chunk.deletes.clone())?;
         for (number, input) in chunk.inputs.iter().enumerate() {
-            let applicable = deletes
+            let deletes = index
                 .positional(&input.entry)
                 .into_iter()
-                .chain(deletes.equality(&input.entry));
-            let mut involved = [&input.entry]
-                .into_iter()
-                .chain(applicable.map(|at| &deletes.entries[at]));
-            if let Some(kept) = involved.find_map(|entry| self.0.get(&entry.file.path)) {
-                left_out.insert(number, kept.clone());
+                .chain(index.equality(&input.entry))
+                .map(|delete| &index.entries[delete]);
+            let mut needed = iter::once(&input.entry).chain(deletes);
+            if let Some(reason) = needed.find_map(|entry| self.reasons.get(&entry.file.path)) {
+                left_out.insert(number, reason.clone());
             }
         }
         Ok(left_out)

@@ -1,217 +1,274 @@
 //! A pass that keeps rows in their order, and merges pages.
 //!
-//! Inputs are cut into *units*: row groups, or batches of a format that has none. Units gather into
-//! *batches*, whose columns are merged in parallel. A healthy row group is copied instead.
+//! Inputs are cut into [`Segment`]s. These gather into *batches*, whose columns are merged in
+//! parallel. A healthy row group is copied instead.
 
+use std::mem;
 use std::sync::Arc;
 
-use super::chunk_rewriter::{ChunkRewriter, Pass};
-use super::column_merge::{self, Feed, Slice};
-use super::input_queue::Inputs;
-use super::output_writer::Files;
+use icepress_parquet::ColumnMerger;
+
+use super::chunk_rewriter::ChunkRewriter;
+use super::column_merge::{self, SegmentColumn, SegmentSlice};
+use super::input_queue::InputQueue;
+use super::open_input::OpenInput;
+use super::output_writer::{MIN_ROW_BYTES, OutputWriter, VariantAnnotation};
+use super::pass::Pass;
 use super::required_columns;
-use super::segment::{Unit, Units};
+use super::segment::{Segment, SegmentReader};
 use crate::compaction::model::{Cursor, Origin, Output, Part};
 use crate::runtime::error::Result;
 use crate::spec::manifest::DataFile;
 
-/// Each holds its file's parsed footer.
-const MAX_BATCH_UNITS: usize = 256;
+/// The most slices in one batch. Each holds its file's parsed footer in memory.
+const MAX_BATCH_SLICES: usize = 256;
 
-struct Packer<'a> {
-    job: &'a Arc<ChunkRewriter>,
-    files: &'a mut Files,
+/// Turns the segments of a pass into output files.
+struct BinPacker<'a> {
+    rewriter: &'a Arc<ChunkRewriter>,
+    writer: &'a mut OutputWriter,
     batch: Batch,
-    carried: Vec<Option<Feed>>,
+    /// For each column, the rest of the segment in whose middle the last batch ended, if it did.
+    unfinished_columns: Vec<Option<SegmentColumn>>,
     /// Where the rows of the open file came from.
     origins: Vec<Origin>,
     outputs: Vec<Output>,
-    /// The share of each input's size that counts in this pass.
-    shares: Vec<f64>,
+    /// For each input, the share of its size that counts in this pass.
+    input_shares: Vec<f64>,
 }
 
+/// The rows that are to be merged next.
 #[derive(Default)]
 struct Batch {
-    slices: Vec<Slice>,
-    bytes: f64,
+    slices: Vec<SegmentSlice>,
+    /// The slices' share of the size of their inputs.
+    input_bytes: f64,
+    /// The memory that is held by the segments that start in this batch.
     memory: u64,
     kept_rows: u64,
 }
 
-/// Sets `part.end` if it stops early.
+/// Writes the rows of a pass from `start` on. Sets `part.end` if it stops early.
 pub(super) async fn run(
-    job: &Arc<ChunkRewriter>,
+    rewriter: &Arc<ChunkRewriter>,
     pass: Arc<Pass>,
     start: Cursor,
-    files: &mut Files,
+    writer: &mut OutputWriter,
     part: &mut Part,
 ) -> Result<Vec<Output>> {
-    let mut packer = Packer::new(job, &pass, start, files);
-    let mut inputs = Inputs::new(job, pass, start, part);
-    while let Some((input, mut at)) = inputs
-        .next(part, job.context.is_past_deadline(), |bytes| {
-            packer.files.expect_less(bytes)
-        })
-        .await?
-    {
-        let (first_row, mut units) = (at.row, Units::new(job, input.clone(), at.row));
-        while let Some(unit) = units.next().await? {
-            job.context.check_cancelled()?;
-            let is_mid_file = at.row > first_row;
-            if is_mid_file && job.context.is_past_deadline() {
-                part.end = Some(at);
-                break;
-            }
-            at.row = unit.rows.end;
-            packer.push(unit).await?;
-        }
-        input.count_deleted(first_row, part);
+    let mut packer = BinPacker::new(rewriter, &pass, start, writer);
+    let mut inputs = InputQueue::new(rewriter, pass, start, part);
+    loop {
+        let is_late = rewriter.context.is_past_deadline();
+        let on_kept = |bytes| packer.writer.skip_input_bytes(bytes);
+        let Some((input, cursor)) = inputs.next(part, is_late, on_kept).await? else {
+            break;
+        };
+        packer.add_input(input, cursor, part).await?;
     }
+
     packer.end_file().await?;
     Ok(packer.outputs)
 }
 
-impl<'a> Packer<'a> {
-    fn new(job: &'a Arc<ChunkRewriter>, pass: &Pass, start: Cursor, files: &'a mut Files) -> Self {
-        let inputs = &job.chunk.inputs;
-        let share = |number: usize| match &pass.scopes {
-            Some(scopes) => {
-                scopes.get(&number).map_or(0, |rows| rows.len()) as f64
-                    / inputs[number].entry.file.rows().max(1) as f64
-            }
-            None => 1.0,
-        };
-        let shares: Vec<f64> = (0..inputs.len()).map(share).collect();
-        let sizes = inputs
+impl<'a> BinPacker<'a> {
+    /// Makes a packer, and tells the writer how much input to expect.
+    fn new(
+        rewriter: &'a Arc<ChunkRewriter>,
+        pass: &Pass,
+        start: Cursor,
+        writer: &'a mut OutputWriter,
+    ) -> Self {
+        let inputs = &rewriter.chunk.inputs;
+        let input_shares: Vec<f64> = inputs
             .iter()
-            .zip(&shares)
-            .skip(start.input)
-            .map(|(input, share)| input.bytes() as f64 * share);
-        files.expected_bytes = sizes.sum();
-        let carried = job.layout.columns.iter().map(|_| None).collect();
+            .enumerate()
+            .map(|(number, input)| pass.share_of(number, input.entry.file.rows()))
+            .collect();
+        writer.input_bytes_left = (start.input..inputs.len())
+            .map(|number| inputs[number].bytes() as f64 * input_shares[number])
+            .sum();
+
         Self {
-            job,
-            files,
+            rewriter,
+            writer,
             batch: Batch::default(),
-            carried,
+            unfinished_columns: rewriter.layout.columns.iter().map(|_| None).collect(),
             origins: Vec::new(),
             outputs: Vec::new(),
-            shares,
+            input_shares,
         }
     }
 
-    async fn push(&mut self, unit: Unit) -> Result<()> {
-        let (unit, mut next) = (Arc::new(unit), 0);
-        let (rows, bytes) = (
-            unit.rows.end - unit.rows.start,
-            unit.bytes as f64 * self.shares[unit.input.number],
-        );
-        if unit.input.kept_within(unit.rows.clone()) == 0 {
-            self.files.expect_less(bytes as u64);
+    /// Adds an input from `start` on. If the deadline passes, this sets `part.end` and stops
+    /// between two segments, though never before the first.
+    async fn add_input(
+        &mut self,
+        input: Arc<OpenInput>,
+        start: Cursor,
+        part: &mut Part,
+    ) -> Result<()> {
+        let rewriter = self.rewriter;
+        let mut segments = SegmentReader::new(rewriter, input.clone(), start.row);
+        let mut cursor = start;
+        while let Some(segment) = segments.next().await? {
+            rewriter.context.check_cancelled()?;
+            let has_advanced = cursor.row > start.row;
+            if has_advanced && rewriter.context.is_past_deadline() {
+                part.end = Some(cursor);
+                break;
+            }
+            cursor.row = segment.rows.end;
+            self.add_segment(Arc::new(segment)).await?;
+        }
+
+        input.record_deleted_rows(start.row, part);
+        Ok(())
+    }
+
+    async fn add_segment(&mut self, segment: Arc<Segment>) -> Result<()> {
+        let input = &segment.input;
+        let input_bytes = segment.bytes as f64 * self.input_shares[input.number];
+        if input.kept_within(segment.rows.clone()) == 0 {
+            self.writer.skip_input_bytes(input_bytes as u64);
             return Ok(());
         }
-        let style = self.files.variant_style_with(&unit.input);
-        if (self.files.marks_variants, style) == (Some(false), Some(true)) {
+
+        self.follow_variant_annotation(input).await?;
+
+        if let Some(stored_bytes) = segment.bytes_if_healthy(self.rewriter) {
+            self.merge_batch().await?;
+            if self.writer.can_copy_row_group(stored_bytes) {
+                return self
+                    .copy_row_group(segment, input_bytes, stored_bytes)
+                    .await;
+            }
+        }
+        self.add_to_batches(segment, input_bytes).await
+    }
+
+    /// Ends the open file if it lacks the annotation of variants, and this input needs it.
+    async fn follow_variant_annotation(&mut self, input: &OpenInput) -> Result<()> {
+        let current = self.writer.variant_annotation;
+        let needed = self.writer.variant_annotation_with(input);
+        if current == VariantAnnotation::Off && needed == VariantAnnotation::On {
             self.end_file().await?;
         }
-        self.files.marks_variants = style;
+        self.writer.variant_annotation = needed;
+        Ok(())
+    }
 
-        if let Some(stored_bytes) = unit.healthy_bytes(self.job) {
-            self.merge_batch().await?;
-            if self.files.can_take_whole(stored_bytes) {
-                return self.copy(unit, bytes, stored_bytes).await;
-            }
-        }
+    /// Adds a segment to the batch, in as many slices as it takes, and merges each full batch.
+    async fn add_to_batches(&mut self, segment: Arc<Segment>, input_bytes: f64) -> Result<()> {
+        let row_bytes = (input_bytes / segment.row_count() as f64).max(MIN_ROW_BYTES);
+        self.batch.memory += segment.bytes + segment.decoded_bytes;
 
-        let row_bytes = (bytes / rows as f64).max(1e-3);
-        self.batch.memory += unit.bytes + unit.decoded_bytes;
-        while next < rows {
+        let mut next_row = segment.rows.start;
+        while next_row < segment.rows.end {
+            let batch = &mut self.batch;
             let room = self
-                .files
-                .room_in_batch(row_bytes, self.batch.bytes, self.batch.kept_rows);
-            let taken = (rows - next).min(room);
-            let span = unit.rows.start + next..unit.rows.start + next + taken;
-            let slice = Slice {
-                unit: unit.clone(),
-                kept: unit.input.kept_within(span.clone()),
-                rows: span,
-            };
-            next += taken;
-            self.batch.bytes += taken as f64 * row_bytes;
-            self.batch.kept_rows += slice.kept;
-            self.batch.slices.push(slice);
-            let is_full = self.batch.slices.len() >= MAX_BATCH_UNITS
-                || self.batch.memory >= self.job.budget.batch_bytes();
-            if is_full || taken == room {
+                .writer
+                .room_in_batch(row_bytes, batch.input_bytes, batch.kept_rows);
+            let taken = (segment.rows.end - next_row).min(room);
+            let rows = next_row..next_row + taken;
+            next_row = rows.end;
+
+            let kept_rows = segment.input.kept_within(rows.clone());
+            batch.input_bytes += taken as f64 * row_bytes;
+            batch.kept_rows += kept_rows;
+            batch.slices.push(SegmentSlice {
+                segment: segment.clone(),
+                rows,
+                kept_rows,
+            });
+
+            let is_full = taken == room
+                || batch.slices.len() >= MAX_BATCH_SLICES
+                || batch.memory >= self.rewriter.budget.batch_bytes();
+            if is_full {
                 self.merge_batch().await?;
-                let ended = self.files.end_what_is_full().await?;
-                self.note_output(ended);
+                let ended_file = self.writer.end_row_group_if_full().await?;
+                self.record_output(ended_file);
             }
         }
         Ok(())
     }
 
-    async fn copy(&mut self, unit: Arc<Unit>, bytes: f64, stored_bytes: u64) -> Result<()> {
-        let ended = self.files.make_room_for(stored_bytes).await?;
-        self.note_output(ended);
-        if self.files.required.is_none() && !self.files.has_open_file() {
-            self.files.required = Some(required_columns::columns_from(self.job, &unit.input).await);
+    /// Writes a healthy row group as a row group of its own.
+    async fn copy_row_group(
+        &mut self,
+        segment: Arc<Segment>,
+        input_bytes: f64,
+        stored_bytes: u64,
+    ) -> Result<()> {
+        let ended_file = self.writer.make_room_for(stored_bytes).await?;
+        self.record_output(ended_file);
+
+        // A file's schema is fixed when it starts.
+        if self.writer.required_columns.is_none() && !self.writer.has_open_file() {
+            let columns = required_columns::find(self.rewriter, &segment.input).await;
+            self.writer.required_columns = Some(columns);
         }
-        unit.input.note_origin(unit.rows.clone(), &mut self.origins);
-        let rows = unit.rows.end - unit.rows.start;
-        self.files
-            .append(rows, bytes, move |job, leaves| {
-                column_merge::copy(job, &unit, leaves)
-            })
-            .await?;
-        let ended = self.files.end_row_group().await?;
-        self.note_output(ended);
+
+        segment
+            .input
+            .record_origin(segment.rows.clone(), &mut self.origins);
+        let rows = segment.row_count();
+        let copy = move |rewriter: &ChunkRewriter, leaves: &mut [ColumnMerger]| {
+            column_merge::copy_row_group(rewriter, &segment, leaves)
+        };
+        self.writer.append(rows, input_bytes, copy).await?;
+
+        let ended_file = self.writer.end_row_group().await?;
+        self.record_output(ended_file);
         Ok(())
     }
 
+    /// Merges the rows that have gathered into the open row group, and starts a new batch.
     async fn merge_batch(&mut self) -> Result<()> {
-        let Batch {
-            slices,
-            bytes,
-            kept_rows,
-            ..
-        } = std::mem::take(&mut self.batch);
+        let batch = mem::take(&mut self.batch);
+        let slices = batch.slices;
         if slices.is_empty() {
             return Ok(());
         }
-        slices.iter().for_each(|slice| {
-            slice
-                .unit
-                .input
-                .note_origin(slice.rows.clone(), &mut self.origins)
-        });
-        let mut carried = std::mem::take(&mut self.carried);
-        let merge = move |job: &ChunkRewriter, leaves: &mut [_]| {
-            column_merge::merge(job, &slices, leaves, &mut carried).map(|()| carried)
+        for slice in &slices {
+            let input = &slice.segment.input;
+            input.record_origin(slice.rows.clone(), &mut self.origins);
+        }
+
+        let mut unfinished = mem::take(&mut self.unfinished_columns);
+        let merge = move |rewriter: &ChunkRewriter, leaves: &mut [ColumnMerger]| {
+            column_merge::merge_batch(rewriter, &slices, leaves, &mut unfinished)?;
+            Ok(unfinished)
         };
-        self.carried = self.files.append(kept_rows, bytes, merge).await?;
+        self.unfinished_columns = self
+            .writer
+            .append(batch.kept_rows, batch.input_bytes, merge)
+            .await?;
         Ok(())
     }
 
     async fn end_file(&mut self) -> Result<()> {
         self.merge_batch().await?;
-        let ended = self.files.end_file().await?;
-        self.note_output(ended);
+        let ended_file = self.writer.end_file().await?;
+        self.record_output(ended_file);
         Ok(())
     }
 
-    fn note_output(&mut self, ended: Option<DataFile>) {
-        if let Some(file) = ended {
-            let origins = self
-                .origins
-                .drain(..)
-                .filter(|origin| origin.written_rows() > 0)
-                .collect();
-            self.outputs.push(Output {
-                files: vec![file],
-                origins,
-                shuffle: None,
-            });
-        }
+    /// If a file has ended, makes an output of it and of the origins that have gathered.
+    fn record_output(&mut self, ended_file: Option<DataFile>) {
+        let Some(file) = ended_file else {
+            return;
+        };
+        let origins = self
+            .origins
+            .drain(..)
+            .filter(|origin| origin.written_rows() > 0)
+            .collect();
+        self.outputs.push(Output {
+            files: vec![file],
+            origins,
+            shuffle: None,
+        });
     }
 }

@@ -1,7 +1,34 @@
 //! How a rewrite shares out its memory and its disk.
 
 use crate::compaction::model::ChunkSummary;
+use crate::runtime::limits::MAX_WHOLE_FILE_BYTES;
 
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+
+/// The memory that a sort is expected to take for each stored byte of its chunk.
+const SORT_MEMORY_PER_BYTE: u64 = 48;
+const MIN_SORT_MEMORY: u64 = 64 * MIB;
+
+/// The memory that bin-packing is expected to take for each stored byte of a small chunk, and of a
+/// large one. Dictionaries and open pages are uncompressed.
+const SMALL_PACK_MEMORY_PER_BYTE: u64 = 8;
+const LARGE_PACK_MEMORY_PER_BYTE: u64 = 3;
+
+const MEMORY_PER_EQUALITY_KEY: u64 = 64;
+/// The memory that a chunk is expected to take, however little it holds.
+const BASE_CHUNK_MEMORY: u64 = 4 * MIB;
+
+const MAX_LOOKAHEAD_BYTES: u64 = 32 * MIB;
+const MAX_BATCH_BYTES: u64 = 12 * MIB;
+
+/// One presorted input may be open for each so much of the memory budget, within the bounds below.
+const MEMORY_PER_PRESORTED_INPUT: u64 = 64 * MIB;
+const MIN_PRESORTED_INPUTS: u64 = 8;
+const MAX_PRESORTED_INPUTS: u64 = 32;
+
+/// The bytes of memory and of local disk that a rewrite may use.
+///
 /// Two inputs (one in use, one ahead) and two row groups (one open, one uploading) take a sixth of
 /// the memory each, and the keys of equality deletes a quarter. A sort holds a third, and has no
 /// row groups until it has done with its inputs.
@@ -13,51 +40,52 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub(crate) const DEFAULT: Self = Self {
-        memory: 1 << 30,
-        disk: 16 << 30,
+        memory: GIB,
+        disk: 16 * GIB,
     };
 
     /// The most memory that a chunk will take of this budget, and the budget that it is to go by.
     pub(crate) fn share_of(self, chunk: &ChunkSummary, is_sorted: bool) -> (u64, Self) {
-        // Dictionaries and open pages are uncompressed.
-        let for_data = match is_sorted {
-            true => chunk.bytes.saturating_mul(48).max(64 << 20),
-            false => chunk
+        let for_data = if is_sorted {
+            chunk
                 .bytes
-                .saturating_mul(8)
-                .min(self.memory / 4)
-                .max(chunk.bytes.saturating_mul(3)),
+                .saturating_mul(SORT_MEMORY_PER_BYTE)
+                .max(MIN_SORT_MEMORY)
+        } else {
+            let if_small = chunk.bytes.saturating_mul(SMALL_PACK_MEMORY_PER_BYTE);
+            let if_large = chunk.bytes.saturating_mul(LARGE_PACK_MEMORY_PER_BYTE);
+            if_small.min(self.memory / 4).max(if_large)
         };
+        let for_keys = chunk.equality_keys.saturating_mul(MEMORY_PER_EQUALITY_KEY);
         let memory = for_data
-            .saturating_add(chunk.equality_keys.saturating_mul(64))
-            .saturating_add(4 << 20)
+            .saturating_add(for_keys)
+            .saturating_add(BASE_CHUNK_MEMORY)
             .min(self.memory);
+        if !is_sorted {
+            return (memory, self);
+        }
+
         // Decoded rows can be any multiple of their stored size, so a sort is held to its share.
         let disk =
             (u128::from(self.disk) * u128::from(memory) / u128::from(self.memory.max(1))) as u64;
-        (
-            memory,
-            if is_sorted {
-                Self { memory, disk }
-            } else {
-                self
-            },
-        )
+        (memory, Self { memory, disk })
     }
 
     /// The largest file, or row group of a larger file, that is fetched with one request.
     pub(super) fn fetch_bytes(self) -> u64 {
-        (self.memory / 6).min(crate::runtime::limits::MAX_WHOLE_FILE_BYTES)
+        (self.memory / 6).min(MAX_WHOLE_FILE_BYTES)
     }
 
-    /// Over two batches, so that the network has work while one is merged.
+    /// How much is fetched ahead of its use. This is over two batches, so that the network has work
+    /// while one is merged.
     pub(super) fn lookahead_bytes(self) -> u64 {
-        self.fetch_bytes().min(32 << 20)
+        self.fetch_bytes().min(MAX_LOOKAHEAD_BYTES)
     }
 
-    /// Large enough to keep the cores busy between two waits for each other.
+    /// The most input that is merged in one batch. This is enough to keep the cores busy between
+    /// two waits for each other.
     pub(super) fn batch_bytes(self) -> u64 {
-        (self.memory / 32).min(12 << 20)
+        (self.memory / 32).min(MAX_BATCH_BYTES)
     }
 
     /// The memory at which a row group is ended, whatever size the table asks for.
@@ -65,16 +93,20 @@ impl Budget {
         self.memory / 5
     }
 
-    pub(super) fn key_bytes(self) -> u64 {
+    /// The memory for the keys of equality deletes.
+    pub(super) fn equality_key_bytes(self) -> u64 {
         self.memory / 4
     }
 
+    /// The memory for the rows that a sort holds before it spills them.
     pub(super) fn sort_bytes(self) -> u64 {
         self.memory / 3
     }
 
-    /// How many sorted inputs may be open at once. Each holds a decoded batch, and its share of a fetch.
-    pub(super) fn presorted_inputs(self) -> usize {
-        (self.memory >> 26).clamp(8, 32) as usize
+    /// How many presorted inputs may be open at once. Each holds a decoded batch, and its share of
+    /// a fetch.
+    pub(super) fn max_presorted_inputs(self) -> usize {
+        let affordable = self.memory / MEMORY_PER_PRESORTED_INPUT;
+        affordable.clamp(MIN_PRESORTED_INPUTS, MAX_PRESORTED_INPUTS) as usize
     }
 }

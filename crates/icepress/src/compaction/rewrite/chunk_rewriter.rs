@@ -1,37 +1,30 @@
-//! What all the work on one part of a chunk shares, and the opening of its inputs.
+//! What all the work on one part of a chunk shares.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::Arc;
 
-use roaring::{RoaringBitmap, RoaringTreemap};
-
-use super::Budget;
 use super::bad_files::BadFiles;
-use super::open_input::OpenInput;
+use super::budget::Budget;
+use super::chunk_deletes::ChunkDeletes;
+use super::output_locations::OutputLocations;
+use crate::compaction::model::order::Order;
 use crate::compaction::model::{
-    ChunkTask, Kept, OutputName, Part, PlanHeader, Rewrite, Settings, Sorted,
+    ChunkTask, Input, Kept, OutputName, Part, PlanHeader, Rewrite, Settings, Sorted,
 };
 use crate::compaction::sort::KeyRange;
 use crate::compaction::sort::row_map::RowMapRecorder;
 use crate::context::Context;
-use crate::data::deletes::DeleteIndex;
-use crate::data::deletes::equality::EqualityDeletes;
-use crate::data::deletes::position::{self, PositionReader};
-use crate::data::read::parquet::RowGroup;
-use crate::data::read::{ColumnResolver, FileReader, Opener};
+use crate::data::read::{ColumnResolver, Opener};
 use crate::data::write::Layout;
-use crate::options::Method;
-use crate::runtime::error::{Error, Result};
-use crate::runtime::limits::{self, MAX_FILE_ROWS};
+use crate::runtime::error::Result;
 use crate::spec::config::TableConfig;
-use crate::spec::field_ids::{LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID};
-use crate::spec::manifest::{Content, ManifestEntry};
-use crate::spec::partition::Partition;
+use crate::spec::manifest::ManifestEntry;
 use crate::store::StateFolder;
 
-/// About what a leaf column takes in a parsed footer. A tiny file of a wide table takes more that way than stored.
-const PARSED_LEAF_BYTES: u64 = 1 << 10;
-
+/// The state of one attempt at one part of a chunk, which all of its tasks and threads share.
+///
+/// Throughout the rewrite, an input's *number* is its index in `chunk.inputs`.
 pub(super) struct ChunkRewriter {
     pub context: Context,
     pub table: Arc<TableConfig>,
@@ -40,41 +33,25 @@ pub(super) struct ChunkRewriter {
     pub chunk: ChunkTask,
     pub budget: Budget,
     pub opener: Opener,
-    deletes: Arc<DeleteIndex>,
-    /// For each input, the rows that positional deletes remove.
-    positions: Vec<RoaringTreemap>,
-    equality: EqualityDeletes,
-    /// The inputs that an earlier attempt has shown cannot be rewritten.
-    left_out: HashMap<usize, Kept>,
-    /// Whether each input is read to its end before it is used. Bad files come in numbers, and each that showed
-    /// later would cost another start.
-    reads_ahead_of_use: bool,
-    name: Mutex<OutputName>,
-    /// The inputs that claim to be in order, as many as can be open at once, ascending.
-    presorted: Vec<usize>,
-    /// Where a sort's maps go, and what their names start with.
-    maps: (StateFolder, String),
+    pub deletes: ChunkDeletes,
+    pub output_locations: OutputLocations,
+    /// The inputs that an earlier attempt has shown cannot be rewritten, by their numbers.
+    pub left_out: HashMap<usize, Kept>,
+    /// Whether each input is read to its end before it is used. Bad files seldom come alone, and
+    /// each that showed later would cost another start.
+    pub checks_inputs_before_use: bool,
+    /// The numbers of the inputs that claim to be in order, ascending. There are no more than can
+    /// be open at once.
+    presorted_inputs: Vec<usize>,
+    /// The folder that a sort's row maps go to.
+    plan_folder: StateFolder,
+    /// What the names of the row maps start with, within `plan_folder`.
+    row_map_prefix: String,
     deletes_are_likely: bool,
-    /// Every location that this attempt has started to write.
-    written: Mutex<Vec<String>>,
-}
-
-/// The rows that go to one partition.
-pub(super) struct Pass {
-    pub partition: Partition,
-    /// For each input with any, its rows in this pass. Without it, the pass takes every row.
-    pub scopes: Option<BTreeMap<usize, RoaringTreemap>>,
-}
-
-pub(super) enum Opened {
-    ToRewrite(Arc<OpenInput>),
-    /// It needs no rewriting.
-    ToKeep,
-    /// It is unfit or damaged.
-    LeftOut(Kept),
 }
 
 impl ChunkRewriter {
+    /// Prepares an attempt at `part`, which includes reading the chunk's delete files.
     pub(super) async fn new(
         context: &Context,
         folder: &StateFolder,
@@ -86,406 +63,133 @@ impl ChunkRewriter {
     ) -> Result<Self> {
         let table = plan.definition.clone();
         let layout = Layout::new(&table)?;
-        let hints = Arc::new(ColumnResolver::new(&table, &layout.columns)?);
         let opener = Opener {
             store: context.store.clone(),
             table: table.clone(),
-            hints,
+            hints: Arc::new(ColumnResolver::new(&table, &layout.columns)?),
             whole_file_bytes: budget.fetch_bytes(),
         };
-        let left_out = bad_files.left_out_of(&table, &chunk)?;
-        let readable_deletes = chunk
-            .deletes
-            .iter()
-            .filter(|delete| !bad_files.contains(delete));
-        let deletes = Arc::new(DeleteIndex::new(
-            &table,
-            readable_deletes.cloned().collect(),
-        )?);
 
-        let first = if chunk.output_spec_id == chunk.partition.spec_id {
-            part.start.input
-        } else {
+        // Repartitioning reads every input, wherever the part starts.
+        let first_input = if repartitions(&chunk) {
             0
+        } else {
+            part.start.input
         };
-        let positions = load_positions(context, &table, &chunk, &deletes).await?;
-        let matchable: Vec<_> = chunk
-            .inputs
-            .iter()
-            .enumerate()
-            .map(|(at, input)| {
-                (at >= first && input.rewrite != Rewrite::Never && !left_out.contains_key(&at))
-                    .then_some(&input.entry)
-            })
-            .collect();
-        let equality = EqualityDeletes::load(
-            context,
-            &opener,
-            deletes.clone(),
-            &matchable,
-            budget.key_bytes(),
-        )
-        .await?;
+        let left_out = bad_files.inputs_to_leave_out(&table, &chunk)?;
+        let to_read = entries_to_read(&chunk, first_input, &left_out);
+        let deletes =
+            ChunkDeletes::load(context, &opener, &chunk, &to_read, bad_files, budget).await?;
+
         let order = plan.settings.order.as_ref();
-        let level = |number: usize| {
-            order.map_or(0, |order| {
-                KeyRange::lineage(order, &chunk.inputs[number].entry.file).0
-            })
-        };
-        let lowest = (0..chunk.inputs.len()).map(level).min().unwrap_or(0);
-        let family = crc32fast::hash(part.attempt.as_bytes());
-        let sorted = order.map(|order| Sorted {
-            order: order.fingerprint(),
-            level: lowest.saturating_add(1),
-            family,
-        });
-        let name = Mutex::new(OutputName {
+        let output_name = OutputName {
             attempt: part.attempt.clone(),
-            sorted,
+            sorted: order.map(|order| lineage_of_outputs(order, &chunk, &part.attempt)),
             target_file_size: plan.settings.target_file_size,
-        });
-        // A z-order's keys differ from pass to pass, with its sample.
-        let claims_order =
-            |&number: &usize| level(number) > 0 && order.is_some_and(|order| !order.is_z);
-        let mut presorted: Vec<usize> = (first..chunk.inputs.len()).filter(claims_order).collect();
-        presorted.sort_by_key(|&number| std::cmp::Reverse(chunk.inputs[number].bytes()));
-        presorted.truncate(budget.presorted_inputs());
-        presorted.sort_unstable();
-        let (maps, deletes_are_likely) = (
-            (folder.clone(), format!("{}/maps", plan.id)),
-            plan.deletes_are_likely,
-        );
-        let (context, settings) = (context.clone(), plan.settings.clone());
+        };
+        let presorted_inputs = match order {
+            Some(order) => choose_presorted_inputs(order, &chunk, first_input, budget),
+            None => Vec::new(),
+        };
+
         Ok(Self {
-            context,
+            context: context.clone(),
             table,
-            settings,
+            settings: plan.settings.clone(),
             layout,
             chunk,
             budget,
             opener,
             deletes,
-            positions,
-            equality,
+            output_locations: OutputLocations::new(output_name),
             left_out,
-            reads_ahead_of_use: !bad_files.is_empty(),
-            name,
-            presorted,
-            maps,
-            deletes_are_likely,
-            written: Mutex::default(),
+            checks_inputs_before_use: !bad_files.is_empty(),
+            presorted_inputs,
+            plan_folder: folder.clone(),
+            row_map_prefix: format!("{}/maps", plan.id),
+            deletes_are_likely: plan.deletes_are_likely,
         })
     }
 
-    pub(super) fn is_presorted(&self, number: usize) -> bool {
-        self.presorted.binary_search(&number).is_ok()
+    /// Whether the new files have another partition spec than the inputs.
+    pub(super) fn repartitions(&self) -> bool {
+        repartitions(&self.chunk)
     }
 
-    /// Has the new files join the family that the plan chose, if it chose one.
-    pub(super) fn join_family(&self) {
-        if let Some((sorted, family)) = self
-            .name
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .sorted
-            .as_mut()
-            .zip(self.chunk.family)
-        {
-            sorted.family = family;
-        }
+    /// The manifest entry of the input with this number.
+    pub(super) fn entry(&self, input: usize) -> &ManifestEntry {
+        &self.chunk.inputs[input].entry
     }
 
-    /// The recorder for a sorted pass of so many rows.
-    pub(super) fn recorder(&self, rows: u64) -> RowMapRecorder {
-        RowMapRecorder::new(
-            rows,
-            &self.maps.0,
-            format!("{}/{}", self.maps.1, self.context.new_id()),
-            self.deletes_are_likely,
-        )
+    /// Whether an input claims to be in order, and was chosen to be merged without sorting.
+    pub(super) fn is_presorted(&self, input: usize) -> bool {
+        self.presorted_inputs.binary_search(&input).is_ok()
     }
 
-    /// The memory that an input takes between being opened and being used.
-    pub(super) fn fetched_bytes(&self, number: usize) -> u64 {
-        let input = &self.chunk.inputs[number];
-        let footer = self.layout.schema.num_columns() as u64 * PARSED_LEAF_BYTES;
-        if input.rewrite == Rewrite::Never {
-            0
-        } else {
-            input.entry.file.bytes().min(self.budget.fetch_bytes()) + footer
-        }
+    pub(super) fn presorted_input_count(&self) -> usize {
+        self.presorted_inputs.len()
     }
 
-    pub(super) async fn open(self: Arc<Self>, pass: Arc<Pass>, number: usize) -> Result<Opened> {
-        let input = &self.chunk.inputs[number];
-        if let Some(kept) = self.left_out.get(&number) {
-            return Ok(Opened::LeftOut(kept.clone()));
-        }
-        if input.rewrite == Rewrite::Never {
-            return Ok(Opened::ToKeep);
-        }
-        let mut opener = self.opener.clone();
-        // Most of such a file may never be read.
-        if input.rewrite == Rewrite::IfMatched || input.byte_range.is_some() {
-            opener.whole_file_bytes = opener.whole_file_bytes.min(16 << 20);
-        }
-        if self.is_presorted(number) {
-            opener.whole_file_bytes /= self.presorted.len() as u64;
-        }
-        let job = self.clone();
-        let opened = opener
-            .with(&input.entry.file, move |reader| {
-                job.prepare(&pass, number, reader)
-            })
-            .await;
-        opened.or_else(|error| Kept::because_of(&error).map(Opened::LeftOut).ok_or(error))
-    }
-
-    /// Records that a sound input stays, having merged its position deletes if that was planned.
-    pub(super) async fn keep(&self, number: usize) -> Result<Kept> {
-        let (input, positions) = (&self.chunk.inputs[number], &self.positions[number]);
-        let sources: Vec<&ManifestEntry> = self
-            .deletes
-            .positional(&input.entry)
-            .into_iter()
-            .map(|at| &self.deletes.entries[at])
-            .collect();
-        let own: Vec<_> = sources
-            .iter()
-            .filter(|source| source.file.referenced_data_file().is_some())
-            .collect();
-        let mut is_merged = input.merge_deletes;
-        let needs_file = match own[..] {
-            _ if !is_merged => false,
-            [] => !positions.is_empty(),
-            [only] => {
-                self.read_positions(only).await?.get(&input.entry.file.path) != Some(positions)
-            }
-            _ => true,
-        };
-        let mut merged = None;
-        if needs_file && positions.is_empty() {
-            is_merged = false;
-        } else if needs_file {
-            let path =
-                self.claim(|stem| position::location_for(&self.table, &input.entry.file, stem))?;
-            let file = position::write(
-                &self.context,
-                &self.table,
-                &input.entry.file,
-                positions.clone(),
-                path,
-            )
-            .await?;
-            merged = Some(Box::new(ManifestEntry {
-                sequence_number: sources.iter().map(|source| source.sequence()).max(),
-                file,
-                ..ManifestEntry::default()
-            }));
-        }
-        Ok(Kept::Sound {
-            is_unmatched: input.rewrite == Rewrite::IfMatched,
-            is_merged,
-            merged,
-        })
-    }
-
-    /// Gives `locate` a new name, and notes the location that it makes of it.
-    pub(super) fn claim(&self, locate: impl FnOnce(&str) -> Result<String>) -> Result<String> {
-        let mut written = self.written.lock().unwrap_or_else(PoisonError::into_inner);
-        let location = locate(
-            &self
-                .name
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .stem(written.len()),
-        )?;
-        written.push(location.clone());
-        Ok(location)
-    }
-
-    pub(super) fn written(&self) -> Vec<String> {
-        self.written
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
-    }
-
-    async fn read_positions(&self, delete: &ManifestEntry) -> Result<position::Named> {
-        let reader = PositionReader::new(
-            &self.context,
-            self.table.clone(),
-            delete
-                .file
-                .referenced_data_file()
-                .map(str::to_owned)
-                .into_iter()
-                .collect(),
-        )?;
-        Ok(reader
-            .read_all([&delete.file].into_iter())
-            .next()
-            .await?
-            .unwrap_or_default())
-    }
-
-    fn prepare(
-        self: &Arc<Self>,
-        pass: &Pass,
-        number: usize,
-        reader: Arc<FileReader>,
-    ) -> Result<Opened> {
-        let input = &self.chunk.inputs[number];
-        let (mut row_groups, mut rows) = (Vec::new(), 0..input.entry.file.rows());
-        limits::check("the file's row count", rows.end, MAX_FILE_ROWS)?;
-        if let Some(file) = reader.parquet() {
-            if file.rows() != rows.end {
-                return Err(Error::corrupt(format!(
-                    "the file has {} rows, and its manifest says {}",
-                    file.rows(),
-                    rows.end
-                )));
-            }
-            let is_ours = |group: &&RowGroup| {
-                input
-                    .byte_range
-                    .as_ref()
-                    .is_none_or(|range| range.contains(&group.bytes.start))
-            };
-            row_groups = file.row_groups.iter().filter(is_ours).cloned().collect();
-            rows = row_groups
-                .first()
-                .zip(row_groups.last())
-                .map_or(0..0, |(first, last)| first.rows.start..last.rows.end);
-            if rows.end - rows.start
-                != row_groups
-                    .iter()
-                    .map(|group| group.rows.end - group.rows.start)
-                    .sum::<u64>()
-            {
-                return Err(Error::unsupported(
-                    "the file's row groups are not stored in their order, so it cannot be split",
-                ));
-            }
-        }
-        let mut own_ids = self
-            .layout
-            .columns
-            .iter()
-            .filter_map(|column| column.id)
-            .filter(|&id| !is_lineage(id));
-        if !own_ids.any(|id| reader.stores_field(id)) {
-            return Err(Error::unsupported(
-                "none of the file's columns is one of the table's, so it would be rewritten as nulls",
-            ));
-        }
-        let mergeable =
-            self.layout
-                .columns
-                .iter()
-                .zip(&self.layout.leaves)
-                .map(|(column, leaves)| {
-                    let found = reader
-                        .mergeable_leaves(column, &self.layout.schema.columns()[leaves.clone()])?;
-                    // Their nulls must be filled in.
-                    Ok(found.filter(|_| {
-                        !column.id.is_some_and(is_lineage) && self.settings.method != Method::Arrow
-                    }))
-                });
-        let mergeable = mergeable.collect::<Result<_>>()?;
-
-        // A match counts even on a row that is already deleted: a rewrite that another engine planned
-        // before that delete would still hold the row.
-        let matched = self.equality.matches(number, &input.entry, &reader)?;
-        if input.rewrite == Rewrite::IfMatched && matched.is_empty() {
-            return Ok(Opened::ToKeep);
-        }
-        let mut ours = RoaringTreemap::new();
-        ours.insert_range(rows.clone());
-        let scope = pass
-            .scopes
-            .as_ref()
-            .and_then(|scopes| scopes.get(&number))
-            .unwrap_or(&ours);
-        let deleted = (matched | &self.positions[number]) & scope;
-        let dropped = (&ours - scope) | &deleted;
-        let input = Arc::new(OpenInput {
-            number,
-            reader,
-            rows,
-            row_groups,
-            mergeable,
-            dropped,
-            deleted,
-        });
-        if self.reads_ahead_of_use {
-            input
-                .live_rows(self, 0..u64::MAX)?
-                .try_for_each(|batch| batch.map(drop))?;
-        }
-        Ok(Opened::ToRewrite(input))
+    /// Starts the row map of a sort pass that writes so many rows.
+    pub(super) fn new_row_map_recorder(&self, rows: u64) -> RowMapRecorder {
+        let stem = format!("{}/{}", self.row_map_prefix, self.context.new_id());
+        RowMapRecorder::new(rows, &self.plan_folder, stem, self.deletes_are_likely)
     }
 }
 
-impl Pass {
-    pub(super) fn includes(&self, input: usize) -> bool {
-        self.scopes
-            .as_ref()
-            .is_none_or(|scopes| scopes.contains_key(&input))
+fn repartitions(chunk: &ChunkTask) -> bool {
+    chunk.output_spec_id != chunk.partition.spec_id
+}
+
+/// For each input, its manifest entry if this attempt may read its rows.
+fn entries_to_read<'a>(
+    chunk: &'a ChunkTask,
+    first_input: usize,
+    left_out: &HashMap<usize, Kept>,
+) -> Vec<Option<&'a ManifestEntry>> {
+    let mut entries = vec![None; chunk.inputs.len()];
+    for (number, input) in chunk.inputs.iter().enumerate().skip(first_input) {
+        if input.rewrite != Rewrite::Never && !left_out.contains_key(&number) {
+            entries[number] = Some(&input.entry);
+        }
+    }
+    entries
+}
+
+/// What the names of an attempt's sorted files say of them. The attempt starts its own family.
+fn lineage_of_outputs(order: &Order, chunk: &ChunkTask, attempt: &str) -> Sorted {
+    let levels = chunk.inputs.iter().map(|input| sort_level(order, input));
+    let lowest_level = levels.min().unwrap_or(0);
+    Sorted {
+        order: order.fingerprint(),
+        level: lowest_level.saturating_add(1),
+        family: crc32fast::hash(attempt.as_bytes()),
     }
 }
 
-fn is_lineage(field_id: i32) -> bool {
-    matches!(field_id, ROW_ID | LAST_UPDATED_SEQUENCE_NUMBER)
-}
-
-async fn load_positions(
-    context: &Context,
-    table: &Arc<TableConfig>,
+/// The numbers of the largest inputs that claim to be in order, ascending.
+fn choose_presorted_inputs(
+    order: &Order,
     chunk: &ChunkTask,
-    deletes: &DeleteIndex,
-) -> Result<Vec<RoaringTreemap>> {
-    let mut positions = vec![RoaringTreemap::new(); chunk.inputs.len()];
-    let is_positional =
-        |&number: &usize| deletes.entries[number].file.content == Content::PositionDeletes;
-    let numbers: Vec<usize> = (0..deletes.entries.len()).filter(is_positional).collect();
-    if numbers.is_empty() {
-        return Ok(positions);
+    first_input: usize,
+    budget: Budget,
+) -> Vec<usize> {
+    // A z-order's keys differ from pass to pass, with its sample.
+    if order.is_z {
+        return Vec::new();
     }
-    let applicable = |entry| {
-        deletes
-            .positional(entry)
-            .into_iter()
-            .map(|number| number as u32)
-            .collect::<RoaringBitmap>()
-    };
-    let inputs: HashMap<&str, _> = chunk
-        .inputs
-        .iter()
-        .enumerate()
-        .map(|(at, input)| {
-            (
-                input.entry.file.path.as_str(),
-                (at, applicable(&input.entry)),
-            )
-        })
+
+    let mut numbers: Vec<usize> = (first_input..chunk.inputs.len())
+        .filter(|&number| sort_level(order, &chunk.inputs[number]) > 0)
         .collect();
-    let reader = PositionReader::new(
-        context,
-        table.clone(),
-        inputs.keys().map(|&path| path.to_owned()).collect(),
-    )?;
-    let mut contents = reader.read_all(numbers.iter().map(|&number| &deletes.entries[number].file));
-    for number in numbers {
-        context.check_cancelled()?;
-        for (path, rows) in contents.next().await?.unwrap_or_default() {
-            if let Some((at, _)) = inputs
-                .get(path.as_str())
-                .filter(|(_, applicable)| applicable.contains(number as u32))
-            {
-                positions[*at] |= rows;
-            }
-        }
-    }
-    Ok(positions)
+    numbers.sort_by_key(|&number| Reverse(chunk.inputs[number].bytes()));
+    numbers.truncate(budget.max_presorted_inputs());
+    numbers.sort_unstable();
+    numbers
+}
+
+/// How many sorts in this order lie behind an input.
+fn sort_level(order: &Order, input: &Input) -> u8 {
+    let (level, _family) = KeyRange::lineage(order, &input.entry.file);
+    level
 }

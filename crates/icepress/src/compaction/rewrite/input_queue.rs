@@ -1,49 +1,53 @@
-//! Goes through the inputs of a pass, fetching ahead.
+//! Hands a pass its inputs in order, and opens later ones in the background.
 
 use std::sync::Arc;
 
-use super::chunk_rewriter::{ChunkRewriter, Opened, Pass};
+use super::chunk_rewriter::ChunkRewriter;
+use super::kept_input;
 use super::open_input::OpenInput;
+use super::opening::{self, Opened};
+use super::pass::Pass;
 use crate::compaction::model::{Cursor, Part};
 use crate::runtime::error::Result;
 use crate::runtime::task::Lookahead;
 
-/// More than a batch takes, or the network would rest while a row group is being ended.
-const MAX_AHEAD: usize = 256;
+/// The most inputs that are opened ahead of their use. This is more than a batch takes, or the
+/// network would rest while a row group is being ended.
+const MAX_INPUTS_AHEAD: usize = 256;
 
-pub(super) struct Inputs {
-    job: Arc<ChunkRewriter>,
+/// The inputs that a pass has yet to go through.
+pub(super) struct InputQueue {
+    rewriter: Arc<ChunkRewriter>,
+    /// The numbers of the inputs, in the order in which `opened` gives them.
     numbers: std::vec::IntoIter<usize>,
     opened: Lookahead<Opened>,
     start: Cursor,
-    /// Every part does some work, however late it starts.
+    /// Whether the part has done any work. Until it has, it does not stop, however late it is.
     has_worked: bool,
 }
 
-impl Inputs {
+impl InputQueue {
+    /// Queues the inputs of a pass from `start` on.
     pub(super) fn new(
-        job: &Arc<ChunkRewriter>,
+        rewriter: &Arc<ChunkRewriter>,
         pass: Arc<Pass>,
         start: Cursor,
         part: &Part,
     ) -> Self {
-        let numbers: Vec<usize> = (start.input..job.chunk.inputs.len())
+        let numbers: Vec<usize> = (start.input..rewriter.chunk.inputs.len())
             .filter(|&number| pass.includes(number))
             .collect();
-        let owner = job.clone();
-        let fetch = move |number| {
-            (
-                owner.fetched_bytes(number),
-                Box::pin(owner.clone().open(pass.clone(), number)) as _,
-            )
+
+        let fetch = {
+            let rewriter = rewriter.clone();
+            move |number| opening::fetch(&rewriter, &pass, number)
         };
-        let opened = Lookahead::new(
-            numbers.clone().into_iter().map(fetch),
-            job.budget.lookahead_bytes(),
-        )
-        .with_depth(MAX_AHEAD);
+        let fetches = numbers.clone().into_iter().map(fetch);
+        let opened =
+            Lookahead::new(fetches, rewriter.budget.lookahead_bytes()).with_depth(MAX_INPUTS_AHEAD);
+
         Self {
-            job: job.clone(),
+            rewriter: rewriter.clone(),
             numbers: numbers.into_iter(),
             opened,
             start,
@@ -51,37 +55,43 @@ impl Inputs {
         }
     }
 
-    /// The next input to rewrite, and where to start in it. With `must_stop`, ends the part instead.
-    /// `passed_over` is told the size of each input that stays as it is.
+    /// The next input to rewrite, and where to start in it.
+    ///
+    /// Inputs that stay as they are go into `part.kept` on the way, and `on_kept` is told the size
+    /// of each. If `wants_to_stop` is set, or the deadline passes on the way, this sets `part.end`
+    /// and gives nothing, provided that the part has done some work.
     pub(super) async fn next(
         &mut self,
         part: &mut Part,
-        must_stop: bool,
-        mut passed_over: impl FnMut(u64),
+        wants_to_stop: bool,
+        mut on_kept: impl FnMut(u64),
     ) -> Result<Option<(Arc<OpenInput>, Cursor)>> {
-        let mut must_stop = must_stop && self.has_worked;
+        let mut must_stop = wants_to_stop && self.has_worked;
         while part.end.is_none()
             && let Some(number) = self.numbers.next()
         {
-            self.job.context.check_cancelled()?;
-            let at = self.start.max(Cursor {
+            self.rewriter.context.check_cancelled()?;
+            let start_of_input = Cursor {
                 pass: self.start.pass,
                 input: number,
                 row: 0,
-            });
+            };
+            let cursor = self.start.max(start_of_input);
             if must_stop {
-                part.end = Some(at);
+                part.end = Some(cursor);
                 break;
             }
+
             self.has_worked = true;
-            match self.opened.next().await? {
-                Some(Opened::ToRewrite(input)) => return Ok(Some((input, at))),
-                Some(Opened::ToKeep) => part.kept.push((number, self.job.keep(number).await?)),
-                Some(Opened::LeftOut(kept)) => part.kept.push((number, kept)),
+            let kept = match self.opened.next().await? {
+                Some(Opened::ToRewrite(input)) => return Ok(Some((input, cursor))),
+                Some(Opened::ToKeep) => kept_input::keep(&self.rewriter, number).await?,
+                Some(Opened::LeftOut(kept)) => kept,
                 None => break,
-            }
-            passed_over(self.job.chunk.inputs[number].bytes());
-            must_stop = self.job.context.is_past_deadline();
+            };
+            part.kept.push((number, kept));
+            on_kept(self.rewriter.chunk.inputs[number].bytes());
+            must_stop = self.rewriter.context.is_past_deadline();
         }
         Ok(None)
     }

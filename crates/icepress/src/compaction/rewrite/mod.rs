@@ -1,118 +1,65 @@
-//! Rewriting: from one chunk to new files and a result.
+//! Rewriting: from one chunk of a plan to new files and a result.
 //!
-//! A *pass* writes the rows of one partition: [`bin_pack_pass`] in their order, or [`sort_pass`]. Inputs are
-//! fetched ahead, and a finished row group is uploaded while the next is built.
+//! A chunk is rewritten in one *part*, or in several if a deadline interrupts it. A part runs one
+//! *pass* for each partition that it writes to, so there is only one unless rows are partitioned
+//! afresh. Inputs are fetched ahead, and a finished row group is uploaded while the next is built.
+//!
+//! Running a part:
+//!
+//! - [`part`] is the entry point. It runs the passes, and starts again after a bad file.
+//! - [`chunk_rewriter`] holds what all the work on a part shares. That includes its [`budget`], its
+//!   [`chunk_deletes`] and its [`output_locations`].
+//! - [`bad_files`] remembers the files that earlier attempts could not read.
+//! - [`pass`] says which rows a pass takes, and [`repartition`] works that out for a new spec.
+//!
+//! Reading the inputs:
+//!
+//! - [`input_queue`] hands a pass its inputs in order.
+//! - [`opening`] checks an input, and makes an [`open_input`] of it if it is to be rewritten.
+//! - [`kept_input`] deals with an input that stays in the table.
+//! - [`row_lineage`] fills in the lineage that rows inherit from their file.
+//!
+//! The two kinds of pass:
+//!
+//! - [`bin_pack_pass`] keeps rows in their order. It cuts each input up with [`segment`], and
+//!   merges or copies pages with [`column_merge`]. [`required_columns`] lets it copy more of them.
+//! - [`sort_pass`] sorts the rows. For a z-order it first takes a [`z_order_sample`].
+//!
+//! Writing the outputs:
+//!
+//! - [`output_writer`] decides where row groups and files end, and [`uploader`] stores them.
+//! - [`verify`] reads them back, if the option of that name is set.
+//!
+//! Invariants:
+//!
+//! - A part records where each row that it wrote came from, and how many deleted rows it passed
+//!   over, so that the commit can account for every row of every input.
+//! - An input that cannot be rewritten exactly stays in the table, and the part says why.
+//! - Each attempt writes under new names. If it fails, it deletes what it wrote and nothing else.
+//! - Every part does some work, however late it starts.
 
 mod bad_files;
 mod bin_pack_pass;
 mod budget;
+mod chunk_deletes;
 mod chunk_rewriter;
 mod column_merge;
 mod input_queue;
+mod kept_input;
 mod open_input;
+mod opening;
+mod output_locations;
 mod output_writer;
+mod part;
+mod pass;
 mod repartition;
 mod required_columns;
+mod row_lineage;
 mod segment;
 mod sort_pass;
 mod uploader;
 pub(crate) mod verify;
 mod z_order_sample;
 
-use std::sync::Arc;
-
-use super::model::{Cursor, Part, PlanHeader};
-use crate::context::Context;
-use crate::runtime::error::Result;
-use crate::store::StateFolder;
-use bad_files::BadFiles;
 pub(crate) use budget::Budget;
-use chunk_rewriter::{ChunkRewriter, Pass};
-use output_writer::Files;
-
-/// Works on a chunk from `start` until it is done or the deadline has passed. On failure, whatever
-/// was written is deleted.
-///
-/// A bad file may show only when some of its rows are in a new file already. The part then starts again without it.
-pub(crate) async fn rewrite_part(
-    context: &Context,
-    folder: &StateFolder,
-    plan: &PlanHeader,
-    number: usize,
-    start: Cursor,
-    budget: Budget,
-) -> Result<Part> {
-    let mut bad_files = BadFiles::default();
-    loop {
-        let chunk = folder.read(&folder.chunk(plan, number)).await?;
-        let mut part = Part {
-            attempt: context.new_id(),
-            started_ms: context.now_ms(),
-            start,
-            ..Part::default()
-        };
-        let outcome =
-            match ChunkRewriter::new(context, folder, plan, chunk, &part, budget, &bad_files).await
-            {
-                Ok(job) => run_or_discard(Arc::new(job), &mut part).await,
-                Err(error) => Err(error),
-            };
-        match outcome {
-            Ok(()) => return Ok(part),
-            Err(error) if bad_files.add(&error) => {
-                tracing::debug!("chunk {number} starts again without {error}")
-            }
-            Err(error) => return Err(error),
-        }
-    }
-}
-
-async fn run_or_discard(job: Arc<ChunkRewriter>, part: &mut Part) -> Result<()> {
-    let outcome = run_passes(&job, part).await;
-    if outcome.is_err() {
-        job.context.discard(job.written()).await;
-    }
-    outcome
-}
-
-async fn run_passes(job: &Arc<ChunkRewriter>, part: &mut Part) -> Result<()> {
-    let passes = match job.chunk.output_spec_id == job.chunk.partition.spec_id {
-        true => vec![Pass {
-            partition: job.chunk.partition.clone(),
-            scopes: None,
-        }],
-        false => repartition::passes(job, part).await?,
-    };
-    for (number, pass) in passes.into_iter().enumerate().skip(part.start.pass) {
-        let start = part.start.max(Cursor {
-            pass: number,
-            input: 0,
-            row: 0,
-        });
-        let (mut files, pass) = (Files::new(job, pass.partition.clone()), Arc::new(pass));
-        let write = async {
-            let outputs = match &job.settings.order {
-                Some(order) => {
-                    sort_pass::run(job, order, pass.clone(), start, &mut files, part).await?
-                }
-                None => bin_pack_pass::run(job, pass.clone(), start, &mut files, part).await?,
-            };
-            files.finish().await?;
-            for output in outputs.iter().filter(|_| job.settings.verify) {
-                verify::check(job, &pass, output).await?;
-            }
-            Ok(outputs)
-        };
-        match write.await {
-            Ok(outputs) => part.outputs.extend(outputs),
-            Err(error) => {
-                files.abort().await;
-                return Err(error);
-            }
-        }
-        if part.end.is_some() {
-            break;
-        }
-    }
-    Ok(())
-}
+pub(crate) use part::rewrite_part;

@@ -1,187 +1,171 @@
-//! An input that is open for rewriting.
+//! An input that is open for rewriting: which of its rows are written, and reading them as Arrow.
+//!
+//! Every range of rows here is one of positions in the input file, as position deletes count them.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
-use arrow_array::{ArrayRef, BooleanArray, Int64Array};
+use arrow_array::{ArrayRef, BooleanArray};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_select::filter::FilterBuilder;
 use roaring::RoaringTreemap;
 
 use super::chunk_rewriter::ChunkRewriter;
+use super::row_lineage::with_lineage;
 use crate::compaction::model::{Origin, Part};
-use crate::data::read::FileReader;
 use crate::data::read::parquet::RowGroup;
+use crate::data::read::{Arrays, FileReader};
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::spec::column::Column;
-use crate::spec::field_ids::{LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID};
-use crate::spec::manifest::ManifestEntry;
 
+/// An input file as one pass sees it.
 pub(super) struct OpenInput {
+    /// The input's index in its chunk.
     pub number: usize,
     pub reader: Arc<FileReader>,
     /// The rows that belong to this chunk.
     pub rows: Range<u64>,
-    /// Their row groups. Other formats have none.
+    /// The row groups that hold `rows`. Formats other than Parquet have none.
     pub row_groups: Vec<RowGroup>,
-    /// For each output column, the stored leaves to merge, unless it goes through Arrow.
-    pub mergeable: Vec<Option<Vec<usize>>>,
-    /// The rows that this pass does not write.
+    /// For each output column, the stored leaves to merge, or `None` if it goes through Arrow.
+    pub mergeable_leaves: Vec<Option<Vec<usize>>>,
+    /// The rows that this pass does not write, since they are deleted or belong to another pass.
     pub dropped: RoaringTreemap,
     /// The deleted rows that this chunk and pass account for.
     pub deleted: RoaringTreemap,
 }
 
+/// A stretch of an input, decoded.
+pub(super) struct RowBatch {
+    /// The positions that the batch spans. Those of rows that were dropped from it count too.
+    pub rows: Range<u64>,
+    /// One array for each column that was asked for.
+    pub arrays: Vec<ArrayRef>,
+}
+
+/// Gives a file's batches their positions, and checks their number of rows against the manifest.
+/// Advancing it blocks.
+pub(super) struct RowBatches {
+    reader: Arc<FileReader>,
+    batches: Arrays,
+    /// The position at which the next of `batches` starts.
+    next_row: u64,
+    /// Rows before this position are decoded, and then skipped.
+    first_wanted_row: u64,
+    /// The position at which `batches` must end.
+    end_row: u64,
+    has_ended: bool,
+}
+
 impl OpenInput {
+    /// How many of these rows the pass writes.
     pub(super) fn kept_within(&self, rows: Range<u64>) -> u64 {
         rows.end - rows.start - count_within(&self.dropped, rows)
     }
 
-    /// Records the deleted rows that a part has passed over, from `first_row` to its end.
-    pub(super) fn count_deleted(&self, first_row: u64, part: &mut Part) {
-        let deleted = count_within(
-            &self.deleted,
-            first_row..part.end.map_or(u64::MAX, |end| end.row),
-        );
-        part.rows_deleted
-            .extend((deleted > 0).then_some((self.number, deleted)));
+    /// Records the deleted rows that a part has passed over, from `first_row` to the part's end.
+    pub(super) fn record_deleted_rows(&self, first_row: u64, part: &mut Part) {
+        let end_row = part.end.map_or(u64::MAX, |end| end.row);
+        let deleted = count_within(&self.deleted, first_row..end_row);
+        if deleted > 0 {
+            part.rows_deleted.push((self.number, deleted));
+        }
     }
 
-    /// Records that some rows follow those of `origins`.
-    pub(super) fn note_origin(&self, rows: Range<u64>, origins: &mut Vec<Origin>) {
+    /// Records that these rows come next in an output, after those that `origins` lists.
+    pub(super) fn record_origin(&self, rows: Range<u64>, origins: &mut Vec<Origin>) {
         let mut dropped = RoaringTreemap::new();
         if !self.dropped.is_empty() {
             dropped.insert_range(rows.clone());
             dropped &= &self.dropped;
         }
-        match origins
-            .last_mut()
-            .filter(|last| last.input == self.number && last.rows.end == rows.start)
+
+        if let Some(last) = origins.last_mut()
+            && last.input == self.number
+            && last.rows.end == rows.start
         {
-            Some(last) => {
-                last.rows.end = rows.end;
-                last.dropped |= dropped;
-            }
-            None => origins.push(Origin {
+            last.rows.end = rows.end;
+            last.dropped |= dropped;
+        } else {
+            origins.push(Origin {
                 input: self.number,
                 rows,
                 dropped,
-            }),
+            });
         }
     }
 
-    /// Reads this chunk's rows from `first_row` on, dropped ones too, each batch with its positions.
-    /// Advancing it blocks.
-    pub(super) fn read(
-        &self,
-        columns: &[Column],
-        first_row: u64,
-    ) -> Result<impl Iterator<Item = Result<(Range<u64>, Vec<ArrayRef>)>> + Send + use<>> {
-        let groups: Vec<RowGroup> = self
-            .row_groups
-            .iter()
-            .filter(|group| group.rows.end > first_row)
-            .cloned()
-            .collect();
-        let (start, batches) = match self.reader.parquet() {
-            Some(_) => (
-                groups
-                    .first()
-                    .map_or(self.rows.end, |group| group.rows.start),
-                self.reader.read_groups(groups, columns),
-            ),
-            None => (0, self.reader.read(columns)?),
+    /// Reads some columns of this chunk's rows from `first_row` on, dropped rows too.
+    pub(super) fn read(&self, columns: &[Column], first_row: u64) -> Result<RowBatches> {
+        let mut next_row = 0;
+        let batches = if self.reader.parquet().is_some() {
+            let groups: Vec<RowGroup> = self
+                .row_groups
+                .iter()
+                .filter(|group| group.rows.end > first_row)
+                .cloned()
+                .collect();
+            next_row = groups
+                .first()
+                .map_or(self.rows.end, |group| group.rows.start);
+            self.reader.read_groups(groups, columns)
+        } else {
+            self.reader.read(columns)?
         };
-        let reader = self.reader.clone();
-        let (mut batches, mut next_row, end) = (batches, Some(start), self.rows.end);
-        Ok(std::iter::from_fn(move || {
-            loop {
-                let start = next_row.take()?;
-                let arrays = match batches.next() {
-                    None if start == end => return None,
-                    Some(Err(error)) => return Some(Err(error)),
-                    Some(Ok(arrays)) if start + arrays[0].len() as u64 <= end => arrays,
-                    _ => {
-                        let fault =
-                            format!("the file does not have the {end} rows that its manifest says");
-                        return Some(Err(reader.explain(Error::corrupt(fault))));
-                    }
-                };
-                let rows = start.max(first_row)..*next_row.insert(start + arrays[0].len() as u64);
-                if !rows.is_empty() {
-                    let cut = |array: &ArrayRef| {
-                        array.slice(
-                            (rows.start - start) as usize,
-                            (rows.end - rows.start) as usize,
-                        )
-                    };
-                    return Some(Ok((rows.clone(), arrays.iter().map(cut).collect())));
-                }
-            }
-        }))
+
+        Ok(RowBatches {
+            reader: self.reader.clone(),
+            batches,
+            next_row,
+            first_wanted_row: first_row,
+            end_row: self.rows.end,
+            has_ended: false,
+        })
     }
 
-    /// The same, as they are to be written: without dropped rows, and with their lineage. Each batch comes with
-    /// the position after it.
+    /// Reads the `wanted` rows as they are to be written: with every output column, without dropped
+    /// rows, and with their lineage. Advancing the iterator blocks.
     pub(super) fn live_rows(
         self: &Arc<Self>,
-        job: &Arc<ChunkRewriter>,
+        rewriter: &Arc<ChunkRewriter>,
         wanted: Range<u64>,
-    ) -> Result<impl Iterator<Item = Result<(u64, Vec<ArrayRef>)>> + Send + use<>> {
-        let (input, job) = (self.clone(), job.clone());
-        let batches = self.read(&job.layout.columns, wanted.start)?;
-        let within = batches.take_while(move |batch| {
-            !batch
-                .as_ref()
-                .is_ok_and(|(rows, _)| rows.start >= wanted.end)
+    ) -> Result<impl Iterator<Item = Result<RowBatch>> + Send + use<>> {
+        let input = self.clone();
+        let rewriter = rewriter.clone();
+        let end_row = wanted.end;
+
+        let batches = self.read(&rewriter.layout.columns, wanted.start)?;
+        let wanted_batches = batches.take_while(move |batch| match batch {
+            Ok(batch) => batch.rows.start < end_row,
+            Err(_) => true,
         });
-        Ok(within.map(move |batch| {
-            let ((rows, arrays), entry) = (batch?, &job.chunk.inputs[input.number].entry);
-            let rows = rows.start..rows.end.min(wanted.end);
-            let arrays = job
-                .layout
-                .columns
-                .iter()
-                .zip(arrays)
-                .map(|(column, array)| {
-                    with_lineage(
-                        column.id,
-                        array.slice(0, (rows.end - rows.start) as usize),
-                        entry,
-                        rows.start,
-                    )
-                });
-            let arrays = input.without_dropped(rows.clone(), arrays.collect())?;
-            for (column, array) in job.layout.columns.iter().zip(&arrays) {
-                check_required(column, array).map_err(|error| input.reader.explain(error))?;
-            }
-            Ok((rows.end, arrays))
-        }))
+        Ok(wanted_batches.map(move |batch| input.prepare_for_writing(&rewriter, batch?, end_row)))
     }
 
-    /// A bit for each of these rows, set if it is written. There is none if all are.
-    pub(super) fn mask(&self, rows: Range<u64>) -> Option<BooleanBuffer> {
+    /// A bit for each of these rows, set if the row is written. There is no mask if all are.
+    pub(super) fn kept_mask(&self, rows: Range<u64>) -> Option<BooleanBuffer> {
         let count = (rows.end - rows.start) as usize;
         if self.kept_within(rows.clone()) == count as u64 {
             return None;
         }
-        let (mut is_kept, mut dropped) = (BooleanBufferBuilder::new(count), self.dropped.iter());
+
+        let mut is_kept = BooleanBufferBuilder::new(count);
         is_kept.append_n(count, true);
+        let mut dropped = self.dropped.iter();
         dropped.advance_to(rows.start);
-        dropped
-            .take_while(|&row| row < rows.end)
-            .for_each(|row| is_kept.set_bit((row - rows.start) as usize, false));
+        for row in dropped.take_while(|&row| row < rows.end) {
+            is_kept.set_bit((row - rows.start) as usize, false);
+        }
         Some(is_kept.finish())
     }
 
+    /// Removes the dropped rows from arrays that each hold these `rows`.
     pub(super) fn without_dropped(
         &self,
         rows: Range<u64>,
         arrays: Vec<ArrayRef>,
     ) -> Result<Vec<ArrayRef>> {
-        let Some(mask) = self.mask(rows) else {
+        let Some(mask) = self.kept_mask(rows) else {
             return Ok(arrays);
         };
         let filter = FilterBuilder::new(&BooleanArray::from(mask))
@@ -191,6 +175,74 @@ impl OpenInput {
             .iter()
             .map(|array| filter.filter(array).or_corrupt())
             .collect()
+    }
+
+    /// Cuts a batch of every output column off at `end_row`, and makes it what is to be written.
+    fn prepare_for_writing(
+        &self,
+        rewriter: &ChunkRewriter,
+        batch: RowBatch,
+        end_row: u64,
+    ) -> Result<RowBatch> {
+        let columns = &rewriter.layout.columns;
+        let entry = rewriter.entry(self.number);
+        let rows = batch.rows.start..batch.rows.end.min(end_row);
+        let length = (rows.end - rows.start) as usize;
+
+        let mut arrays = batch.arrays;
+        for (column, array) in columns.iter().zip(&mut arrays) {
+            *array = with_lineage(column.id, array.slice(0, length), entry, rows.start);
+        }
+        let arrays = self.without_dropped(rows.clone(), arrays)?;
+
+        for (column, array) in columns.iter().zip(&arrays) {
+            check_required(column, array).map_err(|error| self.reader.explain(error))?;
+        }
+        Ok(RowBatch { rows, arrays })
+    }
+}
+
+impl RowBatches {
+    fn read_batch(&mut self) -> Result<Option<RowBatch>> {
+        while let Some(arrays) = self.batches.next().transpose()? {
+            let start = self.next_row;
+            let end = start + arrays[0].len() as u64;
+            if end > self.end_row {
+                return Err(self.reader.explain(wrong_row_count(self.end_row)));
+            }
+            self.next_row = end;
+
+            let rows = start.max(self.first_wanted_row)..end;
+            if rows.is_empty() {
+                continue;
+            }
+            let skipped = (rows.start - start) as usize;
+            let length = (rows.end - rows.start) as usize;
+            let arrays = arrays
+                .iter()
+                .map(|array| array.slice(skipped, length))
+                .collect();
+            return Ok(Some(RowBatch { rows, arrays }));
+        }
+
+        if self.next_row != self.end_row {
+            return Err(self.reader.explain(wrong_row_count(self.end_row)));
+        }
+        Ok(None)
+    }
+}
+
+impl Iterator for RowBatches {
+    type Item = Result<RowBatch>;
+
+    /// Gives nothing more after the last batch, or after an error.
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.has_ended {
+            return None;
+        }
+        let batch = self.read_batch();
+        self.has_ended = !matches!(batch, Ok(Some(_)));
+        batch.transpose()
     }
 }
 
@@ -205,25 +257,17 @@ pub(super) fn check_required(column: &Column, array: &ArrayRef) -> Result<()> {
     Ok(())
 }
 
-/// Writes out the row lineage that rows inherit from their file, since they are about to leave it.
-pub(super) fn with_lineage(
-    field_id: Option<i32>,
-    array: ArrayRef,
-    source: &ManifestEntry,
-    first_row: u64,
-) -> ArrayRef {
-    let (first, step) = match (field_id, source.file.first_row_id) {
-        (Some(ROW_ID), Some(first_row_id)) => (first_row_id + first_row as i64, 1),
-        (Some(LAST_UPDATED_SEQUENCE_NUMBER), Some(_)) => (source.sequence(), 0),
-        _ => return array,
-    };
-    let stored = array.as_primitive::<Int64Type>().iter().enumerate();
-    Arc::new(Int64Array::from_iter_values(stored.map(|(row, stored)| {
-        stored.unwrap_or(first + step * row as i64)
-    })))
+/// The error for a file that turns out to hold more or fewer rows than `expected`.
+pub(super) fn wrong_row_count(expected: u64) -> Error {
+    Error::corrupt(format!(
+        "the file does not have the {expected} rows that its manifest says"
+    ))
 }
 
 fn count_within(bitmap: &RoaringTreemap, rows: Range<u64>) -> u64 {
-    let below = |row: u64| row.checked_sub(1).map_or(0, |last| bitmap.rank(last));
-    below(rows.end) - below(rows.start)
+    count_below(bitmap, rows.end) - count_below(bitmap, rows.start)
+}
+
+fn count_below(bitmap: &RoaringTreemap, row: u64) -> u64 {
+    if row == 0 { 0 } else { bitmap.rank(row - 1) }
 }

@@ -1,4 +1,7 @@
 //! Writes the files of one pass, and decides where row groups and files end.
+//!
+//! The size that rows will have in the output is not known until they are written. So it is
+//! estimated from their size in the input, at the ratio that has been seen so far.
 
 use std::sync::Arc;
 
@@ -6,7 +9,7 @@ use icepress_parquet::{ColumnMerger, FileMerger};
 
 use super::chunk_rewriter::ChunkRewriter;
 use super::open_input::OpenInput;
-use super::uploader::Uploader;
+use super::uploader::{Delivery, Uploader};
 use crate::context::Progress;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::task::blocking;
@@ -14,121 +17,163 @@ use crate::spec::location;
 use crate::spec::manifest::DataFile;
 use crate::spec::partition::Partition;
 
+/// The least input size that a row counts as, so that the size of a batch can be divided by it.
+pub(super) const MIN_ROW_BYTES: f64 = 1e-3;
+
+/// A file is ended when it has so many row groups, whatever its size. Parquet allows 32,767.
 const MAX_ROW_GROUPS: usize = 32_000;
 
-/// Sizes of output are estimated from those of input, at the ratio seen so far.
-pub(super) struct Files {
-    job: Arc<ChunkRewriter>,
+/// The least that an input byte is expected to take in the output.
+const MIN_OUTPUT_RATIO: f64 = 0.01;
+
+/// Writes the data files of one partition, one after another.
+pub(super) struct OutputWriter {
+    rewriter: Arc<ChunkRewriter>,
     partition: Partition,
     uploader: Uploader,
     file: Option<OpenFile>,
     /// The size of the files that have ended.
-    ended_bytes: u64,
+    ended_files_bytes: u64,
     /// When sorting, the files that are still to be written, the open one among them.
     files_left: u64,
-    /// Input bytes that have been merged, and that are still to come.
-    merged_bytes: f64,
-    pub expected_bytes: f64,
-    /// Whether variants get Parquet's annotation, once an input has shown what the table's writers do.
-    pub marks_variants: Option<bool>,
-    /// The optional columns that files started from now on store as required, once that has been looked into.
-    pub required: Option<Vec<usize>>,
+    /// The input bytes that have been appended.
+    input_bytes_done: f64,
+    /// The input bytes that are still to come.
+    pub input_bytes_left: f64,
+    /// What the inputs so far have shown of the table's writers. Each file follows it as it starts.
+    pub variant_annotation: VariantAnnotation,
+    /// The optional columns that each file stores as required, from the next that starts. This is
+    /// `None` until that has been looked into.
+    pub required_columns: Option<Vec<usize>>,
+}
+
+/// Whether variant columns carry Parquet's `VARIANT` annotation.
+///
+/// Some writers leave it off, and some readers then show other values. So it stays off for as long
+/// as every input has it off. The states are in the order in which a pass can move through them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum VariantAnnotation {
+    /// No input has stored a variant yet. A file that starts in this state has the annotation.
+    Unknown,
+    Off,
+    On,
 }
 
 struct OpenFile {
     location: String,
     merger: FileMerger,
     rows: u64,
+    /// The rows of the open row group.
     row_group_rows: u64,
 }
 
-impl Files {
-    pub(super) fn new(job: &Arc<ChunkRewriter>, partition: Partition) -> Self {
+impl OutputWriter {
+    pub(super) fn new(rewriter: &Arc<ChunkRewriter>, partition: Partition) -> Self {
         Self {
-            job: job.clone(),
+            rewriter: rewriter.clone(),
             partition,
-            uploader: Uploader::new(job.context.store.clone()),
+            uploader: Uploader::new(rewriter.context.store.clone()),
             file: None,
-            ended_bytes: 0,
+            ended_files_bytes: 0,
             files_left: 0,
-            merged_bytes: 0.0,
-            expected_bytes: 0.0,
-            marks_variants: None,
-            required: None,
+            input_bytes_done: 0.0,
+            input_bytes_left: 0.0,
+            variant_annotation: VariantAnnotation::Unknown,
+            required_columns: None,
         }
     }
 
     /// Notes that some input will not come after all.
-    pub(super) fn expect_less(&mut self, bytes: u64) {
-        self.expected_bytes -= bytes as f64;
-        self.job.context.report(Progress::Advanced(bytes));
+    pub(super) fn skip_input_bytes(&mut self, bytes: u64) {
+        self.input_bytes_left -= bytes as f64;
+        self.rewriter.context.report(Progress::Advanced(bytes));
     }
 
-    /// What [`Files::marks_variants`] must be for an input's rows too. Some writers leave the annotation
-    /// off, and some readers then show other values. It stays off for as long as every input has it off.
-    pub(super) fn variant_style_with(&self, input: &OpenInput) -> Option<bool> {
-        let has_variants = self
-            .job
-            .layout
-            .variant_ids
-            .iter()
-            .any(|&id| input.reader.stores_field(id));
-        self.marks_variants.max(has_variants.then(|| {
-            input
-                .reader
-                .parquet()
-                .is_none_or(|file| file.marks_variants())
-        }))
+    /// What [`OutputWriter::variant_annotation`] must be for this input's rows to be written too.
+    pub(super) fn variant_annotation_with(&self, input: &OpenInput) -> VariantAnnotation {
+        let variant_ids = &self.rewriter.layout.variant_ids;
+        if !variant_ids.iter().any(|&id| input.reader.stores_field(id)) {
+            return self.variant_annotation;
+        }
+
+        let is_off = input
+            .reader
+            .parquet()
+            .is_some_and(|file| !file.marks_variants());
+        let of_input = if is_off {
+            VariantAnnotation::Off
+        } else {
+            VariantAnnotation::On
+        };
+        self.variant_annotation.max(of_input)
     }
 
     pub(super) fn has_open_file(&self) -> bool {
         self.file.is_some()
     }
 
-    /// How many more rows of this size a batch may take that has so many input bytes and rows.
-    pub(super) fn room_in_batch(&self, row_bytes: f64, bytes: f64, rows: u64) -> u64 {
-        let row_group_rows = self.file.as_ref().map_or(0, |file| file.row_group_rows) + rows;
-        let by_size = ((self.batch_limit() - bytes) / row_bytes).ceil().max(1.0) as u64;
-        by_size.min(self.job.layout.row_group_rows - row_group_rows)
+    /// How many more rows of `row_bytes` each may join a batch that already has so many input bytes
+    /// and rows.
+    pub(super) fn room_in_batch(&self, row_bytes: f64, batch_bytes: f64, batch_rows: u64) -> u64 {
+        let bytes_free = self.batch_limit() - batch_bytes;
+        let by_size = (bytes_free / row_bytes).ceil().max(1.0) as u64;
+
+        let row_group_rows = self.open_row_group_rows() + batch_rows;
+        let by_count = self.rewriter.layout.row_group_rows - row_group_rows;
+        by_size.min(by_count)
     }
 
-    /// Has `fill` add a batch of so many rows and input bytes to the leaves, where it may block.
+    /// Adds a batch of so many rows and input bytes to the open row group, in a new file if none is
+    /// open. `fill` adds the values to the leaf columns, on a thread where it may block.
     pub(super) async fn append<T: Send + 'static>(
         &mut self,
         rows: u64,
-        bytes: f64,
+        input_bytes: f64,
         fill: impl FnOnce(&ChunkRewriter, &mut [ColumnMerger]) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (job, mut file) = (
-            self.job.clone(),
-            self.file.take().map_or_else(|| self.start_file(), Ok)?,
-        );
+        let mut file = match self.file.take() {
+            Some(file) => file,
+            None => self.start_file()?,
+        };
         file.rows += rows;
         file.row_group_rows += rows;
-        let (filled, file) =
-            blocking(move || Ok((fill(&job, file.merger.columns_mut())?, file))).await?;
+
+        let rewriter = self.rewriter.clone();
+        let (filled, file) = blocking(move || {
+            let filled = fill(&rewriter, file.merger.columns_mut())?;
+            Ok((filled, file))
+        })
+        .await?;
         self.file = Some(file);
-        self.merged_bytes += bytes;
-        self.expected_bytes -= bytes;
-        self.files_left = self
-            .job
-            .settings
-            .steady_count(self.bytes_left(), self.files_left);
-        self.job.context.report(Progress::Advanced(bytes as u64));
-        self.job.context.check_cancelled().map(|()| filled)
+
+        self.input_bytes_done += input_bytes;
+        self.input_bytes_left -= input_bytes;
+        let settings = &self.rewriter.settings;
+        self.files_left = settings.steady_count(self.output_bytes_left(), self.files_left);
+
+        let context = &self.rewriter.context;
+        context.report(Progress::Advanced(input_bytes as u64));
+        context.check_cancelled()?;
+        Ok(filled)
     }
 
-    /// Whether a row group of this size can come next as it is, without leaving a tiny one or a small file behind.
-    pub(super) fn can_take_whole(&self, bytes: u64) -> bool {
-        let ((written, open), job) = (self.file_bytes(), &self.job);
-        let open_rows = self.file.as_ref().map_or(0, |file| file.row_group_rows);
-        let can_end_file =
-            written + open >= job.settings.min_file_size && bytes <= job.settings.target_file_size;
-        (open_rows == 0 || !job.layout.is_tiny(open, open_rows))
-            && (self.has_room_for(bytes) || can_end_file)
+    /// Whether a row group of this size can come next as it is, without leaving a tiny row group or
+    /// a small file behind.
+    pub(super) fn can_copy_row_group(&self, bytes: u64) -> bool {
+        let layout = &self.rewriter.layout;
+        let open_rows = self.open_row_group_rows();
+        if open_rows > 0 && layout.is_tiny(self.open_row_group_bytes(), open_rows) {
+            return false;
+        }
+
+        let settings = &self.rewriter.settings;
+        let can_start_new_file =
+            self.open_file_bytes() >= settings.min_file_size && bytes <= settings.target_file_size;
+        self.has_room_for(bytes) || can_start_new_file
     }
 
-    /// Ends the open row group, and the file too if so many more bytes do not fit. Gives it if so.
+    /// Ends the open row group, and the file too if so many more bytes do not fit in it. Gives the
+    /// file if it has ended.
     pub(super) async fn make_room_for(&mut self, bytes: u64) -> Result<Option<DataFile>> {
         if self.has_room_for(bytes) {
             self.end_row_group().await
@@ -137,67 +182,68 @@ impl Files {
         }
     }
 
-    /// Gives the file, if that was full too.
-    pub(super) async fn end_what_is_full(&mut self) -> Result<Option<DataFile>> {
-        let is_full = |file: &OpenFile| {
-            file.merger.open_bytes() >= self.row_group_limit()
-                || file.row_group_rows >= self.job.layout.row_group_rows
-                || self.job.layout.is_bulky(&file.merger)
-                || file.merger.memory() >= self.job.budget.row_group_memory()
-        };
-        if self.file.as_ref().is_some_and(is_full) {
+    /// Ends the open row group if it is full. Gives the file if that has ended with it.
+    pub(super) async fn end_row_group_if_full(&mut self) -> Result<Option<DataFile>> {
+        if self.is_row_group_full() {
             self.end_row_group().await
         } else {
             Ok(None)
         }
     }
 
-    /// Gives the file, if that is then full.
+    /// Ends the open row group, unless it has no rows. If the file is then full, ends and gives it.
     pub(super) async fn end_row_group(&mut self) -> Result<Option<DataFile>> {
-        let (file_limit, job) = (self.file_limit(), &self.job);
+        let file_limit = self.file_limit();
         let Some(mut file) = self.file.take_if(|file| file.row_group_rows > 0) else {
             return Ok(None);
         };
         let mut file = blocking(move || {
-            file.merger
-                .end_row_group()
-                .map(|()| file)
-                .map_err(Error::other)
+            file.merger.end_row_group().map_err(Error::other)?;
+            Ok(file)
         })
         .await?;
         file.row_group_rows = 0;
+
         // An estimate may have been too high, so only what is written decides.
-        let enough = (file_limit - file_limit / 16).max(job.settings.min_file_size);
-        let is_done =
-            file.merger.written_bytes() >= enough || file.merger.row_groups() >= MAX_ROW_GROUPS;
+        let nearly_the_limit = file_limit - file_limit / 16;
+        let enough_bytes = nearly_the_limit.max(self.rewriter.settings.min_file_size);
+        let is_file_full = file.merger.written_bytes() >= enough_bytes
+            || file.merger.row_groups() >= MAX_ROW_GROUPS;
+
         let file = self.file.insert(file);
-        if is_done {
+        if is_file_full {
             return self.end_file().await;
         }
+        let pieces = file.merger.take_output();
         self.uploader
-            .send(&file.location, file.merger.take_output(), false)
-            .await
-            .map(|()| None)
+            .send(&file.location, pieces, Delivery::MoreFollows)
+            .await?;
+        Ok(None)
     }
 
-    /// Gives the open file, unless it has no rows.
+    /// Ends the open file and gives it, unless it has no rows.
     pub(super) async fn end_file(&mut self) -> Result<Option<DataFile>> {
-        let Some(mut file) = self.file.take().filter(|file| file.rows > 0) else {
+        let Some(mut file) = self.file.take() else {
             return Ok(None);
         };
+        if file.rows == 0 {
+            return Ok(None);
+        }
+
         let (summary, mut file) = blocking(move || {
-            file.merger
-                .finish()
-                .map(|summary| (summary, file))
-                .map_err(Error::other)
+            let summary = file.merger.finish().map_err(Error::other)?;
+            Ok((summary, file))
         })
         .await?;
+        let pieces = file.merger.take_output();
         self.uploader
-            .send(&file.location, file.merger.take_output(), true)
+            .send(&file.location, pieces, Delivery::EndsFile)
             .await?;
-        self.ended_bytes += summary.bytes;
+
+        self.ended_files_bytes += summary.bytes;
         self.files_left = self.files_left.saturating_sub(1);
-        Ok(Some(self.job.layout.describe(
+        let layout = &self.rewriter.layout;
+        Ok(Some(layout.describe(
             file.location,
             self.partition.clone(),
             &summary,
@@ -209,84 +255,129 @@ impl Files {
         self.uploader.finish().await
     }
 
+    /// Gives up the upload of the open file.
     pub(super) async fn abort(&mut self) {
         self.uploader.abort().await;
     }
 
     fn start_file(&self) -> Result<OpenFile> {
-        let (Partition { spec_id, values }, job) = (&self.partition, &self.job);
-        let location = job.claim(|stem| {
-            location::of_data(&job.table, *spec_id, values, &format!("{stem}.parquet"))
+        let rewriter = &self.rewriter;
+        let Partition { spec_id, values } = &self.partition;
+        let location = rewriter.output_locations.claim(|stem| {
+            let name = format!("{stem}.parquet");
+            location::of_data(&rewriter.table, *spec_id, values, &name)
         })?;
-        let merger = job.layout.start_file(
-            self.marks_variants != Some(false),
-            self.required.as_deref().unwrap_or_default(),
-        )?;
+
+        let marks_variants = self.variant_annotation != VariantAnnotation::Off;
+        let required_columns = self.required_columns.as_deref().unwrap_or_default();
         Ok(OpenFile {
             location,
-            merger,
+            merger: rewriter
+                .layout
+                .start_file(marks_variants, required_columns)?,
             rows: 0,
             row_group_rows: 0,
         })
     }
 
+    fn is_row_group_full(&self) -> bool {
+        let Some(file) = &self.file else {
+            return false;
+        };
+        let layout = &self.rewriter.layout;
+        file.merger.open_bytes() >= self.row_group_limit()
+            || file.row_group_rows >= layout.row_group_rows
+            || layout.is_bulky(&file.merger)
+            || file.merger.memory() >= self.rewriter.budget.row_group_memory()
+    }
+
+    /// Whether the open file can take so many more bytes. It may pass its limit by an eighth, but
+    /// stays a sixteenth below the largest size that the settings allow.
     fn has_room_for(&self, bytes: u64) -> bool {
-        let ((written, open), limit) = (self.file_bytes(), self.file_limit());
-        written + open + bytes
-            <= limit
-                .saturating_add(limit / 8)
-                .min(self.job.settings.max_file_size / 16 * 15)
+        let limit = self.file_limit();
+        let stretched_limit = limit.saturating_add(limit / 8);
+        let nearly_the_maximum = self.rewriter.settings.max_file_size / 16 * 15;
+        self.open_file_bytes() + bytes <= stretched_limit.min(nearly_the_maximum)
     }
 
-    /// The bytes of the open file's finished row groups, and of its open one.
-    fn file_bytes(&self) -> (u64, u64) {
-        self.file.as_ref().map_or((0, 0), |file| {
-            (file.merger.written_bytes(), file.merger.open_bytes())
-        })
+    fn open_row_group_rows(&self) -> u64 {
+        self.file.as_ref().map_or(0, |file| file.row_group_rows)
     }
 
-    /// Output bytes for each byte of input.
-    fn ratio(&self) -> Option<f64> {
-        let (written, open) = self.file_bytes();
-        (self.merged_bytes > 0.0)
-            .then(|| ((self.ended_bytes + written + open) as f64 / self.merged_bytes).max(0.01))
+    fn open_row_group_bytes(&self) -> u64 {
+        self.file
+            .as_ref()
+            .map_or(0, |file| file.merger.open_bytes())
+    }
+
+    /// The size of the open file's finished row groups.
+    fn ended_row_groups_bytes(&self) -> u64 {
+        self.file
+            .as_ref()
+            .map_or(0, |file| file.merger.written_bytes())
+    }
+
+    /// The size of the open file so far, with its open row group.
+    fn open_file_bytes(&self) -> u64 {
+        self.ended_row_groups_bytes() + self.open_row_group_bytes()
+    }
+
+    /// The output bytes for each byte of input, once any input has been appended.
+    fn output_ratio(&self) -> Option<f64> {
+        if self.input_bytes_done > 0.0 {
+            let output_bytes = self.ended_files_bytes + self.open_file_bytes();
+            Some((output_bytes as f64 / self.input_bytes_done).max(MIN_OUTPUT_RATIO))
+        } else {
+            None
+        }
     }
 
     /// The size that the open file and all after it are expected to have.
-    fn bytes_left(&self) -> u64 {
-        let (written, open) = self.file_bytes();
-        written + open + (self.expected_bytes * self.ratio().unwrap_or(1.0)) as u64
+    fn output_bytes_left(&self) -> u64 {
+        let still_to_come = self.input_bytes_left * self.output_ratio().unwrap_or(1.0);
+        self.open_file_bytes() + still_to_come as u64
     }
 
     /// The size that the open file should reach.
     fn file_limit(&self) -> u64 {
-        let (settings, bytes) = (&self.job.settings, self.bytes_left());
-        match settings.steady_count(bytes, self.files_left) {
-            _ if settings.order.is_none() => settings.output_size(bytes),
+        let settings = &self.rewriter.settings;
+        let bytes_left = self.output_bytes_left();
+        if settings.order.is_none() {
+            return settings.output_size(bytes_left);
+        }
+
+        // Sorted files are of even size, and the last takes whatever remains.
+        match settings.steady_count(bytes_left, self.files_left) {
             1 => settings.max_file_size,
-            count => bytes / count,
+            count => bytes_left / count,
         }
     }
 
     /// The size that the open row group should reach.
     fn row_group_limit(&self) -> u64 {
-        self.job
-            .layout
-            .row_group_bytes
-            .min(self.file_limit().saturating_sub(self.file_bytes().0))
+        let room_in_file = self
+            .file_limit()
+            .saturating_sub(self.ended_row_groups_bytes());
+        room_in_file.min(self.rewriter.layout.row_group_bytes)
     }
 
-    /// The input bytes for one batch. Near the end of a row group the steps get shorter.
+    /// The input bytes for one batch. Near the end of a row group the batches get smaller.
     fn batch_limit(&self) -> f64 {
-        let whole = self
-            .job
-            .layout
-            .row_group_bytes
-            .min(self.job.settings.target_file_size) as f64;
-        let room = self.row_group_limit().saturating_sub(self.file_bytes().1) as f64;
-        let step = self
-            .ratio()
-            .map_or(whole / 16.0, |ratio| (room / 2.0).max(whole / 32.0) / ratio);
-        step.min(self.job.budget.batch_bytes() as f64)
+        let rewriter = &self.rewriter;
+        let target_file_size = rewriter.settings.target_file_size;
+        let whole_row_group = rewriter.layout.row_group_bytes.min(target_file_size) as f64;
+        let room = self
+            .row_group_limit()
+            .saturating_sub(self.open_row_group_bytes()) as f64;
+
+        let input_bytes = match self.output_ratio() {
+            Some(ratio) => {
+                let output_bytes = (room / 2.0).max(whole_row_group / 32.0);
+                output_bytes / ratio
+            }
+            // The first batch is a small one, which shows the ratio.
+            None => whole_row_group / 16.0,
+        };
+        input_bytes.min(rewriter.budget.batch_bytes() as f64)
     }
 }

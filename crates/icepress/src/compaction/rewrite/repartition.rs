@@ -7,147 +7,180 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BooleanArray};
-use arrow_row::{RowConverter, SortField};
+use arrow_row::{RowConverter, Rows, SortField};
 use iceberg::spec::Transform;
 use roaring::RoaringTreemap;
 
-use super::chunk_rewriter::{ChunkRewriter, Opened, Pass};
+use super::chunk_rewriter::ChunkRewriter;
 use super::open_input::OpenInput;
+use super::opening::{self, Opened};
+use super::pass::{Pass, RowsByInput};
 use crate::compaction::model::Part;
 use crate::data::read::only_leaf;
 use crate::runtime::error::{OrCorrupt, Result};
 use crate::runtime::task::{Lookahead, blocking};
 use crate::spec::arrays::value_at;
 use crate::spec::column::Column;
-use crate::spec::config::PartitionField;
+use crate::spec::config::{PartitionField, PartitionSpec, TableConfig};
 use crate::spec::partition::Partition;
 use crate::spec::transform;
 
-/// The passes of a chunk, in an order that every attempt agrees on.
-pub(super) async fn passes(job: &Arc<ChunkRewriter>, part: &mut Part) -> Result<Vec<Pass>> {
-    let (everything, owner) = (
-        Arc::new(Pass {
-            partition: Partition::default(),
-            scopes: None,
-        }),
-        job.clone(),
-    );
-    let fetch = move |number| {
-        (
-            owner.fetched_bytes(number),
-            Box::pin(owner.clone().open(everything.clone(), number)) as _,
-        )
+/// The rows of one input that belong to one new partition.
+struct PartitionRows {
+    partition: Partition,
+    rows: RoaringTreemap,
+}
+
+/// The passes of a chunk, in an order that every attempt agrees on. The inputs that cannot be
+/// rewritten go into `part.kept`.
+pub(super) async fn passes(rewriter: &Arc<ChunkRewriter>, part: &mut Part) -> Result<Vec<Pass>> {
+    let input_count = rewriter.chunk.inputs.len();
+    let fetch = {
+        let rewriter = rewriter.clone();
+        let all_rows = Arc::new(Pass::of_all_rows(Partition::default()));
+        move |number| opening::fetch(&rewriter, &all_rows, number)
     };
     let mut inputs = Lookahead::new(
-        (0..job.chunk.inputs.len()).map(fetch),
-        job.budget.lookahead_bytes(),
+        (0..input_count).map(fetch),
+        rewriter.budget.lookahead_bytes(),
     );
-    let mut scopes = BTreeMap::<Partition, BTreeMap<usize, RoaringTreemap>>::new();
-    for number in 0..job.chunk.inputs.len() {
-        job.context.check_cancelled()?;
-        match inputs.next().await? {
-            Some(Opened::ToRewrite(input)) => {
-                let (job, reader) = (job.clone(), input.reader.clone());
-                for (partition, rows) in blocking(move || assign(&job, &input))
-                    .await
-                    .map_err(|error| reader.explain(error))?
-                {
-                    *scopes
-                        .entry(partition)
-                        .or_default()
-                        .entry(number)
-                        .or_default() |= rows;
-                }
+
+    let mut rows_by_partition = BTreeMap::<Partition, RowsByInput>::new();
+    for number in 0..input_count {
+        rewriter.context.check_cancelled()?;
+        let input = match inputs.next().await? {
+            Some(Opened::ToRewrite(input)) => input,
+            Some(Opened::LeftOut(kept)) => {
+                part.kept.push((number, kept));
+                continue;
             }
-            Some(Opened::LeftOut(kept)) => part.kept.push((number, kept)),
-            _ => {}
+            Some(Opened::ToKeep) | None => continue,
+        };
+
+        let rewriter = rewriter.clone();
+        let reader = input.reader.clone();
+        let groups = blocking(move || group_by_partition(&rewriter, &input))
+            .await
+            .map_err(|error| reader.explain(error))?;
+        for group in groups {
+            let rows_by_input = rows_by_partition.entry(group.partition).or_default();
+            *rows_by_input.entry(number).or_default() |= group.rows;
         }
     }
-    Ok(scopes
+
+    Ok(rows_by_partition
         .into_iter()
-        .map(|(partition, scopes)| Pass {
-            partition,
-            scopes: Some(scopes),
-        })
+        .map(|(partition, rows)| Pass::of_rows(partition, rows))
         .collect())
 }
 
-fn assign(job: &ChunkRewriter, input: &OpenInput) -> Result<Vec<(Partition, RoaringTreemap)>> {
-    let spec = job.table.spec(job.chunk.output_spec_id)?;
-    let source = |field: &PartitionField| {
-        field
-            .source_id()
-            .filter(|_| field.transform() != Transform::Void)
-    };
-    // One column is read even if no field needs it, to count the rows by.
-    let mut columns = spec
-        .fields
-        .iter()
-        .filter_map(source)
-        .map(|id| Column::leading_to(&job.table, id))
-        .collect::<Result<Vec<_>>>()?;
-    if columns.is_empty() {
-        columns.extend(job.layout.columns.first().cloned());
-    }
-    let (mut found, mut numbers) = (
-        Vec::<(Partition, RoaringTreemap)>::new(),
-        HashMap::<Vec<u8>, usize>::new(),
-    );
+/// Groups the rows of an input, deleted ones too, by their new partitions. This blocks.
+fn group_by_partition(rewriter: &ChunkRewriter, input: &OpenInput) -> Result<Vec<PartitionRows>> {
+    let spec = rewriter.table.spec(rewriter.chunk.output_spec_id)?;
+    let columns = source_columns(rewriter, spec)?;
+
+    let mut groups: Vec<PartitionRows> = Vec::new();
+    let mut group_by_key: HashMap<Vec<u8>, usize> = HashMap::new();
     for batch in input.read(&columns, 0)? {
-        let (rows, arrays) = batch?;
-        let mut sources = arrays.into_iter().peekable();
-        let nulls: ArrayRef = Arc::new(BooleanArray::new_null(
-            sources.peek().map_or(0, |array| array.len()),
-        ));
-        let mut values = Vec::new();
-        for field in &spec.fields {
-            values.push(match source(field).and_then(|_| sources.next()) {
-                Some(array) => transform::apply(field.transform(), only_leaf(array)?)?,
-                None => nulls.clone(),
-            });
-        }
-        let keyed = [values.as_slice(), &[nulls]].concat();
-        let converter = RowConverter::new(
-            keyed
-                .iter()
-                .map(|array| SortField::new(array.data_type().clone()))
-                .collect(),
-        )
-        .or_corrupt()?;
-        for (row, key) in converter
-            .convert_columns(&keyed)
-            .or_corrupt()?
-            .iter()
-            .enumerate()
-        {
-            let number = match numbers.get(key.data()) {
-                Some(&number) => number,
+        let batch = batch?;
+        let row_count = batch.arrays.first().map_or(0, |array| array.len());
+        let nulls: ArrayRef = Arc::new(BooleanArray::new_null(row_count));
+        let values = partition_values(spec, batch.arrays, &nulls)?;
+
+        for (row, key) in partition_keys(&values, nulls)?.iter().enumerate() {
+            let group = match group_by_key.get(key.data()) {
+                Some(&group) => group,
                 None => {
-                    let value = |(field, array): (&PartitionField, _)| {
-                        field
-                            .result_type(&job.table)
-                            .map_or(Ok(None), |of_type| value_at(array, row, &of_type))
-                    };
-                    let values = spec
-                        .fields
-                        .iter()
-                        .zip(&values)
-                        .map(value)
-                        .collect::<Result<_>>()?;
-                    found.push((
-                        Partition {
-                            spec_id: spec.spec_id,
-                            values,
-                        },
-                        RoaringTreemap::new(),
-                    ));
-                    *numbers
-                        .entry(key.data().to_vec())
-                        .or_insert(found.len() - 1)
+                    let group = groups.len();
+                    groups.push(PartitionRows {
+                        partition: partition_at(&rewriter.table, spec, &values, row)?,
+                        rows: RoaringTreemap::new(),
+                    });
+                    group_by_key.insert(key.data().to_vec(), group);
+                    group
                 }
             };
-            found[number].1.insert(rows.start + row as u64);
+            groups[group].rows.insert(batch.rows.start + row as u64);
         }
     }
-    Ok(found)
+    Ok(groups)
+}
+
+/// The id of the field that must be read to compute a partition field, if any must.
+fn source_to_read(field: &PartitionField) -> Option<i32> {
+    if field.transform() == Transform::Void {
+        None
+    } else {
+        field.source_id()
+    }
+}
+
+/// A column for each partition field that has a source to read, in the spec's order.
+fn source_columns(rewriter: &ChunkRewriter, spec: &PartitionSpec) -> Result<Vec<Column>> {
+    let mut columns = Vec::new();
+    for source_id in spec.fields.iter().filter_map(source_to_read) {
+        columns.push(Column::leading_to(&rewriter.table, source_id)?);
+    }
+
+    // One column is read even if no field needs it, to count the rows by.
+    if columns.is_empty()
+        && let Some(first) = rewriter.layout.columns.first()
+    {
+        columns.push(first.clone());
+    }
+    Ok(columns)
+}
+
+/// An array for each partition field, from a batch of the [`source_columns`]. A field that has no
+/// source to read gets `nulls`.
+fn partition_values(
+    spec: &PartitionSpec,
+    sources: Vec<ArrayRef>,
+    nulls: &ArrayRef,
+) -> Result<Vec<ArrayRef>> {
+    let mut sources = sources.into_iter();
+    let mut values = Vec::new();
+    for field in &spec.fields {
+        if source_to_read(field).is_some()
+            && let Some(source) = sources.next()
+        {
+            values.push(transform::apply(field.transform(), only_leaf(source)?)?);
+        } else {
+            values.push(nulls.clone());
+        }
+    }
+    Ok(values)
+}
+
+/// For each row, bytes that are equal for the rows of one partition. The `nulls` are part of each
+/// key, so that there are keys even if the spec has no field.
+fn partition_keys(values: &[ArrayRef], nulls: ArrayRef) -> Result<Rows> {
+    let arrays = [values, &[nulls]].concat();
+    let fields = arrays
+        .iter()
+        .map(|array| SortField::new(array.data_type().clone()))
+        .collect();
+    let converter = RowConverter::new(fields).or_corrupt()?;
+    converter.convert_columns(&arrays).or_corrupt()
+}
+
+/// The partition of one row, given an array of `values` for each partition field.
+fn partition_at(
+    table: &TableConfig,
+    spec: &PartitionSpec,
+    values: &[ArrayRef],
+    row: usize,
+) -> Result<Partition> {
+    let mut partition = Partition {
+        spec_id: spec.spec_id,
+        values: Vec::with_capacity(values.len()),
+    };
+    for (field, array) in spec.fields.iter().zip(values) {
+        let value = match field.result_type(table) {
+            Some(result_type) => value_at(array, row, &result_type)?,
+            None => None,
+        };
+        partition.values.push(value);
+    }
+    Ok(partition)
 }

@@ -4,15 +4,22 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::runtime::error::{Error, Result};
+use crate::runtime::error::Result;
 use crate::runtime::task::Task;
 use crate::store::{Store, Upload};
 
-/// Sends one file after another, and one delivery at a time.
+/// Sends one file after another, and one delivery of bytes at a time.
 pub(super) struct Uploader {
     store: Arc<dyn Store>,
-    /// Gives back the upload, unless it finished the file or gave it up.
+    /// The delivery that is under way. It gives back the file's upload if that is still open.
     sending: Option<Task<Option<Box<dyn Upload>>>>,
+}
+
+/// Whether some bytes are the last of their file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Delivery {
+    MoreFollows,
+    EndsFile,
 }
 
 impl Uploader {
@@ -28,44 +35,45 @@ impl Uploader {
         &mut self,
         location: &str,
         pieces: Vec<Bytes>,
-        ends_file: bool,
+        delivery: Delivery,
     ) -> Result<()> {
-        let (open, store, location) = (self.wait().await?, self.store.clone(), location.to_owned());
+        let open_upload = self.wait().await?;
+
+        let store = self.store.clone();
+        let location = location.to_owned();
         self.sending = Some(Task::spawn(async move {
-            let mut upload = match open {
+            let mut upload = match open_upload {
                 Some(upload) => upload,
                 None => store.create(&location).await?,
             };
-            let deliver = async {
-                for piece in pieces {
-                    upload.write(piece).await?;
-                }
-                if ends_file {
-                    upload.finish().await
-                } else {
-                    Ok(())
-                }
-            };
-            if let Err(error) = deliver.await {
-                give_up(upload).await;
-                return Err::<_, Error>(error);
+            if let Err(error) = deliver(upload.as_mut(), pieces, delivery).await {
+                abort_upload(upload).await;
+                return Err(error);
             }
-            Ok((!ends_file).then_some(upload))
+            match delivery {
+                Delivery::MoreFollows => Ok(Some(upload)),
+                Delivery::EndsFile => Ok(None),
+            }
         }));
         Ok(())
     }
 
     /// Waits until every file that was ended is stored.
     pub(super) async fn finish(&mut self) -> Result<()> {
-        self.wait().await.map(drop)
+        self.wait().await?;
+        Ok(())
     }
 
+    /// Gives up the file that is being uploaded, if there is one.
     pub(super) async fn abort(&mut self) {
-        if let Ok(Some(upload)) = self.wait().await {
-            give_up(upload).await;
+        // A delivery that failed leaves no upload to give up.
+        let open_upload = self.wait().await.unwrap_or_default();
+        if let Some(upload) = open_upload {
+            abort_upload(upload).await;
         }
     }
 
+    /// Waits for the delivery that is under way, and gives the file's upload if it is still open.
     async fn wait(&mut self) -> Result<Option<Box<dyn Upload>>> {
         match self.sending.take() {
             Some(task) => task.join().await,
@@ -74,7 +82,17 @@ impl Uploader {
     }
 }
 
-async fn give_up(mut upload: Box<dyn Upload>) {
+async fn deliver(upload: &mut dyn Upload, pieces: Vec<Bytes>, delivery: Delivery) -> Result<()> {
+    for piece in pieces {
+        upload.write(piece).await?;
+    }
+    if delivery == Delivery::EndsFile {
+        upload.finish().await?;
+    }
+    Ok(())
+}
+
+async fn abort_upload(mut upload: Box<dyn Upload>) {
     if let Err(error) = upload.abort().await {
         tracing::warn!("an unfinished upload is left behind: {error}");
     }

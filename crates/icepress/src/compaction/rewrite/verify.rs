@@ -1,200 +1,251 @@
-//! The `verify` option: reads a pass's inputs and outputs again, through Arrow, and compares their rows.
+//! The `verify` option: reads a pass's inputs and outputs again, through Arrow, and compares their
+//! rows.
 //!
-//! It shares with the rewrite which rows are deleted, and how stored columns become the table's. It shares
-//! nothing that decodes, moves, sorts or encodes a value.
+//! The check shares with the rewrite which rows are deleted, and how stored columns become the
+//! table's. It shares nothing that decodes, moves, sorts or encodes a value.
 
 use std::fmt::Display;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, StructArray};
 use arrow_schema::DataType;
 use twox_hash::XxHash64;
 
-use super::chunk_rewriter::{ChunkRewriter, Opened, Pass};
+use super::chunk_rewriter::ChunkRewriter;
+use super::opening::{self, Opened};
+use super::pass::Pass;
 use crate::compaction::model::{Origin, Output};
+use crate::data::read::FileReader;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::task::blocking;
+use crate::spec::column::Column;
+use crate::spec::manifest::DataFile;
 
 /// A verified rewrite takes up to so many times as long as a plain one.
 pub(crate) const SLOWDOWN: i64 = 6;
+
+/// The hash of a null, of any type.
+const NULL_HASH: u64 = 0;
+
+/// What the hash of a boolean, a list or a struct starts from. An empty list is thus no null.
+const SEED: u64 = 1;
 
 /// Sums of hashes, which do not depend on the order of the rows.
 #[derive(Debug, Default, PartialEq)]
 struct Digest {
     rows: u64,
+    /// For each column, the sum of its values' hashes.
     columns: Vec<u64>,
     /// Tells rows apart whose columns hold the same values in other combinations.
     whole_rows: u64,
 }
 
+/// Fails unless an output's files hold the same rows as the inputs that it came from.
 pub(super) async fn check(
-    job: &Arc<ChunkRewriter>,
+    rewriter: &Arc<ChunkRewriter>,
     pass: &Arc<Pass>,
     output: &Output,
 ) -> Result<()> {
-    let (read, written) =
-        futures::try_join!(of_inputs(job, pass, &output.origins), of_files(job, output))?;
-    let differs = |&at: &usize| read.columns.get(at) != written.columns.get(at);
-    let fault = match (0..job.layout.columns.len()).find(differs) {
-        _ if read == written => return Ok(()),
-        _ if read.rows != written.rows => {
-            format!("has {} rows, and its inputs {}", written.rows, read.rows)
-        }
-        Some(at) => format!(
-            "differs from its inputs in column {}",
-            job.layout.columns[at].name()
-        ),
-        None => "has its inputs' values in other rows".to_owned(),
-    };
+    let (read, written) = futures::try_join!(
+        digest_inputs(rewriter, pass, &output.origins),
+        digest_new_files(rewriter, &output.files)
+    )?;
+    if read == written {
+        return Ok(());
+    }
+
     let path = output.files.first().map_or("an output", |file| &file.path);
-    Err(failure(format!("{path} {fault}")))
+    let difference = describe_difference(&read, &written, &rewriter.layout.columns);
+    Err(verification_failed(format!("{path} {difference}")))
 }
 
-async fn of_inputs(
-    job: &Arc<ChunkRewriter>,
+/// Says how an output differs from its inputs, in words that follow the output's path.
+fn describe_difference(read: &Digest, written: &Digest, columns: &[Column]) -> String {
+    if read.rows != written.rows {
+        return format!("has {} rows, and its inputs {}", written.rows, read.rows);
+    }
+    for (number, column) in columns.iter().enumerate() {
+        if read.columns.get(number) != written.columns.get(number) {
+            return format!("differs from its inputs in column {}", column.name());
+        }
+    }
+    "has its inputs' values in other rows".to_owned()
+}
+
+async fn digest_inputs(
+    rewriter: &Arc<ChunkRewriter>,
     pass: &Arc<Pass>,
     origins: &[Origin],
 ) -> Result<Digest> {
     let mut digest = Digest::default();
     for origin in origins {
-        let Opened::ToRewrite(input) = job.clone().open(pass.clone(), origin.input).await? else {
-            return Err(Error::other(format!(
-                "{} has changed",
-                job.chunk.inputs[origin.input].entry.file.path
-            )));
+        let opened = opening::open(rewriter.clone(), pass.clone(), origin.input).await?;
+        let Opened::ToRewrite(input) = opened else {
+            let path = &rewriter.entry(origin.input).file.path;
+            return Err(Error::other(format!("{path} has changed")));
         };
-        let (job, wanted) = (job.clone(), origin.rows.clone());
-        let add = move || {
-            for batch in input.live_rows(&job, wanted)? {
-                job.context.check_cancelled()?;
-                digest.add(&batch?.1)?;
+
+        let rewriter = rewriter.clone();
+        let rows = origin.rows.clone();
+        let add_input = move || {
+            for batch in input.live_rows(&rewriter, rows)? {
+                rewriter.context.check_cancelled()?;
+                digest.add(&batch?.arrays)?;
             }
             Ok(digest)
         };
-        digest = blocking(add).await?;
+        digest = blocking(add_input).await?;
     }
     Ok(digest)
 }
 
-async fn of_files(job: &Arc<ChunkRewriter>, output: &Output) -> Result<Digest> {
+async fn digest_new_files(rewriter: &Arc<ChunkRewriter>, files: &[DataFile]) -> Result<Digest> {
     let mut digest = Digest::default();
-    for file in &output.files {
-        let owner = job.clone();
-        let add = move |reader: Arc<crate::data::read::FileReader>| {
-            for arrays in reader.read(&owner.layout.columns)? {
-                owner.context.check_cancelled()?;
-                digest.add(&arrays?)?;
+    for file in files {
+        let add_file = {
+            let rewriter = rewriter.clone();
+            move |reader: Arc<FileReader>| {
+                for arrays in reader.read(&rewriter.layout.columns)? {
+                    rewriter.context.check_cancelled()?;
+                    digest.add(&arrays?)?;
+                }
+                Ok(digest)
             }
-            Ok(digest)
         };
-        digest = job.opener.with(file, add).await.map_err(of_output)?;
+        let outcome = rewriter.opener.with(file, add_file).await;
+        digest = outcome.map_err(blame_no_file)?;
     }
     Ok(digest)
 }
 
 /// A new file that cannot be read fails its chunk. It is no bad input, which could be left out.
-fn of_output(error: Error) -> Error {
-    match error.bad_file() {
-        Some(_) => failure(error),
-        None => error,
+fn blame_no_file(error: Error) -> Error {
+    if error.bad_file().is_some() {
+        verification_failed(error)
+    } else {
+        error
     }
 }
 
-fn failure(cause: impl Display) -> Error {
+fn verification_failed(cause: impl Display) -> Error {
     Error::other(format!(
         "verification failed, so nothing of this chunk is committed: {cause}"
     ))
 }
 
 impl Digest {
+    /// Adds a batch of rows, as an array for each column.
     fn add(&mut self, arrays: &[ArrayRef]) -> Result<()> {
-        let sum = |total: u64, hashes: &[u64]| {
-            hashes
-                .iter()
-                .fold(total, |sum, hash| sum.wrapping_add(*hash))
-        };
-        let mut rows = vec![0; arrays.first().map_or(0, |array| array.len())];
+        let row_count = arrays.first().map_or(0, |array| array.len());
+        let mut row_hashes = vec![0; row_count];
         self.columns.resize(arrays.len(), 0);
         for (total, array) in self.columns.iter_mut().zip(arrays) {
-            let hashes = hashes_of(array)?;
-            *total = sum(*total, &hashes);
-            rows.iter_mut()
-                .zip(hashes)
-                .for_each(|(row, hash)| *row = chain(*row, hash));
+            let hashes = hash_values(array)?;
+            *total = total.wrapping_add(wrapping_sum(&hashes));
+            chain_each(&mut row_hashes, &hashes);
         }
-        self.rows += rows.len() as u64;
-        self.whole_rows = sum(self.whole_rows, &rows);
+
+        self.rows += row_count as u64;
+        self.whole_rows = self.whole_rows.wrapping_add(wrapping_sum(&row_hashes));
         Ok(())
     }
 }
 
 /// A hash of each value's bits, so that `-0.0` and each NaN count.
-fn hashes_of(array: &dyn Array) -> Result<Vec<u64>> {
-    let of_bytes = |value: Option<&[u8]>| XxHash64::oneshot(0, value.unwrap_or_default());
-    let of_lists = |offsets: &[i32], items: Vec<u64>| {
-        let lists = offsets
-            .windows(2)
-            .map(|ends| &items[ends[0] as usize..ends[1] as usize]);
-        lists
-            .map(|list| list.iter().copied().fold(1, chain))
-            .collect()
+fn hash_values(array: &dyn Array) -> Result<Vec<u64>> {
+    let mut hashes = match array.data_type().primitive_width() {
+        Some(width) => hash_primitives(array, width),
+        None => hash_non_primitives(array)?,
     };
-    let mut hashes: Vec<u64> = match (array.data_type(), array.data_type().primitive_width()) {
-        (_, Some(width)) => {
-            let data = array.to_data();
-            let values = data.buffers()[0][data.offset() * width..].chunks_exact(width);
-            values.take(array.len()).map(Some).map(of_bytes).collect()
-        }
-        (DataType::Boolean, _) => array
-            .as_boolean()
-            .values()
-            .iter()
-            .map(|flag| chain(1, flag.into()))
-            .collect(),
-        (DataType::Utf8, _) => array
-            .as_string::<i32>()
-            .iter()
-            .map(|text| of_bytes(text.map(str::as_bytes)))
-            .collect(),
-        (DataType::Binary, _) => array.as_binary::<i32>().iter().map(of_bytes).collect(),
-        (DataType::LargeBinary, _) => array.as_binary::<i64>().iter().map(of_bytes).collect(),
-        (DataType::FixedSizeBinary(_), _) => {
-            array.as_fixed_size_binary().iter().map(of_bytes).collect()
-        }
-        (DataType::List(_), _) => of_lists(
-            array.as_list::<i32>().offsets(),
-            hashes_of(array.as_list::<i32>().values())?,
-        ),
-        (DataType::Map(..), _) => of_lists(
-            array.as_map().offsets(),
-            hashes_of(array.as_map().entries())?,
-        ),
-        (DataType::Struct(_), _) => {
-            let mut rows = vec![1; array.len()];
-            for field in array.as_struct().columns() {
-                rows.iter_mut()
-                    .zip(hashes_of(field)?)
-                    .for_each(|(row, hash)| *row = chain(*row, hash));
+
+    // Whatever an array holds in the place of a null must not count.
+    if let Some(nulls) = array.nulls() {
+        for (hash, is_valid) in hashes.iter_mut().zip(nulls) {
+            if !is_valid {
+                *hash = NULL_HASH;
             }
-            rows
         }
-        (other, _) => {
+    }
+    Ok(hashes)
+}
+
+/// Hashes the values of an array of numbers or times, which take `width` bytes each.
+fn hash_primitives(array: &dyn Array, width: usize) -> Vec<u64> {
+    let data = array.to_data();
+    let bytes = &data.buffers()[0][data.offset() * width..];
+    let values = bytes.chunks_exact(width).take(array.len());
+    hash_byte_strings(values.map(Some))
+}
+
+fn hash_non_primitives(array: &dyn Array) -> Result<Vec<u64>> {
+    let hashes = match array.data_type() {
+        DataType::Boolean => {
+            let flags = array.as_boolean().values().iter();
+            flags.map(|flag| chain(SEED, flag.into())).collect()
+        }
+        DataType::Utf8 => {
+            let texts = array.as_string::<i32>().iter();
+            hash_byte_strings(texts.map(|text| text.map(str::as_bytes)))
+        }
+        DataType::Binary => hash_byte_strings(array.as_binary::<i32>().iter()),
+        DataType::LargeBinary => hash_byte_strings(array.as_binary::<i64>().iter()),
+        DataType::FixedSizeBinary(_) => hash_byte_strings(array.as_fixed_size_binary().iter()),
+        DataType::List(_) => {
+            let lists = array.as_list::<i32>();
+            hash_lists(lists.offsets(), &hash_values(lists.values())?)
+        }
+        DataType::Map(..) => {
+            let maps = array.as_map();
+            hash_lists(maps.offsets(), &hash_values(maps.entries())?)
+        }
+        DataType::Struct(_) => hash_structs(array.as_struct())?,
+        other => {
             return Err(Error::other(format!(
                 "values of type {other} cannot be verified"
             )));
         }
     };
-    let nulls = hashes
-        .iter_mut()
-        .zip(array.nulls().into_iter().flatten())
-        .filter(|(_, is_valid)| !is_valid);
-    nulls.for_each(|(hash, _)| *hash = 0);
     Ok(hashes)
 }
 
+fn hash_byte_strings<'a>(values: impl Iterator<Item = Option<&'a [u8]>>) -> Vec<u64> {
+    values
+        .map(|value| XxHash64::oneshot(0, value.unwrap_or_default()))
+        .collect()
+}
+
+/// Hashes each list, given Arrow's offsets into the hashes of all the lists' items.
+fn hash_lists(offsets: &[i32], item_hashes: &[u64]) -> Vec<u64> {
+    let hash_list = |ends: &[i32]| {
+        let items = &item_hashes[ends[0] as usize..ends[1] as usize];
+        items.iter().copied().fold(SEED, chain)
+    };
+    offsets.windows(2).map(hash_list).collect()
+}
+
+fn hash_structs(structs: &StructArray) -> Result<Vec<u64>> {
+    let mut hashes = vec![SEED; structs.len()];
+    for field in structs.columns() {
+        chain_each(&mut hashes, &hash_values(field)?);
+    }
+    Ok(hashes)
+}
+
+/// Combines two hashes, in a way that depends on their order.
 fn chain(earlier: u64, next: u64) -> u64 {
     XxHash64::oneshot(earlier, &next.to_le_bytes())
+}
+
+/// Chains each of `next` to the hash that has the same index in `hashes`.
+fn chain_each(hashes: &mut [u64], next: &[u64]) {
+    for (hash, &next) in hashes.iter_mut().zip(next) {
+        *hash = chain(*hash, next);
+    }
+}
+
+fn wrapping_sum(hashes: &[u64]) -> u64 {
+    hashes.iter().copied().fold(0, u64::wrapping_add)
 }
 
 #[cfg(test)]
@@ -204,43 +255,85 @@ mod tests {
 
     use super::*;
 
-    type Row = (f64, Option<&'static str>, Option<Vec<Option<i32>>>);
+    #[derive(Clone, Copy, Debug)]
+    struct Row {
+        number: f64,
+        text: Option<&'static str>,
+        list: Option<&'static [Option<i32>]>,
+    }
 
+    const FIRST: Row = Row {
+        number: 0.0,
+        text: Some(""),
+        list: Some(&[]),
+    };
+    const SECOND: Row = Row {
+        number: 1.0,
+        text: Some("b"),
+        list: Some(&[Some(1), None]),
+    };
+
+    /// Adds the rows one at a time, each as a slice of a longer array.
     fn digest(rows: &[Row]) -> Digest {
-        let arrays: [ArrayRef; 3] = [
-            Arc::new(Float64Array::from_iter_values(rows.iter().map(|row| row.0))),
-            Arc::new(StringArray::from_iter(rows.iter().map(|row| row.1))),
-            Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(
-                rows.iter().map(|row| row.2.clone()),
-            )),
-        ];
+        let numbers = Float64Array::from_iter_values(rows.iter().map(|row| row.number));
+        let texts = StringArray::from_iter(rows.iter().map(|row| row.text));
+        let lists = rows.iter().map(|row| row.list.map(<[_]>::to_vec));
+        let lists = ListArray::from_iter_primitive::<Int32Type, _, _>(lists);
+        let arrays: [ArrayRef; 3] = [Arc::new(numbers), Arc::new(texts), Arc::new(lists)];
+
         let mut digest = Digest::default();
-        (0..rows.len()).for_each(|at| {
-            digest
-                .add(&arrays.clone().map(|array| array.slice(at, 1)))
-                .unwrap()
-        });
+        for row in 0..rows.len() {
+            let slices = arrays.clone().map(|array| array.slice(row, 1));
+            digest.add(&slices).unwrap();
+        }
         digest
     }
 
     #[test]
     fn only_the_order_of_rows_makes_no_difference() {
-        let (first, second): (Row, Row) = (
-            (0.0, Some(""), Some(vec![])),
-            (1.0, Some("b"), Some(vec![Some(1), None])),
-        );
-        let original = digest(&[first.clone(), second.clone()]);
-        assert_eq!(digest(&[second.clone(), first.clone()]), original);
+        let original = digest(&[FIRST, SECOND]);
+        assert_eq!(digest(&[SECOND, FIRST]), original);
+
         for changed in [
-            [(-0.0, first.1, first.2.clone()), second.clone()],
-            [(0.0, None, first.2.clone()), second.clone()],
-            [(0.0, first.1, None), second.clone()],
-            [first.clone(), (1.0, second.1, Some(vec![None, Some(1)]))],
             [
-                (1.0, first.1, first.2.clone()),
-                (0.0, second.1, second.2.clone()),
+                Row {
+                    number: -0.0,
+                    ..FIRST
+                },
+                SECOND,
             ],
-            [first.clone(), first.clone()],
+            [
+                Row {
+                    text: None,
+                    ..FIRST
+                },
+                SECOND,
+            ],
+            [
+                Row {
+                    list: None,
+                    ..FIRST
+                },
+                SECOND,
+            ],
+            [
+                FIRST,
+                Row {
+                    list: Some(&[None, Some(1)]),
+                    ..SECOND
+                },
+            ],
+            [
+                Row {
+                    number: 1.0,
+                    ..FIRST
+                },
+                Row {
+                    number: 0.0,
+                    ..SECOND
+                },
+            ],
+            [FIRST, FIRST],
         ] {
             assert_ne!(digest(&changed), original, "{changed:?}");
         }

@@ -1,10 +1,13 @@
 //! The record of where a sort put each row. With it, a commit can carry over position deletes that
 //! landed meanwhile.
 //!
-//! A *map* lists, for each position in the new files, the ordinal of the row that is there. It is stored
-//! beside the plan in pieces: a version byte, then a zstd frame of little-endian 32-bit numbers.
+//! A *row map* lists, for each position in the new files, the ordinal of the row that is there. It
+//! is stored beside the plan in pieces: a version byte, then a zstd frame of little-endian 32-bit
+//! numbers.
 
 use std::collections::HashMap;
+use std::io::{self, Write};
+use std::mem;
 use std::sync::Arc;
 
 use arrow_buffer::BooleanBufferBuilder;
@@ -16,174 +19,236 @@ use crate::runtime::task::blocking;
 use crate::store::{StateFolder, join};
 
 const VERSION: u8 = 1;
+const ZSTD_LEVEL: i32 = 1;
+const ORDINAL_BYTES: usize = size_of::<u32>();
+
+/// A piece is stored as soon as it has so many rows.
 const PIECE_ROWS: usize = 1 << 22;
-/// A commit holds four bytes for each row of the maps that it uses.
+const PIECE_BYTES: usize = PIECE_ROWS * ORDINAL_BYTES;
+
+/// The most that a piece may decompress to. A piece ends with a whole block of rows, so it can be
+/// over [`PIECE_BYTES`].
+const MAX_PIECE_BYTES: usize = 2 * PIECE_BYTES;
+
+/// The most rows in a map, and in all the maps that a commit holds, which take four bytes for each.
 const MAX_ROWS: u64 = 128 << 20;
+
 /// A map costs about three bytes a row, so a larger pass keeps one only if deletes are likely.
 const ALWAYS_MAPPED_ROWS: u64 = 100_000;
 
-/// Watches the rows go by, checks that each does so once, and stores the map if one is wanted.
+/// Stands for the position of a row that no piece has named yet.
+const NO_POSITION: u32 = u32::MAX;
+
+/// Watches the sorted rows go by, checks that each does so once, and stores the map if wanted.
 pub(crate) struct RowMapRecorder {
-    /// The plan's folder, and what the names of the pieces start with.
-    target: Option<(StateFolder, String)>,
+    /// Where the map goes, or `None` if it is not kept.
+    destination: Option<Destination>,
+    /// For each ordinal, whether its row has gone by.
     seen: BooleanBufferBuilder,
-    unseen: u64,
+    unseen_rows: u64,
+    /// The ordinals that are not yet stored, uncompressed.
     piece: Vec<u8>,
-    shuffle: RowMap,
+    map: RowMap,
 }
 
-/// The maps that a commit has read, turned round: for each ordinal, its position.
+struct Destination {
+    plan_folder: StateFolder,
+    /// What the names of the pieces start with, within the folder.
+    stem: String,
+}
+
+/// Reads row maps for a commit, and keeps them for its later attempts.
 pub(crate) struct RowMapReader {
-    folder: StateFolder,
-    read: HashMap<String, Arc<[u32]>>,
+    plan_folder: StateFolder,
+    /// The position of each ordinal in the maps that were read, by the name of a map's first piece.
+    cache: HashMap<String, Arc<[u32]>>,
+}
+
+/// A row map that is being read and turned round.
+struct InverseMap {
+    /// For each ordinal, the position of its row in the new files.
+    positions: Vec<u32>,
+    next_position: u32,
 }
 
 impl RowMapRecorder {
+    /// Starts the record of a sort of so many rows. The names of its pieces start with `stem`.
     pub(crate) fn new(
         rows: u64,
-        folder: &StateFolder,
+        plan_folder: &StateFolder,
         stem: String,
         deletes_are_likely: bool,
     ) -> Self {
-        let is_mapped = rows
-            <= if deletes_are_likely {
-                MAX_ROWS
-            } else {
-                ALWAYS_MAPPED_ROWS
-            };
+        let max_mapped_rows = if deletes_are_likely {
+            MAX_ROWS
+        } else {
+            ALWAYS_MAPPED_ROWS
+        };
+        let destination = (rows <= max_mapped_rows).then(|| Destination {
+            plan_folder: plan_folder.clone(),
+            stem,
+        });
+
         let mut seen = BooleanBufferBuilder::new(rows as usize);
         seen.append_n(rows as usize, false);
-        let target = is_mapped.then(|| (folder.clone(), stem));
         Self {
-            target,
+            destination,
             seen,
-            unseen: rows,
+            unseen_rows: rows,
             piece: Vec::new(),
-            shuffle: RowMap::default(),
+            map: RowMap::default(),
         }
     }
 
+    /// Records that the rows with these ordinals are written next.
     pub(crate) async fn add(&mut self, ordinals: &[u32]) -> Result<()> {
-        for ordinal in ordinals.iter().map(|&ordinal| ordinal as usize) {
+        for &ordinal in ordinals {
+            let ordinal = ordinal as usize;
             if ordinal >= self.seen.len() || self.seen.get_bit(ordinal) {
                 return Err(Error::other("the sort gave a row twice"));
             }
             self.seen.set_bit(ordinal, true);
         }
-        self.unseen -= ordinals.len() as u64;
-        if self.target.is_some() {
+        self.unseen_rows -= ordinals.len() as u64;
+
+        if self.destination.is_some() {
             self.piece
                 .extend(ordinals.iter().flat_map(|ordinal| ordinal.to_le_bytes()));
         }
-        if self.piece.len() >= 4 * PIECE_ROWS {
-            self.store_piece().await
-        } else {
-            Ok(())
+        if self.piece.len() >= PIECE_BYTES {
+            self.store_piece().await?;
         }
+        Ok(())
     }
 
+    /// Checks that no row is missing, and stores the rest of the map.
     pub(crate) async fn finish(mut self) -> Result<RowMap> {
-        if self.unseen > 0 {
-            return Err(Error::other(format!("the sort lost {} rows", self.unseen)));
+        if self.unseen_rows > 0 {
+            return Err(Error::other(format!(
+                "the sort lost {} rows",
+                self.unseen_rows
+            )));
         }
-        self.store_piece().await.map(|()| self.shuffle)
+        self.store_piece().await?;
+        Ok(self.map)
     }
 
     async fn store_piece(&mut self) -> Result<()> {
-        let piece = std::mem::take(&mut self.piece);
-        let Some((folder, stem)) = self.target.as_ref().filter(|_| !piece.is_empty()) else {
+        let Some(Destination { plan_folder, stem }) = &self.destination else {
             return Ok(());
         };
-        let encode = move || {
-            let mut encoder = zstd::Encoder::new(vec![VERSION], 1)?;
-            encoder.include_checksum(true)?;
-            std::io::Write::write_all(&mut encoder, &piece)?;
-            encoder.finish()
-        };
-        let name = format!("{stem}-{}.bin", self.shuffle.pieces.len());
-        folder
-            .store
-            .put(
-                &join(&folder.location, &name),
-                blocking(move || encode().map_err(Error::other))
-                    .await?
-                    .into(),
-            )
-            .await?;
-        self.shuffle.pieces.push(name);
+        if self.piece.is_empty() {
+            return Ok(());
+        }
+
+        let piece = mem::take(&mut self.piece);
+        let content = blocking(move || encode_piece(&piece).map_err(Error::other)).await?;
+
+        let name = format!("{stem}-{}.bin", self.map.pieces.len());
+        let location = join(&plan_folder.location, &name);
+        plan_folder.store.put(&location, content.into()).await?;
+        self.map.pieces.push(name);
         Ok(())
     }
 }
 
+fn encode_piece(ordinals: &[u8]) -> io::Result<Vec<u8>> {
+    let mut encoder = zstd::Encoder::new(vec![VERSION], ZSTD_LEVEL)?;
+    encoder.include_checksum(true)?;
+    encoder.write_all(ordinals)?;
+    encoder.finish()
+}
+
 impl RowMapReader {
-    pub(crate) fn new(folder: &StateFolder) -> Self {
+    pub(crate) fn new(plan_folder: &StateFolder) -> Self {
         Self {
-            folder: folder.clone(),
-            read: HashMap::new(),
+            plan_folder: plan_folder.clone(),
+            cache: HashMap::new(),
         }
     }
 
-    /// Where the rows with these ordinals went, among so many, unless no map was kept.
+    /// The positions that a sort of so many `rows` gave to the rows with these ordinals, or `None`
+    /// if it kept no map.
     pub(crate) async fn follow(
         &mut self,
-        shuffle: &RowMap,
+        map: &RowMap,
         rows: u64,
         ordinals: &RoaringTreemap,
     ) -> Result<Option<RoaringTreemap>> {
-        let Some(first) = shuffle.pieces.first().filter(|_| rows <= MAX_ROWS) else {
+        let Some(first_piece) = map.pieces.first() else {
             return Ok(None);
         };
-        if !self.read.contains_key(first) {
-            if self.read.values().map(|map| map.len() as u64).sum::<u64>() + rows > MAX_ROWS {
-                self.read.clear();
-            }
-            self.read
-                .insert(first.clone(), self.load(shuffle, rows).await?.into());
+        if rows > MAX_ROWS {
+            return Ok(None);
         }
-        Ok(Some(
-            ordinals
-                .iter()
-                .filter_map(|ordinal| self.read[first].get(ordinal as usize))
-                .map(|&at| u64::from(at))
-                .collect(),
-        ))
+
+        if !self.cache.contains_key(first_piece) {
+            let cached_rows: u64 = self.cache.values().map(|map| map.len() as u64).sum();
+            if cached_rows + rows > MAX_ROWS {
+                self.cache.clear();
+            }
+            let positions = self.read_positions(map, rows).await?;
+            self.cache.insert(first_piece.clone(), positions.into());
+        }
+
+        let positions = &self.cache[first_piece];
+        let followed = ordinals
+            .iter()
+            .filter_map(|ordinal| positions.get(ordinal as usize))
+            .map(|&position| u64::from(position))
+            .collect();
+        Ok(Some(followed))
     }
 
-    async fn load(&self, shuffle: &RowMap, rows: u64) -> Result<Vec<u32>> {
-        let (mut positions, mut next) = (vec![u32::MAX; rows as usize], 0);
-        for name in &shuffle.pieces {
-            let location = join(&self.folder.location, name);
-            let content = self.folder.store.get(&location).await?;
-            let enter = move || {
-                let frame = content.strip_prefix(&[VERSION]);
-                let frame = frame.ok_or_else(|| {
-                    Error::unsupported("it has a version that this icepress does not know")
-                })?;
-                for ordinal in zstd::bulk::decompress(frame, 8 * PIECE_ROWS)
-                    .or_corrupt()?
-                    .as_chunks()
-                    .0
-                {
-                    let slot = positions
-                        .get_mut(u32::from_le_bytes(*ordinal) as usize)
-                        .filter(|slot| **slot == u32::MAX);
-                    *slot.ok_or_else(|| {
-                        Error::corrupt("it names a row twice, or one that was not sorted")
-                    })? = next;
-                    next += 1;
-                }
-                Ok((positions, next))
+    /// Reads a map of so many rows, and gives the position of each ordinal.
+    async fn read_positions(&self, map: &RowMap, rows: u64) -> Result<Vec<u32>> {
+        let mut inverse = InverseMap {
+            positions: vec![NO_POSITION; rows as usize],
+            next_position: 0,
+        };
+        for name in &map.pieces {
+            let location = join(&self.plan_folder.location, name);
+            let content = self.plan_folder.store.get(&location).await?;
+            let add_piece = move || {
+                inverse.add_piece(&content)?;
+                Ok(inverse)
             };
-            (positions, next) = blocking(enter)
+            inverse = blocking(add_piece)
                 .await
                 .map_err(|error| error.about(&location))?;
         }
-        match u64::from(next) == rows {
-            true => Ok(positions),
-            false => Err(Error::corrupt(format!(
-                "the map {} has {next} of {rows} rows",
-                shuffle.pieces[0]
-            ))),
+
+        if u64::from(inverse.next_position) != rows {
+            return Err(Error::corrupt(format!(
+                "the map {} has {} of {rows} rows",
+                map.pieces[0], inverse.next_position
+            )));
         }
+        Ok(inverse.positions)
+    }
+}
+
+impl InverseMap {
+    /// Decodes the map's next piece, as it is stored.
+    fn add_piece(&mut self, content: &[u8]) -> Result<()> {
+        let Some(frame) = content.strip_prefix(&[VERSION]) else {
+            return Err(Error::unsupported(
+                "it has a version that this icepress does not know",
+            ));
+        };
+        let piece = zstd::bulk::decompress(frame, MAX_PIECE_BYTES).or_corrupt()?;
+
+        let (ordinals, _remainder) = piece.as_chunks::<ORDINAL_BYTES>();
+        for &ordinal in ordinals {
+            let ordinal = u32::from_le_bytes(ordinal) as usize;
+            if self.positions.get(ordinal) != Some(&NO_POSITION) {
+                return Err(Error::corrupt(
+                    "it names a row twice, or one that was not sorted",
+                ));
+            }
+            self.positions[ordinal] = self.next_position;
+            self.next_position += 1;
+        }
+        Ok(())
     }
 }

@@ -1,115 +1,81 @@
 //! An external sort of Arrow rows, within a memory and a disk budget.
 //!
-//! Rows travel in *blocks*, whose last two columns are each row's *ordinal*, which is its place in
-//! the input, and its key. Blocks gather in memory until it is full. They are then sorted into a
-//! *run*, which is spilled to disk. At the end all runs are merged. Equal keys keep their order.
+//! Rows travel in *blocks*, which gather in memory until it is full. They are then sorted into a
+//! *run*, which is *spilled* to disk. At the end all runs are merged.
+//!
+//! - [`block`] defines blocks and runs.
+//! - [`in_memory`] sorts the blocks that are in memory into a run.
+//! - [`spill`] writes a run to disk, and reads it back.
+//! - [`merge`] merges runs into one.
+//!
+//! Rows with equal keys keep their order, which is that of their ordinals. The sorter does not
+//! refuse rows, so its caller keeps to the disk budget by stopping at [`Sorter::is_full`].
 
+mod block;
 mod in_memory;
 mod merge;
 mod spill;
 
-use std::sync::Arc;
+use std::cmp::Reverse;
+use std::mem;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::UInt32Type;
-use arrow_array::{Array, ArrayRef, BinaryArray, RecordBatch, UInt32Array};
-
-use crate::runtime::error::{OrCorrupt, Result};
+use crate::runtime::error::Result;
+pub(crate) use block::{Block, Run};
 use spill::Spill;
 
-/// Each open run holds a file, a decoder and a block.
+/// At so many spills, the smaller half of them are merged into one. Each run that is open for the
+/// final merge holds a file, a decoder and a block.
 const MAX_SPILLS: usize = 64;
-pub(crate) const PREFIX_BYTES: usize = 16;
+
+/// With so many spills, the final merge needs the memory itself, so the last rows are spilled too.
+const MANY_SPILLS: usize = MAX_SPILLS / 8;
+
 const MIN_BLOCK_BYTES: u64 = 128 << 10;
 
-#[derive(Clone)]
-pub(crate) struct Block(RecordBatch);
-
-/// Blocks in the order of their keys. Advancing it blocks.
-pub(crate) type Run = Box<dyn Iterator<Item = Result<Block>> + Send>;
-
+/// Takes in blocks, and gives all their rows back as one run.
 pub(crate) struct Sorter {
-    memory_bytes: u64,
-    disk_bytes: u64,
-    held: Vec<Block>,
-    held_bytes: u64,
+    memory_budget: u64,
+    disk_budget: u64,
+    /// The blocks that are in memory, and not yet sorted.
+    unsorted: Vec<Block>,
+    /// The memory that `unsorted` takes, with what sorting it will take.
+    unsorted_bytes: u64,
     spills: Vec<Spill>,
     presorted: Vec<Run>,
-    /// How many times memory has been full.
+    /// How many times the rows in memory have been spilled.
     pub spilled_runs: usize,
 }
 
-impl Block {
-    pub(crate) fn new(
-        arrays: Vec<ArrayRef>,
-        first_ordinal: u32,
-        keys: BinaryArray,
-    ) -> Result<Self> {
-        let ordinals = UInt32Array::from_iter_values((first_ordinal..).take(keys.len()));
-        let columns = arrays
-            .into_iter()
-            .chain([Arc::new(ordinals) as ArrayRef, Arc::new(keys)]);
-        RecordBatch::try_from_iter_with_nullable(columns.map(|array| ("", array, true)))
-            .map(Self)
-            .or_corrupt()
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.0.num_rows()
-    }
-
-    pub(crate) fn arrays(&self) -> &[ArrayRef] {
-        &self.0.columns()[..self.0.num_columns() - 2]
-    }
-
-    pub(crate) fn ordinals(&self) -> &UInt32Array {
-        self.0
-            .column(self.0.num_columns() - 2)
-            .as_primitive::<UInt32Type>()
-    }
-
-    fn keys(&self) -> &BinaryArray {
-        self.0.column(self.0.num_columns() - 1).as_binary()
-    }
-
-    /// The rows at these places, each a block's number and a row in it.
-    fn gather(blocks: &[Self], places: &[(usize, usize)]) -> Result<Self> {
-        let column = |at: usize| gather(blocks.iter().map(|block| block.0.column(at)), places);
-        let columns = (0..blocks[0].0.num_columns())
-            .map(column)
-            .collect::<Result<_>>()?;
-        RecordBatch::try_new(blocks[0].0.schema(), columns)
-            .map(Self)
-            .or_corrupt()
-    }
-}
-
 impl Sorter {
-    pub(crate) fn new(memory_bytes: u64, disk_bytes: u64) -> Self {
-        let (held, spills, presorted) = Default::default();
+    /// Makes a sorter that may use so many bytes of memory and of disk.
+    pub(crate) fn new(memory_budget: u64, disk_budget: u64) -> Self {
         Self {
-            memory_bytes,
-            disk_bytes,
-            held,
-            held_bytes: 0,
-            spills,
-            presorted,
+            memory_budget,
+            disk_budget,
+            unsorted: Vec::new(),
+            unsorted_bytes: 0,
+            spills: Vec::new(),
+            presorted: Vec::new(),
             spilled_runs: 0,
         }
     }
 
     /// Whether both budgets are used up, so that nothing more may be added.
     pub(crate) fn is_full(&self) -> bool {
-        self.held_bytes >= self.memory_bytes && !self.has_room_to_spill()
+        self.is_memory_full() && !self.has_room_to_spill()
     }
 
+    /// Adds rows in any order. If memory is full, the rows in it are spilled first.
     pub(crate) fn add(&mut self, block: Block) -> Result<()> {
-        if self.held_bytes >= self.memory_bytes {
+        if self.is_memory_full() {
             self.spill()?;
         }
-        self.held_bytes +=
-            (block.0.get_array_memory_size() + in_memory::BYTES_PER_ROW * block.len()) as u64;
-        self.held.extend((block.len() > 0).then_some(block));
+
+        let sorting_bytes = in_memory::BYTES_PER_ROW * block.len();
+        self.unsorted_bytes += (block.batch.get_array_memory_size() + sorting_bytes) as u64;
+        if block.len() > 0 {
+            self.unsorted.push(block);
+        }
         Ok(())
     }
 
@@ -118,101 +84,101 @@ impl Sorter {
         self.presorted.push(run);
     }
 
+    /// Gives every row that was added, in the order of their keys.
     pub(crate) fn finish(mut self) -> Result<Run> {
-        // Many open runs need the memory themselves.
-        if self.spills.len() >= MAX_SPILLS / 8 && self.has_room_to_spill() {
+        if self.spills.len() >= MANY_SPILLS && self.has_room_to_spill() {
             self.spill()?;
         }
-        let mut runs: Vec<Run> = self
-            .sort_held()?
-            .into_iter()
-            .chain(self.presorted)
-            .collect();
+
+        let mut runs = Vec::new();
+        if let Some(run) = self.sort_in_memory()? {
+            runs.push(run);
+        }
+        runs.extend(self.presorted);
         for spill in self.spills {
             runs.push(spill.read()?);
         }
         merge::merge(runs)
     }
 
+    fn is_memory_full(&self) -> bool {
+        self.unsorted_bytes >= self.memory_budget
+    }
+
+    fn spilled_bytes(&self) -> u64 {
+        self.spills.iter().map(|spill| spill.bytes).sum()
+    }
+
     fn has_room_to_spill(&self) -> bool {
-        let spilled: u64 = self.spills.iter().map(|spill| spill.bytes).sum();
-        // Joining the smaller half of the runs takes their room twice for a while.
-        let for_joining = if self.spills.len() + 1 >= MAX_SPILLS {
-            (spilled + self.held_bytes) / 2
-        } else {
-            0
-        };
-        spilled + for_joining + self.held_bytes <= self.disk_bytes
+        let mut needed = self.spilled_bytes() + self.unsorted_bytes;
+        // Merging the smaller half of the spills takes their room twice for a while.
+        if self.spills.len() + 1 >= MAX_SPILLS {
+            needed += needed / 2;
+        }
+        needed <= self.disk_budget
     }
 
     fn spill(&mut self) -> Result<()> {
-        if let Some(run) = self.sort_held()? {
+        if let Some(run) = self.sort_in_memory()? {
             self.spills.push(Spill::write(run)?);
             self.spilled_runs += 1;
         }
         if self.spills.len() >= MAX_SPILLS {
-            self.spills
-                .sort_by_key(|spill| std::cmp::Reverse(spill.bytes));
-            let smaller = self
-                .spills
-                .drain(MAX_SPILLS / 2..)
-                .map(Spill::read)
-                .collect::<Result<_>>()?;
-            self.spills.push(Spill::write(merge::merge(smaller)?)?);
+            self.merge_smaller_spills()?;
         }
         Ok(())
     }
 
-    fn sort_held(&mut self) -> Result<Option<Run>> {
-        let (blocks, bytes) = (
-            std::mem::take(&mut self.held),
-            std::mem::take(&mut self.held_bytes),
-        );
-        let block_bytes = (self.memory_bytes / (4 * MAX_SPILLS as u64)).max(MIN_BLOCK_BYTES);
-        (!blocks.is_empty())
-            .then(|| in_memory::sort(blocks, bytes, block_bytes))
-            .transpose()
+    fn merge_smaller_spills(&mut self) -> Result<()> {
+        self.spills.sort_by_key(|spill| Reverse(spill.bytes));
+        let mut smaller = Vec::new();
+        for spill in self.spills.drain(MAX_SPILLS / 2..) {
+            smaller.push(spill.read()?);
+        }
+
+        let merged = merge::merge(smaller)?;
+        self.spills.push(Spill::write(merged)?);
+        Ok(())
     }
-}
 
-/// A key's first bytes, as a number. No key is the start of another, so the padding decides nothing.
-#[inline]
-pub(crate) fn prefix_of(key: &[u8]) -> u128 {
-    let (mut start, length) = ([0; PREFIX_BYTES], key.len().min(PREFIX_BYTES));
-    start[..length].copy_from_slice(&key[..length]);
-    u128::from_be_bytes(start)
-}
+    /// Takes the rows that are in memory, if there are any, and sorts them into a run.
+    fn sort_in_memory(&mut self) -> Result<Option<Run>> {
+        let blocks = mem::take(&mut self.unsorted);
+        let total_bytes = mem::take(&mut self.unsorted_bytes);
+        if blocks.is_empty() {
+            return Ok(None);
+        }
 
-fn gather<'a>(
-    arrays: impl Iterator<Item = &'a ArrayRef>,
-    places: &[(usize, usize)],
-) -> Result<ArrayRef> {
-    arrow_select::interleave::interleave(&arrays.map(AsRef::as_ref).collect::<Vec<_>>(), places)
-        .or_corrupt()
+        // One block of each of the most spills that there can be takes a quarter of the memory.
+        let block_bytes = (self.memory_budget / (4 * MAX_SPILLS as u64)).max(MIN_BLOCK_BYTES);
+        in_memory::sort(blocks, total_bytes, block_bytes).map(Some)
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::cast::AsArray;
     use arrow_array::types::UInt64Type;
+    use arrow_array::{BinaryArray, UInt64Array};
 
     use super::*;
 
     /// Rows with few distinct keys, which differ only after their prefixes.
-    fn block(first: u32, rows: u32) -> Block {
-        let values: Vec<u64> = (first..first + rows).map(value).collect();
-        let keys = BinaryArray::from_iter_values(
-            values
-                .iter()
-                .map(|value| [[0; 8], [0; 8], value.to_be_bytes()].concat()),
-        );
+    fn block(first_ordinal: u32, rows: u32) -> Block {
+        let values: Vec<u64> = (first_ordinal..first_ordinal + rows).map(value).collect();
+        let key = |value: &u64| [[0; 8], [0; 8], value.to_be_bytes()].concat();
+        let keys = BinaryArray::from_iter_values(values.iter().map(key));
         Block::new(
-            vec![Arc::new(arrow_array::UInt64Array::from(values))],
-            first,
+            vec![Arc::new(UInt64Array::from(values))],
+            first_ordinal,
             keys,
         )
         .unwrap()
     }
 
+    /// One of 256 values, scattered over the ordinals.
     fn value(ordinal: u32) -> u64 {
         u64::from(ordinal).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56
     }
@@ -220,19 +186,20 @@ mod tests {
     #[test]
     fn more_runs_than_can_be_open_come_out_in_a_stable_order() {
         let mut sorter = Sorter::new(16 << 10, u64::MAX);
-        (0..150).for_each(|number| sorter.add(block(number * 250, 250)).unwrap());
-        assert!(sorter.spilled_runs > 2 * MAX_SPILLS && sorter.spills.len() < MAX_SPILLS);
+        for number in 0..150 {
+            sorter.add(block(number * 250, 250)).unwrap();
+        }
+        assert!(sorter.spilled_runs > 2 * MAX_SPILLS);
+        assert!(sorter.spills.len() < MAX_SPILLS);
 
         let mut sorted = Vec::new();
         for block in sorter.finish().unwrap().map(Result::unwrap) {
             let values = block.arrays()[0].as_primitive::<UInt64Type>().values();
-            sorted.extend(
-                values
-                    .iter()
-                    .copied()
-                    .zip(block.ordinals().values().iter().copied()),
-            );
+            for (&value, &ordinal) in values.iter().zip(block.ordinals().values()) {
+                sorted.push((value, ordinal));
+            }
         }
+
         let mut expected: Vec<_> = (0..150 * 250)
             .map(|ordinal| (value(ordinal), ordinal))
             .collect();
@@ -242,12 +209,14 @@ mod tests {
 
     #[test]
     fn the_sorter_is_full_before_its_spills_exceed_the_disk_budget() {
-        let (mut sorter, mut blocks) = (Sorter::new(1, 100_000), 0);
+        let mut sorter = Sorter::new(1, 100_000);
+        let mut blocks = 0;
         while !sorter.is_full() {
             sorter.add(block(blocks * 100, 100)).unwrap();
             blocks += 1;
         }
-        let spilled: u64 = sorter.spills.iter().map(|spill| spill.bytes).sum();
+
+        let spilled = sorter.spilled_bytes();
         assert!((50_000..=100_000).contains(&spilled), "{spilled}");
     }
 }
