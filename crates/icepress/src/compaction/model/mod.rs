@@ -3,15 +3,16 @@
 //! All of them are stored, and a later release must read what an earlier one wrote. So no field,
 //! variant or file name here may change.
 
+mod chunk;
 pub(crate) mod order;
 mod output_name;
+mod plan;
 mod plan_folder;
-mod records;
+mod result;
 mod settings;
 
+pub(crate) use chunk::{ChunkTask, Input, Rewrite};
 pub(crate) use output_name::{OutputName, Sorted};
-pub(crate) use records::{
-    ChunkSummary, ChunkTask, Cursor, FollowUp, Input, Kept, Origin, Output, Part, PlanHeader,
-    Rewrite, RowMap,
-};
+pub(crate) use plan::{ChunkSummary, FollowUp, PlanHeader};
+pub(crate) use result::{Cursor, Kept, Origin, Output, Part, RowMap};
 pub(crate) use settings::Settings;

@@ -2,9 +2,9 @@
 //!
 //! A *pass* is one sort: its files do not overlap each other. A file that no pass made is *raw*.
 
+mod field;
 mod parse;
 
-use iceberg::spec::{Transform, Type};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
@@ -12,6 +12,7 @@ use crate::options::{Options, Strategy};
 use crate::runtime::error::{Error, Result};
 use crate::spec::column::Column;
 use crate::spec::config::TableConfig;
+pub(crate) use field::SortField;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Order {
@@ -20,14 +21,6 @@ pub(crate) struct Order {
     pub is_z: bool,
     /// The table's sort order that this is, if it is one.
     pub id: Option<i32>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct SortField {
-    pub source_id: i32,
-    pub transform: Transform,
-    pub is_descending: bool,
-    pub nulls_first: bool,
 }
 
 impl Order {
@@ -88,44 +81,4 @@ impl Order {
             .map(|id| Column::leading_to(table, id))
             .collect()
     }
-}
-
-impl SortField {
-    /// The fields of one of the table's sort orders, if all of them can be computed.
-    fn of_declared(order: &Json, table: &TableConfig) -> Option<Vec<Self>> {
-        let read = |field: &Json| {
-            let only_source = || {
-                field["source-ids"]
-                    .as_array()
-                    .filter(|ids| ids.len() == 1)?[0]
-                    .as_i64()
-            };
-            let source_id = field["source-id"]
-                .as_i64()
-                .or_else(only_source)?
-                .try_into()
-                .ok()?;
-            let word = |key: &str| field[key].as_str().map(str::to_ascii_lowercase);
-            let transform: Transform = word("transform")?.parse().ok()?;
-            let source = Type::Primitive(
-                table
-                    .field_type(source_id)
-                    .filter(|_| table.has_field(source_id))?,
-            );
-            can_apply(transform, &source).then_some(Self {
-                source_id,
-                transform,
-                is_descending: word("direction")? == "desc",
-                nulls_first: word("null-order")? == "nulls-first",
-            })
-        };
-        order["fields"].as_array()?.iter().map(read).collect()
-    }
-}
-
-fn can_apply(transform: Transform, source: &Type) -> bool {
-    !matches!(
-        transform,
-        Transform::Unknown | Transform::Bucket(0) | Transform::Truncate(0)
-    ) && transform.result_type(source).is_ok()
 }

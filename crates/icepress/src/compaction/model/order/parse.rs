@@ -6,7 +6,7 @@ use sqlparser::ast::{
 };
 use sqlparser::parser::Parser;
 
-use super::{SortField, can_apply};
+use super::field::{SortField, can_apply};
 use crate::expr::sql::{Sql, is_column};
 use crate::runtime::error::Result;
 

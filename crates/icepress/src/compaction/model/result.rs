@@ -1,96 +1,15 @@
-//! What the steps of a compaction hand to each other. These are stored formats.
+//! The result of a chunk.
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
-use crate::catalog::TableName;
-use crate::report::{Report, Status};
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::spec::config::TableConfig;
 use crate::spec::manifest::{DataFile, ManifestEntry};
-use crate::spec::partition::Partition;
 use crate::store::state_folder::inner_names;
-
-/// `plan.json`: all of a plan but its chunks' files.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct PlanHeader {
-    #[serde(deserialize_with = "inner_names")]
-    pub id: String,
-    pub run_id: String,
-    pub created_ms: i64,
-    pub table: TableName,
-    pub definition: Arc<TableConfig>,
-    /// The snapshot that was planned, and its sequence number.
-    pub snapshot_id: i64,
-    pub sequence_number: i64,
-    pub settings: Settings,
-    pub chunks: Vec<ChunkSummary>,
-    pub report: Report,
-    pub follow_up: FollowUp,
-    /// Whether the table's writers seem to use position deletes.
-    pub deletes_are_likely: bool,
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct ChunkSummary {
-    /// Chunks that share an input file share this number, and are committed or dropped together.
-    pub group: usize,
-    pub files: u64,
-    pub bytes: u64,
-    pub equality_keys: u64,
-}
-
-/// Whether to plan again after the commit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum FollowUp {
-    No,
-    /// The commit may make more files qualify. On a table that writers keep changing, the next run sees to it.
-    IfQuiet,
-    /// Work was left out, or a partition's chunks each leave a short last file.
-    Yes,
-}
-
-/// Files of one partition, and every delete file that may apply to them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct ChunkTask {
-    pub partition: Partition,
-    /// The spec of the new files. If it is not the partition's, rows are partitioned afresh.
-    pub output_spec_id: i32,
-    pub inputs: Vec<Input>,
-    pub deletes: Vec<ManifestEntry>,
-    /// The family of sorted files that the new ones join.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub family: Option<u32>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Input {
-    #[serde(flatten)]
-    pub entry: ManifestEntry,
-    pub rewrite: Rewrite,
-    /// If the file is not rewritten, its position deletes are merged into one file.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub merge_deletes: bool,
-    /// Only the row groups that start within these bytes belong to this chunk.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub byte_range: Option<Range<u64>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Rewrite {
-    Always,
-    /// Only if an equality delete matches one of its rows.
-    IfMatched,
-    Never,
-}
 
 /// A place in a chunk's work. There is one pass, unless rows are partitioned afresh: then there is one
 /// for each new partition.
@@ -163,27 +82,6 @@ pub(crate) struct RowMap {
     /// The pieces of its map, within the plan's folder. There are none if no map was kept.
     #[serde(deserialize_with = "inner_names")]
     pub pieces: Vec<String>,
-}
-
-impl PlanHeader {
-    pub(crate) fn planned_report(&self) -> Report {
-        let mut report = self.report.clone();
-        if report.status == Status::DryRun {
-            report.status = Status::Planned;
-            report.describe();
-        }
-        report
-    }
-}
-
-impl Input {
-    pub(crate) fn bytes(&self) -> u64 {
-        self.byte_range
-            .as_ref()
-            .map_or(self.entry.file.bytes(), |range| {
-                range.end.saturating_sub(range.start)
-            })
-    }
 }
 
 impl Kept {
