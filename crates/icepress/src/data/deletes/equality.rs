@@ -5,39 +5,55 @@
 //! opened for rewriting, so when all keys fit no file is read twice.
 
 use std::collections::BTreeMap;
+use std::iter::once;
 use std::sync::Arc;
 
 use roaring::RoaringTreemap;
 
-use super::DeleteIndex;
+use super::index::DeleteIndex;
 use super::keys::KeySet;
 use crate::context::Context;
 use crate::data::read::{Arrays, FileReader, Opener};
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::runtime::task::{Lookahead, blocking};
+use crate::runtime::task::{Fetch, Lookahead, blocking};
 use crate::spec::column::Column;
 use crate::spec::manifest::{Content, ManifestEntry};
 
-/// Only key columns are read here, so a file is fetched whole only if it is small.
+/// Only key columns are read here, so a file is fetched whole only if it is at most this large.
 const WHOLE_FILE_BYTES: u64 = 8 << 20;
+/// How many bytes of delete files are fetched ahead while keys are loaded.
+const DELETE_LOOKAHEAD_BYTES: u64 = WHOLE_FILE_BYTES;
+/// How many bytes of data files are fetched ahead while a full window is matched.
+const DATA_LOOKAHEAD_BYTES: u64 = 4 * WHOLE_FILE_BYTES;
 
+/// The equality deletes of a list of data files, ready to be matched against each.
 pub(crate) struct EqualityDeletes {
-    window: Arc<Window>,
-    /// For each data file, the rows that earlier windows matched, or why it is unfit.
+    last_window: Arc<Window>,
+    /// For each data file, the rows that earlier windows matched, or why it is unsupported.
     matched: Vec<Result<RoaringTreemap>>,
 }
 
+/// As many keys as fit in memory.
 struct Window {
     index: Arc<DeleteIndex>,
-    /// The deletes' distinct sequence numbers, ascending. A delete's age is its place here.
+    /// The deletes' distinct sequence numbers, ascending. A delete's *rank* is its place here.
     sequences: Vec<i64>,
+    /// The keys, by the field ids of their columns.
     sets: BTreeMap<Vec<i32>, KeySet>,
     /// The delete files that have keys in this window, ascending.
     files: Vec<usize>,
 }
 
+/// What came of matching one window against one data file.
+struct FileMatches {
+    /// The data file's place in the list.
+    number: usize,
+    rows: Result<RoaringTreemap>,
+}
+
 impl EqualityDeletes {
-    /// Loads the equality deletes of `index` that apply to `data`, using about `max_bytes` for keys.
+    /// Loads the equality deletes of `index` that apply to `data`, using about `max_bytes` for
+    /// keys. A data file that is `None` keeps its place in the list, and is not read.
     pub(crate) async fn load(
         context: &Context,
         opener: &Opener,
@@ -55,58 +71,72 @@ impl EqualityDeletes {
         let mut window = Window::new(&opener, index.clone(), &numbers, max_bytes)?;
         let mut matched = vec![Ok(RoaringTreemap::new()); data.len()];
 
-        let open = |&number: &usize| {
-            let (opener, file) = (opener.clone(), index.entries[number].file.clone());
-            (
-                file.bytes().min(WHOLE_FILE_BYTES),
-                Box::pin(async move { opener.with(&file, Ok).await }) as _,
-            )
-        };
-        let mut readers = Lookahead::<Arc<FileReader>>::new(
-            numbers.iter().map(open).collect::<Vec<_>>().into_iter(),
-            WHOLE_FILE_BYTES,
-        );
+        let mut readers = open_ahead(&opener, &index, &numbers);
         for &number in &numbers {
             let Some(reader) = readers.next().await? else {
                 break;
             };
+            let path = &index.entries[number].file.path;
+
+            // The keys of one file can fill several windows.
             let mut unread = None;
             loop {
                 context.check_cancelled()?;
-                let (reader, path) = (reader.clone(), &index.entries[number].file.path);
-                let fill = move || {
-                    window
-                        .fill(number, &reader, unread)
-                        .map(|unread| (window, unread))
-                        .map_err(|error| reader.explain(error))
+                let reader = reader.clone();
+                let fill = move || match window.fill(number, &reader, unread) {
+                    Ok(unread) => Ok((window, unread)),
+                    Err(error) => Err(reader.explain(error)),
                 };
                 (window, unread) = blocking(fill).await.map_err(|error| error.about(path))?;
                 if unread.is_none() {
                     break;
                 }
+
                 window = window
                     .match_all(context, &opener, data, &mut matched)
                     .await?;
             }
         }
+
         Ok(Self {
-            window: Arc::new(window),
+            last_window: Arc::new(window),
             matched,
         })
     }
 
-    /// Every row of the `number`th data file that a delete matches. This blocks.
+    /// Every row of the `number`th data file that a delete matches. The call blocks.
     pub(crate) fn matches(
         &self,
         number: usize,
         data: &ManifestEntry,
         reader: &Arc<FileReader>,
     ) -> Result<RoaringTreemap> {
-        Ok(self.window.matches(data, reader)? | self.matched[number].clone()?)
+        let by_last_window = self.last_window.matches(data, reader)?;
+        let by_earlier_windows = self.matched[number].clone()?;
+        Ok(by_last_window | by_earlier_windows)
     }
 }
 
+/// Opens the delete files with these numbers, in order and ahead of their use.
+fn open_ahead(
+    opener: &Opener,
+    index: &DeleteIndex,
+    numbers: &[usize],
+) -> Lookahead<Arc<FileReader>> {
+    let mut fetches: Vec<Fetch<Arc<FileReader>>> = Vec::new();
+    for &number in numbers {
+        let opener = opener.clone();
+        let file = index.entries[number].file.clone();
+        let bytes = file.bytes().min(WHOLE_FILE_BYTES);
+        let open = async move { opener.with(&file, Ok).await };
+        fetches.push((bytes, Box::pin(open)));
+    }
+    Lookahead::new(fetches.into_iter(), DELETE_LOOKAHEAD_BYTES)
+}
+
 impl Window {
+    /// An empty window for the delete files with these numbers. Each set of key columns gets an
+    /// equal share of `max_bytes`.
     fn new(
         opener: &Opener,
         index: Arc<DeleteIndex>,
@@ -115,36 +145,41 @@ impl Window {
     ) -> Result<Self> {
         let mut expected_keys = BTreeMap::<Vec<i32>, u64>::new();
         let mut sequences = Vec::new();
-        for delete in numbers.iter().map(|&number| &index.entries[number]) {
-            if delete.file.key_ids().is_empty() {
+        for &number in numbers {
+            let delete = &index.entries[number];
+            let key_ids = delete.file.key_ids();
+            if key_ids.is_empty() {
                 return Err(Error::corrupt(format!(
                     "{}: an equality delete file names no key column",
                     delete.file.path
                 )));
             }
-            let expected = expected_keys.entry(delete.file.key_ids()).or_default();
+            let expected = expected_keys.entry(key_ids).or_default();
             *expected = expected.saturating_add(delete.file.rows());
             sequences.push(delete.sequence());
         }
         sequences.sort_unstable();
         sequences.dedup();
-        let share = max_bytes / expected_keys.len().max(1) as u64;
-        let sets = expected_keys.into_iter().map(|(ids, expected)| {
-            let columns = ids
-                .iter()
-                .map(|&id| Column::leading_to(&opener.table, id))
-                .collect::<Result<_>>()?;
-            Ok((ids, KeySet::new(columns, expected, share)?))
-        });
+
+        let bytes_per_set = max_bytes / expected_keys.len().max(1) as u64;
+        let mut sets = BTreeMap::new();
+        for (key_ids, expected) in expected_keys {
+            let mut columns = Vec::new();
+            for &id in &key_ids {
+                columns.push(Column::leading_to(&opener.table, id)?);
+            }
+            sets.insert(key_ids, KeySet::new(columns, expected, bytes_per_set)?);
+        }
+
         Ok(Self {
-            sets: sets.collect::<Result<_>>()?,
             index,
             sequences,
+            sets,
             files: Vec::new(),
         })
     }
 
-    /// Adds a delete file's keys, or those that were left `unread`. Gives back what did not fit.
+    /// Adds a delete file's keys, or those that were left `unread`. Returns what did not fit.
     fn fill(
         &mut self,
         number: usize,
@@ -152,31 +187,37 @@ impl Window {
         unread: Option<Arrays>,
     ) -> Result<Option<Arrays>> {
         let delete = &self.index.entries[number];
-        let ids = delete.file.key_ids();
-        if let Some(id) = ids.iter().find(|&&id| !reader.stores_field(id)) {
-            return Err(Error::corrupt(format!(
-                "the equality delete file lacks its key column {id}"
-            )));
+        let key_ids = delete.file.key_ids();
+        for &id in &key_ids {
+            if !reader.stores_field(id) {
+                return Err(Error::corrupt(format!(
+                    "the equality delete file lacks its key column {id}"
+                )));
+            }
         }
-        let age = self
-            .sequences
-            .partition_point(|&sequence| sequence < delete.sequence()) as u32;
-        let set = self
-            .sets
-            .get_mut(&ids)
-            .ok_or_else(|| Error::other("an equality delete file has no key set"))?;
-        let mut batches = unread.map_or_else(|| reader.read(&set.columns), Ok)?;
+
+        let rank = self.rank_of(delete);
+        let Some(set) = self.sets.get_mut(&key_ids) else {
+            return Err(Error::other("an equality delete file has no key set"));
+        };
+        let mut batches = match unread {
+            Some(batches) => batches,
+            None => reader.read(&set.columns)?,
+        };
+
         self.files.push(number);
         while let Some(arrays) = batches.next() {
             if set.is_full() {
-                return Ok(Some(Box::new(std::iter::once(arrays).chain(batches))));
+                let unread = once(arrays).chain(batches);
+                return Ok(Some(Box::new(unread)));
             }
-            set.insert(arrays?, age)?;
+            set.insert(arrays?, rank)?;
         }
         Ok(None)
     }
 
-    /// Matches this window against every data file, and gives it back empty.
+    /// Matches this window against every data file, adds the rows to `matched`, and returns the
+    /// window empty.
     async fn match_all(
         self,
         context: &Context,
@@ -185,73 +226,109 @@ impl Window {
         matched: &mut [Result<RoaringTreemap>],
     ) -> Result<Self> {
         let window = Arc::new(self);
-        let affected = data
-            .iter()
-            .enumerate()
-            .filter_map(|(number, data)| Some((number, (*data)?)))
-            .filter(|(_, data)| window.applies_to(data));
-        let scan = |(number, data): (usize, &ManifestEntry)| {
-            let (opener, window, data) = (opener.clone(), window.clone(), data.clone());
-            let bytes = data.file.bytes().min(WHOLE_FILE_BYTES);
-            let scan = async move {
-                Ok((
-                    number,
-                    opener
-                        .with(&data.file.clone(), move |reader| {
-                            window.matches(&data, &reader)
-                        })
-                        .await,
-                ))
-            };
-            (bytes, Box::pin(scan) as _)
-        };
-        let mut scans = Lookahead::<(usize, Result<RoaringTreemap>)>::new(
-            affected.map(scan).collect::<Vec<_>>().into_iter(),
-            4 * WHOLE_FILE_BYTES,
-        );
-        while let Some((number, rows)) = scans.next().await? {
+        let mut scans = window.match_ahead(opener, data);
+        while let Some(FileMatches { number, rows }) = scans.next().await? {
             context.check_cancelled()?;
-            match (rows, &mut matched[number]) {
-                (Err(error), _) if error.kind() != ErrorKind::Unsupported => return Err(error),
-                (Err(unfit), earlier) => *earlier = Err(unfit),
-                (Ok(rows), Ok(earlier)) => *earlier |= rows,
-                (Ok(_), Err(_)) => {}
+            match rows {
+                Ok(rows) => {
+                    if let Ok(earlier) = &mut matched[number] {
+                        *earlier |= rows;
+                    }
+                }
+                // An unsupported file does not stop the others from being matched.
+                Err(error) if error.kind() == ErrorKind::Unsupported => {
+                    matched[number] = Err(error);
+                }
+                Err(error) => return Err(error),
             }
         }
-        let mut window = Arc::into_inner(window)
-            .ok_or_else(|| Error::other("the keys of equality deletes are still in use"))?;
-        window.sets.values_mut().for_each(KeySet::clear);
-        window.files.clear();
+
+        let Some(mut window) = Arc::into_inner(window) else {
+            return Err(Error::other(
+                "the keys of equality deletes are still in use",
+            ));
+        };
+        window.clear();
         Ok(window)
     }
 
+    /// Matches this window against each data file to which it applies, several files at a time.
+    fn match_ahead(
+        self: &Arc<Self>,
+        opener: &Opener,
+        data: &[Option<&ManifestEntry>],
+    ) -> Lookahead<FileMatches> {
+        let mut fetches: Vec<Fetch<FileMatches>> = Vec::new();
+        for (number, &entry) in data.iter().enumerate() {
+            let Some(entry) = entry else {
+                continue;
+            };
+            if !self.applies_to(entry) {
+                continue;
+            }
+
+            let bytes = entry.file.bytes().min(WHOLE_FILE_BYTES);
+            let opener = opener.clone();
+            let window = Arc::clone(self);
+            let entry = entry.clone();
+            let scan = async move {
+                let file = entry.file.clone();
+                let rows = opener
+                    .with(&file, move |reader| window.matches(&entry, &reader))
+                    .await;
+                Ok(FileMatches { number, rows })
+            };
+            fetches.push((bytes, Box::pin(scan)));
+        }
+        Lookahead::new(fetches.into_iter(), DATA_LOOKAHEAD_BYTES)
+    }
+
+    fn clear(&mut self) {
+        for set in self.sets.values_mut() {
+            set.clear();
+        }
+        self.files.clear();
+    }
+
+    /// Whether a delete file with keys in this window may match a row of a data file.
     fn applies_to(&self, data: &ManifestEntry) -> bool {
         self.index
             .equality(data)
             .any(|number| self.files.binary_search(&number).is_ok())
     }
 
+    /// The positions of the rows of a data file that this window's keys delete.
     fn matches(&self, data: &ManifestEntry, reader: &Arc<FileReader>) -> Result<RoaringTreemap> {
-        let mut rows = RoaringTreemap::new();
+        let mut deleted = RoaringTreemap::new();
         if !self.applies_to(data) {
-            return Ok(rows);
+            return Ok(deleted);
         }
-        let min_age = self
-            .sequences
-            .partition_point(|&sequence| sequence <= data.sequence()) as u32;
-        for set in self.sets.values().filter(|set| !set.is_empty()) {
-            let mut position = 0;
+
+        let min_rank = self.first_rank_after(data);
+        for set in self.sets.values() {
+            if set.is_empty() {
+                continue;
+            }
+            let mut batch_start = 0;
             for arrays in reader.read(&set.columns)? {
                 let arrays = arrays?;
-                let count = arrays[0].len() as u64;
-                rows.extend(
-                    set.matches(arrays, min_age)?
-                        .into_iter()
-                        .map(|row| position + row as u64),
-                );
-                position += count;
+                let batch_rows = arrays[0].len() as u64;
+                let rows = set.matches(arrays, min_rank)?;
+                deleted.extend(rows.into_iter().map(|row| batch_start + row as u64));
+                batch_start += batch_rows;
             }
         }
-        Ok(rows)
+        Ok(deleted)
+    }
+
+    fn rank_of(&self, delete: &ManifestEntry) -> u32 {
+        self.sequences
+            .partition_point(|&sequence| sequence < delete.sequence()) as u32
+    }
+
+    /// The lowest rank of a delete that is newer than a data file, and so applies to it.
+    fn first_rank_after(&self, data: &ManifestEntry) -> u32 {
+        self.sequences
+            .partition_point(|&sequence| sequence <= data.sequence()) as u32
     }
 }

@@ -1,17 +1,20 @@
 //! Decides which delete files are still needed. A file is dropped only on proof that it is not.
 
-use super::DeleteIndex;
+use super::index::DeleteIndex;
 use super::position::PositionCache;
 use crate::spec::config::TableConfig;
 use crate::spec::manifest::{Content, ManifestEntry};
 
-/// Shared position delete files that a run reads only to learn whether they still name a live file.
+/// The most shared position delete files that a run reads only to learn whether they still name a
+/// live file.
 const MAX_SPECULATIVE_READS: usize = 200;
 
-/// Is shown every data file of a snapshot, and then knows the delete files that apply to none.
+/// Finds the delete files that apply to no data file. The caller visits every data file of a
+/// snapshot, and then asks for [`Liveness::dead`].
 pub(crate) struct Liveness<'a> {
     index: &'a DeleteIndex,
     positions: &'a PositionCache,
+    /// For each delete file of the index, whether it must be kept.
     needed: Vec<bool>,
 }
 
@@ -24,26 +27,11 @@ impl<'a> Liveness<'a> {
         positions: &'a mut PositionCache,
         likely_dead: &[usize],
     ) -> Self {
-        let is_shared = |entry: &&ManifestEntry| {
-            entry.file.content == Content::PositionDeletes
-                && entry.file.referenced_data_file().is_none()
-        };
-        let likely = likely_dead
-            .iter()
-            .map(|&number| &index.entries[number])
-            .filter(is_shared);
-        let wanted: Vec<_> = likely
-            .chain(
-                index
-                    .entries
-                    .iter()
-                    .filter(is_shared)
-                    .take(MAX_SPECULATIVE_READS),
-            )
-            .collect();
-        if let Err(error) = positions.load(&wanted).await {
+        let to_read = worth_reading(index, likely_dead);
+        if let Err(error) = positions.load(&to_read).await {
             tracing::warn!("some delete files are kept, because this one cannot be read: {error}");
         }
+
         // The manifests of a spec that is not understood cannot be rewritten.
         let understood = table.understood_specs();
         let needed = index
@@ -58,49 +46,80 @@ impl<'a> Liveness<'a> {
         }
     }
 
-    /// Notes what applies to a data file, except the delete files of which `is_spent` is true:
-    /// those that were shown to match none of its rows, or were merged into another.
+    /// Marks the delete files that apply to a data file as needed, except those of which `is_spent`
+    /// is true: the ones that were shown to match none of its rows, or were merged into another.
     pub(crate) fn visit(
         &mut self,
         data: &ManifestEntry,
         is_spent: impl Fn(&ManifestEntry) -> bool,
     ) {
         let index = self.index;
-        let positional = match index.fault(data) {
-            Some(_) => [index.own(data), index.shared(&data.file.partition)].concat(),
-            None => index.positional(data),
+        let positional = if index.fault(data).is_some() {
+            // Readers disagree on which deletes apply, so any of them may.
+            [index.own(data), index.shared(&data.file.partition)].concat()
+        } else {
+            index.positional(data)
         };
+
         for number in positional {
             let delete = &index.entries[number];
-            let names_it = || {
-                self.positions.get(delete).is_none_or(|named| {
-                    delete.file.referenced_data_file().is_some()
-                        || named.contains_key(&data.file.path)
-                })
-            };
-            self.needed[number] = self.needed[number] || names_it() && !is_spent(delete);
+            if !self.needed[number] && self.may_name(delete, data) && !is_spent(delete) {
+                self.needed[number] = true;
+            }
         }
         self.visit_new(data, is_spent);
     }
 
-    /// The same for a file that is being added, which no position delete can name yet.
+    /// Marks the equality delete files that apply to a data file as needed, except those of which
+    /// `is_spent` is true. That is enough for a file that is being added, which no position delete
+    /// can name yet.
     pub(crate) fn visit_new(
         &mut self,
         data: &ManifestEntry,
         is_spent: impl Fn(&ManifestEntry) -> bool,
     ) {
         for number in self.index.equality(data) {
-            self.needed[number] = self.needed[number] || !is_spent(&self.index.entries[number]);
+            if !self.needed[number] && !is_spent(&self.index.entries[number]) {
+                self.needed[number] = true;
+            }
         }
     }
 
+    /// The delete files that no visited data file needs.
     pub(crate) fn dead(&self) -> Vec<ManifestEntry> {
-        self.index
-            .entries
-            .iter()
-            .zip(&self.needed)
-            .filter(|(_, needed)| !**needed)
-            .map(|(entry, _)| entry.clone())
-            .collect()
+        let mut dead = Vec::new();
+        for (entry, &is_needed) in self.index.entries.iter().zip(&self.needed) {
+            if !is_needed {
+                dead.push(entry.clone());
+            }
+        }
+        dead
     }
+
+    /// Whether a positional delete file may name a data file in its scope. Only the rows of a
+    /// shared file can show that it does not.
+    fn may_name(&self, delete: &ManifestEntry, data: &ManifestEntry) -> bool {
+        let Some(named) = self.positions.get(delete) else {
+            return true;
+        };
+        delete.file.referenced_data_file().is_some() || named.contains_key(&data.file.path)
+    }
+}
+
+/// The shared position delete files among `likely_dead`, and then the first ones of the index.
+fn worth_reading<'a>(index: &'a DeleteIndex, likely_dead: &[usize]) -> Vec<&'a ManifestEntry> {
+    let likely = likely_dead
+        .iter()
+        .map(|&number| &index.entries[number])
+        .filter(|entry| is_shared(entry));
+    let speculative = index
+        .entries
+        .iter()
+        .filter(|entry| is_shared(entry))
+        .take(MAX_SPECULATIVE_READS);
+    likely.chain(speculative).collect()
+}
+
+fn is_shared(delete: &ManifestEntry) -> bool {
+    delete.file.content == Content::PositionDeletes && delete.file.referenced_data_file().is_none()
 }

@@ -1,49 +1,47 @@
 //! Deletion vectors, and the Puffin files that hold them.
+//!
+//! The blob of a vector is a length, a body and a checksum. The body is the magic bytes and a
+//! Roaring bitmap of the deleted positions. See <https://iceberg.apache.org/puffin-spec/>.
 
 use roaring::RoaringTreemap;
 use serde_json::json;
 
+use crate::VERSION;
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::spec::field_ids::ROW_POSITION_ID;
 
 const VECTOR_MAGIC: [u8; 4] = [0xd1, 0xd3, 0x39, 0x64];
 const PUFFIN_MAGIC: &[u8] = b"PFA1";
+const NO_FOOTER_FLAGS: [u8; 4] = [0; 4];
 
-/// Where the one vector of a file that [`encode_file`] made starts.
+/// Where the vector starts in a file that [`encode_file`] made.
 pub(crate) const OFFSET: i64 = PUFFIN_MAGIC.len() as i64;
 
+/// Reads the deleted positions from the blob of a vector.
 pub(crate) fn decode(blob: &[u8]) -> Result<RoaringTreemap> {
     let damaged = |what| Error::corrupt(format!("a deletion vector {what}"));
-    let (length, rest) = blob
-        .split_first_chunk()
-        .ok_or_else(|| damaged("is too short"))?;
-    let (body, checksum) = rest
-        .split_last_chunk()
-        .ok_or_else(|| damaged("is too short"))?;
-    if u32::from_be_bytes(*length) as usize != body.len()
-        || u32::from_be_bytes(*checksum) != crc32fast::hash(body)
-    {
+    let Some((length, rest)) = blob.split_first_chunk() else {
+        return Err(damaged("is too short"));
+    };
+    let Some((body, checksum)) = rest.split_last_chunk() else {
+        return Err(damaged("is too short"));
+    };
+
+    let length = u32::from_be_bytes(*length) as usize;
+    let checksum = u32::from_be_bytes(*checksum);
+    if length != body.len() || checksum != crc32fast::hash(body) {
         return Err(damaged("does not match its length or its checksum"));
     }
-    RoaringTreemap::deserialize_from(
-        body.strip_prefix(&VECTOR_MAGIC)
-            .ok_or_else(|| damaged("lacks its magic bytes"))?,
-    )
-    .or_corrupt()
+
+    let Some(bitmap) = body.strip_prefix(&VECTOR_MAGIC) else {
+        return Err(damaged("lacks its magic bytes"));
+    };
+    RoaringTreemap::deserialize_from(bitmap).or_corrupt()
 }
 
-/// A Puffin file of one vector, and that vector's length.
+/// Returns a Puffin file that holds one vector, and the length of that vector's blob.
 pub(crate) fn encode_file(data_path: &str, positions: &RoaringTreemap) -> Result<(Vec<u8>, i64)> {
-    let (mut body, mut compact) = (VECTOR_MAGIC.to_vec(), positions.clone());
-    compact.optimize();
-    compact.serialize_into(&mut body).map_err(Error::other)?;
-    let length = u32::try_from(body.len()).map_err(Error::other)?;
-    let blob = [
-        &length.to_be_bytes(),
-        body.as_slice(),
-        &crc32fast::hash(&body).to_be_bytes(),
-    ]
-    .concat();
+    let blob = encode_blob(positions)?;
     let footer = json!({
         "blobs": [{
             "type": "deletion-vector-v1",
@@ -52,23 +50,42 @@ pub(crate) fn encode_file(data_path: &str, positions: &RoaringTreemap) -> Result
             "sequence-number": -1,
             "offset": OFFSET,
             "length": blob.len(),
-            "properties": {"referenced-data-file": data_path, "cardinality": positions.len().to_string()},
+            "properties": {
+                "referenced-data-file": data_path,
+                "cardinality": positions.len().to_string(),
+            },
         }],
-        "properties": {"created-by": format!("icepress {}", crate::VERSION)},
+        "properties": {"created-by": format!("icepress {VERSION}")},
     })
     .to_string();
-    let (footer_length, no_flags) = ((footer.len() as u32).to_le_bytes(), [0; 4]);
-    let file = [
+    let footer_length = (footer.len() as u32).to_le_bytes();
+
+    let parts = [
         PUFFIN_MAGIC,
         &blob,
         PUFFIN_MAGIC,
         footer.as_bytes(),
         &footer_length,
-        &no_flags,
+        &NO_FOOTER_FLAGS,
         PUFFIN_MAGIC,
+    ];
+    Ok((parts.concat(), blob.len() as i64))
+}
+
+fn encode_blob(positions: &RoaringTreemap) -> Result<Vec<u8>> {
+    let mut bitmap = positions.clone();
+    bitmap.optimize();
+    let mut body = VECTOR_MAGIC.to_vec();
+    bitmap.serialize_into(&mut body).map_err(Error::other)?;
+
+    let length = u32::try_from(body.len()).map_err(Error::other)?;
+    let checksum = crc32fast::hash(&body);
+    Ok([
+        &length.to_be_bytes(),
+        body.as_slice(),
+        &checksum.to_be_bytes(),
     ]
-    .concat();
-    Ok((file, blob.len() as i64))
+    .concat())
 }
 
 #[cfg(test)]

@@ -1,45 +1,51 @@
-//! Avro data and delete files.
+//! Decodes Avro data and delete files.
 
 use arrow_avro::reader::ReaderBuilder;
 
-use super::shape::{ColumnResolver, Ids, Shape};
+use super::batches::{Batches, SEQUENTIAL_BATCH_ROWS};
 use super::source::Source;
-use super::{BATCH_ROWS, Batches};
+use super::stored_column::{ColumnResolver, FieldIds, StoredColumn};
 use crate::runtime::error::{OrCorrupt, Result};
 use crate::spec::avro::Node;
 
-pub(super) fn open(source: &Source, hints: &ColumnResolver) -> Result<(Vec<Shape>, Batches)> {
-    let stream = source.part(1, 1, u64::MAX).stream(0);
+/// Starts to read a file. Returns its top-level columns and its rows.
+pub(super) fn open(
+    source: &Source,
+    resolver: &ColumnResolver,
+) -> Result<(Vec<StoredColumn>, Batches)> {
+    let stream = source.for_sequential_reads().stream(0);
     let reader = ReaderBuilder::new()
-        .with_batch_size(BATCH_ROWS as usize / 4)
+        .with_batch_size(SEQUENTIAL_BATCH_ROWS)
         .build(stream)
         .or_corrupt()?;
-    let schema =
-        serde_json::from_slice(reader.avro_header().get("avro.schema").unwrap_or_default())
-            .or_corrupt()?;
-    let shapes = Shape::of_file(
-        reader.schema().fields(),
-        &children_of(&Node::parse(&schema)?),
-        hints,
-    )?;
-    Ok((shapes, Box::new(reader.map(OrCorrupt::or_corrupt))))
+
+    let schema_text = reader.avro_header().get("avro.schema").unwrap_or_default();
+    let schema = serde_json::from_slice(schema_text).or_corrupt()?;
+    let ids = ids_of_children(&Node::parse(&schema)?);
+    let columns = StoredColumn::of_file(reader.schema().fields(), &ids, resolver)?;
+
+    Ok((columns, Box::new(reader.map(OrCorrupt::or_corrupt))))
 }
 
-fn children_of(node: &Node) -> Vec<Ids> {
-    let unnamed = |node| Ids {
-        id: None,
-        children: children_of(node),
-    };
+/// The field ids below a type. Only the fields of records have ids of their own.
+fn ids_of_children(node: &Node) -> Vec<FieldIds> {
     match node.present() {
         Node::Record(fields) => fields
             .iter()
-            .map(|field| Ids {
-                id: field.id,
-                children: children_of(&field.node),
-            })
+            .map(|field| ids_of(field.id, &field.node))
             .collect(),
-        Node::Array(item) => vec![unnamed(item)],
-        Node::Map(value) => vec![Ids::default(), unnamed(value)],
+        Node::Array(element) => vec![ids_of(None, element)],
+        Node::Map(value) => {
+            let key = FieldIds::default();
+            vec![key, ids_of(None, value)]
+        }
         _ => Vec::new(),
+    }
+}
+
+fn ids_of(id: Option<i32>, node: &Node) -> FieldIds {
+    FieldIds {
+        id,
+        children: ids_of_children(node),
     }
 }

@@ -1,214 +1,251 @@
 //! Turns stored columns into the table's, by field id at every depth.
+//!
+//! See <https://iceberg.apache.org/spec/#column-projection>.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ListArray, MapArray, StructArray, new_null_array};
-use arrow_buffer::NullBuffer;
-use arrow_schema::DataType;
+use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_schema::{DataType, FieldRef, Fields};
 use iceberg::spec::Literal;
 
-use super::shape::{Shape, locate};
+use super::stored_column::{StoredColumn, locate};
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::spec::arrays::{promote, repeat};
 use crate::spec::column::{Column, Kind};
 use crate::spec::value::Value;
 
-/// A file's identity partition values, by source field id.
+/// A file's identity partition values, by source field id. A null value is `None`.
 pub(super) type Constants = HashMap<i32, Option<Value>>;
 
-/// `column` as the rows of a file give it. `stored` is none if the file lacks it.
+/// The parts of a stored map, whether the file holds it as a map or as a list of pairs.
+struct StoredMap<'a> {
+    offsets: &'a OffsetBuffer<i32>,
+    nulls: Option<&'a NullBuffer>,
+    /// The keys and the values.
+    entries: &'a StructArray,
+    /// The stored columns of the key and the value.
+    columns: &'a [StoredColumn],
+}
+
+/// Makes `rows` values of a table's column from a stored column and its values. `stored` is `None`
+/// if the file lacks the column.
 pub(super) fn project(
     column: &Column,
-    stored: Option<(&Shape, &ArrayRef)>,
+    stored: Option<(&StoredColumn, &ArrayRef)>,
     rows: usize,
     constants: &Constants,
 ) -> Result<ArrayRef> {
-    let Some((shape, array)) = stored else {
-        return absent(column, rows, constants);
+    let Some((stored, array)) = stored else {
+        return fill_absent(column, rows, constants);
     };
-    let child = |at: usize, shapes: &[Shape], values: &ArrayRef| {
-        project(
-            &column.children[at],
-            shapes.get(at).map(|shape| (shape, values)),
-            values.len(),
-            constants,
-        )
-    };
-    let map = |offsets,
-               entries: &StructArray,
-               shapes: &[Shape],
-               field: &Arc<arrow_schema::Field>|
-     -> Result<ArrayRef> {
-        let entries = vec![
-            child(0, shapes, entries.column(0))?,
-            child(1, shapes, entries.column(1))?,
-        ];
-        let entries = StructArray::try_new(fields_of(column), entries, None).or_corrupt()?;
-        Ok(Arc::new(
-            MapArray::try_new(
-                field.clone(),
-                offsets,
-                entries,
-                array.nulls().cloned(),
-                false,
-            )
-            .or_corrupt()?,
-        ))
-    };
-    match (&column.kind, array.data_type(), column.field.data_type()) {
-        (_, DataType::Null, wanted) => Ok(new_null_array(wanted, rows)),
-        (Kind::Primitive(_), _, wanted) => promote(array, wanted)
+
+    let stored_type = array.data_type();
+    let wanted_type = column.field.data_type();
+    if *stored_type == DataType::Null {
+        return Ok(new_null_array(wanted_type, rows));
+    }
+
+    match (&column.kind, stored_type) {
+        (Kind::Primitive(_), _) => promote(array, wanted_type)
             .map_err(|error| error.about(&format!("column {}", column.name()))),
-        (Kind::Variant, DataType::Struct(parts), _)
-            if parts.len() != 2 || parts.find("value").is_none() =>
+        (Kind::Struct, DataType::Struct(_)) => {
+            project_struct(column, stored, array.as_struct(), rows, constants)
+        }
+        (Kind::Variant, DataType::Struct(parts)) => {
+            check_not_shredded(column, parts)?;
+            project_struct(column, stored, array.as_struct(), rows, constants)
+        }
+        (Kind::List, DataType::List(_)) if let DataType::List(element) = wanted_type => {
+            project_list(column, element, stored, array.as_list(), constants)
+        }
+        (Kind::Map, _)
+            if let DataType::Map(entries, _) = wanted_type
+                && let Some(map) = StoredMap::of(stored, array) =>
         {
-            Err(Error::unsupported(format!(
-                "variant column {} is shredded, which icepress cannot rewrite",
-                column.name()
-            )))
+            project_map(column, entries, &map, constants)
         }
-        (Kind::Struct | Kind::Variant, DataType::Struct(_), _) => {
-            let children = column.children.iter().map(|child| {
-                let stored = locate(child, &shape.children)?
-                    .map(|at| (&shape.children[at], array.as_struct().column(at)));
-                project(child, stored, rows, constants)
-            });
-            assemble(
-                column,
-                children.collect::<Result<_>>()?,
-                array.nulls().cloned(),
-            )
-        }
-        (Kind::List, DataType::List(_), DataType::List(element)) => {
-            let list = array.as_list::<i32>();
-            let values = child(0, &shape.children, list.values())?;
-            Ok(Arc::new(
-                ListArray::try_new(
-                    element.clone(),
-                    list.offsets().clone(),
-                    values,
-                    list.nulls().cloned(),
-                )
-                .or_corrupt()?,
-            ))
-        }
-        (Kind::Map, DataType::Map(..), DataType::Map(field, _)) => map(
-            array.as_map().offsets().clone(),
-            array.as_map().entries(),
-            &shape.children,
-            field,
-        ),
-        // Avro holds a map whose keys are not strings as a list of pairs.
-        (Kind::Map, DataType::List(pair), DataType::Map(field, _)) if matches!(pair.data_type(), DataType::Struct(parts) if parts.len() == 2) =>
-        {
-            let list = array.as_list::<i32>();
-            map(
-                list.offsets().clone(),
-                list.values().as_struct(),
-                &shape.children[0].children,
-                field,
-            )
-        }
-        (_, stored, _) => Err(Error::unsupported(format!(
-            "column {} is stored as {stored}, which is not its type",
+        _ => Err(Error::unsupported(format!(
+            "column {} is stored as {stored_type}, which is not its type",
             column.name()
         ))),
     }
 }
 
-/// The leaf of a column made by [`Column::leading_to`]. It is null wherever a parent is.
-pub(crate) fn only_leaf(array: ArrayRef) -> Result<ArrayRef> {
-    let Some(parent) = array.as_struct_opt() else {
-        return Ok(array);
-    };
-    only_leaf(within_parent(parent, parent.column(0))?)
+fn check_not_shredded(column: &Column, parts: &Fields) -> Result<()> {
+    if parts.len() != 2 || parts.find("value").is_none() {
+        return Err(Error::unsupported(format!(
+            "variant column {} is shredded, which icepress cannot rewrite",
+            column.name()
+        )));
+    }
+    Ok(())
 }
 
-/// A struct's field, made null wherever the struct is.
-pub(crate) fn within_parent(parent: &StructArray, field: &ArrayRef) -> Result<ArrayRef> {
-    let Some(present) = parent.nulls() else {
-        return Ok(field.clone());
-    };
-    arrow_select::nullif::nullif(field, &arrow_array::BooleanArray::from(!present.inner()))
-        .or_corrupt()
+fn project_struct(
+    column: &Column,
+    stored: &StoredColumn,
+    array: &StructArray,
+    rows: usize,
+    constants: &Constants,
+) -> Result<ArrayRef> {
+    let mut children = Vec::with_capacity(column.children.len());
+    for child in &column.children {
+        let found = locate(child, &stored.children)?;
+        let stored_child = found.map(|at| (&stored.children[at], array.column(at)));
+        children.push(project(child, stored_child, rows, constants)?);
+    }
+    Ok(Arc::new(struct_of(column, children, array.nulls())?))
 }
 
-/// For each row of such a column, a bit for the depth at which it first meets a null, or zero.
-pub(crate) fn null_depths(array: &ArrayRef) -> Vec<u64> {
-    let inner = array
-        .as_struct_opt()
-        .map(|parent| null_depths(parent.column(0)));
-    (0..array.len())
-        .map(|row| {
-            if array.is_null(row) {
-                1
-            } else {
-                inner.as_ref().map_or(0, |inner| inner[row] << 1)
+fn project_list(
+    column: &Column,
+    element_field: &FieldRef,
+    stored: &StoredColumn,
+    list: &ListArray,
+    constants: &Constants,
+) -> Result<ArrayRef> {
+    let elements = project_child(column, 0, &stored.children, list.values(), constants)?;
+    let projected = ListArray::try_new(
+        element_field.clone(),
+        list.offsets().clone(),
+        elements,
+        list.nulls().cloned(),
+    );
+    Ok(Arc::new(projected.or_corrupt()?))
+}
+
+fn project_map(
+    column: &Column,
+    entries_field: &FieldRef,
+    map: &StoredMap<'_>,
+    constants: &Constants,
+) -> Result<ArrayRef> {
+    let keys = project_child(column, 0, map.columns, map.entries.column(0), constants)?;
+    let values = project_child(column, 1, map.columns, map.entries.column(1), constants)?;
+    let entries = struct_of(column, vec![keys, values], None)?;
+
+    let is_sorted = false;
+    let projected = MapArray::try_new(
+        entries_field.clone(),
+        map.offsets.clone(),
+        entries,
+        map.nulls.cloned(),
+        is_sorted,
+    );
+    Ok(Arc::new(projected.or_corrupt()?))
+}
+
+/// Projects a list's element, or a map's key or value, which are known by their place `at`.
+fn project_child(
+    parent: &Column,
+    at: usize,
+    stored_children: &[StoredColumn],
+    values: &ArrayRef,
+    constants: &Constants,
+) -> Result<ArrayRef> {
+    let stored = stored_children.get(at).map(|stored| (stored, values));
+    project(&parent.children[at], stored, values.len(), constants)
+}
+
+impl<'a> StoredMap<'a> {
+    /// The parts of an array, if its type can hold a map.
+    fn of(stored: &'a StoredColumn, array: &'a ArrayRef) -> Option<Self> {
+        match array.data_type() {
+            DataType::Map(..) => {
+                let map = array.as_map();
+                Some(Self {
+                    offsets: map.offsets(),
+                    nulls: map.nulls(),
+                    entries: map.entries(),
+                    columns: &stored.children,
+                })
             }
-        })
-        .collect()
+            // Avro holds a map whose keys are not strings as a list of pairs.
+            DataType::List(element) if is_pair(element.data_type()) => {
+                let list = array.as_list::<i32>();
+                Some(Self {
+                    offsets: list.offsets(),
+                    nulls: list.nulls(),
+                    entries: list.values().as_struct(),
+                    columns: &stored.children[0].children,
+                })
+            }
+            _ => None,
+        }
+    }
 }
 
-/// A column that the file lacks: its partition value, else its initial default, else null.
-fn absent(column: &Column, rows: usize, constants: &Constants) -> Result<ArrayRef> {
+fn is_pair(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Struct(parts) if parts.len() == 2)
+}
+
+/// Makes a column that the file lacks from its partition value, else its initial default, else
+/// null.
+fn fill_absent(column: &Column, rows: usize, constants: &Constants) -> Result<ArrayRef> {
+    if let Some(partition_value) = column.id.and_then(|id| constants.get(&id)) {
+        let Some(value) = partition_value else {
+            return fill_with_nulls(column, rows);
+        };
+        if let Kind::Primitive(of_type) = &column.kind {
+            return repeat(value, of_type, column.field.data_type(), rows);
+        }
+    }
+
+    match &column.initial_default {
+        Some(default) => fill_with_default(column, default, rows, constants),
+        None => fill_with_nulls(column, rows),
+    }
+}
+
+fn fill_with_nulls(column: &Column, rows: usize) -> Result<ArrayRef> {
+    if !column.field.is_nullable() {
+        return Err(Error::unsupported(format!(
+            "the file lacks the required column {}",
+            column.name()
+        )));
+    }
+    Ok(new_null_array(column.field.data_type(), rows))
+}
+
+fn fill_with_default(
+    column: &Column,
+    default: &Literal,
+    rows: usize,
+    constants: &Constants,
+) -> Result<ArrayRef> {
     let unusable = || {
         Error::unsupported(format!(
             "the default of column {} cannot be applied",
             column.name()
         ))
     };
-    let constant = column.id.and_then(|id| constants.get(&id));
-    match (&column.kind, constant, &column.initial_default) {
-        (Kind::Primitive(of_type), Some(Some(value)), _) => {
-            repeat(value, of_type, column.field.data_type(), rows)
+
+    match (&column.kind, default) {
+        (Kind::Primitive(of_type), Literal::Primitive(literal)) => {
+            let value = Value::of_literal(literal, of_type).ok_or_else(unusable)?;
+            repeat(&value, of_type, column.field.data_type(), rows)
         }
-        (_, Some(None), _) | (_, _, None) if column.field.is_nullable() => {
-            Ok(new_null_array(column.field.data_type(), rows))
-        }
-        (_, Some(None), _) | (_, _, None) => Err(Error::unsupported(format!(
-            "the file lacks the required column {}",
-            column.name()
-        ))),
-        (Kind::Primitive(of_type), _, Some(Literal::Primitive(default))) => repeat(
-            &Value::of_literal(default, of_type).ok_or_else(unusable)?,
-            of_type,
-            column.field.data_type(),
-            rows,
-        ),
         // A struct's default says only that it is present. Its fields have their own.
-        (Kind::Struct, _, Some(Literal::Struct(fields)))
-            if fields.iter().all(|field| field.is_none()) =>
-        {
-            assemble(
-                column,
-                column
-                    .children
-                    .iter()
-                    .map(|child| absent(child, rows, constants))
-                    .collect::<Result<_>>()?,
-                None,
-            )
+        (Kind::Struct, Literal::Struct(fields)) if fields.iter().all(|field| field.is_none()) => {
+            let mut children = Vec::with_capacity(column.children.len());
+            for child in &column.children {
+                children.push(fill_absent(child, rows, constants)?);
+            }
+            Ok(Arc::new(struct_of(column, children, None)?))
         }
         _ => Err(unusable()),
     }
 }
 
-fn assemble(
+/// Joins the arrays of a column's children into a struct.
+fn struct_of(
     column: &Column,
     children: Vec<ArrayRef>,
-    nulls: Option<NullBuffer>,
-) -> Result<ArrayRef> {
-    Ok(Arc::new(
-        StructArray::try_new(fields_of(column), children, nulls).or_corrupt()?,
-    ))
-}
-
-fn fields_of(column: &Column) -> arrow_schema::Fields {
-    column
-        .children
-        .iter()
-        .map(|child| child.field.clone())
-        .collect()
+    nulls: Option<&NullBuffer>,
+) -> Result<StructArray> {
+    let fields = column.children.iter().map(|child| child.field.clone());
+    StructArray::try_new(fields.collect(), children, nulls.cloned()).or_corrupt()
 }

@@ -1,4 +1,4 @@
-//! The way from Arrow into the page merge.
+//! Turns Arrow arrays into pages that the page merge can take.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use crate::spec::column::{Column, parquet_schema};
 /// Turns arrays of one column into plain, uncompressed pages of the output's type. So every value
 /// reaches a file through the page merge, which alone keeps dictionaries and statistics.
 pub(crate) struct Encoder {
-    arrow: SchemaRef,
+    schema: SchemaRef,
     options: ArrowWriterOptions,
 }
 
@@ -29,27 +29,32 @@ impl Encoder {
             .set_offset_index_disabled(true)
             .set_max_row_group_row_count(None)
             .build();
-        let parquet = SchemaDescriptor::new(parquet_schema(std::slice::from_ref(column))?);
+        let stored_schema = SchemaDescriptor::new(parquet_schema(std::slice::from_ref(column))?);
         let options = ArrowWriterOptions::new()
             .with_properties(properties)
             .with_skip_arrow_metadata(true)
-            .with_parquet_schema(parquet);
+            .with_parquet_schema(stored_schema);
+
         Ok(Self {
-            arrow: Arc::new(Schema::new([column.field.clone()])),
+            schema: Arc::new(Schema::new([column.field.clone()])),
             options,
         })
     }
 
-    /// A cursor for each of the column's leaves, or none if the array is empty.
+    /// Encodes an array. Returns a cursor for each of the column's leaves, or none if the array is
+    /// empty.
     pub(crate) fn encode(&self, array: ArrayRef) -> Result<Vec<ChunkCursor>> {
         let rows = array.len();
-        let batch = RecordBatch::try_new(self.arrow.clone(), vec![array]).or_corrupt()?;
+        let batch = RecordBatch::try_new(self.schema.clone(), vec![array]).or_corrupt()?;
+
+        let options = self.options.clone();
         let mut writer =
-            ArrowWriter::try_new_with_options(Vec::new(), self.arrow.clone(), self.options.clone())
+            ArrowWriter::try_new_with_options(Vec::new(), self.schema.clone(), options)
                 .or_corrupt()?;
         writer.write(&batch).or_corrupt()?;
         let footer = writer.finish().or_corrupt()?;
         let pages = Arc::new(Bytes::from(std::mem::take(writer.inner_mut())));
+
         let chunks = footer.row_groups().iter().flat_map(|group| group.columns());
         chunks
             .map(|chunk| ChunkCursor::new(pages.clone(), chunk, rows).or_corrupt())
@@ -59,10 +64,10 @@ impl Encoder {
     /// Appends a whole array to the column's leaves.
     pub(crate) fn append(&self, array: ArrayRef, leaves: &mut [ColumnMerger]) -> Result<()> {
         let rows = array.len();
-        self.encode(array)?
-            .iter_mut()
-            .zip(leaves)
-            .try_for_each(|(cursor, leaf)| leaf.append(cursor, rows))
-            .or_corrupt()
+        let mut cursors = self.encode(array)?;
+        for (cursor, leaf) in cursors.iter_mut().zip(leaves) {
+            leaf.append(cursor, rows).or_corrupt()?;
+        }
+        Ok(())
     }
 }

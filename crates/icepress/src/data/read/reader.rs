@@ -1,0 +1,334 @@
+//! An open file, from which the table's columns are read.
+
+use std::iter::once;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch, new_empty_array};
+use arrow_schema::DataType;
+use bytes::Bytes;
+use parquet::schema::types::ColumnDescPtr;
+
+use super::batches::{Arrays, Batches};
+use super::format::{FileFormat, SequentialFormat};
+use super::identity;
+use super::parquet::{ParquetFile, RowGroup};
+use super::project::{Constants, project};
+use super::source::Source;
+use super::stored_column::{ColumnResolver, StoredColumn, locate};
+use crate::runtime::error::{Error, Result};
+use crate::runtime::task::decoding;
+use crate::spec::column::Column;
+
+/// A file of which enough has been fetched to open it.
+pub(super) struct FetchedFile {
+    pub path: String,
+    pub format: FileFormat,
+    pub size: u64,
+    /// The end of the file, or all of it.
+    pub tail: Bytes,
+    pub source: Source,
+}
+
+/// An open file.
+pub(crate) struct FileReader {
+    pub path: String,
+    pub source: Source,
+    decoder: Decoder,
+    resolver: Arc<ColumnResolver>,
+    /// The file's top-level columns.
+    stored_columns: Vec<StoredColumn>,
+    constants: Constants,
+}
+
+enum Decoder {
+    Parquet(Box<ParquetFile>),
+    Sequential(SequentialFormat),
+}
+
+/// Turns the batches of a file into arrays of the columns that were asked for.
+struct ProjectedBatches {
+    reader: Arc<FileReader>,
+    batches: Batches,
+    columns: Vec<Column>,
+    /// For each of the columns, where it is stored, or `None` if the file lacks it.
+    places: Vec<Option<Place>>,
+}
+
+/// Where a table's column is found.
+#[derive(Clone, Copy)]
+struct Place {
+    /// The column's number among the file's top-level columns.
+    in_file: usize,
+    /// The column's number among those that a batch holds.
+    in_batch: usize,
+}
+
+/// The batches of a row group, which fail unless they hold as many rows as the footer says.
+/// Positions in later row groups would shift if one came up short.
+struct CountedBatches {
+    batches: Batches,
+    /// The rows that are still to come, or `None` after the end or an error.
+    rows_left: Option<u64>,
+}
+
+impl FileReader {
+    /// Reads a file's schema. The call blocks.
+    pub(super) fn open(
+        file: FetchedFile,
+        resolver: Arc<ColumnResolver>,
+        constants: Constants,
+    ) -> Result<Self> {
+        let (decoder, stored_columns) = decoding(|| match file.format {
+            FileFormat::Parquet => {
+                let (opened, columns) = ParquetFile::open(&file.tail, file.size, &resolver)?;
+                Ok((Decoder::Parquet(Box::new(opened)), columns))
+            }
+            FileFormat::Sequential(format) => {
+                let (columns, _) = format.open(&file.source, &resolver)?;
+                Ok((Decoder::Sequential(format), columns))
+            }
+        })?;
+
+        Ok(Self {
+            path: file.path,
+            source: file.source,
+            decoder,
+            resolver,
+            stored_columns,
+            constants,
+        })
+    }
+
+    /// The file as Parquet, if that is its format.
+    pub(crate) fn parquet(&self) -> Option<&ParquetFile> {
+        match &self.decoder {
+            Decoder::Parquet(file) => Some(file),
+            Decoder::Sequential(_) => None,
+        }
+    }
+
+    /// Makes a decoder's error name the file, or replaces it with the store's error behind it.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        let cause = self.source.store_error().unwrap_or(error);
+        cause.in_file(&self.path)
+    }
+
+    /// Whether the file has a column with this field id, at any depth.
+    pub(crate) fn stores_field(&self, field_id: i32) -> bool {
+        self.stored_columns
+            .iter()
+            .any(|stored| stored.contains(field_id))
+    }
+
+    /// Whether a column of a primitive type is stored without levels, in pages that can be merged.
+    pub(crate) fn stores_as_required(&self, column: &Column, wanted: &[ColumnDescPtr]) -> bool {
+        let Some(file) = self.parquet() else {
+            return false;
+        };
+        let Some(stored) = self.find(column).ok().flatten() else {
+            return false;
+        };
+        stored.is_required_leaf() && file.mergeable_leaves(column, stored, wanted).is_some()
+    }
+
+    /// The stored leaves whose pages can be merged into a column's. If there are none, the column
+    /// must go through Arrow, and the call fails if its stored type cannot be converted.
+    pub(crate) fn mergeable_leaves(
+        self: &Arc<Self>,
+        column: &Column,
+        wanted: &[ColumnDescPtr],
+    ) -> Result<Option<Vec<usize>>> {
+        let stored = self.find(column)?;
+        if let Some(file) = self.parquet()
+            && let Some(stored) = stored
+            && let Some(leaves) = file.mergeable_leaves(column, stored, wanted)
+        {
+            // Pages that are merged are never decoded, so this is the only look at their values.
+            if identity::has_source(column, &self.constants) {
+                self.check_values(column)?;
+            }
+            return Ok(Some(leaves));
+        }
+
+        self.check_type(column, stored)?;
+        // Timestamps often fail on a value. If that shows here, the chunk need not start again.
+        if has_timestamps(column) && stored.is_some() && self.parquet().is_some() {
+            self.check_values(column)?;
+        }
+        Ok(None)
+    }
+
+    /// Reads every row.
+    pub(crate) fn read(self: &Arc<Self>, columns: &[Column]) -> Result<Arrays> {
+        match &self.decoder {
+            Decoder::Parquet(file) => Ok(self.read_groups(file.row_groups.clone(), columns)),
+            Decoder::Sequential(format) => {
+                let (_, batches) = format.open(&self.source, &self.resolver)?;
+                let all_roots: Vec<usize> = (0..self.stored_columns.len()).collect();
+                self.projected(batches, &all_roots, columns)
+            }
+        }
+    }
+
+    /// Reads some row groups of a Parquet file, one after another.
+    pub(crate) fn read_groups(
+        self: &Arc<Self>,
+        groups: Vec<RowGroup>,
+        columns: &[Column],
+    ) -> Arrays {
+        let reader = self.clone();
+        let columns = columns.to_vec();
+        let read_group = move |group: RowGroup| -> Arrays {
+            match reader.read_group(&reader.source, &group, &columns) {
+                Ok(arrays) => arrays,
+                Err(error) => Box::new(once(Err(reader.explain(error)))),
+            }
+        };
+        Box::new(groups.into_iter().flat_map(read_group))
+    }
+
+    /// Reads one row group of a Parquet file from `source`.
+    pub(crate) fn read_group(
+        self: &Arc<Self>,
+        source: &Source,
+        group: &RowGroup,
+        columns: &[Column],
+    ) -> Result<Arrays> {
+        let mut roots = Vec::new();
+        for column in columns {
+            if let Some(at) = locate(column, &self.stored_columns)? {
+                roots.push(at);
+            }
+        }
+        roots.sort_unstable();
+        roots.dedup();
+
+        let Some(file) = self.parquet() else {
+            return Err(Error::other("only Parquet files have row groups"));
+        };
+        let stored: Vec<_> = roots.iter().map(|&at| &self.stored_columns[at]).collect();
+        let batches = CountedBatches {
+            batches: file.batches(source, group, &stored)?,
+            rows_left: Some(group.row_count()),
+        };
+        self.projected(Box::new(batches), &roots, columns)
+    }
+
+    /// Turns batches into arrays of `columns`. `roots` are the numbers, ascending, of the file's
+    /// top-level columns that the batches hold.
+    fn projected(
+        self: &Arc<Self>,
+        batches: Batches,
+        roots: &[usize],
+        columns: &[Column],
+    ) -> Result<Arrays> {
+        let mut places = Vec::new();
+        for column in columns {
+            let place = locate(column, &self.stored_columns)?.and_then(|in_file| {
+                let in_batch = roots.binary_search(&in_file).ok()?;
+                Some(Place { in_file, in_batch })
+            });
+            places.push(place);
+        }
+
+        Ok(Box::new(ProjectedBatches {
+            reader: self.clone(),
+            batches,
+            columns: columns.to_vec(),
+            places,
+        }))
+    }
+
+    /// The stored column that holds one of the table's top-level columns, if the file has it.
+    fn find(&self, column: &Column) -> Result<Option<&StoredColumn>> {
+        let found = locate(column, &self.stored_columns)?;
+        Ok(found.map(|at| &self.stored_columns[at]))
+    }
+
+    /// Fails if a column cannot be made from what the file stores, judging by the types alone.
+    fn check_type(&self, column: &Column, stored: Option<&StoredColumn>) -> Result<()> {
+        let no_rows = stored.map(|stored| new_empty_array(stored.field.data_type()));
+        project(column, stored.zip(no_rows.as_ref()), 0, &self.constants)?;
+        Ok(())
+    }
+
+    /// Reads all of a column, only to learn whether that fails.
+    fn check_values(self: &Arc<Self>, column: &Column) -> Result<()> {
+        for arrays in self.read(std::slice::from_ref(column))? {
+            arrays?;
+        }
+        Ok(())
+    }
+}
+
+fn has_timestamps(column: &Column) -> bool {
+    column
+        .leaves()
+        .iter()
+        .any(|(leaf, _)| matches!(leaf.field.data_type(), DataType::Timestamp(..)))
+}
+
+impl ProjectedBatches {
+    /// The arrays of the next batch, or `None` at the end.
+    fn next_arrays(&mut self) -> Result<Option<Vec<ArrayRef>>> {
+        let Some(batch) = decoding(|| self.batches.next().transpose())? else {
+            return Ok(None);
+        };
+
+        let reader = &self.reader;
+        let mut arrays = Vec::with_capacity(self.columns.len());
+        for (column, place) in self.columns.iter().zip(&self.places) {
+            let stored = place.map(|place| {
+                let stored = &reader.stored_columns[place.in_file];
+                (stored, batch.column(place.in_batch))
+            });
+            let array = project(column, stored, batch.num_rows(), &reader.constants)?;
+            identity::check(column, &array, &reader.constants)?;
+            arrays.push(array);
+        }
+        Ok(Some(arrays))
+    }
+}
+
+impl Iterator for ProjectedBatches {
+    type Item = Result<Vec<ArrayRef>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_arrays()
+            .map_err(|error| self.reader.explain(error))
+            .transpose()
+    }
+}
+
+impl CountedBatches {
+    /// The next batch, or `None` at the end.
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let miscounted =
+            || Error::corrupt("a row group does not hold the rows that the footer says");
+        let Some(rows_left) = self.rows_left.take() else {
+            return Ok(None);
+        };
+
+        let Some(batch) = self.batches.next().transpose()? else {
+            if rows_left > 0 {
+                return Err(miscounted());
+            }
+            return Ok(None);
+        };
+
+        let rows = batch.num_rows() as u64;
+        if rows > rows_left {
+            return Err(miscounted());
+        }
+        self.rows_left = Some(rows_left - rows);
+        Ok(Some(batch))
+    }
+}
+
+impl Iterator for CountedBatches {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_batch().transpose()
+    }
+}

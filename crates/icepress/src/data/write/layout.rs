@@ -1,0 +1,205 @@
+//! The columns and the settings of a table's new data files.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use iceberg::spec::{PrimitiveType, Schema};
+use icepress_parquet::{ColumnOptions, FileMerger, FileSummary};
+use parquet::basic::Compression;
+use parquet::schema::types::{ColumnDescriptor, SchemaDescPtr, SchemaDescriptor};
+
+use super::encoder::Encoder;
+use super::metrics::file_metrics;
+use super::metrics_config::LeafConfig;
+use super::options::{data_file_options, options_by_field};
+use crate::runtime::error::{Error, OrCorrupt, Result};
+use crate::runtime::units::parse_count;
+use crate::spec::column::{Column, parquet_schema, parquet_schema_with};
+use crate::spec::config::TableConfig;
+use crate::spec::field_ids::{LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID};
+use crate::spec::manifest::DataFile;
+use crate::spec::partition::Partition;
+
+/// The sort order id that Java gives a file that is in no order of the table's. Trino's `$entries`
+/// fails on a null.
+const UNSORTED_ORDER_ID: i32 = 0;
+
+const DEFAULT_ROW_GROUP_BYTES: u64 = 128 << 20;
+/// The most rows in a row group, for a table that says nothing of its row groups. Many readers give
+/// a row group to one thread.
+const DEFAULT_ROW_GROUP_ROWS: u64 = 1 << 21;
+
+/// The columns and the settings of a table's new data files.
+pub(crate) struct Layout {
+    /// The current schema's columns, then on version 3 those of row lineage.
+    pub columns: Vec<Column>,
+    /// The numbers of each column's leaves.
+    pub leaves: Vec<Range<usize>>,
+    /// An encoder for each column.
+    pub encoders: Vec<Encoder>,
+    pub schema: SchemaDescPtr,
+    /// The field ids of the variant columns, at any depth.
+    pub variant_ids: Vec<i32>,
+    pub row_group_bytes: u64,
+    pub row_group_rows: u64,
+    /// The table's own limit, which a copied row group keeps to as well.
+    pub max_row_group_rows: Option<u64>,
+    /// Whether the table says nothing of its row groups.
+    has_default_row_groups: bool,
+    /// The options that the table sets for all columns.
+    general_options: ColumnOptions,
+    /// The options of each leaf that has a field id, with what the table says of that column.
+    options_by_field: HashMap<i32, ColumnOptions>,
+    /// The metrics to record for each leaf.
+    leaf_configs: Vec<LeafConfig>,
+    schema_json: String,
+}
+
+impl Layout {
+    pub(crate) fn new(table: &TableConfig) -> Result<Self> {
+        let schema = table.current_schema()?;
+        let columns = stored_columns(table, &schema)?;
+
+        let max_row_group_bytes = table.size("write.parquet.row-group-size-bytes")?;
+        let max_row_group_rows = table
+            .parsed("write.parquet.row-group-limit", parse_count)?
+            .map(|rows| rows.max(1));
+        let has_default_row_groups = max_row_group_bytes.is_none() && max_row_group_rows.is_none();
+        let row_group_rows = if has_default_row_groups {
+            DEFAULT_ROW_GROUP_ROWS
+        } else {
+            max_row_group_rows.unwrap_or(u64::MAX)
+        };
+
+        let leaf_configs = LeafConfig::of_leaves(table, &schema, &columns);
+        let general_options = data_file_options(table)?;
+        let schema_json = table.schemas.first().map(ToString::to_string);
+
+        Ok(Self {
+            leaves: leaf_ranges(&columns),
+            variant_ids: columns.iter().flat_map(Column::variant_ids).collect(),
+            encoders: columns.iter().map(Encoder::new).collect::<Result<_>>()?,
+            schema: Arc::new(SchemaDescriptor::new(parquet_schema(&columns)?)),
+            row_group_bytes: max_row_group_bytes.unwrap_or(DEFAULT_ROW_GROUP_BYTES),
+            row_group_rows,
+            max_row_group_rows,
+            has_default_row_groups,
+            options_by_field: options_by_field(table, &schema, &general_options, &leaf_configs)?,
+            general_options,
+            leaf_configs,
+            schema_json: schema_json.unwrap_or_default(),
+            columns,
+        })
+    }
+
+    /// Starts a data file. `marks_variants` says whether variant columns get Parquet's `VARIANT`
+    /// annotation. `required` lists optional columns that the file is to store without levels.
+    pub(crate) fn start_file(
+        &self,
+        marks_variants: bool,
+        required: &[usize],
+    ) -> Result<FileMerger> {
+        let mut columns = self.columns.clone();
+        for &at in required {
+            Arc::make_mut(&mut columns[at].field).set_nullable(false);
+        }
+        let schema = parquet_schema_with(&columns, marks_variants)?;
+
+        let mut file = FileMerger::new(schema, |leaf| self.options_of(leaf)).or_corrupt()?;
+        file.add_metadata("iceberg.schema", self.schema_json.clone());
+        Ok(file)
+    }
+
+    /// Whether a row group is too small to be kept as it is.
+    pub(crate) fn is_tiny(&self, bytes: u64, rows: u64) -> bool {
+        bytes < self.row_group_bytes.div_ceil(3) && rows < self.row_group_rows.div_ceil(2)
+    }
+
+    /// Whether the open row group is already as much as one reader's thread should decompress, and
+    /// far from tiny.
+    pub(crate) fn is_bulky(&self, file: &FileMerger) -> bool {
+        self.has_default_row_groups
+            && file.open_bytes() >= self.row_group_bytes / 2
+            && file.open_uncompressed_bytes() >= self.row_group_bytes
+    }
+
+    /// Whether new files are compressed with this codec.
+    pub(crate) fn has_codec(&self, codec: Compression) -> bool {
+        self.general_options.has_codec(codec)
+    }
+
+    /// Describes a finished file for its manifest entry.
+    pub(crate) fn describe(
+        &self,
+        path: String,
+        partition: Partition,
+        summary: &FileSummary,
+    ) -> DataFile {
+        let metrics = file_metrics(&self.leaf_configs, &summary.columns);
+        let split_offsets = summary
+            .row_group_offsets
+            .iter()
+            .map(|&offset| offset as i64)
+            .collect();
+
+        DataFile {
+            path,
+            format: "PARQUET".to_owned(),
+            partition,
+            record_count: summary.rows as i64,
+            size: summary.bytes as i64,
+            metrics: Some(Box::new(metrics)),
+            split_offsets: Some(split_offsets),
+            sort_order_id: Some(UNSORTED_ORDER_ID),
+            ..DataFile::default()
+        }
+    }
+
+    fn options_of(&self, leaf: &ColumnDescriptor) -> ColumnOptions {
+        let info = leaf.self_type().get_basic_info();
+        if info.has_id()
+            && let Some(options) = self.options_by_field.get(&info.id())
+        {
+            return options.clone();
+        }
+        self.general_options.clone()
+    }
+}
+
+/// The schema's columns, then on version 3 those of row lineage.
+fn stored_columns(table: &TableConfig, schema: &Schema) -> Result<Vec<Column>> {
+    let mut columns = Vec::new();
+    for field in schema.as_struct().fields() {
+        columns.push(Column::of(field)?);
+    }
+    if columns.is_empty() {
+        return Err(Error::unsupported("the table has no stored column"));
+    }
+
+    if table.format_version >= 3 {
+        columns.push(lineage_column(ROW_ID, "_row_id")?);
+        columns.push(lineage_column(
+            LAST_UPDATED_SEQUENCE_NUMBER,
+            "_last_updated_sequence_number",
+        )?);
+    }
+    Ok(columns)
+}
+
+fn lineage_column(field_id: i32, name: &str) -> Result<Column> {
+    let is_optional = true;
+    Column::primitive(field_id, name, is_optional, PrimitiveType::Long)
+}
+
+/// The numbers of each column's leaves, among all the leaves of a file.
+fn leaf_ranges(columns: &[Column]) -> Vec<Range<usize>> {
+    let mut ranges = Vec::new();
+    let mut start = 0;
+    for column in columns {
+        let end = start + column.leaves().len();
+        ranges.push(start..end);
+        start = end;
+    }
+    ranges
+}
