@@ -1,4 +1,5 @@
-//! What the options that are typed as SQL share: parsing, finding columns, and errors that point at the fault.
+//! What the options that are typed as SQL share: parsing, finding columns, and errors that point at
+//! the fault.
 
 use iceberg::spec::{PrimitiveType, Schema, Type};
 use sqlparser::ast::{Expr, Spanned};
@@ -10,116 +11,100 @@ use sqlparser::tokenizer::{Location, Token, Tokenizer};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::limits::{MAX_SQL_DEPTH, MAX_SQL_OPERATORS};
 
+/// A column's name is suggested for an unknown one only if their [`similarity`] is above this.
+const SUGGESTION_THRESHOLD: u32 = 750;
+
 /// The text of one option, and the schema that it speaks of.
 pub(crate) struct Sql<'a> {
+    /// The option's name, with which errors begin.
     pub option: &'a str,
     pub text: &'a str,
     pub schema: &'a Schema,
 }
 
-/// A primitive column outside lists and maps.
+/// A column that an expression names: a primitive one, outside lists and maps.
 pub(crate) struct Subject {
     pub field_id: i32,
     pub of_type: PrimitiveType,
 }
 
 impl Sql<'_> {
-    /// Reads all of the text as one `thing`.
+    /// Parses all of the text with `read`. `thing` is what errors call the result, such as
+    /// "condition".
     pub(crate) fn parse<T>(
         &self,
         thing: &str,
         read: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
     ) -> Result<T> {
-        let whole = || {
-            let tokens = Tokenizer::new(&GenericDialect, self.text).tokenize_with_location()?;
-            if tokens
-                .iter()
-                .filter(|token| is_operator(&token.token))
-                .count() as u64
-                > MAX_SQL_OPERATORS
-            {
-                return Err(ParserError::ParserError(format!(
-                    "it has over the limit of {MAX_SQL_OPERATORS} operators"
-                )));
-            }
-            let parser = Parser::new(&GenericDialect).with_recursion_limit(MAX_SQL_DEPTH);
-            let mut parser = parser.with_tokens_with_locations(tokens);
-            let parsed = read(&mut parser)?;
-            let rest = parser.peek_token();
-            if rest.token == Token::EOF {
-                Ok(parsed)
-            } else {
-                parser.expected(&format!("the end of the {thing}"), rest)
-            }
-        };
-        whole().map_err(|error: ParserError| {
-            let message = error.to_string().replace("sql parser error: ", "");
-            let (problem, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
-            let place = place.split_once(", Column: ").and_then(|(line, column)| {
-                Some(Location::new(line.parse().ok()?, column.parse().ok()?))
-            });
-            self.fault_at(place.unwrap_or(Location::empty()), problem)
-        })
+        parse_whole(self.text, thing, read).map_err(|error| self.syntax_error(&error))
     }
 
+    /// Finds the column that an expression names. If no name matches exactly, case is ignored.
     pub(crate) fn subject(&self, expr: &Expr) -> Result<Subject> {
-        let name = match expr {
-            Expr::Identifier(name) => name.value.clone(),
-            Expr::CompoundIdentifier(parts) => parts
-                .iter()
-                .map(|part| part.value.as_str())
-                .collect::<Vec<_>>()
-                .join("."),
-            _ => return Err(self.fault(expr, &format!("expected a column's name, not `{expr}`"))),
+        let Some(name) = column_name(expr) else {
+            return Err(self.fault(expr, &format!("expected a column's name, not `{expr}`")));
         };
-        let Some(field) = self
-            .schema
-            .field_by_name(&name)
-            .or_else(|| self.schema.field_by_name_case_insensitive(&name))
-        else {
-            let path_match = |known: &&String| (strsim::jaro_winkler(known, &name) * 1000.0) as u32;
-            let nearest = self
-                .schema
-                .field_id_to_name_map()
-                .values()
-                .max_by_key(|known| (path_match(known), *known))
-                .filter(|known| path_match(known) > 750);
-            let hint = nearest
-                .map(|nearest| format!("; did you mean {nearest}?"))
-                .unwrap_or_default();
+
+        let exact = self.schema.field_by_name(&name);
+        let field = exact.or_else(|| self.schema.field_by_name_case_insensitive(&name));
+        let Some(field) = field else {
+            let hint = match self.nearest_name(&name) {
+                Some(nearest) => format!("; did you mean {nearest}?"),
+                None => String::new(),
+            };
             return Err(self.fault(expr, &format!("the table has no column {name}{hint}")));
         };
-        match &*field.field_type {
-            Type::Primitive(of_type) if self.schema.accessor_by_field_id(field.id).is_some() => {
-                Ok(Subject {
-                    field_id: field.id,
-                    of_type: of_type.clone(),
-                })
-            }
-            _ => Err(self.fault(
-                expr,
-                &format!("column {name} is nested or repeated, so it cannot be used here"),
-            )),
+
+        // Only the fields outside lists and maps have accessors.
+        if let Type::Primitive(of_type) = &*field.field_type
+            && self.schema.accessor_by_field_id(field.id).is_some()
+        {
+            return Ok(Subject {
+                field_id: field.id,
+                of_type: of_type.clone(),
+            });
         }
+        let problem = format!("column {name} is nested or repeated, so it cannot be used here");
+        Err(self.fault(expr, &problem))
     }
 
+    /// An error that points at an expression.
     pub(crate) fn fault(&self, expr: &Expr, problem: &str) -> Error {
         self.fault_at(expr.span().start, problem)
     }
 
-    /// Shows the line with a mark under the fault. One with no place is at the end.
-    fn fault_at(&self, place: Location, problem: &str) -> Error {
-        let line = self
-            .text
-            .lines()
-            .nth((place.line as usize).wrapping_sub(1))
-            .or(self.text.lines().last())
-            .unwrap_or_default();
-        let column = if place.line == 0 {
-            line.chars().count() + 1
+    /// The column's name that is most like an unknown one, if it is close enough to suggest.
+    fn nearest_name(&self, unknown: &str) -> Option<&str> {
+        let names = self.schema.field_id_to_name_map().values();
+        // The name breaks a tie, so that the answer does not depend on the map's order.
+        let nearest = names.max_by_key(|&name| (similarity(name, unknown), name))?;
+        if similarity(nearest, unknown) > SUGGESTION_THRESHOLD {
+            Some(nearest)
         } else {
-            place.column as usize
-        };
+            None
+        }
+    }
+
+    /// Turns the parser's error, which has its place only in its text, into one that points there.
+    fn syntax_error(&self, error: &ParserError) -> Error {
+        let message = error.to_string().replace("sql parser error: ", "");
+        let (problem, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
+        let place = parse_place(place).unwrap_or(Location::empty());
+        self.fault_at(place, problem)
+    }
+
+    /// An error that shows the line, with a mark under the fault. A fault with no place is marked
+    /// at the end of the text.
+    fn fault_at(&self, place: Location, problem: &str) -> Error {
+        let mut line = self.text.lines().last().unwrap_or_default();
+        let mut column = line.chars().count() + 1;
+
+        // Lines count from 1, and an empty location has line 0.
+        if let Some(line_index) = (place.line as usize).checked_sub(1) {
+            line = self.text.lines().nth(line_index).unwrap_or(line);
+            column = place.column as usize;
+        }
+
         Error::invalid(format!(
             "{}, at column {column}: {problem}\n  {line}\n  {}^",
             self.option,
@@ -128,6 +113,49 @@ impl Sql<'_> {
     }
 }
 
+/// Whether an expression is a name, such as `a` or `a.b`.
+pub(crate) fn is_column(expr: &Expr) -> bool {
+    matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+}
+
+fn column_name(expr: &Expr) -> Option<String> {
+    match expr {
+        Expr::Identifier(name) => Some(name.value.clone()),
+        Expr::CompoundIdentifier(parts) => {
+            let parts: Vec<&str> = parts.iter().map(|part| part.value.as_str()).collect();
+            Some(parts.join("."))
+        }
+        _ => None,
+    }
+}
+
+/// Parses text with `read`, within the limits on its size, and fails if any of it is left over.
+fn parse_whole<T>(
+    text: &str,
+    thing: &str,
+    read: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
+) -> Result<T, ParserError> {
+    let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location()?;
+    let operators = tokens.iter().filter(|token| is_operator(&token.token));
+    if operators.count() as u64 > MAX_SQL_OPERATORS {
+        return Err(ParserError::ParserError(format!(
+            "it has over the limit of {MAX_SQL_OPERATORS} operators"
+        )));
+    }
+
+    let mut parser = Parser::new(&GenericDialect)
+        .with_recursion_limit(MAX_SQL_DEPTH)
+        .with_tokens_with_locations(tokens);
+    let parsed = read(&mut parser)?;
+
+    let next = parser.peek_token();
+    if next.token != Token::EOF {
+        return parser.expected(&format!("the end of the {thing}"), next);
+    }
+    Ok(parsed)
+}
+
+/// Whether a token counts toward [`MAX_SQL_OPERATORS`].
 fn is_operator(token: &Token) -> bool {
     match token {
         Token::Word(word) => word.keyword != Keyword::NoKeyword,
@@ -140,6 +168,13 @@ fn is_operator(token: &Token) -> bool {
     }
 }
 
-pub(crate) fn is_column(expr: &Expr) -> bool {
-    matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+/// Parses the end of the parser's message, such as `1, Column: 7`.
+fn parse_place(text: &str) -> Option<Location> {
+    let (line, column) = text.split_once(", Column: ")?;
+    Some(Location::new(line.parse().ok()?, column.parse().ok()?))
+}
+
+/// How alike two names are, from 0 to 1000.
+fn similarity(known: &str, unknown: &str) -> u32 {
+    (strsim::jaro_winkler(known, unknown) * 1000.0) as u32
 }

@@ -1,154 +1,229 @@
-//! From SQL to a [`Filter`].
+//! Turns an SQL condition into a [`Filter`].
 
 use iceberg::spec::{PrimitiveType, Schema};
 use sqlparser::ast::{BinaryOperator, Expr, InTarget, UnaryOperator, Value as SqlValue};
 
-use super::{Comparison, Filter, Test, literal};
+use super::condition::{Comparison, Filter, Test};
+use super::literal;
 use crate::expr::sql::{Sql, Subject, is_column};
 use crate::runtime::error::{Error, Result};
+use crate::spec::config::TableConfig;
 use crate::spec::value::Value;
 
-pub(super) fn parse(text: &str, schema: &Schema) -> Result<Filter> {
-    let sql = Sql {
-        option: "where",
-        text,
-        schema,
-    };
-    sql.condition(
-        &sql.parse("condition", |parser| parser.parse_expr())?,
-        false,
-    )
+/// The characters of a LIKE pattern that do not stand for themselves.
+const PATTERN_SYMBOLS: [char; 3] = ['%', '_', '\\'];
+
+/// Whether a condition stands under an odd number of NOTs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Polarity {
+    Plain,
+    Negated,
+}
+
+impl Filter {
+    /// Parses a condition on the columns of a table's current schema.
+    pub(crate) fn parse(text: &str, table: &TableConfig) -> Result<Self> {
+        let schema = table.current_schema()?;
+        let sql = where_option(text, &schema);
+        sql.condition(&sql.parse_condition()?, Polarity::Plain)
+    }
 }
 
 /// Refuses a condition that no table could accept, whatever its columns.
 pub(crate) fn check_form(text: &str) -> Result<()> {
-    let schema = &Schema::builder().build().map_err(Error::other)?;
-    let sql = Sql {
+    let empty_schema = Schema::builder().build().map_err(Error::other)?;
+    let sql = where_option(text, &empty_schema);
+    sql.check_form(&sql.parse_condition()?)
+}
+
+fn where_option<'a>(text: &'a str, schema: &'a Schema) -> Sql<'a> {
+    Sql {
         option: "where",
         text,
         schema,
-    };
-    sql.check_form(&sql.parse("condition", |parser| parser.parse_expr())?)
+    }
 }
 
 impl Sql<'_> {
+    fn parse_condition(&self) -> Result<Expr> {
+        self.parse("condition", |parser| parser.parse_expr())
+    }
+
+    /// Checks that each test in a condition has a name and constants, without looking the name up.
     fn check_form(&self, expr: &Expr) -> Result<()> {
-        let (column, constants): (&Expr, Vec<&Expr>) = match expr {
+        if is_column(expr) {
+            return Ok(());
+        }
+        match expr {
             Expr::Nested(inner)
             | Expr::UnaryOp {
                 op: UnaryOperator::Not,
                 expr: inner,
-            } => {
-                return self.check_form(inner);
-            }
+            } => self.check_form(inner),
             Expr::BinaryOp {
                 left,
                 op: BinaryOperator::And | BinaryOperator::Or,
                 right,
             } => {
                 self.check_form(left)?;
-                return self.check_form(right);
+                self.check_form(right)
             }
-            Expr::BinaryOp { left, op, right } if Comparison::of(op).is_some() => {
+            Expr::BinaryOp { left, op, right } if comparison_of(op).is_some() => {
                 if is_column(left) {
-                    (left, vec![right])
+                    self.check_operands(left, &[right])
                 } else {
-                    (right, vec![left])
+                    self.check_operands(right, &[left])
                 }
             }
             Expr::Between {
                 expr, low, high, ..
-            } => (expr, vec![low, high]),
+            } => self.check_operands(expr, &[low, high]),
             Expr::In {
                 expr,
                 target: InTarget::List(list),
                 ..
-            } => (expr, list.iter().collect()),
+            } => self.check_operands(expr, &list.iter().collect::<Vec<_>>()),
             Expr::Like {
                 any: false,
                 expr,
                 pattern,
                 escape_char: None,
                 ..
-            } => (expr, vec![pattern]),
-            Expr::IsNull(column) | Expr::IsNotNull(column) => (column, Vec::new()),
-            _ if is_column(expr) => return Ok(()),
-            // Nothing else names a column, so it is judged as it would be for any table.
-            _ => return self.condition(expr, false).map(drop),
-        };
-        for constant in constants {
-            self.literal(constant)?;
-        }
-        if is_column(column) {
-            Ok(())
-        } else {
-            self.subject(column).map(drop)
+            } => self.check_operands(expr, &[pattern]),
+            Expr::IsNull(column) | Expr::IsNotNull(column) => self.check_operands(column, &[]),
+            _ => {
+                // Nothing else names a column, so it is checked as it would be for any table.
+                self.condition(expr, Polarity::Plain)?;
+                Ok(())
+            }
         }
     }
 
-    fn condition(&self, expr: &Expr, is_negated: bool) -> Result<Filter> {
-        let join = |is_and: bool, is_negated: bool, parts: Vec<Filter>| {
-            if is_and != is_negated {
-                Filter::All(parts)
-            } else {
-                Filter::Any(parts)
-            }
-        };
-        match expr {
-            Expr::Nested(inner) => self.condition(inner, is_negated),
-            Expr::UnaryOp { op: UnaryOperator::Not, expr } => self.condition(expr, !is_negated),
-            Expr::BinaryOp { left, op: op @ (BinaryOperator::And | BinaryOperator::Or), right } => Ok(join(
-                *op == BinaryOperator::And,
-                is_negated,
-                vec![self.condition(left, is_negated)?, self.condition(right, is_negated)?],
-            )),
-            Expr::BinaryOp { left, op, right } => {
-                let comparison = Comparison::of(op)
-                    .ok_or_else(|| self.fault(expr, &format!("the operator {op} is not supported")))?;
-                match is_column(right) && !is_column(left) {
-                    true => self.compare(right, comparison.mirrored(), left, is_negated),
-                    false => self.compare(left, comparison, right, is_negated),
-                }
-            }
-            Expr::Between { expr, negated, low, high } => {
-                let is_negated = is_negated != *negated;
-                let ends = [(Comparison::AtLeast, low), (Comparison::AtMost, high)];
-                let ends = ends.iter().map(|(comparison, end)| self.compare(expr, *comparison, end, is_negated));
-                Ok(join(true, is_negated, ends.collect::<Result<_>>()?))
-            }
-            Expr::In { expr, target: InTarget::List(list), negated, .. } => {
-                let is_negated = is_negated != *negated;
-                Ok(join(
-                    false,
-                    is_negated,
-                    list.iter()
-                        .map(|item| self.compare(expr, Comparison::Equal, item, is_negated))
-                        .collect::<Result<_>>()?,
-                ))
-            }
-            Expr::IsNull(column) | Expr::IsNotNull(column) => {
-                let wants_null = matches!(expr, Expr::IsNull(_)) != is_negated;
-                Ok(self.subject(column)?.test(if wants_null { Test::IsNull } else { Test::IsNotNull }))
-            }
-            Expr::Like { negated, any: false, expr, pattern, escape_char: None } => {
-                self.like(expr, pattern, is_negated != *negated)
-            }
-            Expr::Value(value) if matches!(value.value, SqlValue::Boolean(_)) => {
-                Ok(join(value.value == SqlValue::Boolean(true), is_negated, Vec::new()))
-            }
-            _ if is_column(expr) => match self.subject(expr)? {
-                flag if flag.of_type == PrimitiveType::Boolean => {
-                    Ok(flag.test(Test::Compare(Comparison::Equal, Value(vec![(!is_negated).into()]))))
-                }
-                _ => Err(self.fault(expr, &format!("column {expr} is not a condition: compare it with a value"))),
-            },
-            _ => Err(self.fault(
-                expr,
-                &format!(
-                    "`{expr}` is not supported: use comparisons, IN, BETWEEN, IS NULL, LIKE 'prefix%', AND, OR and NOT"
-                ),
-            )),
+    /// Checks that the operands of one test are a name and constants.
+    fn check_operands(&self, column: &Expr, constants: &[&Expr]) -> Result<()> {
+        for constant in constants {
+            self.constant_text(constant)?;
         }
+        if !is_column(column) {
+            // Looking it up gives the error that any table would give.
+            self.subject(column)?;
+        }
+        Ok(())
+    }
+
+    /// The filter for a condition, or for its negation.
+    fn condition(&self, expr: &Expr, polarity: Polarity) -> Result<Filter> {
+        if is_column(expr) {
+            return self.boolean_column(expr, polarity);
+        }
+        match expr {
+            Expr::Nested(inner) => self.condition(inner, polarity),
+            Expr::UnaryOp {
+                op: UnaryOperator::Not,
+                expr,
+            } => self.condition(expr, polarity.flipped()),
+            Expr::BinaryOp {
+                left,
+                op: op @ (BinaryOperator::And | BinaryOperator::Or),
+                right,
+            } => {
+                let left = self.condition(left, polarity)?;
+                let right = self.condition(right, polarity)?;
+                if *op == BinaryOperator::And {
+                    Ok(polarity.and(vec![left, right]))
+                } else {
+                    Ok(polarity.or(vec![left, right]))
+                }
+            }
+            Expr::BinaryOp { left, op, right } => {
+                let Some(comparison) = comparison_of(op) else {
+                    return Err(self.fault(expr, &format!("the operator {op} is not supported")));
+                };
+                if is_column(right) && !is_column(left) {
+                    self.compare(right, comparison.mirrored(), left, polarity)
+                } else {
+                    self.compare(left, comparison, right, polarity)
+                }
+            }
+            Expr::Between {
+                expr,
+                negated,
+                low,
+                high,
+            } => self.between(expr, low, high, polarity.flipped_if(*negated)),
+            Expr::In {
+                expr,
+                target: InTarget::List(list),
+                negated,
+                ..
+            } => self.in_list(expr, list, polarity.flipped_if(*negated)),
+            Expr::IsNull(column) => self.null_test(column, polarity),
+            Expr::IsNotNull(column) => self.null_test(column, polarity.flipped()),
+            Expr::Like {
+                negated,
+                any: false,
+                expr,
+                pattern,
+                escape_char: None,
+            } => self.like(expr, pattern, polarity.flipped_if(*negated)),
+            // TRUE is an AND of no parts, and FALSE is an OR of none.
+            Expr::Value(constant) => match constant.value {
+                SqlValue::Boolean(true) => Ok(polarity.and(Vec::new())),
+                SqlValue::Boolean(false) => Ok(polarity.or(Vec::new())),
+                _ => Err(self.unsupported_condition(expr)),
+            },
+            _ => Err(self.unsupported_condition(expr)),
+        }
+    }
+
+    fn unsupported_condition(&self, expr: &Expr) -> Error {
+        let problem = format!(
+            "`{expr}` is not supported: use comparisons, IN, BETWEEN, IS NULL, LIKE 'prefix%', \
+             AND, OR and NOT"
+        );
+        self.fault(expr, &problem)
+    }
+
+    /// The filter for a column that stands alone as a condition.
+    fn boolean_column(&self, column: &Expr, polarity: Polarity) -> Result<Filter> {
+        let subject = self.subject(column)?;
+        if subject.of_type != PrimitiveType::Boolean {
+            let problem = format!("column {column} is not a condition: compare it with a value");
+            return Err(self.fault(column, &problem));
+        }
+
+        let must_be_true = polarity == Polarity::Plain;
+        let value = Value(vec![u8::from(must_be_true)]);
+        Ok(filter_on(subject, Test::Compare(Comparison::Equal, value)))
+    }
+
+    fn between(
+        &self,
+        column: &Expr,
+        low: &Expr,
+        high: &Expr,
+        polarity: Polarity,
+    ) -> Result<Filter> {
+        let from_low = self.compare(column, Comparison::AtLeast, low, polarity)?;
+        let to_high = self.compare(column, Comparison::AtMost, high, polarity)?;
+        Ok(polarity.and(vec![from_low, to_high]))
+    }
+
+    fn in_list(&self, column: &Expr, list: &[Expr], polarity: Polarity) -> Result<Filter> {
+        let mut parts = Vec::new();
+        for constant in list {
+            parts.push(self.compare(column, Comparison::Equal, constant, polarity)?);
+        }
+        Ok(polarity.or(parts))
+    }
+
+    /// The filter for `column IS NULL`, or for its negation.
+    fn null_test(&self, column: &Expr, polarity: Polarity) -> Result<Filter> {
+        let test = match polarity {
+            Polarity::Plain => Test::IsNull,
+            Polarity::Negated => Test::IsNotNull,
+        };
+        Ok(filter_on(self.subject(column)?, test))
     }
 
     fn compare(
@@ -156,78 +231,85 @@ impl Sql<'_> {
         column: &Expr,
         comparison: Comparison,
         constant: &Expr,
-        is_negated: bool,
+        polarity: Polarity,
     ) -> Result<Filter> {
         let subject = self.subject(column)?;
-        let wrong = || {
-            self.fault(
-                constant,
-                &format!(
-                    "{constant} is not a value of type {}, which column {column} has",
-                    subject.of_type
-                ),
-            )
+        let text = self.constant_text(constant)?;
+        let Some(value) = literal::read(&text, &subject.of_type) else {
+            let problem = format!(
+                "{constant} is not a value of type {}, which column {column} has",
+                subject.of_type
+            );
+            return Err(self.fault(constant, &problem));
         };
-        let value = literal::read(&self.literal(constant)?, &subject.of_type).ok_or_else(wrong)?;
-        Ok(subject.test(Test::Compare(
-            if is_negated {
-                comparison.negated()
-            } else {
-                comparison
-            },
-            value,
-        )))
+
+        let comparison = match polarity {
+            Polarity::Plain => comparison,
+            Polarity::Negated => comparison.negated(),
+        };
+        Ok(filter_on(subject, Test::Compare(comparison, value)))
     }
 
-    fn like(&self, column: &Expr, pattern: &Expr, is_negated: bool) -> Result<Filter> {
-        let (subject, text) = (self.subject(column)?, self.literal(pattern)?);
+    /// The filter for `column LIKE pattern`, or for its negation. Only the text before the
+    /// pattern's first symbol is tested, so the filter may pass more values than the pattern does.
+    fn like(&self, column: &Expr, pattern: &Expr, polarity: Polarity) -> Result<Filter> {
+        let subject = self.subject(column)?;
+        let text = self.constant_text(pattern)?;
         if subject.of_type != PrimitiveType::String {
-            return Err(self.fault(
-                column,
-                &format!(
-                    "LIKE needs a string, and column {column} has type {}",
-                    subject.of_type
-                ),
-            ));
+            let problem = format!(
+                "LIKE needs a string, and column {column} has type {}",
+                subject.of_type
+            );
+            return Err(self.fault(column, &problem));
         }
-        let (prefix, rest) = text.split_at(text.find(['%', '_', '\\']).unwrap_or(text.len()));
-        match (rest, is_negated) {
-            ("", _) => self.compare(column, Comparison::Equal, pattern, is_negated),
-            (_, false) => Ok(subject.test(Test::StartsWith(prefix.into()))),
-            ("%", true) => Ok(subject.test(Test::DoesNotStartWith(prefix.into()))),
-            (_, true) => Ok(subject.test(Test::IsNotNull)),
-        }
+
+        let Some(first_symbol) = text.find(PATTERN_SYMBOLS) else {
+            return self.compare(column, Comparison::Equal, pattern, polarity);
+        };
+        let (prefix, rest) = text.split_at(first_symbol);
+        let test = if polarity == Polarity::Plain {
+            Test::StartsWith(prefix.into())
+        } else if rest == "%" {
+            Test::DoesNotStartWith(prefix.into())
+        } else {
+            // A value with the prefix may still differ from the rest of the pattern.
+            Test::IsNotNull
+        };
+        Ok(filter_on(subject, test))
     }
 
-    fn literal(&self, expr: &Expr) -> Result<String> {
-        let value = match expr {
+    /// The text of a constant, without its quotes, brackets, cast or type name.
+    fn constant_text(&self, expr: &Expr) -> Result<String> {
+        match expr {
             Expr::Nested(inner)
             | Expr::Cast { expr: inner, .. }
             | Expr::UnaryOp {
                 op: UnaryOperator::Plus,
                 expr: inner,
-            } => return self.literal(inner),
+            } => self.constant_text(inner),
             Expr::UnaryOp {
                 op: UnaryOperator::Minus,
-                expr,
-            } => return Ok(format!("-{}", self.literal(expr)?)),
-            Expr::Value(value) => &value.value,
-            Expr::TypedString(typed) => &typed.value.value,
+                expr: inner,
+            } => Ok(format!("-{}", self.constant_text(inner)?)),
+            Expr::Value(constant) => self.value_text(expr, &constant.value),
+            Expr::TypedString(typed) => self.value_text(expr, &typed.value.value),
             // Spark's procedures take strings in double quotes.
             Expr::Identifier(name)
                 if name.quote_style == Some('"') && self.subject(expr).is_err() =>
             {
-                return Ok(name.value.clone());
+                Ok(name.value.clone())
             }
             _ => {
-                return Err(self.fault(
-                    expr,
-                    &format!(
-                        "expected a constant, not `{expr}`; text and dates go in single quotes"
-                    ),
-                ));
+                let problem = format!(
+                    "expected a constant, not `{expr}`; text and dates go in single quotes"
+                );
+                Err(self.fault(expr, &problem))
             }
-        };
+        }
+    }
+
+    /// The text of the value that `expr` holds.
+    fn value_text(&self, expr: &Expr, value: &SqlValue) -> Result<String> {
         match value {
             SqlValue::Number(text, _)
             | SqlValue::SingleQuotedString(text)
@@ -239,49 +321,53 @@ impl Sql<'_> {
     }
 }
 
-impl Subject {
-    fn test(self, test: Test) -> Filter {
-        Filter::Test {
-            field_id: self.field_id,
-            of_type: self.of_type,
-            test,
+impl Polarity {
+    fn flipped(self) -> Self {
+        match self {
+            Self::Plain => Self::Negated,
+            Self::Negated => Self::Plain,
+        }
+    }
+
+    /// The polarity inside a test that may have a NOT of its own, as `NOT IN` has.
+    fn flipped_if(self, has_not: bool) -> Self {
+        if has_not { self.flipped() } else { self }
+    }
+
+    /// Joins the parts of an AND, which already have this polarity. Under a NOT it becomes an OR.
+    fn and(self, parts: Vec<Filter>) -> Filter {
+        match self {
+            Self::Plain => Filter::All(parts),
+            Self::Negated => Filter::Any(parts),
+        }
+    }
+
+    /// Joins the parts of an OR, which already have this polarity. Under a NOT it becomes an AND.
+    fn or(self, parts: Vec<Filter>) -> Filter {
+        match self {
+            Self::Plain => Filter::Any(parts),
+            Self::Negated => Filter::All(parts),
         }
     }
 }
 
-impl Comparison {
-    fn of(operator: &BinaryOperator) -> Option<Self> {
-        Some(match operator {
-            BinaryOperator::Lt => Self::Below,
-            BinaryOperator::LtEq => Self::AtMost,
-            BinaryOperator::Eq => Self::Equal,
-            BinaryOperator::NotEq => Self::Unequal,
-            BinaryOperator::GtEq => Self::AtLeast,
-            BinaryOperator::Gt => Self::Above,
-            _ => return None,
-        })
+fn filter_on(subject: Subject, test: Test) -> Filter {
+    Filter::Test {
+        field_id: subject.field_id,
+        of_type: subject.of_type,
+        test,
     }
+}
 
-    /// The same comparison with its sides swapped.
-    fn mirrored(self) -> Self {
-        match self {
-            Self::Below => Self::Above,
-            Self::AtMost => Self::AtLeast,
-            Self::AtLeast => Self::AtMost,
-            Self::Above => Self::Below,
-            symmetric => symmetric,
-        }
-    }
-
-    fn negated(self) -> Self {
-        match self {
-            Self::Below => Self::AtLeast,
-            Self::AtMost => Self::Above,
-            Self::Equal => Self::Unequal,
-            Self::Unequal => Self::Equal,
-            Self::AtLeast => Self::Below,
-            Self::Above => Self::AtMost,
-        }
+fn comparison_of(operator: &BinaryOperator) -> Option<Comparison> {
+    match operator {
+        BinaryOperator::Lt => Some(Comparison::Below),
+        BinaryOperator::LtEq => Some(Comparison::AtMost),
+        BinaryOperator::Eq => Some(Comparison::Equal),
+        BinaryOperator::NotEq => Some(Comparison::Unequal),
+        BinaryOperator::GtEq => Some(Comparison::AtLeast),
+        BinaryOperator::Gt => Some(Comparison::Above),
+        _ => None,
     }
 }
 
