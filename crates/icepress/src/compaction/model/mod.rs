@@ -1,5 +1,10 @@
 //! The records that the steps of a compaction hand to each other.
 //!
+//! - `settings` and [`order`] say what was asked for, with every default filled in.
+//! - `plan` and `chunk` are what planning makes.
+//! - `result` is what a rewrite makes of a chunk, and `output_name` names its new files.
+//! - `plan_folder` says where each record lies in a plan's folder.
+//!
 //! All of them are stored, and a later release must read what an earlier one wrote. So no field,
 //! variant or file name here may change.
 

@@ -13,45 +13,51 @@ use crate::runtime::error::{Error, Result};
 use crate::store::{StateFolder, join};
 
 impl StateFolder {
+    /// The location of the plan's header.
     pub(crate) fn header(&self) -> String {
         join(&self.location, "plan.json")
     }
 
+    /// The location of a chunk's task.
     pub(crate) fn chunk(&self, plan: &PlanHeader, chunk: usize) -> String {
-        join(&self.location, &format!("{}/chunks/{chunk}.json", plan.id))
+        let name = format!("{}/chunks/{chunk}.json", plan.id);
+        join(&self.location, &name)
     }
 
+    /// The location of the part of a chunk's result that begins at `start`.
     pub(crate) fn part(&self, plan: &PlanHeader, chunk: usize, start: Cursor) -> String {
-        join(
-            &self.location,
-            &format!("{}/results/{chunk}/{start}.json", plan.id),
-        )
+        let name = format!("{}/results/{chunk}/{start}.json", plan.id);
+        join(&self.location, &name)
     }
 
+    /// The location of the error that stopped a chunk.
     pub(crate) fn failure(&self, plan: &PlanHeader, chunk: usize) -> String {
-        join(
-            &self.location,
-            &format!("{}/failures/{chunk}.json", plan.id),
-        )
+        let name = format!("{}/failures/{chunk}.json", plan.id);
+        join(&self.location, &name)
     }
 
-    /// The published parts of a chunk, in order, and where its work goes on if they do not finish it.
+    /// Reads the published parts of a chunk, in order. If they do not finish the chunk, it also
+    /// returns the cursor from which the work goes on.
     pub(crate) async fn parts(
         &self,
         plan: &PlanHeader,
         chunk: usize,
     ) -> Result<(Vec<Part>, Option<Cursor>)> {
-        let (mut parts, mut next) = (Vec::new(), Some(Cursor::default()));
+        let mut parts = Vec::new();
+        let mut next = Some(Cursor::default());
         while let Some(start) = next {
             let location = self.part(plan, chunk, start);
             let Some(part) = self.read_if_present::<Part>(&location).await? else {
                 break;
             };
-            if part.start != start || part.end.is_some_and(|end| end <= start) {
+
+            let makes_progress = part.end.is_none_or(|end| end > start);
+            if part.start != start || !makes_progress {
                 return Err(Error::corrupt(format!(
                     "{location} does not continue the part before it"
                 )));
             }
+
             next = part.end;
             parts.push(part);
         }

@@ -1,20 +1,23 @@
-//! The result of a chunk.
+//! What a rewrite made of a chunk, as it hands that to the commit. This is a stored format.
+//!
+//! A chunk's result is a chain of [`Part`]s. There is more than one if an attempt stopped early,
+//! and another went on from its [`Cursor`].
 
 use std::fmt;
 use std::ops::Range;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::error::{Error, ErrorKind};
 use crate::spec::manifest::{DataFile, ManifestEntry};
 use crate::store::state_folder::inner_names;
 
-/// A place in a chunk's work. There is one pass, unless rows are partitioned afresh: then there is one
-/// for each new partition.
+/// A place in a chunk's work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Cursor {
+    /// A chunk has one pass, unless its rows are partitioned afresh. Then it has one for each new
+    /// partition.
     pub pass: usize,
     pub input: usize,
     pub row: u64,
@@ -23,33 +26,37 @@ pub(crate) struct Cursor {
 /// What one attempt made of a chunk, from one cursor to the next.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Part {
+    /// The attempt's id, which is also in the names of the files that it wrote.
     pub attempt: String,
     pub started_ms: i64,
     pub start: Cursor,
     /// Where the next part starts, unless this one finished the chunk.
     pub end: Option<Cursor>,
     pub outputs: Vec<Output>,
-    /// For each input with any, the deleted rows that this part passed over.
+    /// The number of each input with deleted rows, and how many of those this part passed over.
     pub rows_deleted: Vec<(usize, u64)>,
-    /// The inputs that stay in the table.
+    /// The number of each input that stays in the table, and why it does.
     pub kept: Vec<(usize, Kept)>,
 }
 
+/// New data files, and where their rows came from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Output {
     /// One file, or all those of a sorted pass.
     pub files: Vec<DataFile>,
-    /// Where their rows came from. Unless they were sorted, this maps old positions to new.
+    /// The sources of the rows. Unless the rows were sorted, this maps old positions to new.
     pub origins: Vec<Origin>,
+    /// The map of the rows, which is present if they were sorted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shuffle: Option<RowMap>,
 }
 
+/// A range of one input's rows that went into an output.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Origin {
     pub input: usize,
     pub rows: Range<u64>,
-    /// The positions within `rows` that were not written here.
+    /// The positions within `rows` that were not written to this output.
     #[serde(
         default,
         skip_serializing_if = "RoaringTreemap::is_empty",
@@ -58,68 +65,77 @@ pub(crate) struct Origin {
     pub dropped: RoaringTreemap,
 }
 
+/// Why an input stays in the table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Kept {
-    /// It cannot be rewritten exactly, for this reason.
+    /// The input cannot be rewritten exactly, for this reason.
     Unfit(String),
     /// This file, which is the input or a delete file for it, is damaged or missing.
     Damaged { file: String, error: Error },
-    /// It did not need rewriting.
+    /// The input did not need rewriting.
     Sound {
-        /// None of the chunk's equality deletes matches any of its rows.
+        /// None of the chunk's equality deletes matches any of the input's rows.
         is_unmatched: bool,
-        /// The chunk's shared position delete files say nothing about it that `merged` does not, or
-        /// if that is absent, that its own delete file does not.
+        /// The chunk's shared position delete files say nothing about the input that `merged` does
+        /// not, or if that is absent, that the input's own delete file does not.
         is_merged: bool,
+        /// The new delete file that holds all of the input's position deletes.
         merged: Option<Box<ManifestEntry>>,
     },
 }
 
-/// Says that an output's rows were reordered.
+/// Says that an output's rows were reordered, and where the map of their new places is stored.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct RowMap {
-    /// The pieces of its map, within the plan's folder. There are none if no map was kept.
+    /// The pieces of the map, within the plan's folder. There are none if no map was kept.
     #[serde(deserialize_with = "inner_names")]
     pub pieces: Vec<String>,
 }
 
 impl Kept {
-    /// What becomes of an input if reading it, or its deletes, gives this error. Nothing, if no file is to blame.
+    /// What becomes of an input if reading it, or its deletes, gives this error. Returns `None` if
+    /// no file is to blame.
     pub(crate) fn because_of(error: &Error) -> Option<Self> {
-        match (error.kind(), error.bad_file()) {
-            (ErrorKind::Unsupported, _) => Some(Self::Unfit(error.to_string())),
-            (_, file) => Some(Self::Damaged {
-                file: file?.to_owned(),
-                error: error.clone(),
-            }),
+        if error.kind() == ErrorKind::Unsupported {
+            return Some(Self::Unfit(error.to_string()));
         }
+
+        let file = error.bad_file()?;
+        Some(Self::Damaged {
+            file: file.to_owned(),
+            error: error.clone(),
+        })
     }
 
     /// Whether the input was to be rewritten, and could not be.
     pub(crate) fn is_left_out(&self) -> bool {
         matches!(self, Self::Unfit(_) | Self::Damaged { .. })
     }
+
+    /// The file into which the input's position deletes were merged, if they were.
+    fn merged_delete_file(&self) -> Option<&DataFile> {
+        let Self::Sound { merged, .. } = self else {
+            return None;
+        };
+        merged.as_ref().map(|entry| &entry.file)
+    }
 }
 
 impl Part {
-    /// The files that its attempt wrote.
+    /// The data files and delete files that the part's attempt wrote.
     pub(crate) fn written(&self) -> impl Iterator<Item = &DataFile> {
-        let merged = self.kept.iter().filter_map(|(_, kept)| {
-            if let Kept::Sound { merged, .. } = kept {
-                merged.as_deref()
-            } else {
-                None
-            }
-        });
-        self.outputs
+        let data_files = self.outputs.iter().flat_map(|output| &output.files);
+        let delete_files = self
+            .kept
             .iter()
-            .flat_map(|output| &output.files)
-            .chain(merged.map(|entry| &entry.file))
+            .filter_map(|(_, kept)| kept.merged_delete_file());
+        data_files.chain(delete_files)
     }
 }
 
 impl Output {
+    /// The number of rows in all of the output's files.
     pub(crate) fn rows(&self) -> u64 {
         self.files
             .iter()
@@ -129,25 +145,25 @@ impl Output {
 }
 
 impl Origin {
+    /// The number of rows in the range that were not dropped.
     pub(crate) fn written_rows(&self) -> u64 {
-        self.rows
-            .end
-            .saturating_sub(self.rows.start)
-            .saturating_sub(self.dropped.len())
+        let rows = self.rows.end.saturating_sub(self.rows.start);
+        rows.saturating_sub(self.dropped.len())
     }
 }
 
+/// A cursor's text names the file of the part that starts at it, so it must not change.
 impl fmt::Display for Cursor {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}-{}-{}", self.pass, self.input, self.row)
     }
 }
 
-/// A portable Roaring bitmap, in Base64.
+/// Stores a Roaring bitmap in its portable format, as Base64 text.
 mod bitmap {
-    use serde::{Deserializer, Serializer, de, ser};
-
-    use super::*;
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use roaring::RoaringTreemap;
+    use serde::{Deserialize, Deserializer, Serializer, de, ser};
 
     pub(super) fn serialize<S: Serializer>(
         bitmap: &RoaringTreemap,
@@ -163,9 +179,8 @@ mod bitmap {
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(
         deserializer: D,
     ) -> Result<RoaringTreemap, D::Error> {
-        let bytes = BASE64_STANDARD
-            .decode(String::deserialize(deserializer)?)
-            .map_err(de::Error::custom)?;
+        let text = String::deserialize(deserializer)?;
+        let bytes = BASE64_STANDARD.decode(text).map_err(de::Error::custom)?;
         RoaringTreemap::deserialize_from(bytes.as_slice()).map_err(de::Error::custom)
     }
 }

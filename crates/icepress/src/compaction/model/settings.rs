@@ -1,5 +1,7 @@
 //! Options with their defaults filled in, and the size rules that follow from them.
 
+use std::ops::Range;
+
 use iceberg::spec::{PrimitiveType, Transform};
 use serde::{Deserialize, Serialize};
 
@@ -9,9 +11,29 @@ use crate::runtime::error::{Error, Result};
 use crate::spec::config::{PartitionField, TableConfig};
 use crate::spec::metadata::{MAIN, TableMetadata};
 
-/// Below this, the buffers that cannot shrink would exceed it anyway.
-const MIN_MEMORY_BUDGET: u64 = 1 << 20;
+const DEFAULT_TARGET_FILE_SIZE: u64 = 512 << 20;
+/// The default of `min-file-size-bytes`, as a multiple of the target.
+const DEFAULT_MIN_FILE_SIZE_RATIO: f64 = 0.75;
+/// The default of `max-file-size-bytes`, as a multiple of the target.
+const DEFAULT_MAX_FILE_SIZE_RATIO: f64 = 1.8;
+const DEFAULT_MIN_INPUT_FILES: u64 = 5;
+const DEFAULT_OVERLAP_THRESHOLD: f64 = 0.15;
+const DEFAULT_DELETE_RATIO_THRESHOLD: f64 = 0.3;
+const DEFAULT_EQUALITY_DELETE_FILE_THRESHOLD: u64 = 10;
+const DEFAULT_MAX_FILE_GROUP_SIZE: u64 = 100 << 30;
+const DEFAULT_MAX_CONCURRENT_CHUNKS: u64 = 5;
+/// The default of `max-chunk-size-bytes`, unless twice the target is more.
+const DEFAULT_MAX_CHUNK_SIZE: u64 = 4 << 30;
 
+/// Below this budget, the buffers that cannot shrink would exceed it anyway.
+const MIN_MEMORY_BUDGET: u64 = 1 << 20;
+/// Files take up a small remainder only while they stay below this multiple of the target.
+const MAX_SPREAD_RATIO: f64 = 1.1;
+/// An earlier count of sorted files stands while the estimate is within this many files of it.
+const STEADY_COUNT_TOLERANCE: f64 = 0.75;
+
+/// The options of one compaction, resolved against its table. A plan stores them, so that every
+/// step works by the same values. [`Options`] says what each of them means.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Settings {
     pub branch: String,
@@ -46,134 +68,134 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// Resolves options against a table. Fails if they contradict each other or the table.
     pub(crate) fn new(options: &Options, table: &TableConfig) -> Result<Self> {
         options.check()?;
         let options = options.resolve(table)?;
-        let declared = || {
-            Ok(table
-                .size("write.target-file-size-bytes")?
-                .or(table.size("write_target_data_file_size_bytes")?))
-        };
-        let target = options
-            .target_file_size_bytes
-            .map_or_else(declared, |given| Ok::<_, Error>(Some(given)))?
-            .unwrap_or(512 << 20);
+
+        let target = target_file_size(&options, table)?;
+        let default_min_file_size = (target as f64 * DEFAULT_MIN_FILE_SIZE_RATIO) as u64;
+        let default_max_file_size = (target as f64 * DEFAULT_MAX_FILE_SIZE_RATIO) as u64;
+        let default_max_chunk_size = target.saturating_mul(2).max(DEFAULT_MAX_CHUNK_SIZE);
+
+        let order = Order::new(&options, table)?;
+        let output_spec_id = options.output_spec_id.map(|spec| match spec {
+            OutputSpec::Id(id) => id,
+            OutputSpec::Current => table.default_spec_id,
+        });
+
         let settings = Self {
-            order: Order::new(&options, table)?,
-            overlap_threshold: options.overlap_threshold.unwrap_or(0.15),
-            disk_budget: options.disk_budget_bytes,
-            verify: options.verify.unwrap_or(false),
-            method: options.rewrite_method.unwrap_or_default(),
-            awaits_publication: options.awaits_publication,
             branch: options.branch.unwrap_or_else(|| MAIN.to_owned()),
             filter: options.filter,
+            order,
+            overlap_threshold: options
+                .overlap_threshold
+                .unwrap_or(DEFAULT_OVERLAP_THRESHOLD),
             rewrite_all: options.rewrite_all.unwrap_or(false),
             target_file_size: target,
-            min_file_size: options
-                .min_file_size_bytes
-                .unwrap_or((target as f64 * 0.75) as u64),
-            max_file_size: options
-                .max_file_size_bytes
-                .unwrap_or((target as f64 * 1.8) as u64),
-            min_input_files: options.min_input_files.unwrap_or(5),
+            min_file_size: options.min_file_size_bytes.unwrap_or(default_min_file_size),
+            max_file_size: options.max_file_size_bytes.unwrap_or(default_max_file_size),
+            min_input_files: options.min_input_files.unwrap_or(DEFAULT_MIN_INPUT_FILES),
             delete_file_threshold: options.delete_file_threshold,
-            delete_ratio_threshold: options.delete_ratio_threshold.unwrap_or(0.3),
-            equality_delete_file_threshold: options.equality_delete_file_threshold.unwrap_or(10),
-            output_spec_id: options.output_spec_id.map(|spec| {
-                if let OutputSpec::Id(id) = spec {
-                    id
-                } else {
-                    table.default_spec_id
-                }
-            }),
-            max_file_group_size: options.max_file_group_size_bytes.unwrap_or(100 << 30),
+            delete_ratio_threshold: options
+                .delete_ratio_threshold
+                .unwrap_or(DEFAULT_DELETE_RATIO_THRESHOLD),
+            equality_delete_file_threshold: options
+                .equality_delete_file_threshold
+                .unwrap_or(DEFAULT_EQUALITY_DELETE_FILE_THRESHOLD),
+            output_spec_id,
+            max_file_group_size: options
+                .max_file_group_size_bytes
+                .unwrap_or(DEFAULT_MAX_FILE_GROUP_SIZE),
             max_file_group_files: options.max_file_group_input_files,
             max_files_to_rewrite: options.max_files_to_rewrite,
             max_bytes_per_run: options.max_bytes_per_run,
             quiet_time_ms: options.quiet_time.unwrap_or_default().as_millis() as i64,
             job_order: options.rewrite_job_order.unwrap_or(JobOrder::None),
-            max_concurrent_chunks: options.max_concurrent_file_group_rewrites.unwrap_or(5),
+            max_concurrent_chunks: options
+                .max_concurrent_file_group_rewrites
+                .unwrap_or(DEFAULT_MAX_CONCURRENT_CHUNKS),
             max_chunk_size: options
                 .max_chunk_size_bytes
-                .unwrap_or(target.saturating_mul(2).max(4 << 30))
+                .unwrap_or(default_max_chunk_size)
                 .max(1),
             max_table_size: options.max_table_size_bytes,
             memory_budget: options
                 .memory_budget_bytes
                 .map(|bytes| bytes.max(MIN_MEMORY_BUDGET)),
+            disk_budget: options.disk_budget_bytes,
+            verify: options.verify.unwrap_or(false),
+            method: options.rewrite_method.unwrap_or_default(),
+            awaits_publication: options.awaits_publication,
         };
-        let (min, max) = (settings.min_file_size, settings.max_file_size);
-        if min >= target {
-            return Err(Error::invalid(format!(
-                "min-file-size-bytes ({min}) must be below target-file-size-bytes ({target})"
-            )));
-        }
-        if max <= target {
-            return Err(Error::invalid(format!(
-                "max-file-size-bytes ({max}) must be above target-file-size-bytes ({target})"
-            )));
-        }
+
+        settings.check_file_sizes()?;
         if let Some(id) = settings.output_spec_id {
-            let spec = table.spec(id).map_err(|_| {
-                Error::invalid(format!(
-                    "output-spec-id: the table has no partition spec {id}"
-                ))
-            })?;
-            let is_fixed = |field: &PartitionField| {
-                matches!(field.result_type(table), Some(PrimitiveType::Fixed(_)))
-                    && field.transform() == Transform::Identity
-            };
-            if spec.fields.iter().any(is_fixed) {
-                return Err(Error::unsupported(format!(
-                    "partition spec {id} has values of a fixed type, whose manifests Iceberg Java cannot read as the spec defines them"
-                )));
-            }
-            if !spec.is_understood(table) {
-                return Err(Error::unsupported(format!(
-                    "partition spec {id} has a transform that icepress does not know"
-                )));
-            }
+            check_output_spec(id, table)?;
         }
         Ok(settings)
     }
 
     /// Why the branch must stay where it is for now, as a clause, if it must.
     pub(crate) fn reason_to_wait(&self, table: &TableMetadata, now_ms: i64) -> Option<String> {
-        self.awaits_publication
-            .then(|| table.unpublished_work(&self.branch, now_ms))
-            .flatten()
+        if !self.awaits_publication {
+            return None;
+        }
+        table.unpublished_work(&self.branch, now_ms)
+    }
+
+    /// The number of files that are always worth merging. One file cannot be merged, whatever
+    /// `min-input-files` says.
+    pub(crate) fn min_files_to_merge(&self) -> u64 {
+        self.min_input_files.max(2)
     }
 
     /// How many files this many bytes should make. A small remainder is spread over the others.
     pub(crate) fn output_count(&self, bytes: u64) -> u64 {
-        let (whole, remainder) = (bytes / self.target_file_size, bytes % self.target_file_size);
-        if whole == 0 {
+        let whole_files = bytes / self.target_file_size;
+        let remainder = bytes % self.target_file_size;
+        if whole_files == 0 {
             return 1;
         }
-        // A short last file would later be merged with others from far away in the order.
+
+        // Sorted files are of even size, since a short last file would later be merged with others
+        // from far away in the order.
         if self.order.is_some() {
-            let is_nearer = remainder > self.target_file_size / 2
-                && bytes / (whole + 1) >= self.steady_sizes().start;
-            return (whole + u64::from(is_nearer)).max(bytes.div_ceil(self.steady_sizes().end));
+            let safe_sizes = self.safe_sizes();
+            let rounds_up = remainder > self.target_file_size / 2
+                && bytes / (whole_files + 1) >= safe_sizes.start;
+            let nearest = if rounds_up {
+                whole_files + 1
+            } else {
+                whole_files
+            };
+            let fewest = bytes.div_ceil(safe_sizes.end);
+            return nearest.max(fewest);
         }
-        let can_spread = remainder <= self.min_file_size
-            && ((bytes / whole) as f64)
-                < (1.1 * self.target_file_size as f64).min(self.roll_size() as f64);
-        if can_spread {
-            whole
+
+        let spread_size = (bytes / whole_files) as f64;
+        let max_spread_size =
+            (MAX_SPREAD_RATIO * self.target_file_size as f64).min(self.roll_size() as f64);
+        let can_spread = remainder <= self.min_file_size && spread_size < max_spread_size;
+        if can_spread || remainder == 0 {
+            whole_files
         } else {
-            whole + u64::from(remainder > 0)
+            whole_files + 1
         }
     }
 
-    /// The count for sorted files, which are of even size. An `earlier` one stands while it is nearly right,
-    /// or the sizes would jump as an estimate wavers.
+    /// How many sorted files, which are of even size, this many bytes should make. An `earlier`
+    /// count stands while it is nearly right, or the sizes would jump as an estimate wavers.
     pub(crate) fn steady_count(&self, bytes: u64, earlier: u64) -> u64 {
-        let is_near = (bytes as f64 / self.target_file_size as f64 - earlier as f64).abs() < 0.75;
-        let sizes = self.min_file_size.midpoint(self.steady_sizes().start)..self.steady_sizes().end;
+        let exact_count = bytes as f64 / self.target_file_size as f64;
+        let is_near = (exact_count - earlier as f64).abs() < STEADY_COUNT_TOLERANCE;
+
+        let safe_sizes = self.safe_sizes();
+        let tolerable_sizes = self.min_file_size.midpoint(safe_sizes.start)..safe_sizes.end;
         let fits = bytes
             .checked_div(earlier)
-            .is_some_and(|size| sizes.contains(&size));
+            .is_some_and(|size| tolerable_sizes.contains(&size));
+
         if is_near && fits {
             earlier
         } else {
@@ -189,14 +211,207 @@ impl Settings {
         }
     }
 
-    /// The sizes to aim for at which the error of an estimate still makes no file a candidate.
-    fn steady_sizes(&self) -> std::ops::Range<u64> {
-        (self.min_file_size + self.min_file_size / 8).min(self.target_file_size)
-            ..self.max_file_size - self.max_file_size / 16
+    /// The sizes that are safe to aim for: they are far enough inside the minimum and the maximum
+    /// that the error of an estimate makes no file a candidate.
+    fn safe_sizes(&self) -> Range<u64> {
+        let above_minimum = self.min_file_size + self.min_file_size / 8;
+        let below_maximum = self.max_file_size - self.max_file_size / 16;
+        above_minimum.min(self.target_file_size)..below_maximum
     }
 
-    /// No file is written larger than this, give or take the error of an estimate.
+    /// The size above which no file is written, give or take the error of an estimate.
     fn roll_size(&self) -> u64 {
         self.target_file_size.midpoint(self.max_file_size)
+    }
+
+    fn check_file_sizes(&self) -> Result<()> {
+        let min = self.min_file_size;
+        let target = self.target_file_size;
+        let max = self.max_file_size;
+
+        if min >= target {
+            return Err(Error::invalid(format!(
+                "min-file-size-bytes ({min}) must be below target-file-size-bytes ({target})"
+            )));
+        }
+        if max <= target {
+            return Err(Error::invalid(format!(
+                "max-file-size-bytes ({max}) must be above target-file-size-bytes ({target})"
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// The target size that the options give, else Iceberg's table property, else Athena's.
+fn target_file_size(options: &Options, table: &TableConfig) -> Result<u64> {
+    if let Some(given) = options.target_file_size_bytes {
+        return Ok(given);
+    }
+
+    let icebergs = table.size("write.target-file-size-bytes")?;
+    let athenas = table.size("write_target_data_file_size_bytes")?;
+    Ok(icebergs.or(athenas).unwrap_or(DEFAULT_TARGET_FILE_SIZE))
+}
+
+/// Fails unless icepress can move rows to the partition spec with this id.
+fn check_output_spec(id: i32, table: &TableConfig) -> Result<()> {
+    let Ok(spec) = table.spec(id) else {
+        return Err(Error::invalid(format!(
+            "output-spec-id: the table has no partition spec {id}"
+        )));
+    };
+
+    let has_fixed_type = |field: &PartitionField| {
+        matches!(field.result_type(table), Some(PrimitiveType::Fixed(_)))
+            && field.transform() == Transform::Identity
+    };
+    if spec.fields.iter().any(has_fixed_type) {
+        return Err(Error::unsupported(format!(
+            "partition spec {id} has values of a fixed type, whose manifests Iceberg Java cannot \
+             read as the spec defines them"
+        )));
+    }
+    if !spec.is_understood(table) {
+        return Err(Error::unsupported(format!(
+            "partition spec {id} has a transform that icepress does not know"
+        )));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value as Json, json};
+
+    use super::*;
+    use crate::testing::samples::{history, options};
+
+    const TARGET: &str = "target-file-size-bytes";
+    const SORTED: (&str, &str) = ("sort-order", "id");
+
+    fn resolve(pairs: &[(&str, &str)], properties: Json) -> Result<Settings> {
+        let id = json!({"id": 1, "name": "id", "type": "long", "required": false});
+        let schema = json!({"type": "struct", "fields": [id]});
+        let table = history([], json!({"schema": schema, "properties": properties}));
+        Settings::new(&options(pairs), &table.definition)
+    }
+
+    /// Settings with a target of 1000 bytes, and so by default with limits of 750 and 1800.
+    fn small(more: &[(&str, &str)]) -> Settings {
+        let mut pairs = vec![(TARGET, "1000")];
+        pairs.extend(more);
+        resolve(&pairs, json!({})).unwrap()
+    }
+
+    #[test]
+    fn the_other_sizes_follow_the_target() {
+        let settings = resolve(&[], json!({})).unwrap();
+        assert_eq!(settings.target_file_size, 512 << 20);
+        assert_eq!(settings.min_file_size, 384 << 20);
+        assert_eq!(settings.max_chunk_size, 4 << 30);
+
+        let settings = small(&[]);
+        assert_eq!(settings.min_file_size, 750);
+        assert_eq!(settings.max_file_size, 1800);
+
+        let settings = resolve(&[(TARGET, "3GB")], json!({})).unwrap();
+        assert_eq!(settings.max_chunk_size, 6 << 30);
+    }
+
+    #[test]
+    fn the_target_is_the_option_else_icebergs_property_else_athenas() {
+        let target = |pairs: &[(&str, &str)], properties: &Json| {
+            let settings = resolve(pairs, properties.clone()).unwrap();
+            settings.target_file_size
+        };
+
+        let mut properties = json!({"write_target_data_file_size_bytes": "3000"});
+        assert_eq!(target(&[], &properties), 3000);
+
+        properties["write.target-file-size-bytes"] = json!("2000");
+        assert_eq!(target(&[], &properties), 2000);
+        assert_eq!(target(&[(TARGET, "1000")], &properties), 1000);
+    }
+
+    #[test]
+    fn the_target_must_lie_strictly_between_the_minimum_and_the_maximum() {
+        let accepts = |name: &str, size: &str| {
+            let pairs = [(TARGET, "1000"), (name, size)];
+            resolve(&pairs, json!({})).is_ok()
+        };
+
+        assert!(accepts("min-file-size-bytes", "999"));
+        assert!(!accepts("min-file-size-bytes", "1000"));
+        assert!(!accepts("max-file-size-bytes", "1000"));
+        assert!(accepts("max-file-size-bytes", "1001"));
+    }
+
+    #[test]
+    fn less_than_the_target_makes_one_file() {
+        for settings in [small(&[]), small(&[SORTED])] {
+            assert_eq!(settings.output_count(0), 1);
+            assert_eq!(settings.output_count(999), 1);
+            assert_eq!(settings.output_count(3000), 3);
+        }
+    }
+
+    #[test]
+    fn a_remainder_is_spread_while_files_grow_by_less_than_a_tenth() {
+        let settings = small(&[]);
+        assert_eq!(settings.output_count(1099), 1);
+        assert_eq!(settings.output_count(1101), 2);
+        assert_eq!(settings.output_count(2 * 1099), 2);
+        assert_eq!(settings.output_count(2 * 1101), 3);
+    }
+
+    #[test]
+    fn a_remainder_above_the_minimum_size_is_a_file_of_its_own() {
+        let settings = small(&[]);
+        assert_eq!(settings.output_count(20_750), 20);
+        assert_eq!(settings.output_count(20_751), 21);
+    }
+
+    #[test]
+    fn spreading_stops_halfway_from_the_target_to_the_maximum() {
+        let settings = small(&[("max-file-size-bytes", "1100")]);
+        assert_eq!(settings.output_count(1049), 1);
+        assert_eq!(settings.output_count(1050), 2);
+    }
+
+    #[test]
+    fn the_count_of_sorted_files_is_the_nearest_that_gives_safe_sizes() {
+        let settings = small(&[SORTED]);
+        assert_eq!(settings.output_count(10_500), 10);
+        assert_eq!(settings.output_count(10_501), 11);
+
+        // An eighth above the minimum of 750 is 843.
+        assert_eq!(settings.output_count(3 * 843 - 1), 2);
+        assert_eq!(settings.output_count(3 * 843), 3);
+
+        // A sixteenth below a maximum of 1200 is 1125.
+        let settings = small(&[SORTED, ("max-file-size-bytes", "1200")]);
+        assert_eq!(settings.output_count(1125), 1);
+        assert_eq!(settings.output_count(1126), 2);
+    }
+
+    #[test]
+    fn an_earlier_count_stands_while_it_is_nearly_right() {
+        let settings = small(&[SORTED]);
+        assert_eq!(settings.steady_count(10_749, 0), 11);
+        assert_eq!(settings.steady_count(10_749, 10), 10);
+        assert_eq!(settings.steady_count(10_750, 10), 11);
+
+        // Halfway from the minimum of 750 to the least safe size of 843 is 796.
+        assert_eq!(settings.steady_count(2 * 796, 2), 2);
+        assert_eq!(settings.steady_count(2 * 795, 2), 1);
+    }
+
+    #[test]
+    fn a_file_ends_at_the_target_unless_it_takes_up_a_remainder_or_is_the_last() {
+        let settings = small(&[]);
+        assert_eq!(settings.output_size(2500), 1000);
+        assert_eq!(settings.output_size(2100), 1050);
+        assert_eq!(settings.output_size(900), 1400);
     }
 }

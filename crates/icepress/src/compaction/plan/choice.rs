@@ -6,8 +6,10 @@ use crate::compaction::model::ChunkTask;
 use crate::data::deletes::DeleteIndex;
 use crate::runtime::error::{Error, Result};
 
+/// The only data files that a plan may consider, and optionally the only delete files that it may
+/// apply.
 pub(crate) struct Choice {
-    /// Each data file, and whether the snapshot has shown it yet.
+    /// The path of each data file, and whether it has been seen in the snapshot yet.
     data_files: BTreeMap<String, bool>,
     delete_files: Option<BTreeSet<String>>,
 }
@@ -23,45 +25,52 @@ impl Choice {
         }
     }
 
-    /// Is asked about every live data file.
-    pub(super) fn includes(&mut self, path: &str) -> bool {
-        self.data_files
-            .get_mut(path)
-            .map(|is_live| *is_live = true)
-            .is_some()
+    /// Notes that a data file is live, and returns whether the caller chose it. The planner calls
+    /// this for every data file of the snapshot.
+    pub(super) fn visit(&mut self, path: &str) -> bool {
+        let Some(is_live) = self.data_files.get_mut(path) else {
+            return false;
+        };
+        *is_live = true;
+        true
     }
 
-    /// Fails if a data file was never asked about.
+    /// Fails if the caller chose a data file that was never visited.
     pub(super) fn check_all_are_live(&self) -> Result<()> {
-        self.data_files
-            .iter()
-            .find(|(_, is_live)| !**is_live)
-            .map_or(Ok(()), |(path, _)| Err(not_live("data", path)))
+        for (path, is_live) in &self.data_files {
+            if !is_live {
+                return Err(not_live("data", path));
+            }
+        }
+        Ok(())
     }
 
+    /// Fails if the caller listed a delete file that is not live, or left out one that a chunk
+    /// must apply.
     pub(super) fn check_deletes(&self, deletes: &DeleteIndex, chunks: &[ChunkTask]) -> Result<()> {
         let Some(listed) = &self.delete_files else {
             return Ok(());
         };
-        let live: HashSet<_> = deletes
+
+        let live: HashSet<&String> = deletes
             .entries
             .iter()
             .map(|delete| &delete.file.path)
             .collect();
-        let mut applied = chunks
-            .iter()
-            .flat_map(|chunk| &chunk.deletes)
-            .map(|delete| &delete.file.path);
-        match (
-            listed.iter().find(|path| !live.contains(path)),
-            applied.find(|path| !listed.contains(*path)),
-        ) {
-            (Some(path), _) => Err(not_live("delete", path)),
-            (_, Some(path)) => Err(Error::invalid(format!(
-                "the delete file {path} may apply too, and without it deleted rows could come back: list it, or give no list"
-            ))),
-            (None, None) => Ok(()),
+        if let Some(path) = listed.iter().find(|path| !live.contains(path)) {
+            return Err(not_live("delete", path));
         }
+
+        for delete in chunks.iter().flat_map(|chunk| &chunk.deletes) {
+            let path = &delete.file.path;
+            if !listed.contains(path) {
+                return Err(Error::invalid(format!(
+                    "the delete file {path} may apply too, and without it deleted rows could come \
+                     back: list it, or give no list"
+                )));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,9 +1,9 @@
-//! Cuts a file group into chunks.
+//! Cuts a file group into chunks, each of which fits one invocation.
 
 use std::collections::BTreeSet;
 
 use super::cluster;
-use super::pack::{FileGroup, split};
+use super::pack::{FileGroup, Work, split};
 use super::select::Candidate;
 use crate::compaction::model::{ChunkTask, Input, Rewrite, Settings};
 use crate::data::deletes::DeleteIndex;
@@ -12,160 +12,161 @@ use crate::report::{Report, SkipReason};
 /// Bounds a chunk's requests, and the size of its file in the plan.
 const MAX_CHUNK_FILES: usize = 20_000;
 
-/// Whether sorting these files together would gain nothing, because what they overlap is in other chunks.
-fn is_futile(candidates: &[Candidate], settings: &Settings) -> bool {
-    let is_needed = |candidate: &Candidate| {
-        candidate.is_urgent || candidate.entry.file.bytes() > settings.max_file_size
-    };
-    let extents: Vec<_> = candidates
-        .iter()
-        .filter_map(|candidate| candidate.extent.as_deref())
-        .collect();
-    let overlaps_later = |at: usize| {
-        extents[at + 1..]
-            .iter()
-            .any(|other| cluster::serious_overlap(extents[at], other, settings).is_some())
-    };
-    candidates.iter().any(|candidate| candidate.overlaps_badly)
-        && !candidates.iter().any(is_needed)
-        && candidates
-            .iter()
-            .filter(|candidate| candidate.is_badly_sized)
-            .count()
-            < 2
-        && !(0..extents.len()).any(overlaps_later)
-}
+const OVERLAP_ELSEWHERE: &str =
+    "the files that it overlaps are in another chunk, or left for later";
+const ALONE_IN_CHUNK: &str =
+    "a limit on the chunk or the run leaves the file with none to merge it with";
 
-/// Cuts a group into chunks of even size. The chunks of each inner list share an input.
-pub(super) fn chunks(
+/// Cuts a group into chunks of even size. `report` is told of the files that are left out.
+///
+/// Each inner list holds either one chunk, or the chunks that are pieces of one large file.
+pub(super) fn cut_into_chunks(
     mut group: FileGroup,
     settings: &Settings,
     deletes: &DeleteIndex,
     report: &mut Report,
 ) -> Vec<Vec<ChunkTask>> {
-    let (bytes, is_rewritten) = (group.bytes(), group.is_rewritten);
-    let largest = group
-        .candidates
-        .iter()
-        .map(|candidate| candidate.entry.file.bytes())
-        .max()
-        .unwrap_or(0);
-    let mut even_size = (bytes.div_ceil(bytes.div_ceil(settings.max_chunk_size).max(1)) + largest)
-        .min(settings.max_chunk_size);
+    let chunk_size = even_chunk_size(&group, settings);
+
     let mut family = None;
-    if let Some(order) = &settings.order {
-        // Files that overlap can be put in order only if two fit in a chunk.
-        even_size = even_size.max(largest.min(settings.max_file_size).saturating_mul(2));
-        if order.is_z {
-            let extents: Vec<_> = group
-                .candidates
-                .iter()
-                .filter_map(|candidate| candidate.extent.as_deref())
-                .collect();
-            family =
-                cluster::family_for(&extents, bytes.div_ceil(even_size.max(1)), &group.families);
-            cluster::arrange(
-                &mut group.candidates,
-                &|candidate| candidate.extent.as_deref(),
-                0,
-                order.fields.len(),
-            );
-        }
+    if let Some(order) = &settings.order
+        && order.is_z
+    {
+        let chunk_count = group.bytes().div_ceil(chunk_size.max(1));
+        let key_ranges = cluster::key_ranges(&group.candidates);
+        family = cluster::family_to_join(&key_ranges, chunk_count, &group.rows_by_family);
+        cluster::arrange_for_z_order(&mut group.candidates, 0, order.fields.len());
     }
+
     let mut chunks = Vec::new();
-    for candidates in split(group.candidates, even_size, MAX_CHUNK_FILES) {
-        if is_futile(&candidates, settings) {
-            for Candidate { entry, .. } in candidates {
-                let rule = || {
-                    "the files that it overlaps are in another chunk, or left for later".to_owned()
-                };
-                report.skip(
-                    SkipReason::OverlapElsewhere,
-                    rule,
-                    &entry.file.path,
-                    entry.file.bytes(),
-                );
+    for candidates in split(group.candidates, chunk_size, MAX_CHUNK_FILES) {
+        if overlaps_only_elsewhere(&candidates, settings) {
+            for candidate in candidates {
+                candidate.skip(SkipReason::OverlapElsewhere, OVERLAP_ELSEWHERE, report);
             }
             continue;
         }
-        if let [only] = &candidates[..]
-            && is_rewritten
+
+        if group.work == Work::Rewrite
+            && let [only] = &candidates[..]
         {
-            let file = &only.entry.file;
-            if file.bytes() > settings.max_chunk_size.max(settings.max_file_size)
-                && file.has_format("parquet")
-            {
-                let piece = file.bytes().div_ceil(
-                    file.bytes()
-                        .div_ceil(settings.max_chunk_size.max(settings.target_file_size)),
-                );
-                let ranges = (0..file.bytes())
-                    .step_by(piece as usize)
-                    .map(|start| start..file.bytes().min(start + piece));
-                chunks.push(
-                    ranges
-                        .map(|range| {
-                            chunk(
-                                vec![Input {
-                                    byte_range: Some(range),
-                                    ..input(only, true)
-                                }],
-                                settings,
-                                deletes,
-                            )
-                        })
-                        .collect(),
-                );
+            if needs_splitting(only, settings) {
+                chunks.push(split_large_file(only, settings, deletes));
                 continue;
             }
-            if !only.is_urgent
-                && !only.holds_equality_deletes
-                && file.bytes() <= settings.max_file_size
-            {
-                let rule = || {
-                    "a limit on the chunk or the run leaves the file with none to merge it with"
-                        .to_owned()
-                };
-                report.skip(SkipReason::AloneInChunk, rule, &file.path, file.bytes());
+            if !is_needed_anyway(only, settings) && !only.holds_equality_deletes {
+                only.skip(SkipReason::AloneInChunk, ALONE_IN_CHUNK, report);
                 continue;
             }
         }
+
         let inputs = candidates
             .iter()
-            .map(|candidate| input(candidate, is_rewritten))
+            .map(|candidate| new_input(candidate, group.work))
             .collect();
-        chunks.push(vec![ChunkTask {
-            family,
-            ..chunk(inputs, settings, deletes)
-        }]);
+        let mut chunk = new_chunk(inputs, settings, deletes);
+        chunk.family = family;
+        chunks.push(vec![chunk]);
     }
     chunks
 }
 
-fn input(candidate: &Candidate, is_rewritten: bool) -> Input {
-    let rewrite = match (is_rewritten, candidate.holds_equality_deletes) {
-        (true, _) => Rewrite::Always,
-        (false, true) => Rewrite::IfMatched,
-        (false, false) => Rewrite::Never,
+/// The most bytes to put in each chunk of a group, so that the last is not much smaller than the
+/// others.
+fn even_chunk_size(group: &FileGroup, settings: &Settings) -> u64 {
+    let bytes = group.bytes();
+    let sizes = group.candidates.iter().map(Candidate::bytes);
+    let largest_file = sizes.max().unwrap_or(0);
+
+    let chunk_count = bytes.div_ceil(settings.max_chunk_size).max(1);
+    // A chunk holds whole files, so it needs room for one beyond its exact share.
+    let size = (bytes.div_ceil(chunk_count) + largest_file).min(settings.max_chunk_size);
+    if settings.order.is_none() {
+        return size;
+    }
+
+    // Files that overlap can be put in order only if two fit in a chunk.
+    let two_files = largest_file.min(settings.max_file_size).saturating_mul(2);
+    size.max(two_files)
+}
+
+/// Whether rewriting a file gains something, whichever files share its chunk.
+fn is_needed_anyway(candidate: &Candidate, settings: &Settings) -> bool {
+    candidate.qualifies_alone || candidate.bytes() > settings.max_file_size
+}
+
+/// Whether sorting these files together would gain nothing, because what they overlap is in other
+/// chunks.
+fn overlaps_only_elsewhere(candidates: &[Candidate], settings: &Settings) -> bool {
+    if !candidates.iter().any(|file| file.overlaps_badly) {
+        return false;
+    }
+
+    let has_needed_file = candidates
+        .iter()
+        .any(|file| is_needed_anyway(file, settings));
+    let badly_sized_files = candidates.iter().filter(|file| file.is_badly_sized).count();
+    if has_needed_file || badly_sized_files >= 2 {
+        return false;
+    }
+
+    !cluster::any_overlap_seriously(&cluster::key_ranges(candidates), settings)
+}
+
+/// Whether a file is too large for one chunk, and can be read by row group.
+fn needs_splitting(candidate: &Candidate, settings: &Settings) -> bool {
+    candidate.bytes() > settings.max_chunk_size.max(settings.max_file_size)
+        && candidate.entry.file.has_format("parquet")
+}
+
+/// Makes a chunk of each of a file's byte ranges, which are of even length.
+fn split_large_file(
+    candidate: &Candidate,
+    settings: &Settings,
+    deletes: &DeleteIndex,
+) -> Vec<ChunkTask> {
+    let bytes = candidate.bytes();
+    let max_piece_size = settings.max_chunk_size.max(settings.target_file_size);
+    let piece_count = bytes.div_ceil(max_piece_size);
+    let piece_size = bytes.div_ceil(piece_count);
+
+    let mut chunks = Vec::new();
+    for start in (0..bytes).step_by(piece_size as usize) {
+        let end = bytes.min(start + piece_size);
+        let mut input = new_input(candidate, Work::Rewrite);
+        input.byte_range = Some(start..end);
+        chunks.push(new_chunk(vec![input], settings, deletes));
+    }
+    chunks
+}
+
+fn new_input(candidate: &Candidate, work: Work) -> Input {
+    let rewrite = if work == Work::Rewrite {
+        Rewrite::Always
+    } else if candidate.holds_equality_deletes {
+        Rewrite::IfMatched
+    } else {
+        Rewrite::Never
     };
+
     Input {
         entry: candidate.entry.clone(),
         rewrite,
-        merge_deletes: !is_rewritten && candidate.has_deletes_to_merge,
+        merge_deletes: work == Work::DeletesOnly && candidate.has_deletes_to_merge,
         byte_range: None,
     }
 }
 
-fn chunk(inputs: Vec<Input>, settings: &Settings, deletes: &DeleteIndex) -> ChunkTask {
-    let mut numbers = BTreeSet::new();
+/// Makes a chunk of some inputs, with the delete files that it must read for them.
+fn new_chunk(inputs: Vec<Input>, settings: &Settings, deletes: &DeleteIndex) -> ChunkTask {
+    let mut delete_numbers = BTreeSet::new();
     for input in &inputs {
-        numbers.extend(deletes.positional(&input.entry));
-        numbers.extend(
-            deletes
-                .equality(&input.entry)
-                .filter(|_| input.rewrite != Rewrite::Never),
-        );
+        delete_numbers.extend(deletes.positional(&input.entry));
+        if input.rewrite != Rewrite::Never {
+            delete_numbers.extend(deletes.equality(&input.entry));
+        }
     }
+
     let partition = inputs
         .first()
         .map(|input| input.entry.file.partition.clone())
@@ -175,9 +176,132 @@ fn chunk(inputs: Vec<Input>, settings: &Settings, deletes: &DeleteIndex) -> Chun
         partition,
         inputs,
         family: None,
-        deletes: numbers
+        deletes: delete_numbers
             .into_iter()
             .map(|number| deletes.entries[number].clone())
             .collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ops::Range;
+
+    use super::*;
+    use crate::compaction::plan::samples::{
+        candidates_between, equality_deletes, group, position_deletes, settings, skipped, table,
+    };
+
+    fn cut(group: FileGroup, max_chunk_size: &str) -> (Vec<Vec<ChunkTask>>, Report) {
+        let settings = settings(&[("max-chunk-size-bytes", max_chunk_size)]);
+        let mut report = Report::default();
+        let chunks = cut_into_chunks(group, &settings, &DeleteIndex::default(), &mut report);
+        (chunks, report)
+    }
+
+    fn files_in(chunks: &[Vec<ChunkTask>]) -> Vec<usize> {
+        let chunks = chunks.iter().flatten();
+        chunks.map(|chunk| chunk.inputs.len()).collect()
+    }
+
+    /// The byte range of each chunk that a group of one file makes.
+    fn pieces(group: FileGroup, max_chunk_size: &str) -> Vec<Option<Range<u64>>> {
+        let (chunks, _) = cut(group, max_chunk_size);
+        assert_eq!(chunks.len(), 1);
+        let inputs = chunks[0].iter().flat_map(|chunk| &chunk.inputs);
+        inputs.map(|input| input.byte_range.clone()).collect()
+    }
+
+    #[test]
+    fn a_group_above_max_chunk_size_is_cut_evenly() {
+        let (chunks, _) = cut(group(&[100; 10], Work::Rewrite), "1000");
+        assert_eq!(files_in(&chunks), [10]);
+
+        let (chunks, _) = cut(group(&[100; 11], Work::Rewrite), "1000");
+        assert_eq!(files_in(&chunks), [6, 5]);
+    }
+
+    #[test]
+    fn a_chunk_takes_at_most_twenty_thousand_files() {
+        let (chunks, _) = cut(group(&vec![1; 20_002], Work::Rewrite), "1GB");
+        assert_eq!(files_in(&chunks), [20_000, 2]);
+    }
+
+    #[test]
+    fn a_file_that_is_alone_in_its_chunk_is_skipped_unless_it_qualifies_alone() {
+        let (chunks, report) = cut(group(&[500; 3], Work::Rewrite), "1000");
+        assert_eq!(files_in(&chunks), [2]);
+        assert_eq!(skipped(&report), [("alone_in_chunk", 1)]);
+
+        let mut files = group(&[500; 3], Work::Rewrite);
+        files.candidates[2].qualifies_alone = true;
+        let (chunks, _) = cut(files, "1000");
+        assert_eq!(files_in(&chunks), [2, 1]);
+    }
+
+    #[test]
+    fn a_file_that_is_larger_than_a_chunk_is_split_evenly() {
+        let pieces_of = |bytes: u64| pieces(group(&[bytes], Work::Rewrite), "2000");
+        assert_eq!(pieces_of(2000), [None]);
+        assert_eq!(pieces_of(2001), [Some(0..1001), Some(1001..2001)]);
+        assert_eq!(
+            pieces_of(5000),
+            [Some(0..1667), Some(1667..3334), Some(3334..5000)]
+        );
+    }
+
+    #[test]
+    fn a_small_chunk_size_does_not_make_pieces_below_the_target() {
+        let pieces = pieces(group(&[2000], Work::Rewrite), "100");
+        assert_eq!(pieces, [Some(0..1000), Some(1000..2000)]);
+    }
+
+    #[test]
+    fn only_a_parquet_file_that_is_sure_to_be_rewritten_is_split() {
+        let mut orc = group(&[5000], Work::Rewrite);
+        orc.candidates[0].entry.file.format = "ORC".to_owned();
+        assert_eq!(pieces(orc, "2000"), [None]);
+
+        assert_eq!(pieces(group(&[5000], Work::DeletesOnly), "2000"), [None]);
+    }
+
+    #[test]
+    fn a_chunk_has_room_for_two_files_to_sort_and_is_skipped_if_they_do_not_overlap() {
+        let settings = settings(&[("sort-order", "id"), ("max-chunk-size-bytes", "1000")]);
+        let mut files = group(&[], Work::Rewrite);
+        let bounds = [(0, 1000), (0, 100), (200, 300), (400, 500)];
+        files.candidates = candidates_between(&bounds, &settings);
+        for candidate in &mut files.candidates {
+            candidate.overlaps_badly = true;
+        }
+
+        let mut report = Report::default();
+        let chunks = cut_into_chunks(files, &settings, &DeleteIndex::default(), &mut report);
+        assert_eq!(files_in(&chunks), [2]);
+        assert_eq!(skipped(&report), [("overlap_elsewhere", 2)]);
+    }
+
+    #[test]
+    fn deletes_only_reads_equality_deletes_just_for_a_file_that_holds_them() {
+        let entries = vec![position_deletes(None, 1), equality_deletes()];
+        let deletes = DeleteIndex::new(&table(), entries).unwrap();
+        let chunk_of = |group: FileGroup| {
+            let chunks = cut_into_chunks(group, &settings(&[]), &deletes, &mut Report::default());
+            chunks[0][0].clone()
+        };
+
+        let mut to_merge = group(&[1000], Work::DeletesOnly);
+        to_merge.candidates[0].has_deletes_to_merge = true;
+        let chunk = chunk_of(to_merge);
+        assert_eq!(chunk.inputs[0].rewrite, Rewrite::Never);
+        assert!(chunk.inputs[0].merge_deletes);
+        assert_eq!(chunk.deletes.len(), 1);
+
+        let mut to_match = group(&[1000], Work::DeletesOnly);
+        to_match.candidates[0].holds_equality_deletes = true;
+        let chunk = chunk_of(to_match);
+        assert_eq!(chunk.inputs[0].rewrite, Rewrite::IfMatched);
+        assert!(!chunk.inputs[0].merge_deletes);
+        assert_eq!(chunk.deletes.len(), 2);
     }
 }

@@ -1,218 +1,314 @@
-//! Finds the files that overlap badly enough to be sorted together.
+//! Finds the *clusters*: sets of files that overlap badly enough to be sorted together.
 //!
 //! Each file's rows are shared out among the files that it overlaps, by how much of its range lies
 //! in each. A file is rewritten when the rows that others bring it reach a share of its own. So a
 //! few new rows cause the rewrite of a bounded multiple of them, however widely they are spread.
+//!
+//! A file's *level* counts the sorts that lie behind it, so a file of level zero is unsorted. Under
+//! a z-order, a file's *box* is its range in all of the order's fields.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
+use super::select::Candidate;
 use crate::compaction::model::Settings;
 use crate::compaction::sort::KeyRange;
 
 /// Bounds the planner's memory where everything overlaps. Later rounds see what this one misses.
 const MAX_PAIRS: usize = 4_000_000;
-/// The boxes of neighbouring z-order passes always overlap somewhat.
+/// The least overlap that counts between z-ordered files, since the boxes of neighbouring passes
+/// always overlap somewhat.
 const MIN_SHARE_OF_BOXES: f64 = 0.5;
-/// Files that have both been through this many passes are left alone, so that sorting always ends.
+/// Files that have both been through this many sorts are left alone, so that sorting always ends.
 const TOP_LEVEL: u8 = 10;
+/// The level at which z-ordered files are left alone, so that z-ordering always ends.
 const TOP_Z_LEVEL: u8 = 4;
 
-/// One end of an overlapping pair.
-struct Link {
-    to: usize,
-    /// The share of this file's range that lies in the other's, and the reverse.
-    shares: (f64, f64),
+/// The number of rows in each family of sorted files.
+pub(super) type RowsByFamily = HashMap<u32, u64>;
+
+/// How far one file overlaps another.
+#[derive(Clone, Copy)]
+struct Shares {
+    /// The share of this file's range that lies within the other's.
+    own: f64,
+    /// The share of the other file's range that lies within this one's.
+    other: f64,
 }
 
-/// The sets of files, by number, that are worth sorting together. The files are in the order of
-/// [`KeyRange::compare`]. Those that are `forced` are rewritten in any case.
+/// One file's end of a pair that overlaps.
+struct Link {
+    /// The number of the other file.
+    to: usize,
+    shares: Shares,
+}
+
+/// The key ranges of some candidates. Under an order, each has one.
+pub(super) fn key_ranges(candidates: &[Candidate]) -> Vec<&KeyRange> {
+    candidates
+        .iter()
+        .filter_map(|candidate| candidate.key_range.as_deref())
+        .collect()
+}
+
+/// The sets of files, by number, that are worth sorting together.
+///
+/// The files must be in the order of [`KeyRange::compare`]. `is_forced` tells which of them are
+/// rewritten in any case.
 pub(super) fn clusters(
-    files: &[Arc<KeyRange>],
-    forced: &[bool],
+    files: &[&KeyRange],
+    is_forced: &[bool],
     settings: &Settings,
 ) -> Vec<Vec<usize>> {
-    let links = links(files, forced, settings);
-    let rows_per_share = |(file, links): (&Arc<KeyRange>, &Vec<Link>)| {
-        file.rows as f64 / links.iter().map(|link| link.shares.0).sum::<f64>()
-    };
-    let rates: Vec<f64> = files.iter().zip(&links).map(rows_per_share).collect();
-    let contested = |from: usize, link: &Link| {
-        (rates[from] * link.shares.0).min(rates[link.to] * link.shares.1)
-    };
-    let mut brought: Vec<f64> = (0..files.len())
-        .map(|from| links[from].iter().map(|link| contested(from, link)).sum())
-        .collect();
+    let links = find_links(files, is_forced, settings);
+    let is_chosen = choose_files(files, &links, is_forced, settings);
 
-    // A file that stays brings nothing to the others, which may let them stay too.
-    let (mut is_chosen, mut doubtful) = (vec![true; files.len()], Vec::from_iter(0..files.len()));
-    while let Some(at) = doubtful.pop() {
-        if is_chosen[at]
-            && !forced[at]
-            && brought[at] < settings.overlap_threshold * files[at].rows as f64
-        {
-            is_chosen[at] = false;
-            for link in &links[at] {
-                brought[link.to] -= contested(at, link);
-                doubtful.push(link.to);
-            }
-        }
-    }
-
-    let (mut clusters, mut is_taken) = (Vec::new(), is_chosen.clone());
+    let mut is_taken = is_chosen.clone();
+    let mut is_waiting = is_chosen;
+    let mut clusters = Vec::new();
     for first in 0..files.len() {
-        let (mut cluster, mut reached) = (Vec::new(), vec![first]);
-        while let Some(at) = reached.pop() {
-            if std::mem::take(&mut is_chosen[at]) {
-                cluster.push(at);
-                reached.extend(links[at].iter().map(|link| link.to));
-            }
-        }
-        cluster.sort_unstable();
+        let mut cluster = take_linked_files(first, &links, &mut is_waiting);
         if cluster.len() > 1 {
-            take_in_edges(&mut cluster, files, &mut is_taken, settings);
+            add_edge_files(&mut cluster, files, &mut is_taken, settings);
             clusters.push(cluster);
         }
     }
     clusters
 }
 
-/// Adds the files that a cluster's new rows only dip into, if those rows can pay for all of them. No overlap is then left.
-fn take_in_edges(
+/// For each file, the files that it overlaps seriously.
+fn find_links(files: &[&KeyRange], is_forced: &[bool], settings: &Settings) -> Vec<Vec<Link>> {
+    let all: Vec<usize> = (0..files.len()).collect();
+    let unforced: Vec<usize> = (0..files.len()).filter(|&at| !is_forced[at]).collect();
+
+    let mut links: Vec<Vec<Link>> = files.iter().map(|_| Vec::new()).collect();
+    for (at, file) in files.iter().enumerate() {
+        // How two forced files overlap decides nothing.
+        let others = if is_forced[at] { &unforced } else { &all };
+        let first_later = others.partition_point(|&other| other <= at);
+
+        let mut pairs_left = MAX_PAIRS.div_ceil(files.len());
+        for &other in &others[first_later..] {
+            if pairs_left == 0 || file.is_before(files[other]) {
+                break;
+            }
+            let Some(shares) = serious_overlap(file, files[other], settings) else {
+                continue;
+            };
+
+            let reversed = Shares {
+                own: shares.other,
+                other: shares.own,
+            };
+            links[at].push(Link { to: other, shares });
+            links[other].push(Link {
+                to: at,
+                shares: reversed,
+            });
+            pairs_left -= 1;
+        }
+    }
+    links
+}
+
+/// For each file, whether it is forced, or the other chosen files bring it enough rows to be
+/// rewritten.
+fn choose_files(
+    files: &[&KeyRange],
+    links: &[Vec<Link>],
+    is_forced: &[bool],
+    settings: &Settings,
+) -> Vec<bool> {
+    let mut rows_per_share = Vec::new();
+    for (file, links) in files.iter().zip(links) {
+        let total_share: f64 = links.iter().map(|link| link.shares.own).sum();
+        rows_per_share.push(file.rows as f64 / total_share);
+    }
+    // Two files bring each other the lesser of the rows that each has for the other.
+    let rows_over = |from: usize, link: &Link| {
+        let own_rows = rows_per_share[from] * link.shares.own;
+        let other_rows = rows_per_share[link.to] * link.shares.other;
+        own_rows.min(other_rows)
+    };
+    let mut rows_brought: Vec<f64> = Vec::new();
+    for (at, links) in links.iter().enumerate() {
+        rows_brought.push(links.iter().map(|link| rows_over(at, link)).sum());
+    }
+
+    // A file that stays brings nothing to the others, which may let them stay too.
+    let mut is_chosen = vec![true; files.len()];
+    let mut to_check: Vec<usize> = (0..files.len()).collect();
+    while let Some(at) = to_check.pop() {
+        let rows_needed = settings.overlap_threshold * files[at].rows as f64;
+        if is_chosen[at] && !is_forced[at] && rows_brought[at] < rows_needed {
+            is_chosen[at] = false;
+            for link in &links[at] {
+                rows_brought[link.to] -= rows_over(at, link);
+                to_check.push(link.to);
+            }
+        }
+    }
+    is_chosen
+}
+
+/// Takes the file `first`, if it is waiting for a cluster, and all waiting files that links lead to
+/// from it. Returns their numbers in ascending order.
+fn take_linked_files(first: usize, links: &[Vec<Link>], is_waiting: &mut [bool]) -> Vec<usize> {
+    let mut cluster = Vec::new();
+    let mut to_visit = vec![first];
+    while let Some(at) = to_visit.pop() {
+        if is_waiting[at] {
+            is_waiting[at] = false;
+            cluster.push(at);
+            to_visit.extend(links[at].iter().map(|link| link.to));
+        }
+    }
+
+    cluster.sort_unstable();
+    cluster
+}
+
+/// Adds the sorted files that a cluster's unsorted rows reach only a little way into, so that no
+/// overlap is left. The unsorted rows must amount to `overlap-threshold` of all the sorted rows
+/// that would then be rewritten.
+fn add_edge_files(
     cluster: &mut Vec<usize>,
-    files: &[Arc<KeyRange>],
+    files: &[&KeyRange],
     is_taken: &mut [bool],
     settings: &Settings,
 ) {
-    let raw: Vec<&KeyRange> = cluster
-        .iter()
-        .map(|&at| &*files[at])
-        .filter(|file| file.level == 0)
-        .collect();
-    let near = cluster[0].saturating_sub(1)..files.len().min(cluster[cluster.len() - 1] + 2);
-    if settings.order.as_ref().is_none_or(|order| order.is_z) || raw.len() * near.len() > MAX_PAIRS
-    {
+    if settings.order.as_ref().is_none_or(|order| order.is_z) {
         return;
     }
-    let is_edge = |&at: &usize| {
-        !is_taken[at]
-            && files[at].level > 0
-            && raw.iter().any(|new| new.overlap(&files[at]).is_some())
-    };
-    let edges: Vec<usize> = near.filter(is_edge).collect();
-    let old_rows: u64 = cluster
+
+    let unsorted: Vec<&KeyRange> = cluster
         .iter()
-        .chain(&edges)
-        .map(|&at| &files[at])
-        .filter(|file| file.level > 0)
-        .map(|file| file.rows)
-        .sum();
-    if old_rows as f64 * settings.overlap_threshold
-        <= raw.iter().map(|file| file.rows).sum::<u64>() as f64
-    {
-        edges.iter().for_each(|&at| is_taken[at] = true);
+        .map(|&at| files[at])
+        .filter(|file| file.level == 0)
+        .collect();
+    let first = cluster[0];
+    let last = cluster[cluster.len() - 1];
+    // The span of the cluster, and one more file on each side.
+    let nearby = first.saturating_sub(1)..files.len().min(last + 2);
+    if unsorted.len() * nearby.len() > MAX_PAIRS {
+        return;
+    }
+
+    let mut edges = Vec::new();
+    for at in nearby {
+        let file = files[at];
+        let is_free_and_sorted = !is_taken[at] && file.level > 0;
+        if is_free_and_sorted && unsorted.iter().any(|new| new.overlap(file).is_some()) {
+            edges.push(at);
+        }
+    }
+
+    let mut sorted_rows = 0;
+    for &at in cluster.iter().chain(&edges) {
+        if files[at].level > 0 {
+            sorted_rows += files[at].rows;
+        }
+    }
+    let unsorted_rows: u64 = unsorted.iter().map(|file| file.rows).sum();
+    if sorted_rows as f64 * settings.overlap_threshold <= unsorted_rows as f64 {
+        for &at in &edges {
+            is_taken[at] = true;
+        }
         cluster.extend(edges);
         cluster.sort_unstable();
     }
 }
 
-/// The shares of two files' ranges that they have in common, if that is enough to matter.
-pub(super) fn serious_overlap(
-    a: &KeyRange,
-    b: &KeyRange,
-    settings: &Settings,
-) -> Option<(f64, f64)> {
-    let (is_z, level) = (settings.order.as_ref()?.is_z, a.level.min(b.level));
-    let enough = settings.overlap_threshold.max(if is_z && level > 0 {
+/// Whether any two of these files overlap enough to matter.
+pub(super) fn any_overlap_seriously(files: &[&KeyRange], settings: &Settings) -> bool {
+    for (at, file) in files.iter().enumerate() {
+        for later in &files[at + 1..] {
+            if serious_overlap(file, later, settings).is_some() {
+                return true;
+            }
+        }
+    }
+    false
+}
+
+/// How far a file overlaps another, if that is enough to matter.
+fn serious_overlap(file: &KeyRange, other: &KeyRange, settings: &Settings) -> Option<Shares> {
+    let is_z = settings.order.as_ref()?.is_z;
+    let level = file.level.min(other.level);
+    let top_level = if is_z { TOP_Z_LEVEL } else { TOP_LEVEL };
+    if level >= top_level {
+        return None;
+    }
+
+    let least_threshold = if is_z && level > 0 {
         MIN_SHARE_OF_BOXES
     } else {
         0.0
-    });
-    a.overlap(b)
-        .filter(|(a, b)| a.max(*b) >= enough && level < if is_z { TOP_Z_LEVEL } else { TOP_LEVEL })
+    };
+    let threshold = settings.overlap_threshold.max(least_threshold);
+
+    let (own, other) = file.overlap(other)?;
+    if own.max(other) >= threshold {
+        Some(Shares { own, other })
+    } else {
+        None
+    }
 }
 
-/// The family that the z-order of some files, in so many chunks, is to join. `sizes` has the rows of each
-/// of their partition's.
+/// The family that some files are to join once they are z-ordered in `chunk_count` chunks, if any.
+/// `in_partition` has the rows of all the families of their partition.
 ///
-/// A z-order's boxes overlap their neighbours', so bounds cannot tell files that fill a gap in a family from
-/// files that lie on top of it. In a family of their own, they would have their neighbours rewritten, and so on.
-pub(super) fn family_for(
+/// A z-order's boxes overlap their neighbours', so bounds cannot tell files that fill a gap in a
+/// family from files that lie on top of it. In a family of their own, they would have their
+/// neighbours rewritten, and so on.
+pub(super) fn family_to_join(
     files: &[&KeyRange],
-    chunks: u64,
-    sizes: &HashMap<u32, u64>,
+    chunk_count: u64,
+    in_partition: &RowsByFamily,
 ) -> Option<u32> {
     let level = files.iter().map(|file| file.level).min()?;
-    // Each level divides a file's box by the files in a chunk. Chunks lie apart once boxes are well smaller than they are.
-    if chunks > 1 && (files.len() as u64 / chunks).saturating_pow(level.into()) < 2 * chunks {
-        return None;
-    }
-    let present = family_sizes(files.iter().copied());
-    let least_rows = if chunks > 1 {
+
+    // The rows that a family must have among the files, to be joined.
+    let least_rows = if chunk_count > 1 {
+        // Each level divides a file's box by the number of files in a chunk. Chunks lie apart once
+        // the boxes are well smaller than the chunks.
+        let files_per_chunk = files.len() as u64 / chunk_count;
+        if files_per_chunk.saturating_pow(level.into()) < 2 * chunk_count {
+            return None;
+        }
         0
     } else {
-        files.iter().map(|file| file.rows).sum::<u64>() / 4
+        let rows: u64 = files.iter().map(|file| file.rows).sum();
+        rows / 4
     };
-    present
+
+    rows_by_family(files)
         .into_iter()
         .filter(|(_, rows)| *rows >= least_rows)
         .map(|(family, _)| family)
-        .max_by_key(|family| (sizes.get(family), *family))
+        .max_by_key(|family| (in_partition.get(family), *family))
 }
 
-pub(super) fn family_sizes<'a>(files: impl Iterator<Item = &'a KeyRange>) -> HashMap<u32, u64> {
-    let mut sizes = HashMap::new();
-    for (family, rows) in files.filter_map(|file| Some((file.family?, file.rows))) {
-        *sizes.entry(family).or_default() += rows;
-    }
-    sizes
-}
-
-/// Puts neighbours in a z-order's space next to each other, by halving on one field after another.
-pub(super) fn arrange<T>(
-    files: &mut [T],
-    extent: &impl Fn(&T) -> Option<&KeyRange>,
-    field: usize,
-    fields: usize,
-) {
-    if files.len() > 2 {
-        files.sort_by(|a, b| {
-            extent(a)
-                .zip(extent(b))
-                .map_or(std::cmp::Ordering::Equal, |(a, b)| a.compare(b, field))
-        });
-        let (lower, upper) = files.split_at_mut(files.len() / 2);
-        [lower, upper]
-            .into_iter()
-            .for_each(|half| arrange(half, extent, (field + 1) % fields, fields));
-    }
-}
-
-fn links(files: &[Arc<KeyRange>], forced: &[bool], settings: &Settings) -> Vec<Vec<Link>> {
-    let (all, free) = (
-        Vec::from_iter(0..files.len()),
-        Vec::from_iter((0..files.len()).filter(|&at| !forced[at])),
-    );
-    let mut links: Vec<Vec<Link>> = files.iter().map(|_| Vec::new()).collect();
-    for (at, file) in files.iter().enumerate() {
-        // How two forced files overlap decides nothing.
-        let others = if forced[at] { &free } else { &all };
-        let later = &others[others.partition_point(|&other| other <= at)..];
-        let near = later
-            .iter()
-            .take_while(|&&other| !file.is_before(&files[other]));
-        let found = near
-            .filter_map(|&other| Some((other, serious_overlap(file, &files[other], settings)?)));
-        for (other, (own, others)) in found.take(MAX_PAIRS.div_ceil(files.len())) {
-            links[at].push(Link {
-                to: other,
-                shares: (own, others),
-            });
-            links[other].push(Link {
-                to: at,
-                shares: (others, own),
-            });
+/// Adds up the rows that each family has among these files.
+pub(super) fn rows_by_family(files: &[&KeyRange]) -> RowsByFamily {
+    let mut rows = RowsByFamily::new();
+    for file in files {
+        if let Some(family) = file.family {
+            *rows.entry(family).or_default() += file.rows;
         }
     }
-    links
+    rows
+}
+
+/// Puts neighbours in a z-order's space next to each other, by halving the files on one field after
+/// another, starting with `field`.
+pub(super) fn arrange_for_z_order(files: &mut [Candidate], field: usize, field_count: usize) {
+    if files.len() <= 2 {
+        return;
+    }
+    files.sort_by(|a, b| a.compare_keys(b, field));
+
+    let next_field = (field + 1) % field_count;
+    let (lower, upper) = files.split_at_mut(files.len() / 2);
+    arrange_for_z_order(lower, next_field, field_count);
+    arrange_for_z_order(upper, next_field, field_count);
 }

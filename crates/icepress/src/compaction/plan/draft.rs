@@ -1,10 +1,12 @@
-//! A plan that has not been stored.
+//! Makes the plan of one round, and estimates what it would do.
 
 use std::sync::Arc;
 
 use futures::FutureExt;
 
 use super::choice::Choice;
+use super::survey::Survey;
+use super::{limits, pack};
 use crate::catalog::{Catalog, TableName};
 use crate::compaction::model::{ChunkTask, FollowUp, PlanHeader, Rewrite, Settings};
 use crate::context::Context;
@@ -13,6 +15,9 @@ use crate::options::Options;
 use crate::report::{Report, SkipReason, Skipped, Status};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::spec::metadata::{MAIN, TableMetadata};
+
+/// The snapshot id in the plan of a table that has no snapshot yet.
+const NO_SNAPSHOT_ID: i64 = -1;
 
 /// A plan that has not been stored. Making one writes nothing.
 pub struct DraftPlan {
@@ -32,7 +37,7 @@ impl DraftPlan {
         Self::of_choice(context, catalog, name, options, run_id, None).await
     }
 
-    /// The same, considering only the caller's own files if there is a choice.
+    /// Plans one round of compaction. If there is a `choice`, only its files are considered.
     pub(crate) async fn of_choice(
         context: &Context,
         catalog: &dyn Catalog,
@@ -43,11 +48,10 @@ impl DraftPlan {
     ) -> Result<Self> {
         let table = TableMetadata::load_own(context, catalog, name).await?;
         let settings = Settings::new(options, &table.definition)?;
-        let filter = settings
-            .filter
-            .as_deref()
-            .map(|text| Filter::parse(text, &table.definition))
-            .transpose()?;
+        let filter = match &settings.filter {
+            Some(text) => Some(Filter::parse(text, &table.definition)?),
+            None => None,
+        };
         let head = table.head(&settings.branch)?;
         if head.is_none() && settings.branch != MAIN {
             return Err(Error::new(
@@ -55,13 +59,14 @@ impl DraftPlan {
                 format!("{name} has no branch {}", settings.branch),
             ));
         }
+
         let header = PlanHeader {
             id: context.new_id(),
             run_id: run_id.to_owned(),
             created_ms: context.now_ms(),
             table: name.clone(),
             definition: Arc::new(table.definition.for_writing()),
-            snapshot_id: head.map_or(-1, |head| head.snapshot_id),
+            snapshot_id: head.map_or(NO_SNAPSHOT_ID, |head| head.snapshot_id),
             sequence_number: head.map_or(0, |head| head.sequence_number),
             settings,
             chunks: Vec::new(),
@@ -76,19 +81,28 @@ impl DraftPlan {
             header,
             chunks: Vec::new(),
         };
+
         if let Some(head) = head {
-            draft
-                .survey(context, &table, head, filter, choice.as_mut())
-                .boxed()
-                .await?;
+            let survey = Survey::of_snapshot(
+                context,
+                &table,
+                head,
+                filter,
+                choice.as_mut(),
+                &mut draft.header,
+            )
+            .boxed()
+            .await?;
+            draft.add_work(&table, survey, choice.as_ref())?;
         }
-        choice.iter().try_for_each(Choice::check_all_are_live)?;
+        if let Some(choice) = &choice {
+            choice.check_all_are_live()?;
+        }
         draft.estimate();
+
+        let settings = &draft.header.settings;
         if draft.has_work()
-            && let Some(cause) = draft
-                .header
-                .settings
-                .reason_to_wait(&table, context.now_ms())
+            && let Some(cause) = settings.reason_to_wait(&table, context.now_ms())
         {
             draft.put_off(cause);
         }
@@ -100,6 +114,7 @@ impl DraftPlan {
         self.chunks.clear();
         self.header.chunks.clear();
         self.header.follow_up = FollowUp::No;
+
         let planned = std::mem::take(&mut self.header.report);
         self.header.report = Report {
             table: planned.table,
@@ -134,39 +149,64 @@ impl DraftPlan {
         self.header.report.status != Status::NothingToDo
     }
 
-    fn estimate(&mut self) {
-        let PlanHeader {
-            settings, report, ..
-        } = &mut self.header;
-        for chunk in &self.chunks {
-            let rewritten = || {
-                chunk
-                    .inputs
-                    .iter()
-                    .filter(|input| input.rewrite == Rewrite::Always)
-            };
-            let bytes: u64 = rewritten().map(|input| input.bytes()).sum();
-            report.files_rewritten += rewritten()
-                .filter(|input| {
-                    input
-                        .byte_range
-                        .as_ref()
-                        .is_none_or(|range| range.start == 0)
-                })
-                .count() as u64;
-            report.bytes_rewritten += bytes;
-            report.files_written += if bytes > 0 {
-                settings.output_count(bytes)
-            } else {
-                0
-            };
+    /// Turns the surveyed candidates into the chunks of this round.
+    fn add_work(
+        &mut self,
+        table: &TableMetadata,
+        survey: Survey,
+        choice: Option<&Choice>,
+    ) -> Result<()> {
+        let settings = &self.header.settings;
+        let report = &mut self.header.report;
+
+        let mut groups = Vec::new();
+        for candidates in survey.candidates.into_values() {
+            groups.extend(pack::file_groups(candidates, settings, report));
         }
+
+        let bytes_left = limits::bytes_left_in_run(table, &self.header.run_id, settings);
+        let round = limits::fill_round(groups, settings, &survey.deletes, bytes_left, report);
+        self.chunks = round.chunks;
+        self.header.chunks = round.summaries;
+        self.header.follow_up = round.follow_up;
+
+        if let Some(choice) = choice {
+            choice.check_deletes(&survey.deletes, &self.chunks)?;
+        }
+        Ok(())
+    }
+
+    /// Fills in the report with what the chunks are expected to do. Only the files that are sure
+    /// to be rewritten count.
+    fn estimate(&mut self) {
+        let settings = &self.header.settings;
+        let report = &mut self.header.report;
+
+        for chunk in &self.chunks {
+            let mut bytes = 0;
+            for input in &chunk.inputs {
+                if input.rewrite != Rewrite::Always {
+                    continue;
+                }
+                bytes += input.bytes();
+                // A file that is split among chunks counts once.
+                if input.starts_its_file() {
+                    report.files_rewritten += 1;
+                }
+            }
+
+            report.bytes_rewritten += bytes;
+            if bytes > 0 {
+                report.files_written += settings.output_count(bytes);
+            }
+        }
+
         report.chunks = self.chunks.len() as u64;
         report.bytes_written = report.bytes_rewritten;
         report.bytes_after = report.bytes_before;
         report.files_after = report.files_before - report.files_rewritten + report.files_written;
         report.delete_files_after = report.delete_files_before - report.delete_files_removed;
-        if report.chunks + report.delete_files_removed > 0 {
+        if report.chunks > 0 || report.delete_files_removed > 0 {
             report.status = Status::DryRun;
         } else {
             report.overlap_after = report.overlap_before;

@@ -1,34 +1,44 @@
-//! Packs a partition's candidates into file groups, and judges the groups.
+//! Packs a partition's candidates into file groups, and judges which groups are worth rewriting.
 
-use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::cluster;
-use super::select::Candidate;
+use super::cluster::{self, RowsByFamily};
+use super::select::{Candidate, Objection};
 use crate::compaction::model::{OutputName, Settings};
 use crate::report::{Report, SkipReason};
 use crate::runtime::units::format_size;
 
 const WELL_CLUSTERED: &str =
     "well sized, and overlapped too little to be worth sorting again (overlap-threshold)";
+const SETTLED: &str = "one rewrite made these files for this same target-file-size-bytes, and \
+                       another would make them again";
 
 /// Files of one partition that are worth working on together.
 pub(super) struct FileGroup {
     pub candidates: Vec<Candidate>,
-    /// If not, each file is only tended: rewritten if equality deletes match it, or its deletes merged.
-    pub is_rewritten: bool,
-    /// The rows of each family of sorted files in the partition.
-    pub families: Arc<HashMap<u32, u64>>,
+    pub work: Work,
+    /// The rows of each family of sorted files in the whole partition.
+    pub rows_by_family: Arc<RowsByFamily>,
+}
+
+/// What is to be done with the files of a group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Work {
+    /// All of the files are rewritten.
+    Rewrite,
+    /// A file is rewritten only if an equality delete matches it. Otherwise it stays, and its
+    /// position deletes may be merged.
+    DeletesOnly,
 }
 
 impl FileGroup {
     pub(super) fn bytes(&self) -> u64 {
-        total_bytes(&self.candidates)
+        self.candidates.iter().map(Candidate::bytes).sum()
     }
 }
 
-/// The groups of one partition's candidates. `report` is told of the files that are left out.
+/// Packs one partition's candidates into groups. `report` is told of the files that are left out.
 pub(super) fn file_groups(
     mut candidates: Vec<Candidate>,
     settings: &Settings,
@@ -37,199 +47,367 @@ pub(super) fn file_groups(
     drop_duplicates(&mut candidates, report);
     // Rows that arrived together stay together.
     candidates.sort_by_key(|candidate| candidate.entry.sequence());
-    let families = Arc::new(cluster::family_sizes(
-        candidates
-            .iter()
-            .filter_map(|candidate| candidate.extent.as_deref()),
-    ));
-    let clusters = if settings.order.is_some() {
-        take_clusters(&mut candidates, settings)
-    } else {
-        Vec::new()
-    };
-    let (packable, others): (Vec<_>, Vec<_>) =
+    let rows_by_family = Arc::new(cluster::rows_by_family(&cluster::key_ranges(&candidates)));
+
+    // No group takes files from two of these lists.
+    let mut lists = Vec::new();
+    if settings.order.is_some() {
+        lists = take_clusters(&mut candidates, settings);
+    }
+    let (packable, well_sized): (Vec<_>, Vec<_>) =
         candidates.into_iter().partition(Candidate::is_packable);
-    let (mut groups, mut tended) = (Vec::new(), Vec::new());
+    lists.push(packable);
+
+    let mut deletes_only = Vec::new();
     let mut pass_over = |candidates: Vec<Candidate>, reason: SkipReason, detail: &str| {
         for candidate in candidates {
             if candidate.holds_equality_deletes || candidate.has_deletes_to_merge {
-                tended.push(candidate);
+                deletes_only.push(candidate);
             } else {
-                report.skip(
-                    reason,
-                    || detail.to_owned(),
-                    &candidate.entry.file.path,
-                    candidate.entry.file.bytes(),
-                );
+                candidate.skip(reason, detail, report);
             }
         }
     };
-    pass_over(others, SkipReason::WellClustered, WELL_CLUSTERED);
+    pass_over(well_sized, SkipReason::WellClustered, WELL_CLUSTERED);
+
     let max_files = settings
         .max_file_group_files
         .map_or(usize::MAX, |count| count as usize);
-    for candidates in clusters
-        .into_iter()
-        .chain([packable])
-        .flat_map(|all| split(all, settings.max_file_group_size, max_files))
-    {
-        match objection(&candidates.iter().collect::<Vec<_>>(), settings) {
-            Some((reason, detail)) => pass_over(candidates, reason, &detail),
-            None => groups.push(FileGroup {
-                candidates,
-                is_rewritten: true,
-                families: families.clone(),
-            }),
+    let mut groups = Vec::new();
+    for list in lists {
+        for candidates in split(list, settings.max_file_group_size, max_files) {
+            let members: Vec<&Candidate> = candidates.iter().collect();
+            match objection(&members, settings) {
+                Some(Objection { reason, detail }) => pass_over(candidates, reason, &detail),
+                None => groups.push(FileGroup {
+                    candidates,
+                    work: Work::Rewrite,
+                    rows_by_family: rows_by_family.clone(),
+                }),
+            }
         }
     }
-    groups.extend((!tended.is_empty()).then_some(FileGroup {
-        candidates: tended,
-        is_rewritten: false,
-        families,
-    }));
+
+    if !deletes_only.is_empty() {
+        groups.push(FileGroup {
+            candidates: deletes_only,
+            work: Work::DeletesOnly,
+            rows_by_family,
+        });
+    }
     groups
 }
 
-/// Puts the candidates in key order, and marks those that overlap badly. A cluster with a well-sized file in it
-/// is taken out to be sorted by itself: a file that joined two of them would span all that lies between.
-fn take_clusters(candidates: &mut Vec<Candidate>, settings: &Settings) -> Vec<Vec<Candidate>> {
-    candidates.sort_by(|a, b| {
-        a.extent
-            .as_ref()
-            .zip(b.extent.as_ref())
-            .map_or(Ordering::Equal, |(a, b)| a.compare(b, 0))
-    });
-    let is_due = objection(
-        &candidates
-            .iter()
-            .filter(|candidate| candidate.is_packable())
-            .collect::<Vec<_>>(),
-        settings,
-    )
-    .is_none();
-    let forced: Vec<bool> = candidates
-        .iter()
-        .map(|candidate| is_due && candidate.is_packable())
-        .collect();
-    let extents: Vec<_> = candidates
-        .iter()
-        .filter_map(|candidate| candidate.extent.clone())
-        .collect();
-    let (mut left, mut taken) = (Vec::from_iter(candidates.drain(..).map(Some)), Vec::new());
-    for members in cluster::clusters(&extents, &forced, settings) {
-        let stands_alone = members
-            .iter()
-            .flat_map(|&at| &left[at])
-            .any(|member| !member.is_packable());
-        members.iter().for_each(|&at| {
-            left[at]
-                .iter_mut()
-                .for_each(|member| member.overlaps_badly = true)
-        });
-        taken.extend(
-            stands_alone.then(|| members.iter().filter_map(|&at| left[at].take()).collect()),
-        );
-    }
-    candidates.extend(left.into_iter().flatten());
-    taken
-}
-
-/// Why rewriting these files is not worth it, if it is not.
-pub(crate) fn size_objection(sizes: &[u64], settings: &Settings) -> Option<String> {
-    let (files, bytes) = (sizes.len() as u64, sizes.iter().sum::<u64>());
-    let has_enough_files = files > 1 && files >= settings.min_input_files;
-    let has_enough_content = files > 1 && bytes > settings.target_file_size;
-    let has_too_much_content = bytes > settings.max_file_size;
-    let (needed, target) = (
-        settings.min_input_files.max(2),
-        format_size(settings.target_file_size),
-    );
-    let rule = || {
-        format!(
-            "a partition's small files are merged once there are {needed} (min-input-files) or they exceed {target} (target-file-size-bytes)"
-        )
-    };
-    (!(has_enough_files || has_enough_content || has_too_much_content)).then(rule)
-}
-
-fn objection(candidates: &[&Candidate], settings: &Settings) -> Option<(SkipReason, String)> {
-    if candidates
-        .iter()
-        .any(|candidate| candidate.is_urgent || candidate.overlaps_badly)
-    {
-        return None;
-    }
-    let sizes: Vec<u64> = candidates
-        .iter()
-        .map(|candidate| candidate.entry.file.bytes())
-        .collect();
-    if let Some(rule) = size_objection(&sizes, settings) {
-        return Some((SkipReason::TooFewFiles, rule));
-    }
-    // One row, or a footer, can outweigh a very small target. Trying again would give the same files for ever.
-    let first = OutputName::of(&candidates.first()?.entry.file.path)
-        .filter(|name| name.target_file_size == settings.target_file_size)?;
-    let is_settled = candidates
-        .iter()
-        .all(|candidate| OutputName::of(&candidate.entry.file.path).as_ref() == Some(&first));
-    is_settled.then(|| {
-        (
-            SkipReason::Settled,
-            "one rewrite made these files for this same target-file-size-bytes, and another would make them again"
-                .to_owned(),
-        )
-    })
-}
-
-/// A path that is live twice holds its rows twice, and no reader agrees what a delete does to it.
-fn drop_duplicates(candidates: &mut Vec<Candidate>, report: &mut Report) {
-    let mut counts = HashMap::<&str, usize>::new();
-    candidates
-        .iter()
-        .for_each(|candidate| *counts.entry(&candidate.entry.file.path).or_default() += 1);
-    let repeated: BTreeSet<String> = counts
-        .into_iter()
-        .filter(|(_, count)| *count > 1)
-        .map(|(path, _)| path.to_owned())
-        .collect();
-    for Candidate { entry, .. } in candidates.extract_if(.., |candidate| {
-        repeated.contains(&candidate.entry.file.path)
-    }) {
-        report.skip(
-            SkipReason::ListedTwice,
-            || "the snapshot lists the same file more than once".to_owned(),
-            &entry.file.path,
-            entry.file.bytes(),
-        );
-    }
-}
-
-/// Splits in order, starting a new list whenever the next file would break a limit.
+/// Splits candidates in their order, starting a new list whenever the next file would break a
+/// limit. A file that is above `max_bytes` by itself gets a list of its own.
 pub(super) fn split(
     candidates: Vec<Candidate>,
     max_bytes: u64,
     max_files: usize,
 ) -> Vec<Vec<Candidate>> {
-    let (mut lists, mut bytes) = (Vec::<Vec<Candidate>>::new(), 0u64);
+    let mut lists: Vec<Vec<Candidate>> = Vec::new();
+    let mut bytes_in_last: u64 = 0;
     for candidate in candidates {
-        bytes = bytes.saturating_add(candidate.entry.file.bytes());
-        match lists
-            .last_mut()
-            .filter(|list| bytes <= max_bytes && list.len() < max_files)
+        let bytes_with_it = bytes_in_last.saturating_add(candidate.bytes());
+        if let Some(last) = lists.last_mut()
+            && bytes_with_it <= max_bytes
+            && last.len() < max_files
         {
-            Some(list) => list.push(candidate),
-            None => {
-                bytes = candidate.entry.file.bytes();
-                lists.push(vec![candidate]);
-            }
+            bytes_in_last = bytes_with_it;
+            last.push(candidate);
+        } else {
+            bytes_in_last = candidate.bytes();
+            lists.push(vec![candidate]);
         }
     }
     lists
 }
 
-fn total_bytes(candidates: &[Candidate]) -> u64 {
-    candidates
+/// Why files of these sizes are not worth rewriting together, if they are not.
+pub(crate) fn size_objection(sizes: &[u64], settings: &Settings) -> Option<String> {
+    let files = sizes.len() as u64;
+    let bytes: u64 = sizes.iter().sum();
+
+    let has_enough_files = files >= settings.min_files_to_merge();
+    let has_enough_content = files > 1 && bytes > settings.target_file_size;
+    let has_too_much_content = bytes > settings.max_file_size;
+    if has_enough_files || has_enough_content || has_too_much_content {
+        return None;
+    }
+
+    Some(format!(
+        "a partition's small files are merged once there are {} (min-input-files) or they exceed \
+         {} (target-file-size-bytes)",
+        settings.min_files_to_merge(),
+        format_size(settings.target_file_size)
+    ))
+}
+
+/// Why these candidates are not worth rewriting as one group, if they are not.
+fn objection(candidates: &[&Candidate], settings: &Settings) -> Option<Objection> {
+    let is_needed_at_any_size = candidates
         .iter()
-        .map(|candidate| candidate.entry.file.bytes())
-        .sum()
+        .any(|candidate| candidate.qualifies_alone || candidate.overlaps_badly);
+    if is_needed_at_any_size {
+        return None;
+    }
+
+    let sizes: Vec<u64> = candidates
+        .iter()
+        .map(|candidate| candidate.bytes())
+        .collect();
+    if let Some(detail) = size_objection(&sizes, settings) {
+        return Some(Objection {
+            reason: SkipReason::TooFewFiles,
+            detail,
+        });
+    }
+
+    if is_settled(candidates, settings) {
+        return Some(Objection {
+            reason: SkipReason::Settled,
+            detail: SETTLED.to_owned(),
+        });
+    }
+    None
+}
+
+/// Whether one rewrite made all of these files for this same target size. One row, or a footer, can
+/// outweigh a very small target, and trying again would then give the same files for ever.
+fn is_settled(candidates: &[&Candidate], settings: &Settings) -> bool {
+    let mut names = candidates
+        .iter()
+        .map(|candidate| OutputName::of(&candidate.entry.file.path));
+    let Some(first) = names.next().flatten() else {
+        return false;
+    };
+
+    first.target_file_size == settings.target_file_size
+        && names.all(|name| name.as_ref() == Some(&first))
+}
+
+/// Puts the candidates in key order, and marks those that overlap badly.
+///
+/// Each cluster with a well-sized file in it is taken out and returned, to be sorted by itself: a
+/// file that joined two such clusters would span all that lies between them.
+fn take_clusters(candidates: &mut Vec<Candidate>, settings: &Settings) -> Vec<Vec<Candidate>> {
+    candidates.sort_by(|a, b| a.compare_keys(b, 0));
+
+    let packable: Vec<&Candidate> = candidates
+        .iter()
+        .filter(|candidate| candidate.is_packable())
+        .collect();
+    let will_be_packed = objection(&packable, settings).is_none();
+    let is_forced: Vec<bool> = candidates
+        .iter()
+        .map(|candidate| will_be_packed && candidate.is_packable())
+        .collect();
+    let clusters = cluster::clusters(&cluster::key_ranges(candidates), &is_forced, settings);
+
+    // Clusters name files by their place in the list, so a file that is taken leaves a gap.
+    let mut places: Vec<Option<Candidate>> = candidates.drain(..).map(Some).collect();
+    let mut taken = Vec::new();
+    for members in clusters {
+        let mut has_well_sized_file = false;
+        for &at in &members {
+            if let Some(member) = &mut places[at] {
+                if !member.is_packable() {
+                    has_well_sized_file = true;
+                }
+                member.overlaps_badly = true;
+            }
+        }
+
+        if has_well_sized_file {
+            taken.push(members.iter().filter_map(|&at| places[at].take()).collect());
+        }
+    }
+
+    candidates.extend(places.into_iter().flatten());
+    taken
+}
+
+/// Leaves out the files that the snapshot lists more than once. A path that is live twice holds its
+/// rows twice, and readers disagree about what a delete does to it.
+fn drop_duplicates(candidates: &mut Vec<Candidate>, report: &mut Report) {
+    let mut counts: HashMap<&str, usize> = HashMap::new();
+    for candidate in candidates.iter() {
+        *counts.entry(&candidate.entry.file.path).or_default() += 1;
+    }
+    let repeated: BTreeSet<String> = counts
+        .into_iter()
+        .filter(|(_, count)| *count > 1)
+        .map(|(path, _)| path.to_owned())
+        .collect();
+
+    let is_repeated = |candidate: &mut Candidate| repeated.contains(&candidate.entry.file.path);
+    for candidate in candidates.extract_if(.., is_repeated) {
+        let detail = "the snapshot lists the same file more than once";
+        candidate.skip(SkipReason::ListedTwice, detail, report);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compaction::plan::samples::{candidates, candidates_between, settings, skipped};
+
+    fn pack(candidates: Vec<Candidate>, options: &[(&str, &str)]) -> (Vec<FileGroup>, Report) {
+        let mut report = Report::default();
+        let groups = file_groups(candidates, &settings(options), &mut report);
+        (groups, report)
+    }
+
+    fn files_in(groups: &[FileGroup]) -> Vec<usize> {
+        groups.iter().map(|group| group.candidates.len()).collect()
+    }
+
+    fn paths_in(group: &FileGroup) -> Vec<&str> {
+        let files = group.candidates.iter();
+        files.map(|file| file.entry.file.path.as_str()).collect()
+    }
+
+    fn is_rewritten(sizes: &[u64], options: &[(&str, &str)]) -> bool {
+        let (groups, report) = pack(candidates(sizes), options);
+        if groups.is_empty() {
+            assert_eq!(skipped(&report), [("too_few_files", sizes.len() as u64)]);
+            return false;
+        }
+        assert_eq!(files_in(&groups), [sizes.len()]);
+        assert_eq!(groups[0].work, Work::Rewrite);
+        true
+    }
+
+    #[test]
+    fn a_group_is_rewritten_once_it_has_min_input_files() {
+        assert!(!is_rewritten(&[10; 4], &[]));
+        assert!(is_rewritten(&[10; 5], &[]));
+
+        assert!(!is_rewritten(&[10; 2], &[("min-input-files", "3")]));
+        assert!(is_rewritten(&[10; 3], &[("min-input-files", "3")]));
+    }
+
+    #[test]
+    fn one_small_file_is_too_few_whatever_min_input_files_says() {
+        assert!(!is_rewritten(&[10], &[("min-input-files", "1")]));
+        assert!(is_rewritten(&[10; 2], &[("min-input-files", "1")]));
+    }
+
+    #[test]
+    fn two_files_are_rewritten_once_they_exceed_the_target() {
+        assert!(!is_rewritten(&[500, 500], &[]));
+        assert!(is_rewritten(&[500, 501], &[]));
+    }
+
+    #[test]
+    fn one_file_is_rewritten_once_it_exceeds_the_maximum() {
+        let settings = settings(&[]);
+        assert!(size_objection(&[1800], &settings).is_some());
+        assert!(size_objection(&[1801], &settings).is_none());
+    }
+
+    #[test]
+    fn a_file_that_qualifies_alone_has_its_whole_group_rewritten() {
+        let mut files = candidates(&[10, 10]);
+        files[1].qualifies_alone = true;
+        let (groups, _) = pack(files, &[]);
+        assert_eq!(files_in(&groups), [2]);
+    }
+
+    #[test]
+    fn files_are_packed_in_the_order_of_their_commits() {
+        let mut files = candidates(&[600; 3]);
+        files[0].entry.sequence_number = Some(3);
+        files[2].entry.sequence_number = Some(2);
+        let (groups, _) = pack(files, &[]);
+        let expected = ["/t/1.parquet", "/t/2.parquet", "/t/0.parquet"];
+        assert_eq!(paths_in(&groups[0]), expected);
+    }
+
+    #[test]
+    fn a_group_ends_at_max_file_group_size() {
+        let limit = "max-file-group-size-bytes";
+        let (groups, _) = pack(candidates(&[600; 6]), &[(limit, "1800")]);
+        assert_eq!(files_in(&groups), [3, 3]);
+
+        let (groups, _) = pack(candidates(&[600; 6]), &[(limit, "1799")]);
+        assert_eq!(files_in(&groups), [2, 2, 2]);
+    }
+
+    #[test]
+    fn a_group_ends_at_max_file_group_files_and_each_is_judged_by_itself() {
+        let options = [("max-file-group-input-files", "5")];
+        let (groups, report) = pack(candidates(&[10; 14]), &options);
+        assert_eq!(files_in(&groups), [5, 5]);
+        assert_eq!(skipped(&report), [("too_few_files", 4)]);
+    }
+
+    #[test]
+    fn files_that_are_not_rewritten_still_have_their_deletes_dealt_with() {
+        let mut files = candidates(&[1000, 10, 10]);
+        files[0].holds_equality_deletes = true;
+        files[1].has_deletes_to_merge = true;
+        let (groups, report) = pack(files, &[]);
+
+        assert_eq!(files_in(&groups), [2]);
+        assert_eq!(groups[0].work, Work::DeletesOnly);
+        assert_eq!(paths_in(&groups[0]), ["/t/0.parquet", "/t/1.parquet"]);
+        assert_eq!(skipped(&report), [("too_few_files", 1)]);
+    }
+
+    #[test]
+    fn a_file_that_is_listed_twice_is_left_out() {
+        let mut files = candidates(&[600; 4]);
+        files[3].entry.file.path = "/t/0.parquet".to_owned();
+        let (groups, report) = pack(files, &[]);
+        assert_eq!(paths_in(&groups[0]), ["/t/1.parquet", "/t/2.parquet"]);
+        assert_eq!(skipped(&report), [("listed_twice", 2)]);
+    }
+
+    #[test]
+    fn the_files_of_one_rewrite_for_the_same_target_are_settled() {
+        let pack_named = |names: [&str; 2]| {
+            let mut files = candidates(&[2000; 2]);
+            for (file, name) in files.iter_mut().zip(names) {
+                file.entry.file.path = format!("/t/icepress-{name}.parquet");
+            }
+            pack(files, &[])
+        };
+
+        // The target of 1000 bytes is 3e8 in hexadecimal.
+        let (_, report) = pack_named(["a-3e8-00000", "a-3e8-00001"]);
+        assert_eq!(skipped(&report), [("settled", 2)]);
+
+        let (of_two_attempts, _) = pack_named(["a-3e8-00000", "b-3e8-00001"]);
+        assert_eq!(files_in(&of_two_attempts), [2]);
+
+        let (of_another_target, _) = pack_named(["a-3e9-00000", "a-3e9-00001"]);
+        assert_eq!(files_in(&of_another_target), [2]);
+    }
+
+    #[test]
+    fn well_sized_files_are_sorted_once_they_overlap_by_the_threshold() {
+        let options = [("sort-order", "id")];
+        let settings = settings(&options);
+
+        let files = candidates_between(&[(0, 100), (86, 186)], &settings);
+        let (_, report) = pack(files, &options);
+        assert_eq!(skipped(&report), [("well_clustered", 2)]);
+
+        let files = candidates_between(&[(0, 100), (84, 184)], &settings);
+        let (groups, _) = pack(files, &options);
+        assert_eq!(files_in(&groups), [2]);
+    }
+
+    #[test]
+    fn clusters_of_well_sized_files_are_sorted_apart() {
+        let options = [("sort-order", "id")];
+        let bounds = [(500, 600), (0, 100), (550, 650), (200, 300), (50, 150)];
+        let (groups, report) = pack(candidates_between(&bounds, &settings(&options)), &options);
+
+        assert_eq!(files_in(&groups), [2, 2]);
+        assert_eq!(paths_in(&groups[0]), ["/t/1.parquet", "/t/4.parquet"]);
+        assert_eq!(paths_in(&groups[1]), ["/t/0.parquet", "/t/2.parquet"]);
+        assert_eq!(skipped(&report), [("well_clustered", 1)]);
+    }
 }

@@ -1,5 +1,6 @@
 //! Decides, file by file, what needs work. The rules and their names are those of Iceberg Java.
 
+use std::cmp::Ordering;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -11,21 +12,26 @@ use crate::expr::filter::Filter;
 use crate::report::{Report, SkipReason};
 use crate::runtime::units::format_size;
 use crate::spec::config::TableConfig;
-use crate::spec::manifest::ManifestEntry;
+use crate::spec::manifest::{DataFile, ManifestEntry};
 
+/// A data file that may be worth working on, and the reasons why.
 pub(super) struct Candidate {
     pub entry: ManifestEntry,
+    /// Whether the file is too small or too large.
     pub is_badly_sized: bool,
-    /// It is worth rewriting even alone.
-    pub is_urgent: bool,
-    /// It keeps equality deletes alive that are due to be retired.
+    /// Whether the file is worth rewriting even with no other to merge it with.
+    pub qualifies_alone: bool,
+    /// Whether the file keeps equality deletes alive that are due to be retired.
     pub holds_equality_deletes: bool,
+    /// Whether the file's position deletes are scattered over too many delete files.
     pub has_deletes_to_merge: bool,
-    /// Where its rows lie, if they are to be in some order.
-    pub extent: Option<Arc<KeyRange>>,
+    /// Where the file's rows lie, if they are to be in some order.
+    pub key_range: Option<Arc<KeyRange>>,
+    /// Whether the file is worth sorting together with others. Packing finds this out.
     pub overlaps_badly: bool,
 }
 
+/// Applies the rules to the data files of one snapshot.
 pub(super) struct Selector<'a> {
     pub table: &'a TableConfig,
     pub settings: &'a Settings,
@@ -35,73 +41,90 @@ pub(super) struct Selector<'a> {
     pub unwritable: Option<String>,
     /// The snapshots of this run's earlier rounds.
     pub own_snapshots: HashSet<i64>,
+    /// The ids of the partition specs under which icepress can write files.
     pub understood_specs: Vec<i32>,
 }
 
+/// Why files are skipped, as the report gives it.
+pub(super) struct Objection {
+    pub reason: SkipReason,
+    pub detail: String,
+}
+
 impl Candidate {
+    pub(super) fn bytes(&self) -> u64 {
+        self.entry.file.bytes()
+    }
+
+    /// Whether there is a reason to rewrite the file, so that it belongs in a file group.
     pub(super) fn is_packable(&self) -> bool {
-        self.is_badly_sized || self.is_urgent || self.overlaps_badly
+        self.is_badly_sized || self.qualifies_alone || self.overlaps_badly
+    }
+
+    /// Orders files by where their key ranges start, in the order's fields from `first_field` on.
+    pub(super) fn compare_keys(&self, other: &Self, first_field: usize) -> Ordering {
+        match (&self.key_range, &other.key_range) {
+            (Some(own), Some(others)) => own.compare(others, first_field),
+            _ => Ordering::Equal,
+        }
+    }
+
+    /// Tells `report` that the file is left alone.
+    pub(super) fn skip(&self, reason: SkipReason, detail: &str, report: &mut Report) {
+        let file = &self.entry.file;
+        report.skip(reason, || detail.to_owned(), &file.path, file.bytes());
     }
 }
 
 impl Selector<'_> {
-    /// The work that a file needs. If it gets none, `report` is told why.
+    /// Returns a file as a candidate if it may need work. If not, `report` is told why.
     pub(super) fn select(
         &self,
         entry: &ManifestEntry,
-        extent: Option<Arc<KeyRange>>,
+        key_range: Option<Arc<KeyRange>>,
         report: &mut Report,
     ) -> Option<Candidate> {
-        let (file, settings) = (&entry.file, self.settings);
-        if self
-            .filter
-            .as_ref()
-            .is_some_and(|filter| !filter.may_match(self.table, file))
+        let file = &entry.file;
+        if let Some(filter) = &self.filter
+            && !filter.may_match(self.table, file)
         {
-            report.skip(
-                SkipReason::FilteredOut,
-                || "no row can satisfy the where condition".to_owned(),
-                &file.path,
-                file.bytes(),
-            );
+            let detail = || "no row can satisfy the where condition".to_owned();
+            report.skip(SkipReason::FilteredOut, detail, &file.path, file.bytes());
             return None;
         }
+
         let is_badly_sized = self.is_too_small(entry) || self.is_too_large(entry);
-        let is_urgent = self.is_requested(entry)
+        let qualifies_alone = self.is_requested(entry)
             || self.is_in_other_spec(entry)
             || self.has_many_deletes(entry)
             || self.has_many_deleted_rows(entry);
         let holds_equality_deletes = self.holds_piled_equality_deletes(entry);
         let has_deletes_to_merge = self.has_scattered_position_deletes(entry);
         // Whether a file overlaps others shows only once all are known.
-        if !(extent.is_some()
-            || is_badly_sized
-            || is_urgent
+        let may_overlap = key_range.is_some();
+
+        let may_need_work = is_badly_sized
+            || qualifies_alone
             || holds_equality_deletes
-            || has_deletes_to_merge)
-        {
-            let (min, max) = (settings.min_file_size, settings.max_file_size);
-            let rule = || {
-                format!(
-                    "already between min-file-size-bytes ({}) and max-file-size-bytes ({})",
-                    format_size(min),
-                    format_size(max)
-                )
-            };
-            report.skip(SkipReason::WellSized, rule, &file.path, file.bytes());
+            || has_deletes_to_merge
+            || may_overlap;
+        if !may_need_work {
+            let detail = || self.describe_good_size();
+            report.skip(SkipReason::WellSized, detail, &file.path, file.bytes());
             return None;
         }
-        if let Some((reason, detail)) = self.obstacle(entry) {
+        if let Some(Objection { reason, detail }) = self.why_not_rewritable(entry) {
             report.skip(reason, || detail, &file.path, file.bytes());
             return None;
         }
+
         Some(Candidate {
             entry: entry.clone(),
             is_badly_sized,
-            is_urgent,
+            qualifies_alone,
             holds_equality_deletes,
             has_deletes_to_merge,
-            extent,
+            key_range,
             overlaps_badly: false,
         })
     }
@@ -114,6 +137,7 @@ impl Selector<'_> {
         entry.file.bytes() > self.settings.max_file_size
     }
 
+    /// Whether `rewrite-all` asks for the file. It does not ask again for what this run has made.
     fn is_requested(&self, entry: &ManifestEntry) -> bool {
         self.settings.rewrite_all && !self.own_snapshots.contains(&entry.snapshot_id)
     }
@@ -124,107 +148,361 @@ impl Selector<'_> {
             .is_some_and(|id| id != entry.file.partition.spec_id)
     }
 
+    /// Whether the file meets `delete-file-threshold`.
     fn has_many_deletes(&self, entry: &ManifestEntry) -> bool {
-        let count =
-            || (self.deletes.positional(entry).len() + self.deletes.equality(entry).count()) as u64;
-        self.settings
-            .delete_file_threshold
-            .is_some_and(|threshold| count() >= threshold)
+        let Some(threshold) = self.settings.delete_file_threshold else {
+            return false;
+        };
+        let count = self.deletes.positional(entry).len() + self.deletes.equality(entry).count();
+        count as u64 >= threshold
     }
 
-    /// Only deletes that are for this one file say how many of its rows they remove.
+    /// Whether the file meets `delete-ratio-threshold`. Only the delete files that are for this one
+    /// file say how many of its rows they remove.
     fn has_many_deleted_rows(&self, entry: &ManifestEntry) -> bool {
-        let deletes = self
-            .deletes
-            .positional(entry)
-            .into_iter()
-            .map(|number| &self.deletes.entries[number].file);
-        let deleted: u64 = deletes
-            .filter(|delete| delete.referenced_data_file().is_some())
-            .map(|delete| delete.rows())
-            .sum();
-        deleted > 0
-            && deleted as f64 >= self.settings.delete_ratio_threshold * entry.file.rows() as f64
+        let mut deleted_rows = 0;
+        for number in self.deletes.positional(entry) {
+            let delete = self.delete_file(number);
+            if delete.referenced_data_file().is_some() {
+                deleted_rows += delete.rows();
+            }
+        }
+
+        let threshold = self.settings.delete_ratio_threshold * entry.file.rows() as f64;
+        deleted_rows > 0 && deleted_rows as f64 >= threshold
     }
 
-    /// Judged for the whole partition, since a delete file goes only when every file that it may
-    /// match is dealt with at once.
+    /// Whether an equality delete may apply to the file, in a partition that meets
+    /// `equality-delete-file-threshold`. The count is the whole partition's, since a delete file
+    /// goes only when every file that it may match is dealt with at once.
     fn holds_piled_equality_deletes(&self, entry: &ManifestEntry) -> bool {
         let threshold = self.settings.equality_delete_file_threshold as usize;
-        self.deletes
-            .equality_in(&entry.file.partition)
-            .take(threshold)
-            .count()
-            >= threshold
-            && self.deletes.equality(entry).next().is_some()
+        let in_partition = self.deletes.equality_in(&entry.file.partition);
+        let meets_threshold = in_partition.take(threshold).count() >= threshold;
+
+        meets_threshold && self.deletes.equality(entry).next().is_some()
     }
 
+    /// Whether the file has `min-input-files` position delete files of its own, or is subject to a
+    /// shared one in a partition that has that many.
     fn has_scattered_position_deletes(&self, entry: &ManifestEntry) -> bool {
-        let threshold = self.settings.min_input_files.max(2) as usize;
+        let threshold = self.settings.min_files_to_merge() as usize;
         let applicable = self.deletes.positional(entry);
-        let own = applicable
+        let own_count = applicable
             .iter()
-            .filter(|&&number| {
-                self.deletes.entries[number]
-                    .file
-                    .referenced_data_file()
-                    .is_some()
-            })
+            .filter(|&&number| self.delete_file(number).referenced_data_file().is_some())
             .count();
-        own >= threshold
-            || own < applicable.len()
-                && self.deletes.shared(&entry.file.partition).len() >= threshold
+        if own_count >= threshold {
+            return true;
+        }
+
+        let has_shared = own_count < applicable.len();
+        has_shared && self.deletes.shared(&entry.file.partition).len() >= threshold
     }
 
     /// Why a file cannot be rewritten exactly, if the metadata shows it.
-    fn obstacle(&self, entry: &ManifestEntry) -> Option<(SkipReason, String)> {
+    fn why_not_rewritable(&self, entry: &ManifestEntry) -> Option<Objection> {
+        let because = |reason: SkipReason, detail: String| Some(Objection { reason, detail });
         let file = &entry.file;
-        let deletes = self
-            .deletes
-            .positional(entry)
-            .into_iter()
-            .chain(self.deletes.equality(entry));
-        let mut involved = deletes
-            .map(|number| &self.deletes.entries[number].file)
+
+        if let Some(cause) = &self.unwritable {
+            return because(SkipReason::UnsupportedSchema, cause.clone());
+        }
+        if let Some(provider) = self.table.property("write.location-provider.impl") {
+            let detail =
+                format!("only {provider} (write.location-provider.impl) knows where new files go");
+            return because(SkipReason::LocationProvider, detail);
+        }
+
+        let positional = self.deletes.positional(entry);
+        let delete_numbers = positional.into_iter().chain(self.deletes.equality(entry));
+        let mut files_to_read = delete_numbers
+            .map(|number| self.delete_file(number))
             .chain([file]);
-        let unreadable = involved
+        let unreadable = files_to_read
             .clone()
             .find(|file| !is_readable(file) && !file.is_deletion_vector());
-        Some(if let Some(cause) = &self.unwritable {
-            (SkipReason::UnsupportedSchema, cause.clone())
-        } else if let Some(provider) = self.table.property("write.location-provider.impl") {
-            (
-                SkipReason::LocationProvider,
-                format!("only {provider} (write.location-provider.impl) knows where new files go"),
-            )
-        } else if let Some(other) = unreadable {
-            (
-                SkipReason::UnsupportedFormat,
-                format!("icepress cannot read the format {}", other.format),
-            )
-        } else if involved.any(|file| file.key_metadata.is_some()) {
-            (
-                SkipReason::Encrypted,
-                "icepress cannot read encrypted files".to_owned(),
-            )
-        } else if !self.understood_specs.contains(&file.partition.spec_id) {
-            (
-                SkipReason::UnknownTransform,
-                format!(
-                    "partition spec {} has a transform that icepress does not know",
-                    file.partition.spec_id
-                ),
-            )
-        } else if file.record_count < 0 {
-            (
-                SkipReason::UnknownRowCount,
-                "the manifest gives no row count, so a rewrite could not be checked".to_owned(),
-            )
-        } else {
-            (
-                SkipReason::InconsistentDeletes,
-                self.deletes.fault(entry)?.to_owned(),
-            )
-        })
+        if let Some(unreadable) = unreadable {
+            let detail = format!("icepress cannot read the format {}", unreadable.format);
+            return because(SkipReason::UnsupportedFormat, detail);
+        }
+        if files_to_read.any(|file| file.key_metadata.is_some()) {
+            let detail = "icepress cannot read encrypted files";
+            return because(SkipReason::Encrypted, detail.to_owned());
+        }
+
+        let spec_id = file.partition.spec_id;
+        if !self.understood_specs.contains(&spec_id) {
+            let detail =
+                format!("partition spec {spec_id} has a transform that icepress does not know");
+            return because(SkipReason::UnknownTransform, detail);
+        }
+        if file.record_count < 0 {
+            let detail = "the manifest gives no row count, so a rewrite could not be checked";
+            return because(SkipReason::UnknownRowCount, detail.to_owned());
+        }
+        if let Some(fault) = self.deletes.fault(entry) {
+            return because(SkipReason::InconsistentDeletes, fault.to_owned());
+        }
+        None
+    }
+
+    fn describe_good_size(&self) -> String {
+        format!(
+            "already between min-file-size-bytes ({}) and max-file-size-bytes ({})",
+            format_size(self.settings.min_file_size),
+            format_size(self.settings.max_file_size)
+        )
+    }
+
+    fn delete_file(&self, number: usize) -> &DataFile {
+        &self.deletes.entries[number].file
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compaction::plan::samples::{
+        data_file, equality_deletes, position_deletes, set_bounds, settings, table,
+    };
+
+    const PATH: &str = "/t/data.parquet";
+    /// The snapshot that an earlier round of the run made.
+    const OWN_SNAPSHOT_ID: i64 = 7;
+
+    /// A data file and all else that selection looks at.
+    struct Case {
+        entry: ManifestEntry,
+        table: TableConfig,
+        settings: Settings,
+        deletes: Vec<ManifestEntry>,
+        unwritable: Option<String>,
+    }
+
+    impl Case {
+        fn new(bytes: u64, options: &[(&str, &str)]) -> Self {
+            Self {
+                entry: data_file(PATH, bytes),
+                table: table(),
+                settings: settings(options),
+                deletes: Vec::new(),
+                unwritable: None,
+            }
+        }
+
+        fn well_sized(options: &[(&str, &str)]) -> Self {
+            Self::new(1000, options)
+        }
+
+        fn small() -> Self {
+            Self::new(100, &[])
+        }
+
+        fn select(&self, report: &mut Report) -> Option<Candidate> {
+            let filter = self.settings.filter.as_ref();
+            let deletes = DeleteIndex::new(&self.table, self.deletes.clone()).unwrap();
+            let selector = Selector {
+                table: &self.table,
+                settings: &self.settings,
+                deletes: &deletes,
+                filter: filter.map(|text| Filter::parse(text, &self.table).unwrap()),
+                unwritable: self.unwritable.clone(),
+                own_snapshots: HashSet::from([OWN_SNAPSHOT_ID]),
+                understood_specs: vec![0, 1],
+            };
+
+            let order = self.settings.order.as_ref();
+            let key_range = order.map(|order| KeyRange::new(order, &self.table, &self.entry.file));
+            selector.select(&self.entry, key_range.map(Arc::new), report)
+        }
+
+        #[track_caller]
+        fn candidate(&self) -> Candidate {
+            self.select(&mut Report::default()).unwrap()
+        }
+
+        #[track_caller]
+        fn skip_reason(&self) -> String {
+            let mut report = Report::default();
+            assert!(self.select(&mut report).is_none());
+            report.skipped[0].reason.clone()
+        }
+    }
+
+    fn deletion_vector() -> ManifestEntry {
+        let mut vector = position_deletes(Some(PATH), 1);
+        vector.file.format = "PUFFIN".to_owned();
+        vector
+    }
+
+    #[test]
+    fn a_file_outside_the_size_limits_is_a_candidate() {
+        for bytes in [749, 1801] {
+            let candidate = Case::new(bytes, &[]).candidate();
+            assert!(candidate.is_badly_sized);
+            assert!(!candidate.qualifies_alone);
+        }
+        for bytes in [750, 1800] {
+            assert_eq!(Case::new(bytes, &[]).skip_reason(), "well_sized");
+        }
+    }
+
+    #[test]
+    fn rewrite_all_asks_for_every_file_that_the_run_did_not_make() {
+        let mut case = Case::well_sized(&[("rewrite-all", "true")]);
+        assert!(case.candidate().qualifies_alone);
+
+        case.entry.snapshot_id = OWN_SNAPSHOT_ID;
+        assert_eq!(case.skip_reason(), "well_sized");
+    }
+
+    #[test]
+    fn a_file_of_another_spec_is_chosen_only_under_output_spec_id() {
+        let mut case = Case::well_sized(&[("output-spec-id", "current")]);
+        assert_eq!(case.skip_reason(), "well_sized");
+
+        case.entry.file.partition.spec_id = 1;
+        assert!(case.candidate().qualifies_alone);
+
+        case.settings = settings(&[]);
+        assert_eq!(case.skip_reason(), "well_sized");
+    }
+
+    #[test]
+    fn the_delete_file_threshold_counts_every_kind_of_delete_file() {
+        let mut case = Case::well_sized(&[("delete-file-threshold", "3")]);
+        case.deletes = vec![position_deletes(Some(PATH), 1), position_deletes(None, 1)];
+        assert_eq!(case.skip_reason(), "well_sized");
+
+        case.deletes.push(equality_deletes());
+        assert!(case.candidate().qualifies_alone);
+    }
+
+    #[test]
+    fn the_delete_ratio_adds_up_the_delete_files_that_are_for_the_file_alone() {
+        let mut case = Case::well_sized(&[]);
+        case.deletes = vec![position_deletes(Some(PATH), 29), position_deletes(None, 90)];
+        assert_eq!(case.skip_reason(), "well_sized");
+
+        case.deletes.push(position_deletes(Some(PATH), 1));
+        assert!(case.candidate().qualifies_alone);
+    }
+
+    #[test]
+    fn a_file_with_no_rows_does_not_meet_the_delete_ratio() {
+        let mut case = Case::well_sized(&[]);
+        case.entry.file.record_count = 0;
+        assert_eq!(case.skip_reason(), "well_sized");
+    }
+
+    #[test]
+    fn ten_equality_delete_files_in_a_partition_are_due_to_be_retired() {
+        let mut case = Case::well_sized(&[]);
+        case.deletes = vec![equality_deletes(); 9];
+        assert_eq!(case.skip_reason(), "well_sized");
+
+        case.deletes.push(equality_deletes());
+        assert!(case.candidate().holds_equality_deletes);
+        assert!(!case.candidate().is_packable());
+
+        // An equality delete applies only to files that are older than it is.
+        case.entry.sequence_number = Some(2);
+        assert_eq!(case.skip_reason(), "well_sized");
+
+        case.deletes[0].sequence_number = Some(3);
+        assert!(case.candidate().holds_equality_deletes);
+    }
+
+    #[test]
+    fn position_deletes_are_merged_once_there_are_min_input_files_of_them() {
+        for data_file_path in [Some(PATH), None] {
+            let mut case = Case::well_sized(&[]);
+            case.deletes = vec![position_deletes(data_file_path, 1); 4];
+            assert_eq!(case.skip_reason(), "well_sized");
+
+            case.deletes.push(position_deletes(data_file_path, 1));
+            assert!(case.candidate().has_deletes_to_merge);
+            assert!(!case.candidate().is_packable());
+
+            // A position delete does not apply to a file that is newer than it is.
+            case.entry.sequence_number = Some(3);
+            assert_eq!(case.skip_reason(), "well_sized");
+        }
+    }
+
+    #[test]
+    fn one_position_delete_file_is_never_merged() {
+        let mut case = Case::well_sized(&[("min-input-files", "1")]);
+        case.deletes = vec![position_deletes(Some(PATH), 1)];
+        assert_eq!(case.skip_reason(), "well_sized");
+
+        case.deletes.push(position_deletes(Some(PATH), 1));
+        assert!(case.candidate().has_deletes_to_merge);
+    }
+
+    #[test]
+    fn the_where_condition_chooses_files_by_their_bounds() {
+        let mut case = Case::new(100, &[("where", "id >= 50")]);
+        set_bounds(&mut case.entry.file, 0, 49);
+        assert_eq!(case.skip_reason(), "filtered_out");
+
+        set_bounds(&mut case.entry.file, 0, 50);
+        assert!(case.candidate().is_badly_sized);
+    }
+
+    #[test]
+    fn under_an_order_a_well_sized_file_is_kept_to_be_checked_for_overlap() {
+        let candidate = Case::well_sized(&[("sort-order", "id")]).candidate();
+        assert!(candidate.key_range.is_some());
+        assert!(!candidate.is_packable());
+    }
+
+    #[test]
+    fn no_file_is_chosen_in_a_table_that_cannot_be_written() {
+        let mut case = Case::small();
+        case.unwritable = Some("it has a geometry column".to_owned());
+        assert_eq!(case.skip_reason(), "unsupported_schema");
+
+        let mut case = Case::small();
+        let key = "write.location-provider.impl".to_owned();
+        case.table.properties.insert(key, "a.Provider".to_owned());
+        assert_eq!(case.skip_reason(), "location_provider");
+    }
+
+    #[test]
+    fn a_file_that_cannot_be_rewritten_exactly_is_skipped() {
+        let reason_after = |edit: fn(&mut DataFile)| {
+            let mut case = Case::small();
+            edit(&mut case.entry.file);
+            case.skip_reason()
+        };
+
+        let reason = reason_after(|file| file.format = "CSV".to_owned());
+        assert_eq!(reason, "unsupported_format");
+        let reason = reason_after(|file| file.key_metadata = Some(Box::default()));
+        assert_eq!(reason, "encrypted");
+        let reason = reason_after(|file| file.partition.spec_id = 2);
+        assert_eq!(reason, "unknown_transform");
+        let reason = reason_after(|file| file.record_count = -1);
+        assert_eq!(reason, "unknown_row_count");
+    }
+
+    #[test]
+    fn a_file_whose_deletes_cannot_be_applied_exactly_is_skipped() {
+        let mut case = Case::small();
+        case.deletes = vec![equality_deletes()];
+        case.deletes[0].file.key_metadata = Some(Box::default());
+        assert_eq!(case.skip_reason(), "encrypted");
+
+        case.deletes = vec![position_deletes(None, 1)];
+        case.deletes[0].file.format = "CSV".to_owned();
+        assert_eq!(case.skip_reason(), "unsupported_format");
+
+        case.deletes = vec![deletion_vector()];
+        assert!(case.candidate().is_badly_sized);
+
+        case.deletes.push(deletion_vector());
+        assert_eq!(case.skip_reason(), "inconsistent_deletes");
     }
 }

@@ -1,4 +1,4 @@
-//! One field of an order.
+//! One field of an order, and how it is read from a sort order in the table's metadata.
 
 use iceberg::spec::{Transform, Type};
 use serde::{Deserialize, Serialize};
@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 
 use crate::spec::config::TableConfig;
 
+/// A column, or a transform of one, to sort by.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SortField {
     pub source_id: i32,
@@ -16,40 +17,54 @@ pub(crate) struct SortField {
 
 impl SortField {
     /// The fields of one of the table's sort orders, if all of them can be computed.
-    pub(super) fn of_declared(order: &Json, table: &TableConfig) -> Option<Vec<Self>> {
-        let read = |field: &Json| {
-            let only_source = || {
-                field["source-ids"]
-                    .as_array()
-                    .filter(|ids| ids.len() == 1)?[0]
-                    .as_i64()
-            };
-            let source_id = field["source-id"]
-                .as_i64()
-                .or_else(only_source)?
-                .try_into()
-                .ok()?;
-            let word = |key: &str| field[key].as_str().map(str::to_ascii_lowercase);
-            let transform: Transform = word("transform")?.parse().ok()?;
-            let source = Type::Primitive(
-                table
-                    .field_type(source_id)
-                    .filter(|_| table.has_field(source_id))?,
-            );
-            can_apply(transform, &source).then_some(Self {
-                source_id,
-                transform,
-                is_descending: word("direction")? == "desc",
-                nulls_first: word("null-order")? == "nulls-first",
-            })
-        };
-        order["fields"].as_array()?.iter().map(read).collect()
+    pub(super) fn of_declared_order(order: &Json, table: &TableConfig) -> Option<Vec<Self>> {
+        let fields = order["fields"].as_array()?;
+        fields
+            .iter()
+            .map(|field| Self::of_declared_field(field, table))
+            .collect()
+    }
+
+    fn of_declared_field(field: &Json, table: &TableConfig) -> Option<Self> {
+        let word = |key: &str| field[key].as_str().map(str::to_ascii_lowercase);
+
+        let source_id = i32::try_from(only_source_id(field)?).ok()?;
+        if !table.has_field(source_id) {
+            return None;
+        }
+
+        let source_type = Type::Primitive(table.field_type(source_id)?);
+        let transform: Transform = word("transform")?.parse().ok()?;
+        if !can_apply(transform, &source_type) {
+            return None;
+        }
+
+        Some(Self {
+            source_id,
+            transform,
+            is_descending: word("direction")? == "desc",
+            nulls_first: word("null-order")? == "nulls-first",
+        })
     }
 }
 
+/// Whether icepress can compute a transform of a column of this type.
 pub(super) fn can_apply(transform: Transform, source: &Type) -> bool {
-    !matches!(
-        transform,
-        Transform::Unknown | Transform::Bucket(0) | Transform::Truncate(0)
-    ) && transform.result_type(source).is_ok()
+    match transform {
+        Transform::Unknown | Transform::Bucket(0) | Transform::Truncate(0) => false,
+        _ => transform.result_type(source).is_ok(),
+    }
+}
+
+/// The source of a declared field, unless it has several. The metadata gives either `source-id` or
+/// the list `source-ids`.
+fn only_source_id(field: &Json) -> Option<i64> {
+    if let Some(id) = field["source-id"].as_i64() {
+        return Some(id);
+    }
+
+    let [only] = field["source-ids"].as_array()?.as_slice() else {
+        return None;
+    };
+    only.as_i64()
 }

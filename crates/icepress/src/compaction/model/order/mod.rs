@@ -1,12 +1,14 @@
-//! The order in which a rewrite puts rows, and how far a table's files are from it.
+//! The order in which a rewrite puts rows.
 //!
-//! A *pass* is one sort: its files do not overlap each other. A file that no pass made is *raw*.
+//! An [`Order`] comes from the option `sort-order`, which `parse` reads, or from one of the table's
+//! sort orders, which `field` reads. Either way, icepress can compute every one of its fields.
+//!
+//! A *pass* is one sort. The files that it makes do not overlap each other.
 
 mod field;
 mod parse;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value as Json;
 
 use crate::options::{Options, Strategy};
 use crate::runtime::error::{Error, Result};
@@ -14,12 +16,13 @@ use crate::spec::column::Column;
 use crate::spec::config::TableConfig;
 pub(crate) use field::SortField;
 
+/// A sort order or a z-order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Order {
     pub fields: Vec<SortField>,
     /// Whether the fields are interleaved, and not compared one after another.
     pub is_z: bool,
-    /// The table's sort order that this is, if it is one.
+    /// The id of the table's sort order that has the same fields, if there is one.
     pub id: Option<i32>,
 }
 
@@ -27,39 +30,33 @@ impl Order {
     /// The order that the options call for. There is none when rows keep theirs.
     pub(crate) fn new(options: &Options, table: &TableConfig) -> Result<Option<Self>> {
         let strategy = options.strategy.unwrap_or(Strategy::Auto);
-        let (fields, is_z) = match (strategy, &options.sort_order, table.default_sort_order()) {
-            (Strategy::Binpack, ..) | (Strategy::Auto, None, None) => return Ok(None),
-            (_, Some(text), _) => parse::parse(text, &table.current_schema()?)?,
-            (_, None, None) => {
-                return Err(Error::invalid(
-                    "the table has no sort order, so this strategy needs sort-order",
-                ));
-            }
-            (_, None, Some(declared)) => match SortField::of_declared(declared, table) {
-                Some(fields) => (fields, false),
+        if strategy == Strategy::Binpack {
+            return Ok(None);
+        }
+
+        let mut is_z = strategy == Strategy::Zorder;
+        let fields = if let Some(text) = &options.sort_order {
+            let parsed = parse::parse(text, &table.current_schema()?)?;
+            is_z = is_z || parsed.is_z;
+            parsed.fields
+        } else {
+            match fields_of_default_order(table) {
+                Ok(fields) => fields,
                 // Small files still need merging, and the new ones claim no order.
-                None if strategy == Strategy::Auto => return Ok(None),
-                None => {
-                    return Err(Error::unsupported(
-                        "the table's sort order has a transform or a column that icepress cannot sort by: give sort-order",
-                    ));
-                }
-            },
+                Err(_) if strategy == Strategy::Auto => return Ok(None),
+                Err(error) => return Err(error),
+            }
         };
-        let is_z = is_z || strategy == Strategy::Zorder;
-        let is_it = |declared: &&Json| {
-            !is_z && SortField::of_declared(declared, table).as_ref() == Some(&fields)
+
+        let id = if is_z {
+            None
+        } else {
+            id_of_declared_order(&fields, table)
         };
-        let same = table
-            .default_sort_order()
-            .into_iter()
-            .chain(&table.sort_orders)
-            .find(is_it);
-        let id = same.and_then(|declared| declared["order-id"].as_i64()?.try_into().ok());
         Ok(Some(Self { fields, is_z, id }))
     }
 
-    /// Tells this order from others in the names of files, so it must not change.
+    /// A hash that tells this order from others in the names of files, so it must not change.
     pub(crate) fn fingerprint(&self) -> u32 {
         let spell = |field: &SortField| {
             format!(
@@ -67,18 +64,79 @@ impl Order {
                 field.source_id, field.transform, field.is_descending, field.nulls_first
             )
         };
-        let fields: String = self.fields.iter().map(spell).collect();
-        twox_hash::XxHash64::oneshot(self.is_z.into(), fields.as_bytes()) as u32
+        let text: String = self.fields.iter().map(spell).collect();
+        let seed = u64::from(self.is_z);
+
+        twox_hash::XxHash64::oneshot(seed, text.as_bytes()) as u32
     }
 
+    /// The field id of the column that each of the order's fields is computed from.
     pub(crate) fn source_ids(&self) -> impl Iterator<Item = i32> + '_ {
         self.fields.iter().map(|field| field.source_id)
     }
 
-    /// The least that must be read to make keys.
+    /// The least that must be read of a file to make its sort keys.
     pub(crate) fn columns(&self, table: &TableConfig) -> Result<Vec<Column>> {
         self.source_ids()
             .map(|id| Column::leading_to(table, id))
             .collect()
+    }
+}
+
+/// The fields of the table's sort order. Fails if it has none, or icepress cannot sort by them.
+fn fields_of_default_order(table: &TableConfig) -> Result<Vec<SortField>> {
+    let Some(declared) = table.default_sort_order() else {
+        return Err(Error::invalid(
+            "the table has no sort order, so this strategy needs sort-order",
+        ));
+    };
+
+    SortField::of_declared_order(declared, table).ok_or_else(|| {
+        Error::unsupported(
+            "the table's sort order has a transform or a column that icepress cannot sort by: \
+             give sort-order",
+        )
+    })
+}
+
+/// The id of the table's sort order that has exactly these fields. The default order comes first.
+fn id_of_declared_order(fields: &[SortField], table: &TableConfig) -> Option<i32> {
+    let default = table.default_sort_order();
+    for declared in default.into_iter().chain(&table.sort_orders) {
+        if SortField::of_declared_order(declared, table).as_deref() == Some(fields) {
+            let id = declared["order-id"].as_i64()?;
+            return i32::try_from(id).ok();
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::samples::{history, options};
+
+    fn fingerprint_of(sort_order: &str) -> u32 {
+        let a = json!({"id": 1, "name": "a", "type": "long", "required": false});
+        let b = json!({"id": 2, "name": "b", "type": "long", "required": false});
+        let table = history([], json!({"schema": {"type": "struct", "fields": [a, b]}}));
+
+        let order = Order::new(&options(&[("sort-order", sort_order)]), &table.definition);
+        order.unwrap().unwrap().fingerprint()
+    }
+
+    /// Each value is the low 32 bits of the XXH64 of the text in the comment above it, as the
+    /// reference library computes it.
+    #[test]
+    fn fingerprints_stay_those_that_are_in_the_names_of_existing_files() {
+        // `1 identity false true,` with the seed 0.
+        assert_eq!(fingerprint_of("a"), 0x3b4c_f64e);
+        // `1 identity true false,2 bucket[16] false true,` with the seed 0.
+        assert_eq!(fingerprint_of("a DESC, bucket(16, b)"), 0x7ae1_d417);
+        // `1 identity false true,2 identity false true,` with the seeds 0 and 1.
+        assert_eq!(fingerprint_of("a, b"), 0xc640_7329);
+        assert_eq!(fingerprint_of("zorder(a, b)"), 0x0ca6_0300);
     }
 }

@@ -10,8 +10,22 @@ use super::field::{SortField, can_apply};
 use crate::expr::sql::{Sql, is_column};
 use crate::runtime::error::Result;
 
-/// Gives the fields, and whether they are interleaved.
-pub(super) fn parse(text: &str, schema: &Schema) -> Result<(Vec<SortField>, bool)> {
+/// What the text of the option `sort-order` says.
+pub(super) struct ParsedOrder {
+    pub fields: Vec<SortField>,
+    /// Whether the text is a call of `zorder`.
+    pub is_z: bool,
+}
+
+/// A function call whose arguments are all plain expressions.
+struct Call<'a> {
+    /// The function's name, in lower case.
+    name: String,
+    arguments: Vec<&'a Expr>,
+}
+
+/// Reads the option `sort-order`, and looks its columns up in `schema`.
+pub(super) fn parse(text: &str, schema: &Schema) -> Result<ParsedOrder> {
     let sql = Sql {
         option: "sort-order",
         text,
@@ -20,79 +34,80 @@ pub(super) fn parse(text: &str, schema: &Schema) -> Result<(Vec<SortField>, bool
     let items = sql.parse("sort order", |parser| {
         parser.parse_comma_separated(Parser::parse_order_by_expr)
     })?;
-    let plain = OrderByOptions::default();
+
+    let no_direction = OrderByOptions::default();
     for item in &items {
-        let Some((_, columns)) = call(&item.expr).filter(|(name, _)| name == "zorder") else {
+        let Some(zorder) = Call::of(&item.expr).filter(|call| call.name == "zorder") else {
             continue;
         };
-        if items.len() > 1 || item.options != plain || columns.is_empty() {
+        if items.len() > 1 || item.options != no_direction || zorder.arguments.is_empty() {
             return Err(sql.fault(
                 &item.expr,
                 "zorder(a, b) must be the whole order, and takes no direction",
             ));
         }
-        return Ok((
-            columns
-                .iter()
-                .map(|column| field(&sql, column, &plain))
-                .collect::<Result<_>>()?,
-            true,
-        ));
+
+        let mut fields = Vec::new();
+        for argument in zorder.arguments {
+            fields.push(sort_field(&sql, argument, &no_direction)?);
+        }
+        return Ok(ParsedOrder { fields, is_z: true });
     }
-    Ok((
-        items
-            .iter()
-            .map(|item| field(&sql, &item.expr, &item.options))
-            .collect::<Result<_>>()?,
-        false,
-    ))
+
+    let mut fields = Vec::new();
+    for item in &items {
+        fields.push(sort_field(&sql, &item.expr, &item.options)?);
+    }
+    Ok(ParsedOrder {
+        fields,
+        is_z: false,
+    })
 }
 
-fn field(sql: &Sql<'_>, expr: &Expr, options: &OrderByOptions) -> Result<SortField> {
-    let wrong = || {
-        let forms = "a column, bucket(N, column), truncate(N, column), or year, month, day or hour of a column";
-        sql.fault(expr, &format!("cannot sort by `{expr}`: use {forms}"))
+fn sort_field(sql: &Sql<'_>, expr: &Expr, options: &OrderByOptions) -> Result<SortField> {
+    let Some((transform, column)) = transform_and_column(expr) else {
+        let problem = format!(
+            "cannot sort by `{expr}`: use a column, bucket(N, column), truncate(N, column), or \
+             year, month, day or hour of a column"
+        );
+        return Err(sql.fault(expr, &problem));
     };
-    let (transform, column) = if is_column(expr) {
-        (Transform::Identity, expr)
-    } else {
-        transformed(expr).ok_or_else(wrong)?
-    };
+
     let subject = sql.subject(column)?;
     if !can_apply(transform, &Type::Primitive(subject.of_type.clone())) {
-        return Err(sql.fault(
-            expr,
-            &format!(
-                "{transform} does not apply to {column}, of type {}",
-                subject.of_type
-            ),
-        ));
+        let of_type = &subject.of_type;
+        let problem = format!("{transform} does not apply to {column}, of type {of_type}");
+        return Err(sql.fault(expr, &problem));
     }
+
     let is_descending = match options.sort {
         None | Some(OrderBySort::Asc) => false,
         Some(OrderBySort::Desc) => true,
         Some(_) => return Err(sql.fault(expr, "a direction is ASC or DESC")),
     };
-    let nulls_first = options.nulls_first.unwrap_or(!is_descending);
     Ok(SortField {
         source_id: subject.field_id,
         transform,
         is_descending,
-        nulls_first,
+        nulls_first: options.nulls_first.unwrap_or(!is_descending),
     })
 }
 
-fn transformed(expr: &Expr) -> Option<(Transform, &Expr)> {
-    let (name, arguments) = call(expr)?;
-    let (column, width) = match arguments[..] {
+/// Reads a bare column, or a transform of one. A width may come before or after its column.
+fn transform_and_column(expr: &Expr) -> Option<(Transform, &Expr)> {
+    if is_column(expr) {
+        return Some((Transform::Identity, expr));
+    }
+
+    let call = Call::of(expr)?;
+    let (column, width) = match call.arguments[..] {
         [column] => (column, None),
-        [column, width] | [width, column] if is_column(column) => (
-            column,
-            Some(width.to_string().parse::<i32>().ok()?.try_into().ok()?),
-        ),
+        [column, width] | [width, column] if is_column(column) => {
+            (column, Some(parse_width(width)?))
+        }
         _ => return None,
     };
-    let transform = match (name.as_str(), width) {
+    let transform = match (call.name.as_str(), width) {
         ("bucket", Some(count)) => Transform::Bucket(count),
         ("truncate", Some(width)) => Transform::Truncate(width),
         ("identity", None) => Transform::Identity,
@@ -105,20 +120,31 @@ fn transformed(expr: &Expr) -> Option<(Transform, &Expr)> {
     Some((transform, column))
 }
 
-/// The name, in lower case, and the arguments of a plain function call.
-fn call(expr: &Expr) -> Option<(String, Vec<&Expr>)> {
-    let Expr::Function(function) = expr else {
-        return None;
-    };
-    let FunctionArguments::List(list) = &function.args else {
-        return None;
-    };
-    let arguments = list.args.iter().map(|argument| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
-        _ => None,
-    });
-    Some((
-        function.name.to_string().to_lowercase(),
-        arguments.collect::<Option<_>>()?,
-    ))
+/// Reads the number in `bucket` or `truncate`, which must fit Iceberg's `int` and not be negative.
+fn parse_width(expr: &Expr) -> Option<u32> {
+    let width: i32 = expr.to_string().parse().ok()?;
+    u32::try_from(width).ok()
+}
+
+impl<'a> Call<'a> {
+    fn of(expr: &'a Expr) -> Option<Self> {
+        let Expr::Function(function) = expr else {
+            return None;
+        };
+        let FunctionArguments::List(list) = &function.args else {
+            return None;
+        };
+
+        let mut arguments = Vec::new();
+        for argument in &list.args {
+            let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument else {
+                return None;
+            };
+            arguments.push(expr);
+        }
+        Some(Self {
+            name: function.name.to_string().to_lowercase(),
+            arguments,
+        })
+    }
 }
