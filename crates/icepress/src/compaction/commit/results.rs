@@ -1,11 +1,14 @@
 //! Gathers the results of a plan's chunks, and checks them before anything is committed.
+//!
+//! [`collect`] checks that the results account for every row of their inputs. [`verify`] checks
+//! that the new files are in storage as the results describe them.
 
 use std::collections::{BTreeMap, HashSet};
 
 use futures::{StreamExt, stream};
 use roaring::RoaringTreemap;
 
-use crate::compaction::model::{ChunkTask, Kept, Output, OutputName, Part, PlanHeader};
+use crate::compaction::model::{ChunkTask, Kept, Origin, Output, OutputName, Part, PlanHeader};
 use crate::compaction::plan::size_objection;
 use crate::context::Context;
 use crate::data::read::parquet::{fetch_footer, parse_footer};
@@ -18,10 +21,11 @@ use crate::spec::metadata::table_locations::TableLocations;
 use crate::store::{StateFolder, file_name};
 
 const CONCURRENT_CHECKS: usize = 16;
+const MINUTE_MS: i64 = 60_000;
 
 /// The finished work of chunks that are committed or dropped together.
 pub(crate) struct Group {
-    /// Its first chunk.
+    /// The number of the group's first chunk.
     pub number: usize,
     /// Each data file, and why it stays if it does. Origins refer to this list.
     pub inputs: Vec<(ManifestEntry, Option<Kept>)>,
@@ -29,14 +33,33 @@ pub(crate) struct Group {
     pub deletes: Vec<ManifestEntry>,
     pub outputs: Vec<Output>,
     pub rows_deleted: u64,
-    /// Every file that its parts wrote.
+    /// Every file that the group's parts wrote.
     pub written: Vec<DataFile>,
-    /// When its oldest part was started.
+    /// When the group's oldest part was started.
     pub started_ms: i64,
+    /// Whether some chunk took more than one part.
     pub was_interrupted: bool,
 }
 
+/// What a plan's folder holds for one group.
+enum Loaded {
+    Finished(Group),
+    /// A chunk is unfinished, or the results do not add up.
+    Failed(Failure),
+}
+
+/// Adds up the parts of a group, checking that every row of every replaced file was either written
+/// once or deleted.
+struct GroupBuilder {
+    group: Group,
+    /// For each input, the positions of the rows that were written.
+    written_rows: Vec<RoaringTreemap>,
+    /// For each input, how many rows were deleted.
+    deleted_rows: Vec<u64>,
+}
+
 impl Group {
+    /// The inputs that the new files take the place of.
     pub(super) fn replaced(&self) -> impl Iterator<Item = &ManifestEntry> {
         self.inputs
             .iter()
@@ -44,91 +67,284 @@ impl Group {
             .map(|(entry, _)| entry)
     }
 
+    /// The new data files.
     pub(super) fn new_files(&self) -> impl Iterator<Item = &DataFile> + Clone {
         self.outputs.iter().flat_map(|output| &output.files)
     }
 
-    /// Gives up the new files, because they hold rows of an input that was then left out.
-    fn abandon_outputs(&mut self, left_out: &str) {
-        self.outputs.clear();
-        for (_, kept) in &mut self.inputs {
-            kept.get_or_insert_with(|| {
-                Kept::Unfit(format!("its new files also held rows of {left_out}"))
-            });
-        }
-    }
-
-    /// False if so many files were left out that the rest would not have been chosen, and have not become fewer.
-    /// Committing that would be repeated on every run. `own_snapshots` are those of this run's earlier rounds.
+    /// Whether the group is worth committing. `own_snapshots` are those of the run's earlier
+    /// rounds.
+    ///
+    /// A group is not worth it if so many files were left out that the rest would not have been
+    /// chosen, and have not become fewer. Committing that would be repeated on every run.
     pub(super) fn is_worthwhile(&self, plan: &PlanHeader, own_snapshots: &HashSet<i64>) -> bool {
-        if self.new_files().count() < self.replaced().count() {
+        let settings = &plan.settings;
+        let sizes: Vec<u64> = self.replaced().map(|entry| entry.file.bytes()).collect();
+
+        let has_left_out = (0..self.inputs.len()).any(|input| self.is_left_out(input));
+        let makes_fewer_files = self.new_files().count() < sizes.len();
+        if !has_left_out || sizes.is_empty() || makes_fewer_files {
             return true;
         }
-        let has_unfit = self
-            .inputs
-            .iter()
-            .any(|(_, kept)| kept.as_ref().is_some_and(Kept::is_left_out));
-        let is_moved = self.replaced().any(|entry| {
-            plan.settings
-                .output_spec_id
-                .is_some_and(|id| id != entry.file.partition.spec_id)
+
+        let changes_spec = settings.output_spec_id.is_some_and(|id| {
+            self.replaced()
+                .any(|entry| entry.file.partition.spec_id != id)
         });
-        let is_requested = plan.settings.rewrite_all
+        let is_requested = settings.rewrite_all
             && self
                 .replaced()
                 .any(|entry| !own_snapshots.contains(&entry.snapshot_id));
-        let is_plain = self.rows_deleted == 0 && !is_requested && !is_moved;
-        let sizes: Vec<u64> = self.replaced().map(|entry| entry.file.bytes()).collect();
-        let names: Vec<_> = self
+        if self.rows_deleted > 0 || changes_spec || is_requested {
+            return true;
+        }
+
+        if settings.order.is_some() && self.replaces_only_one_pass() {
+            return false;
+        }
+        size_objection(&sizes, settings).is_none()
+    }
+
+    /// Whether the names of the replaced files show that one pass of icepress made all of them.
+    fn replaces_only_one_pass(&self) -> bool {
+        let names: Vec<Option<OutputName>> = self
             .replaced()
             .map(|entry| OutputName::of(&entry.file.path))
             .collect();
-        let is_one_pass = plan.settings.order.is_some()
-            && names.iter().all(|name| name.is_some() && *name == names[0]);
-        !has_unfit
-            || !is_plain
-            || sizes.is_empty()
-            || !is_one_pass && size_objection(&sizes, &plan.settings).is_none()
+        names.iter().all(|name| name.is_some() && *name == names[0])
+    }
+
+    /// Whether the input with this number was to be rewritten, and could not be.
+    fn is_left_out(&self, input: usize) -> bool {
+        let (_, kept) = &self.inputs[input];
+        kept.as_ref().is_some_and(Kept::is_left_out)
+    }
+
+    /// Gives up the new files, because they hold rows of an input that was then left out.
+    fn abandon_outputs(&mut self, left_out: usize) {
+        let (entry, _) = &self.inputs[left_out];
+        let reason = format!("its new files also held rows of {}", entry.file.path);
+
+        self.outputs.clear();
+        for (_, kept) in &mut self.inputs {
+            if kept.is_none() {
+                *kept = Some(Kept::Unfit(reason.clone()));
+            }
+        }
     }
 }
 
-/// The groups whose results are complete and add up, and a failure for each that is not.
+/// Returns the groups whose results are complete and add up, and a failure for each of the others.
 pub(crate) async fn collect(
     folder: &StateFolder,
     plan: &PlanHeader,
 ) -> Result<(Vec<Group>, Vec<Failure>)> {
-    let mut members = BTreeMap::<usize, Vec<usize>>::new();
+    let mut chunks_by_group: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
     for (number, chunk) in plan.chunks.iter().enumerate() {
-        members.entry(chunk.group).or_default().push(number);
+        chunks_by_group.entry(chunk.group).or_default().push(number);
     }
-    let mut loads = stream::iter(members.into_values())
+    let mut loads = stream::iter(chunks_by_group.into_values())
         .map(|chunks| load_group(folder, plan, chunks))
         .buffered(CONCURRENT_CHECKS);
-    let (mut groups, mut failures) = (Vec::new(), Vec::new());
+
+    let mut groups = Vec::new();
+    let mut failures = Vec::new();
     while let Some(loaded) = loads.next().await {
         match loaded? {
-            Ok(group) => groups.push(group),
-            Err(failure) => failures.push(failure),
+            Loaded::Finished(group) => groups.push(group),
+            Loaded::Failed(failure) => failures.push(failure),
         }
     }
     Ok((groups, failures))
 }
 
-/// Takes out the groups whose files are too old to trust, or are not as their results say.
+async fn load_group(folder: &StateFolder, plan: &PlanHeader, chunks: Vec<usize>) -> Result<Loaded> {
+    let mut first_task: Option<ChunkTask> = None;
+    let mut parts = Vec::new();
+    for &number in &chunks {
+        let (published, unfinished) = folder.parts(plan, number).await?;
+        if unfinished.is_some() {
+            let error = why_unfinished(folder, plan, number).await?;
+            return Ok(Loaded::Failed(Failure::of_chunk(number, error)));
+        }
+        parts.extend(published);
+
+        // Chunks share an input only when they are pieces of that one file, so one task will do.
+        if first_task.is_none() {
+            first_task = Some(folder.read(&folder.chunk(plan, number)).await?);
+        }
+    }
+
+    let task = first_task.ok_or_else(|| Error::other("a group has no chunk"))?;
+    match GroupBuilder::build(&chunks, task, parts) {
+        Ok(group) => Ok(Loaded::Finished(group)),
+        Err(error) => Ok(Loaded::Failed(Failure::of_chunk(chunks[0], error))),
+    }
+}
+
+/// The error that was recorded for an unfinished chunk, or a general one if none was.
+async fn why_unfinished(folder: &StateFolder, plan: &PlanHeader, number: usize) -> Result<Error> {
+    let location = folder.failure(plan, number);
+    let recorded: Option<Error> = folder.read_if_present(&location).await?;
+
+    Ok(recorded.unwrap_or_else(|| {
+        Error::refused(format!(
+            "chunk {number} has no finished result: it was not rewritten to its end"
+        ))
+    }))
+}
+
+impl GroupBuilder {
+    /// Makes a group of all the parts of some `chunks`, given the `task` of the first of them.
+    fn build(chunks: &[usize], task: ChunkTask, parts: Vec<Part>) -> Result<Group> {
+        let input_count = task.inputs.len();
+        let inputs = task.inputs.into_iter().map(|input| (input.entry, None));
+        let oldest_start_ms = parts.iter().map(|part| part.started_ms).min();
+        let group = Group {
+            number: chunks[0],
+            inputs: inputs.collect(),
+            deletes: task.deletes,
+            outputs: Vec::new(),
+            rows_deleted: 0,
+            written: parts.iter().flat_map(Part::written).cloned().collect(),
+            started_ms: oldest_start_ms.unwrap_or_default(),
+            was_interrupted: parts.len() > chunks.len(),
+        };
+
+        let mut builder = Self {
+            group,
+            written_rows: vec![RoaringTreemap::new(); input_count],
+            deleted_rows: vec![0; input_count],
+        };
+        for part in parts {
+            builder.add_part(part)?;
+        }
+        builder.finish()
+    }
+
+    fn add_part(&mut self, part: Part) -> Result<()> {
+        let own_name = format!("icepress-{}", part.attempt);
+        for file in part.written() {
+            if !file_name(&file.path).contains(&own_name) {
+                return Err(self.mismatch(&format!("it did not write {}", file.path)));
+            }
+        }
+
+        for (input, reason) in part.kept {
+            self.check_has_input(input)?;
+            let (_, kept) = &mut self.group.inputs[input];
+            *kept = Some(reason);
+        }
+        for (input, rows) in part.rows_deleted {
+            self.check_has_input(input)?;
+            self.deleted_rows[input] += rows.min(MAX_FILE_ROWS);
+        }
+        for output in part.outputs {
+            self.add_output(output)?;
+        }
+        Ok(())
+    }
+
+    fn add_output(&mut self, output: Output) -> Result<()> {
+        let mut new_rows = 0;
+        for origin in &output.origins {
+            new_rows += self.add_origin(origin)?;
+        }
+
+        // A row that is claimed twice, or lies beyond the end of its input, is not among the new.
+        let adds_up = new_rows == output.rows()
+            && new_rows == output.origins.iter().map(Origin::written_rows).sum::<u64>();
+        if !adds_up {
+            let path = output.files.first().map_or("an output", |file| &file.path);
+            let rows = output.rows();
+            let problem = format!("{path} has {rows} rows, but {new_rows} went into it");
+            return Err(self.mismatch(&problem));
+        }
+
+        self.group.outputs.push(output);
+        Ok(())
+    }
+
+    /// Marks an origin's rows as written, and returns how many of them had not been before.
+    fn add_origin(&mut self, origin: &Origin) -> Result<u64> {
+        self.check_has_input(origin.input)?;
+        let (entry, _) = &self.group.inputs[origin.input];
+        let end = origin.rows.end.min(entry.file.rows()).min(MAX_FILE_ROWS);
+        let mut rows = RoaringTreemap::new();
+        rows.insert_range(origin.rows.start..end);
+
+        let written = &mut self.written_rows[origin.input];
+        let before = written.len();
+        *written |= rows - &origin.dropped;
+        Ok(written.len() - before)
+    }
+
+    fn finish(mut self) -> Result<Group> {
+        // One part, or one piece of a split file, can find a fault after another has written some
+        // of the file's rows.
+        for input in 0..self.group.inputs.len() {
+            if self.group.is_left_out(input) && self.rows_accounted_for(input) > 0 {
+                self.group.abandon_outputs(input);
+                return Ok(self.group);
+            }
+        }
+
+        for (input, (entry, kept)) in self.group.inputs.iter().enumerate() {
+            let expected = if kept.is_some() { 0 } else { entry.file.rows() };
+            if self.rows_accounted_for(input) != expected {
+                return Err(self.mismatch(&format!(
+                    "of the {} rows of {}, {} were written and {} deleted",
+                    entry.file.record_count,
+                    entry.file.path,
+                    self.written_rows[input].len(),
+                    self.deleted_rows[input]
+                )));
+            }
+        }
+
+        self.group.rows_deleted = self.deleted_rows.iter().sum();
+        if self.group.rows_deleted > 0 && self.group.deletes.is_empty() {
+            return Err(self.mismatch("rows were deleted, but no delete file applies"));
+        }
+        Ok(self.group)
+    }
+
+    fn rows_accounted_for(&self, input: usize) -> u64 {
+        self.written_rows[input].len() + self.deleted_rows[input]
+    }
+
+    fn check_has_input(&self, input: usize) -> Result<()> {
+        if input >= self.group.inputs.len() {
+            return Err(self.mismatch("it names an input that the chunk lacks"));
+        }
+        Ok(())
+    }
+
+    fn mismatch(&self, problem: &str) -> Error {
+        let number = self.group.number;
+        Error::corrupt(format!(
+            "the result of chunk {number} does not add up: {problem}"
+        ))
+    }
+}
+
+/// Takes out the groups whose files are too old to trust, or are not as their results say, and
+/// returns a failure for each.
 pub(super) async fn verify(
     context: &Context,
     groups: &mut Vec<Group>,
-    home: &TableLocations,
+    locations: &TableLocations,
     max_age_ms: i64,
 ) -> Result<Vec<Failure>> {
     let checks: Vec<_> = groups
         .iter()
-        .map(|group| verify_group(context, group, home, max_age_ms))
+        .map(|group| verify_group(context, group, locations, max_age_ms))
         .collect();
     let outcomes: Vec<_> = stream::iter(checks)
         .buffered(CONCURRENT_CHECKS)
         .collect()
         .await;
+
     let mut failures = Vec::new();
     for (group, outcome) in std::mem::take(groups).into_iter().zip(outcomes) {
         match outcome {
@@ -140,156 +356,24 @@ pub(super) async fn verify(
     Ok(failures)
 }
 
-async fn load_group(
-    folder: &StateFolder,
-    plan: &PlanHeader,
-    chunks: Vec<usize>,
-) -> Result<Result<Group, Failure>> {
-    let (mut first, mut parts) = (None::<ChunkTask>, Vec::new());
-    for &number in &chunks {
-        let (published, unfinished) = folder.parts(plan, number).await?;
-        if unfinished.is_some() {
-            let recorded = folder
-                .read_if_present(&folder.failure(plan, number))
-                .await?;
-            let missing = || {
-                Error::refused(format!(
-                    "chunk {number} has no finished result: it was not rewritten to its end"
-                ))
-            };
-            return Ok(Err(Failure::of_chunk(
-                number,
-                recorded.unwrap_or_else(missing),
-            )));
-        }
-        parts.extend(published);
-        // Chunks share an input only when they are pieces of that one file.
-        if first.is_none() {
-            first = Some(folder.read(&folder.chunk(plan, number)).await?);
-        }
-    }
-    let chunk = first.ok_or_else(|| Error::other("a group has no chunk"))?;
-    Ok(assemble(chunks[0], chunk, parts, chunks.len())
-        .map_err(|error| Failure::of_chunk(chunks[0], error)))
-}
-
-/// Checks that every row of every replaced file was either written once or deleted.
-fn assemble(number: usize, chunk: ChunkTask, parts: Vec<Part>, chunks: usize) -> Result<Group> {
-    let wrong = |what: String| {
-        Error::corrupt(format!(
-            "the result of chunk {number} does not add up: {what}"
-        ))
-    };
-    let unknown_input = || wrong("it names an input that the chunk lacks".to_owned());
-    let mut group = Group {
-        number,
-        inputs: chunk
-            .inputs
-            .into_iter()
-            .map(|input| (input.entry, None))
-            .collect(),
-        deletes: chunk.deletes,
-        outputs: Vec::new(),
-        rows_deleted: 0,
-        written: parts.iter().flat_map(Part::written).cloned().collect(),
-        started_ms: parts
-            .iter()
-            .map(|part| part.started_ms)
-            .min()
-            .unwrap_or_default(),
-        was_interrupted: parts.len() > chunks,
-    };
-    let (mut written, mut deleted) = (
-        vec![RoaringTreemap::new(); group.inputs.len()],
-        vec![0; group.inputs.len()],
-    );
-    for part in parts {
-        let is_foreign = |file: &&DataFile| {
-            !file_name(&file.path).contains(&format!("icepress-{}", part.attempt))
-        };
-        if let Some(file) = part.written().find(is_foreign) {
-            return Err(wrong(format!("it did not write {}", file.path)));
-        }
-        for (input, kept) in part.kept {
-            group.inputs.get_mut(input).ok_or_else(unknown_input)?.1 = Some(kept);
-        }
-        for (input, rows) in part.rows_deleted {
-            *deleted.get_mut(input).ok_or_else(unknown_input)? += rows.min(MAX_FILE_ROWS);
-        }
-        for output in part.outputs {
-            let mut rows = 0;
-            for origin in &output.origins {
-                let (seen, limit) = written
-                    .get_mut(origin.input)
-                    .zip(group.inputs.get(origin.input))
-                    .ok_or_else(unknown_input)?;
-                let (mut these, before) = (RoaringTreemap::new(), seen.len());
-                these.insert_range(
-                    origin.rows.start..origin.rows.end.min(limit.0.file.rows()).min(MAX_FILE_ROWS),
-                );
-                *seen |= these - &origin.dropped;
-                rows += seen.len() - before;
-            }
-            if rows != output.rows()
-                || rows
-                    != output
-                        .origins
-                        .iter()
-                        .map(|origin| origin.written_rows())
-                        .sum::<u64>()
-            {
-                let path = output.files.first().map_or("an output", |file| &file.path);
-                return Err(wrong(format!(
-                    "{path} has {} rows, but {rows} went into it",
-                    output.rows()
-                )));
-            }
-            group.outputs.push(output);
-        }
-    }
-    // One part, or one piece of a split file, can find a fault after another has written some of the file's rows.
-    let is_half_done = |&at: &usize| {
-        group.inputs[at].1.as_ref().is_some_and(Kept::is_left_out)
-            && written[at].len() + deleted[at] > 0
-    };
-    if let Some(at) = (0..group.inputs.len()).find(is_half_done) {
-        let path = group.inputs[at].0.file.path.clone();
-        group.abandon_outputs(&path);
-        return Ok(group);
-    }
-    for (((entry, kept), written), deleted) in group.inputs.iter().zip(&written).zip(&deleted) {
-        if written.len() + deleted != if kept.is_some() { 0 } else { entry.file.rows() } {
-            let (path, rows) = (&entry.file.path, entry.file.record_count);
-            return Err(wrong(format!(
-                "of the {rows} rows of {path}, {} were written and {deleted} deleted",
-                written.len()
-            )));
-        }
-    }
-    group.rows_deleted = deleted.iter().sum();
-    if group.rows_deleted > 0 && group.deletes.is_empty() {
-        return Err(wrong(
-            "rows were deleted, but no delete file applies".to_owned(),
-        ));
-    }
-    Ok(group)
-}
-
 async fn verify_group(
     context: &Context,
     group: &Group,
-    home: &TableLocations,
+    locations: &TableLocations,
     max_age_ms: i64,
 ) -> Result<()> {
-    if context.now_ms().saturating_sub(group.started_ms) > max_age_ms {
-        let minutes = max_age_ms / 60_000;
+    let age_ms = context.now_ms().saturating_sub(group.started_ms);
+    if age_ms > max_age_ms {
+        let minutes = max_age_ms / MINUTE_MS;
         let number = group.number;
         return Err(Error::refused(format!(
-            "the result of chunk {number} is over {minutes} minutes old, so orphan removal may take its files: plan again"
+            "the result of chunk {number} is over {minutes} minutes old, so orphan removal may \
+             take its files: plan again"
         )));
     }
+
     for file in &group.written {
-        if !home.contains(&file.path) {
+        if !locations.contains(&file.path) {
             return Err(Error::refused(format!(
                 "the new file {} is outside the table's locations",
                 file.path
@@ -302,6 +386,7 @@ async fn verify_group(
     Ok(())
 }
 
+/// Checks a new file's size and, if it is Parquet, the row count in its footer.
 async fn verify_file(context: &Context, file: &DataFile) -> Result<()> {
     let (tail, size) = fetch_footer(context.store.as_ref(), &file.path).await?;
     if size != file.bytes() {
@@ -313,6 +398,7 @@ async fn verify_file(context: &Context, file: &DataFile) -> Result<()> {
     if file.is_deletion_vector() {
         return Ok(());
     }
+
     let footer = blocking(move || parse_footer(&tail, false)).await?;
     let rows: i64 = footer
         .row_groups()

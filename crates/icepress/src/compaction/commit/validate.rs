@@ -1,6 +1,8 @@
-//! Judges a group against the head of its branch. This happens afresh on every attempt.
+//! Validates a group against the head of its branch. This happens afresh on every attempt.
 //!
-//! Live files are compared, not the operations that snapshots claim to be.
+//! Live files are compared, not the operations that snapshots claim to be. A *late* delete is one
+//! that a writer committed after the plan was made. Late position deletes are moved to the places
+//! that their rows have in the new files.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,29 +18,53 @@ use crate::spec::manifest::{Content, DataFile, FileId, ManifestEntry};
 #[cfg(test)]
 use crate::testing::planted_bugs::Bug;
 
+/// The one loss that planning again at once is sure to mend: the table then has delete files, so a map is kept.
+pub(super) const UNMAPPED: &str = "a writer deleted rows by position while they were being sorted";
+
 /// What the newest snapshot holds that matters to a plan.
 pub(super) struct Head<'a> {
     pub plan: &'a PlanHeader,
     pub deletes: &'a DeleteIndex,
     pub live_deletes: HashSet<FileId<'a>>,
-    /// Every live entry with the path of an input, and the manifest that holds it.
+    /// By the path of an input, every live entry with that path, after the path of its manifest.
     pub inputs: HashMap<String, Vec<(String, ManifestEntry)>>,
 }
 
 /// How a group can be committed.
 #[derive(Default)]
 pub(super) struct Accepted<'a> {
-    /// Deletes that landed on the inputs, at their new positions: the new file, the positions, and
-    /// the sequence number to give them.
+    /// The late position deletes on the inputs, at their new positions. Each has the new file, the
+    /// positions, and the sequence number to give them.
     pub carried: Vec<(&'a DataFile, RoaringTreemap, i64)>,
     /// The inputs that stay and are as they were planned, so that what was learnt of them holds.
     pub sound: Vec<usize>,
-    /// Whether that is not so for some other.
+    /// Whether a writer has changed an input that stays, or its deletes, so that what was learnt of
+    /// it does not hold.
     pub was_overtaken: bool,
 }
 
-/// The one loss that planning again at once is sure to mend: the table then has delete files, so a map is kept.
-pub(super) const UNMAPPED: &str = "a writer deleted rows by position while they were being sorted";
+/// The delete files that a group's rewrite applied.
+struct AppliedDeletes<'a> {
+    index: DeleteIndex,
+    ids: HashSet<FileId<'a>>,
+}
+
+/// How the position delete files and vectors of one input have changed since it was planned.
+struct PositionDeleteChanges<'a> {
+    /// All that apply to the input in the head.
+    current: Vec<&'a ManifestEntry>,
+    /// The current ones that the rewrite did not apply.
+    added: Vec<&'a ManifestEntry>,
+    /// The planned ones that are not current.
+    removed: Vec<&'a ManifestEntry>,
+}
+
+/// Rows that are deleted by position, and the sequence number to give those deletes.
+#[derive(Debug, Default, PartialEq)]
+struct LateDeletes {
+    positions: RoaringTreemap,
+    sequence_number: i64,
+}
 
 impl Head<'_> {
     /// Accepts a group, or says what a writer did that it cannot follow.
@@ -48,216 +74,307 @@ impl Head<'_> {
         positions: &mut PositionCache,
         maps: &mut RowMapReader,
     ) -> Result<Result<Accepted<'g>, String>> {
-        let planned = DeleteIndex::new(&self.plan.definition, group.deletes.clone())?;
-        let applied: HashSet<FileId<'_>> = group
-            .deletes
-            .iter()
-            .map(|delete| delete.file.id())
-            .collect();
-        let is_live = |delete: &&ManifestEntry| self.live_deletes.contains(&delete.file.id());
+        let applied = AppliedDeletes {
+            index: DeleteIndex::new(&self.plan.definition, group.deletes.clone())?,
+            ids: group
+                .deletes
+                .iter()
+                .map(|delete| delete.file.id())
+                .collect(),
+        };
+
         let mut accepted = Accepted::default();
-        let mut late = HashMap::new();
+        let mut late_by_input = HashMap::new();
         for (number, (input, kept)) in group.inputs.iter().enumerate() {
             let path = &input.file.path;
-            let entry = match (self.live_entry(input), kept) {
-                (Some(entry), _) => entry,
-                (None, Some(_)) => {
-                    accepted.was_overtaken = true;
-                    continue;
+            let Some(live) = self.live_entry(input) else {
+                if kept.is_none() {
+                    let cause = format!("a writer removed or replaced {path}");
+                    return Ok(Err(cause));
                 }
-                (None, None) => return Ok(Err(format!("a writer removed or replaced {path}"))),
+                accepted.was_overtaken = true;
+                continue;
             };
-            let then: Vec<&ManifestEntry> = planned
-                .positional(input)
-                .into_iter()
-                .map(|at| &planned.entries[at])
-                .collect();
-            let now: Vec<&ManifestEntry> = self
-                .deletes
-                .positional(entry)
-                .into_iter()
-                .map(|at| &self.deletes.entries[at])
-                .collect();
-            let current: HashSet<FileId<'_>> = now.iter().map(|delete| delete.file.id()).collect();
-            let gone: Vec<&ManifestEntry> = then
-                .iter()
-                .copied()
-                .filter(|delete| !current.contains(&delete.file.id()))
-                .collect();
-            let new: Vec<&ManifestEntry> = now
-                .iter()
-                .copied()
-                .filter(|delete| !applied.contains(&delete.file.id()))
-                .collect();
+            let changes = self.position_delete_changes(input, live, &applied);
 
             if let Some(kept) = kept {
-                // A new vector takes the place of the files that were merged; a new file only adds to them.
-                let is_overtaken =
-                    !gone.is_empty() || !new.is_empty() && self.plan.definition.format_version >= 3;
-                accepted.was_overtaken |= is_overtaken;
-                accepted.sound.extend(
-                    (matches!(kept, Kept::Sound { .. }) && !is_overtaken).then_some(number),
-                );
+                if self.overtakes_kept_input(&changes) {
+                    accepted.was_overtaken = true;
+                } else if matches!(kept, Kept::Sound { .. }) {
+                    accepted.sound.push(number);
+                }
                 continue;
             }
-            if entry.file.first_row_id != input.file.first_row_id {
-                return Ok(Err(format!("a writer gave row ids to {path}")));
-            }
-            if let Some(cause) = self
-                .deletes
-                .fault(entry)
-                .map(str::to_owned)
-                .or_else(|| self.equality_conflict(group, entry, &applied))
-            {
-                return Ok(Err(format!("{path}: {cause}")));
-            }
-            if let Some(delete) = planned
-                .equality(input)
-                .map(|at| &planned.entries[at])
-                .find(|delete| !is_live(delete))
-            {
-                return Ok(Err(format!(
-                    "a writer removed the equality delete file {}",
-                    delete.file.path
-                )));
+
+            if let Some(cause) = self.conflict_with_replacing(group, input, live, &applied) {
+                return Ok(Err(cause));
             }
             #[cfg(test)]
             if Bug::NoCheckForNewDeletes.is_planted() {
                 continue;
             }
-            if new.is_empty() && gone.is_empty() {
+            if changes.added.is_empty() && changes.removed.is_empty() {
                 continue;
             }
-            let deleted = positions
-                .positions(if gone.is_empty() { &new } else { &now }, path)
-                .await?;
-            if !positions.positions(&gone, path).await?.is_subset(&deleted) {
-                return Ok(Err(format!("a writer took back deletes of rows in {path}")));
-            }
-            late.insert(
-                number,
-                (
-                    deleted,
-                    new.iter()
-                        .map(|delete| delete.sequence())
-                        .fold(self.plan.sequence_number, i64::max),
-                ),
-            );
+
+            let Some(late) = self.read_late_deletes(path, &changes, positions).await? else {
+                let cause = format!("a writer took back deletes of rows in {path}");
+                return Ok(Err(cause));
+            };
+            late_by_input.insert(number, late);
         }
-        for output in group.outputs.iter().filter(|_| !late.is_empty()) {
-            let (mut moved, sequence) = translate(output, &late);
-            if let Some(shuffle) = output.shuffle.as_ref().filter(|_| !moved.is_empty()) {
-                let Some(followed) = maps.follow(shuffle, output.rows(), &moved).await? else {
-                    return Ok(Err(UNMAPPED.to_owned()));
-                };
-                moved = followed;
+
+        if late_by_input.is_empty() {
+            return Ok(Ok(accepted));
+        }
+        for output in &group.outputs {
+            let mut late = translate(output, &late_by_input);
+            if let Some(row_map) = &output.shuffle
+                && !late.positions.is_empty()
+            {
+                match maps.follow(row_map, output.rows(), &late.positions).await? {
+                    Some(sorted_positions) => late.positions = sorted_positions,
+                    None => return Ok(Err(UNMAPPED.to_owned())),
+                }
             }
-            let (mut moved, mut start) = (moved.into_iter().peekable(), 0);
-            for file in &output.files {
-                let within = std::iter::from_fn(|| {
-                    moved.next_if(|&position| position < start + file.rows())
-                });
-                let within: RoaringTreemap = within.map(|position| position - start).collect();
-                accepted
-                    .carried
-                    .extend((!within.is_empty()).then_some((file, within, sequence)));
-                start += file.rows();
-            }
+            accepted.carry(late, &output.files);
         }
         Ok(Ok(accepted))
     }
 
     /// The head's entry of a planned input, if it is live once and is the same file.
     fn live_entry(&self, input: &ManifestEntry) -> Option<&ManifestEntry> {
-        let [(_, entry)] = self.inputs.get(&input.file.path)?.as_slice() else {
+        let [(_, live)] = self.inputs.get(&input.file.path)?.as_slice() else {
             return None;
         };
-        let (then, now) = (&input.file, &entry.file);
-        let is_same = input.sequence() == entry.sequence()
-            && (then.size, then.record_count) == (now.size, now.record_count);
-        // Promoting a partition's source column changes how its values are spelt, which is a conflict too.
-        (is_same && then.partition == now.partition).then_some(entry)
+
+        // Promoting a partition's source column changes how its values are spelt, which is a
+        // conflict too.
+        let is_same = input.sequence() == live.sequence()
+            && input.file.size == live.file.size
+            && input.file.record_count == live.file.record_count
+            && input.file.partition == live.file.partition;
+        if is_same { Some(live) } else { None }
     }
 
-    /// Outputs carry the planned sequence number, so later equality deletes find them as they would
-    /// have found the inputs. These are the cases in which they would not.
+    /// Compares the position deletes of a planned `input` with those of its `live` entry.
+    fn position_delete_changes<'s>(
+        &'s self,
+        input: &ManifestEntry,
+        live: &ManifestEntry,
+        applied: &'s AppliedDeletes<'_>,
+    ) -> PositionDeleteChanges<'s> {
+        let mut current = Vec::new();
+        let mut current_ids = HashSet::new();
+        let mut added = Vec::new();
+        for number in self.deletes.positional(live) {
+            let delete = &self.deletes.entries[number];
+            current.push(delete);
+            current_ids.insert(delete.file.id());
+            if !applied.ids.contains(&delete.file.id()) {
+                added.push(delete);
+            }
+        }
+
+        let mut removed = Vec::new();
+        for number in applied.index.positional(input) {
+            let delete = &applied.index.entries[number];
+            if !current_ids.contains(&delete.file.id()) {
+                removed.push(delete);
+            }
+        }
+
+        PositionDeleteChanges {
+            current,
+            added,
+            removed,
+        }
+    }
+
+    /// Whether these changes void what the rewrite learnt of an input that stays.
+    fn overtakes_kept_input(&self, changes: &PositionDeleteChanges<'_>) -> bool {
+        // A new vector takes the place of the files that were merged. A new position delete file
+        // only adds to them.
+        let has_new_vector = !changes.added.is_empty() && self.plan.definition.format_version >= 3;
+        has_new_vector || !changes.removed.is_empty()
+    }
+
+    /// What a writer did, other than deleting by position, that rules out replacing an input.
+    fn conflict_with_replacing(
+        &self,
+        group: &Group,
+        input: &ManifestEntry,
+        live: &ManifestEntry,
+        applied: &AppliedDeletes<'_>,
+    ) -> Option<String> {
+        let path = &input.file.path;
+        if live.file.first_row_id != input.file.first_row_id {
+            return Some(format!("a writer gave row ids to {path}"));
+        }
+        if let Some(fault) = self.deletes.fault(live) {
+            return Some(format!("{path}: {fault}"));
+        }
+        if let Some(cause) = self.equality_conflict(group, live, applied) {
+            return Some(format!("{path}: {cause}"));
+        }
+
+        for number in applied.index.equality(input) {
+            let delete = &applied.index.entries[number].file;
+            if !self.live_deletes.contains(&delete.id()) {
+                return Some(format!(
+                    "a writer removed the equality delete file {}",
+                    delete.path
+                ));
+            }
+        }
+        None
+    }
+
+    /// Why an equality delete would treat the new files differently from an input, if one would.
+    ///
+    /// New files carry the planned sequence number, so as a rule, later equality deletes find them
+    /// as they would have found the inputs.
     fn equality_conflict(
         &self,
         group: &Group,
         input: &ManifestEntry,
-        applied: &HashSet<FileId<'_>>,
+        applied: &AppliedDeletes<'_>,
     ) -> Option<String> {
-        let is_later = |delete: &ManifestEntry| delete.sequence() > self.plan.sequence_number;
-        let moved_to = || {
-            group
-                .new_files()
-                .map(|file| &file.partition)
-                .filter(|partition| **partition != input.file.partition)
+        let conflict = |delete: &ManifestEntry, problem: &str| {
+            let path = &delete.file.path;
+            Some(format!("the equality delete file {path} {problem}"))
         };
+        let is_late = |delete: &ManifestEntry| delete.sequence() > self.plan.sequence_number;
+        let new_partitions = group
+            .new_files()
+            .map(|file| &file.partition)
+            .filter(|partition| **partition != input.file.partition);
+
         for number in self.deletes.equality(input) {
             let delete = &self.deletes.entries[number];
-            let was_dropped = |id: &i32| {
-                !self.plan.definition.has_field(*id)
-                    && self.plan.definition.schema_with(&[*id]).is_some()
-            };
-            let cause = match is_later(delete) {
-                false if !applied.contains(&delete.file.id()) => {
-                    "was added with an old sequence number"
+            if !is_late(delete) {
+                if !applied.ids.contains(&delete.file.id()) {
+                    return conflict(delete, "was added with an old sequence number");
                 }
-                true if delete.file.key_ids().iter().any(was_dropped) => {
-                    "uses a dropped column, which the new files lack"
-                }
-                true if !self.deletes.is_global(number) && moved_to().next().is_some() => {
-                    "is for a partition that the rows are leaving"
-                }
-                _ => continue,
-            };
-            return Some(format!(
-                "the equality delete file {} {cause}",
-                delete.file.path
-            ));
+                continue;
+            }
+
+            if self.uses_dropped_column(&delete.file) {
+                return conflict(delete, "uses a dropped column, which the new files lack");
+            }
+            if !self.deletes.is_global(number) && new_partitions.clone().next().is_some() {
+                return conflict(delete, "is for a partition that the rows are leaving");
+            }
         }
-        let in_new_partitions =
-            moved_to().flat_map(|partition| self.deletes.equality_in(partition));
-        let mut scoped = in_new_partitions
-            .filter(|&number| !self.deletes.is_global(number))
-            .map(|number| &self.deletes.entries[number]);
-        let delete = scoped
-            .find(|delete| is_later(delete) && delete.file.content == Content::EqualityDeletes)?;
-        Some(format!(
-            "the equality delete file {} is for a partition that the rows are moving to",
-            delete.file.path
-        ))
+
+        for partition in new_partitions {
+            for number in self.deletes.equality_in(partition) {
+                let delete = &self.deletes.entries[number];
+                if !self.deletes.is_global(number)
+                    && is_late(delete)
+                    && delete.file.content == Content::EqualityDeletes
+                {
+                    return conflict(delete, "is for a partition that the rows are moving to");
+                }
+            }
+        }
+        None
+    }
+
+    /// Whether a key column of an equality delete file had been dropped when the plan was made.
+    fn uses_dropped_column(&self, delete: &DataFile) -> bool {
+        let table = &self.plan.definition;
+        let was_dropped = |id: i32| !table.has_field(id) && table.schema_with(&[id]).is_some();
+        delete.key_ids().into_iter().any(was_dropped)
+    }
+
+    /// Reads the positions in an input that may have to be deleted in the new files. Returns `None`
+    /// if a row that the rewrite took for deleted is live in the head.
+    async fn read_late_deletes(
+        &self,
+        path: &str,
+        changes: &PositionDeleteChanges<'_>,
+        cache: &mut PositionCache,
+    ) -> Result<Option<LateDeletes>> {
+        // Any of the current files may have taken over the deletes of one that was removed.
+        let to_read = if changes.removed.is_empty() {
+            &changes.added
+        } else {
+            &changes.current
+        };
+        let positions = cache.positions(to_read, path).await?;
+        let removed_positions = cache.positions(&changes.removed, path).await?;
+        if !removed_positions.is_subset(&positions) {
+            return Ok(None);
+        }
+
+        let mut sequence_number = self.plan.sequence_number;
+        for delete in &changes.added {
+            sequence_number = sequence_number.max(delete.sequence());
+        }
+        Ok(Some(LateDeletes {
+            positions,
+            sequence_number,
+        }))
     }
 }
 
-/// The places among an output's origins of the rows that are deleted in its inputs, and their newest sequence number.
-fn translate(
-    output: &Output,
-    deleted: &HashMap<usize, (RoaringTreemap, i64)>,
-) -> (RoaringTreemap, i64) {
-    let (mut moved, mut newest, mut offset) = (RoaringTreemap::new(), 0, 0);
+impl<'a> Accepted<'a> {
+    /// Shares out deletes among the `files` of one output. The positions count through the rows of
+    /// all of those files, in order.
+    fn carry(&mut self, late: LateDeletes, files: &'a [DataFile]) {
+        let mut positions = late.positions.into_iter().peekable();
+        let mut start = 0;
+        for file in files {
+            let end = start + file.rows();
+            let mut in_file = RoaringTreemap::new();
+            while let Some(position) = positions.next_if(|&position| position < end) {
+                in_file.insert(position - start);
+            }
+
+            if !in_file.is_empty() {
+                self.carried.push((file, in_file, late.sequence_number));
+            }
+            start = end;
+        }
+    }
+}
+
+/// Translates the late deletes of a group's inputs to positions among the rows that went into one
+/// output, before any sorting. The result has the newest sequence number of the deletes in it.
+fn translate(output: &Output, late_by_input: &HashMap<usize, LateDeletes>) -> LateDeletes {
+    let mut translated = LateDeletes::default();
+    let mut rows_before = 0;
     for origin in &output.origins {
-        if let Some((rows, sequence)) = deleted.get(&origin.input) {
-            let mut rows = rows.iter();
+        if let Some(late) = late_by_input.get(&origin.input) {
+            let mut rows = late.positions.iter();
             rows.advance_to(origin.rows.start);
-            for row in rows
-                .take_while(|&row| row < origin.rows.end)
-                .filter(|&row| !origin.dropped.contains(row))
-            {
-                moved.insert(offset + row - origin.rows.start - origin.dropped.rank(row));
-                newest = newest.max(*sequence);
+            for row in rows.take_while(|&row| row < origin.rows.end) {
+                if origin.dropped.contains(row) {
+                    continue;
+                }
+                let dropped_before = origin.dropped.rank(row);
+                let position = rows_before + row - origin.rows.start - dropped_before;
+                translated.positions.insert(position);
+                translated.sequence_number = translated.sequence_number.max(late.sequence_number);
             }
         }
-        offset += origin.written_rows();
+        rows_before += origin.written_rows();
     }
-    (moved, newest)
+    translated
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::compaction::model::Origin;
+
+    fn late(positions: &[u64], sequence_number: i64) -> LateDeletes {
+        LateDeletes {
+            positions: positions.iter().collect(),
+            sequence_number,
+        }
+    }
 
     #[test]
     fn a_late_delete_follows_its_row_past_dropped_ones_and_earlier_inputs() {
@@ -272,7 +389,7 @@ mod tests {
             shuffle: None,
             origins: vec![origin(0, 5..10, &[6]), origin(1, 0..4, &[0, 1])],
         };
-        let deleted = [(0, ([4, 6, 8, 10].into(), 7)), (1, ([1, 3].into(), 9))].into();
-        assert_eq!(translate(&output, &deleted), ([2, 5].into(), 9));
+        let deleted = [(0, late(&[4, 6, 8, 10], 7)), (1, late(&[1, 3], 9))].into();
+        assert_eq!(translate(&output, &deleted), late(&[2, 5], 9));
     }
 }
