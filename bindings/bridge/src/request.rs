@@ -1,133 +1,187 @@
 //! The requests that the bindings make. They are private to a release: both sides ship together.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use icepress::distributed::{Chunk, ChunkResult, Plan};
-use icepress::{Context, Error, ErrorKind, Options, Result, Table};
-use icepress_aws::{Connection, Properties};
+use icepress::{Context, Error, ErrorKind, Options, Policy, Properties, Result, Table};
+use icepress_aws::Connection;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
+/// One call of a binding. Each operation uses only some of the fields.
+#[derive(Deserialize)]
+struct Request {
+    op: Call,
+    #[serde(flatten)]
+    arguments: Arguments,
+}
+
+/// The method of [`Table`] that a request stands for.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Call {
+    Maintain,
+    Compact,
+    Expire,
+    RemoveOrphans,
+    RewriteManifests,
+    Inspect,
+    Plan,
+    Rewrite,
+    Commit,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Request {
-    op: String,
+struct Arguments {
     catalog: Properties,
     table: String,
+    /// Each option's name and its value, as they would be typed.
     options: BTreeMap<String, String>,
     dry_run: bool,
+    /// The state folder.
     state: Option<String>,
+    /// The location of a policy file.
+    policy: Option<String>,
     data_files: Option<Vec<String>>,
     delete_files: Option<Vec<String>>,
+    /// A chunk, a plan and results, each as the JSON text that an earlier reply gave.
     chunk: String,
     plan: String,
     results: Vec<String>,
 }
 
-/// `watched` gives the progress listener, and the means to cancel.
+/// Does what a request asks. `watched` gives the progress listener, and the means to cancel.
 pub(crate) async fn answer(request: &[u8], watched: Context) -> Result<Json> {
     // The parser's own message could quote a secret.
-    let malformed = |error: serde_json::Error| {
-        invalid(format!(
-            "the request is malformed at column {}",
-            error.column()
-        ))
-    };
-    let request: Request = serde_json::from_slice(request).map_err(malformed)?;
-    let options = request.options()?;
-    let mut connection = Connection::open(request.catalog.clone()).await?;
+    let Request { op, arguments } = serde_json::from_slice(request).map_err(|error| {
+        let column = error.column();
+        invalid(format!("the request is malformed at column {column}"))
+    })?;
+    let options = arguments.options_of(op)?;
+
+    let mut connection = Connection::open(arguments.catalog.clone()).await?;
     connection.context = watched.with_store_of(&connection.context);
-    let open = async |name: &str| -> Result<Table> {
-        let table = connection.table(name).await?.with_dry_run(request.dry_run);
-        Ok(request
-            .state
-            .iter()
-            .fold(table, |table, folder| table.with_state(folder)))
-    };
-    Ok(match request.op.as_str() {
-        "compact" => json!(open(&request.table).await?.compact(&options).await?),
-        "expire" => json!(open(&request.table).await?.expire(&options).await),
-        "remove_orphans" => json!(open(&request.table).await?.remove_orphans(&options).await),
-        "rewrite_manifests" => json!(
-            open(&request.table)
-                .await?
-                .rewrite_manifests(&options)
-                .await
-        ),
-        "inspect" => json!(open(&request.table).await?.inspect(&options).await?),
-        "plan" => {
-            let table = open(&request.table).await?;
-            let plan = match (&request.data_files, request.delete_files.as_deref()) {
-                (Some(data_files), delete_files) => {
-                    table.plan_files(data_files, delete_files, &options).await?
-                }
-                (None, Some(_)) => {
-                    return Err(invalid("a list of delete files needs a list of data files"));
-                }
-                (None, None) => table.plan(&options).await?,
-            };
-            let chunks: Vec<_> = plan
-                .chunks()
-                .iter()
-                .map(|chunk| json!(chunk).to_string())
-                .collect();
-            json!({"report": plan.report(), "plan": json!(plan).to_string(), "chunks": chunks})
-        }
-        "rewrite" => {
-            let chunk: Chunk = read("chunk", &request.chunk)?;
-            let result = match connection.catalog {
-                Some(_) => {
-                    open(&chunk.table().to_string())
-                        .await?
-                        .rewrite(&chunk)
-                        .await?
-                }
-                None => chunk.rewrite(&connection.context).await?,
-            };
-            json!({"result": json!(result).to_string(), "files": result.files()})
-        }
-        "commit" => {
-            let plan: Plan = read("plan", &request.plan)?;
-            let results = request
-                .results
-                .iter()
-                .map(|text| read("result", text))
-                .collect::<Result<Vec<ChunkResult>>>()?;
-            let name = if request.table.is_empty() {
-                plan.table().to_string()
-            } else {
-                request.table.clone()
-            };
-            json!(open(&name).await?.commit(&plan, &results).await?)
-        }
-        other => return Err(invalid(format!("there is no operation `{other}`"))),
+    let table = async || arguments.open(&connection, &arguments.table).await;
+
+    Ok(match op {
+        Call::Maintain => json!(table().await?.maintain(&options).await?),
+        Call::Compact => json!(table().await?.compact(&options).await?),
+        Call::Expire => json!(table().await?.expire(&options).await),
+        Call::RemoveOrphans => json!(table().await?.remove_orphans(&options).await),
+        Call::RewriteManifests => json!(table().await?.rewrite_manifests(&options).await),
+        Call::Inspect => json!(table().await?.inspect(&options).await?),
+        Call::Plan => arguments.plan(&table().await?, &options).await?,
+        Call::Rewrite => arguments.rewrite(&connection).await?,
+        Call::Commit => arguments.commit(&connection).await?,
     })
 }
 
-impl Request {
-    fn options(&self) -> Result<Options> {
-        let command = match self.op.as_str() {
-            "remove_orphans" => "orphans",
-            "rewrite_manifests" => "manifests",
-            "inspect" => "maintain",
-            "compact" => "plan",
-            other => other,
-        };
+impl Call {
+    /// What the bindings' messages call it.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Maintain => "maintain",
+            Self::Compact => "compact",
+            Self::Expire => "expire",
+            Self::RemoveOrphans => "remove_orphans",
+            Self::RewriteManifests => "rewrite_manifests",
+            Self::Inspect => "inspect",
+            Self::Plan => "plan",
+            Self::Rewrite => "rewrite",
+            Self::Commit => "commit",
+        }
+    }
+
+    /// The command whose options this call takes.
+    fn command(self) -> &'static str {
+        match self {
+            Self::RemoveOrphans => "orphans",
+            Self::RewriteManifests => "manifests",
+            Self::Inspect => "maintain",
+            // The command `compact` also has the options of other engines.
+            Self::Compact => "plan",
+            other => other.name(),
+        }
+    }
+}
+
+impl Arguments {
+    fn options_of(&self, call: Call) -> Result<Options> {
         let mut options = Options::default();
         for (name, text) in &self.options {
             options.set(name, text)?;
-            if !Options::ALL
+            let hyphenated = name.replace('_', "-");
+            let applies = Options::ALL
                 .iter()
-                .any(|option| option.name == name.replace('_', "-") && option.is_for(command))
-            {
+                .any(|option| option.name == hyphenated && option.is_for(call.command()));
+            if !applies {
+                let call = call.name();
                 return Err(invalid(format!(
-                    "the option {name} does not apply to {}",
-                    self.op
+                    "the option {name} does not apply to {call}"
                 )));
             }
         }
         Ok(options)
+    }
+
+    async fn open(&self, connection: &Connection, name: &str) -> Result<Table> {
+        let mut table = connection.table(name).await?.with_dry_run(self.dry_run);
+        if let Some(folder) = &self.state {
+            table = table.with_state(folder);
+        }
+        if let Some(location) = &self.policy {
+            table = table.with_policy(Policy::read(&connection.context, location).await?);
+        }
+        Ok(table)
+    }
+
+    async fn plan(&self, table: &Table, options: &Options) -> Result<Json> {
+        let delete_files = self.delete_files.as_deref();
+        let plan = match &self.data_files {
+            Some(data_files) => table.plan_files(data_files, delete_files, options).await?,
+            None if delete_files.is_some() => {
+                return Err(invalid("a list of delete files needs a list of data files"));
+            }
+            None => table.plan(options).await?,
+        };
+
+        let chunks: Vec<_> = plan
+            .chunks()
+            .iter()
+            .map(|chunk| json!(chunk).to_string())
+            .collect();
+        Ok(json!({"report": plan.report(), "plan": json!(plan).to_string(), "chunks": chunks}))
+    }
+
+    /// With a catalog, the chunk is first checked against its table.
+    async fn rewrite(&self, connection: &Connection) -> Result<Json> {
+        let chunk: Chunk = read("chunk", &self.chunk)?;
+        let result = if connection.catalog.is_some() {
+            let table = self.open(connection, &chunk.table().to_string()).await?;
+            table.rewrite(&chunk).await?
+        } else {
+            chunk.rewrite(&connection.context).await?
+        };
+        Ok(json!({"result": json!(result).to_string(), "files": result.files()}))
+    }
+
+    async fn commit(&self, connection: &Connection) -> Result<Json> {
+        let plan: Plan = read("plan", &self.plan)?;
+        let mut results: Vec<ChunkResult> = Vec::new();
+        for text in &self.results {
+            results.push(read("result", text)?);
+        }
+
+        let name = if self.table.is_empty() {
+            plan.table().to_string()
+        } else {
+            self.table.clone()
+        };
+        let table = self.open(connection, &name).await?;
+        Ok(json!(table.commit(&plan, &results).await?))
     }
 }
 
@@ -139,6 +193,6 @@ fn read<T: DeserializeOwned>(what: &str, text: &str) -> Result<T> {
     })
 }
 
-fn invalid(message: impl std::fmt::Display) -> Error {
+fn invalid(message: impl Display) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
 }

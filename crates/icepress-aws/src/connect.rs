@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use icepress::{Catalog, Context, Error, ErrorKind, Properties, Result, SqliteCatalog, Table};
+use icepress::{
+    Catalog, CatalogKind, Context, Error, ErrorKind, Properties, Result, SqliteCatalog, Table,
+};
 
 use crate::aws::Aws;
 use crate::glue::GlueCatalog;
@@ -17,12 +19,6 @@ pub struct Connection {
     pub context: Context,
     /// The catalog, which is SQLite, Glue or REST.
     pub catalog: Option<Arc<dyn Catalog>>,
-}
-
-enum CatalogKind {
-    Glue,
-    Sqlite,
-    Rest,
 }
 
 impl Connection {
@@ -66,29 +62,4 @@ pub async fn catalog_of(aws: &Aws) -> Result<Option<Arc<dyn Catalog>>> {
         CatalogKind::Rest => Arc::new(RestCatalog::open(aws).await?),
     };
     Ok(Some(catalog))
-}
-
-impl CatalogKind {
-    /// The kind that `type` and `uri` name, unless neither is given.
-    fn of(properties: &Properties) -> Result<Option<Self>> {
-        let type_name = properties.get("type").map(str::to_lowercase);
-        let uri = properties.get("uri").unwrap_or_default().to_lowercase();
-        if type_name.is_none() && uri.is_empty() {
-            return Ok(None);
-        }
-
-        let is_sqlite = uri.starts_with("sqlite:") || uri.starts_with("jdbc:sqlite:");
-        let is_http = uri.starts_with("http://") || uri.starts_with("https://");
-        match type_name.as_deref() {
-            Some("glue") => Ok(Some(Self::Glue)),
-            None | Some("sql" | "jdbc") if is_sqlite => Ok(Some(Self::Sqlite)),
-            None | Some("rest") if is_http => Ok(Some(Self::Rest)),
-            // The URI is not repeated, since it may hold a password.
-            _ => Err(Error::new(
-                ErrorKind::InvalidInput,
-                "this kind of catalog is not supported: use `glue`, a REST catalog's URL, or \
-                 sqlite:////absolute/catalog.db",
-            )),
-        }
-    }
 }

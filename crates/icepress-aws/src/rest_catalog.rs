@@ -29,6 +29,10 @@ impl RestCatalog {
 #[async_trait]
 #[warn(clippy::missing_trait_methods)]
 impl Catalog for RestCatalog {
+    fn identity(&self) -> Option<String> {
+        self.0.identity()
+    }
+
     async fn metadata_location(&self, table: &TableName) -> Result<String> {
         self.0.metadata_location(table).await
     }

@@ -1,11 +1,14 @@
 //! The `icepress` command, for its binary and for the Python package. This is not a public API.
 
 mod args;
+mod backend;
 mod commands;
 mod inspect;
 mod maintain;
+mod manual_run;
 mod output;
 mod page;
+mod plan_steps;
 mod policy;
 mod progress;
 mod session;

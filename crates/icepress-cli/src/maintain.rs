@@ -1,316 +1,147 @@
-//! `maintain`: everything that is due on a table, in order.
+//! `maintain`, which does all that is due on each table, and `demo`, which shows that on a new one.
 
-use std::time::Duration;
+use std::path::Path;
 
-use icepress::maintenance::{
-    Admission, ExternalStatement, Lease, LoadedTable, MaintenanceState, Outcome, RunSettings,
-};
+use icepress::maintenance::{MaintenanceState, StepRunner, report_of_no_run};
 use icepress::{
-    Catalog, Cleanup, CleanupReports, Context, DraftPlan, Engine, Error, ErrorKind, Options,
-    Report, Result, Status, TableName,
+    Catalog, Error, ErrorKind, MaintenanceReport, Options, Report, Result, Status, TableName,
 };
-use icepress_stack::engine::{EngineJob, Step};
-use serde::Serialize;
 
+use crate::args::Tables;
+use crate::backend::Waiting;
+use crate::output::Answer;
 use crate::session::Session;
 
-/// How soon Ctrl-C is noticed while another engine works.
-const NAP: Duration = Duration::from_millis(100);
-
-#[derive(Default, Serialize)]
-pub struct Maintained {
-    pub table: String,
-    pub status: Status,
-    pub message: String,
-    pub compaction: Option<Report>,
-    #[serde(flatten)]
-    pub vacuum: CleanupReports,
-    /// What Athena's `VACUUM` came to, if that was the engine.
-    #[serde(skip)]
-    pub note: Option<Result<String>>,
-    #[serde(skip)]
-    is_gone: bool,
+/// How a table came to be maintained.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Chosen {
+    ByName,
+    ByWildcard,
 }
 
-/// What the steps on one table share.
-pub struct Work<'a> {
-    pub session: &'a Session<'a>,
-    pub context: &'a Context,
-    pub catalog: &'a dyn Catalog,
-    pub loaded: &'a LoadedTable,
-    pub options: &'a Options,
-    pub run: &'a str,
+/// Maintains tables of one catalog, one after another.
+struct Maintainer<'a> {
+    session: &'a Session<'a>,
+    state: &'a MaintenanceState,
+    catalog: &'a dyn Catalog,
+    is_dry_run: bool,
 }
 
 pub async fn maintain(
     session: &Session<'_>,
-    lake: &MaintenanceState,
-    catalog: &dyn Catalog,
-    table: &TableName,
+    tables: &Tables,
     options: &Options,
     is_dry_run: bool,
-) -> Maintained {
-    let outcome = Box::pin(try_to_maintain(
-        session, lake, catalog, table, options, is_dry_run,
-    ))
-    .await;
-    let done = outcome.unwrap_or_else(|error| Maintained::of_error(table, error));
-    Maintained {
-        table: table.to_string(),
-        ..done
-    }
-}
-
-async fn try_to_maintain(
-    session: &Session<'_>,
-    lake: &MaintenanceState,
-    catalog: &dyn Catalog,
-    table: &TableName,
-    options: &Options,
-    is_dry_run: bool,
-) -> Result<Maintained> {
-    let (loaded, run) = (
-        &lake.load_table(catalog, table).await?,
-        &session.context.ambient().uuid().to_string(),
-    );
-    if let Some(error) = loaded.error().filter(|_| loaded.is_gone) {
-        return Ok(Maintained {
-            is_gone: true,
-            ..Maintained::of_error(table, error.clone())
-        });
-    }
-    let ticket = lake.ticket(loaded, options, run, "manual", true);
-    let mut lease = lake.lease(&loaded.key.identity, run);
-    let (mut done, terms) = match lake.admit(loaded, options, is_dry_run).await {
-        Ok(Admission::Declined(status, message)) => {
-            if status == Status::Skipped
-                && !is_dry_run
-                && let Err(error) = lake.record_skip(catalog, &ticket, &message).await
-            {
-                tracing::warn!("the run is missing from the history: {error}");
-            }
-            return Ok(Maintained {
-                status,
-                message,
-                ..Maintained::default()
-            });
-        }
-        Ok(Admission::Granted(terms)) => {
-            if !is_dry_run && let Some(holder) = lease.acquire(None).await? {
-                let message = format!("Another run is working on {table}: {holder}");
-                return Ok(Maintained {
-                    status: Status::Busy,
-                    message,
-                    ..Maintained::default()
-                });
-            }
-            let context = &if terms.is_dry_run {
-                session.context.clone()
-            } else {
-                lake.guard(&session.context, &loaded.key)
-            };
-            let work = Work {
-                session,
-                context,
-                catalog,
-                loaded,
-                options: &terms.options,
-                run,
-            };
-            let done = tokio::select! {
-                done = work.all(lake, &terms) => done,
-                never = keep_renewed(context, &mut lease), if !is_dry_run => never,
-            };
-            (done, Some(terms))
-        }
-        Err(error) => (Maintained::of_error(table, error), None),
+) -> Result<Answer> {
+    let policy = session.policy().await?;
+    let catalog = session.catalog().await?;
+    let maintainer = Maintainer {
+        session,
+        state: &session.lake,
+        catalog: catalog.as_ref(),
+        is_dry_run,
     };
-    let outcome = Outcome {
-        terms: terms.as_deref(),
-        compaction: done.compaction.as_ref(),
-        cleanups: done.vacuum.reports().collect(),
-        note: done.note.as_ref().and_then(|note| note.as_deref().ok()),
-        error: done.note.clone().and_then(Result::err),
-    };
-    let stored = if is_dry_run {
-        Ok(None)
-    } else {
-        lake.record(catalog, &ticket, &outcome).await.map(Some)
-    };
-    let record = match stored
-        .inspect_err(|error| tracing::warn!("the run is missing from the history: {error}"))
-    {
-        Ok(Some(record)) => record,
-        _ => lake.judge(catalog, &ticket, &outcome).await,
-    };
-    if !is_dry_run {
-        lease.release().await;
-    }
-    if record.suspended {
-        tracing::warn!(
-            "{table} has failed four times in a row, and is suspended until `icepress resume {table}`"
-        );
-    }
-    (done.status, done.message) = (record.status, record.message);
-    Ok(done)
-}
 
-async fn keep_renewed(context: &Context, lease: &mut Lease) -> Maintained {
-    loop {
-        context.ambient().sleep(Lease::RENEWAL).await;
-        if let Err(error) = lease.acquire(None).await {
-            tracing::warn!("the lease was not renewed: {error}");
-        }
-    }
-}
-
-impl Maintained {
-    fn of_error(table: &TableName, error: Error) -> Self {
-        let report = Report::of_error(&table.to_string(), error);
-        Self {
-            status: report.status,
-            message: report.message.clone(),
-            compaction: Some(report),
-            ..Self::default()
-        }
-    }
-
-    /// The same for a table that a wildcard found, and that may have been dropped since.
-    pub fn of_listed(self) -> Self {
-        let message = format!("{} was dropped before its turn.", self.table);
-        if self.is_gone {
-            Self {
-                table: self.table,
-                status: Status::Skipped,
-                message,
-                ..Self::default()
-            }
+    let mut reports = Vec::new();
+    for table in session.tables(catalog.as_ref(), tables).await? {
+        let options = policy.behind(options, &table);
+        let chosen = if tables.names(&table) {
+            Chosen::ByName
         } else {
-            self
+            Chosen::ByWildcard
+        };
+        reports.push(maintainer.maintain(&table, &options, chosen).await);
+        if session.context.check_cancelled().is_err() {
+            break;
         }
     }
+    Ok(Answer::of_maintenance(&reports))
 }
 
-impl Work<'_> {
-    /// Compacts with the engine that the options name.
-    pub async fn compact(&self, is_dry_run: bool, waits: bool) -> Result<Report> {
-        let Self {
-            context,
-            catalog,
-            loaded,
-            options,
-            run,
-            ..
-        } = *self;
-        let table = &loaded.key.table;
-        match loaded.resolve(options)?.engine.unwrap_or_default() {
-            Engine::Native if !waits => Err(Error::new(
-                ErrorKind::InvalidInput,
-                "--no-wait is for another engine's job: give --engine",
-            )),
-            Engine::Native if is_dry_run => {
-                Ok(DraftPlan::new(context, catalog, table, options, run)
-                    .await?
-                    .report())
+/// Makes an untidy table in `kept_folder`, or else in a scratch folder, and maintains it.
+pub async fn demo(session: &Session<'_>, kept_folder: Option<&Path>) -> Result<Answer> {
+    let scratch = tempfile::Builder::new().prefix("icepress-demo-").tempdir();
+    let scratch = scratch.map_err(|error| {
+        let message = format!("cannot make a scratch folder: {error}");
+        Error::new(ErrorKind::Other, message)
+    })?;
+    let folder = kept_folder.unwrap_or(scratch.path());
+
+    eprintln!(
+        "Writing a table of small files, as a streaming writer would, in {}",
+        folder.display()
+    );
+    let (catalog, table) = icepress::create_demo_table(&session.context, folder).await?;
+
+    eprintln!(
+        "Maintaining it with --expire-older-than 0s. By default, replaced files would stay for \
+         five days."
+    );
+    let state_folder = folder.join("state").display().to_string();
+    let maintainer = Maintainer {
+        session,
+        state: &MaintenanceState::new(&session.context, &state_folder),
+        catalog: &catalog,
+        is_dry_run: false,
+    };
+    let mut options = Options::default();
+    options.set("expire-older-than", "0s")?;
+    let report = maintainer.maintain(&table, &options, Chosen::ByName).await;
+
+    let kept_catalog = kept_folder.and_then(|it| std::path::absolute(it.join("catalog.db")).ok());
+    let note = match kept_catalog {
+        Some(path) => format!(
+            "The table is {table} in the catalog sqlite:///{}",
+            path.display()
+        ),
+        None => "The scratch warehouse has been removed. To keep one, give --dir.".to_owned(),
+    };
+    Ok(Answer::of_maintenance(&[report]).with_note(&note))
+}
+
+impl Maintainer<'_> {
+    /// An error goes into the table's report, so that the other tables have their turns.
+    async fn maintain(
+        &self,
+        table: &TableName,
+        options: &Options,
+        chosen: Chosen,
+    ) -> MaintenanceReport {
+        match Box::pin(self.try_to_maintain(table, options, chosen)).await {
+            Ok(report) => report,
+            Err(error) => {
+                let compaction = Report::of_error(&table.to_string(), error.clone());
+                let message = compaction.message.clone();
+                let mut report = report_of_no_run(table, Status::Failed, message);
+                report.failure = Some(error);
+                report.compaction = Some(compaction);
+                report
             }
-            Engine::Native => icepress::compact(context, catalog, table, options).await,
-            _ => match ExternalStatement::compaction(context, catalog, loaded, options).await? {
-                Ok(work) if !is_dry_run => match self.hand_over(work, waits).await? {
-                    job if waits => job.outcome(context, catalog).await,
-                    job => Ok(job.work.report(Status::Started, job.id.clone())),
-                },
-                other => Ok(ExternalStatement::preview(other)),
-            },
         }
     }
 
-    async fn all(&self, lake: &MaintenanceState, terms: &RunSettings) -> Maintained {
-        let table = &self.loaded.key.table;
-        let compaction = match &terms.no_compaction {
-            Some(why) => Report::idle(&table.to_string(), why),
-            None => self
-                .compact(terms.is_dry_run, true)
-                .await
-                .unwrap_or_else(|error| Report::of_error(&table.to_string(), error)),
+    async fn try_to_maintain(
+        &self,
+        table: &TableName,
+        options: &Options,
+        chosen: Chosen,
+    ) -> Result<MaintenanceReport> {
+        let loaded = self.state.load_table(self.catalog, table).await?;
+        if loaded.is_gone && chosen == Chosen::ByWildcard {
+            let message = format!("{table} was dropped before its turn.");
+            return Ok(report_of_no_run(table, Status::Skipped, message));
+        }
+
+        let runner = StepRunner {
+            context: &self.session.context,
+            catalog: self.catalog,
+            state: self.state,
+            run_id: &self.session.new_run_id(),
         };
-        let mut done = Maintained::default();
-        match terms
-            .vacuum_engine
-            .or_else(|| self.session.stack.as_ref()?.vacuum_engine)
-            .unwrap_or_default()
-        {
-            // Nothing is deleted from a table on which something has just gone wrong.
-            _ if matches!(compaction.status, Status::Failed | Status::Unknown) => {}
-            Engine::Native => {
-                let cleanup = Cleanup::new(
-                    self.context,
-                    self.catalog,
-                    table,
-                    self.options,
-                    lake.location(),
-                    self.run,
-                );
-                let cleanup = cleanup
-                    .with_dry_run(terms.is_dry_run)
-                    .of_table(&self.loaded.key.identity);
-                done.vacuum = cleanup
-                    .after(Some(&compaction))
-                    .run_due_steps(CleanupReports::default())
-                    .await;
-            }
-            _ => done.note = Some(self.vacuum_by_athena(terms.is_dry_run).await),
-        }
-        Maintained {
-            compaction: Some(compaction),
-            ..done
-        }
-    }
-
-    async fn vacuum_by_athena(&self, is_dry_run: bool) -> Result<String> {
-        let work = match ExternalStatement::vacuum(self.loaded, self.options, is_dry_run)? {
-            Ok(work) => work,
-            Err(why) => return Ok(why.to_owned()),
-        };
-        match work
-            .reason_to_put_off_vacuum(self.context, self.catalog)
-            .await?
-        {
-            Some(why) => Ok(why),
-            None => Ok(self.hand_over(work, true).await?.describe_vacuum()),
-        }
-    }
-
-    async fn hand_over(&self, work: ExternalStatement, waits: bool) -> Result<EngineJob> {
-        // The engine would look the name up in Glue, and might find some other table.
-        if self.session.glue().await?.is_none() {
-            return Err(Error::new(
-                ErrorKind::InvalidInput,
-                format!("the engine {} works only on the Glue catalog", work.engine),
-            ));
-        }
-        let mut job = EngineJob::new(work, self.run);
-        loop {
-            if !job.is_running {
-                job.work
-                    .check(
-                        &self.session.lake,
-                        self.catalog,
-                        &self.loaded.key,
-                        job.id.is_none(),
-                    )
-                    .await?;
-            }
-            let seconds = match job.step(&self.session.engines, self.context).await? {
-                Step::Done => return Ok(job),
-                _ if !waits && job.id.is_some() => return Ok(job),
-                Step::Waiting(seconds) => seconds,
-                Step::MoreRunsNeeded => 0,
-            };
-            for _ in 0..Duration::from_secs(seconds).as_millis() / NAP.as_millis() {
-                if self.session.context.check_permitted().await.is_ok() {
-                    self.context.ambient().sleep(NAP).await;
-                }
-            }
-        }
+        let backend = &self.session.backend;
+        let engines = backend.engines(self.state.location(), Waiting::UntilDone);
+        runner
+            .maintain(&loaded, options, self.is_dry_run, &engines)
+            .await
     }
 }

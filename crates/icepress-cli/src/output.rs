@@ -4,12 +4,10 @@ use std::io::Write;
 
 use icepress::maintenance::{count_of, worst};
 use icepress::{
-    CleanupReport, DeadFile, Error, ErrorKind, Failure, Report, Rewritten, Skipped, Status,
-    TableName, format_size,
+    CleanupReport, DeadFile, Error, ErrorKind, Failure, MaintenanceReport, Report, Rewritten,
+    Skipped, Status, TableName, format_size,
 };
 use serde_json::{Value as Json, json};
-
-use crate::maintain::Maintained;
 
 const MAX_COLUMN_WIDTH: usize = 80;
 
@@ -99,7 +97,7 @@ impl Answer {
         answer
     }
 
-    pub fn of_maintenance(tables: &[Maintained]) -> Self {
+    pub fn of_maintenance(tables: &[MaintenanceReport]) -> Self {
         let status = worst(tables.iter().map(|table| table.status));
         let telling = tables.iter().find(|table| table.status == status);
         let message = telling.map_or_else(
@@ -126,7 +124,7 @@ impl Answer {
                 .compaction
                 .iter()
                 .map(Self::of_report)
-                .chain(table.vacuum.reports().map(Self::of_cleanup));
+                .chain(table.cleanups.reports().map(Self::of_cleanup));
             let steps: Vec<Self> = match table.status {
                 Status::Paused
                 | Status::Suspended
@@ -135,7 +133,9 @@ impl Answer {
                 | Status::Skipped => {
                     vec![note(&Ok(table.message.clone()))]
                 }
-                _ => steps.chain(table.note.iter().map(note)).collect(),
+                _ => steps
+                    .chain(table.external_cleanup.iter().map(note))
+                    .collect(),
             };
             for step in steps {
                 whole

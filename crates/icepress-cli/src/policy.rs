@@ -45,8 +45,8 @@ async fn try_match_patterns(
     session: &Session<'_>,
     patterns: &[Pattern],
 ) -> Result<(FoundTables, Vec<String>)> {
-    let selection = match &session.stack {
-        Some(stack) => stack.tables.clone(),
+    let selection = match session.backend.stack_tables() {
+        Some(stack_tables) => stack_tables.clone(),
         None => Selection::everything(),
     };
     let catalog = session.catalog().await?;

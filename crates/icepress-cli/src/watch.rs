@@ -178,7 +178,6 @@ fn history_cells(run: &RunRecord) -> Vec<String> {
 /// Checks each table for problems, and warns of patterns that match no table.
 pub async fn doctor(session: &Session<'_>, tables: &Tables) -> Result<Answer> {
     let policy = session.policy().await?;
-    let glue = session.glue().await?;
     // Planning a large table takes much memory.
     let one_at_a_time = Mutex::new(());
 
@@ -188,16 +187,14 @@ pub async fn doctor(session: &Session<'_>, tables: &Tables) -> Result<Answer> {
         let options = policy.behind(&Options::default(), table);
 
         let mut findings = session.lake.check_up(catalog, loaded, &options).await;
-        let store = &session.engines.store;
-        let stack = session.stack.as_ref();
-        findings.extend(icepress_stack::doctor::check(store, glue.as_ref(), stack, loaded).await);
+        findings.extend(session.backend.check_up(loaded).await?);
         Ok(doctor_row(table, &findings))
     };
     let rows = survey(session, tables, describe).await?;
 
     let mut patterns = Vec::new();
-    if let Some(stack) = &session.stack {
-        patterns.extend_from_slice(&stack.tables.included);
+    if let Some(stack_tables) = session.backend.stack_tables() {
+        patterns.extend_from_slice(&stack_tables.included);
     }
     patterns.extend(policy.patterns().cloned());
     for pattern in &tables.patterns {
@@ -242,7 +239,7 @@ fn doctor_row(table: &TableName, findings: &[Finding]) -> Row {
 
 /// What the commands `pause` and `resume` do to a table.
 #[derive(Clone, Copy)]
-enum PauseChange {
+pub enum PauseChange {
     Pause,
     Resume,
 }
@@ -254,18 +251,13 @@ struct PauseTarget {
     not_found: Option<Error>,
 }
 
-/// Pauses the tables if `is_pause`, and otherwise resumes them.
-pub async fn hold(
+/// Pauses or resumes tables.
+pub async fn change_pause(
     session: &Session<'_>,
     tables: &Tables,
-    is_pause: bool,
+    change: PauseChange,
     is_dry_run: bool,
 ) -> Result<Answer> {
-    let change = if is_pause {
-        PauseChange::Pause
-    } else {
-        PauseChange::Resume
-    };
     let targets = pause_targets(session, tables).await?;
     let pauses = session.lake.holds().await?;
 

@@ -18,6 +18,7 @@ use crate::vended::VendedCredentials;
 /// A catalog that speaks Iceberg's REST protocol. Cloning is cheap.
 #[derive(Clone)]
 pub struct RestCatalog {
+    identity: Option<String>,
     client: Arc<Client>,
     lister: Arc<Lister>,
     vended: Arc<VendedCredentials>,
@@ -40,8 +41,10 @@ impl RestCatalog {
         signer: Option<Arc<dyn Signer>>,
         vended: Arc<VendedCredentials>,
     ) -> Result<Self> {
+        let identity = properties.catalog_identity();
         let client = Arc::new(Client::connect(properties, signer).await?);
         Ok(Self {
+            identity,
             lister: Arc::new(Lister::new(client.clone())),
             client,
             vended,
@@ -68,6 +71,10 @@ impl RestCatalog {
 
 #[async_trait]
 impl Catalog for RestCatalog {
+    fn identity(&self) -> Option<String> {
+        self.identity.clone()
+    }
+
     async fn metadata_location(&self, table: &TableName) -> Result<String> {
         Ok(self.entry(table).await?.metadata_location)
     }

@@ -197,7 +197,9 @@ impl Context {
             .is_some_and(|deadline| self.now_ms().saturating_add(after_ms) >= deadline)
     }
 
-    pub(crate) fn check_cancelled(&self) -> Result<()> {
+    /// Fails if the work has been asked to stop.
+    #[doc(hidden)]
+    pub fn check_cancelled(&self) -> Result<()> {
         if self.cancelled.load(Ordering::Relaxed) {
             Err(Error::new(ErrorKind::Cancelled, "stopped on request"))
         } else {

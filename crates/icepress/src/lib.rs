@@ -51,14 +51,15 @@ mod api;
 mod testing;
 
 pub use api::{Table, create_demo_table, distributed};
-#[doc(hidden)]
-pub use catalog::SseType;
 pub use catalog::{Catalog, Neighbour, Properties, SqliteCatalog, Swap, TableEntry, TableName};
+#[doc(hidden)]
+pub use catalog::{CatalogKind, SseType};
 pub use catalog::{StorageAccess, StorageOverrides, StorageSettings};
 pub use context::{Ambient, Context, Progress};
+pub use maintenance::Policy;
 pub use options::{Engine, JobOrder, Method, OptionInfo, Options, OutputSpec, Strategy};
 pub use report::inspection;
-pub use report::{CleanupReport, DeadFile, Reason};
+pub use report::{CleanupReport, CleanupReports, DeadFile, MaintenanceReport, Reason};
 pub use report::{Failure, JobReport, Report, Skipped, Status};
 pub use runtime::error::{Error, ErrorKind, Result};
 pub use runtime::limits::MAX_WHOLE_FILE_BYTES;
@@ -68,13 +69,15 @@ pub use store::{Listed, LocalStore, Store, StoreRouter, Upload};
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub use testing::fuzzing;
-// The steps that the command line and the stack run through a state folder. They are not a public API.
-pub use cleanup::Cleanup;
+
+// What the command line and the stack need besides. It is not a public API.
 #[doc(hidden)]
-pub use compaction::plan::DraftPlan;
-pub use compaction::stored_plan::{MAX_ROUNDS, Rewritten, StoredPlan, compact};
-pub use report::CleanupReports;
-pub use runtime::units::format_size;
+pub use {
+    cleanup::Cleanup,
+    compaction::plan::DraftPlan,
+    compaction::stored_plan::{Rewritten, StoredPlan},
+    runtime::units::format_size,
+};
 
 /// This library's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,52 +1,49 @@
-//! The commit function.
+//! The commit function: it turns a round's results into one snapshot.
 
-use icepress::{MAX_ROUNDS, Status};
+use icepress::Status;
 use serde::{Deserialize, Serialize};
 
-use super::run::Run;
-use super::{Fault, Next, Progress, Stack};
+use super::execution::Execution;
+use super::fault::Fault;
+use super::reply::{Next, Progress};
+use super::stack::Stack;
 
-/// The run whose current round is to be committed.
+/// The execution whose current round is to be committed.
 #[derive(Deserialize)]
 pub struct Event {
-    run: Run,
+    run: Execution,
 }
 
-/// Where the run goes next.
+/// Where the execution goes next.
 #[derive(Serialize)]
 pub struct Reply {
     status: Progress,
     next: Next,
-    run: Run,
+    run: Execution,
 }
 
 /// Handles one invocation.
-pub async fn step(stack: Stack, Event { mut run }: Event) -> Result<Reply, Fault> {
-    let stack = stack.resume(&run).await?;
-    let report = run
-        .plan(&stack)
-        .await?
-        .commit(&stack.context, &stack.catalog)
-        .await?;
+pub async fn step(stack: Stack, event: Event) -> Result<Reply, Fault> {
+    let mut execution = event.run;
+    let stack = execution.resume(stack).await?;
+    let plan = execution.open_plan(&stack).await?;
+
+    let report = plan.commit(&stack.context, &stack.catalog).await?;
     tracing::info!(table = report.table, "{}", report.message);
     if report.status == Status::Unknown {
-        return Err(Fault::new("Icepress.CommitUnknown", report.message));
+        return Err(Fault::commit_unknown(report.message));
     }
-    let is_done = !report.work_may_remain() || run.round >= MAX_ROUNDS;
-    run.add_round(report);
-    Ok(match is_done {
-        true => Reply {
-            status: Progress::Done,
-            next: run.after_compaction(),
-            run,
-        },
-        false => Reply {
-            status: Progress::MoreRunsNeeded,
-            next: Next::Plan,
-            run: Run {
-                round: run.round + 1,
-                ..run
-            },
-        },
+    execution.run.add_compaction(report);
+
+    let next = Next::from(execution.run.next_step());
+    let status = if next == Next::Plan {
+        Progress::MoreRunsNeeded
+    } else {
+        Progress::Done
+    };
+    Ok(Reply {
+        status,
+        next,
+        run: execution,
     })
 }

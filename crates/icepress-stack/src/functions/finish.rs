@@ -1,100 +1,112 @@
-//! The end of a run: its record, its notice, and the execution's output.
+//! The end of an execution: its record, its notice, and its output.
 
-use icepress::maintenance::Outcome;
-use icepress::{Result, Status};
+use icepress::maintenance::{CleanupStatus, Run};
+use icepress::{CleanupReports, Engine, Report, Result, Status, TableName};
+use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::run::{Caught, Run, VacuumStatus};
-use super::{Fault, MAX_CAUSE_CHARS, Progress, Stack, cut, lease, monitor};
+use super::execution::Execution;
+use super::fault::{Caught, Fault, MAX_CAUSE_CHARS, cut};
+use super::monitor;
+use super::reply::Progress;
+use super::stack::Stack;
+use crate::engine::EngineJob;
 
-/// What a Fail state accepts.
+/// The longest name of an error that a Fail state accepts.
 const MAX_ERROR_CHARS: usize = 250;
 
-/// Gives the execution's output, or the error that it is to fail with.
-pub(super) async fn finish(stack: &Stack, run: Run, caught: Option<Caught>) -> Result<Json> {
-    let (status, message, error) = match &run.declined {
-        Some((status, message)) => {
-            if *status == Status::Skipped && !run.terms.is_dry_run {
-                stack
-                    .lake
-                    .record_skip(&stack.catalog, &run.ticket, message)
-                    .await?;
-            }
-            (*status, message.clone(), None)
-        }
-        None => {
-            let ending = conclude(stack, &run, caught).await;
-            lease::release(stack, &run).await;
-            ending?
-        }
-    };
-    let (message, vacuum) = (cut(&message, MAX_CAUSE_CHARS), &run.vacuum);
-    Ok(json!({
-        "status": Progress::Done,
-        "failed": error.is_some(),
-        "error": cut(error.as_deref().unwrap_or_default(), MAX_ERROR_CHARS),
-        "cause": if error.is_some() { message.as_str() } else { "" },
-        "summary": {
-            "table": run.table(),
-            "status": status,
-            "message": message,
-            "compaction": run.report,
-            "vacuum": {
-                "status": vacuum.status,
-                "engine": vacuum.engine,
-                "rounds": vacuum.rounds,
-                "message": if vacuum.status == VacuumStatus::NotRun { "Vacuum did not finish." } else { &vacuum.message },
-                "manifests": vacuum.native.manifests,
-                "expire": vacuum.native.expire,
-                "orphans": vacuum.native.orphans,
-            },
-        },
-    }))
+/// Whether the execution is to succeed with `summary`, or to fail with `error` and `cause`.
+#[derive(Serialize)]
+struct Reply<'a> {
+    status: Progress,
+    failed: bool,
+    error: String,
+    cause: &'a str,
+    summary: Summary<'a>,
 }
 
-/// Gives the run's status, its message, and the name of its error if it failed.
-async fn conclude(
+/// The execution's output.
+#[derive(Serialize)]
+struct Summary<'a> {
+    table: &'a TableName,
+    status: Status,
+    message: &'a str,
+    compaction: Option<&'a Report>,
+    vacuum: CleanupSummary<'a>,
+}
+
+#[derive(Serialize)]
+struct CleanupSummary<'a> {
+    status: CleanupStatus,
+    engine: Engine,
+    rounds: u64,
+    message: &'a str,
+    #[serde(flatten)]
+    reports: &'a CleanupReports,
+}
+
+/// Records the run and releases its lease. `caught` is the error that ended it early, if one did.
+pub(super) async fn finish(
     stack: &Stack,
-    run: &Run,
+    mut execution: Execution,
     caught: Option<Caught>,
-) -> Result<(Status, String, Option<String>)> {
-    let outcome = Outcome {
-        terms: Some(&run.terms),
-        compaction: run.report.as_ref(),
-        cleanups: run.vacuum.native.reports().collect(),
-        note: Some(run.vacuum.message.as_str())
-            .filter(|_| run.vacuum.native.reports().next().is_none()),
-        error: caught.as_ref().map(Caught::to_error).or(run.error.clone()),
-    };
-    let record = if run.terms.is_dry_run && !run.terms.is_observing {
-        stack
-            .lake
-            .judge(&stack.catalog, &run.ticket, &outcome)
-            .await
-    } else {
-        let record = stack
-            .lake
-            .record(&stack.catalog, &run.ticket, &outcome)
-            .await?;
-        monitor::announce(stack, &record).await;
-        record
-    };
-    let error = record.failure.map(|failure| {
-        caught
-            .and_then(|caught| caught.error)
-            .unwrap_or_else(|| Fault::from(failure).name.to_owned())
-    });
+) -> Result<Json> {
+    if let Some(caught) = &caught {
+        execution.run.fail(caught.to_error());
+    }
+    let run = &execution.run;
+    let verdict = stack.step_runner(&execution.run_id()).finish(run).await;
+    if let Ok(verdict) = &verdict
+        && let Some(record) = &verdict.record
+    {
+        monitor::announce(stack, record).await;
+    }
+    execution.release_lease(stack).await;
+    let verdict = verdict?;
+
+    // The history says `done`. An execution's output tells a compaction from a clean-up alone.
     let has_committed = run
-        .report
-        .as_ref()
+        .compaction()
         .is_some_and(|report| report.status == Status::Committed);
-    Ok((
-        if record.status == Status::Done && has_committed {
-            Status::Committed
-        } else {
-            record.status
+    let mut status = verdict.status;
+    if status == Status::Done && has_committed {
+        status = Status::Committed;
+    }
+
+    let message = cut(&verdict.message, MAX_CAUSE_CHARS);
+    let mut reply = Reply {
+        status: Progress::Done,
+        failed: false,
+        error: String::new(),
+        cause: "",
+        summary: Summary {
+            table: run.table(),
+            status,
+            message: &message,
+            compaction: run.compaction(),
+            vacuum: summarise_cleanup(run),
         },
-        record.message,
-        error,
-    ))
+    };
+    if let Some(failure) = verdict.failure {
+        let caught_name = caught.as_ref().and_then(|caught| caught.error.as_deref());
+        let name = caught_name.unwrap_or(Fault::from(failure).name);
+        reply.failed = true;
+        reply.error = cut(name, MAX_ERROR_CHARS);
+        reply.cause = &message;
+    }
+    Ok(json!(reply))
+}
+
+fn summarise_cleanup(run: &Run<EngineJob>) -> CleanupSummary<'_> {
+    let cleanup = run.cleanup();
+    CleanupSummary {
+        status: cleanup.status,
+        engine: cleanup.engine,
+        rounds: cleanup.rounds,
+        message: match cleanup.status {
+            CleanupStatus::NotRun => "Vacuum did not finish.",
+            CleanupStatus::Skipped | CleanupStatus::Done => &cleanup.message,
+        },
+        reports: &cleanup.reports,
+    }
 }

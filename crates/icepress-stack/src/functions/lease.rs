@@ -1,61 +1,57 @@
-//! A table's lease, as executions hold it.
+//! A table's lease, as executions hold it. The holder's name is the execution's ARN.
 
 use aws_sdk_sfn::types::ExecutionStatus;
 use icepress::Result;
+use icepress::maintenance::{Lease, RunStart};
+use icepress_aws::internal::causes;
 
-use super::Stack;
-use super::run::Run;
+use super::stack::Stack;
 
-/// Takes it, even from an execution that was stopped. If a live one holds it, names that one.
-pub(super) async fn acquire(stack: &Stack, run: &Run) -> Result<Option<String>> {
-    let mut lease = stack.lake.lease(&run.ticket.key.identity, &run.ticket.run);
+/// Takes the lease, even from an execution that was stopped. If a live run holds it, names that.
+pub(super) async fn acquire(stack: &Stack, start: &RunStart) -> Result<Option<String>> {
+    let mut lease = lease_of(stack, start);
     let Some(holder) = lease.acquire(None).await? else {
         return Ok(None);
     };
-    if holder.starts_with("arn:") {
-        match aws_sdk_sfn::Client::new(stack.aws.config().await)
-            .describe_execution()
-            .execution_arn(&holder)
-            .send()
-            .await
-        {
-            Ok(execution) if execution.status != ExecutionStatus::Running => {
-                return lease.acquire(Some(&holder)).await;
-            }
-            Ok(_) => {}
-            Err(error) => {
-                tracing::warn!(
-                    "whether {holder} is still running is not known: {}",
-                    icepress_aws::internal::causes(&error)
-                )
-            }
-        }
+    if has_ended(stack, &holder).await {
+        return lease.acquire(Some(&holder)).await;
     }
     Ok(Some(holder))
 }
 
-pub(super) async fn renew(stack: &Stack, run: &Run) {
-    if !run.holds_lease {
-        return;
-    }
-    match stack
-        .lake
-        .lease(&run.ticket.key.identity, &run.ticket.run)
-        .acquire(None)
-        .await
-    {
+/// Extends the lease. A lease only saves work, so the run goes on without it.
+pub(super) async fn renew(stack: &Stack, start: &RunStart) {
+    let table = &start.key.table;
+    match lease_of(stack, start).acquire(None).await {
         Ok(None) => {}
-        Ok(Some(holder)) => tracing::warn!("the lease of {} has passed to {holder}", run.table()),
-        Err(error) => tracing::warn!("the lease of {} was not renewed: {error}", run.table()),
+        Ok(Some(holder)) => tracing::warn!("the lease of {table} has passed to {holder}"),
+        Err(error) => tracing::warn!("the lease of {table} was not renewed: {error}"),
     }
 }
 
-pub(super) async fn release(stack: &Stack, run: &Run) {
-    if run.holds_lease {
-        stack
-            .lake
-            .lease(&run.ticket.key.identity, &run.ticket.run)
-            .release()
-            .await;
+pub(super) async fn release(stack: &Stack, start: &RunStart) {
+    lease_of(stack, start).release().await;
+}
+
+fn lease_of(stack: &Stack, start: &RunStart) -> Lease {
+    stack.lake.lease(&start.key.identity, &start.run)
+}
+
+/// Whether a lease's holder is an execution that Step Functions says is over.
+async fn has_ended(stack: &Stack, holder: &str) -> bool {
+    let is_execution = holder.starts_with("arn:");
+    if !is_execution {
+        return false;
+    }
+
+    let client = aws_sdk_sfn::Client::new(stack.aws.config().await);
+    let request = client.describe_execution().execution_arn(holder);
+    match request.send().await {
+        Ok(execution) => execution.status != ExecutionStatus::Running,
+        Err(error) => {
+            let cause = causes(&error);
+            tracing::warn!("whether {holder} is still running is not known: {cause}");
+            false
+        }
     }
 }

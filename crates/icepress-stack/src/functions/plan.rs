@@ -1,17 +1,21 @@
-//! The plan function: starts a run, plans each round, and ends the run.
+//! The plan function: it starts a run, plans each round, and ends the run.
 
-use icepress::maintenance::{Admission, ExternalStatement, LoadedTable, MaintenanceState};
-use icepress::{
-    DraftPlan, Engine, Error, ErrorKind, Options, Report, Result, Status, Store, StoredPlan,
+use icepress::maintenance::{
+    Admission, ExternalStatement, LoadedTable, MANUAL_TRIGGER, Prepared, Run, Step,
 };
+use icepress::{Engine, Error, ErrorKind, Options, Result, Status, Store};
+use icepress_aws::internal::split;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use super::execution::Execution;
+use super::fault::{Caught, Fault};
+use super::finish::finish;
 use super::input::Input;
-use super::run::{Caught, Run, Vacuum, VacuumStatus};
-use super::{Fault, MAX_WIDTH, Next, Progress, Stack, finish, lease, setting};
+use super::lease;
+use super::reply::{Next, Progress};
+use super::stack::{MAX_WIDTH, Stack, setting};
 use crate::deployment::parse_vacuum_engine;
-use crate::digest::digest;
 use crate::engine::EngineJob;
 
 /// What the function is asked to do.
@@ -22,229 +26,216 @@ pub struct Event(Action);
 #[derive(Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
 enum Action {
-    Start { execution_id: String, input: Json },
-    Plan { run: Run },
-    Finish { run: Run, error: Option<Caught> },
+    Start {
+        execution_id: String,
+        input: Json,
+    },
+    Plan {
+        run: Execution,
+    },
+    Finish {
+        run: Execution,
+        error: Option<Caught>,
+    },
 }
 
+/// The reply to `start` and to `plan`.
 #[derive(Serialize)]
-struct Planned {
+struct Reply {
     status: Progress,
     next: Next,
-    /// Where the Distributed Map finds its items, and how many it runs at once.
-    items: Option<Json>,
-    run: Run,
+    items: Option<Items>,
+    run: Execution,
+}
+
+/// Where the Distributed Map finds the ranges of chunks, and how many it rewrites at once.
+#[derive(Serialize)]
+struct Items {
+    bucket: String,
+    key: String,
+    concurrency: u64,
 }
 
 /// Handles one invocation.
 pub async fn step(stack: Stack, Event(action): Event) -> Result<Json, Fault> {
-    let (run, (next, items)) = match action {
+    match action {
         Action::Start {
             execution_id,
             input,
-        } => start(stack, &execution_id, &Input::parse(&input)?).await?,
-        Action::Plan { mut run } => {
-            let stack = stack.resume(&run).await?;
-            stack
-                .lake
-                .check_same_table(&stack.catalog, &run.ticket.key)
-                .await?;
-            let step = plan(&stack, &mut run).await?;
-            (run, step)
+        } => {
+            let input = Input::parse(&input)?;
+            Ok(json!(start(stack, &execution_id, &input).await?))
         }
-        Action::Finish { run, error } => {
-            return Ok(finish::finish(&stack.for_run(&run), run, error).await?);
+        Action::Plan { run: mut execution } => {
+            let stack = execution.resume(stack).await?;
+            let key = execution.run.key();
+            stack.lake.check_same_table(&stack.catalog, key).await?;
+            let items = plan_round(&stack, &mut execution).await?;
+            Ok(json!(Reply::new(execution, items)))
         }
-    };
-    Ok(json!(Planned {
-        status: Progress::Done,
-        next,
-        items,
-        run
-    }))
+        Action::Finish {
+            run: execution,
+            error,
+        } => {
+            let stack = execution.adapt(stack);
+            Ok(finish(&stack, execution, error).await?)
+        }
+    }
 }
 
-async fn start(
-    stack: Stack,
-    execution_id: &str,
-    input: &Input,
-) -> Result<(Run, (Next, Option<Json>))> {
+impl Reply {
+    fn new(execution: Execution, items: Option<Items>) -> Self {
+        let mut next = Next::from(execution.run.next_step());
+        if next == Next::Rewrite && items.is_none() {
+            next = Next::Commit;
+        }
+        Self {
+            status: Progress::Done,
+            next,
+            items,
+            run: execution,
+        }
+    }
+}
+
+/// Makes the execution's run, and takes it as far as one invocation can.
+async fn start(stack: Stack, execution_id: &str, input: &Input) -> Result<Reply> {
     let table = &input.table;
     if !stack.tables()?.includes(table) {
-        return Err(Error::new(
-            ErrorKind::Refused,
-            format!("the stack's Tables and ExcludeTables leave {table} out"),
-        ));
+        let message = format!("the stack's Tables and ExcludeTables leave {table} out");
+        return Err(Error::new(ErrorKind::Refused, message));
     }
-    let options = stack.lake.policy().await?.behind(&input.options, table);
-    let loaded = stack.lake.load_table(&stack.catalog, table).await?;
-    let mut run = Run {
-        ticket: stack.lake.ticket(
-            &loaded,
-            &options,
-            execution_id,
-            input.trigger.as_deref().unwrap_or("manual"),
-            input.wants_vacuum,
-        ),
-        terms: Default::default(),
+
+    let state = &stack.lake;
+    let options = state.policy().await?.behind(&input.options, table);
+    let loaded = state.load_table(&stack.catalog, table).await?;
+    let trigger = input.trigger.as_deref().unwrap_or(MANUAL_TRIGGER);
+    let start = state.start_run(&loaded, &options, execution_id, trigger, input.wants_vacuum);
+    let wanted_concurrency = input.max_concurrency.unwrap_or(MAX_WIDTH);
+    let mut execution = Execution {
+        run: Run::new(start, input.is_dry_run),
         governed: stack.aws.registry().of_table(table),
-        concurrency: input
-            .max_concurrency
-            .unwrap_or(MAX_WIDTH)
-            .min(stack.free_concurrency()),
-        round: 1,
+        concurrency: wanted_concurrency.min(stack.free_concurrency()),
         plan_digest: String::new(),
         holds_lease: false,
-        declined: None,
-        error: None,
-        job: None,
-        report: None,
-        vacuum: Vacuum::default(),
     };
-    run.terms.is_dry_run = input.is_dry_run;
-    let stack = stack.for_run(&run);
-    match Box::pin(begin(&stack, &mut run, &loaded, &options, input)).await {
-        Ok(step) => Ok((run, step)),
-        // A name that was mistyped gets no history.
+
+    let stack = execution.adapt(stack);
+    let first_steps = take_first_steps(&stack, &mut execution, &loaded, &options, input);
+    match Box::pin(first_steps).await {
+        Ok(items) => Ok(Reply::new(execution, items)),
+        // The state machine repeats a start that may pass. A mistyped name gets no history.
         Err(error) if error.kind() == ErrorKind::Transient || loaded.is_gone => {
-            lease::release(&stack, &run).await;
+            execution.release_lease(&stack).await;
             Err(error)
         }
-        Err(error) => Ok((
-            Run {
-                error: Some(error),
-                ..run
-            },
-            (Next::Finish, None),
-        )),
+        // The state machine catches nothing here, so the run carries the error to its record.
+        Err(error) => {
+            execution.run.fail(error);
+            Ok(Reply::new(execution, None))
+        }
     }
 }
 
-async fn begin(
+async fn take_first_steps(
     stack: &Stack,
-    run: &mut Run,
+    execution: &mut Execution,
     loaded: &LoadedTable,
     options: &Options,
     input: &Input,
-) -> Result<(Next, Option<Json>)> {
-    let admission = match loaded.is_gone && input.trigger.is_some() {
-        true => Admission::Declined(
-            Status::Skipped,
-            format!("{} was dropped before its run started.", run.table()),
-        ),
-        false => stack.lake.admit(loaded, options, input.is_dry_run).await?,
-    };
-    match admission {
-        Admission::Granted(terms) => run.terms = *terms,
-        Admission::Declined(status, message) => run.declined = Some((status, message)),
+) -> Result<Option<Items>> {
+    admit(stack, execution, loaded, options, input).await?;
+    if execution.run.declined().is_some() {
+        return Ok(None);
     }
-    if run.declined.is_none() && !input.is_dry_run {
-        let holder = lease::acquire(stack, run).await?;
-        run.holds_lease = holder.is_none();
-        run.declined = holder.map(|holder| {
-            (
-                Status::Busy,
-                format!("Another run is working on {}: {holder}", run.table()),
-            )
-        });
-    }
-    if run.declined.is_some() {
-        return Ok((Next::Finish, None));
-    }
-    run.vacuum = vacuum_of(run, loaded, input.wants_vacuum)?;
-    let terms = &run.terms;
-    run.report = Some(match (&terms.no_compaction, terms.engine) {
-        (Some(why), _) => Report::idle(&run.table().to_string(), why),
-        (None, Engine::Native) if !terms.is_dry_run => return plan(stack, run).await,
-        (None, Engine::Native) => DraftPlan::new(
-            &stack.context,
-            &stack.catalog,
-            run.table(),
-            &terms.options,
-            &run.id(),
-        )
-        .await?
-        .report(),
-        (None, _) => {
-            match ExternalStatement::compaction(
-                &stack.context,
-                &stack.catalog,
-                loaded,
-                &terms.options,
-            )
-            .await?
-            {
-                Ok(work) if !terms.is_dry_run => {
-                    run.job = Some(EngineJob::new(work, &run.ticket.run));
-                    return Ok((Next::Vacuum, None));
-                }
-                other => ExternalStatement::preview(other),
-            }
+    prepare_cleanup(&mut execution.run, loaded, input)?;
+
+    match execution.run.next_step() {
+        Step::Plan => plan_round(stack, execution).await,
+        Step::PrepareStatement => {
+            let run_id = execution.run_id();
+            let arn = execution.run.start().run.clone();
+            let make_job = |statement| EngineJob::new(statement, &arn);
+            stack
+                .step_runner(&run_id)
+                .prepare_statement(&mut execution.run, loaded, make_job)
+                .await?;
+            Ok(None)
         }
-    });
-    Ok((run.after_compaction(), None))
+        _ => Ok(None),
+    }
 }
 
-fn vacuum_of(run: &Run, loaded: &LoadedTable, is_wanted: bool) -> Result<Vacuum> {
-    let engine = run
-        .terms
-        .vacuum_engine
-        .or(parse_vacuum_engine(setting("ICEPRESS_VACUUM_ENGINE"))?)
-        .unwrap_or_default();
-    let job = match engine {
-        _ if !is_wanted => Err("The input turned vacuum off."),
-        Engine::Native => Ok(None),
-        _ => ExternalStatement::vacuum(loaded, &run.terms.options, run.terms.is_dry_run)?.map(Some),
+/// Finds out whether the run may start, and if so takes the table's lease.
+async fn admit(
+    stack: &Stack,
+    execution: &mut Execution,
+    loaded: &LoadedTable,
+    options: &Options,
+    input: &Input,
+) -> Result<()> {
+    let run = &mut execution.run;
+    let was_dispatched = input.trigger.is_some();
+    let admission = if loaded.is_gone && was_dispatched {
+        let message = format!("{} was dropped before its run started.", run.table());
+        Admission::Declined(Status::Skipped, message)
+    } else {
+        stack.lake.admit(loaded, options, input.is_dry_run).await?
     };
-    Ok(match job {
-        Ok(work) => Vacuum {
-            engine,
-            job: work.map(|work| EngineJob::new(work, &run.ticket.run)),
-            ..Vacuum::default()
-        },
-        Err(why) => Vacuum {
-            engine,
-            status: VacuumStatus::Skipped,
-            message: why.to_owned(),
-            ..Vacuum::default()
-        },
-    })
+    let default_cleanup_engine = parse_vacuum_engine(setting("ICEPRESS_VACUUM_ENGINE"))?;
+    run.admit(admission, default_cleanup_engine);
+
+    if run.declined().is_none() && !input.is_dry_run {
+        match lease::acquire(stack, run.start()).await? {
+            None => execution.holds_lease = true,
+            Some(holder) => run.decline_as_busy(&holder),
+        }
+    }
+    Ok(())
 }
 
-async fn plan(stack: &Stack, run: &mut Run) -> Result<(Next, Option<Json>)> {
-    let (context, folder) = (&stack.context, run.folder(stack));
-    let plan = match StoredPlan::open_if_present(context, &folder).await? {
-        Some(plan) => plan,
-        None => {
-            let draft = DraftPlan::new(
-                context,
-                &stack.catalog,
-                run.table(),
-                &run.terms.options,
-                &run.id(),
-            )
-            .await?;
-            if !draft.has_work() {
-                run.add_round(draft.report());
-                return Ok((run.after_compaction(), None));
+/// Settles before the compaction whether there is to be a clean-up, and Athena's statement for it.
+/// Later invocations have neither the input nor the table as it was admitted.
+fn prepare_cleanup(run: &mut Run<EngineJob>, loaded: &LoadedTable, input: &Input) -> Result<()> {
+    if !input.wants_vacuum {
+        run.skip_cleanup("The input turned vacuum off.");
+    } else if run.cleanup().engine != Engine::Native {
+        match ExternalStatement::vacuum(loaded, run.settings())? {
+            Prepared::Statement(statement) => {
+                run.hand_over_cleanup(EngineJob::new(*statement, &run.start().run));
             }
-            draft.store(context, &folder).await?
+            Prepared::NoStatement(why) => run.skip_cleanup(why),
         }
+    }
+    Ok(())
+}
+
+/// Plans a round and stores it. Gives the items of the Map, if there are chunks to rewrite.
+async fn plan_round(stack: &Stack, execution: &mut Execution) -> Result<Option<Items>> {
+    let folder = execution.plan_folder(stack);
+    let run_id = execution.run_id();
+    let runner = stack.step_runner(&run_id);
+    let Some(plan) = runner.plan_into(&mut execution.run, &folder).await? else {
+        return Ok(None);
     };
-    plan.check(context, &stack.catalog, run.table()).await?;
-    run.plan_digest = digest(&MaintenanceState::terms_of(&plan));
+
+    let table = execution.run.table();
+    plan.check(&stack.context, &stack.catalog, table).await?;
+    execution.pin_plan(&plan);
     if plan.chunks() == 0 {
-        return Ok((Next::Commit, None));
+        return Ok(None);
     }
+
     let location = format!("{folder}/{}/items.json", plan.id());
-    stack
-        .store
-        .put_new(&location, json!(plan.batches()).to_string().into())
-        .await?;
-    let (bucket, key) = icepress_aws::internal::split(&location)
-        .ok_or_else(|| Error::new(ErrorKind::InvalidInput, format!("{location} is not in S3")))?;
-    Ok((
-        Next::Rewrite,
-        Some(json!({"bucket": bucket, "key": key, "concurrency": run.concurrency})),
-    ))
+    let batches = json!(plan.batches()).to_string();
+    stack.store.put_new(&location, batches.into()).await?;
+    let Some((bucket, key)) = split(&location) else {
+        let message = format!("{location} is not in S3");
+        return Err(Error::new(ErrorKind::InvalidInput, message));
+    };
+    Ok(Some(Items {
+        bucket: bucket.to_owned(),
+        key: key.to_owned(),
+        concurrency: execution.concurrency,
+    }))
 }

@@ -1,205 +1,193 @@
-//! The vacuum-loop function: one bounded step of a table's clean-up, or before that, of another
+//! The vacuum-loop function: one bounded turn at a table's clean-up or, before that, at another
 //! engine's compaction.
 
-use icepress::{Cleanup, Engine, ErrorKind, Status};
+use icepress::maintenance::{ExternalStatement, Run, Step};
+use icepress::{Engine, ErrorKind, Status};
 use serde::{Deserialize, Serialize};
 
-use super::run::{Run, VacuumStatus};
-use super::{Fault, Next, Progress, Stack};
-use crate::engine::{EngineJob, JobError, Step};
+use super::execution::Execution;
+use super::fault::Fault;
+use super::reply::Progress;
+use super::stack::Stack;
+use crate::engine::{self, EngineJob, JobError};
 
-/// Each of these is a whole invocation.
-const MAX_NATIVE_STEPS: u64 = 500;
-/// Each step costs the execution's history about ten of its 25,000 events.
-const MAX_STEPS: u64 = 2000;
+/// The most turns of a native clean-up, each of which is a whole invocation.
+const MAX_NATIVE_TURNS: u64 = 500;
 
-/// The run whose table is to be vacuumed.
+/// The most turns in all. Each costs the execution's history about ten of its 25,000 events.
+const MAX_TURNS: u64 = 2000;
+
+/// The execution whose table is to be worked on.
 #[derive(Deserialize)]
 pub struct Event {
-    run: Run,
+    run: Execution,
 }
 
-/// Whether to call again, and when.
+/// Whether to invoke the function again, and when.
 #[derive(Serialize)]
 pub struct Reply {
     status: Progress,
     wait_seconds: u64,
+    /// The turns so far.
     steps: u64,
-    run: Run,
+    run: Execution,
 }
 
 /// Handles one invocation.
-pub async fn step(stack: Stack, Event { mut run }: Event) -> Result<Reply, Fault> {
-    let stack = stack.for_run(&run);
-    super::lease::renew(&stack, &run).await;
-    run.vacuum.steps += 1;
-    let steps = run.vacuum.steps;
-    if let Some(job) = run
-        .job
-        .as_ref()
-        .or(run.vacuum.job.as_ref())
-        .filter(|job| !job.is_running)
-    {
-        job.work
-            .check(
-                &stack.lake,
-                &stack.catalog,
-                &run.ticket.key,
-                job.id.is_none(),
-            )
-            .await?;
+pub async fn step(stack: Stack, event: Event) -> Result<Reply, Fault> {
+    let mut execution = event.run;
+    let stack = execution.adapt(stack);
+    execution.renew_lease(&stack).await;
+    let run_id = execution.run_id();
+    let run = &mut execution.run;
+    let turn = run.count_turn();
+
+    let mut engines_wait = None;
+    match run.next_step() {
+        Step::CompactExternally => engines_wait = compact_externally(&stack, run, turn).await?,
+        Step::CleanUpExternally => engines_wait = clean_up_externally(&stack, run, turn).await?,
+        Step::CleanUp => clean_up(&stack, run, &run_id).await?,
+        _ => {}
     }
-    let step = if let Some(job) = &mut run.job {
-        let step = job_step(&stack, job, steps).await?;
-        if step == Step::Done {
-            (run.report, run.job) = (
-                Some(job.outcome(&stack.context, &stack.catalog).await?),
-                None,
-            );
-        }
-        if step == Step::Done && run.after_compaction() == Next::Vacuum {
-            Step::MoreRunsNeeded
-        } else {
-            step
-        }
-    } else if let Some(job) = &mut run.vacuum.job {
-        if job.id.is_none()
-            && let Some(why) = job
-                .work
-                .reason_to_put_off_vacuum(&stack.context, &stack.catalog)
-                .await?
-        {
-            run.vacuum.status = VacuumStatus::Skipped;
-            run.vacuum.message = why;
-            return Ok(Reply {
-                status: Progress::Done,
-                wait_seconds: 0,
-                steps,
-                run,
-            });
-        }
-        let step = job_step(&stack, job, steps).await?;
-        run.vacuum.rounds = job.rounds;
-        if step == Step::Done {
-            (run.vacuum.status, run.vacuum.message) = (VacuumStatus::Done, job.describe_vacuum());
-        }
-        step
-    } else {
-        native_step(&stack, &mut run).await?
+
+    let mut reply = Reply {
+        status: Progress::MoreRunsNeeded,
+        wait_seconds: 0,
+        steps: turn,
+        run: execution,
     };
-    let (status, wait_seconds) = match step {
-        Step::Done => (Progress::Done, 0),
-        Step::Waiting(seconds) => (Progress::Waiting, seconds),
-        Step::MoreRunsNeeded => (
-            Progress::MoreRunsNeeded,
-            (run.job.is_some() || run.vacuum.job.is_some()).into(),
-        ),
-    };
-    Ok(Reply {
-        status,
-        wait_seconds,
-        steps,
-        run,
-    })
+    if let Some(seconds) = engines_wait {
+        reply.status = Progress::Waiting;
+        reply.wait_seconds = seconds;
+        return Ok(reply);
+    }
+    match reply.run.run.next_step() {
+        Step::CleanUp => {}
+        // Two starts of a job are kept a moment apart.
+        Step::CompactExternally | Step::CleanUpExternally => reply.wait_seconds = 1,
+        _ => reply.status = Progress::Done,
+    }
+    Ok(reply)
 }
 
-async fn job_step(stack: &Stack, job: &mut EngineJob, steps: u64) -> Result<Step, Fault> {
-    if steps > MAX_STEPS {
-        let fate = job.cancel(&stack.engines()).await;
-        let message = format!(
-            "the job on {} is not done after {MAX_STEPS} steps{fate}",
-            job.work.table
-        );
-        return Err(Fault::new("Icepress.LimitReached", message));
+/// Starts or polls the job that compacts. Gives the seconds to wait, while the engine is at work.
+async fn compact_externally(
+    stack: &Stack,
+    run: &mut Run<EngineJob>,
+    turn: u64,
+) -> Result<Option<u64>, Fault> {
+    let key = run.key().clone();
+    let Some(job) = run.compaction_job() else {
+        return Ok(None);
+    };
+    if !job.is_running {
+        ExternalStatement::check_table(&stack.lake, &stack.catalog, &key).await?;
     }
-    job.step(&stack.engines(), &stack.context)
-        .await
-        .map_err(|error| match error {
-            JobError::Failed(message) if job.work.engine == Engine::Athena => {
-                Fault::new("Icepress.AthenaFailed", message)
-            }
-            JobError::Failed(message) => Fault::new("Icepress.EngineFailed", message),
-            JobError::LimitReached(message) => Fault::new("Icepress.LimitReached", message),
-            JobError::Other(error) => error.into(),
-        })
+
+    match advance(stack, job, turn).await? {
+        engine::Step::Waiting(seconds) => return Ok(Some(seconds)),
+        engine::Step::MoreRunsNeeded => {}
+        engine::Step::Done => {
+            let report = job.outcome(&stack.context, &stack.catalog).await?;
+            run.add_compaction(report);
+        }
+    }
+    Ok(None)
 }
 
-async fn native_step(stack: &Stack, run: &mut Run) -> Result<Step, Fault> {
-    run.vacuum.rounds += 1;
-    if run.vacuum.rounds > MAX_NATIVE_STEPS {
-        let message = format!(
-            "the clean-up of {} is not done after {MAX_NATIVE_STEPS} invocations; the next run goes on from here",
+/// Starts or polls Athena's `VACUUM`. Gives the seconds to wait, while Athena is at work.
+async fn clean_up_externally(
+    stack: &Stack,
+    run: &mut Run<EngineJob>,
+    turn: u64,
+) -> Result<Option<u64>, Fault> {
+    let key = run.key().clone();
+    let Some(job) = run.cleanup_job() else {
+        run.skip_cleanup("No statement was prepared for Athena.");
+        return Ok(None);
+    };
+    if !job.is_running {
+        ExternalStatement::check_table(&stack.lake, &stack.catalog, &key).await?;
+    }
+
+    let has_never_started = job.id.is_none();
+    if has_never_started {
+        let vacuum = &job.work;
+        vacuum.check_location(&stack.lake, &stack.catalog).await?;
+        let reason_to_wait = vacuum.reason_to_put_off_vacuum(&stack.context, &stack.catalog);
+        if let Some(why) = reason_to_wait.await? {
+            run.skip_cleanup(&why);
+            return Ok(None);
+        }
+    }
+
+    let step = advance(stack, job, turn).await?;
+    let rounds = job.rounds;
+    let message = job.describe_vacuum();
+    run.set_external_cleanup_rounds(rounds);
+    match step {
+        engine::Step::Waiting(seconds) => return Ok(Some(seconds)),
+        engine::Step::MoreRunsNeeded => {}
+        engine::Step::Done => run.end_external_cleanup(message),
+    }
+    Ok(None)
+}
+
+/// Takes one step of a job, or cancels it if the execution has had all its turns.
+async fn advance(stack: &Stack, job: &mut EngineJob, turn: u64) -> Result<engine::Step, Fault> {
+    let engines = stack.engines();
+    if turn > MAX_TURNS {
+        let fate = job.cancel(&engines).await;
+        let table = &job.work.table;
+        let message = format!("the job on {table} is not done after {MAX_TURNS} steps{fate}");
+        return Err(Fault::limit_reached(message));
+    }
+
+    match job.step(&engines, &stack.context).await {
+        Ok(step) => Ok(step),
+        Err(JobError::Failed(message)) => {
+            let name = match job.work.engine {
+                Engine::Athena => "Icepress.AthenaFailed",
+                _ => "Icepress.EngineFailed",
+            };
+            Err(Fault { name, message })
+        }
+        Err(JobError::LimitReached(message)) => Err(Fault::limit_reached(message)),
+        Err(JobError::Other(error)) => Err(error.into()),
+    }
+}
+
+/// Takes the steps of a native clean-up, until the invocation's deadline.
+async fn clean_up(stack: &Stack, run: &mut Run<EngineJob>, run_id: &str) -> Result<(), Fault> {
+    if run.cleanup().rounds >= MAX_NATIVE_TURNS {
+        return Err(Fault::limit_reached(format!(
+            "the clean-up of {} is not done after {MAX_NATIVE_TURNS} invocations; the next run \
+             goes on from here",
             run.table()
-        );
-        return Err(Fault::new("Icepress.LimitReached", message));
+        )));
     }
-    // A dry run has no checkpoint to go on from, so it takes all the time that there is.
-    let (run_id, context) = (
-        run.id(),
-        if run.terms.is_dry_run {
-            &stack.unhurried
-        } else {
-            &stack.context
-        },
-    );
-    let cleanup = Cleanup::new(
-        context,
-        &stack.catalog,
-        &run.ticket.key.table,
-        &run.terms.options,
-        stack.lake.location(),
-        &run_id,
-    );
-    let done = cleanup
-        .of_table(&run.ticket.key.identity)
-        .with_dry_run(run.terms.is_dry_run)
-        .after(run.report.as_ref())
-        .run_due_steps(std::mem::take(&mut run.vacuum.native))
-        .await;
+    let reports = stack.step_runner(run_id).clean_up(run).await;
+
     // The lists of files are too long for a payload.
-    if run.terms.is_observing {
-        stack
-            .lake
-            .write(
-                &format!("tables/{}/observed.json", run.ticket.key.identity),
-                &done,
-            )
-            .await?;
+    if run.settings().is_observing {
+        let name = format!("tables/{}/observed.json", run.key().identity);
+        stack.lake.write(&name, &reports).await?;
     }
-    let done = done.without_files();
-    for report in done.reports() {
-        match report.failures.first().map(|failure| &failure.error) {
-            Some(error) if error.kind() == ErrorKind::Transient => {
-                return Err(error.clone().into());
+    let reports = reports.without_files();
+
+    // The state machine repeats a turn that ends in one of these two ways. Any other failure goes
+    // into the summary, beside what was done before it.
+    for report in reports.reports() {
+        match report.failures.first() {
+            Some(failure) if failure.error.kind() == ErrorKind::Transient => {
+                return Err(failure.error.clone().into());
             }
             None if report.status == Status::Unknown => {
-                return Err(Fault::new("Icepress.CommitUnknown", &report.message));
+                return Err(Fault::commit_unknown(report.message.clone()));
             }
-            // Any other failure goes into the summary, beside what was done before it.
             _ => {}
         }
     }
-    let (vacuum, step) = (
-        &mut run.vacuum,
-        if done.needs_more_runs() {
-            Step::MoreRunsNeeded
-        } else {
-            Step::Done
-        },
-    );
-    vacuum.message = done
-        .reports()
-        .map(|report| report.message.as_str())
-        .collect::<Vec<_>>()
-        .join(" ");
-    let is_whole = step == Step::Done && done.reports().all(|report| report.failures.is_empty());
-    (vacuum.status, vacuum.native) = (
-        if is_whole {
-            VacuumStatus::Done
-        } else {
-            VacuumStatus::NotRun
-        },
-        done,
-    );
-    Ok(step)
+    run.add_cleanup(reports);
+    Ok(())
 }

@@ -7,6 +7,7 @@
 //! A commit is one attempt, with one of three outcomes: see [`Swap`]. A catalog gives an error only
 //! if the table certainly did not change, because the files of that attempt are then deleted.
 
+mod kind;
 mod neighbour;
 mod properties;
 mod sql;
@@ -18,6 +19,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 
 use crate::runtime::error::{Error, Result};
+pub use kind::CatalogKind;
 pub use neighbour::Neighbour;
 pub use properties::{Properties, SseType};
 pub use sql::SqliteCatalog;
@@ -34,6 +36,13 @@ pub trait Catalog: Send + Sync {
     /// heed.
     async fn entry(&self, table: &TableName) -> Result<TableEntry> {
         self.metadata_location(table).await.map(TableEntry::new)
+    }
+
+    /// Text that tells this catalog from others whose tables share a state folder, such as its URL.
+    /// With it, a pause on a table's name holds in this catalog alone. It is stored, so it must hold
+    /// no secret.
+    fn identity(&self) -> Option<String> {
+        None
     }
 
     /// Moves the pointer to `new` if it is still at `base`, in one attempt.

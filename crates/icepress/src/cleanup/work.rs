@@ -1,4 +1,4 @@
-//! What the three operations of a clean-up share while one of them is in progress.
+//! What a step of clean-up works with, and the ways in which it can end.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -11,14 +11,15 @@ use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::spec::metadata::TableMetadata;
 use crate::store::{Overlay, StateFolder, join};
 
-/// One operation in progress.
-pub(super) struct Work<'a> {
+/// One step of clean-up in progress, on one table.
+pub(crate) struct Work<'a> {
     pub context: &'a Context,
     pub catalog: &'a dyn Catalog,
     pub name: &'a TableName,
     pub run_id: &'a str,
     /// In a dry run, the context's store.
     pub overlay: Option<&'a Overlay>,
+    /// The options as the caller gave them.
     pub asked: &'a Options,
     /// The caller's options, with the table's own filled in.
     pub options: Options,
@@ -26,22 +27,29 @@ pub(super) struct Work<'a> {
     pub table: TableMetadata,
     /// The table's own state folder.
     pub state: StateFolder,
-    /// Kept apart from it, so that a lifecycle rule can expire them and not the checkpoints.
+    /// The folder for lists of deleted files. It is apart from `state`, so that a lifecycle rule
+    /// can expire the lists and not the checkpoints.
     pub deletion_lists: String,
+    /// The catalog's other tables, once they have been listed.
     pub neighbours: Option<Vec<Neighbour>>,
     pub report: CleanupReport,
 }
 
-/// How an operation ended, short of an error.
-pub(super) enum Ended {
+/// How a step ended, short of an error.
+pub(crate) enum Ended {
+    /// The step has done all its work.
     Finished,
-    /// It did no more than the report shows, for the reason that this sentence gives.
+    /// The step did no more than the report shows, for the reason that this sentence gives.
     Idle(String),
+    /// The deadline came first. The step goes on from there when it is taken again.
     Interrupted,
+    /// Other writers were first on every attempt to commit.
     Conflict,
+    /// The catalog did not say whether a commit landed, so nothing was deleted.
     Unknown(Error),
 }
 
+/// The error for a table whose name has passed to another since the run first loaded it.
 pub(crate) fn replaced(name: &TableName) -> Error {
     Error::refused(format!(
         "another table has taken the name {name}, so nothing more is done to it"

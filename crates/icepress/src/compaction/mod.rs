@@ -15,3 +15,6 @@ pub(crate) mod plan;
 pub(crate) mod rewrite;
 pub(crate) mod sort;
 pub(crate) mod stored_plan;
+
+/// The most rounds of compaction in one run.
+pub(crate) const MAX_ROUNDS: u64 = 10;

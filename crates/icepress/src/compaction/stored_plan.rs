@@ -1,5 +1,6 @@
-//! The steps of a compaction, which may each run in another process, and the run that joins them.
+//! A plan in a folder, and the steps on it, which may each run in another process.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,21 +8,17 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use tokio::sync::Semaphore;
 
-use super::commit;
+use super::commit::{CommitMode, CommittedFiles, commit_plan};
 use super::model::{Kept, Part, PlanHeader};
 use super::plan::DraftPlan;
 use super::rewrite::{Budget, rewrite_part, verify};
 use crate::catalog::{Catalog, TableName};
 use crate::context::{Context, Progress};
-use crate::options::Options;
 use crate::report::{Failure, Report};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::spec::metadata::TableMetadata;
 use crate::spec::metadata::table_locations::TableLocations;
 use crate::store::{MemoryStore, StateFolder};
-
-/// The most rounds of plan, rewrite and commit in one run.
-pub const MAX_ROUNDS: u64 = 10;
 
 const CONCURRENT_STATE_FILES: usize = 32;
 /// A plan that is older than this is not handed out again, since its results would soon be refused.
@@ -55,65 +52,44 @@ enum ChunkState {
     Left,
 }
 
-/// Compacts a table in this process, in as many rounds as it takes.
-pub async fn compact(
-    context: &Context,
-    catalog: &dyn Catalog,
-    table: &TableName,
-    options: &Options,
-) -> Result<Report> {
-    let run_id = context.new_id();
-    let mut report = compact_once(context, catalog, table, options, &run_id).await?;
-    for _ in 1..MAX_ROUNDS {
-        if !report.work_may_remain() {
-            break;
-        }
-        let next = compact_once(context, catalog, table, options, &run_id).await;
-        report.add_round(next.unwrap_or_else(|error| Report::of_error(&table.to_string(), error)));
-    }
-    Ok(report)
-}
-
-async fn compact_once(
-    context: &Context,
-    catalog: &dyn Catalog,
-    table: &TableName,
-    options: &Options,
-    run_id: &str,
-) -> Result<Report> {
-    let draft = DraftPlan::new(context, catalog, table, options, run_id).await?;
-    if !draft.has_work() {
-        return Ok(draft.report());
-    }
-    let plan = StoredPlan::in_memory(draft.header, &draft.chunks).await?;
-    drop(draft.chunks);
-    // The commit reports the chunks that failed.
-    let outcome = match plan.rewrite(context, 0..plan.chunks()).await {
-        Ok(_) => commit::commit(context, catalog, &plan.folder, &plan.header, false).await,
-        Err(error) => Err(error),
-    };
-    // No twin can have committed these results, so what certainly was not committed is rubbish.
-    if let Some(committed) = outcome
-        .as_ref()
-        .map_or(Some(Default::default()), |outcome| {
-            outcome.committed.clone()
-        })
-    {
-        for chunk in 0..plan.chunks() {
-            let (parts, _) = plan.folder.parts(&plan.header, chunk).await?;
-            context
-                .discard(
-                    written_by(&parts)
-                        .into_iter()
-                        .filter(|path| !committed.contains(path)),
-                )
-                .await;
-        }
-    }
-    Ok(outcome?.report)
-}
-
 impl DraftPlan {
+    /// Rewrites and commits the whole plan in this process, without storing it.
+    pub(crate) async fn rewrite_and_commit(
+        self,
+        context: &Context,
+        catalog: &dyn Catalog,
+    ) -> Result<Report> {
+        let plan = StoredPlan::in_memory(self.header, &self.chunks).await?;
+        drop(self.chunks);
+
+        let outcome = async {
+            // The commit reports the chunks that failed.
+            let _ = plan.rewrite(context, 0..plan.chunks()).await?;
+            commit_plan(
+                context,
+                catalog,
+                &plan.folder,
+                &plan.header,
+                CommitMode::Real,
+            )
+            .await
+        }
+        .await;
+
+        // No twin can have committed these results, so what certainly is not in the table can go.
+        let nothing = CommittedFiles::Exactly(HashSet::new());
+        let committed = outcome.as_ref().map_or(&nothing, |it| &it.committed);
+        if let CommittedFiles::Exactly(committed) = committed {
+            for chunk in 0..plan.chunks() {
+                let (parts, _) = plan.folder.parts(&plan.header, chunk).await?;
+                let mut unused = written_by(&parts);
+                unused.retain(|path| !committed.contains(path));
+                context.discard(unused).await;
+            }
+        }
+        Ok(outcome?.report)
+    }
+
     /// Stores the plan in a folder, on disk or in the context's object store. If the folder already
     /// has a plan, that one is kept and returned.
     pub async fn store(self, context: &Context, folder: &str) -> Result<StoredPlan> {
@@ -408,20 +384,28 @@ impl StoredPlan {
 
     /// Commits every group whose chunks are all done, as one snapshot. The others are failures.
     pub async fn commit(&self, context: &Context, catalog: &dyn Catalog) -> Result<Report> {
-        Ok(
-            commit::commit(context, catalog, &self.folder, &self.header, false)
-                .await?
-                .report,
+        Ok(commit_plan(
+            context,
+            catalog,
+            &self.folder,
+            &self.header,
+            CommitMode::Real,
         )
+        .await?
+        .report)
     }
 
     /// Makes every check that a commit makes, and writes nothing.
     pub async fn preview_commit(&self, context: &Context, catalog: &dyn Catalog) -> Result<Report> {
-        Ok(
-            commit::commit(context, catalog, &self.folder, &self.header, true)
-                .await?
-                .report,
+        Ok(commit_plan(
+            context,
+            catalog,
+            &self.folder,
+            &self.header,
+            CommitMode::Preview,
         )
+        .await?
+        .report)
     }
 
     fn check_range(&self, chunks: &Range<usize>) -> Result<()> {

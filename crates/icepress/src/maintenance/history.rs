@@ -11,6 +11,9 @@ use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::spec::metadata::MAIN;
 use crate::store::join;
 
+/// The trigger of a run that a person or a program asked for.
+pub const MANUAL_TRIGGER: &str = "manual";
+
 const FAILURES_BEFORE_SUSPENSION: u64 = 4;
 const DAY_MS: i64 = 86_400_000;
 /// Names count down from this, so that a listing gives the newest run first.
@@ -54,13 +57,15 @@ pub struct RunStart {
 /// What a run came to.
 #[derive(Default)]
 pub struct Outcome<'a> {
-    pub terms: Option<&'a RunSettings>,
+    pub settings: Option<&'a RunSettings>,
     pub compaction: Option<&'a Report>,
     pub cleanups: Vec<&'a CleanupReport>,
     /// A sentence about work that has no report.
     pub note: Option<&'a str>,
     /// An error that none of the reports has.
     pub error: Option<Error>,
+    /// Whether the run stopped at its last round or its deadline, and may have left work.
+    pub work_may_remain: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -107,7 +112,7 @@ pub struct TableRunState {
 
 impl MaintenanceState {
     /// A run is not whole if the caller's own options leave some of the work out.
-    pub fn ticket(
+    pub fn start_run(
         &self,
         loaded: &LoadedTable,
         options: &Options,
@@ -208,11 +213,15 @@ impl MaintenanceState {
             );
         } else if status == Status::Unknown {
             failure.get_or_insert_with(|| Error::new(ErrorKind::Transient, &message));
-        } else if outcome.terms.is_some_and(|terms| terms.is_observing) && failure.is_none() {
+        } else if outcome
+            .settings
+            .is_some_and(|settings| settings.is_observing)
+            && failure.is_none()
+        {
             status = Status::Observed;
         }
 
-        let is_real = !outcome.terms.is_some_and(|terms| terms.is_dry_run);
+        let is_real = !outcome.settings.is_some_and(|settings| settings.is_dry_run);
         let done = compaction.filter(|report| report.snapshot_id.is_some());
         RunRecord {
             table: table.clone(),
@@ -263,13 +272,15 @@ impl MaintenanceState {
         let is_put_off = skipped.any(|skipped| skipped.is(SkipReason::AwaitingPublication));
         let work_remains = record.status == Status::Conflict
             || is_put_off
-            || outcome.terms.is_some_and(|terms| terms.is_over_daily_cap)
+            || outcome.work_may_remain
+            || outcome
+                .settings
+                .is_some_and(|settings| settings.is_over_daily_cap)
             || outcome.compaction.is_some_and(|report| {
-                report.work_may_remain()
-                    || report
-                        .skipped
-                        .iter()
-                        .any(|skipped| skipped.is_any(&left_for_later))
+                report
+                    .skipped
+                    .iter()
+                    .any(|skipped| skipped.is_any(&left_for_later))
             });
         // The run did all that can be done, so to suspend the table would only stop the compaction of its other files.
         let only_left_out_files = record.status == Status::Failed
@@ -450,7 +461,7 @@ impl TableRunState {
         match counts_as {
             _ if !ticket.is_whole => {}
             // A person's typing is not the table's fault.
-            _ if ticket.trigger == "manual"
+            _ if ticket.trigger == MANUAL_TRIGGER
                 && record
                     .failure
                     .as_ref()

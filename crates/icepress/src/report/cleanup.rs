@@ -1,10 +1,11 @@
-//! What a clean-up did.
+//! What a step of clean-up did, and the reports of all the steps of one run.
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, Skipped, Status};
+use super::outcome::{Failure, Skipped, Status};
+use super::skip_reason::SkipReason;
 use crate::catalog::Neighbour;
-use crate::report::SkipReason;
 use crate::runtime::error::Error;
 use crate::runtime::units::{count_of, format_size};
 
@@ -17,15 +18,15 @@ use crate::runtime::units::{count_of, format_size};
 pub struct CleanupReport {
     /// The table, as `db.name`.
     pub table: String,
-    /// How it ended.
+    /// How the step ended.
     pub status: Status,
-    /// The same, as a sentence.
+    /// What the step did, as a sentence.
     pub message: String,
     /// The snapshot that merging manifests committed last.
     pub snapshot_id: Option<String>,
     /// Live manifests before merging.
     pub manifests_before: u64,
-    /// Live manifests after.
+    /// Live manifests after merging.
     pub manifests_after: u64,
     /// Snapshots that were removed.
     pub snapshots_expired: u64,
@@ -35,11 +36,11 @@ pub struct CleanupReport {
     pub objects_listed: u64,
     /// Files that were deleted.
     pub files_deleted: u64,
-    /// Their size.
+    /// The size of the deleted files.
     pub bytes_deleted: u64,
-    /// In a dry run, each of those files.
+    /// In a dry run, each file that would be deleted.
     pub files: Vec<DeadFile>,
-    /// In a real run, the folders in which the lists of those files are stored.
+    /// In a real run, the folders in which the lists of the deleted files are stored.
     pub deletion_lists: Vec<String>,
     /// What was left alone, and why.
     pub skipped: Vec<Skipped>,
@@ -51,11 +52,11 @@ pub struct CleanupReport {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DeadFile {
-    /// Its location.
+    /// The file's location.
     pub path: String,
-    /// What it was.
+    /// What the file was to the table.
     pub reason: Reason,
-    /// Its size.
+    /// The file's size.
     pub bytes: u64,
 }
 
@@ -66,58 +67,72 @@ pub struct DeadFile {
 pub enum Reason {
     /// A data file that only expired snapshots had.
     Data,
-    /// A delete file that only they had.
+    /// A delete file that only expired snapshots had.
     Deletes,
-    /// A manifest that only they had.
+    /// A manifest that only expired snapshots had.
     Manifest,
-    /// The manifest list of one.
+    /// The manifest list of an expired snapshot.
     ManifestList,
-    /// The statistics of one.
+    /// The statistics of an expired snapshot.
     Statistics,
     /// A metadata file that has left the table's log.
     Metadata,
-    /// No snapshot has it.
+    /// A file that no snapshot has.
     Orphan,
 }
 
-/// The three clean-ups that follow a compaction. One that is absent has not been reached.
+/// The reports of the steps that follow a run's compaction, in order.
+///
+/// In JSON each step's name is a key. A step that was not reached has `null`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct CleanupReports {
-    /// Merging manifests.
-    pub manifests: Option<CleanupReport>,
-    /// Expiring snapshots.
-    pub expire: Option<CleanupReport>,
-    /// Removing orphans.
-    pub orphans: Option<CleanupReport>,
-}
+#[serde(transparent)]
+pub struct CleanupReports(IndexMap<String, Option<CleanupReport>>);
 
 impl CleanupReports {
-    /// The reports so far, in order.
+    /// The report of the step named `manifests`, `expire` or `orphans`, if the run reached it.
+    pub fn get(&self, step: &str) -> Option<&CleanupReport> {
+        self.0.get(step)?.as_ref()
+    }
+
+    /// The reports of the steps that the run reached, in order.
     pub fn reports(&self) -> impl Iterator<Item = &CleanupReport> {
-        [&self.manifests, &self.expire, &self.orphans]
-            .into_iter()
-            .flatten()
+        self.0.values().flatten()
+    }
+
+    /// Drops a dry run's lists of files, which have no bound.
+    #[doc(hidden)]
+    pub fn without_files(mut self) -> Self {
+        for report in self.0.values_mut().flatten() {
+            report.files.clear();
+        }
+        self
+    }
+
+    /// The reports of a run that has reached none of these steps yet.
+    pub(crate) fn before(steps: impl Iterator<Item = &'static str>) -> Self {
+        Self(steps.map(|name| (name.to_owned(), None)).collect())
+    }
+
+    /// The reports of the steps that the run reached, each with the step's name.
+    pub(crate) fn by_step(&self) -> impl Iterator<Item = (&str, &CleanupReport)> {
+        self.0
+            .iter()
+            .filter_map(|(name, report)| Some((name.as_str(), report.as_ref()?)))
+    }
+
+    pub(crate) fn set(&mut self, step: &str, report: CleanupReport) {
+        self.0.insert(step.to_owned(), Some(report));
     }
 
     /// Whether the deadline stopped the work.
-    pub fn needs_more_runs(&self) -> bool {
+    pub(crate) fn needs_more_runs(&self) -> bool {
         self.reports()
             .any(|report| report.status == Status::MoreRunsNeeded)
-    }
-
-    /// Drops the dry run's lists of files, which have no bound.
-    pub fn without_files(mut self) -> Self {
-        [&mut self.manifests, &mut self.expire, &mut self.orphans]
-            .into_iter()
-            .flatten()
-            .for_each(|report| report.files.clear());
-        self
     }
 }
 
 impl CleanupReport {
+    /// Counts a file, or whatever else `path` names, as left alone for a reason.
     pub(crate) fn skip(
         &mut self,
         reason: SkipReason,
@@ -128,22 +143,25 @@ impl CleanupReport {
         Skipped::add_to(&mut self.skipped, reason, detail, path, bytes);
     }
 
-    /// Notes another table, or a namespace of them, of which less is known than the guards would like.
+    /// Notes another table, or a namespace of them, of which less is known than the guards would
+    /// like.
     pub(crate) fn note_unread(&mut self, name: &str, detail: impl FnOnce() -> String) {
-        let is_noted = |skipped: &Skipped| {
-            skipped.is(SkipReason::UnreadNeighbour) && skipped.examples.iter().any(|it| it == name)
-        };
-        if !self.skipped.iter().any(is_noted) {
-            self.skip(SkipReason::UnreadNeighbour, detail, name, 0);
+        let reason = SkipReason::UnreadNeighbour;
+        let is_noted = self
+            .skipped
+            .iter()
+            .any(|skipped| skipped.is(reason) && skipped.examples.iter().any(|it| it == name));
+        if !is_noted {
+            self.skip(reason, detail, name, 0);
         }
     }
 
+    /// Notes a neighbour that stands for tables that could not be listed, if this is one.
     pub(crate) fn note_if_unlisted(&mut self, neighbour: &Neighbour) {
         if let Some(error) = &neighbour.listing_error {
-            let detail = || {
+            self.note_unread(&neighbour.name, || {
                 format!("tables that cannot be listed were not checked against this one: {error}")
-            };
-            self.note_unread(&neighbour.name, detail);
+            });
         }
     }
 
@@ -155,65 +173,70 @@ impl CleanupReport {
     }
 
     pub(crate) fn fail(&mut self, error: Error) {
-        (self.status, self.message) = (Status::Failed, error.to_string());
+        self.status = Status::Failed;
+        self.message = error.to_string();
         self.failures.push(Failure::of_error(error));
     }
 
-    /// Sets the status and the message of work that met no trouble. `idle` says why there was none to do.
-    pub(crate) fn conclude(&mut self, is_finished: bool, is_dry_run: bool, idle: &str) {
-        let verb = |real, dry| if is_dry_run { dry } else { real };
-        let changes = [
-            (self.manifests_before > self.manifests_after).then(|| {
-                format!(
-                    "{} {} manifests into {}",
-                    verb("merged", "would merge"),
-                    self.manifests_before,
-                    self.manifests_after
-                )
-            }),
-            (self.snapshots_expired > 0).then(|| {
-                format!(
-                    "{} {}",
-                    verb("expired", "would expire"),
-                    count_of(self.snapshots_expired, "snapshot")
-                )
-            }),
-            (!self.refs_removed.is_empty()).then(|| {
-                format!(
-                    "{} {}",
-                    verb("removed", "would remove"),
-                    count_of(self.refs_removed.len() as u64, "ref")
-                )
-            }),
-            (self.files_deleted > 0).then(|| {
-                format!(
-                    "{} {} ({})",
-                    verb("deleted", "would delete"),
-                    count_of(self.files_deleted, "file"),
-                    format_size(self.bytes_deleted)
-                )
-            }),
-        ];
-        let mut changes = changes.into_iter().flatten().collect::<Vec<_>>().join(", ");
-        changes
-            .get_mut(..1)
-            .into_iter()
-            .for_each(str::make_ascii_uppercase);
-        (self.status, self.message) = match (is_finished, changes.is_empty()) {
-            (false, true) => (Status::MoreRunsNeeded, "Not finished yet.".to_owned()),
-            (false, false) => (
-                Status::MoreRunsNeeded,
-                format!("{changes}; not finished yet."),
-            ),
-            (true, true) => (Status::NothingToDo, idle.to_owned()),
-            (true, false) => (
-                if is_dry_run {
-                    Status::DryRun
-                } else {
-                    Status::Done
-                },
-                format!("{changes}."),
-            ),
+    /// Sets the status and the message of a step that has done all its work. `idle_message` serves
+    /// if there was none.
+    pub(crate) fn finish(&mut self, is_dry_run: bool, idle_message: &str) {
+        let Some(changes) = self.describe_changes(is_dry_run) else {
+            self.status = Status::NothingToDo;
+            self.message = idle_message.to_owned();
+            return;
         };
+        self.status = if is_dry_run {
+            Status::DryRun
+        } else {
+            Status::Done
+        };
+        self.message = format!("{changes}.");
+    }
+
+    /// Sets the status and the message of a step that the deadline stopped.
+    pub(crate) fn interrupt(&mut self, is_dry_run: bool) {
+        self.status = Status::MoreRunsNeeded;
+        self.message = match self.describe_changes(is_dry_run) {
+            Some(changes) => format!("{changes}; not finished yet."),
+            None => "Not finished yet.".to_owned(),
+        };
+    }
+
+    /// What was done, as a sentence without its full stop, if anything was.
+    fn describe_changes(&self, is_dry_run: bool) -> Option<String> {
+        let mut changes = Vec::new();
+        let mut add = |did: &str, would_do: &str, object: String| {
+            let verb = if is_dry_run { would_do } else { did };
+            changes.push(format!("{verb} {object}"));
+        };
+
+        if self.manifests_before > self.manifests_after {
+            let before = self.manifests_before;
+            let after = self.manifests_after;
+            let manifests = format!("{before} manifests into {after}");
+            add("merged", "would merge", manifests);
+        }
+        if self.snapshots_expired > 0 {
+            let snapshots = count_of(self.snapshots_expired, "snapshot");
+            add("expired", "would expire", snapshots);
+        }
+        if !self.refs_removed.is_empty() {
+            let refs = count_of(self.refs_removed.len() as u64, "ref");
+            add("removed", "would remove", refs);
+        }
+        if self.files_deleted > 0 {
+            let count = count_of(self.files_deleted, "file");
+            let mut files = format!("{count} ({})", format_size(self.bytes_deleted));
+            // Only orphan removal lists objects.
+            if self.objects_listed > 0 {
+                files.push_str(" that no snapshot refers to");
+            }
+            add("deleted", "would delete", files);
+        }
+
+        let mut sentence = changes.join(", ");
+        sentence.get_mut(..1)?.make_ascii_uppercase();
+        Some(sentence)
     }
 }

@@ -13,3 +13,18 @@ pub(crate) const BYTES_REWRITTEN_KEY: &str = "icepress.bytes-rewritten";
 
 /// How many other files a file overlaps, on average, after a sort.
 pub(crate) const OVERLAP_KEY: &str = "icepress.overlap-after";
+
+/// The size of the data files that a snapshot adds.
+pub(crate) const BYTES_WRITTEN_KEY: &str = "icepress.bytes-written";
+
+/// The rows of the replaced files that had been deleted, and so were left out.
+pub(crate) const ROWS_DELETED_KEY: &str = "icepress.rows-deleted";
+
+/// The number of live data files in a snapshot.
+pub(crate) const FILES_AFTER_KEY: &str = "icepress.files-after";
+
+/// The size of the live data files in a snapshot.
+pub(crate) const BYTES_AFTER_KEY: &str = "icepress.bytes-after";
+
+/// The number of live delete files in a snapshot.
+pub(crate) const DELETE_FILES_AFTER_KEY: &str = "icepress.delete-files-after";

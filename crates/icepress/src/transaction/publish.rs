@@ -1,194 +1,247 @@
-//! Moving a table's pointer: how often to try, and what to do when the catalog does not answer.
+//! Makes one request to move a table's pointer, and finds out what came of it.
+//!
+//! A catalog's answer can be lost, and a refusal can be the answer to a repeat of a request that
+//! had landed. So after anything but a plain yes, the table itself is asked.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::fmt::Display;
 use std::time::Duration;
 
 use super::metadata_update::NextMetadata;
 use crate::catalog::{Catalog, Swap, TableName};
 use crate::context::Context;
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::runtime::units::parse_count;
-use crate::spec::config::TableConfig;
 use crate::spec::metadata::{NewSnapshot, TableMetadata};
 
-/// Far more than Java's four: an attempt is cheap, and losing throws away a whole rewrite.
-const MIN_RETRIES: u64 = 50;
-const MAX_TRANSIENT_ERRORS: u64 = 4;
-const MAX_PAUSE_MS: u64 = 400;
+/// The pause before each look at a table whose catalog gave no answer.
 const STATUS_CHECK_PAUSES_MS: [u64; 4] = [0, 250, 1000, 2000];
 
-/// What a table that was loaded after a commit's request shows of that commit.
+/// One attempt's change to a table, ready to be published.
+pub(crate) struct Update {
+    pub(super) next: NextMetadata,
+    effect: Effect,
+}
+
+/// What an update does to the table's snapshots. After a lost answer, it is looked for there.
+enum Effect {
+    AddsSnapshot {
+        branch: String,
+        snapshot: NewSnapshot,
+    },
+    RemovesSnapshots {
+        snapshot_ids: HashSet<i64>,
+        ref_names: Vec<String>,
+    },
+}
+
+/// What a table that was loaded after a request shows of that request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Landing {
+enum Trace {
     Landed,
-    /// The table's history has no place for it, so it has not landed yet.
+    /// The table's history has no place for the update, so it has not landed yet.
     Absent,
-    /// The history that would show it is gone.
+    /// The history that would show the update is gone.
     Untraceable,
 }
 
-pub(crate) struct Retries {
-    made: u64,
-    errors: u64,
-    allowed: u64,
-    give_up_ms: i64,
-}
-
-impl Retries {
-    pub(crate) fn new(context: &Context, table: &TableConfig) -> Result<Self> {
-        let allowed = table
-            .parsed("commit.retry.num-retries", parse_count)?
-            .unwrap_or(0)
-            .max(MIN_RETRIES);
-        let timeout_ms = table
-            .parsed("commit.retry.total-timeout-ms", parse_count)?
-            .unwrap_or(30 * 60_000);
+impl Update {
+    /// Makes `snapshot` the head of `branch`.
+    pub(crate) fn add_snapshot(
+        context: &Context,
+        table: &TableMetadata,
+        branch: &str,
+        snapshot: NewSnapshot,
+    ) -> Result<Self> {
         Ok(Self {
-            made: 0,
-            errors: 0,
-            allowed,
-            give_up_ms: context.now_ms().saturating_add_unsigned(timeout_ms),
+            next: table.with_snapshot(context, branch, &snapshot)?,
+            effect: Effect::AddsSnapshot {
+                branch: branch.to_owned(),
+                snapshot,
+            },
         })
     }
 
-    /// Whether an attempt that certainly failed, with this error, is worth repeating.
-    pub(crate) fn should_retry(&mut self, error: &Error) -> bool {
-        self.errors += 1;
-        error.kind() == ErrorKind::Transient && self.errors <= MAX_TRANSIENT_ERRORS
+    /// Removes snapshots and refs. The caller deletes their files, and those of
+    /// [`Update::obsolete_metadata`].
+    pub(crate) fn remove_snapshots(
+        context: &Context,
+        table: &TableMetadata,
+        snapshot_ids: &HashSet<i64>,
+        ref_names: &[String],
+    ) -> Result<Self> {
+        Ok(Self {
+            next: table.without(context, snapshot_ids, ref_names)?,
+            effect: Effect::RemovesSnapshots {
+                snapshot_ids: snapshot_ids.clone(),
+                ref_names: ref_names.to_vec(),
+            },
+        })
     }
 
-    /// Waits a random while before another attempt, or says that there is to be none.
-    pub(crate) async fn pause(&mut self, context: &Context) -> bool {
-        self.made += 1;
-        if self.made > self.allowed
-            || context.now_ms() >= self.give_up_ms
-            || context.is_past_deadline()
-        {
-            return false;
+    /// The earlier metadata files that the table wants deleted once this update has landed.
+    pub(crate) fn obsolete_metadata(&self, catalog: &dyn Catalog) -> Vec<String> {
+        self.next.obsolete(catalog)
+    }
+
+    /// The summary of the snapshot that this update adds, if it adds one.
+    pub(super) fn summary(&self) -> Option<&BTreeMap<String, String>> {
+        match &self.effect {
+            Effect::AddsSnapshot { snapshot, .. } => Some(&snapshot.summary),
+            Effect::RemovesSnapshots { .. } => None,
         }
-        let longest_ms = (4 << self.made.min(10)).min(MAX_PAUSE_MS);
-        context
-            .ambient()
-            .sleep(Duration::from_millis(context.random() as u64 % longest_ms))
-            .await;
-        true
+    }
+
+    /// Looks for this update, which was built on `base`, in the table as it is `now`.
+    fn trace(&self, catalog: &dyn Catalog, base: &TableMetadata, now: &TableMetadata) -> Trace {
+        if now.has_been_at(&self.next.location) {
+            return Trace::Landed;
+        }
+
+        let trace = match &self.effect {
+            Effect::AddsSnapshot { branch, snapshot } => {
+                trace_snapshot(snapshot, branch, base, now)
+            }
+            // Where the catalog names the metadata file, only the effect can show the update.
+            Effect::RemovesSnapshots {
+                snapshot_ids,
+                ref_names,
+            } if catalog.writes_metadata() => trace_removal(snapshot_ids, ref_names, now),
+            Effect::RemovesSnapshots { .. } => Trace::Absent,
+        };
+
+        // A metadata log that goes back to the base would have our file in it.
+        let log_rules_it_out =
+            !catalog.writes_metadata() && now.has_been_at(&base.metadata_location);
+        if trace == Trace::Untraceable && log_rules_it_out {
+            return Trace::Absent;
+        }
+        trace
     }
 }
 
-pub(crate) fn unknown_outcome(table: &impl std::fmt::Display, cause: &Error) -> String {
-    format!(
-        "It is unknown whether the commit to {table} landed: {cause}. Nothing was deleted, and it is safe to run again."
-    )
-}
-
-/// Looks for a snapshot that was to follow the head of `branch` in `base`, in the table as it is `now`.
-///
-/// A catalog such as Nessie shows only the newest snapshot. Once a writer has committed there, nothing tells whether
-/// it built on ours, and so whether our files are live.
-pub(crate) fn landing_of(
-    snapshot: &NewSnapshot,
-    branch: &str,
-    base: &TableMetadata,
-    now: &TableMetadata,
-) -> Landing {
-    let is_ours = |id: i64| id == snapshot.snapshot_id;
-    if now
-        .snapshots
-        .iter()
-        .any(|kept| is_ours(kept.snapshot_id) || kept.parent_snapshot_id.is_some_and(is_ours))
-    {
-        return Landing::Landed;
-    }
-    let line = now
-        .refs
-        .get(branch)
-        .map(|head| now.ancestry()(head.snapshot_id))
-        .unwrap_or_default();
-    let expired_parent = line.last().and_then(|oldest| oldest.parent_snapshot_id);
-    let mut ancestors = line
-        .iter()
-        .map(|ancestor| ancestor.snapshot_id)
-        .chain(expired_parent);
-    let has_base = snapshot
-        .parent_snapshot_id
-        .is_some_and(|parent| now.snapshot(parent).is_some());
-    // A replaced table starts a new line, and keeps its old snapshots beside it.
-    let is_new_line = expired_parent.is_none() && has_base;
-    let known: HashSet<i64> = base
-        .snapshots
-        .iter()
-        .map(|known| known.snapshot_id)
-        .collect();
-    if is_new_line || ancestors.any(|id| known.contains(&id)) {
-        Landing::Absent
-    } else {
-        Landing::Untraceable
-    }
-}
-
-/// Makes one attempt to move the table on to its next metadata.
-///
-/// If the answer is lost, looks for the new file in the table's log, or for whatever else
-/// `landing` recognises. Not finding it proves nothing.
-pub(crate) async fn publish(
+/// Makes one attempt to move the table on from `base`. An error means that it certainly did not.
+pub(super) async fn publish(
     context: &Context,
     catalog: &dyn Catalog,
     name: &TableName,
     base: &TableMetadata,
-    next: &NextMetadata,
-    landing: impl Fn(&TableMetadata) -> Landing,
+    update: &Update,
 ) -> Result<Swap> {
+    let next = &update.next;
     if !catalog.writes_metadata() {
-        context
-            .store
-            .put(&next.location, next.content.clone())
-            .await?;
+        let content = next.content.clone();
+        context.store.put(&next.location, content).await?;
     }
+
     context.check_permitted().await?;
-    let answer = match catalog.writes_metadata() {
-        true => {
-            catalog
-                .update(name, &base.metadata_location, &next.request.to_string())
-                .await
-        }
-        false => {
-            catalog
-                .swap(name, &base.metadata_location, &next.location)
-                .await
-        }
+    let base_location = &base.metadata_location;
+    let answer = if catalog.writes_metadata() {
+        let request = next.request.to_string();
+        catalog.update(name, base_location, &request).await
+    } else {
+        catalog.swap(name, base_location, &next.location).await
     };
-    let checks = match answer {
-        Ok(Swap::Committed) => 0,
-        Ok(Swap::Unknown(_)) => STATUS_CHECK_PAUSES_MS.len(),
-        // A refusal can be the answer to a copy of a request that had landed, if anything on the way repeats requests.
-        Ok(Swap::Conflict) | Err(_) => 1,
+
+    let look_after = async |pause_ms: u64| -> Result<Trace> {
+        let pause = Duration::from_millis(pause_ms);
+        context.ambient().sleep(pause).await;
+        let now = TableMetadata::load(context, catalog, name).await?;
+        Ok(update.trace(catalog, base, &now))
     };
-    let was_refused = !matches!(answer, Ok(Swap::Unknown(_)));
-    for &pause_ms in &STATUS_CHECK_PAUSES_MS[..checks] {
-        context
-            .ambient()
-            .sleep(Duration::from_millis(pause_ms))
-            .await;
-        let now = match TableMetadata::load(context, catalog, name).await {
-            Ok(now) => now,
-            Err(error) if was_refused => return Ok(Swap::Unknown(answer.err().unwrap_or(error))),
-            Err(_) => continue,
-        };
-        if now.has_been_at(&next.location) {
-            return Ok(Swap::Committed);
-        }
-        // A log that goes back to the base would have our file in it.
-        let log_rules_it_out =
-            !catalog.writes_metadata() && now.has_been_at(&base.metadata_location);
-        match landing(&now) {
-            Landing::Landed => return Ok(Swap::Committed),
-            Landing::Untraceable if was_refused && !log_rules_it_out => {
-                let cause = "the catalog refused it, but that may have been a repeat of a request that landed, \
-                             and the table's history no longer shows";
-                return Ok(Swap::Unknown(Error::new(ErrorKind::Transient, cause)));
+
+    match answer {
+        Ok(Swap::Committed) => answer,
+
+        // Not finding the update proves nothing, since the request may still be on its way.
+        Ok(Swap::Unknown(_)) => {
+            for pause_ms in STATUS_CHECK_PAUSES_MS {
+                if let Ok(Trace::Landed) = look_after(pause_ms).await {
+                    return Ok(Swap::Committed);
+                }
             }
-            Landing::Untraceable | Landing::Absent => {}
+            answer
+        }
+
+        // If anything on the way repeats requests, this can answer a copy of one that landed.
+        Ok(Swap::Conflict) | Err(_) => match look_after(0).await {
+            Ok(Trace::Landed) => Ok(Swap::Committed),
+            Ok(Trace::Absent) => answer,
+            Ok(Trace::Untraceable) => Ok(Swap::Unknown(Error::new(
+                ErrorKind::Transient,
+                "the catalog refused it, but that may have been a repeat of a request that \
+                 landed, and the table's history no longer shows",
+            ))),
+            Err(failed_look) => Ok(Swap::Unknown(answer.err().unwrap_or(failed_look))),
+        },
+    }
+}
+
+/// What a report says of a commit whose outcome is unknown.
+pub(crate) fn unknown_outcome_message(table: &impl Display, cause: &Error) -> String {
+    format!(
+        "It is unknown whether the commit to {table} landed: {cause}. Nothing was deleted, and it \
+         is safe to run again."
+    )
+}
+
+/// Looks for a snapshot that was to follow the head of `branch` in `base`.
+///
+/// A catalog such as Nessie shows only the newest snapshot. Once a writer has committed there,
+/// nothing tells whether it built on ours, and so whether our files are live.
+fn trace_snapshot(
+    snapshot: &NewSnapshot,
+    branch: &str,
+    base: &TableMetadata,
+    now: &TableMetadata,
+) -> Trace {
+    let our_id = snapshot.snapshot_id;
+    for kept in &now.snapshots {
+        if kept.snapshot_id == our_id || kept.parent_snapshot_id == Some(our_id) {
+            return Trace::Landed;
         }
     }
-    answer
+
+    let ancestors = match now.refs.get(branch) {
+        Some(head) => now.ancestry()(head.snapshot_id),
+        None => Vec::new(),
+    };
+    let expired_parent = ancestors
+        .last()
+        .and_then(|oldest| oldest.parent_snapshot_id);
+
+    // A replaced table starts a new line of snapshots, and keeps its old ones beside it.
+    let has_our_parent = snapshot
+        .parent_snapshot_id
+        .is_some_and(|parent| now.snapshot(parent).is_some());
+    if expired_parent.is_none() && has_our_parent {
+        return Trace::Absent;
+    }
+
+    // A line that leads back to a snapshot of the base would have ours in it.
+    let known: HashSet<i64> = base.snapshots.iter().map(|it| it.snapshot_id).collect();
+    let leads_to_base = ancestors
+        .iter()
+        .map(|ancestor| ancestor.snapshot_id)
+        .chain(expired_parent)
+        .any(|id| known.contains(&id));
+    if leads_to_base {
+        Trace::Absent
+    } else {
+        Trace::Untraceable
+    }
+}
+
+/// Looks whether snapshots and refs that were to be removed are gone.
+fn trace_removal(snapshot_ids: &HashSet<i64>, ref_names: &[String], now: &TableMetadata) -> Trace {
+    let has_a_snapshot = now
+        .snapshots
+        .iter()
+        .any(|snapshot| snapshot_ids.contains(&snapshot.snapshot_id));
+    let has_a_ref = ref_names.iter().any(|name| now.refs.contains_key(name));
+
+    if has_a_snapshot || has_a_ref {
+        Trace::Absent
+    } else {
+        Trace::Landed
+    }
 }

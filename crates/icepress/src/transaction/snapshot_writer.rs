@@ -8,7 +8,6 @@ use roaring::RoaringTreemap;
 use super::metadata_update::NextMetadata;
 use super::replacement::{Recipe, Replacements};
 use crate::catalog::Catalog;
-use crate::compaction::commit::change::Change;
 use crate::context::Context;
 use crate::data::deletes::position;
 use crate::runtime::error::{Error, Result};
@@ -25,6 +24,18 @@ const CONCURRENT_MANIFESTS: usize = 8;
 /// and the stack's roles may write only files that they can tell for ours.
 const OWN_UUID_START: &str = "1ce94e55";
 
+/// The files that a snapshot adds to its parent's, and those that it takes away.
+#[derive(Default)]
+pub(crate) struct FileChanges {
+    pub added: Vec<ManifestEntry>,
+    pub removed: Vec<ManifestEntry>,
+    /// The paths of the manifests that hold the removed entries.
+    pub touched_manifests: HashSet<String>,
+    /// The Puffin files that still hold a live deletion vector afterwards.
+    pub live_puffin_files: HashSet<String>,
+}
+
+/// Writes the files of one commit, and remembers them so that the unused ones can be deleted.
 pub(crate) struct SnapshotWriter {
     context: Context,
     pub snapshot_id: i64,
@@ -57,7 +68,7 @@ impl SnapshotWriter {
         }
     }
 
-    pub(crate) fn begin_attempt(&mut self) {
+    pub(super) fn begin_attempt(&mut self) {
         self.used.clear();
     }
 
@@ -93,7 +104,7 @@ impl SnapshotWriter {
         table: &TableConfig,
         scanner: &mut Scanner,
         list: &ManifestList,
-        change: &Change,
+        change: &FileChanges,
     ) -> Result<Vec<ManifestFile>> {
         let mut fresh = self.added_manifests(table, &change.added).await?;
         let touched: Vec<_> = list
@@ -175,7 +186,7 @@ impl SnapshotWriter {
     }
 
     /// After a commit that landed, deletes what only earlier attempts used.
-    pub(crate) async fn discard_unused(self) {
+    pub(super) async fn discard_unused(self) {
         self.context
             .discard(
                 self.written
@@ -185,18 +196,13 @@ impl SnapshotWriter {
             .await;
     }
 
-    /// Leaves every file where it is, whatever comes after.
-    pub(crate) fn keep_all(&mut self) {
-        self.written.clear();
-    }
-
     /// After attempts that all certainly failed, deletes everything.
-    pub(crate) async fn discard_all(self) {
+    pub(super) async fn discard_all(self) {
         self.context.discard(self.written).await;
     }
 
     /// Notes the next metadata file, unless the catalog writes its own.
-    pub(crate) fn claim_metadata(&mut self, catalog: &dyn Catalog, next: &NextMetadata) {
+    pub(super) fn claim_metadata(&mut self, catalog: &dyn Catalog, next: &NextMetadata) {
         if !catalog.writes_metadata() {
             self.claim(next.location.clone());
         }
@@ -259,7 +265,7 @@ impl SnapshotWriter {
         table: &TableConfig,
         scanner: &mut Scanner,
         sources: &[&ManifestFile],
-        change: &Change,
+        change: &FileChanges,
     ) -> Result<Vec<ManifestFile>> {
         let ids: HashSet<FileId<'_>> = change.removed.iter().map(|entry| entry.file.id()).collect();
         let (mut replacements, target_bytes) =

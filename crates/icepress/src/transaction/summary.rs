@@ -1,10 +1,8 @@
-//! A snapshot's summary, and the figures that a report takes from it.
+//! The figures that Iceberg expects in a snapshot's summary.
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::report::Report;
 use crate::spec::manifest::{Content, DataFile, ManifestEntry};
-use crate::spec::summary_keys::BYTES_REWRITTEN_KEY;
 
 /// Each total, with the entries that add to it and take from it.
 const TOTALS: [(&str, &str, &str); 6] = [
@@ -98,24 +96,10 @@ pub(crate) fn of_replace(
     summary
 }
 
-/// The figures of a report, as summary entries. With them, a repeated commit answers as the first did.
-pub(crate) fn figures(report: &mut Report) -> [(&'static str, &mut u64); 11] {
-    [
-        ("deleted-data-files", &mut report.files_rewritten),
-        ("added-data-files", &mut report.files_written),
-        ("added-records", &mut report.rows_written),
-        ("removed-delete-files", &mut report.delete_files_removed),
-        ("added-delete-files", &mut report.delete_files_written),
-        (BYTES_REWRITTEN_KEY, &mut report.bytes_rewritten),
-        ("icepress.bytes-written", &mut report.bytes_written),
-        ("icepress.rows-deleted", &mut report.rows_deleted),
-        ("icepress.files-after", &mut report.files_after),
-        ("icepress.bytes-after", &mut report.bytes_after),
-        (
-            "icepress.delete-files-after",
-            &mut report.delete_files_after,
-        ),
-    ]
+/// How many manifests a snapshot of icepress's has, as its summary says.
+pub(crate) fn manifest_count(summary: &BTreeMap<String, String>) -> u64 {
+    let figure = |key: &str| summary.get(key)?.parse::<u64>().ok();
+    figure("manifests-created").unwrap_or(0) + figure("manifests-kept").unwrap_or(0)
 }
 
 /// Iceberg has one verb for data files and their records, and another for the rest.

@@ -2,5 +2,8 @@
 
 #![expect(clippy::unwrap_used, reason = "helpers of tests")]
 
+mod commits;
 mod deadlines;
+mod demo;
 mod local_store;
+mod maintain;

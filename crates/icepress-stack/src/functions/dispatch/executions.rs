@@ -8,7 +8,7 @@ use icepress::{Error, ErrorKind, Result};
 use icepress_aws::internal::Refusal;
 use serde_json::Value as Json;
 
-use crate::functions::run::Caught;
+use crate::functions::fault::Caught;
 use crate::functions::{Stack, setting};
 
 const EXECUTIONS_PER_PAGE: i32 = 1000;

@@ -41,6 +41,11 @@ enum QueryOutcome<T> {
 }
 
 impl SqliteCatalog {
+    /// The identity of the catalog in a file is the file's real path.
+    pub(in crate::catalog) fn identity_of(file: &Path) -> Option<String> {
+        Some(file.canonicalize().ok()?.display().to_string())
+    }
+
     /// Opens `sqlite:///relative.db` or `sqlite:////absolute.db`. The file must exist. `name` is
     /// needed only if it holds several catalogs.
     pub async fn open(uri: &str, name: Option<&str>) -> Result<Self> {
@@ -207,6 +212,10 @@ impl SqliteCatalog {
 
 #[async_trait]
 impl Catalog for SqliteCatalog {
+    fn identity(&self) -> Option<String> {
+        Self::identity_of(&self.path)
+    }
+
     async fn metadata_location(&self, table: &TableName) -> Result<String> {
         let wanted = table.clone();
         let find = move |db: &Connection, catalog_name: &str| {

@@ -17,9 +17,11 @@ mod scan;
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::retention::checkpoint_age_ms;
+use super::step::{CleanupStep, Scope};
 use super::work::{Ended, Work};
 use crate::options::Options;
 use crate::runtime::error::{ErrorKind, Result};
@@ -39,9 +41,39 @@ pub(super) struct Checkpoint<J = OrphanScan> {
     job: Option<J>,
 }
 
-/// Starts a scan, or goes on with the checkpoint's, and deletes the orphans that it finds. With
-/// `only_if_due`, a new scan waits for `orphans-interval`.
-pub(super) async fn run(work: &mut Work<'_>, only_if_due: bool) -> Result<Ended> {
+/// Deletes the old files in a table's location that no snapshot needs.
+pub(crate) struct RemoveOrphans;
+
+#[async_trait]
+impl CleanupStep for RemoveOrphans {
+    fn name(&self) -> &'static str {
+        "orphans"
+    }
+
+    fn title(&self) -> &'static str {
+        "Orphan removal"
+    }
+
+    fn is_switched_on(&self, options: &Options) -> bool {
+        options.orphan_removal != Some(false)
+    }
+
+    fn deletes_files(&self) -> bool {
+        true
+    }
+
+    fn idle_message(&self) -> &'static str {
+        "No file is an orphan."
+    }
+
+    async fn run(&self, work: &mut Work<'_>, scope: Scope) -> Result<Ended> {
+        scan_and_delete(work, scope).await
+    }
+}
+
+/// Starts a scan, or goes on with the checkpoint's, and deletes the orphans that it finds. Under
+/// [`Scope::OnlyWhatIsDue`], a new scan waits for `orphans-interval`.
+async fn scan_and_delete(work: &mut Work<'_>, scope: Scope) -> Result<Ended> {
     work.check_deletion_is_allowed()?;
     work.options.check_orphan_age()?;
     let now_ms = work.context.now_ms();
@@ -54,7 +86,7 @@ pub(super) async fn run(work: &mut Work<'_>, only_if_due: bool) -> Result<Ended>
     if let Some(stale) = stale {
         stale.abandon(work).await;
     }
-    if only_if_due && !is_due(&checkpoint, &work.options, now_ms) {
+    if scope == Scope::OnlyWhatIsDue && !is_due(&checkpoint, &work.options, now_ms) {
         let why = "The next look for orphans is not due yet (orphans-interval).";
         return Ok(Ended::Idle(why.to_owned()));
     }

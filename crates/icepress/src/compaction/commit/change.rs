@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::results::Group;
-use super::validate::{Accepted, Head};
+use super::validate::{Accepted, Head, Validation};
 use crate::compaction::model::order::Order;
 use crate::compaction::model::{Kept, PlanHeader};
 use crate::compaction::sort::OverlapStats;
@@ -20,21 +20,15 @@ use crate::spec::metadata::TableMetadata;
 use crate::store::StateFolder;
 #[cfg(test)]
 use crate::testing::planted_bugs::Bug;
-use crate::transaction::snapshot_writer::SnapshotWriter;
+use crate::transaction::snapshot_writer::{FileChanges, SnapshotWriter};
 use crate::transaction::summary::Totals;
 
 /// Decoded entries that are kept between attempts, so that a retry is quick enough to win.
 const REMEMBERED_ENTRIES: usize = 300_000;
 
 #[derive(Default)]
-pub(crate) struct Change {
-    pub added: Vec<ManifestEntry>,
-    pub removed: Vec<ManifestEntry>,
-    /// The paths of the manifests that hold the removed entries.
-    pub touched_manifests: HashSet<String>,
-
-    /// The Puffin files that still hold a live vector afterwards.
-    pub live_puffin_files: HashSet<String>,
+pub(super) struct CompactionChange {
+    pub files: FileChanges,
     /// Whether a writer made what was learnt of some file that stays worthless.
     pub was_overtaken: bool,
     /// The groups that are left out, by their place in the list, and what a writer did.
@@ -102,7 +96,7 @@ impl<'a> ChangeBuilder<'a> {
         table: &TableMetadata,
         list: &ManifestList,
         staging: &mut SnapshotWriter,
-    ) -> Result<Change> {
+    ) -> Result<CompactionChange> {
         self.scanner.follow(&table.definition);
         let deletes = DeleteIndex::load(&mut self.scanner, &table.definition, list).await?;
         let (order, mut census) = (self.plan.settings.order.as_ref(), OverlapStats::default());
@@ -124,9 +118,9 @@ impl<'a> ChangeBuilder<'a> {
             live_deletes,
             inputs: HashMap::new(),
         };
-        let mut change = Change {
+        let mut change = CompactionChange {
             delete_files: deletes.entries.len() as u64,
-            ..Change::default()
+            ..CompactionChange::default()
         };
         deletes
             .entries
@@ -158,17 +152,18 @@ impl<'a> ChangeBuilder<'a> {
                 .validate_group(group, &mut self.positions, &mut self.maps)
                 .await?
             {
-                Ok(verdict) => {
+                Validation::Accepted(verdict) => {
                     change
                         .add_group(&head, table, group, &verdict, staging)
                         .await?;
                     accepted.push((group, verdict));
                 }
-                Err(cause) => change.lost.push((at, cause)),
+                Validation::Conflict(cause) => change.lost.push((at, cause)),
             }
         }
         if let Some(order) = order {
             let removed: HashSet<&str> = change
+                .files
                 .removed
                 .iter()
                 .map(|entry| entry.file.path.as_str())
@@ -180,7 +175,7 @@ impl<'a> ChangeBuilder<'a> {
                 .map(|(_, entry)| entry)
                 .filter(|entry| !removed.contains(entry.file.path.as_str()));
             for entry in left
-                .chain(&change.added)
+                .chain(&change.files.added)
                 .filter(|entry| entry.file.content == Content::Data)
             {
                 census.add(order, &table.definition, &entry.file);
@@ -202,7 +197,7 @@ impl<'a> ChangeBuilder<'a> {
         head: &Head<'_>,
         accepted: &[(&Group, Accepted<'_>)],
         keep: &MetricsProjection,
-        change: &mut Change,
+        change: &mut CompactionChange,
     ) -> Result<()> {
         let read: Vec<HashSet<FileId<'_>>> = accepted
             .iter()
@@ -246,6 +241,7 @@ impl<'a> ChangeBuilder<'a> {
         .await;
 
         let removed: HashSet<&str> = change
+            .files
             .removed
             .iter()
             .map(|entry| entry.file.path.as_str())
@@ -264,7 +260,7 @@ impl<'a> ChangeBuilder<'a> {
             Ok(())
         };
         self.scanner.scan(&list.of_data(), keep, visit).await?;
-        for entry in &change.added {
+        for entry in &change.files.added {
             #[cfg(test)]
             if Bug::DeleteFileDroppedEarly.is_planted() {
                 break;
@@ -280,11 +276,11 @@ impl<'a> ChangeBuilder<'a> {
             head.deletes.entries.iter().filter(|delete| {
                 delete.file.is_deletion_vector() && !ids.contains(&delete.file.id())
             });
-        change.live_puffin_files = live_vectors
+        change.files.live_puffin_files = live_vectors
             .map(|vector| vector.file.path.clone())
             .collect();
         let find_manifests = |listed: &ManifestFile, manifest: &Manifest| {
-            change.touched_manifests.extend(
+            change.files.touched_manifests.extend(
                 manifest
                     .entries
                     .iter()
@@ -300,12 +296,12 @@ impl<'a> ChangeBuilder<'a> {
                 find_manifests,
             )
             .await?;
-        change.removed.extend(dead);
+        change.files.removed.extend(dead);
         Ok(())
     }
 }
 
-impl Change {
+impl CompactionChange {
     async fn add_group(
         &mut self,
         head: &Head<'_>,
@@ -324,8 +320,8 @@ impl Change {
             .filter_map(|input| head.inputs.get(&input.file.path))
             .flatten()
         {
-            self.touched_manifests.insert(manifest.clone());
-            self.removed.push(entry.clone());
+            self.files.touched_manifests.insert(manifest.clone());
+            self.files.removed.push(entry.clone());
         }
         // With the planned sequence number, deletes that landed since still apply, and earlier ones do not.
         let sequence = head.plan.sequence_number;
@@ -335,10 +331,11 @@ impl Change {
         } else {
             sequence
         };
-        self.added
+        self.files
+            .added
             .extend(group.new_files().map(|file| added(file.clone(), sequence)));
         for (file, positions, sequence) in &verdict.carried {
-            self.added.push(added(
+            self.files.added.push(added(
                 staging
                     .carried_deletes(&table.definition, file, positions)
                     .await?,
@@ -355,7 +352,7 @@ impl Change {
                 }),
             ) = &group.inputs[number]
             {
-                self.added.push(ManifestEntry::clone(merged));
+                self.files.added.push(ManifestEntry::clone(merged));
             }
         }
         Ok(())

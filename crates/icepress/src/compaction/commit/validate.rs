@@ -30,6 +30,13 @@ pub(super) struct Head<'a> {
     pub inputs: HashMap<String, Vec<(String, ManifestEntry)>>,
 }
 
+/// Whether a group can be committed on top of the head.
+pub(super) enum Validation<'a> {
+    Accepted(Accepted<'a>),
+    /// The group must be dropped. The text says what a writer did.
+    Conflict(String),
+}
+
 /// How a group can be committed.
 #[derive(Default)]
 pub(super) struct Accepted<'a> {
@@ -73,7 +80,7 @@ impl Head<'_> {
         group: &'g Group,
         positions: &mut PositionCache,
         maps: &mut RowMapReader,
-    ) -> Result<Result<Accepted<'g>, String>> {
+    ) -> Result<Validation<'g>> {
         let applied = AppliedDeletes {
             index: DeleteIndex::new(&self.plan.definition, group.deletes.clone())?,
             ids: group
@@ -90,7 +97,7 @@ impl Head<'_> {
             let Some(live) = self.live_entry(input) else {
                 if kept.is_none() {
                     let cause = format!("a writer removed or replaced {path}");
-                    return Ok(Err(cause));
+                    return Ok(Validation::Conflict(cause));
                 }
                 accepted.was_overtaken = true;
                 continue;
@@ -107,7 +114,7 @@ impl Head<'_> {
             }
 
             if let Some(cause) = self.conflict_with_replacing(group, input, live, &applied) {
-                return Ok(Err(cause));
+                return Ok(Validation::Conflict(cause));
             }
             #[cfg(test)]
             if Bug::NoCheckForNewDeletes.is_planted() {
@@ -119,13 +126,13 @@ impl Head<'_> {
 
             let Some(late) = self.read_late_deletes(path, &changes, positions).await? else {
                 let cause = format!("a writer took back deletes of rows in {path}");
-                return Ok(Err(cause));
+                return Ok(Validation::Conflict(cause));
             };
             late_by_input.insert(number, late);
         }
 
         if late_by_input.is_empty() {
-            return Ok(Ok(accepted));
+            return Ok(Validation::Accepted(accepted));
         }
         for output in &group.outputs {
             let mut late = translate(output, &late_by_input);
@@ -134,12 +141,12 @@ impl Head<'_> {
             {
                 match maps.follow(row_map, output.rows(), &late.positions).await? {
                     Some(sorted_positions) => late.positions = sorted_positions,
-                    None => return Ok(Err(UNMAPPED.to_owned())),
+                    None => return Ok(Validation::Conflict(UNMAPPED.to_owned())),
                 }
             }
             accepted.carry(late, &output.files);
         }
-        Ok(Ok(accepted))
+        Ok(Validation::Accepted(accepted))
     }
 
     /// The head's entry of a planned input, if it is live once and is the same file.

@@ -5,7 +5,7 @@ mod dialect;
 use iceberg::spec::PrimitiveType;
 use serde::{Deserialize, Serialize};
 
-use super::{LoadedTable, MaintenanceState, TableKey};
+use super::{LoadedTable, MaintenanceState, RunSettings, TableKey};
 use crate::catalog::{Catalog, TableName};
 use crate::cleanup::{Cleanup, harm_of_athenas_vacuum};
 use crate::compaction::model::Settings;
@@ -48,6 +48,19 @@ pub struct ExternalStatement {
     expected_bytes: u64,
 }
 
+/// A statement for another engine, or the reason why there is to be none.
+pub enum Prepared<Why> {
+    Statement(Box<ExternalStatement>),
+    NoStatement(Why),
+}
+
+/// The error of a caller that has no client for the engine that the options name.
+pub(crate) fn no_external_engine(engine: Engine) -> Error {
+    Error::invalid(format!(
+        "only the command line and the stack can hand work to the engine {engine}"
+    ))
+}
+
 impl ExternalStatement {
     /// The name under which Spark must know the catalog.
     pub const SPARK_CATALOG: &str = "icepress";
@@ -59,7 +72,7 @@ impl ExternalStatement {
         catalog: &dyn Catalog,
         loaded: &LoadedTable,
         asked: &Options,
-    ) -> Result<Result<Self, Report>> {
+    ) -> Result<Prepared<Report>> {
         let (table, name, options) = (
             &loaded.table()?.definition,
             &loaded.key.table,
@@ -98,7 +111,7 @@ impl ExternalStatement {
                 "No job was started on {engine}, which would also rewrite files that must wait: {}.",
                 limit.detail
             );
-            return Ok(Err(Report {
+            return Ok(Prepared::NoStatement(Report {
                 skipped: vec![limit.clone()],
                 ..Report::idle(&name.to_string(), &message)
             }));
@@ -113,44 +126,54 @@ impl ExternalStatement {
             ])
             .is_none();
         if is_idle || has(&[SkipReason::AwaitingPublication]).is_some() {
-            return Ok(Err(draft.report()));
+            return Ok(Prepared::NoStatement(draft.report()));
         }
         if let Some(cause) = settings.reason_to_wait(loaded.table()?, context.now_ms()) {
             draft.put_off(cause);
-            return Ok(Err(draft.report()));
+            return Ok(Prepared::NoStatement(draft.report()));
         }
-        Ok(Ok(Self {
+        Ok(Prepared::Statement(Box::new(Self {
             expected_bytes: draft.report().bytes_rewritten,
             ..work
-        }))
+        })))
     }
 
     /// Athena's `VACUUM`, or why there is to be none.
-    pub fn vacuum(
-        loaded: &LoadedTable,
-        asked: &Options,
-        is_dry_run: bool,
-    ) -> Result<Result<Self, &'static str>> {
-        let (table, options) = (&loaded.table()?.definition, loaded.resolve(asked)?);
+    pub fn vacuum(loaded: &LoadedTable, run: &RunSettings) -> Result<Prepared<&'static str>> {
+        let table = loaded.table()?;
+        let options = loaded.resolve(&run.options)?;
         let statement = format!("VACUUM {}", Dialect::Athena.table(&loaded.key.table)?);
-        Ok(Err(match () {
-            () if is_dry_run => "Athena's VACUUM has no dry run.",
-            () if loaded.table()?.deletion_ban().is_some() => "The table sets gc.enabled to false.",
-            () if table.format_version > 2 => "Athena cannot open a table of format version 3.",
-            () if options.expiry == Some(false) || options.orphan_removal == Some(false) => {
-                "Athena's VACUUM both expires snapshots and removes orphans, and one of them is switched off."
-            }
-            () if options.expire_older_than.is_some()
-                || options.retain_last.is_some()
-                || options.orphans_older_than.is_some()
-                || options.flink_checkpoint_age.is_some() =>
-            {
-                return Err(Error::refused(
-                    "Athena's VACUUM follows only the table's vacuum_* properties: remove expire-older-than, retain-last, orphans-older-than and flink-checkpoint-age, or use the native engine",
-                ));
-            }
-            () => return Self::new(loaded, Engine::Athena, statement, options).map(Ok),
-        }))
+
+        if run.is_dry_run {
+            return Ok(Prepared::NoStatement("Athena's VACUUM has no dry run."));
+        }
+        if table.deletion_ban().is_some() {
+            return Ok(Prepared::NoStatement("The table sets gc.enabled to false."));
+        }
+        if table.definition.format_version > 2 {
+            let why = "Athena cannot open a table of format version 3.";
+            return Ok(Prepared::NoStatement(why));
+        }
+        if options.expiry == Some(false) || options.orphan_removal == Some(false) {
+            let why = "Athena's VACUUM both expires snapshots and removes orphans, and one of them \
+                       is switched off.";
+            return Ok(Prepared::NoStatement(why));
+        }
+
+        let sets_own_retention = options.expire_older_than.is_some()
+            || options.retain_last.is_some()
+            || options.orphans_older_than.is_some()
+            || options.flink_checkpoint_age.is_some();
+        if sets_own_retention {
+            return Err(Error::refused(
+                "Athena's VACUUM follows only the table's vacuum_* properties: remove \
+                 expire-older-than, retain-last, orphans-older-than and flink-checkpoint-age, or \
+                 use the native engine",
+            ));
+        }
+
+        let vacuum = Self::new(loaded, Engine::Athena, statement, options)?;
+        Ok(Prepared::Statement(Box::new(vacuum)))
     }
 
     /// Why a `VACUUM` must wait, as a sentence, if it must. The run's compaction counts, so this comes after that.
@@ -164,34 +187,36 @@ impl ExternalStatement {
         Ok(harm.map(|harm| format!("Athena's VACUUM is put off, because {harm}.")))
     }
 
-    /// What a dry run reports.
-    pub fn preview(work: Result<Self, Report>) -> Report {
-        work.map_or_else(|idle| idle, |work| work.report(Status::DryRun, None))
-    }
-
-    /// Engines go by the table's name, so this comes before each start. `VACUUM` removes orphans, and
-    /// does not ask whose they are.
-    pub async fn check(
-        &self,
-        lake: &MaintenanceState,
+    /// Fails unless the table's name still means the table of `key`, and that has no other owner.
+    /// Engines go by the name, so this comes before each start of a job.
+    pub async fn check_table(
+        state: &MaintenanceState,
         catalog: &dyn Catalog,
         key: &TableKey,
-        is_first: bool,
     ) -> Result<()> {
-        lake.check_same_table(catalog, key).await?;
-        TableMetadata::load_own(&lake.context, catalog, &key.table).await?;
-        if is_first && self.statement.starts_with("VACUUM") {
-            Cleanup::new(
-                &lake.context,
-                catalog,
-                &key.table,
-                &self.options,
-                lake.location(),
-                "athena",
-            )
-            .check_location()
-            .await?;
-        }
+        state.check_same_table(catalog, key).await?;
+        TableMetadata::load_own(&state.context, catalog, &key.table).await?;
+        Ok(())
+    }
+
+    /// Fails if another table overlaps this one. `VACUUM` removes orphans and does not ask whose
+    /// they are, so this comes before its first start.
+    pub async fn check_location(
+        &self,
+        state: &MaintenanceState,
+        catalog: &dyn Catalog,
+    ) -> Result<()> {
+        let context = &state.context;
+        let folder = state.location();
+        let cleanup = Cleanup::new(
+            context,
+            catalog,
+            &self.table,
+            &self.options,
+            folder,
+            "athena",
+        );
+        cleanup.check_location().await?;
         Ok(())
     }
 

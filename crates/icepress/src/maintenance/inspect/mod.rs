@@ -1,22 +1,20 @@
 //! A table's health, its settings, and what the next run would do. Nothing is written.
 
 mod checkup;
+mod next_run;
 
 pub use checkup::{Finding, Level};
 
 use std::collections::HashMap;
 
-use super::{Admission, ExternalStatement, LoadedTable, MaintenanceState, cost};
+use super::{LoadedTable, MaintenanceState};
 use crate::catalog::Catalog;
-use crate::cleanup::Cleanup;
 use crate::compaction::model::Settings;
-use crate::compaction::plan::DraftPlan;
 use crate::data::deletes::DeleteIndex;
-use crate::options::{Engine, Options};
+use crate::options::Options;
 use crate::report::inspection::{
-    DeleteLoad, Inspection, NextRun, PartitionLoad, Setting, SizeClass, Snapshots,
+    DeleteLoad, Inspection, PartitionLoad, Setting, SizeClass, Snapshots,
 };
-use crate::report::{CleanupReport, CleanupReports, Report, Status};
 use crate::runtime::error::Result;
 use crate::runtime::units::{format_age, format_size};
 use crate::spec::config::TableConfig;
@@ -24,6 +22,7 @@ use crate::spec::location;
 use crate::spec::manifest::{Content, Manifest, ManifestList, MetricsProjection, Scanner};
 use crate::spec::metadata::TableMetadata;
 use crate::spec::partition::Partition;
+use next_run::{Preview, preview_next_run};
 
 /// The upper ends of the histogram's bars.
 const SIZE_LIMITS: [u64; 7] = [
@@ -37,23 +36,6 @@ const SIZE_LIMITS: [u64; 7] = [
 ];
 const WORST_PARTITIONS: usize = 10;
 
-/// What expiry would remove.
-#[derive(Default)]
-struct Expirable {
-    snapshots: u64,
-    bytes: u64,
-}
-
-impl Expirable {
-    fn of(cleanups: &CleanupReports) -> Self {
-        let of_report = |report: &CleanupReport| Self {
-            snapshots: report.snapshots_expired,
-            bytes: report.bytes_deleted,
-        };
-        cleanups.expire.as_ref().map(of_report).unwrap_or_default()
-    }
-}
-
 impl MaintenanceState {
     pub async fn inspect(
         &self,
@@ -63,7 +45,7 @@ impl MaintenanceState {
     ) -> Result<Inspection> {
         let (table, name) = (loaded.table()?, &loaded.key.table);
         let settings = Settings::new(options, &table.definition)?;
-        let (next_run, expiry) = self.next_run(catalog, loaded, options).await?;
+        let Preview { next_run, expiry } = preview_next_run(self, catalog, loaded, options).await?;
         let times = || table.snapshots.iter().map(|snapshot| snapshot.timestamp_ms);
         let labels = SIZE_LIMITS
             .iter()
@@ -95,104 +77,6 @@ impl MaintenanceState {
         };
         self.count_files(table, &settings, &mut inspection).await?;
         Ok(inspection)
-    }
-
-    /// What the next run would do, and what expiry has to do even if no run may start.
-    async fn next_run(
-        &self,
-        catalog: &dyn Catalog,
-        loaded: &LoadedTable,
-        options: &Options,
-    ) -> Result<(NextRun, Expirable)> {
-        let name = &loaded.key.table;
-        let clean_up = async |options: &Options, compaction: Option<&Report>| {
-            let cleanup = Cleanup::new(
-                &self.context,
-                catalog,
-                name,
-                options,
-                self.location(),
-                "inspect",
-            );
-            cleanup
-                .with_dry_run(true)
-                .after(compaction)
-                .run_due_steps(CleanupReports::default())
-                .await
-        };
-        let expirable_now = async || {
-            let only_expiry = Options {
-                manifest_merging: Some(false),
-                orphan_removal: Some(false),
-                ..options.clone()
-            };
-            Expirable::of(&clean_up(&only_expiry, None).await)
-        };
-        let terms = match self.admit(loaded, options, false).await? {
-            Admission::Granted(terms) => terms,
-            Admission::Declined(_, message) => {
-                let expirable = expirable_now().await;
-                let idle = NextRun {
-                    message,
-                    compaction: None,
-                    manifests: None,
-                    expire: None,
-                    orphans: None,
-                    estimated_cost_usd: 0.0,
-                };
-                return Ok((idle, expirable));
-            }
-        };
-        let compaction = match (&terms.no_compaction, terms.engine) {
-            (Some(why), _) => Ok(Report::idle(&name.to_string(), why)),
-            (None, Engine::Native) => {
-                DraftPlan::new(&self.context, catalog, name, &terms.options, "inspect")
-                    .await
-                    .map(|draft| draft.report())
-            }
-            (None, _) => {
-                ExternalStatement::compaction(&self.context, catalog, loaded, &terms.options)
-                    .await
-                    .map(ExternalStatement::preview)
-            }
-        };
-        let compaction =
-            compaction.unwrap_or_else(|error| Report::of_error(&name.to_string(), error));
-        let mode = if terms.is_observing {
-            "The table is only observed. "
-        } else {
-            ""
-        };
-        let mut message = format!("{mode}{}", compaction.message);
-        let mut cleanups = CleanupReports::default();
-        let expirable = if terms.vacuum_engine == Some(Engine::Athena) {
-            message.push_str(
-                " Athena's VACUUM would clean up, and what it deletes cannot be previewed.",
-            );
-            expirable_now().await
-        } else {
-            cleanups = clean_up(&terms.options, Some(&compaction)).await;
-            Expirable::of(&cleanups)
-        };
-        // Expiry always has its say. The other steps have theirs only if they would do something.
-        let is_telling = |report: &&CleanupReport| report.status != Status::NothingToDo;
-        let telling = cleanups
-            .manifests
-            .iter()
-            .filter(is_telling)
-            .chain(&cleanups.expire);
-        for report in telling.chain(cleanups.orphans.iter().filter(is_telling)) {
-            message = format!("{message} {}", report.message);
-        }
-        let next_run = NextRun {
-            message,
-            estimated_cost_usd: cost::of_run(Some(&compaction), cleanups.reports()),
-            compaction: Some(compaction),
-            manifests: cleanups.manifests,
-            expire: cleanups.expire,
-            orphans: cleanups.orphans,
-        };
-        Ok((next_run, expirable))
     }
 
     async fn count_files(

@@ -3,10 +3,20 @@
 use bytes::Bytes;
 
 use super::model::Policy;
+use crate::context::Context;
 use crate::maintenance::MaintenanceState;
 use crate::runtime::error::{Error, ErrorKind, Result};
 
 const FILE: &str = "policy.toml";
+
+impl Policy {
+    /// Reads a policy file from the context's store. The file must exist.
+    pub async fn read(context: &Context, location: &str) -> Result<Self> {
+        let content = context.store.get(location).await?;
+        Self::parse(&content)
+            .map_err(|error| Error::new(error.kind(), format!("{location}, {error}")))
+    }
+}
 
 impl MaintenanceState {
     /// Reads the state folder's policy. If there is none, every option has its default.
@@ -19,9 +29,7 @@ impl MaintenanceState {
 
     /// Reads a policy file from any location. The file must exist.
     pub async fn policy_at(&self, location: &str) -> Result<Policy> {
-        let content = self.context.store.get(location).await?;
-        Policy::parse(&content)
-            .map_err(|error| Error::new(error.kind(), format!("{location}, {error}")))
+        Policy::read(&self.context, location).await
     }
 
     /// Replaces the state folder's policy, and returns the location of its file.

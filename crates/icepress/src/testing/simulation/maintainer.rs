@@ -1,157 +1,76 @@
-//! Drives the real steps as the command line and the state machine do, only more carelessly.
-
-use std::collections::HashSet;
+//! Drives real runs as the command line and the state machine do, only more carelessly.
+//!
+//! A run in one process takes all its steps at once. Any other passes through JSON at every turn,
+//! as on the stack, and each of its turns may crash, run late, run twice, or run twice at once.
 
 use super::actor::Actor;
-use super::world::{DAY_MS, HOME, MINUTE_MS, World};
-use crate::catalog::TableName;
+use super::world::{DAY_MS, HOUR_MS, MINUTE_MS, World};
+use crate::compaction::stored_plan::StoredPlan;
 use crate::context::Context;
-use crate::maintenance::MaintenanceState;
-use crate::{Cleanup, CleanupReports, DraftPlan, Options, Status, StoredPlan};
+use crate::maintenance::{
+    LoadedTable, MANUAL_TRIGGER, MaintenanceState, NoExternalEngines, Run, Step, StepRunner,
+};
+use crate::options::Options;
+use crate::report::Status;
+use crate::runtime::error::Result;
 
-const STATE: &str = "sim://state";
+const STATE_FOLDER: &str = "sim://state";
+
+/// How often a turn that fails is taken before the run is given up.
+const MAX_ATTEMPTS: usize = 3;
+
+/// The most invocations of a rewrite, and the most turns of a clean-up.
 const MAX_INVOCATIONS: usize = 6;
 
+/// One run of one maintainer.
 struct Maintainer<'a> {
     world: &'a World,
     name: &'static str,
     skew_ms: i64,
-    table: TableName,
     options: Options,
     run_id: String,
 }
 
+/// What one process works with, from its start to its end or its crash.
+pub(super) struct Process {
+    actor: Actor,
+    context: Context,
+    state: MaintenanceState,
+    run_id: String,
+}
+
+/// Makes one run after another, with random options, until the world has had enough.
 pub(super) async fn run(world: &World, name: &'static str) {
-    let skew_ms = world.state().pick(&[0, 0, 60 * MINUTE_MS, -60 * MINUTE_MS]);
+    let skew_ms = world.state().pick(&[0, 0, HOUR_MS, -HOUR_MS]);
     let runs = world.state().runs;
     for number in 0..runs {
         world.dawdle(500).await;
         if world.state().violation.is_some() {
             return;
         }
-        let maintainer = Maintainer {
+        let mut maintainer = Maintainer {
             world,
             name,
             skew_ms,
-            table: "db.t".parse().unwrap(),
-            options: options(world),
+            options: random_options(world),
             run_id: format!("{name}{number}"),
         };
         let heeds_lease = world.state().one_in(4);
-        let is_one_process = world.state().one_in(3);
-        let lease = async |_: Actor, context: Context| {
-            MaintenanceState::new(&context, STATE)
-                .lease("t", &maintainer.run_id)
-                .acquire(None)
-                .await
-        };
-        if heeds_lease && matches!(maintainer.step(lease).await, Some(Ok(Some(_)))) {
+        if heeds_lease && maintainer.finds_lease_taken().await {
             continue;
         }
-        if is_one_process {
-            maintainer.compact().await
-        } else {
-            maintainer.compact_in_steps().await
+
+        let has_cleaned_up = maintainer.maintain().await;
+        if !has_cleaned_up {
+            // No run cleans up after its own failure, but another run may do so a moment later.
+            maintainer.options.compaction = Some(false);
+            maintainer.run_id.push_str("-cleanup");
+            maintainer.maintain().await;
         }
-        if world.state().one_in(2) {
-            let time_ms = world.state().pick(&[DAY_MS / 2, 2 * DAY_MS, 4 * DAY_MS]);
-            world.leap(time_ms).await;
-        }
-        maintainer.clean_up().await;
     }
 }
 
-/// With the faults over, maintenance must come to rest, and leave no file that the table does not need.
-pub(super) async fn settle(world: &World) {
-    if world.state().violation.is_some() {
-        return;
-    }
-    world.state().fault_odds = 0;
-    world.state().is_clock_stopped = true;
-    let mut options = options(world);
-    options.rewrite_all = None;
-    options.max_files_to_rewrite = None;
-    options.allow_mass_deletion = Some(true);
-    // One run meets the table while some of its history is still young.
-    let time_ms = world.state().pick(&[0, DAY_MS / 2, 2 * DAY_MS]);
-    world.leap(time_ms).await;
-    maintain_as_previewed(world, &options, "early").await;
-    for number in 0..5 {
-        world.leap(4 * DAY_MS).await;
-        let before = world.state().pointer.clone();
-        maintain_as_previewed(world, &options, &format!("last{number}")).await;
-        let mut state = world.state();
-        if state.pointer == before {
-            let logged = state.table().metadata_log().unwrap();
-            let leaked = state.objects.keys().find(|file| {
-                file.starts_with(HOME) && !state.judge.needs(file) && !logged.contains(file)
-            });
-            let complaint = leaked.map(|file| format!("{file} is leaked"));
-            return state.object(complaint);
-        }
-    }
-    world.state().object(Some(
-        "maintenance still commits in its fifth run on an unchanged table".to_owned(),
-    ));
-}
-
-/// Makes a dry run and then a run, with no fault and no writer. The first must change nothing, and must list every
-/// file that the second deletes.
-async fn maintain_as_previewed(world: &World, options: &Options, run_id: &str) {
-    let actor = Actor::new(world, "last", 0);
-    let context = actor.context();
-    let table = "db.t".parse().unwrap();
-    let cleanup = || Cleanup::new(&context, &actor, &table, options, STATE, run_id);
-    let before = world.state().objects.clone();
-
-    let planned = DraftPlan::new(&context, &actor, &table, options, run_id)
-        .await
-        .map(|draft| draft.report())
-        .ok();
-    let preview = cleanup()
-        .with_dry_run(true)
-        .after(planned.as_ref())
-        .run_due_steps(CleanupReports::default())
-        .await;
-    let has_changed = world.state().objects != before;
-    world
-        .state()
-        .object(has_changed.then(|| "a dry run changed the store".to_owned()));
-
-    let compaction = crate::compact(&context, &actor, &table, options)
-        .await
-        .map(|report| report.failures);
-    let done = cleanup().run_due_steps(CleanupReports::default()).await;
-    let mut state = world.state();
-    let has_succeeded =
-        |status| matches!(status, Status::Done | Status::DryRun | Status::NothingToDo);
-    let failed = preview
-        .reports()
-        .chain(done.reports())
-        .find(|report| !has_succeeded(report.status));
-    state.object(
-        failed.map(|report| format!("a clean-up without faults ended thus: {}", report.message)),
-    );
-    let is_compacted = compaction.as_ref().is_ok_and(Vec::is_empty);
-    state.object(
-        (!is_compacted).then(|| format!("a compaction without faults failed: {compaction:?}")),
-    );
-
-    let listed: HashSet<&String> = preview
-        .reports()
-        .flat_map(|report| &report.files)
-        .map(|file| &file.path)
-        .collect();
-    let mut deleted = before
-        .keys()
-        .filter(|file| file.starts_with(HOME) && !state.objects.contains_key(*file));
-    let complaint = deleted
-        .find(|file| !listed.contains(file))
-        .map(|file| format!("the dry run did not list {file}"));
-    state.object(complaint);
-}
-
-fn options(world: &World) -> Options {
+pub(super) fn random_options(world: &World) -> Options {
     let choices: [(&str, &[&str]); 14] = [
         ("retain-last", &["", "", "3"]),
         ("min-input-files", &["2", "2", "3"]),
@@ -168,123 +87,254 @@ fn options(world: &World) -> Options {
         ("rewrite-method", &["", "", "", "", "", "", "", "arrow"]),
         ("orphans-interval", &["0s"]),
     ];
-    let (mut state, mut options) = (world.state(), Options::default());
-    for (name, text) in choices
-        .map(|(name, texts)| (name, state.pick(texts)))
-        .into_iter()
-        .filter(|(_, text)| !text.is_empty())
-    {
-        options.set(name, text).unwrap();
+
+    let mut state = world.state();
+    let mut options = Options::default();
+    for (name, texts) in choices {
+        let text = state.pick(texts);
+        if !text.is_empty() {
+            options.set(name, text).unwrap();
+        }
     }
     options.verify = state.verifies.or(options.verify);
     state.note(format!("options {}", serde_json::json!(options)));
     options
 }
 
+impl Process {
+    pub(super) fn new(actor: Actor, context: Context, run_id: &str) -> Self {
+        Self {
+            state: MaintenanceState::new(&context, STATE_FOLDER),
+            actor,
+            context,
+            run_id: run_id.to_owned(),
+        }
+    }
+
+    pub(super) fn runner(&self) -> StepRunner<'_> {
+        StepRunner {
+            context: &self.context,
+            catalog: &self.actor,
+            state: &self.state,
+            run_id: &self.run_id,
+        }
+    }
+
+    /// Starts a run and has it admitted. It counts as a partial run, since a whole one that fails
+    /// as often as these do would suspend the table.
+    pub(super) async fn admit(
+        &self,
+        options: &Options,
+        is_dry_run: bool,
+    ) -> Result<(Run, LoadedTable)> {
+        let state = &self.state;
+        let loaded = state.load_table(&self.actor, &"db.t".parse()?).await?;
+        let start = state.start_run(&loaded, options, &self.run_id, MANUAL_TRIGGER, false);
+        let mut run = Run::new(start, is_dry_run);
+        run.admit(state.admit(&loaded, options, is_dry_run).await?, None);
+        Ok((run, loaded))
+    }
+}
+
 impl Maintainer<'_> {
-    /// Runs one invocation in a process of its own, which may be short of time. Gives nothing if it crashed.
-    async fn step<T>(&self, work: impl AsyncFnOnce(Actor, Context) -> T) -> Option<T> {
+    /// Makes one run. Gives whether it came to its clean-up.
+    async fn maintain(&self) -> bool {
+        let is_one_process = self.world.state().one_in(3);
+        let run = if is_one_process {
+            self.run_in_one_process().await
+        } else {
+            self.run_turn_by_turn().await
+        };
+        let Some(run) = run else {
+            return false;
+        };
+
+        let finish = async |process: Process| process.runner().finish(&run).await;
+        let verdict = self.careless_invocation(finish).await;
+        let message = verdict.map(|verdict| verdict.map(|verdict| verdict.message));
+        self.note(format!("finished: {message:?}"));
+        run.cleanup().rounds > 0
+    }
+
+    async fn run_in_one_process(&self) -> Option<Run> {
+        let take_all_steps = async |hurried: Process| {
+            // The command line has no deadline.
+            let context = hurried.actor.context();
+            let process = Process::new(hurried.actor, context, &self.run_id);
+            let (mut run, loaded) = process.admit(&self.options, false).await.ok()?;
+            let runner = process.runner();
+            runner
+                .take_all_steps(&mut run, &loaded, &NoExternalEngines)
+                .await;
+            Some(run)
+        };
+        let run = self.invocation(take_all_steps).await?;
+        self.perhaps_let_days_pass().await;
+        run
+    }
+
+    /// Gives the run as it stood when it finished, or was given up.
+    async fn run_turn_by_turn(&self) -> Option<Run> {
+        let admit = async |process: Process| process.admit(&self.options, false).await;
+        let (mut run, _) = self.until_it_works(admit).await?;
+        let mut cleanup_turns = 0;
+
+        loop {
+            let payload = serde_json::to_string(&run).unwrap();
+            run = serde_json::from_str(&payload).unwrap();
+            let after_turn = match run.next_step() {
+                Step::Plan => self.plan(&run).await,
+                Step::RewriteAndCommit => self.rewrite_and_commit(&run).await,
+                Step::CleanUp if cleanup_turns < MAX_INVOCATIONS => {
+                    if cleanup_turns == 0 {
+                        self.perhaps_let_days_pass().await;
+                    }
+                    cleanup_turns += 1;
+                    self.clean_up(&run).await
+                }
+                Step::CleanUp | Step::Finish => None,
+                other => panic!("a run of the native engine asked for {other:?}"),
+            };
+            match after_turn {
+                Some(next) => run = next,
+                None => return Some(run),
+            }
+        }
+    }
+
+    async fn plan(&self, run: &Run) -> Option<Run> {
+        let folder = self.plan_folder(run);
+        let plan = async |process: Process| {
+            let mut run = run.clone();
+            process.runner().plan_into(&mut run, &folder).await?;
+            Ok(run)
+        };
+        self.until_it_works(plan).await
+    }
+
+    async fn rewrite_and_commit(&self, run: &Run) -> Option<Run> {
+        let folder = self.plan_folder(run);
+        let rewrite = async |process: Process| -> Result<bool> {
+            let plan = StoredPlan::open(&process.context, &folder).await?;
+            let done = plan.rewrite(&process.context, 0..plan.chunks()).await?;
+            Ok(done.chunks_left == 0 && done.failures.is_empty())
+        };
+        for _ in 0..MAX_INVOCATIONS {
+            if let Some(Ok(true)) = self.careless_invocation(&rewrite).await {
+                break;
+            }
+        }
+
+        let commit = async |process: Process| {
+            let plan = StoredPlan::open(&process.context, &folder).await?;
+            plan.commit(&process.context, &process.actor).await
+        };
+        for _ in 0..MAX_ATTEMPTS {
+            // The step wakes late, even after its files have been taken for orphans.
+            if self.world.state().one_in(8) {
+                self.world.leap(4 * DAY_MS).await;
+            }
+            self.world.dawdle(300).await;
+
+            match self.careless_invocation(&commit).await {
+                Some(Ok(report)) => {
+                    self.note(format!(
+                        "committed: {:?}: {}",
+                        report.status, report.message
+                    ));
+                    if report.status != Status::Unknown {
+                        let mut run = run.clone();
+                        run.add_compaction(report);
+                        return Some(run);
+                    }
+                }
+                Some(Err(error)) => self.note(format!("did not commit: {error}")),
+                None => self.note("crashed in its commit".to_owned()),
+            }
+        }
+        None
+    }
+
+    async fn clean_up(&self, run: &Run) -> Option<Run> {
+        let clean_up = async |process: Process| {
+            let reports = process.runner().clean_up(run).await;
+            // The state machine repeats a turn that failed.
+            if let Some(failure) = reports.reports().flat_map(|it| &it.failures).next() {
+                return Err(failure.error.clone());
+            }
+            let mut run = run.clone();
+            run.add_cleanup(reports);
+            Ok(run)
+        };
+        self.until_it_works(clean_up).await
+    }
+
+    async fn finds_lease_taken(&self) -> bool {
+        let acquire = async |process: Process| {
+            let mut lease = process.state.lease("t", &self.run_id);
+            lease.acquire(None).await
+        };
+        matches!(self.invocation(acquire).await, Some(Ok(Some(_))))
+    }
+
+    async fn perhaps_let_days_pass(&self) {
+        if self.world.state().one_in(2) {
+            let time_ms = self
+                .world
+                .state()
+                .pick(&[DAY_MS / 2, 2 * DAY_MS, 4 * DAY_MS]);
+            self.world.leap(time_ms).await;
+        }
+    }
+
+    /// Repeats a careless invocation that fails or crashes, a few times.
+    async fn until_it_works<T>(&self, work: impl AsyncFn(Process) -> Result<T>) -> Option<T> {
+        for _ in 0..MAX_ATTEMPTS {
+            if let Some(Ok(outcome)) = self.careless_invocation(&work).await {
+                return Some(outcome);
+            }
+        }
+        None
+    }
+
+    /// Makes an invocation, sometimes with a twin at its side, and sometimes once more afterwards.
+    async fn careless_invocation<T>(&self, work: impl AsyncFn(Process) -> T) -> Option<T> {
+        let choice = self.world.state().below(6);
+        match choice {
+            0 => {
+                let (first, _twin) = futures::join!(self.invocation(&work), self.invocation(&work));
+                first
+            }
+            1 => {
+                let first = self.invocation(&work).await;
+                let repeat = self.invocation(&work).await;
+                first.and(repeat)
+            }
+            _ => self.invocation(&work).await,
+        }
+    }
+
+    /// Does some work in a process of its own, which may be short of time. Gives nothing if the
+    /// process crashed.
+    async fn invocation<T>(&self, work: impl AsyncFnOnce(Process) -> T) -> Option<T> {
         let _running = self.world.steps.read().await;
         let actor = Actor::new(self.world, self.name, self.skew_ms);
         let time_ms = self
             .world
             .state()
             .pick(&[0, 150, 15 * MINUTE_MS, 15 * MINUTE_MS]);
-        let context = actor
-            .context()
-            .with_deadline_ms(actor.context().now_ms() + time_ms);
-        actor.survive(work(actor.clone(), context)).await
+        let deadline_ms = actor.context().now_ms() + time_ms;
+        let context = actor.context().with_deadline_ms(deadline_ms);
+
+        let process = Process::new(actor.clone(), context, &self.run_id);
+        actor.survive(Box::pin(work(process))).await
     }
 
-    /// The same, sometimes with a twin at its side, and sometimes once more afterwards.
-    async fn careless_step<T>(&self, work: impl AsyncFn(Actor, Context) -> T) -> Option<T> {
-        let choice = self.world.state().below(6);
-        match choice {
-            0 => futures::join!(self.step(&work), self.step(&work)).0,
-            1 => self.step(&work).await.and(self.step(&work).await),
-            _ => self.step(&work).await,
-        }
+    fn plan_folder(&self, run: &Run) -> String {
+        format!("{STATE_FOLDER}/runs/{}/{}", self.run_id, run.round())
     }
 
-    async fn compact(&self) {
-        let compact = async |actor: Actor, _| {
-            crate::compact(&actor.context(), &actor, &self.table, &self.options).await
-        };
-        let outcome = self
-            .step(compact)
-            .await
-            .map(|outcome| outcome.map(|report| report.message));
-        self.world
-            .state()
-            .note(format!("{} compacted: {outcome:?}", self.name));
-    }
-
-    async fn compact_in_steps(&self) {
-        let folder = &format!("{STATE}/runs/{}", self.run_id);
-        let plan = async |actor: Actor, context: Context| {
-            DraftPlan::new(&context, &actor, &self.table, &self.options, &self.run_id)
-                .await?
-                .store(&context, folder)
-                .await
-                .map(drop)
-        };
-        let rewrite = async |_: Actor, context: Context| {
-            let plan = StoredPlan::open(&context, folder).await?;
-            plan.rewrite(&context, 0..plan.chunks())
-                .await
-                .map(|done| done.chunks_left == 0 && done.failures.is_empty())
-        };
-        let commit = async |actor: Actor, context: Context| {
-            StoredPlan::open(&context, folder)
-                .await?
-                .commit(&context, &actor)
-                .await
-        };
-        let _ = self.careless_step(plan).await;
-        for _ in 0..MAX_INVOCATIONS {
-            if let Some(Ok(true)) = self.careless_step(&rewrite).await {
-                break;
-            }
-        }
-        for _ in 0..3 {
-            // The step wakes late, even after its files have been taken for orphans.
-            if self.world.state().one_in(8) {
-                self.world.leap(4 * DAY_MS).await;
-            }
-            self.world.dawdle(300).await;
-            let outcome = self
-                .careless_step(&commit)
-                .await
-                .map(|outcome| outcome.map(|report| (report.status, report.message)));
-            self.world
-                .state()
-                .note(format!("{} committed: {outcome:?}", self.name));
-            if matches!(outcome, Some(Ok((status, _))) if status != Status::Unknown) {
-                break;
-            }
-        }
-    }
-
-    async fn clean_up(&self) {
-        let mut so_far = CleanupReports::default();
-        for _ in 0..MAX_INVOCATIONS {
-            let step = async |actor: Actor, context: Context| {
-                Cleanup::new(
-                    &context,
-                    &actor,
-                    &self.table,
-                    &self.options,
-                    STATE,
-                    &self.run_id,
-                )
-                .run_due_steps(so_far.clone())
-                .await
-            };
-            match self.careless_step(step).await {
-                Some(done) if done.needs_more_runs() => so_far = done,
-                Some(done) if done.reports().all(|report| report.failures.is_empty()) => break,
-                _ => {}
-            }
-        }
+    fn note(&self, event: String) {
+        self.world.state().note(format!("{} {event}", self.name));
     }
 }

@@ -10,6 +10,7 @@ mod jobs;
 mod judge;
 mod maintainer;
 mod reader;
+mod settle;
 mod world;
 mod writer;
 
@@ -59,7 +60,7 @@ fn simulate(seed: u64, bug: Option<Bug>, verifies: Option<bool>) -> State {
                 maintainer::run(&world, "a"),
                 maintainer::run(&world, "b")
             );
-            maintainer::settle(&world).await;
+            settle::settle(&world).await;
         };
         let runtime = tokio::runtime::Builder::new_current_thread()
             .build()
@@ -68,7 +69,9 @@ fn simulate(seed: u64, bug: Option<Bug>, verifies: Option<bool>) -> State {
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| runtime.block_on(story)))
                 .is_err();
         let mut state = std::mem::take(&mut *world.state());
-        state.object(panicked.then(|| "a panic".to_owned()));
+        if panicked {
+            state.record_violation("a panic".to_owned());
+        }
         state
     };
     POOL.with(|pool| pool.install(run))

@@ -122,13 +122,6 @@ impl State {
         }
     }
 
-    /// Fails the seed if there is a violation.
-    pub(crate) fn object(&mut self, violation: Option<String>) {
-        if let Some(violation) = violation {
-            self.record_violation(violation);
-        }
-    }
-
     /// The table's current metadata.
     pub(crate) fn table(&self) -> TableMetadata {
         TableMetadata::parse(&self.pointer, &self.objects[&self.pointer].content).unwrap()

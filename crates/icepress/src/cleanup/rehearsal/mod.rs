@@ -1,8 +1,10 @@
-//! The world of a dry run.
+//! What a dry run works on.
 //!
-//! What one step deletes depends on what the steps before it committed. So a dry run does not predict each step by
-//! itself: it runs the real steps, in order, on a store and a catalog that read the real ones and keep every change
-//! to themselves.
+//! What one step deletes depends on what the steps before it committed. So a dry run does not
+//! predict each step by itself. It takes the real steps, in order, on a *rehearsal*: a store and a
+//! catalog that read the real ones and keep every change in memory.
+
+mod compaction;
 
 use std::sync::Arc;
 
@@ -13,6 +15,7 @@ use crate::catalog::{Catalog, Neighbour, Swap, TableEntry, TableName};
 use crate::context::Context;
 use crate::runtime::error::Result;
 use crate::store::Overlay;
+pub(super) use compaction::rehearse_compaction;
 
 /// A catalog of one table, and the context that goes with it.
 pub(super) struct Rehearsal<'a> {

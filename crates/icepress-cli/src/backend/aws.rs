@@ -1,0 +1,113 @@
+//! The backend of the full build: S3, every catalog, a deployed stack, Athena and EMR.
+
+use std::sync::Arc;
+
+use icepress::maintenance::{ExternalEngines, Finding, LoadedTable, Selection};
+use icepress::{Catalog, Properties, Result, Store};
+use icepress_aws::{Aws, GlueCatalog, S3Store};
+use icepress_stack::deployment::Deployment;
+use icepress_stack::engine::Engines;
+
+use super::Waiting;
+use super::engines::AwsEngines;
+use crate::args::{Global, given};
+
+pub struct Backend {
+    aws: Aws,
+    store: S3Store,
+    /// The deployed stack that `--stack` names.
+    stack: Option<Deployment>,
+    uses_glue: bool,
+    /// Another account's Glue catalog.
+    catalog_id: Option<String>,
+}
+
+impl Backend {
+    pub async fn open(global: &Global, properties: &Properties) -> Result<Self> {
+        let aws = Aws::with_properties(properties.clone());
+        let stack = match given(&global.stack) {
+            Some(name) => Some(Deployment::load(&aws, &name).await?),
+            None => None,
+        };
+
+        let mut store = S3Store::new(aws.clone());
+        let mut kms_key = given(&global.kms_key);
+        let mut catalog_id = properties.get("glue.id").map(str::to_owned);
+        if let Some(stack) = &stack {
+            kms_key = kms_key.or(stack.kms_key.clone());
+            catalog_id = catalog_id.or(stack.catalog_id.clone());
+            store = store
+                .with_exempt_bucket(&stack.state_bucket)
+                .with_catalog_id(stack.catalog_id.as_deref());
+        }
+
+        Ok(Self {
+            aws,
+            store: store.with_kms_key(kms_key),
+            uses_glue: stack.is_some() || properties.is("type", "glue"),
+            stack,
+            catalog_id,
+        })
+    }
+
+    pub fn store(&self) -> Arc<dyn Store> {
+        Arc::new(self.store.clone())
+    }
+
+    /// The state folder of the deployed stack, if one is named.
+    pub fn stack_state_folder(&self) -> Option<String> {
+        let stack = self.stack.as_ref()?;
+        Some(format!("s3://{}", stack.state_bucket))
+    }
+
+    /// The tables of the deployed stack, if one is named.
+    pub fn stack_tables(&self) -> Option<&Selection> {
+        Some(&self.stack.as_ref()?.tables)
+    }
+
+    /// Opens the catalog, if one is named.
+    pub async fn catalog(&self) -> Result<Option<Arc<dyn Catalog>>> {
+        match self.glue().await? {
+            Some(glue) => Ok(Some(Arc::new(glue))),
+            None => icepress_aws::catalog_of(&self.aws).await,
+        }
+    }
+
+    /// What `doctor` finds about a table's bucket, its entry in Glue and the stack's rights.
+    pub async fn check_up(&self, loaded: &LoadedTable) -> Result<Vec<Finding>> {
+        let glue = self.glue().await?;
+        let stack = self.stack.as_ref();
+        Ok(icepress_stack::doctor::check(&self.store, glue.as_ref(), stack, loaded).await)
+    }
+
+    /// Athena and EMR. A job's SQL file goes into `state_folder`, if that is in S3.
+    pub fn engines(&self, state_folder: &str, waiting: Waiting) -> impl ExternalEngines + use<> {
+        let stack = self.stack.as_ref();
+        let mut script_folder = None;
+        if state_folder.starts_with("s3://") {
+            script_folder = Some(format!("{state_folder}/emr"));
+        }
+
+        AwsEngines {
+            engines: Engines {
+                aws: self.aws.clone(),
+                store: self.store.clone(),
+                catalog_id: self.catalog_id.clone(),
+                athena_workgroup: stack.and_then(|stack| stack.athena_workgroup.clone()),
+                athena_output: None,
+                script_folder,
+            },
+            uses_glue: self.uses_glue,
+            default_cleanup_engine: stack.and_then(|stack| stack.vacuum_engine),
+            waiting,
+        }
+    }
+
+    async fn glue(&self) -> Result<Option<GlueCatalog>> {
+        if !self.uses_glue {
+            return Ok(None);
+        }
+        let glue = GlueCatalog::new(&self.aws).await?;
+        Ok(Some(glue.with_catalog_id(self.catalog_id.clone())?))
+    }
+}

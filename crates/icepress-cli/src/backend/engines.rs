@@ -1,0 +1,107 @@
+//! Runs a statement on Athena or EMR, and waits for it in this process.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use icepress::maintenance::{ExternalEngines, ExternalStatement, StepRunner, TableKey};
+use icepress::{Context, Engine, Error, ErrorKind, Report, Result, Status};
+use icepress_stack::engine::{EngineJob, Engines, Step};
+
+use super::Waiting;
+
+/// How soon Ctrl-C is noticed while another engine works.
+const NAP: Duration = Duration::from_millis(100);
+
+pub(super) struct AwsEngines {
+    pub engines: Engines,
+    pub uses_glue: bool,
+    /// The deployed stack's `VacuumEngine`.
+    pub default_cleanup_engine: Option<Engine>,
+    pub waiting: Waiting,
+}
+
+#[async_trait]
+impl ExternalEngines for AwsEngines {
+    fn default_cleanup_engine(&self) -> Option<Engine> {
+        self.default_cleanup_engine
+    }
+
+    async fn compact(
+        &self,
+        runner: StepRunner<'_>,
+        key: &TableKey,
+        statement: &ExternalStatement,
+    ) -> Result<Report> {
+        self.check_first_start(runner, key, statement).await?;
+        let job = self.run_job(runner, key, statement).await?;
+        match self.waiting {
+            Waiting::UntilDone => job.outcome(runner.context, runner.catalog).await,
+            Waiting::UntilStarted => Ok(statement.report(Status::Started, job.id)),
+        }
+    }
+
+    async fn vacuum(
+        &self,
+        runner: StepRunner<'_>,
+        key: &TableKey,
+        statement: &ExternalStatement,
+    ) -> Result<String> {
+        self.check_first_start(runner, key, statement).await?;
+        statement
+            .check_location(runner.state, runner.catalog)
+            .await?;
+        let job = self.run_job(runner, key, statement).await?;
+        Ok(job.describe_vacuum())
+    }
+}
+
+impl AwsEngines {
+    async fn check_first_start(
+        &self,
+        runner: StepRunner<'_>,
+        key: &TableKey,
+        statement: &ExternalStatement,
+    ) -> Result<()> {
+        // The engine would look the name up in Glue, and might find some other table.
+        if !self.uses_glue {
+            let engine = statement.engine;
+            let message = format!("the engine {engine} works only on the Glue catalog");
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        ExternalStatement::check_table(runner.state, runner.catalog, key).await
+    }
+
+    async fn run_job(
+        &self,
+        runner: StepRunner<'_>,
+        key: &TableKey,
+        statement: &ExternalStatement,
+    ) -> Result<EngineJob> {
+        let mut job = EngineJob::new(statement.clone(), runner.run_id);
+        loop {
+            let seconds = match job.step(&self.engines, runner.context).await? {
+                Step::Done => return Ok(job),
+                Step::Waiting(seconds) => seconds,
+                Step::MoreRunsNeeded => 0,
+            };
+            if self.waiting == Waiting::UntilStarted && job.id.is_some() {
+                return Ok(job);
+            }
+
+            wait(runner.context, Duration::from_secs(seconds)).await;
+            if !job.is_running {
+                ExternalStatement::check_table(runner.state, runner.catalog, key).await?;
+            }
+        }
+    }
+}
+
+/// Waits, but no longer once the work has been cancelled. The job's next step then stops the job.
+async fn wait(context: &Context, time: Duration) {
+    for _ in 0..time.as_millis() / NAP.as_millis() {
+        if context.check_cancelled().is_err() {
+            return;
+        }
+        context.ambient().sleep(NAP).await;
+    }
+}

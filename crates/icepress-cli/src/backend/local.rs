@@ -1,0 +1,75 @@
+//! The backend of a build without AWS: local disk, with the SQLite or a REST catalog.
+
+use std::sync::Arc;
+
+use icepress::maintenance::{ExternalEngines, Finding, LoadedTable, NoExternalEngines, Selection};
+use icepress::{
+    Catalog, CatalogKind, Error, ErrorKind, LocalStore, Properties, Result, SqliteCatalog, Store,
+};
+
+use super::Waiting;
+use crate::args::{Global, given};
+
+pub struct Backend {
+    properties: Properties,
+}
+
+impl Backend {
+    pub async fn open(global: &Global, properties: &Properties) -> Result<Self> {
+        if given(&global.stack).is_some() {
+            return Err(left_out("--stack", "aws"));
+        }
+        Ok(Self {
+            properties: properties.clone(),
+        })
+    }
+
+    pub fn store(&self) -> Arc<dyn Store> {
+        Arc::new(LocalStore::default())
+    }
+
+    pub fn stack_state_folder(&self) -> Option<String> {
+        None
+    }
+
+    pub fn stack_tables(&self) -> Option<&Selection> {
+        None
+    }
+
+    /// Opens the catalog, if one is named.
+    pub async fn catalog(&self) -> Result<Option<Arc<dyn Catalog>>> {
+        let properties = &self.properties;
+        match CatalogKind::of(properties)? {
+            None => Ok(None),
+            Some(CatalogKind::Glue) => Err(left_out("the Glue catalog", "aws")),
+            Some(CatalogKind::Sqlite) => {
+                let uri = properties.get("uri").unwrap_or_default();
+                let catalog = SqliteCatalog::open(uri, properties.get("name")).await?;
+                Ok(Some(Arc::new(catalog)))
+            }
+            #[cfg(feature = "rest")]
+            Some(CatalogKind::Rest) => {
+                let catalog = icepress_rest::RestCatalog::open(properties.clone()).await?;
+                Ok(Some(Arc::new(catalog)))
+            }
+            #[cfg(not(feature = "rest"))]
+            Some(CatalogKind::Rest) => Err(left_out("a REST catalog", "rest")),
+        }
+    }
+
+    pub async fn check_up(&self, _loaded: &LoadedTable) -> Result<Vec<Finding>> {
+        Ok(Vec::new())
+    }
+
+    pub fn engines(&self, _state_folder: &str, _waiting: Waiting) -> impl ExternalEngines + use<> {
+        NoExternalEngines
+    }
+}
+
+fn left_out(what: &str, feature: &str) -> Error {
+    let message = format!(
+        "{what} needs the Cargo feature `{feature}`, and this icepress was built without it: \
+         build it again without --no-default-features"
+    );
+    Error::new(ErrorKind::Unsupported, message)
+}

@@ -1,0 +1,147 @@
+//! What a function works with: its clients, its settings, and the time and memory that it has.
+
+use std::sync::Arc;
+
+use icepress::maintenance::{MaintenanceState, Pattern, Selection, StepRunner};
+use icepress::{Context, Error, ErrorKind, Result};
+use icepress_aws::internal::split;
+use icepress_aws::{Aws, GlueCatalog, S3Store};
+
+use crate::engine::Engines;
+
+/// The share of an invocation's time in which work is taken on. The rest is for saving it.
+const WORKING_SHARE: f64 = 0.8;
+
+/// The share of a function's memory that a rewrite plans to use.
+const MEMORY_SHARE: f64 = 0.6;
+
+/// The least memory that Lambda gives a function.
+const MIN_MEMORY_MEGABYTES: i32 = 128;
+
+/// The most functions that one run uses at once, unless its input says otherwise.
+pub(crate) const MAX_WIDTH: u64 = 20;
+
+/// The default of the template's `MaxConcurrency`.
+const DEFAULT_MAX_CONCURRENCY: u64 = 100;
+
+/// The invocations of dispatch that may run at once: two pollers of the queue, and a schedule.
+const DISPATCHERS: u64 = 3;
+
+/// What one invocation works with.
+#[derive(Clone)]
+pub struct Stack {
+    pub(super) aws: Aws,
+    pub(super) store: Arc<S3Store>,
+    pub(super) catalog: GlueCatalog,
+    pub(super) lake: MaintenanceState,
+    pub(super) context: Context,
+    pub(super) memory_budget: u64,
+    /// When Lambda ends the invocation.
+    pub(super) deadline_ms: i64,
+    /// When the invocation stops taking on work.
+    working_until_ms: i64,
+}
+
+impl Stack {
+    /// The stack as the function's variables describe it, before any invocation.
+    pub(super) async fn from_environment() -> Result<Self> {
+        let state_folder = setting("ICEPRESS_STATE").unwrap_or_default();
+        let state_folder = state_folder.trim_end_matches('/');
+        let Some((state_bucket, _)) = split(state_folder) else {
+            let message = "ICEPRESS_STATE must name the state bucket, as s3://bucket";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        };
+
+        let aws = Aws::default();
+        let catalog_id = setting("ICEPRESS_CATALOG_ID");
+        let store = S3Store::new(aws.clone())
+            .with_kms_key(setting("ICEPRESS_KMS_KEY"))
+            .with_catalog_id(catalog_id.as_deref())
+            .with_exempt_bucket(state_bucket)
+            .without_local_disk();
+        let store = Arc::new(store);
+        let context = Context::new(store.clone());
+
+        Ok(Self {
+            catalog: GlueCatalog::new(&aws).await?.with_catalog_id(catalog_id)?,
+            lake: MaintenanceState::new(&context, state_folder),
+            context,
+            aws,
+            store,
+            memory_budget: 0,
+            deadline_ms: 0,
+            working_until_ms: 0,
+        })
+    }
+
+    /// A copy with the time and the memory of one invocation.
+    pub(super) fn for_invocation(&self, deadline_ms: i64, memory_megabytes: i32) -> Self {
+        let now_ms = self.now_ms();
+        let working_time_ms = (deadline_ms - now_ms) as f64 * WORKING_SHARE;
+        let working_until_ms = now_ms + working_time_ms as i64;
+        let megabytes = f64::from(memory_megabytes.max(MIN_MEMORY_MEGABYTES));
+
+        Self {
+            context: self.context.clone().with_deadline_ms(working_until_ms),
+            deadline_ms,
+            working_until_ms,
+            memory_budget: (megabytes * MEMORY_SHARE * 1e6) as u64,
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn step_runner<'a>(&'a self, run_id: &'a str) -> StepRunner<'a> {
+        StepRunner {
+            context: &self.context,
+            catalog: &self.catalog,
+            state: &self.lake,
+            run_id,
+        }
+    }
+
+    /// The tables that the stack maintains.
+    pub(super) fn tables(&self) -> Result<Selection> {
+        let patterns = |name| Pattern::list(&setting(name).unwrap_or_default());
+        Ok(Selection {
+            included: patterns("ICEPRESS_TABLES")?,
+            excluded: patterns("ICEPRESS_EXCLUDE")?,
+        })
+    }
+
+    /// The functions that all runs together may use at once.
+    pub(super) fn free_concurrency(&self) -> u64 {
+        let cap = setting("ICEPRESS_MAX_CONCURRENCY")
+            .and_then(|text| text.trim().parse().ok())
+            .unwrap_or(DEFAULT_MAX_CONCURRENCY);
+        cap.saturating_sub(DISPATCHERS).max(1)
+    }
+
+    pub(super) fn engines(&self) -> Engines {
+        Engines {
+            aws: self.aws.clone(),
+            store: S3Store::clone(&self.store),
+            catalog_id: self.catalog.catalog_id.clone(),
+            athena_workgroup: setting("ICEPRESS_ATHENA_WORKGROUP"),
+            athena_output: setting("ICEPRESS_ATHENA_OUTPUT"),
+            script_folder: Some(self.lake.path("emr")),
+        }
+    }
+
+    /// Whether the invocation may still take on work.
+    pub(super) fn has_time(&self) -> bool {
+        self.now_ms() < self.working_until_ms
+    }
+
+    pub(super) fn now_ms(&self) -> i64 {
+        self.context.ambient().now_ms()
+    }
+}
+
+/// A variable of the function's environment. The template leaves an unset one empty.
+pub(crate) fn setting(name: &str) -> Option<String> {
+    let value = std::env::var(name).ok()?;
+    if value.trim().is_empty() {
+        return None;
+    }
+    Some(value)
+}

@@ -1,0 +1,91 @@
+//! The step that expires snapshots, and deletes the files that only they needed.
+//!
+//! 1. [`removal`] commits the removal of the snapshots that retention does not keep. It stores
+//!    them in the checkpoint first, so that a crash after the commit leaks nothing.
+//! 2. Once a reload shows them gone, [`progress`] queues the files that they reached and that no
+//!    kept snapshot reaches.
+//! 3. The [deleter](super::deleter) judges each queued file once more, and deletes it.
+
+mod progress;
+mod removal;
+
+use async_trait::async_trait;
+
+use super::step::{CleanupStep, Scope};
+use super::work::{Ended, Work};
+use crate::options::Options;
+use crate::runtime::error::Result;
+pub(super) use progress::Checkpoint;
+use removal::remove_expired_snapshots;
+
+/// Expires snapshots, and deletes the files that only they needed.
+pub(crate) struct ExpireSnapshots;
+
+#[async_trait]
+impl CleanupStep for ExpireSnapshots {
+    fn name(&self) -> &'static str {
+        "expire"
+    }
+
+    fn title(&self) -> &'static str {
+        "Expiry"
+    }
+
+    fn is_switched_on(&self, options: &Options) -> bool {
+        options.expiry != Some(false)
+    }
+
+    fn deletes_files(&self) -> bool {
+        true
+    }
+
+    fn idle_message(&self) -> &'static str {
+        "No snapshot has expired."
+    }
+
+    async fn run(&self, work: &mut Work<'_>, _scope: Scope) -> Result<Ended> {
+        work.check_deletion_is_allowed()?;
+        let mut checkpoint = Checkpoint::load(work).await?;
+
+        // An earlier commit may not have landed. If it lands later, its files are left as orphans.
+        if let Some(progress) = &mut checkpoint.progress {
+            progress.forget_kept(&work.table);
+        }
+
+        if checkpoint.run_id != work.run_id {
+            match remove_expired_snapshots(work, &mut checkpoint).await? {
+                Ended::Finished => checkpoint.run_id = work.run_id.to_owned(),
+                unfinished => return Ok(unfinished),
+            }
+        }
+        delete_files(work, &mut checkpoint).await
+    }
+}
+
+/// Lists and deletes the files of the checkpoint's snapshots, until the deadline.
+async fn delete_files(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> Result<Ended> {
+    let Some(progress) = &mut checkpoint.progress else {
+        return Ok(Ended::Finished);
+    };
+    work.refresh().await?;
+    progress.forget_kept(&work.table);
+
+    let mut is_finished = progress.reachable.extend(work.context, &work.table).await?;
+    if is_finished && progress.has_files_to_list() {
+        is_finished = progress.queue_dead_files(work).await?;
+        progress.queue.flush(work).await?;
+        // Once manifests start to go, they can no longer tell what else must.
+        checkpoint.save(work).await?;
+    }
+    if is_finished && let Some(progress) = &mut checkpoint.progress {
+        is_finished = progress.queue.run(work, &mut progress.reachable).await?;
+    }
+
+    if !is_finished {
+        checkpoint.save(work).await?;
+        return Ok(Ended::Interrupted);
+    }
+    checkpoint.progress = None;
+    checkpoint.save(work).await?;
+    Ok(Ended::Finished)
+}

@@ -1,0 +1,236 @@
+//! The checkpoint of an expiry, and the listing of the files that its snapshots leave dead.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cleanup::deleter::DeletionQueue;
+use crate::cleanup::reachable::{
+    PathMatch, ReachableFiles, SNAPSHOTS_AT_ONCE, Seen, read_lists, read_manifests,
+};
+use crate::cleanup::work::Work;
+use crate::context::Context;
+use crate::report::{DeadFile, Reason};
+use crate::runtime::error::{ErrorKind, Result};
+use crate::spec::manifest::{LiveFile, ManifestFile};
+use crate::spec::metadata::{Snapshot, TableMetadata};
+
+const CHECKPOINT_FILE: &str = "expire.json";
+
+/// What expiry keeps in the table's state folder.
+#[derive(Default, Serialize, Deserialize)]
+pub(in crate::cleanup) struct Checkpoint {
+    /// The run that last selected snapshots. That run selects no more, or it could chase a writer
+    /// for ever.
+    pub(super) run_id: String,
+    /// The expiry whose files are not all deleted yet, if there is one.
+    #[serde(rename = "job")]
+    pub(super) progress: Option<ExpiryProgress>,
+}
+
+/// How far the deletion of expired snapshots' files has come.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct ExpiryProgress {
+    /// Expired snapshots whose files have not been queued yet.
+    snapshots: Vec<Snapshot>,
+    /// Statistics and metadata files that go with those snapshots.
+    files: Vec<DeadFile>,
+    /// The files that the kept snapshots need.
+    #[serde(rename = "reach")]
+    pub reachable: ReachableFiles,
+    /// The manifests and content files that have been queued.
+    listed: Seen,
+    #[serde(rename = "sweep")]
+    pub queue: DeletionQueue,
+}
+
+/// What the manifest lists of some expired snapshots name.
+#[derive(Default)]
+struct DeadLists {
+    lists: Vec<DeadFile>,
+    /// The manifests that no kept snapshot has, and that have not been queued.
+    manifests: Vec<ManifestFile>,
+}
+
+impl Checkpoint {
+    pub(super) async fn load(work: &Work<'_>) -> Result<Self> {
+        Ok(work.recall(CHECKPOINT_FILE).await?.unwrap_or_default())
+    }
+
+    pub(super) async fn save(&self, work: &Work<'_>) -> Result<()> {
+        work.save(CHECKPOINT_FILE, self).await
+    }
+}
+
+impl ExpiryProgress {
+    pub(super) fn new(context: &Context) -> Self {
+        Self {
+            queue: DeletionQueue::new(context),
+            ..Self::default()
+        }
+    }
+
+    /// Adds snapshots of `table` that are about to be removed, and the files that go with them.
+    ///
+    /// Those of an earlier attempt stay, since whoever beat that attempt may have removed them.
+    pub(super) fn add(
+        &mut self,
+        table: &TableMetadata,
+        snapshot_ids: &HashSet<i64>,
+        files: Vec<DeadFile>,
+    ) {
+        self.files.extend(files);
+        self.files.sort_by(|a, b| a.path.cmp(&b.path));
+        self.files.dedup_by(|a, b| a.path == b.path);
+
+        let is_added = |snapshot: &Snapshot| snapshot_ids.contains(&snapshot.snapshot_id);
+        self.snapshots.retain(|snapshot| !is_added(snapshot));
+        let added = table.snapshots.iter().filter(|snapshot| is_added(snapshot));
+        self.snapshots.extend(added.cloned());
+    }
+
+    /// Drops the snapshots that the table still has, whose removal did not land.
+    pub(super) fn forget_kept(&mut self, table: &TableMetadata) {
+        let kept: HashSet<i64> = table.snapshots.iter().map(|it| it.snapshot_id).collect();
+        self.snapshots
+            .retain(|snapshot| !kept.contains(&snapshot.snapshot_id));
+    }
+
+    pub(super) fn has_files_to_list(&self) -> bool {
+        !self.snapshots.is_empty() || !self.files.is_empty()
+    }
+
+    /// Queues the files that only the expired snapshots reach. Gives false if the deadline came
+    /// first. However late it is called, it makes some progress.
+    pub(super) async fn queue_dead_files(&mut self, work: &Work<'_>) -> Result<bool> {
+        let context = work.context;
+        let mut has_worked = false;
+        while !self.snapshots.is_empty() {
+            if has_worked && context.is_past_deadline() {
+                return Ok(false);
+            }
+            let first = self.snapshots.len().saturating_sub(SNAPSHOTS_AT_ONCE);
+            let dead = self.read_dead_lists(context, first).await?;
+
+            let mut manifests = read_manifests(context, dead.manifests);
+            while let Some((manifest, files)) = manifests.next().await? {
+                context.check_cancelled()?;
+                if has_worked && context.is_past_deadline() {
+                    return Ok(false);
+                }
+                has_worked = true;
+                if let Some(files) = unless_lost(files)? {
+                    self.queue_manifest(work, &manifest, files).await?;
+                }
+                self.listed.insert(&manifest.path);
+            }
+
+            for list in dead.lists {
+                self.queue_if_dead(work, list).await?;
+            }
+            self.snapshots.truncate(first);
+            has_worked = true;
+        }
+
+        for mut file in std::mem::take(&mut self.files) {
+            if file.reason == Reason::Metadata {
+                // The metadata log does not record sizes.
+                let tail = context.store.get_tail(&file.path, 1).await;
+                file.bytes = tail.map_or(0, |(_, size)| size);
+            }
+            self.queue_if_dead(work, file).await?;
+        }
+        Ok(true)
+    }
+
+    /// Reads the manifest lists of the expired snapshots, from the one at `first` to the last.
+    async fn read_dead_lists(&self, context: &Context, first: usize) -> Result<DeadLists> {
+        let snapshots: Vec<&Snapshot> = self.snapshots[first..].iter().collect();
+        let mut reads = read_lists(context, &snapshots);
+        let mut dead = DeadLists::default();
+        let mut found = HashSet::new();
+
+        for snapshot in snapshots {
+            let Some(read) = reads.next().await? else {
+                continue;
+            };
+            let Some(list) = unless_lost(read)? else {
+                continue;
+            };
+            if let Some(path) = snapshot.manifest_list.clone() {
+                dead.lists.push(DeadFile {
+                    path,
+                    reason: Reason::ManifestList,
+                    bytes: list.bytes,
+                });
+            }
+            for manifest in list.manifests {
+                let path = &manifest.path;
+                if self.reachable.has_manifest(path) || self.listed.contains(path) {
+                    continue;
+                }
+                if found.insert(path.clone()) {
+                    dead.manifests.push(manifest);
+                }
+            }
+        }
+        Ok(dead)
+    }
+
+    /// Queues a dead manifest, and those of its live files that no kept snapshot has.
+    async fn queue_manifest(
+        &mut self,
+        work: &Work<'_>,
+        manifest: &ManifestFile,
+        files: Vec<LiveFile>,
+    ) -> Result<()> {
+        for file in files {
+            let reason = if file.holds_deletes {
+                Reason::Deletes
+            } else {
+                Reason::Data
+            };
+            let file = DeadFile {
+                path: file.path,
+                reason,
+                bytes: file.bytes,
+            };
+            self.queue_if_dead(work, file).await?;
+        }
+
+        let manifest = DeadFile {
+            path: manifest.path.clone(),
+            reason: Reason::Manifest,
+            bytes: manifest.length.max(0) as u64,
+        };
+        self.queue_if_dead(work, manifest).await
+    }
+
+    async fn queue_if_dead(&mut self, work: &Work<'_>, file: DeadFile) -> Result<()> {
+        if self.reachable.path_match(&file.path) == Some(PathMatch::Same) {
+            return Ok(());
+        }
+        let is_new = self.listed.insert(&file.path);
+        if is_new {
+            self.queue.add(work, file).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Gives nothing for an expired snapshot's file that is gone or damaged, since that only leaves
+/// orphans. Any other error may pass, so it stops the work.
+fn unless_lost<T>(read: Result<T>) -> Result<Option<T>> {
+    let error = match read {
+        Ok(content) => return Ok(Some(content)),
+        Err(error) => error,
+    };
+    match error.kind() {
+        ErrorKind::NotFound => Ok(None),
+        ErrorKind::Corrupt | ErrorKind::Unsupported => {
+            tracing::warn!("the files of an expired snapshot are left to orphan removal: {error}");
+            Ok(None)
+        }
+        _ => Err(error),
+    }
+}

@@ -1,0 +1,131 @@
+//! Previews the next run of maintenance, by taking its steps as a dry run.
+
+use crate::catalog::Catalog;
+use crate::cleanup::{Cleanup, CleanupStep, ExpireSnapshots, RemoveOrphans, RewriteManifests};
+use crate::maintenance::cost;
+use crate::maintenance::history::MANUAL_TRIGGER;
+use crate::maintenance::run::{NoExternalEngines, Run, StepRunner};
+use crate::maintenance::state::{LoadedTable, MaintenanceState};
+use crate::options::{Engine, Options};
+use crate::report::inspection::NextRun;
+use crate::report::{CleanupReports, Status};
+use crate::runtime::error::Result;
+
+/// A preview writes nothing, so it needs no id of its own.
+const RUN_ID: &str = "inspect";
+
+pub(super) struct Preview {
+    pub next_run: NextRun,
+    /// What expiry has to do, even if the next run would not come to it.
+    pub expiry: Expirable,
+}
+
+/// What expiry would remove.
+#[derive(Default)]
+pub(super) struct Expirable {
+    pub snapshots: u64,
+    pub bytes: u64,
+}
+
+pub(super) async fn preview_next_run(
+    state: &MaintenanceState,
+    catalog: &dyn Catalog,
+    loaded: &LoadedTable,
+    options: &Options,
+) -> Result<Preview> {
+    let runner = StepRunner {
+        context: &state.context,
+        catalog,
+        state,
+        run_id: RUN_ID,
+    };
+
+    // The run is admitted as a real one, so that a pause or a blackout shows.
+    let start = state.start_run(loaded, options, RUN_ID, MANUAL_TRIGGER, true);
+    let mut run = Run::new(start, false);
+    run.admit(state.admit(loaded, options, false).await?, None);
+    run.make_dry_run();
+    runner
+        .take_all_steps(&mut run, loaded, &NoExternalEngines)
+        .await;
+
+    let reports = &run.cleanup().reports;
+    let expiry = if reports.reports().next().is_some() {
+        Expirable::of(reports)
+    } else {
+        Expirable::of(&preview_expiry_alone(runner, loaded, options).await)
+    };
+
+    let report_of = |step: &dyn CleanupStep| reports.get(step.name()).cloned();
+    let next_run = NextRun {
+        message: describe(&run),
+        estimated_cost_usd: match run.declined() {
+            Some(_) => 0.0,
+            None => cost::of_run(run.compaction(), reports.reports()),
+        },
+        compaction: run.compaction().cloned(),
+        manifests: report_of(&RewriteManifests),
+        expire: report_of(&ExpireSnapshots),
+        orphans: report_of(&RemoveOrphans),
+    };
+    Ok(Preview { next_run, expiry })
+}
+
+async fn preview_expiry_alone(
+    runner: StepRunner<'_>,
+    loaded: &LoadedTable,
+    options: &Options,
+) -> CleanupReports {
+    let cleanup = Cleanup::new(
+        runner.context,
+        runner.catalog,
+        &loaded.key.table,
+        options,
+        runner.state.location(),
+        RUN_ID,
+    );
+    cleanup
+        .with_dry_run(true)
+        .run_due_steps(&[&ExpireSnapshots], CleanupReports::default())
+        .await
+}
+
+/// What a run that has been previewed would do, in sentences.
+fn describe(run: &Run) -> String {
+    if let Some((_, why)) = run.declined() {
+        return why.clone();
+    }
+
+    let mut sentences = Vec::new();
+    if run.settings().is_observing {
+        sentences.push("The table is only observed.");
+    }
+    if let Some(compaction) = run.compaction() {
+        sentences.push(&compaction.message);
+    }
+
+    let cleanup = run.cleanup();
+    if cleanup.engine == Engine::Athena && !cleanup.message.is_empty() {
+        sentences.push("Athena's VACUUM would clean up, and what it deletes cannot be previewed.");
+    }
+
+    // Expiry always has its say. The other steps have theirs only if they would do something.
+    for (step, report) in cleanup.reports.by_step() {
+        if step == ExpireSnapshots.name() || report.status != Status::NothingToDo {
+            sentences.push(&report.message);
+        }
+    }
+    sentences.join(" ")
+}
+
+impl Expirable {
+    fn of(reports: &CleanupReports) -> Self {
+        match reports.get(ExpireSnapshots.name()) {
+            Some(expiry) => Self {
+                snapshots: expiry.snapshots_expired,
+                bytes: expiry.bytes_deleted,
+            },
+            None => Self::default(),
+        }
+    }
+}

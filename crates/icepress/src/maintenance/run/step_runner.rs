@@ -1,0 +1,178 @@
+//! The I/O of the steps that every driver of a [`Run`] takes in the same way.
+
+use super::cleanup_steps::CLEANUP_STEPS;
+use super::state_machine::Run;
+use crate::catalog::Catalog;
+use crate::cleanup::Cleanup;
+use crate::compaction::plan::DraftPlan;
+use crate::compaction::stored_plan::StoredPlan;
+use crate::context::Context;
+use crate::maintenance::external::{ExternalStatement, Prepared};
+use crate::maintenance::history::RunRecord;
+use crate::maintenance::state::{LoadedTable, MaintenanceState};
+use crate::report::{CleanupReports, Status};
+use crate::runtime::error::{Error, Result};
+
+/// What the steps of one run work with.
+#[derive(Clone, Copy)]
+pub struct StepRunner<'a> {
+    /// For a real run, a context that obeys the table's pause. See [`MaintenanceState::guard`].
+    pub context: &'a Context,
+    pub catalog: &'a dyn Catalog,
+    pub state: &'a MaintenanceState,
+    /// The same for every step of the run, and for every repeat of one. It goes into snapshots'
+    /// summaries and into checkpoints.
+    pub run_id: &'a str,
+}
+
+/// How a run ended.
+pub struct Verdict {
+    pub status: Status,
+    pub message: String,
+    /// The first error, if the run failed.
+    pub failure: Option<Error>,
+    /// The run's entry in the history, if the run started and was no dry run.
+    pub record: Option<RunRecord>,
+}
+
+impl StepRunner<'_> {
+    /// Takes [`Step::Plan`](super::Step::Plan). Gives the plan if it is to be rewritten.
+    pub(crate) async fn plan<Job>(&self, run: &mut Run<Job>) -> Result<Option<DraftPlan>> {
+        let options = &run.settings().options;
+        let draft = DraftPlan::new(
+            self.context,
+            self.catalog,
+            run.table(),
+            options,
+            self.run_id,
+        )
+        .await?;
+
+        if run.settings().is_dry_run || !draft.has_work() {
+            run.add_compaction(draft.report());
+            return Ok(None);
+        }
+        run.begin_rewrite();
+        Ok(Some(draft))
+    }
+
+    /// Takes [`Step::Plan`](super::Step::Plan) for a driver whose steps run in other processes.
+    /// Gives the plan in `folder`, if there is one to rewrite. A repeat finds the same plan there.
+    pub async fn plan_into<Job>(
+        &self,
+        run: &mut Run<Job>,
+        folder: &str,
+    ) -> Result<Option<StoredPlan>> {
+        if !run.settings().is_dry_run
+            && let Some(plan) = StoredPlan::open_if_present(self.context, folder).await?
+        {
+            run.begin_rewrite();
+            return Ok(Some(plan));
+        }
+        match self.plan(run).await? {
+            Some(draft) => Ok(Some(draft.store(self.context, folder).await?)),
+            None => Ok(None),
+        }
+    }
+
+    /// Takes [`Step::PrepareStatement`](super::Step::PrepareStatement). `make_job` turns the
+    /// statement into the job that the driver keeps.
+    pub async fn prepare_statement<Job>(
+        &self,
+        run: &mut Run<Job>,
+        loaded: &LoadedTable,
+        make_job: impl FnOnce(ExternalStatement) -> Job,
+    ) -> Result<()> {
+        let options = &run.settings().options;
+        match ExternalStatement::compaction(self.context, self.catalog, loaded, options).await? {
+            Prepared::Statement(statement) if run.settings().is_dry_run => {
+                run.add_compaction(statement.report(Status::DryRun, None));
+            }
+            Prepared::Statement(statement) => run.hand_over_compaction(make_job(*statement)),
+            Prepared::NoStatement(report) => run.add_compaction(report),
+        }
+        Ok(())
+    }
+
+    /// Does the work of [`Step::CleanUp`](super::Step::CleanUp). Gives the reports of all steps so
+    /// far, for [`Run::add_cleanup`].
+    pub async fn clean_up<Job>(&self, run: &Run<Job>) -> CleanupReports {
+        let settings = run.settings();
+        // A dry run has no checkpoint to go on from, so it takes all the time that there is.
+        let context = if settings.is_dry_run {
+            self.context.without_deadline()
+        } else {
+            self.context.clone()
+        };
+
+        let cleanup = Cleanup::new(
+            &context,
+            self.catalog,
+            run.table(),
+            &settings.options,
+            self.state.location(),
+            self.run_id,
+        );
+        cleanup
+            .of_table(&run.key().identity)
+            .with_dry_run(settings.is_dry_run)
+            .after(run.compaction())
+            .run_due_steps(CLEANUP_STEPS, run.cleanup().reports.clone())
+            .await
+    }
+
+    /// Takes [`Step::Finish`](super::Step::Finish): says how the run ended, and puts it in the
+    /// history unless a dry run was asked for. It can be called twice.
+    pub async fn finish<Job>(&self, run: &Run<Job>) -> Result<Verdict> {
+        let settings = run.settings();
+        let was_asked_for_dry_run = settings.is_dry_run && !settings.is_observing;
+        if was_asked_for_dry_run {
+            return Ok(self.judge(run).await);
+        }
+
+        if let Some((status, message)) = run.declined() {
+            // Dispatch leaves a table alone for a while after it was found to have another owner.
+            if *status == Status::Skipped {
+                self.state
+                    .record_skip(self.catalog, run.start(), message)
+                    .await?;
+            }
+            return Ok(self.judge(run).await);
+        }
+
+        let outcome = run.outcome();
+        let record = self
+            .state
+            .record(self.catalog, run.start(), &outcome)
+            .await?;
+        Ok(Verdict {
+            record: Some(record.clone()),
+            ..Verdict::of(record)
+        })
+    }
+
+    /// Says how a run ended, and writes nothing.
+    pub(super) async fn judge<Job>(&self, run: &Run<Job>) -> Verdict {
+        if let Some((status, message)) = run.declined() {
+            return Verdict {
+                status: *status,
+                message: message.clone(),
+                failure: None,
+                record: None,
+            };
+        }
+        let outcome = run.outcome();
+        Verdict::of(self.state.judge(self.catalog, run.start(), &outcome).await)
+    }
+}
+
+impl Verdict {
+    fn of(record: RunRecord) -> Self {
+        Self {
+            status: record.status,
+            message: record.message,
+            failure: record.failure,
+            record: None,
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! Every kind of commit meets every kind of answer from its catalog.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use icepress::{
+    Ambient, Catalog, Context, Error, ErrorKind, Neighbour, Options, Result, SqliteCatalog, Status,
+    Swap, TableName,
+};
+use uuid::Uuid;
+
+use crate::demo::{Demo, options};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Compaction,
+    ManifestMerge,
+    Expiry,
+}
+
+const KINDS: [Kind; 3] = [Kind::Compaction, Kind::ManifestMerge, Kind::Expiry];
+
+/// What a catalog does with one attempt.
+#[derive(Clone, Copy)]
+enum Answer {
+    Throttle,
+    Deny,
+    Conflict,
+    /// The commit lands, and no answer comes.
+    LandSilently,
+    /// The commit lands, and the answer is that to a repeat of the request.
+    LandButConflict,
+    /// The commit does not land, and no answer comes.
+    Silence,
+    /// The answer is a refusal, and the commit lands after the table has been looked at once.
+    ThrottleButLandLater,
+}
+
+/// Answers attempts by its script, and properly once that has run out.
+struct ScriptedCatalog {
+    real: SqliteCatalog,
+    script: Mutex<Script>,
+}
+
+#[derive(Default)]
+struct Script {
+    answers: VecDeque<Answer>,
+    attempts: usize,
+    late_swap: Option<LateSwap>,
+}
+
+struct LateSwap {
+    base: String,
+    new: String,
+    looks_to_wait: usize,
+}
+
+/// The real clock and ids, with no time spent in pauses.
+struct Impatient(Context);
+
+/// What came of one operation.
+struct Trial {
+    status: Status,
+    attempts: usize,
+    has_table_changed: bool,
+    added_files: BTreeSet<String>,
+    deleted_files: BTreeSet<String>,
+}
+
+#[async_trait]
+impl Catalog for ScriptedCatalog {
+    async fn metadata_location(&self, table: &TableName) -> Result<String> {
+        let due = self.script.lock().unwrap().late_swap.take_if(|late| {
+            let is_due = late.looks_to_wait == 0;
+            late.looks_to_wait = late.looks_to_wait.saturating_sub(1);
+            is_due
+        });
+        if let Some(late) = due {
+            let _ = self.real.swap(table, &late.base, &late.new).await?;
+        }
+        self.real.metadata_location(table).await
+    }
+
+    async fn swap(&self, table: &TableName, base: &str, new: &str) -> Result<Swap> {
+        let answer = {
+            let mut script = self.script.lock().unwrap();
+            script.attempts += 1;
+            script.answers.pop_front()
+        };
+        let throttled = Error::new(ErrorKind::Transient, "slow down");
+        let silence = Swap::Unknown(Error::new(ErrorKind::Transient, "no answer"));
+
+        match answer {
+            None => self.real.swap(table, base, new).await,
+            Some(Answer::Throttle) => Err(throttled),
+            Some(Answer::Deny) => Err(Error::new(ErrorKind::AccessDenied, "denied")),
+            Some(Answer::Conflict) => Ok(Swap::Conflict),
+            Some(Answer::Silence) => Ok(silence),
+            Some(Answer::LandSilently) => self.real.swap(table, base, new).await.and(Ok(silence)),
+            Some(Answer::LandButConflict) => self
+                .real
+                .swap(table, base, new)
+                .await
+                .and(Ok(Swap::Conflict)),
+            Some(Answer::ThrottleButLandLater) => {
+                self.script.lock().unwrap().late_swap = Some(LateSwap {
+                    base: base.to_owned(),
+                    new: new.to_owned(),
+                    looks_to_wait: 1,
+                });
+                Err(throttled)
+            }
+        }
+    }
+
+    async fn namespaces(&self) -> Result<Vec<String>> {
+        self.real.namespaces().await
+    }
+
+    async fn tables(&self, namespace: &str) -> Result<Vec<(TableName, String)>> {
+        self.real.tables(namespace).await
+    }
+
+    async fn neighbours(&self, table: &TableName) -> Result<Vec<Neighbour>> {
+        self.real.neighbours(table).await
+    }
+}
+
+#[async_trait]
+impl Ambient for Impatient {
+    fn now_ms(&self) -> i64 {
+        self.0.ambient().now_ms()
+    }
+
+    async fn sleep(&self, _duration: Duration) {}
+
+    fn uuid(&self) -> Uuid {
+        self.0.ambient().uuid()
+    }
+}
+
+impl Kind {
+    fn success(self) -> Status {
+        match self {
+            Self::Compaction => Status::Committed,
+            Self::ManifestMerge | Self::Expiry => Status::Done,
+        }
+    }
+}
+
+/// Makes one kind of commit to a new table, and checks that the table is still whole.
+async fn try_commit(kind: Kind, answers: &[Answer]) -> Trial {
+    let demo = Demo::new().await;
+    let catalog = Arc::new(ScriptedCatalog {
+        real: demo.catalog.clone(),
+        script: Mutex::new(Script {
+            answers: answers.iter().copied().collect(),
+            ..Script::default()
+        }),
+    });
+    let impatient = Arc::new(Impatient(demo.context.clone()));
+    let context = demo.context.clone().with_ambient(impatient);
+    let table = demo.table_through(context, catalog.clone()).await;
+    let files_before = demo.files().await;
+    let metadata_before = demo.metadata_location().await;
+
+    let options = options(&[("max-files-to-rewrite", "6"), ("expire-older-than", "0s")]);
+    let status = match kind {
+        Kind::Compaction => table
+            .compact(&options)
+            .await
+            .map_or(Status::Failed, |it| it.status),
+        Kind::ManifestMerge => table.rewrite_manifests(&options).await.status,
+        Kind::Expiry => table.expire(&options).await.status,
+    };
+
+    let files_after = demo.files().await;
+    check_every_live_file_is_there(&demo, &files_after).await;
+    let attempts = catalog.script.lock().unwrap().attempts;
+    Trial {
+        status,
+        attempts,
+        has_table_changed: demo.metadata_location().await != metadata_before,
+        added_files: &files_after - &files_before,
+        deleted_files: &files_before - &files_after,
+    }
+}
+
+/// Planning reads the metadata and every manifest, and this plan names every data file.
+async fn check_every_live_file_is_there(demo: &Demo, files: &BTreeSet<String>) {
+    let mut options = Options::default();
+    options.rewrite_all = Some(true);
+    let plan = demo.table().await.plan(&options).await.unwrap();
+
+    let plan = serde_json::json!(plan);
+    let mut rows = 0;
+    for chunk in plan["chunks"].as_array().unwrap() {
+        for input in chunk["inputs"].as_array().unwrap() {
+            let path = input["file"]["path"].as_str().unwrap();
+            assert!(
+                files.iter().any(|name| path.ends_with(name)),
+                "{path} is gone"
+            );
+            rows += input["file"]["record_count"].as_u64().unwrap();
+        }
+    }
+    assert_eq!(rows, 160_000);
+}
+
+fn count_ending(files: &BTreeSet<String>, ending: &str) -> usize {
+    files.iter().filter(|name| name.ends_with(ending)).count()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn throttled_and_beaten_attempts_are_repeated_and_leave_nothing_behind() {
+    for kind in KINDS {
+        let answers = [Answer::Throttle, Answer::Conflict, Answer::Throttle];
+        let trial = try_commit(kind, &answers).await;
+
+        assert_eq!(trial.status, kind.success(), "{kind:?}");
+        assert_eq!(trial.attempts, 4, "{kind:?}");
+        assert_eq!(
+            count_ending(&trial.added_files, ".metadata.json"),
+            1,
+            "{kind:?}"
+        );
+        let manifest_lists = trial.added_files.iter().filter(|it| it.contains("/snap-"));
+        let expected = if kind == Kind::Expiry { 0 } else { 1 };
+        assert_eq!(manifest_lists.count(), expected, "{kind:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_commit_that_certainly_failed_leaves_the_tables_folder_as_it_was() {
+    for kind in KINDS {
+        for (answer, status, attempts) in [
+            (Answer::Deny, Status::Failed, 1),
+            (Answer::Throttle, Status::Failed, 5),
+            (Answer::Conflict, Status::Conflict, 51),
+        ] {
+            let trial = try_commit(kind, &[answer; 100]).await;
+
+            assert_eq!(
+                (trial.status, trial.attempts),
+                (status, attempts),
+                "{kind:?}"
+            );
+            assert!(!trial.has_table_changed, "{kind:?}");
+            assert_eq!(trial.added_files, BTreeSet::new(), "{kind:?}");
+            assert_eq!(trial.deleted_files, BTreeSet::new(), "{kind:?}");
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_commit_that_landed_is_recognised_whatever_the_answer() {
+    for kind in KINDS {
+        for answer in [
+            Answer::LandSilently,
+            Answer::LandButConflict,
+            Answer::ThrottleButLandLater,
+        ] {
+            let trial = try_commit(kind, &[answer]).await;
+
+            assert_eq!(
+                (trial.status, trial.attempts),
+                (kind.success(), 1),
+                "{kind:?}"
+            );
+            assert!(trial.has_table_changed, "{kind:?}");
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn nothing_is_deleted_or_repeated_while_the_outcome_is_unknown() {
+    for kind in KINDS {
+        let trial = try_commit(kind, &[Answer::Silence]).await;
+
+        assert_eq!(
+            (trial.status, trial.attempts),
+            (Status::Unknown, 1),
+            "{kind:?}"
+        );
+        assert_eq!(trial.deleted_files, BTreeSet::new(), "{kind:?}");
+        assert_eq!(
+            count_ending(&trial.added_files, ".metadata.json"),
+            1,
+            "{kind:?}"
+        );
+        let wrote_manifests = count_ending(&trial.added_files, ".avro") > 0;
+        assert_eq!(wrote_manifests, kind != Kind::Expiry, "{kind:?}");
+        let wrote_data = count_ending(&trial.added_files, ".parquet") > 0;
+        assert_eq!(wrote_data, kind == Kind::Compaction, "{kind:?}");
+    }
+}
