@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::blackout::{Blackout, parse_zone};
-use super::{Engine, JobOrder, Method, OutputSpec, Strategy};
+use super::values::{Engine, JobOrder, Method, OutputSpec, Strategy};
 use crate::runtime::units::{
     MAX_AGE, format_age, format_size, parse_age, parse_count, parse_size, parse_switch,
 };
@@ -162,6 +162,12 @@ pub(super) const SPEC: Syntax<OutputSpec> = Syntax {
     },
     is_usable: any,
 };
+
+impl std::fmt::Display for Engine {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&(ENGINE.show)(self))
+    }
+}
 
 fn any<T>(_: &T) -> bool {
     true

@@ -1,0 +1,78 @@
+//! The types of the options whose value is one of a few words.
+
+use serde::{Deserialize, Serialize};
+
+/// How rows are laid out in the new files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Strategy {
+    /// Sorts if the options or the table give an order.
+    Auto,
+    /// Rows keep their order.
+    #[serde(alias = "bin-pack")]
+    Binpack,
+    /// Rows are sorted.
+    Sort,
+    /// Rows are clustered on several columns at once.
+    #[serde(alias = "z-order")]
+    Zorder,
+}
+
+/// The cheapest way by which rows may reach their new file, when they are not sorted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Method {
+    /// Healthy row groups are copied, with the statistics that their writer gave them.
+    #[default]
+    Auto,
+    /// Pages are merged, and all statistics computed afresh.
+    Merge,
+    /// Every value is decoded to Arrow, and encoded again.
+    Arrow,
+}
+
+/// What does the work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Engine {
+    /// icepress itself.
+    #[default]
+    Native,
+    /// Athena's `OPTIMIZE` or `VACUUM`.
+    Athena,
+    /// Spark's `rewrite_data_files`, on EMR on EC2.
+    EmrEc2,
+    /// The same, on EMR on EKS.
+    EmrEks,
+}
+
+/// Which file groups go first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum JobOrder {
+    /// No order is promised.
+    None,
+    /// The smallest.
+    BytesAsc,
+    /// The largest.
+    BytesDesc,
+    /// Those with the fewest files.
+    FilesAsc,
+    /// Those with the most files.
+    FilesDesc,
+}
+
+/// The partition spec that rows are moved to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum OutputSpec {
+    /// The table's default spec.
+    Current,
+    /// The spec with this id.
+    Id(i32),
+}
