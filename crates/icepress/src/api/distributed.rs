@@ -1,7 +1,8 @@
-//! A compaction in pieces that can be sent anywhere: a [`Plan`] gives [`Chunk`]s, each of those a [`ChunkResult`],
-//! and [`Table::commit`](crate::Table::commit) takes the results.
+//! A compaction in pieces that can be sent anywhere: a [`Plan`] gives [`Chunk`]s, each of those a
+//! [`ChunkResult`], and [`Table::commit`](crate::Table::commit) takes the results.
 //!
-//! All three serialise, to a self-describing format such as JSON. They carry a version, and no secret.
+//! All three serialise, to a self-describing format such as JSON. They carry a version, and no
+//! secret.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -10,9 +11,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::TableName;
-use crate::compaction::model::{ChunkSummary, ChunkTask, Part, PlanHeader};
+use crate::compaction::model::{ChunkTask, Part, PlanHeader};
 use crate::compaction::plan::DraftPlan;
-use crate::compaction::stored_plan::{StoredPlan, written_by};
+use crate::compaction::stored_plan::{Rewritten, StoredPlan, written_paths};
 use crate::context::Context;
 use crate::report::Report;
 use crate::runtime::error::{Error, OrCorrupt, Result};
@@ -27,25 +28,27 @@ pub struct Plan {
     chunks: Vec<Arc<ChunkTask>>,
 }
 
-/// Work that needs no other. It can be done twice, or twice at once.
+/// A piece of a plan's work that needs no other piece. It can be done twice, or twice at once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Chunk {
     version: Version,
-    /// That of a plan with this chunk alone.
+    /// The header of a plan that has this chunk alone.
     header: PlanHeader,
+    /// The chunk's number in the whole plan.
     number: usize,
     chunk: Arc<ChunkTask>,
 }
 
-/// The files that a chunk was rewritten as. Until they are committed they are orphans, so a commit refuses a result
-/// that is over 12 hours old.
+/// The files that a chunk was rewritten as. Until they are committed they are orphans, so a commit
+/// refuses a result that is over 12 hours old.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ChunkResult {
     version: Version,
     plan_id: String,
+    /// The chunk's number in the whole plan.
     number: usize,
     parts: Vec<Part>,
-    /// A sort's maps by name, in Base64.
+    /// The pieces of a sort's row maps, in Base64, by their names within a plan's folder.
     maps: BTreeMap<String, String>,
 }
 
@@ -53,85 +56,70 @@ pub struct ChunkResult {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct NewFile {
-    /// Its location.
+    /// The file's location.
     pub path: String,
-    /// Its rows.
+    /// The number of rows in the file.
     pub rows: u64,
-    /// Its size.
+    /// The file's size in bytes.
     pub bytes: u64,
 }
 
 impl Plan {
-    pub(crate) fn new(DraftPlan { header, chunks }: DraftPlan) -> Self {
+    pub(crate) fn new(draft: DraftPlan) -> Self {
         Self {
             version: Version,
-            header,
-            chunks: chunks.into_iter().map(Arc::new).collect(),
+            header: draft.header,
+            chunks: draft.chunks.into_iter().map(Arc::new).collect(),
         }
     }
 
-    /// The table that it is for.
+    /// The table that the plan is for.
     pub fn table(&self) -> &TableName {
         &self.header.table
     }
 
-    /// What it is expected to do.
+    /// What the plan is expected to do.
     pub fn report(&self) -> Report {
         self.header.planned_report()
     }
 
-    /// Its chunks. With none, a commit may still have dead delete files to drop.
+    /// The plan's chunks. Even if there are none, a commit may have dead delete files to drop.
     pub fn chunks(&self) -> Vec<Chunk> {
-        let shared = PlanHeader {
+        let shared_header = PlanHeader {
             chunks: Vec::new(),
             report: Report::default(),
             ..self.header.clone()
         };
-        let chunk = |(number, (summary, chunk)): (usize, (&ChunkSummary, &Arc<ChunkTask>))| Chunk {
-            version: Version,
-            header: PlanHeader {
-                chunks: vec![*summary],
-                ..shared.clone()
-            },
-            number,
-            chunk: chunk.clone(),
-        };
-        self.header
-            .chunks
-            .iter()
-            .zip(&self.chunks)
-            .enumerate()
-            .map(chunk)
-            .collect()
+
+        let mut chunks = Vec::new();
+        for (number, (summary, task)) in self.header.chunks.iter().zip(&self.chunks).enumerate() {
+            let mut header = shared_header.clone();
+            header.chunks = vec![*summary];
+            chunks.push(Chunk {
+                version: Version,
+                header,
+                number,
+                chunk: task.clone(),
+            });
+        }
+        chunks
     }
 
-    /// Of two results for one chunk, the first stands.
+    /// Stores the plan and its results in memory, ready to be committed. Of two results for one
+    /// chunk, the first stands.
     pub(crate) async fn stored(&self, results: &[ChunkResult]) -> Result<StoredPlan> {
-        let (plan, mut done) = (
-            StoredPlan::in_memory(self.header.clone(), &self.chunks).await?,
-            HashSet::new(),
-        );
-        if results
-            .iter()
-            .any(|result| result.plan_id != self.header.id || result.number >= self.chunks.len())
-        {
-            return Err(Error::invalid("a result belongs to another plan"));
-        }
-        for result in results.iter().filter(|result| done.insert(result.number)) {
-            for part in &result.parts {
-                plan.folder
-                    .write(
-                        &plan.folder.part(&self.header, result.number, part.start),
-                        part,
-                    )
-                    .await?;
+        let plan = StoredPlan::in_memory(self.header.clone(), &self.chunks).await?;
+        for result in results {
+            if result.plan_id != self.header.id || result.number >= self.chunks.len() {
+                return Err(Error::invalid("a result belongs to another plan"));
             }
-            for (name, text) in &result.maps {
-                let content = BASE64_STANDARD.decode(text).or_corrupt()?;
-                plan.folder
-                    .store
-                    .put(&join(&plan.folder.location, name), content.into())
-                    .await?;
+        }
+
+        let mut stored_chunks = HashSet::new();
+        for result in results {
+            let is_first = stored_chunks.insert(result.number);
+            if is_first {
+                result.store_in(&plan).await?;
             }
         }
         Ok(plan)
@@ -139,45 +127,28 @@ impl Plan {
 }
 
 impl Chunk {
-    /// The table that it is for.
+    /// The table that the chunk is for.
     pub fn table(&self) -> &TableName {
         &self.header.table
     }
 
-    /// Writes its new files, with no need of a catalog. If that fails or is cancelled, they are deleted.
+    /// Writes the chunk's new files, with no need of a catalog. If that fails or is cancelled, they
+    /// are deleted.
     ///
-    /// The chunk says where to write. For one that others could have edited, use [`Table::rewrite`](crate::Table::rewrite).
+    /// The chunk says where to write. For one that others could have edited, use
+    /// [`Table::rewrite`](crate::Table::rewrite).
     pub async fn rewrite(&self, context: &Context) -> Result<ChunkResult> {
-        let (plan, context) = (self.stored().await?, context.without_deadline());
+        let plan = self.stored().await?;
+        let context = context.without_deadline();
+
         let outcome = plan.rewrite(&context, 0..1).await;
-        let (StateFolder { store, location }, (parts, _)) =
-            (&plan.folder, plan.folder.parts(&plan.header, 0).await?);
-        // A damaged file is for the commit to report.
-        let error = match outcome {
-            Ok(done) => done
-                .failures
-                .into_iter()
-                .find(|failure| failure.file.is_none())
-                .map(|failure| failure.error),
-            Err(error) => Some(error),
-        };
-        if let Some(error) = error {
-            context.discard(written_by(&parts)).await;
+        let parts = plan.folder.parts(&plan.header, 0).await?.parts;
+        if let Err(error) = outcome.and_then(check_not_stopped) {
+            context.discard(written_paths(&parts)).await;
             return Err(error);
         }
-        let mut maps = BTreeMap::new();
-        for shuffle in parts
-            .iter()
-            .flat_map(|part| &part.outputs)
-            .flat_map(|output| &output.shuffle)
-        {
-            for name in &shuffle.pieces {
-                maps.insert(
-                    name.clone(),
-                    BASE64_STANDARD.encode(store.get(&join(location, name)).await?),
-                );
-            }
-        }
+
+        let maps = encode_row_maps(&plan.folder.files, &parts).await?;
         Ok(ChunkResult {
             version: Version,
             plan_id: self.header.id.clone(),
@@ -187,6 +158,7 @@ impl Chunk {
         })
     }
 
+    /// Stores in memory a plan that has this chunk alone, as its chunk 0.
     pub(crate) async fn stored(&self) -> Result<StoredPlan> {
         StoredPlan::in_memory(self.header.clone(), std::slice::from_ref(&self.chunk)).await
     }
@@ -204,4 +176,48 @@ impl ChunkResult {
             })
             .collect()
     }
+
+    /// Puts the parts and row maps in a plan's folder, where a rewrite would have published them.
+    async fn store_in(&self, plan: &StoredPlan) -> Result<()> {
+        let files = &plan.folder.files;
+        for part in &self.parts {
+            let location = plan.folder.part(&plan.header, self.number, part.start);
+            files.write(&location, part).await?;
+        }
+
+        for (name, text) in &self.maps {
+            let content = BASE64_STANDARD.decode(text).or_corrupt()?;
+            let location = join(&files.location, name);
+            files.store.put(&location, content.into()).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Fails with the error that stopped a chunk, if one did. A damaged file does not stop its chunk,
+/// and is for the commit to report.
+fn check_not_stopped(rewritten: Rewritten) -> Result<()> {
+    for failure in rewritten.failures {
+        if failure.file.is_none() {
+            return Err(failure.error);
+        }
+    }
+    Ok(())
+}
+
+/// Reads the pieces of the row maps that some parts name, and returns each in Base64 by its name.
+async fn encode_row_maps(folder: &StateFolder, parts: &[Part]) -> Result<BTreeMap<String, String>> {
+    let mut pieces = BTreeMap::new();
+    for part in parts {
+        for output in &part.outputs {
+            let Some(row_map) = &output.shuffle else {
+                continue;
+            };
+            for name in &row_map.pieces {
+                let content = folder.store.get(&join(&folder.location, name)).await?;
+                pieces.insert(name.clone(), BASE64_STANDARD.encode(content));
+            }
+        }
+    }
+    Ok(pieces)
 }

@@ -1,7 +1,9 @@
 //! The manifests that take the place of those that a commit removes entries from.
 //!
-//! A streaming writer leaves a manifest for each few files, and a compaction empties most of them. Their
-//! tombstones share manifests. Any other manifest gets a copy of its own, so live entries stay grouped as they were.
+//! A *tombstone* is an entry with the status `DELETED`. A streaming writer leaves a manifest for
+//! each few files, and a compaction empties most of them. The tombstones of emptied manifests share
+//! new manifests. Any other manifest gets a copy of its own, so that live entries stay grouped as
+//! they were.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -16,88 +18,134 @@ use crate::spec::manifest::{
     Status,
 };
 
-/// Few enough that a commit has several manifests to fill at once.
+/// The most manifests that one new manifest replaces. This is few enough that a commit has several
+/// manifests to fill at once.
 const MAX_SOURCES: usize = 64;
 const CONCURRENT_READS: usize = 6;
 
-/// What went into some manifests: a manifest that they replace, if any, and the entries that
-/// they remove from it or add.
+/// What goes into a new manifest: either added entries, or the entries of one source manifest with
+/// some of them removed. An attempt that has the recipes of an earlier one uses its manifests.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Recipe {
-    source: Option<(String, Option<i64>)>,
-    entries: Vec<(String, Option<i64>, i64)>,
-    /// Vectors in these files are removed without a tombstone. Java's expiry would take one as
-    /// leave to delete the whole Puffin file, live vectors and all.
-    unmarked: BTreeSet<String>,
+    source: Option<SourceKey>,
+    /// The entries that are removed from the source, or if there is none, those that are added.
+    entries: Vec<EntryKey>,
+    /// Deletion vectors in these Puffin files are removed without a tombstone. Java's expiry would
+    /// take one as leave to delete the whole file, live vectors and all.
+    files_without_tombstones: BTreeSet<String>,
 }
 
-/// One new manifest: its sources, and a recipe for each.
+/// What tells one source manifest from another.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct SourceKey {
+    path: String,
+    first_row_id: Option<i64>,
+}
+
+/// What tells one manifest entry from another.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct EntryKey {
+    path: String,
+    content_offset: Option<i64>,
+    sequence_number: i64,
+}
+
+/// One new manifest: the manifests that it replaces, and a recipe for each.
 #[derive(Default)]
 pub(super) struct Replacement {
     sources: Vec<ManifestFile>,
     pub recipes: Vec<Recipe>,
 }
 
-/// Sorts the touched manifests into replacements.
+/// Sorts the manifests that a commit touches into replacements.
 #[derive(Default)]
 pub(super) struct Replacements {
     pub all: Vec<Replacement>,
-    /// The latest that holds only tombstones, by spec, content and unknown fields.
-    shared: HashMap<(i32, bool, String), usize>,
+    /// For each kind of emptied manifest, the index in `all` of its latest replacement.
+    latest_shared: HashMap<SharingKey, usize>,
+    /// How many entries all of the recipes remove.
     pub removed_entries: usize,
 }
 
-impl Recipe {
-    pub(super) fn new<'a>(
-        source: Option<&ManifestFile>,
-        entries: impl Iterator<Item = &'a ManifestEntry>,
-        live_puffin_files: &HashSet<String>,
-    ) -> Self {
-        let entries: Vec<_> = entries
-            .map(|entry| {
-                (
-                    entry.file.path.clone(),
-                    entry.file.content_offset,
-                    entry.sequence(),
-                )
-            })
-            .collect();
-        let unmarked = entries
-            .iter()
-            .filter_map(|(path, ..)| live_puffin_files.get(path).cloned())
-            .collect();
+/// What emptied manifests must have in common for their tombstones to share a manifest.
+#[derive(PartialEq, Eq, Hash)]
+struct SharingKey {
+    spec_id: i32,
+    holds_deletes: bool,
+    unknown_fields: String,
+}
+
+impl EntryKey {
+    fn of(entry: &ManifestEntry) -> Self {
         Self {
-            source: source.map(|source| (source.path.clone(), source.first_row_id)),
-            entries,
-            unmarked,
+            path: entry.file.path.clone(),
+            content_offset: entry.file.content_offset,
+            sequence_number: entry.sequence(),
         }
     }
 
+    fn file_id(&self) -> FileId<'_> {
+        (&self.path, self.content_offset)
+    }
+}
+
+impl Recipe {
+    /// The recipe of the manifests that add these entries.
+    pub(super) fn adding(entries: &[&ManifestEntry]) -> Self {
+        Self {
+            source: None,
+            entries: entries.iter().copied().map(EntryKey::of).collect(),
+            files_without_tombstones: BTreeSet::new(),
+        }
+    }
+
+    /// The recipe of a copy of `source` from which some entries are removed.
+    pub(super) fn removing<'a>(
+        source: &ManifestFile,
+        removed: impl Iterator<Item = &'a ManifestEntry>,
+        live_puffin_files: &HashSet<String>,
+    ) -> Self {
+        let mut entries = Vec::new();
+        let mut files_without_tombstones = BTreeSet::new();
+        for entry in removed {
+            entries.push(EntryKey::of(entry));
+            if live_puffin_files.contains(&entry.file.path) {
+                files_without_tombstones.insert(entry.file.path.clone());
+            }
+        }
+
+        let source = SourceKey {
+            path: source.path.clone(),
+            first_row_id: source.first_row_id,
+        };
+        Self {
+            source: Some(source),
+            entries,
+            files_without_tombstones,
+        }
+    }
+
+    /// Copies the live entries of `source` to `writer`, with the removed ones as tombstones.
     fn copy(&self, source: Manifest, snapshot_id: i64, writer: &mut ManifestWriter) -> Result<()> {
-        let removed: HashSet<FileId<'_>> = self
-            .entries
-            .iter()
-            .map(|(path, offset, _)| (path.as_str(), *offset))
-            .collect();
-        for entry in source.entries {
-            writer.add(&match removed.contains(&entry.file.id()) {
-                true if self.unmarked.contains(&entry.file.path) => continue,
-                true => ManifestEntry {
-                    status: Status::Deleted,
-                    snapshot_id,
-                    ..entry
-                },
-                false => ManifestEntry {
-                    status: Status::Existing,
-                    ..entry
-                },
-            })?;
+        let removed: HashSet<FileId<'_>> = self.entries.iter().map(EntryKey::file_id).collect();
+        for mut entry in source.entries {
+            if removed.contains(&entry.file.id()) {
+                if self.files_without_tombstones.contains(&entry.file.path) {
+                    continue;
+                }
+                entry.status = Status::Deleted;
+                entry.snapshot_id = snapshot_id;
+            } else {
+                entry.status = Status::Existing;
+            }
+            writer.add(&entry)?;
         }
         Ok(())
     }
 }
 
 impl Replacements {
+    /// Puts a touched manifest into a replacement. `source` is its record in the manifest list.
     pub(super) fn add(
         &mut self,
         source: &ManifestFile,
@@ -106,32 +154,51 @@ impl Replacements {
         target_bytes: u64,
     ) {
         self.removed_entries += recipe.entries.len();
-        let mut at = self.all.len();
-        if recipe.entries.len() == manifest.entries.len() {
-            let kind = (
-                source.spec_id,
-                source.holds_deletes,
-                manifest.unknown_fields(),
-            );
-            let latest = self.shared.entry(kind).or_insert(at);
-            if !self
-                .all
-                .get(*latest)
-                .is_some_and(|latest| latest.has_room_for(source, target_bytes))
-            {
-                *latest = at;
-            }
-            at = *latest;
+
+        let is_emptied = recipe.entries.len() == manifest.entries.len();
+        let index = if is_emptied {
+            self.find_or_start_shared(source, manifest, target_bytes)
+        } else {
+            self.start_replacement()
+        };
+
+        let replacement = &mut self.all[index];
+        replacement.sources.push(source.clone());
+        replacement.recipes.push(recipe);
+    }
+
+    /// Returns the index of a replacement that has room for the tombstones of an emptied manifest.
+    fn find_or_start_shared(
+        &mut self,
+        source: &ManifestFile,
+        manifest: &Manifest,
+        target_bytes: u64,
+    ) -> usize {
+        let key = SharingKey {
+            spec_id: source.spec_id,
+            holds_deletes: source.holds_deletes,
+            unknown_fields: manifest.unknown_fields(),
+        };
+        if let Some(&latest) = self.latest_shared.get(&key)
+            && self.all[latest].has_room_for(source, target_bytes)
+        {
+            return latest;
         }
-        self.all
-            .resize_with(self.all.len().max(at + 1), Replacement::default);
-        self.all[at].sources.push(source.clone());
-        self.all[at].recipes.push(recipe);
+
+        let index = self.start_replacement();
+        self.latest_shared.insert(key, index);
+        index
+    }
+
+    /// Adds an empty replacement, and returns its index.
+    fn start_replacement(&mut self) -> usize {
+        self.all.push(Replacement::default());
+        self.all.len() - 1
     }
 }
 
 impl Replacement {
-    /// The sources' live entries, with the removed ones marked deleted.
+    /// Fills a manifest with the sources' live entries, with the removed ones as tombstones.
     pub(super) async fn fill(
         &self,
         context: &Context,
@@ -144,41 +211,42 @@ impl Replacement {
             .iter()
             .map(|source| scanner.read(source, &MetricsProjection::Everything))
             .collect();
-        let (mut manifests, mut open) = (stream::iter(reads).buffered(CONCURRENT_READS), None);
+        let mut manifests = stream::iter(reads).buffered(CONCURRENT_READS);
+
+        // The writer needs the unknown fields of a source, so it starts once the first is read.
+        let mut open_writer = None;
         for (source, recipe) in self.sources.iter().zip(self.recipes.clone()) {
-            let manifest = manifests.try_next().await?.ok_or_else(unread)?;
-            let start = || {
-                ManifestWriter::new(
+            let manifest = manifests.try_next().await?.ok_or_else(unread_manifest)?;
+            let mut writer = match open_writer {
+                Some(writer) => writer,
+                None => ManifestWriter::new(
                     context,
                     table,
                     source.spec_id,
                     source.holds_deletes,
                     Some(&manifest),
-                )
+                )?,
             };
-            let mut writer = open.map_or_else(start, Ok)?;
-            open = Some(
-                blocking(move || {
-                    recipe
-                        .copy(manifest, snapshot_id, &mut writer)
-                        .map(|()| writer)
-                })
-                .await?,
-            );
+
+            let copy = move || {
+                recipe.copy(manifest, snapshot_id, &mut writer)?;
+                Ok(writer)
+            };
+            open_writer = Some(blocking(copy).await?);
         }
-        open.ok_or_else(unread)
+        open_writer.ok_or_else(unread_manifest)
     }
 
     fn has_room_for(&self, next: &ManifestFile, target_bytes: u64) -> bool {
-        let bytes = self
-            .sources
-            .iter()
-            .chain([next])
-            .map(|source| source.length.max(0) as u64);
-        self.sources.len() < MAX_SOURCES && bytes.fold(0, u64::saturating_add) <= target_bytes
+        let bytes_of = |manifest: &ManifestFile| manifest.length.max(0) as u64;
+        let mut bytes = bytes_of(next);
+        for source in &self.sources {
+            bytes = bytes.saturating_add(bytes_of(source));
+        }
+        self.sources.len() < MAX_SOURCES && bytes <= target_bytes
     }
 }
 
-fn unread() -> Error {
+fn unread_manifest() -> Error {
     Error::other("a manifest was not read")
 }

@@ -4,93 +4,151 @@ use std::collections::{BTreeMap, HashSet};
 
 use crate::spec::manifest::{Content, DataFile, ManifestEntry};
 
-/// Each total, with the entries that add to it and take from it.
-const TOTALS: [(&str, &str, &str); 6] = [
-    ("total-records", "added-records", "deleted-records"),
-    ("total-files-size", "added-files-size", "removed-files-size"),
-    ("total-data-files", "added-data-files", "deleted-data-files"),
-    (
-        "total-delete-files",
-        "added-delete-files",
-        "removed-delete-files",
-    ),
-    (
-        "total-position-deletes",
-        "added-position-deletes",
-        "removed-position-deletes",
-    ),
-    (
-        "total-equality-deletes",
-        "added-equality-deletes",
-        "removed-equality-deletes",
-    ),
+pub(super) const MANIFESTS_CREATED_KEY: &str = "manifests-created";
+pub(super) const MANIFESTS_KEPT_KEY: &str = "manifests-kept";
+pub(super) const MANIFESTS_REPLACED_KEY: &str = "manifests-replaced";
+
+/// The key of a total, and the keys of the figures that add to it and take from it.
+struct TotalKeys {
+    total: &'static str,
+    added: &'static str,
+    removed: &'static str,
+}
+
+const RECORDS: TotalKeys = TotalKeys {
+    total: "total-records",
+    added: "added-records",
+    removed: "deleted-records",
+};
+const FILES_SIZE: TotalKeys = TotalKeys {
+    total: "total-files-size",
+    added: "added-files-size",
+    removed: "removed-files-size",
+};
+const DATA_FILES: TotalKeys = TotalKeys {
+    total: "total-data-files",
+    added: "added-data-files",
+    removed: "deleted-data-files",
+};
+const DELETE_FILES: TotalKeys = TotalKeys {
+    total: "total-delete-files",
+    added: "added-delete-files",
+    removed: "removed-delete-files",
+};
+const POSITION_DELETES: TotalKeys = TotalKeys {
+    total: "total-position-deletes",
+    added: "added-position-deletes",
+    removed: "removed-position-deletes",
+};
+const EQUALITY_DELETES: TotalKeys = TotalKeys {
+    total: "total-equality-deletes",
+    added: "added-equality-deletes",
+    removed: "removed-equality-deletes",
+};
+
+const ALL_TOTALS: [TotalKeys; 6] = [
+    RECORDS,
+    FILES_SIZE,
+    DATA_FILES,
+    DELETE_FILES,
+    POSITION_DELETES,
+    EQUALITY_DELETES,
 ];
 
 /// The totals of a snapshot, counted from its files. A parent's summary can be wrong.
 #[derive(Default)]
-pub(crate) struct Totals([u64; TOTALS.len()]);
+pub(crate) struct Totals {
+    records: u64,
+    files_size: u64,
+    data_files: u64,
+    delete_files: u64,
+    position_deletes: u64,
+    equality_deletes: u64,
+}
+
+/// What a snapshot does to a file.
+#[derive(Clone, Copy)]
+enum Action {
+    Add,
+    Remove,
+}
 
 impl Totals {
+    /// Counts a live file.
     pub(crate) fn add(&mut self, file: &DataFile) {
-        let (rows, files) = match file.content {
-            Content::Data => (0, 2),
-            Content::PositionDeletes => (4, 3),
-            Content::EqualityDeletes => (5, 3),
-        };
-        self.0[rows] += file.rows();
-        self.0[1] += file.own_bytes();
-        self.0[files] += 1;
+        self.files_size += file.own_bytes();
+        match file.content {
+            Content::Data => {
+                self.data_files += 1;
+                self.records += file.rows();
+            }
+            Content::PositionDeletes => {
+                self.delete_files += 1;
+                self.position_deletes += file.rows();
+            }
+            Content::EqualityDeletes => {
+                self.delete_files += 1;
+                self.equality_deletes += file.rows();
+            }
+        }
     }
 
-    /// A summary with these totals in place of those that it has.
+    /// Returns a summary with these totals in place of its own. A total that it lacks is not added.
     pub(crate) fn correct(
         &self,
         mut summary: BTreeMap<String, String>,
     ) -> BTreeMap<String, String> {
-        for ((key, ..), total) in TOTALS.iter().zip(self.0) {
-            summary
-                .get_mut(*key)
-                .into_iter()
-                .for_each(|text| *text = total.to_string());
+        for (key, total) in [
+            (RECORDS.total, self.records),
+            (FILES_SIZE.total, self.files_size),
+            (DATA_FILES.total, self.data_files),
+            (DELETE_FILES.total, self.delete_files),
+            (POSITION_DELETES.total, self.position_deletes),
+            (EQUALITY_DELETES.total, self.equality_deletes),
+        ] {
+            if let Some(text) = summary.get_mut(key) {
+                *text = total.to_string();
+            }
         }
         summary
     }
 }
 
-/// The figures of a `replace` snapshot. A total is left out if the parent lacks it.
+/// The summary of a `replace` snapshot. A total is left out if the parent's summary lacks it.
 pub(crate) fn of_replace(
     parent: &BTreeMap<String, String>,
     added: &[ManifestEntry],
     removed: &[ManifestEntry],
 ) -> BTreeMap<String, String> {
-    let mut counts = BTreeMap::<String, u64>::new();
-    added
-        .iter()
-        .for_each(|entry| count(&mut counts, &entry.file, "added", "added"));
-    removed
-        .iter()
-        .for_each(|entry| count(&mut counts, &entry.file, "deleted", "removed"));
-    counts.retain(|_, count| *count > 0);
-    for (total, plus, minus) in TOTALS {
-        let change = |key: &str| counts.get(key).copied().unwrap_or(0);
-        let next = parent
-            .get(total)
-            .and_then(|text| (text.parse::<u64>().ok()? + change(plus)).checked_sub(change(minus)));
-        counts.extend(next.map(|next| (total.to_owned(), next)));
+    let mut counts = BTreeMap::new();
+    for entry in added {
+        count_file(&mut counts, &entry.file, Action::Add);
     }
+    for entry in removed {
+        count_file(&mut counts, &entry.file, Action::Remove);
+    }
+
+    let mut summary = BTreeMap::new();
+    for (key, &count) in &counts {
+        if count > 0 {
+            summary.insert(key.clone(), count.to_string());
+        }
+    }
+    for keys in &ALL_TOTALS {
+        if let Some(total) = next_total(parent, &counts, keys) {
+            summary.insert(keys.total.to_owned(), total.to_string());
+        }
+    }
+
     let partitions: HashSet<_> = added
         .iter()
         .chain(removed)
         .map(|entry| &entry.file.partition)
         .collect();
-    counts.insert(
+    summary.insert(
         "changed-partition-count".to_owned(),
-        partitions.len() as u64,
+        partitions.len().to_string(),
     );
-    let mut summary: BTreeMap<_, _> = counts
-        .into_iter()
-        .map(|(key, count)| (key, count.to_string()))
-        .collect();
     summary.insert("icepress.version".to_owned(), crate::VERSION.to_owned());
     summary.insert("operation".to_owned(), "replace".to_owned());
     summary
@@ -98,26 +156,63 @@ pub(crate) fn of_replace(
 
 /// How many manifests a snapshot of icepress's has, as its summary says.
 pub(crate) fn manifest_count(summary: &BTreeMap<String, String>) -> u64 {
-    let figure = |key: &str| summary.get(key)?.parse::<u64>().ok();
-    figure("manifests-created").unwrap_or(0) + figure("manifests-kept").unwrap_or(0)
+    let created = figure(summary, MANIFESTS_CREATED_KEY).unwrap_or(0);
+    let kept = figure(summary, MANIFESTS_KEPT_KEY).unwrap_or(0);
+    created + kept
 }
 
-/// Iceberg has one verb for data files and their records, and another for the rest.
-fn count(counts: &mut BTreeMap<String, u64>, file: &DataFile, data_verb: &str, verb: &str) {
-    let mut add = |verb: &str, noun: &str, amount: u64| {
-        *counts.entry(format!("{verb}-{noun}")).or_default() += amount
+/// An entry of a summary, if it is there and is a number that is not negative.
+fn figure(summary: &BTreeMap<String, String>, key: &str) -> Option<u64> {
+    summary.get(key)?.parse().ok()
+}
+
+/// The parent's total with a snapshot's `counts` applied. Returns `None` if the parent has no such
+/// total, or if the result would be negative.
+fn next_total(
+    parent: &BTreeMap<String, String>,
+    counts: &BTreeMap<String, u64>,
+    keys: &TotalKeys,
+) -> Option<u64> {
+    let before = figure(parent, keys.total)?;
+    let added = counts.get(keys.added).copied().unwrap_or(0);
+    let removed = counts.get(keys.removed).copied().unwrap_or(0);
+    (before + added).checked_sub(removed)
+}
+
+/// Counts an added or removed file under each key that applies to it, such as `added-data-files`.
+fn count_file(counts: &mut BTreeMap<String, u64>, file: &DataFile, action: Action) {
+    // Iceberg has one verb for data files and their records, and another for the rest.
+    let data_verb = match action {
+        Action::Add => "added",
+        Action::Remove => "deleted",
     };
-    add(verb, "files-size", file.own_bytes());
-    let (files, rows) = match file.content {
+    let verb = match action {
+        Action::Add => "added",
+        Action::Remove => "removed",
+    };
+    let mut count = |verb: &str, noun: &str, amount: u64| {
+        *counts.entry(format!("{verb}-{noun}")).or_default() += amount;
+    };
+
+    count(verb, "files-size", file.own_bytes());
+    match file.content {
         Content::Data => {
-            add(data_verb, "data-files", 1);
-            return add(data_verb, "records", file.rows());
+            count(data_verb, "data-files", 1);
+            count(data_verb, "records", file.rows());
         }
-        Content::PositionDeletes if file.is_deletion_vector() => ("dvs", "position-deletes"),
-        Content::PositionDeletes => ("position-delete-files", "position-deletes"),
-        Content::EqualityDeletes => ("equality-delete-files", "equality-deletes"),
-    };
-    add(verb, "delete-files", 1);
-    add(verb, files, 1);
-    add(verb, rows, file.rows());
+        Content::PositionDeletes => {
+            count(verb, "delete-files", 1);
+            if file.is_deletion_vector() {
+                count(verb, "dvs", 1);
+            } else {
+                count(verb, "position-delete-files", 1);
+            }
+            count(verb, "position-deletes", file.rows());
+        }
+        Content::EqualityDeletes => {
+            count(verb, "delete-files", 1);
+            count(verb, "equality-delete-files", 1);
+            count(verb, "equality-deletes", file.rows());
+        }
+    }
 }

@@ -1,17 +1,22 @@
-use futures::TryStreamExt;
-use icepress::{ErrorKind, LocalStore, Store};
+//! Tests of the store that keeps files on a local disk.
 
-fn scratch() -> (tempfile::TempDir, String, LocalStore) {
-    let folder = tempfile::tempdir().unwrap();
-    let location = format!("file://{}", folder.path().display());
-    (folder, location, LocalStore::default())
+use futures::TryStreamExt;
+use futures::future::try_join_all;
+use icepress::{ErrorKind, LocalStore, Store};
+use tempfile::{TempDir, tempdir};
+
+/// The location of `name` within a scratch folder.
+fn location_in(scratch: &TempDir, name: &str) -> String {
+    format!("file://{}/{name}", scratch.path().display())
 }
 
 #[tokio::test]
 async fn ranges_are_exact_and_errors_name_the_file() {
-    let (_folder, root, store) = scratch();
-    let file = format!("{root}/a=%2F+b/f");
+    let scratch = tempdir().unwrap();
+    let store = LocalStore::default();
+    let file = location_in(&scratch, "a=%2F+b/f");
     store.put(&file, "0123456789".into()).await.unwrap();
+
     assert_eq!(store.get_range(&file, 2..5).await.unwrap(), "234");
     assert_eq!(store.get_tail(&file, 3).await.unwrap(), ("789".into(), 10));
     assert_eq!(
@@ -32,58 +37,53 @@ async fn ranges_are_exact_and_errors_name_the_file() {
 
 #[tokio::test]
 async fn of_many_who_put_one_new_file_exactly_one_wins() {
-    let (_folder, root, store) = scratch();
-    let file = format!("{root}/result.json");
+    let scratch = tempdir().unwrap();
+    let store = LocalStore::default();
+    let file = location_in(&scratch, "result.json");
+
     let attempts = (0..16).map(|number| store.put_new(&file, number.to_string().into()));
-    let wins = futures::future::try_join_all(attempts).await.unwrap();
+    let wins = try_join_all(attempts).await.unwrap();
+
     let winners: Vec<_> = (0..16)
         .filter(|&number| wins[number])
         .map(|number| number.to_string())
         .collect();
-    assert_eq!(
-        winners,
-        [str::from_utf8(&store.get(&file).await.unwrap()).unwrap()]
-    );
+    let content = store.get(&file).await.unwrap();
+    assert_eq!(winners, [str::from_utf8(&content).unwrap()]);
 }
 
 #[tokio::test]
 async fn an_aborted_upload_leaves_nothing() {
-    let (folder, root, store) = scratch();
-    let mut upload = store.create(&format!("{root}/f")).await.unwrap();
+    let scratch = tempdir().unwrap();
+    let store = LocalStore::default();
+    let mut upload = store.create(&location_in(&scratch, "f")).await.unwrap();
     upload.write("half".into()).await.unwrap();
     upload.abort().await.unwrap();
-    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
 }
 
 #[tokio::test]
 async fn a_listing_is_in_byte_order_and_resumes_after_any_name() {
-    let (_folder, root, store) = scratch();
+    let scratch = tempdir().unwrap();
+    let store = LocalStore::default();
     // `-` sorts before `/`, and `0` after it.
     let names = ["a-1", "a/b/c", "a/b0", "a/d", "a0", "b/e"];
-    for name in names
-        .iter()
-        .rev()
-        .map(|name| format!("t/{name}"))
-        .chain(["t2/other".to_owned()])
-    {
-        store
-            .put(&format!("{root}/{name}"), "x".into())
-            .await
-            .unwrap();
+    for name in names.iter().rev() {
+        let file = location_in(&scratch, &format!("t/{name}"));
+        store.put(&file, "x".into()).await.unwrap();
     }
-    let folder = format!("{root}/t");
+    let in_sibling_folder = location_in(&scratch, "t2/other");
+    store.put(&in_sibling_folder, "x".into()).await.unwrap();
+
+    let folder = location_in(&scratch, "t");
     for skipped in 0..=names.len() {
+        let last_skipped = names[..skipped].last().copied();
         let listed = store
-            .list(&folder, skipped.checked_sub(1).map(|last| names[last]))
+            .list(&folder, last_skipped)
             .try_concat()
             .await
             .unwrap();
-        assert_eq!(
-            listed
-                .iter()
-                .map(|file| file.name.as_str())
-                .collect::<Vec<_>>(),
-            names[skipped..]
-        );
+        let listed_names: Vec<&str> = listed.iter().map(|file| file.name.as_str()).collect();
+        assert_eq!(listed_names, names[skipped..]);
     }
 }

@@ -8,9 +8,9 @@ use futures::FutureExt;
 use super::committer::{CommitMode, Committer, Ending};
 use super::conclusion::conclude;
 use super::results::{self, Group};
-use super::validate::UNMAPPED;
+use super::validate::ConflictCause;
 use crate::catalog::Catalog;
-use crate::compaction::model::{FollowUp, Kept, PlanHeader};
+use crate::compaction::model::{FollowUp, Kept, PlanFolder, PlanHeader};
 use crate::context::Context;
 use crate::options::Options;
 use crate::report::{Failure, Report, SkipReason, Status};
@@ -20,7 +20,6 @@ use crate::spec::config::TableConfig;
 use crate::spec::metadata::TableMetadata;
 use crate::spec::metadata::table_locations::TableLocations;
 use crate::spec::summary_keys::{PLAN_ID_KEY, RUN_ID_KEY};
-use crate::store::StateFolder;
 
 const MAX_RESULT_AGE: Duration = Duration::from_hours(12);
 
@@ -50,7 +49,7 @@ pub(super) struct CheckedResults {
 pub(crate) async fn commit_plan(
     context: &Context,
     catalog: &dyn Catalog,
-    folder: &StateFolder,
+    folder: &PlanFolder,
     plan: &PlanHeader,
     mode: CommitMode,
 ) -> Result<PlanOutcome> {
@@ -91,7 +90,7 @@ pub(crate) async fn commit_plan(
 pub(super) async fn commit_results(
     context: &Context,
     catalog: &dyn Catalog,
-    folder: &StateFolder,
+    folder: &PlanFolder,
     plan: &PlanHeader,
     table: TableMetadata,
     results: CheckedResults,
@@ -119,10 +118,10 @@ pub(super) async fn commit_results(
 
     // The latest attempt says nothing of what an earlier one left out.
     if !matches!(ending, Ending::CommittedEarlier(_)) {
-        for (position, cause) in &change.lost {
-            for entry in groups[*position].replaced() {
+        for lost in &change.lost {
+            for entry in groups[lost.index].replaced() {
                 let file = &entry.file;
-                let detail = || cause.clone();
+                let detail = || lost.cause.to_string();
                 report.skip(SkipReason::LostToWriter, detail, &file.path, file.bytes());
             }
         }
@@ -142,7 +141,9 @@ fn work_may_remain(
 ) -> bool {
     // A sort that met position deletes and had kept no row map will keep one next time.
     let lost = &committer.latest_change.lost;
-    let lacked_a_row_map = lost.iter().any(|(_, cause)| cause == UNMAPPED);
+    let lacked_a_row_map = lost
+        .iter()
+        .any(|group| group.cause == ConflictCause::NoRowMap);
     if report.status == Status::Conflict {
         return lacked_a_row_map;
     }

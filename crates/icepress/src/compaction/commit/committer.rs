@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::change::{ChangeBuilder, CompactionChange};
 use super::results::Group;
 use crate::catalog::Catalog;
-use crate::compaction::model::PlanHeader;
+use crate::compaction::model::{PlanFolder, PlanHeader};
 use crate::context::Context;
 use crate::runtime::error::{Error, Result};
 use crate::spec::manifest::{Content, ManifestEntry, ManifestList};
@@ -16,7 +16,6 @@ use crate::spec::summary_keys::{
     BYTES_AFTER_KEY, BYTES_REWRITTEN_KEY, BYTES_WRITTEN_KEY, DELETE_FILES_AFTER_KEY,
     FILES_AFTER_KEY, OVERLAP_KEY, PLAN_ID_KEY, ROWS_DELETED_KEY, RUN_ID_KEY,
 };
-use crate::store::StateFolder;
 use crate::transaction::snapshot_writer::SnapshotWriter;
 use crate::transaction::{self, Attempt, Change, CommitOutcome, Update, summary};
 
@@ -67,7 +66,7 @@ impl<'a> Committer<'a> {
     pub(super) fn new(
         context: &'a Context,
         catalog: &'a dyn Catalog,
-        folder: &StateFolder,
+        folder: &PlanFolder,
         plan: &'a PlanHeader,
         groups: &'a [Group],
         table: TableMetadata,
@@ -200,10 +199,10 @@ fn find_parent<'t>(plan: &PlanHeader, table: &'t TableMetadata, now_ms: i64) -> 
 /// Why a change is not worth a snapshot, if it is not.
 fn reason_to_stop(change: &CompactionChange, groups: usize) -> Option<Ending> {
     let removes_nothing = change.files.removed.is_empty();
-    if let Some((_, cause)) = change.lost.first() {
+    if let Some(first) = change.lost.first() {
         // Dropping dead delete files alone would hide that all the work was lost.
         if change.lost.len() == groups || removes_nothing {
-            return Some(Ending::Conflict(cause.clone()));
+            return Some(Ending::Conflict(first.cause.to_string()));
         }
     }
     if !removes_nothing {

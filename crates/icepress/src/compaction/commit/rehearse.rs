@@ -13,13 +13,13 @@ use super::commit_plan::{CheckedResults, commit_results};
 use super::committer::CommitMode;
 use super::results::Group;
 use crate::catalog::Catalog;
-use crate::compaction::model::{ChunkTask, Kept, Output, PlanHeader, Rewrite};
+use crate::compaction::model::{ChunkTask, Kept, Output, PlanFolder, PlanHeader, Rewrite};
 use crate::compaction::plan::DraftPlan;
 use crate::context::Context;
 use crate::runtime::error::Result;
 use crate::spec::manifest::{Content, DataFile, ManifestEntry};
 use crate::spec::metadata::TableMetadata;
-use crate::store::{MemoryStore, StateFolder, join};
+use crate::store::{MemoryStore, join};
 
 /// Commits one round as if each of its chunks had been rewritten.
 pub(crate) async fn commit_made_up_results(
@@ -43,10 +43,7 @@ pub(crate) async fn commit_made_up_results(
     }
 
     let table = TableMetadata::load(context, catalog, &header.table).await?;
-    let empty_folder = StateFolder {
-        store: Arc::new(MemoryStore::default()),
-        location: String::new(),
-    };
+    let empty_folder = PlanFolder::new(Arc::new(MemoryStore::default()), "");
     let results = CheckedResults {
         groups,
         failures: Vec::new(),

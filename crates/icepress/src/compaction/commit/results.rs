@@ -8,7 +8,9 @@ use std::collections::{BTreeMap, HashSet};
 use futures::{StreamExt, stream};
 use roaring::RoaringTreemap;
 
-use crate::compaction::model::{ChunkTask, Kept, Origin, Output, OutputName, Part, PlanHeader};
+use crate::compaction::model::{
+    ChunkTask, Kept, Origin, Output, OutputName, Part, PlanFolder, PlanHeader,
+};
 use crate::compaction::plan::size_objection;
 use crate::context::Context;
 use crate::data::read::parquet::{fetch_footer, parse_footer};
@@ -18,7 +20,7 @@ use crate::runtime::limits::MAX_FILE_ROWS;
 use crate::runtime::task::blocking;
 use crate::spec::manifest::{DataFile, ManifestEntry};
 use crate::spec::metadata::table_locations::TableLocations;
-use crate::store::{StateFolder, file_name};
+use crate::store::file_name;
 
 const CONCURRENT_CHECKS: usize = 16;
 const MINUTE_MS: i64 = 60_000;
@@ -136,7 +138,7 @@ impl Group {
 
 /// Returns the groups whose results are complete and add up, and a failure for each of the others.
 pub(crate) async fn collect(
-    folder: &StateFolder,
+    folder: &PlanFolder,
     plan: &PlanHeader,
 ) -> Result<(Vec<Group>, Vec<Failure>)> {
     let mut chunks_by_group: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
@@ -158,20 +160,20 @@ pub(crate) async fn collect(
     Ok((groups, failures))
 }
 
-async fn load_group(folder: &StateFolder, plan: &PlanHeader, chunks: Vec<usize>) -> Result<Loaded> {
+async fn load_group(folder: &PlanFolder, plan: &PlanHeader, chunks: Vec<usize>) -> Result<Loaded> {
     let mut first_task: Option<ChunkTask> = None;
     let mut parts = Vec::new();
     for &number in &chunks {
-        let (published, unfinished) = folder.parts(plan, number).await?;
-        if unfinished.is_some() {
+        let published = folder.parts(plan, number).await?;
+        if published.next.is_some() {
             let error = why_unfinished(folder, plan, number).await?;
             return Ok(Loaded::Failed(Failure::of_chunk(number, error)));
         }
-        parts.extend(published);
+        parts.extend(published.parts);
 
         // Chunks share an input only when they are pieces of that one file, so one task will do.
         if first_task.is_none() {
-            first_task = Some(folder.read(&folder.chunk(plan, number)).await?);
+            first_task = Some(folder.files.read(&folder.chunk(plan, number)).await?);
         }
     }
 
@@ -183,9 +185,9 @@ async fn load_group(folder: &StateFolder, plan: &PlanHeader, chunks: Vec<usize>)
 }
 
 /// The error that was recorded for an unfinished chunk, or a general one if none was.
-async fn why_unfinished(folder: &StateFolder, plan: &PlanHeader, number: usize) -> Result<Error> {
+async fn why_unfinished(folder: &PlanFolder, plan: &PlanHeader, number: usize) -> Result<Error> {
     let location = folder.failure(plan, number);
-    let recorded: Option<Error> = folder.read_if_present(&location).await?;
+    let recorded: Option<Error> = folder.files.read_if_present(&location).await?;
 
     Ok(recorded.unwrap_or_else(|| {
         Error::refused(format!(

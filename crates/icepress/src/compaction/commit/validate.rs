@@ -5,6 +5,7 @@
 //! that their rows have in the new files.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt;
 
 use roaring::RoaringTreemap;
 
@@ -18,9 +19,6 @@ use crate::spec::manifest::{Content, DataFile, FileId, ManifestEntry};
 #[cfg(test)]
 use crate::testing::planted_bugs::Bug;
 
-/// The one loss that planning again at once is sure to mend: the table then has delete files, so a map is kept.
-pub(super) const UNMAPPED: &str = "a writer deleted rows by position while they were being sorted";
-
 /// What the newest snapshot holds that matters to a plan.
 pub(super) struct Head<'a> {
     pub plan: &'a PlanHeader,
@@ -33,21 +31,40 @@ pub(super) struct Head<'a> {
 /// Whether a group can be committed on top of the head.
 pub(super) enum Validation<'a> {
     Accepted(Accepted<'a>),
-    /// The group must be dropped. The text says what a writer did.
-    Conflict(String),
+    /// The group must be dropped.
+    Conflict(ConflictCause),
+}
+
+/// What a writer did that a group cannot follow.
+#[derive(PartialEq, Eq)]
+pub(super) enum ConflictCause {
+    /// Rows were deleted by position during a sort that kept no row map. This is the one conflict
+    /// that planning again at once is sure to mend: the table then has delete files, so a map is
+    /// kept.
+    NoRowMap,
+    /// Any other conflict, as a clause for the report.
+    Other(String),
 }
 
 /// How a group can be committed.
 #[derive(Default)]
 pub(super) struct Accepted<'a> {
-    /// The late position deletes on the inputs, at their new positions. Each has the new file, the
-    /// positions, and the sequence number to give them.
-    pub carried: Vec<(&'a DataFile, RoaringTreemap, i64)>,
+    /// The late position deletes on the inputs, at their new positions.
+    pub carried: Vec<CarriedDeletes<'a>>,
     /// The inputs that stay and are as they were planned, so that what was learnt of them holds.
     pub sound: Vec<usize>,
     /// Whether a writer has changed an input that stays, or its deletes, so that what was learnt of
     /// it does not hold.
     pub was_overtaken: bool,
+}
+
+/// The late position deletes that apply to one new data file.
+pub(super) struct CarriedDeletes<'a> {
+    pub data_file: &'a DataFile,
+    /// The positions of the deleted rows in the new file.
+    pub positions: RoaringTreemap,
+    /// The sequence number to give the delete file.
+    pub sequence_number: i64,
 }
 
 /// The delete files that a group's rewrite applied.
@@ -71,6 +88,15 @@ struct PositionDeleteChanges<'a> {
 struct LateDeletes {
     positions: RoaringTreemap,
     sequence_number: i64,
+}
+
+impl fmt::Display for ConflictCause {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::NoRowMap => "a writer deleted rows by position while they were being sorted",
+            Self::Other(clause) => clause,
+        })
+    }
 }
 
 impl Head<'_> {
@@ -97,7 +123,7 @@ impl Head<'_> {
             let Some(live) = self.live_entry(input) else {
                 if kept.is_none() {
                     let cause = format!("a writer removed or replaced {path}");
-                    return Ok(Validation::Conflict(cause));
+                    return Ok(Validation::Conflict(ConflictCause::Other(cause)));
                 }
                 accepted.was_overtaken = true;
                 continue;
@@ -114,7 +140,7 @@ impl Head<'_> {
             }
 
             if let Some(cause) = self.conflict_with_replacing(group, input, live, &applied) {
-                return Ok(Validation::Conflict(cause));
+                return Ok(Validation::Conflict(ConflictCause::Other(cause)));
             }
             #[cfg(test)]
             if Bug::NoCheckForNewDeletes.is_planted() {
@@ -126,7 +152,7 @@ impl Head<'_> {
 
             let Some(late) = self.read_late_deletes(path, &changes, positions).await? else {
                 let cause = format!("a writer took back deletes of rows in {path}");
-                return Ok(Validation::Conflict(cause));
+                return Ok(Validation::Conflict(ConflictCause::Other(cause)));
             };
             late_by_input.insert(number, late);
         }
@@ -141,7 +167,7 @@ impl Head<'_> {
             {
                 match maps.follow(row_map, output.rows(), &late.positions).await? {
                     Some(sorted_positions) => late.positions = sorted_positions,
-                    None => return Ok(Validation::Conflict(UNMAPPED.to_owned())),
+                    None => return Ok(Validation::Conflict(ConflictCause::NoRowMap)),
                 }
             }
             accepted.carry(late, &output.files);
@@ -340,7 +366,11 @@ impl<'a> Accepted<'a> {
             }
 
             if !in_file.is_empty() {
-                self.carried.push((file, in_file, late.sequence_number));
+                self.carried.push(CarriedDeletes {
+                    data_file: file,
+                    positions: in_file,
+                    sequence_number: late.sequence_number,
+                });
             }
             start = end;
         }

@@ -19,5 +19,6 @@ mod settings;
 pub(crate) use chunk::{ChunkTask, Input, Rewrite};
 pub(crate) use output_name::{OutputName, Sorted};
 pub(crate) use plan::{ChunkSummary, FollowUp, PlanHeader};
+pub(crate) use plan_folder::PlanFolder;
 pub(crate) use result::{Cursor, Kept, Origin, Output, Part, RowMap};
 pub(crate) use settings::Settings;

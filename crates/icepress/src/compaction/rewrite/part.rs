@@ -8,10 +8,9 @@ use super::chunk_rewriter::ChunkRewriter;
 use super::output_writer::OutputWriter;
 use super::pass::Pass;
 use super::{bin_pack_pass, repartition, sort_pass, verify};
-use crate::compaction::model::{Cursor, Output, Part, PlanHeader};
+use crate::compaction::model::{Cursor, Output, Part, PlanFolder, PlanHeader};
 use crate::context::Context;
 use crate::runtime::error::Result;
-use crate::store::StateFolder;
 
 /// Works on a chunk from `start` until it is done or the deadline has passed. On failure, whatever
 /// was written is deleted.
@@ -20,15 +19,16 @@ use crate::store::StateFolder;
 /// again without it.
 pub(crate) async fn rewrite_part(
     context: &Context,
-    folder: &StateFolder,
+    folder: &PlanFolder,
     plan: &PlanHeader,
     chunk_number: usize,
     start: Cursor,
     budget: Budget,
 ) -> Result<Part> {
+    let files = &folder.files;
     let mut bad_files = BadFiles::default();
     loop {
-        let chunk = folder.read(&folder.chunk(plan, chunk_number)).await?;
+        let chunk = files.read(&folder.chunk(plan, chunk_number)).await?;
         let mut part = Part {
             attempt: context.new_id(),
             started_ms: context.now_ms(),
@@ -37,7 +37,7 @@ pub(crate) async fn rewrite_part(
         };
 
         let rewriter =
-            ChunkRewriter::new(context, folder, plan, chunk, &part, budget, &bad_files).await;
+            ChunkRewriter::new(context, files, plan, chunk, &part, budget, &bad_files).await;
         let outcome = match rewriter {
             Ok(rewriter) => run_or_discard(Arc::new(rewriter), &mut part).await,
             Err(error) => Err(error),

@@ -6,10 +6,10 @@ use futures::executor::block_on;
 use super::fixtures::context;
 use crate::cleanup::decode_checkpoints;
 use crate::compaction::commit::results;
+use crate::compaction::model::PlanFolder;
 use crate::compaction::stored_plan::StoredPlan;
 use crate::maintenance::{Pauses, RunRecord, TableRunState};
 use crate::runtime::error::Result;
-use crate::store::StateFolder;
 use crate::store::state_folder::decode;
 
 const FILE_NAME: &str = "the-file";
@@ -40,13 +40,10 @@ fn check_error_names_file<T>(outcome: Result<T>) {
 /// Stores the three files of a plan, and reads them as its commit would.
 async fn collect_results(header: &[u8], chunk: &[u8], result: &[u8]) -> Result<()> {
     let context = context();
-    let folder = StateFolder {
-        store: context.store.clone(),
-        location: PLAN_FOLDER.to_owned(),
-    };
+    let folder = PlanFolder::new(context.store.clone(), PLAN_FOLDER);
     let put = async |location: String, content: &[u8]| {
         let content = Bytes::copy_from_slice(content);
-        folder.store.put(&location, content).await
+        folder.files.store.put(&location, content).await
     };
 
     put(folder.header(), header).await?;

@@ -1,68 +1,80 @@
 //! Works out what a commit adds to the head of a branch, and what it removes.
+//!
+//! Each group that is still valid puts its new files in the place of its inputs. After that,
+//! [`dead_deletes`] removes the delete files that no data file needs. The change is built afresh
+//! for each attempt, on the head that the attempt starts from.
+
+mod dead_deletes;
 
 use std::collections::{HashMap, HashSet};
 
+use self::dead_deletes::{AcceptedGroup, DeadDeleteRemover};
 use super::results::Group;
-use super::validate::{Accepted, Head, Validation};
+use super::validate::{Accepted, ConflictCause, Head, Validation};
 use crate::compaction::model::order::Order;
-use crate::compaction::model::{Kept, PlanHeader};
+use crate::compaction::model::{Kept, PlanFolder, PlanHeader};
 use crate::compaction::sort::OverlapStats;
 use crate::compaction::sort::row_map::RowMapReader;
 use crate::context::Context;
+use crate::data::deletes::DeleteIndex;
 use crate::data::deletes::position::{PositionCache, PositionReader};
-use crate::data::deletes::{DeleteIndex, Liveness};
 use crate::runtime::error::Result;
+use crate::spec::config::TableConfig;
 use crate::spec::manifest::{
-    Content, DataFile, FileId, Manifest, ManifestEntry, ManifestFile, ManifestList,
-    MetricsProjection, Scanner,
+    Content, DataFile, Manifest, ManifestEntry, ManifestFile, ManifestList, MetricsProjection,
+    Scanner,
 };
 use crate::spec::metadata::TableMetadata;
-use crate::store::StateFolder;
 #[cfg(test)]
 use crate::testing::planted_bugs::Bug;
 use crate::transaction::snapshot_writer::{FileChanges, SnapshotWriter};
 use crate::transaction::summary::Totals;
 
-/// Decoded entries that are kept between attempts, so that a retry is quick enough to win.
+/// How many decoded entries are kept between attempts, so that a retry is quick enough to win.
 const REMEMBERED_ENTRIES: usize = 300_000;
 
+/// What one attempt at a commit does to the head of its branch.
 #[derive(Default)]
 pub(super) struct CompactionChange {
     pub files: FileChanges,
-    /// Whether a writer made what was learnt of some file that stays worthless.
+    /// Whether a writer has changed an input that stays, or its deletes, so that what the rewrite
+    /// found out about that input does not hold.
     pub was_overtaken: bool,
-    /// The groups that are left out, by their place in the list, and what a writer did.
-    pub lost: Vec<(usize, String)>,
+    /// The groups that are left out because of a writer.
+    pub lost: Vec<LostGroup>,
     /// How far files overlap after the change, if they are to be in some order.
     pub overlap: Option<f64>,
-    /// What the head holds before the change.
+    /// The totals of the head, before the change.
     pub totals: Totals,
+    /// The number of the head's data files, before the change.
     pub data_files: u64,
+    /// The size of the head's data files, before the change.
     pub data_bytes: u64,
+    /// The number of the head's delete files, before the change.
     pub delete_files: u64,
 }
 
-/// Keeps what it has read from one attempt to the next.
+/// A group that cannot be committed, because of what a writer did.
+pub(super) struct LostGroup {
+    /// The group's place among those that were to be committed.
+    pub index: usize,
+    pub cause: ConflictCause,
+}
+
+/// Builds the change of each attempt, and keeps what it has read from one attempt to the next.
 pub(super) struct ChangeBuilder<'a> {
     plan: &'a PlanHeader,
     groups: &'a [Group],
     input_paths: HashSet<&'a str>,
     pub scanner: Scanner,
     positions: PositionCache,
-    maps: RowMapReader,
-}
-
-/// What was learnt of a data file that stays.
-struct Learnt<'a> {
-    /// The delete files that its chunk read.
-    read: &'a HashSet<FileId<'a>>,
-    kept: &'a Kept,
+    row_maps: RowMapReader,
 }
 
 impl<'a> ChangeBuilder<'a> {
     pub(super) fn new(
         context: &Context,
-        folder: &StateFolder,
+        folder: &PlanFolder,
         plan: &'a PlanHeader,
         groups: &'a [Group],
     ) -> Result<Self> {
@@ -71,309 +83,221 @@ impl<'a> ChangeBuilder<'a> {
             .flat_map(|group| &group.inputs)
             .map(|(entry, _)| entry.file.path.as_str())
             .collect();
-        let replaced = groups
+        let replaced_paths = groups
             .iter()
             .flat_map(Group::replaced)
             .map(|entry| entry.file.path.clone())
             .collect();
-        let positions = PositionCache::new(PositionReader::new(
-            context,
-            plan.definition.clone(),
-            replaced,
-        )?);
+        let position_reader =
+            PositionReader::new(context, plan.definition.clone(), replaced_paths)?;
+
         Ok(Self {
             plan,
             groups,
             input_paths,
             scanner: Scanner::new(context, &plan.definition, REMEMBERED_ENTRIES),
-            positions,
-            maps: RowMapReader::new(folder),
+            positions: PositionCache::new(position_reader),
+            row_maps: RowMapReader::new(&folder.files),
         })
     }
 
+    /// Builds the change on the head that has this manifest list. The delete files that carry late
+    /// position deletes over to the new data files are written through `writer`.
     pub(super) async fn change(
         &mut self,
         table: &TableMetadata,
         list: &ManifestList,
-        staging: &mut SnapshotWriter,
+        writer: &mut SnapshotWriter,
     ) -> Result<CompactionChange> {
-        self.scanner.follow(&table.definition);
-        let deletes = DeleteIndex::load(&mut self.scanner, &table.definition, list).await?;
-        let (order, mut census) = (self.plan.settings.order.as_ref(), OverlapStats::default());
-        let keep = MetricsProjection::Columns(
-            deletes
-                .key_ids()
-                .into_iter()
-                .chain(order.into_iter().flat_map(Order::source_ids))
-                .collect(),
-        );
-        let live_deletes = deletes
-            .entries
-            .iter()
-            .map(|delete| delete.file.id())
-            .collect();
+        let config = &table.definition;
+        let order = self.plan.settings.order.as_ref();
+        let mut change = CompactionChange::default();
+
+        self.scanner.follow(config);
+        let deletes = DeleteIndex::load(&mut self.scanner, config, list).await?;
         let mut head = Head {
             plan: self.plan,
             deletes: &deletes,
-            live_deletes,
+            live_deletes: HashSet::new(),
             inputs: HashMap::new(),
         };
-        let mut change = CompactionChange {
-            delete_files: deletes.entries.len() as u64,
-            ..CompactionChange::default()
-        };
-        deletes
-            .entries
-            .iter()
-            .for_each(|delete| change.totals.add(&delete.file));
-        let find_inputs = |listed: &ManifestFile, manifest: &Manifest| {
+        for delete in &deletes.entries {
+            head.live_deletes.insert(delete.file.id());
+            change.count_delete_file(&delete.file);
+        }
+
+        let mut overlap = OverlapStats::default();
+        let visit = |listed: &ManifestFile, manifest: &Manifest| {
             for entry in &manifest.entries {
-                change.totals.add(&entry.file);
-                change.data_files += 1;
-                change.data_bytes += entry.file.bytes();
+                change.count_data_file(&entry.file);
                 if self.input_paths.contains(entry.file.path.as_str()) {
-                    head.inputs
-                        .entry(entry.file.path.clone())
-                        .or_default()
-                        .push((listed.path.clone(), entry.clone()));
+                    let live_entries = head.inputs.entry(entry.file.path.clone()).or_default();
+                    live_entries.push((listed.path.clone(), entry.clone()));
                 } else if let Some(order) = order {
-                    census.add(order, &table.definition, &entry.file);
+                    overlap.add(order, config, &entry.file);
                 }
             }
             Ok(())
         };
+        let projection = needed_metrics(&deletes, order);
         self.scanner
-            .scan(&list.of_data(), &keep, find_inputs)
+            .scan(&list.of_data(), &projection, visit)
             .await?;
 
-        let mut accepted = Vec::new();
-        for (at, group) in self.groups.iter().enumerate() {
-            match head
-                .validate_group(group, &mut self.positions, &mut self.maps)
-                .await?
-            {
-                Validation::Accepted(verdict) => {
-                    change
-                        .add_group(&head, table, group, &verdict, staging)
-                        .await?;
-                    accepted.push((group, verdict));
-                }
-                Validation::Conflict(cause) => change.lost.push((at, cause)),
-            }
-        }
+        let accepted = self.add_groups(&mut change, &head, table, writer).await?;
         if let Some(order) = order {
-            let removed: HashSet<&str> = change
-                .files
-                .removed
-                .iter()
-                .map(|entry| entry.file.path.as_str())
-                .collect();
-            let left = head
-                .inputs
-                .values()
-                .flatten()
-                .map(|(_, entry)| entry)
-                .filter(|entry| !removed.contains(entry.file.path.as_str()));
-            for entry in left
-                .chain(&change.files.added)
-                .filter(|entry| entry.file.content == Content::Data)
-            {
-                census.add(order, &table.definition, &entry.file);
-            }
-            change.overlap = Some(census.mean_overlap());
+            add_to_overlap(&mut overlap, order, config, &head, &change.files);
+            change.overlap = Some(overlap.mean_overlap());
         }
+
         if !deletes.entries.is_empty() {
-            self.drop_dead_deletes(table, list, &head, &accepted, &keep, &mut change)
-                .await?;
+            let mut remover = DeadDeleteRemover {
+                table: config,
+                list,
+                deletes: &deletes,
+                projection: &projection,
+                scanner: &mut self.scanner,
+                positions: &mut self.positions,
+            };
+            remover.remove(&accepted, &mut change.files).await?;
         }
         Ok(change)
     }
 
-    /// Removes the delete files that apply to no file of the resulting snapshot.
-    async fn drop_dead_deletes(
+    /// Adds each group to the change, or notes that it is lost. Returns those that were added.
+    async fn add_groups(
         &mut self,
-        table: &TableMetadata,
-        list: &ManifestList,
-        head: &Head<'_>,
-        accepted: &[(&Group, Accepted<'_>)],
-        keep: &MetricsProjection,
         change: &mut CompactionChange,
-    ) -> Result<()> {
-        let read: Vec<HashSet<FileId<'_>>> = accepted
-            .iter()
-            .map(|(group, _)| {
-                group
-                    .deletes
-                    .iter()
-                    .map(|delete| delete.file.id())
-                    .collect()
-            })
-            .collect();
-        let mut learnt = HashMap::new();
-        for ((group, verdict), read) in accepted.iter().zip(&read) {
-            let sound = verdict.sound.iter().map(|&number| &group.inputs[number]);
-            learnt.extend(sound.filter_map(|(entry, kept)| {
-                Some((
-                    entry.file.path.as_str(),
-                    Learnt {
-                        read,
-                        kept: kept.as_ref()?,
-                    },
-                ))
-            }));
-        }
-        let partitions: HashSet<_> = accepted
-            .iter()
-            .flat_map(|(group, _)| group.replaced())
-            .map(|entry| &entry.file.partition)
-            .collect();
-        let likely_dead: Vec<usize> = partitions
-            .into_iter()
-            .flat_map(|partition| head.deletes.shared(partition))
-            .copied()
-            .collect();
-        let mut liveness = Liveness::new(
-            &table.definition,
-            head.deletes,
-            &mut self.positions,
-            &likely_dead,
-        )
-        .await;
-
-        let removed: HashSet<&str> = change
-            .files
-            .removed
-            .iter()
-            .map(|entry| entry.file.path.as_str())
-            .collect();
-        let visit = |_: &ManifestFile, manifest: &Manifest| {
-            for entry in manifest
-                .entries
-                .iter()
-                .filter(|entry| !removed.contains(entry.file.path.as_str()))
-            {
-                let learnt = learnt.get(entry.file.path.as_str());
-                liveness.visit(entry, |delete| {
-                    learnt.is_some_and(|learnt| learnt.has_spent(&delete.file))
-                });
-            }
-            Ok(())
-        };
-        self.scanner.scan(&list.of_data(), keep, visit).await?;
-        for entry in &change.files.added {
-            #[cfg(test)]
-            if Bug::DeleteFileDroppedEarly.is_planted() {
-                break;
-            }
-            if entry.file.content == Content::Data {
-                liveness.visit_new(entry, |_| false);
+        head: &Head<'_>,
+        table: &TableMetadata,
+        writer: &mut SnapshotWriter,
+    ) -> Result<Vec<AcceptedGroup<'a>>> {
+        let mut accepted_groups = Vec::new();
+        for (index, group) in self.groups.iter().enumerate() {
+            let validation = head
+                .validate_group(group, &mut self.positions, &mut self.row_maps)
+                .await?;
+            match validation {
+                Validation::Accepted(accepted) => {
+                    change
+                        .add_group(head, table, group, &accepted, writer)
+                        .await?;
+                    accepted_groups.push(AcceptedGroup {
+                        group,
+                        sound_inputs: accepted.sound,
+                    });
+                }
+                Validation::Conflict(cause) => change.lost.push(LostGroup { index, cause }),
             }
         }
-
-        let dead = liveness.dead();
-        let ids: HashSet<FileId<'_>> = dead.iter().map(|delete| delete.file.id()).collect();
-        let live_vectors =
-            head.deletes.entries.iter().filter(|delete| {
-                delete.file.is_deletion_vector() && !ids.contains(&delete.file.id())
-            });
-        change.files.live_puffin_files = live_vectors
-            .map(|vector| vector.file.path.clone())
-            .collect();
-        let find_manifests = |listed: &ManifestFile, manifest: &Manifest| {
-            change.files.touched_manifests.extend(
-                manifest
-                    .entries
-                    .iter()
-                    .any(|entry| ids.contains(&entry.file.id()))
-                    .then(|| listed.path.clone()),
-            );
-            Ok(())
-        };
-        self.scanner
-            .scan(
-                &list.of_deletes(),
-                &MetricsProjection::Everything,
-                find_manifests,
-            )
-            .await?;
-        change.files.removed.extend(dead);
-        Ok(())
+        Ok(accepted_groups)
     }
 }
 
 impl CompactionChange {
+    fn count_data_file(&mut self, file: &DataFile) {
+        self.totals.add(file);
+        self.data_files += 1;
+        self.data_bytes += file.bytes();
+    }
+
+    fn count_delete_file(&mut self, file: &DataFile) {
+        self.totals.add(file);
+        self.delete_files += 1;
+    }
+
+    /// Removes the inputs that a group replaces, and adds its data files and delete files.
     async fn add_group(
         &mut self,
         head: &Head<'_>,
         table: &TableMetadata,
         group: &Group,
-        verdict: &Accepted<'_>,
-        staging: &mut SnapshotWriter,
+        accepted: &Accepted<'_>,
+        writer: &mut SnapshotWriter,
     ) -> Result<()> {
-        let added = |file: DataFile, sequence: i64| ManifestEntry {
-            sequence_number: Some(sequence),
-            file,
-            ..ManifestEntry::default()
-        };
-        for (manifest, entry) in group
-            .replaced()
-            .filter_map(|input| head.inputs.get(&input.file.path))
-            .flatten()
-        {
-            self.files.touched_manifests.insert(manifest.clone());
-            self.files.removed.push(entry.clone());
+        for input in group.replaced() {
+            let Some(live_entries) = head.inputs.get(&input.file.path) else {
+                continue;
+            };
+            for (manifest_path, entry) in live_entries {
+                self.files.touched_manifests.insert(manifest_path.clone());
+                self.files.removed.push(entry.clone());
+            }
         }
-        // With the planned sequence number, deletes that landed since still apply, and earlier ones do not.
-        let sequence = head.plan.sequence_number;
+
+        // With the planned sequence number, deletes that landed since the plan still apply to the
+        // new files, and earlier ones do not.
+        let sequence_number = head.plan.sequence_number;
         #[cfg(test)]
-        let sequence = if Bug::WrongSequenceNumber.is_planted() {
+        let sequence_number = if Bug::WrongSequenceNumber.is_planted() {
             table.next_sequence_number()?
         } else {
-            sequence
+            sequence_number
         };
-        self.files
-            .added
-            .extend(group.new_files().map(|file| added(file.clone(), sequence)));
-        for (file, positions, sequence) in &verdict.carried {
-            self.files.added.push(added(
-                staging
-                    .carried_deletes(&table.definition, file, positions)
-                    .await?,
-                *sequence,
-            ));
+        for file in group.new_files() {
+            self.add_file(file.clone(), sequence_number);
         }
-        self.was_overtaken |= verdict.was_overtaken;
-        for &number in &verdict.sound {
-            if let (
-                _,
-                Some(Kept::Sound {
-                    merged: Some(merged),
-                    ..
-                }),
-            ) = &group.inputs[number]
+
+        for carried in &accepted.carried {
+            let file = writer
+                .carried_deletes(&table.definition, carried.data_file, &carried.positions)
+                .await?;
+            self.add_file(file, carried.sequence_number);
+        }
+
+        self.was_overtaken |= accepted.was_overtaken;
+        for &number in &accepted.sound {
+            let (_, kept) = &group.inputs[number];
+            if let Some(Kept::Sound { merged, .. }) = kept
+                && let Some(merged_deletes) = merged
             {
-                self.files.added.push(ManifestEntry::clone(merged));
+                self.files.added.push(ManifestEntry::clone(merged_deletes));
             }
         }
         Ok(())
     }
+
+    fn add_file(&mut self, file: DataFile, sequence_number: i64) {
+        self.files.added.push(ManifestEntry {
+            sequence_number: Some(sequence_number),
+            file,
+            ..ManifestEntry::default()
+        });
+    }
 }
 
-impl Learnt<'_> {
-    /// Whether the file's rows are the same without this delete file.
-    fn has_spent(&self, delete: &DataFile) -> bool {
-        let Kept::Sound {
-            is_unmatched,
-            is_merged,
-            merged,
-        } = self.kept
-        else {
-            return false;
-        };
-        self.read.contains(&delete.id())
-            && match delete.content {
-                Content::EqualityDeletes => *is_unmatched,
-                _ => *is_merged && (merged.is_some() || delete.referenced_data_file().is_none()),
-            }
+/// The metrics of data files that a commit looks at: those of the key columns of equality deletes,
+/// and those of the columns that the files are ordered by.
+fn needed_metrics(deletes: &DeleteIndex, order: Option<&Order>) -> MetricsProjection {
+    let mut field_ids: Vec<i32> = deletes.key_ids().into_iter().collect();
+    if let Some(order) = order {
+        field_ids.extend(order.source_ids());
+    }
+    MetricsProjection::Columns(field_ids.into())
+}
+
+/// Adds to `overlap` the data files that the scan of the head leaves out of it: the inputs that
+/// stay, and the new files.
+fn add_to_overlap(
+    overlap: &mut OverlapStats,
+    order: &Order,
+    table: &TableConfig,
+    head: &Head<'_>,
+    files: &FileChanges,
+) {
+    let mut add_if_data = |file: &DataFile| {
+        if file.content == Content::Data {
+            overlap.add(order, table, file);
+        }
+    };
+
+    let removed_paths = files.removed_paths();
+    for (_, entry) in head.inputs.values().flatten() {
+        if !removed_paths.contains(entry.file.path.as_str()) {
+            add_if_data(&entry.file);
+        }
+    }
+    for entry in &files.added {
+        add_if_data(&entry.file);
     }
 }
