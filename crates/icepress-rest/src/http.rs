@@ -44,7 +44,7 @@ pub(crate) struct Reply {
 impl Http {
     pub(crate) fn new(timeout: Duration) -> Result<Self> {
         let builder = reqwest::Client::builder()
-            .use_preconfigured_tls(tls_config()?)
+            .tls_backend_preconfigured(tls_config()?)
             // A second copy of a commit that had landed would be told of a conflict. Following a
             // redirect could send one too, and would take our headers to another server.
             .retry(retry::never())
