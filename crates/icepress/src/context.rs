@@ -139,7 +139,14 @@ impl Context {
         }
     }
 
-    pub(crate) fn without_deadline(&self) -> Self {
+    /// Whether the steps are to stop taking on work at some time.
+    pub(crate) fn has_deadline(&self) -> bool {
+        self.deadline_ms.is_some()
+    }
+
+    /// A copy under which the steps take all the time that they need.
+    #[doc(hidden)]
+    pub fn without_deadline(&self) -> Self {
         Self {
             deadline_ms: None,
             ..self.clone()

@@ -12,6 +12,13 @@ use super::Waiting;
 /// How soon Ctrl-C is noticed while another engine works.
 const NAP: Duration = Duration::from_millis(100);
 
+/// What a statement is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Compaction,
+    Vacuum,
+}
+
 pub(super) struct AwsEngines {
     pub engines: Engines,
     pub uses_glue: bool,
@@ -32,8 +39,9 @@ impl ExternalEngines for AwsEngines {
         key: &TableKey,
         statement: &ExternalStatement,
     ) -> Result<Report> {
-        self.check_first_start(runner, key, statement).await?;
-        let job = self.run_job(runner, key, statement).await?;
+        let job = self
+            .run_job(runner, key, statement, Purpose::Compaction)
+            .await?;
         match self.waiting {
             Waiting::UntilDone => job.outcome(runner.context, runner.catalog).await,
             Waiting::UntilStarted => Ok(statement.report(Status::Started, job.id)),
@@ -46,39 +54,40 @@ impl ExternalEngines for AwsEngines {
         key: &TableKey,
         statement: &ExternalStatement,
     ) -> Result<String> {
-        self.check_first_start(runner, key, statement).await?;
-        statement
-            .check_location(runner.state, runner.catalog)
+        let job = self
+            .run_job(runner, key, statement, Purpose::Vacuum)
             .await?;
-        let job = self.run_job(runner, key, statement).await?;
         Ok(job.describe_vacuum())
     }
 }
 
 impl AwsEngines {
-    async fn check_first_start(
+    async fn run_job(
         &self,
         runner: StepRunner<'_>,
         key: &TableKey,
         statement: &ExternalStatement,
-    ) -> Result<()> {
+        purpose: Purpose,
+    ) -> Result<EngineJob> {
         // The engine would look the name up in Glue, and might find some other table.
         if !self.uses_glue {
             let engine = statement.engine;
             let message = format!("the engine {engine} works only on the Glue catalog");
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        ExternalStatement::check_table(runner.state, runner.catalog, key).await
-    }
 
-    async fn run_job(
-        &self,
-        runner: StepRunner<'_>,
-        key: &TableKey,
-        statement: &ExternalStatement,
-    ) -> Result<EngineJob> {
         let mut job = EngineJob::new(statement.clone(), runner.run_id);
         loop {
+            if !job.is_running {
+                ExternalStatement::check_table(runner.state, runner.catalog, key).await?;
+            }
+            let has_never_started = job.id.is_none();
+            if purpose == Purpose::Vacuum && has_never_started {
+                statement
+                    .check_location(runner.state, runner.catalog)
+                    .await?;
+            }
+
             let seconds = match job.step(&self.engines, runner.context).await? {
                 Step::Done => return Ok(job),
                 Step::Waiting(seconds) => seconds,
@@ -89,9 +98,6 @@ impl AwsEngines {
             }
 
             wait(runner.context, Duration::from_secs(seconds)).await;
-            if !job.is_running {
-                ExternalStatement::check_table(runner.state, runner.catalog, key).await?;
-            }
         }
     }
 }

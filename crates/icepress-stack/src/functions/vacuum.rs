@@ -166,7 +166,14 @@ async fn clean_up(stack: &Stack, run: &mut Run<EngineJob>, run_id: &str) -> Resu
             run.table()
         )));
     }
-    let reports = stack.step_runner(run_id).clean_up(run).await;
+
+    // A dry run has no checkpoint to go on from, so it takes all the time that there is.
+    let unhurried = stack.context.without_deadline();
+    let mut runner = stack.step_runner(run_id);
+    if run.settings().is_dry_run {
+        runner.context = &unhurried;
+    }
+    let reports = runner.clean_up(run).await;
 
     // The lists of files are too long for a payload.
     if run.settings().is_observing {

@@ -21,7 +21,8 @@ use crate::runtime::error::{Error, ErrorKind, Result};
 /// A table of a catalog. It holds no metadata: each call starts from the newest. Cloning is cheap.
 ///
 /// A conflict, an unknown outcome, a failed chunk and a pause are told in a report's `status`, and
-/// not as errors. While the table is paused in the state folder, no call commits or deletes.
+/// not as errors. While the table is paused in the state folder, no call commits or deletes. A pause
+/// that begins during a call other than [`Table::maintain`] stops it as a cancellation would.
 #[derive(Clone)]
 pub struct Table {
     context: Context,
@@ -291,6 +292,9 @@ impl Table {
             Ok(()) => Ok(Permission::Granted(state.guard(&self.context, key))),
             Err(pause) if pause.kind() == ErrorKind::Cancelled => {
                 Ok(Permission::Paused(format!("{pause}.")))
+            }
+            Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Transient) => {
+                Err(error)
             }
             // A program that named no state folder may have no home, or a store with no disk.
             Err(error) if self.state_folder.is_none() => {

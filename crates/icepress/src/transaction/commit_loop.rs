@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
-use super::publish::{Update, publish};
+use super::publish::{Published, Update, publish};
 use super::retries::Retries;
 use super::snapshot_writer::SnapshotWriter;
-use crate::catalog::{Catalog, Swap, TableName};
+use crate::catalog::{Catalog, TableName};
 use crate::context::Context;
 use crate::runtime::error::{Error, Result};
 use crate::spec::metadata::TableMetadata;
@@ -126,8 +126,9 @@ impl Attempts<'_> {
             }
 
             change.reload().await?;
-            if let Some(landed) = self.find_lost_attempt(change.table()) {
-                return Ok(CommitOutcome::Landed(landed));
+            let table = change.table();
+            if self.has_an_attempt(table) {
+                return Ok(CommitOutcome::Landed(self.earlier_attempt_in(table)));
             }
         }
     }
@@ -145,10 +146,15 @@ impl Attempts<'_> {
         self.latest_summary = update.summary().cloned().unwrap_or_default();
 
         let base = change.table();
-        match publish(self.context, self.catalog, self.name, base, &update).await? {
-            Swap::Committed => {}
-            Swap::Conflict => return Ok(CommitOutcome::Conflict),
-            Swap::Unknown(error) => return Ok(CommitOutcome::Unknown(error)),
+        let sent = &self.sent_metadata;
+        match publish(self.context, self.catalog, self.name, base, &update, sent).await? {
+            Published::Accepted => {}
+            Published::FoundIn(table) if sent.len() == 1 || update.is_in(&table) => {}
+            Published::FoundIn(table) => {
+                return Ok(CommitOutcome::Landed(self.earlier_attempt_in(&table)));
+            }
+            Published::Conflict => return Ok(CommitOutcome::Conflict),
+            Published::Unknown(error) => return Ok(CommitOutcome::Unknown(error)),
         }
 
         // Expiry has put these among the files that it deletes and lists.
@@ -163,18 +169,21 @@ impl Attempts<'_> {
         }))
     }
 
-    /// Finds an attempt that was refused, and whose request has landed all the same.
-    fn find_lost_attempt(&self, table: &TableMetadata) -> Option<Landed> {
-        let summary = if let Some(snapshot) = table.snapshot(self.writer.snapshot_id) {
-            snapshot.summary()
-        } else if self.sent_metadata.iter().any(|it| table.has_been_at(it)) {
-            self.latest_summary.clone()
-        } else {
-            return None;
+    /// Whether the table has an attempt that was refused, and whose request landed all the same.
+    fn has_an_attempt(&self, table: &TableMetadata) -> bool {
+        table.snapshot(self.writer.snapshot_id).is_some()
+            || self.sent_metadata.iter().any(|it| table.has_been_at(it))
+    }
+
+    /// Describes a commit that is in the table, through an attempt that seemed lost.
+    fn earlier_attempt_in(&self, table: &TableMetadata) -> Landed {
+        let summary = match table.snapshot(self.writer.snapshot_id) {
+            Some(snapshot) => snapshot.summary(),
+            None => self.latest_summary.clone(),
         };
-        Some(Landed {
+        Landed {
             summary,
             is_latest_attempt: false,
-        })
+        }
     }
 }

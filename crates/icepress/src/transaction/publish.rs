@@ -34,6 +34,17 @@ enum Effect {
     },
 }
 
+/// What came of one request. An error in its place means that the table certainly did not change.
+pub(super) enum Published {
+    /// The catalog took this request.
+    Accepted,
+    /// The catalog did not say so, but this metadata has the commit. It may have come from the
+    /// request of an earlier attempt.
+    FoundIn(Box<TableMetadata>),
+    Conflict,
+    Unknown(Error),
+}
+
 /// What a table that was loaded after a request shows of that request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Trace {
@@ -91,12 +102,22 @@ impl Update {
         }
     }
 
-    /// Looks for this update, which was built on `base`, in the table as it is `now`.
-    fn trace(&self, catalog: &dyn Catalog, base: &TableMetadata, now: &TableMetadata) -> Trace {
-        if now.has_been_at(&self.next.location) {
-            return Trace::Landed;
+    /// Whether the table has this very update, and not that of another attempt at the same commit.
+    /// All attempts give their snapshot one id, but each has a manifest list of its own.
+    pub(super) fn is_in(&self, table: &TableMetadata) -> bool {
+        if table.has_been_at(&self.next.location) {
+            return true;
         }
+        let Effect::AddsSnapshot { snapshot, .. } = &self.effect else {
+            return false;
+        };
+        table
+            .snapshot(snapshot.snapshot_id)
+            .is_some_and(|found| found.manifest_list.as_ref() == Some(&snapshot.manifest_list))
+    }
 
+    /// Looks for the effect of this update, which was built on `base`, in the table as it is `now`.
+    fn trace(&self, catalog: &dyn Catalog, base: &TableMetadata, now: &TableMetadata) -> Trace {
         let trace = match &self.effect {
             Effect::AddsSnapshot { branch, snapshot } => {
                 trace_snapshot(snapshot, branch, base, now)
@@ -119,14 +140,16 @@ impl Update {
     }
 }
 
-/// Makes one attempt to move the table on from `base`. An error means that it certainly did not.
+/// Makes one attempt to move the table on from `base`. `sent_metadata` has the location of the
+/// metadata file of each attempt at this commit, this one included.
 pub(super) async fn publish(
     context: &Context,
     catalog: &dyn Catalog,
     name: &TableName,
     base: &TableMetadata,
     update: &Update,
-) -> Result<Swap> {
+    sent_metadata: &[String],
+) -> Result<Published> {
     let next = &update.next;
     if !catalog.writes_metadata() {
         let content = next.content.clone();
@@ -142,37 +165,41 @@ pub(super) async fn publish(
         catalog.swap(name, base_location, &next.location).await
     };
 
-    let look_after = async |pause_ms: u64| -> Result<Trace> {
+    let look_after = async |pause_ms: u64| -> Result<(Trace, Box<TableMetadata>)> {
         let pause = Duration::from_millis(pause_ms);
         context.ambient().sleep(pause).await;
-        let now = TableMetadata::load(context, catalog, name).await?;
-        Ok(update.trace(catalog, base, &now))
+        let now = Box::new(TableMetadata::load(context, catalog, name).await?);
+        if sent_metadata.iter().any(|sent| now.has_been_at(sent)) {
+            return Ok((Trace::Landed, now));
+        }
+        Ok((update.trace(catalog, base, &now), now))
     };
 
-    match answer {
-        Ok(Swap::Committed) => answer,
-
+    let refusal = match answer {
+        Ok(Swap::Committed) => return Ok(Published::Accepted),
         // Not finding the update proves nothing, since the request may still be on its way.
-        Ok(Swap::Unknown(_)) => {
+        Ok(Swap::Unknown(error)) => {
             for pause_ms in STATUS_CHECK_PAUSES_MS {
-                if let Ok(Trace::Landed) = look_after(pause_ms).await {
-                    return Ok(Swap::Committed);
+                if let Ok((Trace::Landed, now)) = look_after(pause_ms).await {
+                    return Ok(Published::FoundIn(now));
                 }
             }
-            answer
+            return Ok(Published::Unknown(error));
         }
+        Ok(Swap::Conflict) => Ok(Published::Conflict),
+        Err(error) => Err(error),
+    };
 
-        // If anything on the way repeats requests, this can answer a copy of one that landed.
-        Ok(Swap::Conflict) | Err(_) => match look_after(0).await {
-            Ok(Trace::Landed) => Ok(Swap::Committed),
-            Ok(Trace::Absent) => answer,
-            Ok(Trace::Untraceable) => Ok(Swap::Unknown(Error::new(
-                ErrorKind::Transient,
-                "the catalog refused it, but that may have been a repeat of a request that \
-                 landed, and the table's history no longer shows",
-            ))),
-            Err(failed_look) => Ok(Swap::Unknown(answer.err().unwrap_or(failed_look))),
-        },
+    // If anything on the way repeats requests, a refusal can answer a copy of one that landed.
+    match look_after(0).await {
+        Ok((Trace::Landed, now)) => Ok(Published::FoundIn(now)),
+        Ok((Trace::Absent, _)) => refusal,
+        Ok((Trace::Untraceable, _)) => Ok(Published::Unknown(Error::new(
+            ErrorKind::Transient,
+            "the catalog refused it, but that may have been a repeat of a request that landed, \
+             and the table's history no longer shows",
+        ))),
+        Err(failed_look) => Ok(Published::Unknown(refusal.err().unwrap_or(failed_look))),
     }
 }
 

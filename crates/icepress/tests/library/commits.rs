@@ -36,6 +36,8 @@ enum Answer {
     Silence,
     /// The answer is a refusal, and the commit lands after the table has been looked at once.
     ThrottleButLandLater,
+    /// The answer is a refusal, and the commit lands just ahead of the next attempt.
+    ThrottleButLandBeforeNext,
 }
 
 /// Answers attempts by its script, and properly once that has run out.
@@ -84,6 +86,11 @@ impl Catalog for ScriptedCatalog {
     }
 
     async fn swap(&self, table: &TableName, base: &str, new: &str) -> Result<Swap> {
+        let overtaking = self.script.lock().unwrap().late_swap.take();
+        if let Some(late) = overtaking {
+            let _ = self.real.swap(table, &late.base, &late.new).await?;
+        }
+
         let answer = {
             let mut script = self.script.lock().unwrap();
             script.attempts += 1;
@@ -104,11 +111,14 @@ impl Catalog for ScriptedCatalog {
                 .swap(table, base, new)
                 .await
                 .and(Ok(Swap::Conflict)),
-            Some(Answer::ThrottleButLandLater) => {
+            Some(late @ (Answer::ThrottleButLandLater | Answer::ThrottleButLandBeforeNext)) => {
                 self.script.lock().unwrap().late_swap = Some(LateSwap {
                     base: base.to_owned(),
                     new: new.to_owned(),
-                    looks_to_wait: 1,
+                    looks_to_wait: match late {
+                        Answer::ThrottleButLandLater => 1,
+                        _ => usize::MAX,
+                    },
                 });
                 Err(throttled)
             }
@@ -206,7 +216,7 @@ async fn check_every_live_file_is_there(demo: &Demo, files: &BTreeSet<String>) {
             rows += input["file"]["record_count"].as_u64().unwrap();
         }
     }
-    assert_eq!(rows, 160_000);
+    assert_eq!(rows, 240 * 500, "the demo writes 240 files of 500 rows");
 }
 
 fn count_ending(files: &BTreeSet<String>, ending: &str) -> usize {
@@ -267,6 +277,22 @@ async fn a_commit_that_landed_is_recognised_whatever_the_answer() {
             assert_eq!(
                 (trial.status, trial.attempts),
                 (kind.success(), 1),
+                "{kind:?}"
+            );
+            assert!(trial.has_table_changed, "{kind:?}");
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_attempt_that_overtakes_the_next_keeps_its_files_whatever_that_one_is_told() {
+    for kind in KINDS {
+        for second in [Answer::Conflict, Answer::Deny, Answer::Silence] {
+            let trial = try_commit(kind, &[Answer::ThrottleButLandBeforeNext, second]).await;
+
+            assert_eq!(
+                (trial.status, trial.attempts),
+                (kind.success(), 2),
                 "{kind:?}"
             );
             assert!(trial.has_table_changed, "{kind:?}");

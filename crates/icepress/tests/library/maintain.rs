@@ -31,7 +31,7 @@ async fn maintain_takes_every_step_under_a_policy_and_is_recorded() {
 
         let report = table.maintain(&Options::default()).await.unwrap();
         assert_eq!(report.status, Status::Done, "{}", report.message);
-        assert_eq!(report.compaction.unwrap().files_rewritten, 320);
+        assert_eq!(report.compaction.unwrap().files_rewritten, 226);
         assert_eq!(report.cleanups.get("expire").unwrap().snapshots_expired, 41);
         assert_eq!(report.cleanups.get("orphans").unwrap().files_deleted, 1);
 
@@ -121,4 +121,18 @@ async fn a_deadline_ends_maintain_with_work_left() {
 
     let report = table.maintain(&options).await.unwrap();
     assert_eq!(report.status, Status::MoreRunsNeeded, "{}", report.message);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn chunks_that_a_deadline_leaves_do_not_suspend_the_table() {
+    let demo = Demo::new().await;
+    let late = demo.context.clone().with_deadline_ms(0);
+    let table = demo
+        .table_through(late, Arc::new(demo.catalog.clone()))
+        .await;
+
+    for _ in 0..5 {
+        let report = table.maintain(&Options::default()).await.unwrap();
+        assert_eq!(report.status, Status::Failed, "{}", report.message);
+    }
 }

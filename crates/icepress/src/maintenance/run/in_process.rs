@@ -84,7 +84,9 @@ impl StepRunner<'_> {
         }
 
         let state = self.state;
-        let start = state.start_run(loaded, options, self.run_id, MANUAL_TRIGGER, true);
+        // A deadline fails the chunks that it leaves, which must not count towards a suspension.
+        let is_whole = !self.context.has_deadline();
+        let start = state.start_run(loaded, options, self.run_id, MANUAL_TRIGGER, is_whole);
         let mut run = Run::new(start, is_dry_run);
         match state.admit(loaded, options, is_dry_run).await {
             Ok(admission) => run.admit(admission, engines.default_cleanup_engine()),

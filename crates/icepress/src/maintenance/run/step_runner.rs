@@ -98,15 +98,8 @@ impl StepRunner<'_> {
     /// far, for [`Run::add_cleanup`].
     pub async fn clean_up<Job>(&self, run: &Run<Job>) -> CleanupReports {
         let settings = run.settings();
-        // A dry run has no checkpoint to go on from, so it takes all the time that there is.
-        let context = if settings.is_dry_run {
-            self.context.without_deadline()
-        } else {
-            self.context.clone()
-        };
-
         let cleanup = Cleanup::new(
-            &context,
+            self.context,
             self.catalog,
             run.table(),
             &settings.options,
