@@ -1,9 +1,13 @@
-//! The state folder of a lake, and the keys under which it knows each table.
+//! The state folder that runs share, and the keys under which it knows each table.
+//!
+//! A table's state is kept under its identity and not under its name, so it follows the table
+//! through a rename.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Catalog, TableEntry, TableName};
+use crate::cleanup::replaced;
 use crate::compaction::stored_plan::StoredPlan;
 use crate::context::Context;
 use crate::options::Options;
@@ -12,18 +16,24 @@ use crate::spec::metadata::table_locations::TableLocations;
 use crate::spec::metadata::{TableMetadata, owner};
 use crate::store::{StateFolder, join};
 
+/// The start of the identity of a table that has never been read, and so is known only by name.
+const NAME_ONLY_PREFIX: &str = "named-";
+
 /// A state folder, on disk or in the context's object store.
 #[derive(Clone)]
 pub struct MaintenanceState {
     pub(super) context: Context,
     pub(super) folder: StateFolder,
+    /// The catalog in which names hold. See [`MaintenanceState::for_catalog`].
     pub(super) catalog: String,
 }
 
-/// A table's name, and the name under which its state is kept.
+/// A table's name, and the identity under which its state is kept.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TableKey {
+    /// The table's name in its catalog.
     pub table: TableName,
+    /// What names the table's files in the state folder. As a rule it is the table's UUID.
     #[serde(deserialize_with = "crate::store::state_folder::inner_names")]
     pub identity: String,
     /// The catalog in which the name holds, where one state folder serves several.
@@ -31,8 +41,9 @@ pub struct TableKey {
     pub(super) catalog: String,
 }
 
-/// One look at a table's metadata file.
+/// The result of one attempt to read a table's metadata file.
 pub struct LoadedTable {
+    /// The table's key, which it has even if it cannot be read.
     pub key: TableKey,
     /// Whether the catalog has no such table.
     pub is_gone: bool,
@@ -41,7 +52,7 @@ pub struct LoadedTable {
     pub(super) table: Result<TableMetadata>,
 }
 
-/// `icepress` in the user's state directory.
+/// The state folder of a caller that names none: `icepress` in the user's state directory.
 pub fn default_state_folder() -> String {
     let folder = dirs::state_dir()
         .or_else(dirs::data_local_dir)
@@ -50,14 +61,15 @@ pub fn default_state_folder() -> String {
 }
 
 impl MaintenanceState {
+    /// Names the state folder at `location`. Nothing is read or created yet.
     pub fn new(context: &Context, location: &str) -> Self {
-        let location = location.trim_end_matches('/').to_owned();
+        let folder = StateFolder {
+            store: context.store.clone(),
+            location: location.trim_end_matches('/').to_owned(),
+        };
         Self {
             context: context.clone(),
-            folder: StateFolder {
-                store: context.store.clone(),
-                location,
-            },
+            folder,
             catalog: String::new(),
         }
     }
@@ -67,6 +79,7 @@ impl MaintenanceState {
         Self { catalog, ..self }
     }
 
+    /// The key of the table that a plan was made for.
     pub fn key_of(&self, plan: &StoredPlan) -> TableKey {
         TableKey {
             table: plan.header.table.clone(),
@@ -75,55 +88,77 @@ impl MaintenanceState {
         }
     }
 
-    /// All of a plan that says where and what it writes.
+    /// The parts of a plan that say where and what it writes, as JSON. The stack hashes this text,
+    /// so it must not change.
     pub fn terms_of(plan: &StoredPlan) -> String {
-        serde_json::json!([plan.header.id, plan.header.table, plan.header.definition]).to_string()
+        let header = &plan.header;
+        serde_json::json!([header.id, header.table, header.definition]).to_string()
     }
 
+    /// Where the state folder is, with no slash at the end.
     pub fn location(&self) -> &str {
         &self.folder.location
     }
 
-    /// Fails only for what may pass. A table that cannot be read still has a history, and can be paused.
+    /// Reads a table's metadata, and finds its key.
+    ///
+    /// Of the errors in reading the table, only a transient one is returned. Any other is kept in
+    /// the result, since a table that cannot be read still has a history, and can be paused.
     pub async fn load_table(&self, catalog: &dyn Catalog, name: &TableName) -> Result<LoadedTable> {
-        self.load_entry(name, catalog.entry(name).await).await
+        let entry = catalog.entry(name).await;
+        self.load_entry(name, entry).await
     }
 
-    /// Like [`MaintenanceState::sight`], for a table whose metadata file a listing has named.
+    /// Does what [`MaintenanceState::load_table`] does, for a table whose metadata file a listing
+    /// has named.
     pub async fn load_table_at(
         &self,
         name: &TableName,
         metadata_location: Result<String>,
     ) -> Result<LoadedTable> {
-        self.load_entry(name, metadata_location.map(TableEntry::new))
-            .await
+        let entry = metadata_location.map(TableEntry::new);
+        self.load_entry(name, entry).await
     }
 
     async fn load_entry(&self, name: &TableName, entry: Result<TableEntry>) -> Result<LoadedTable> {
-        let is_gone = entry
-            .as_ref()
-            .is_err_and(|error| error.kind() == ErrorKind::NotFound);
-        let catalogs_owner = entry.as_ref().ok().and_then(|entry| entry.owner.clone());
-        let table = async { TableMetadata::of_entry(&self.context, entry?).await }.await;
+        let mut is_gone = false;
+        let mut catalogs_owner = None;
+        let table = match entry {
+            Ok(entry) => {
+                catalogs_owner = entry.owner.clone();
+                TableMetadata::of_entry(&self.context, entry).await
+            }
+            Err(error) => {
+                is_gone = error.kind() == ErrorKind::NotFound;
+                Err(error)
+            }
+        };
+
         let identity = match &table {
             Ok(table) => table.definition.identity(),
             Err(error) if error.kind() == ErrorKind::Transient => return Err(error.clone()),
-            Err(_) => match self.read::<TableKey>(&self.name_file(name)).await? {
-                Some(known) => known.identity,
-                None => format!("named-{:016x}", self.hash_of(name)),
-            },
+            Err(_) => self.identity_of_unreadable_table(name).await?,
         };
         let key = TableKey {
             table: name.clone(),
             identity,
             catalog: self.catalog.clone(),
         };
+
         Ok(LoadedTable {
             key,
             is_gone,
             catalogs_owner,
             table,
         })
+    }
+
+    /// The identity that the name had in its last recorded run, or else one made from the name.
+    async fn identity_of_unreadable_table(&self, name: &TableName) -> Result<String> {
+        match self.read::<TableKey>(&self.name_file(name)).await? {
+            Some(last_key) => Ok(last_key.identity),
+            None => Ok(format!("{NAME_ONLY_PREFIX}{:016x}", self.hash_of(name))),
+        }
     }
 
     /// The refusal that any work on the table would meet, if another system owns it.
@@ -135,47 +170,59 @@ impl MaintenanceState {
         Ok(evidence.map(|evidence| owner::refusal(&loaded.key.table, &evidence)))
     }
 
-    /// A run was admitted for one table, and must not go on to another that has taken its name.
+    /// Fails unless the key's name still means the key's table, and that can be read.
+    ///
+    /// A run is admitted for one table, and must not go on to another that has taken its name.
     pub async fn check_same_table(&self, catalog: &dyn Catalog, key: &TableKey) -> Result<()> {
-        let now = self.load_table(catalog, &key.table).await?;
-        now.table()?;
-        if key.differs_from(&now.key) {
-            Err(crate::cleanup::replaced(&key.table))
-        } else {
-            Ok(())
+        let current = self.load_table(catalog, &key.table).await?;
+        if let Some(error) = current.error() {
+            return Err(error.clone());
         }
+        if key.differs_from(&current.key) {
+            return Err(replaced(&key.table));
+        }
+        Ok(())
     }
 
     fn hash_of(&self, name: &TableName) -> u64 {
         hash(&format!("{}{name}", self.catalog))
     }
 
+    /// The file that holds the key which a name had in its last recorded run.
     pub(super) fn name_file(&self, name: &TableName) -> String {
         format!("names/{:016x}.json", self.hash_of(name))
     }
 
+    /// Fails if the state folder lies among the table's own files.
     pub(super) fn check_outside(&self, loaded: &LoadedTable) -> Result<()> {
-        TableLocations::of(&loaded.table()?.definition).check_state_is_outside(self.location())
+        let locations = TableLocations::of(&loaded.table()?.definition);
+        locations.check_state_is_outside(self.location())
     }
 
-    /// A versioned file of the state folder, if it is there.
+    /// Reads a versioned file of the state folder, if it is there.
     pub async fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         self.folder.read_if_present(&self.path(name)).await
     }
 
+    /// Writes a versioned file of the state folder, over any that has the name.
     pub async fn write(&self, name: &str, content: &(impl Serialize + Sync)) -> Result<()> {
         self.folder.write(&self.path(name), content).await
     }
 
+    /// The full location of a file or folder within the state folder.
     pub fn path(&self, name: &str) -> String {
         join(&self.folder.location, name)
     }
 }
 
 impl TableKey {
-    /// A table that had never been read has no UUID to compare.
-    pub(super) fn differs_from(&self, now: &Self) -> bool {
-        now.identity != self.identity && !self.identity.starts_with("named-")
+    /// Whether `current`, the key that the name has at present, is that of another table.
+    pub(super) fn differs_from(&self, current: &Self) -> bool {
+        // A table that had never been read has no UUID to compare.
+        if self.identity.starts_with(NAME_ONLY_PREFIX) {
+            return false;
+        }
+        current.identity != self.identity
     }
 }
 
@@ -185,25 +232,26 @@ impl LoadedTable {
         self.table.as_ref().err()
     }
 
-    /// The folders in which the table keeps its files.
+    /// The folders in which the table keeps its files. A table that cannot be read has none.
     pub fn folders(&self) -> Vec<String> {
-        self.table
-            .as_ref()
-            .map(|table| TableLocations::of(&table.definition).folders().to_vec())
-            .unwrap_or_default()
+        match &self.table {
+            Ok(table) => TableLocations::of(&table.definition).folders().to_vec(),
+            Err(_) => Vec::new(),
+        }
     }
 
-    /// The options with the table's own and the policy's filled in.
+    /// Fills in the table's own options and the policy's, where `options` sets none.
     pub fn resolve(&self, options: &Options) -> Result<Options> {
         options.resolve(&self.table()?.definition)
     }
 
+    /// The table's metadata, or the error that reading it met.
     pub(super) fn table(&self) -> Result<&TableMetadata> {
         self.table.as_ref().map_err(Error::clone)
     }
 }
 
-/// A short name for some text. It is stored, so it must not change.
+/// Hashes text into a short name. The hashes are stored, so the function must not change.
 pub fn hash(text: &str) -> u64 {
     twox_hash::XxHash64::oneshot(0, text.as_bytes())
 }

@@ -1,0 +1,19 @@
+//! The record of each run, and what follows from it for the next.
+//!
+//! - `start` notes what is known when a run starts, as a [`RunStart`].
+//! - `judgement` says how the run ended: it turns an [`Outcome`] into a [`RunRecord`].
+//! - `run_state` folds each record into the table's [`TableRunState`], which decides when the
+//!   table is due again, and when it is suspended.
+//! - `storage` writes both to the state folder, and reads them back.
+//!
+//! Recording the latest run again does not count it twice, so the step that does it can be
+//! repeated. Only a run that does all that is due counts as a success or a failure of the table.
+
+mod judgement;
+mod run_state;
+mod start;
+mod storage;
+
+pub use judgement::{Outcome, RunRecord, worst};
+pub use run_state::TableRunState;
+pub use start::{MANUAL_TRIGGER, RunStart};

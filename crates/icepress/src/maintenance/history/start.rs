@@ -1,0 +1,127 @@
+//! What is noted when a run starts, so that the run can be recorded when it ends.
+
+use serde::{Deserialize, Serialize};
+
+use crate::maintenance::state::{LoadedTable, MaintenanceState, TableKey, hash};
+use crate::options::Options;
+use crate::spec::metadata::MAIN;
+
+/// The trigger of a run that a person or a program asked for.
+pub const MANUAL_TRIGGER: &str = "manual";
+
+/// What is known of a run when it starts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunStart {
+    /// The table that the run is for.
+    #[serde(flatten)]
+    pub key: TableKey,
+    /// The ARN of the run's execution, or an id.
+    pub run: String,
+    /// What started the run.
+    pub trigger: String,
+    /// When the run started, in milliseconds since the Unix epoch.
+    pub started_ms: i64,
+    /// Whether the run does all that is due. Only such runs count towards being due or suspended.
+    pub is_whole: bool,
+    /// The id of the snapshot at the head of the branch. It is text because JSON readers round
+    /// large numbers.
+    pub(super) head: Option<String>,
+    /// A hash of the options that the table and the policy set.
+    pub(super) settings: String,
+    /// Whether the run may be stored. It may not if there is no such table, or if the record would
+    /// lie among the table's files.
+    pub(super) may_record: bool,
+}
+
+impl MaintenanceState {
+    /// Notes the start of a run, and writes nothing.
+    ///
+    /// `is_whole` says whether the caller means to take every step. Even so, the run is not whole
+    /// if the caller's own options leave some of the work out.
+    pub fn start_run(
+        &self,
+        loaded: &LoadedTable,
+        options: &Options,
+        run: &str,
+        trigger: &str,
+        is_whole: bool,
+    ) -> RunStart {
+        let (head, settings) = loaded.head_and_settings(options);
+        let may_record = self.may_record(loaded);
+        RunStart {
+            key: loaded.key.clone(),
+            run: run.to_owned(),
+            trigger: trigger.to_owned(),
+            started_ms: self.context.now_ms(),
+            is_whole: is_whole && !leaves_work_out(options),
+            head,
+            settings,
+            may_record,
+        }
+    }
+
+    fn may_record(&self, loaded: &LoadedTable) -> bool {
+        if loaded.is_gone {
+            return false;
+        }
+        // Where an unreadable table keeps its files is not known, and its failures must count.
+        let is_unreadable = loaded.error().is_some();
+        is_unreadable || self.check_outside(loaded).is_ok()
+    }
+}
+
+impl RunStart {
+    /// Makes up the start of a run that ended before it could be recorded.
+    pub fn of_lost_run(key: &TableKey, run: &str, trigger: &str, started_ms: i64) -> Self {
+        Self {
+            key: key.clone(),
+            run: run.to_owned(),
+            trigger: trigger.to_owned(),
+            started_ms,
+            is_whole: true,
+            head: None,
+            settings: String::new(),
+            may_record: true,
+        }
+    }
+}
+
+impl LoadedTable {
+    /// The head of the maintained branch, and a hash of the options that the table and the policy
+    /// set. Of the caller's `options`, only the policy counts.
+    pub(in crate::maintenance) fn head_and_settings(
+        &self,
+        options: &Options,
+    ) -> (Option<String>, String) {
+        let only_policy = Options {
+            policy: options.policy.clone(),
+            ..Options::default()
+        };
+        let resolved = self.resolve(&only_policy).unwrap_or_default();
+
+        let head = self.head_id(resolved.branch.as_deref().unwrap_or(MAIN));
+        let settings_hash = hash(&serde_json::json!(resolved).to_string());
+        (head, format!("{settings_hash:x}"))
+    }
+
+    /// The id of the snapshot at the head of a branch, if there is one that can be read.
+    fn head_id(&self, branch: &str) -> Option<String> {
+        let table = self.table().ok()?;
+        let head = table.head(branch).ok()?;
+        head.map(|snapshot| snapshot.snapshot_id.to_string())
+    }
+}
+
+/// Whether a caller's options keep a run from doing all that is due.
+fn leaves_work_out(options: &Options) -> bool {
+    let switches = [
+        options.compaction,
+        options.manifest_merging,
+        options.expiry,
+        options.orphan_removal,
+    ];
+    switches.contains(&Some(false))
+        || options.filter.is_some()
+        || options.branch.is_some()
+        || options.observe == Some(true)
+}

@@ -1,0 +1,124 @@
+//! Stores the records of runs and each table's [`TableRunState`], and reads them back.
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::judgement::{Outcome, RunRecord};
+use super::run_state::TableRunState;
+use super::start::RunStart;
+use crate::catalog::Catalog;
+use crate::maintenance::state::{MaintenanceState, TableKey, hash};
+use crate::report::{Report, Status};
+use crate::runtime::error::Result;
+use crate::store::join;
+
+/// The names of records count down from this, so that a listing gives the newest run first.
+const END_OF_TIME_MS: i64 = 9_999_999_999_999;
+const CONCURRENT_READS: usize = 16;
+
+impl MaintenanceState {
+    /// Judges a run, stores it, and suspends the table if it has failed too often.
+    ///
+    /// A second call for the same run gives the record of the first, and counts nothing twice.
+    pub async fn record(
+        &self,
+        catalog: &dyn Catalog,
+        start: &RunStart,
+        outcome: &Outcome<'_>,
+    ) -> Result<RunRecord> {
+        let key = &start.key;
+        let mut record = self.judge(catalog, start, outcome).await;
+        if !start.may_record {
+            return Ok(record);
+        }
+
+        let now_ms = self.context.now_ms();
+        let add_run = |run_state: &mut TableRunState| {
+            run_state.add(start, outcome, record.clone(), now_ms);
+        };
+        let location = self.path(&run_state_file(key));
+        let run_state = self.folder.update(&location, add_run).await?;
+
+        // Only the stored record says whether the run suspends the table.
+        if let Some(stored) = run_state.last_run
+            && stored.run == record.run
+        {
+            record = stored;
+        }
+        if record.suspended {
+            self.hold(std::slice::from_ref(key), Status::Suspended)
+                .await?;
+        }
+
+        let record_file = record_file(start);
+        let name_file = self.name_file(&key.table);
+        futures::try_join!(
+            self.write(&record_file, &record),
+            self.write(&name_file, key)
+        )?;
+        Ok(record)
+    }
+
+    /// Stores that a run left a table alone, because another system owns it.
+    pub async fn record_skip(
+        &self,
+        catalog: &dyn Catalog,
+        start: &RunStart,
+        message: &str,
+    ) -> Result<()> {
+        let report = Report {
+            status: Status::Skipped,
+            ..Report::idle(&start.key.table.to_string(), message)
+        };
+        let outcome = Outcome {
+            compaction: Some(&report),
+            ..Outcome::default()
+        };
+        self.record(catalog, start, &outcome).await?;
+        Ok(())
+    }
+
+    /// Reads how a table's runs have gone lately. A table that has had none gets the default.
+    pub async fn standing(&self, key: &TableKey) -> Result<TableRunState> {
+        Ok(self.read(&run_state_file(key)).await?.unwrap_or_default())
+    }
+
+    /// Reads the records of a table's latest runs, newest first.
+    pub async fn history(&self, key: &TableKey, limit: usize) -> Result<Vec<RunRecord>> {
+        let folder = &self.path(&history_folder(key));
+        let pages = self.context.store.list(folder, None);
+        let files = pages
+            .map_ok(|page| stream::iter(page).map(Ok))
+            .try_flatten();
+        let newest_files = files
+            .try_filter(|file| std::future::ready(file.name.ends_with(".json")))
+            .take(limit);
+
+        let reads = newest_files
+            .map_ok(|file| async move { self.folder.read(&join(folder, &file.name)).await });
+        reads.try_buffered(CONCURRENT_READS).try_collect().await
+    }
+
+    /// Resets a table's count of failures in a row, so that the next sweep tries it afresh.
+    pub(in crate::maintenance) async fn forgive(&self, key: &TableKey) -> Result<()> {
+        let location = self.path(&run_state_file(key));
+        self.folder
+            .update(&location, TableRunState::reset_failures)
+            .await?;
+        Ok(())
+    }
+}
+
+fn run_state_file(key: &TableKey) -> String {
+    format!("tables/{}/standing.json", key.identity)
+}
+
+fn history_folder(key: &TableKey) -> String {
+    format!("history/{}", key.identity)
+}
+
+fn record_file(start: &RunStart) -> String {
+    let folder = history_folder(&start.key);
+    let countdown_ms = END_OF_TIME_MS - start.started_ms;
+    let run_hash = hash(&start.run);
+    format!("{folder}/{countdown_ms:013}-{run_hash:016x}.json")
+}
