@@ -1,4 +1,4 @@
-//! `icepress._native`. The Python package gives it its types.
+//! The extension module `icepress._native`, whose types are in the package's `_native.pyi`.
 
 /// The engine behind the `icepress` package.
 #[pyo3::pymodule]
@@ -23,10 +23,8 @@ mod _native {
         }
 
         fn wait(&self, python: Python<'_>, seconds: f64) -> Option<String> {
-            python.detach(|| {
-                self.0
-                    .wait(Duration::try_from_secs_f64(seconds).unwrap_or_default())
-            })
+            let timeout = Duration::try_from_secs_f64(seconds).unwrap_or_default();
+            python.detach(|| self.0.wait(timeout))
         }
 
         fn cancel(&self) {
@@ -34,7 +32,8 @@ mod _native {
         }
 
         fn progress(&self) -> (u64, u64) {
-            self.0.progress()
+            let progress = self.0.progress();
+            (progress.done, progress.total)
         }
     }
 

@@ -1,4 +1,6 @@
-//! The methods of `io.icepress.Native`. A handle is a key and not a pointer, so a stale one does no harm.
+//! The native methods of `io.icepress.Native`.
+//!
+//! Java knows a call by its handle, which is a key and not a pointer, so a stale one does no harm.
 
 #![expect(
     unsafe_code,
@@ -12,11 +14,11 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use icepress_bridge::{Call, refusal};
+use icepress_bridge::{ByteProgress, Call, refusal};
 use jni::JNIEnv;
 use jni::errors::Result;
 use jni::objects::{JByteArray, JClass};
-use jni::sys::{jbyteArray, jlong, jlongArray};
+use jni::sys::{jbyteArray, jlong, jlongArray, jsize};
 
 static CALLS: Mutex<BTreeMap<jlong, Arc<Call>>> = Mutex::new(BTreeMap::new());
 static LAST_HANDLE: AtomicI64 = AtomicI64::new(0);
@@ -34,16 +36,15 @@ pub extern "system" fn Java_io_icepress_Native_start(
         } else {
             env.convert_byte_array(&request)?
         };
-        let (handle, call) = (
-            LAST_HANDLE.fetch_add(1, Ordering::Relaxed) + 1,
-            Call::start(request),
-        );
+
+        let handle = LAST_HANDLE.fetch_add(1, Ordering::Relaxed) + 1;
+        let call = Call::start(request);
         calls().insert(handle, Arc::new(call));
         Ok(handle)
     })
 }
 
-/// The reply, or null if there is none within this time.
+/// Waits for a call's reply, and gives null if there is none within `millis`.
 #[unsafe(no_mangle)]
 pub extern "system" fn Java_io_icepress_Native_await(
     mut env: JNIEnv<'_>,
@@ -52,18 +53,21 @@ pub extern "system" fn Java_io_icepress_Native_await(
     millis: jlong,
 ) -> jbyteArray {
     guarded(&mut env, null_mut(), |env| {
-        let time = Duration::from_millis(millis.max(0) as u64);
-        let reply = call(handle).map_or_else(
-            || Some(refusal("there is no such call")),
-            |call| call.wait(time),
-        );
-        reply.map_or(Ok(null_mut()), |reply| {
-            Ok(env.byte_array_from_slice(reply.as_bytes())?.into_raw())
-        })
+        let timeout = Duration::from_millis(millis.max(0) as u64);
+        let reply = match find_call(handle) {
+            Some(call) => call.wait(timeout),
+            None => Some(refusal("there is no such call")),
+        };
+        let Some(reply) = reply else {
+            return Ok(null_mut());
+        };
+
+        let array = env.byte_array_from_slice(reply.as_bytes())?;
+        Ok(array.into_raw())
     })
 }
 
-/// The bytes that have been rewritten, and all that are due.
+/// Gives two numbers: the bytes that a call has rewritten, and all that it has planned so far.
 #[unsafe(no_mangle)]
 pub extern "system" fn Java_io_icepress_Native_progress(
     mut env: JNIEnv<'_>,
@@ -71,12 +75,15 @@ pub extern "system" fn Java_io_icepress_Native_progress(
     handle: jlong,
 ) -> jlongArray {
     guarded(&mut env, null_mut(), |env| {
-        let ((done, total), array) = (
-            call(handle).map_or((0, 0), |call| call.progress()),
-            env.new_long_array(2)?,
-        );
-        env.set_long_array_region(&array, 0, &[done as jlong, total as jlong])
-            .map(|()| array.into_raw())
+        let progress = match find_call(handle) {
+            Some(call) => call.progress(),
+            None => ByteProgress::default(),
+        };
+        let numbers = [progress.done as jlong, progress.total as jlong];
+
+        let array = env.new_long_array(numbers.len() as jsize)?;
+        env.set_long_array_region(&array, 0, &numbers)?;
+        Ok(array.into_raw())
     })
 }
 
@@ -88,7 +95,9 @@ pub extern "system" fn Java_io_icepress_Native_cancel(
     handle: jlong,
 ) {
     guarded(&mut env, (), |_| {
-        call(handle).inspect(|call| call.cancel());
+        if let Some(call) = find_call(handle) {
+            call.cancel();
+        }
         Ok(())
     });
 }
@@ -106,25 +115,34 @@ pub extern "system" fn Java_io_icepress_Native_free(
     });
 }
 
-/// Turns a failure or a panic into a Java exception, unless one is already pending.
+/// Runs `work`. A failure or a panic becomes a Java exception, and the result is then `fallback`.
 fn guarded<T>(
     env: &mut JNIEnv<'_>,
     fallback: T,
     work: impl FnOnce(&mut JNIEnv<'_>) -> Result<T>,
 ) -> T {
-    let cause = match catch_unwind(AssertUnwindSafe(|| work(env))) {
-        Ok(Ok(value)) => return value,
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => "icepress panicked".to_owned(),
+    let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| work(env))) else {
+        throw_unless_pending(env, "icepress panicked");
+        return fallback;
     };
-    if !env.exception_check().unwrap_or(true) {
+    match outcome {
+        Ok(value) => value,
+        Err(error) => {
+            throw_unless_pending(env, &error.to_string());
+            fallback
+        }
+    }
+}
+
+fn throw_unless_pending(env: &mut JNIEnv<'_>, cause: &str) {
+    let is_pending = env.exception_check().unwrap_or(true);
+    if !is_pending {
         // If even this fails, the JVM has an OutOfMemoryError pending.
         let _ = env.throw_new("java/lang/IllegalStateException", cause);
     }
-    fallback
 }
 
-fn call(handle: jlong) -> Option<Arc<Call>> {
+fn find_call(handle: jlong) -> Option<Arc<Call>> {
     calls().get(&handle).cloned()
 }
 
