@@ -135,3 +135,20 @@ def test_what_the_commit_hands_on_does_not_grow_with_the_chunks_that_failed(stac
     few, many = size_of_reply(21), size_of_reply(31)
 
     assert few + (many - few) / 10 * CHUNKS < PAYLOAD_LIMIT
+
+
+def test_work_that_remains_after_the_last_round_makes_the_table_due_again(stack, lake):
+    table = lake.table(files=8)
+    in_pairs = {"table": table.name, "min_input_files": 2, "max_file_group_input_files": 2}
+
+    def skipping_to_the_last_round(resource, event):
+        reply = invoke(stack, resource, event)
+        if resource == "CommitFunctionArn" and reply["next"] == "plan":
+            reply["run"]["round"] = 10
+        return reply
+
+    summary = Walker(skipping_to_the_last_round, "ten-rounds").run(in_pairs).succeeded()
+
+    assert (summary["compaction"]["rounds"], summary["compaction"]["files_after"]) == (2, 2)
+    uuid = table.load().metadata.table_uuid
+    assert json.loads(stack.get(f"tables/{uuid}/standing.json"))["work_remains"]
