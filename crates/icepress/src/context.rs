@@ -1,4 +1,7 @@
 //! Everything that reaches outside the process: storage, time, randomness and the person watching.
+//!
+//! Steps take the time and their ids from a [`Context`], and never from the system, so that a
+//! simulation can drive the real code.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,6 +14,9 @@ use uuid::Uuid;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::store::{MemoryStore, Store};
 
+/// Asks whether a commit or a batch of deletes may go ahead. An error says that it may not.
+type PermissionCheck = dyn Fn() -> BoxFuture<'static, Result<()>> + Send + Sync;
+
 /// What every step needs from its surroundings. Cloning is cheap.
 #[derive(Clone)]
 pub struct Context {
@@ -19,15 +25,15 @@ pub struct Context {
     progress: Arc<dyn Fn(Progress) + Send + Sync>,
     deadline_ms: Option<i64>,
     cancelled: Arc<AtomicBool>,
-    brake: Option<Arc<dyn Fn() -> BoxFuture<'static, Result<()>> + Send + Sync>>,
+    permission_check: Option<Arc<PermissionCheck>>,
 }
 
 /// Time and randomness. A simulation supplies its own.
 #[async_trait]
 pub trait Ambient: Send + Sync {
-    /// Milliseconds since the Unix epoch.
+    /// The time, in milliseconds since the Unix epoch.
     fn now_ms(&self) -> i64;
-    /// Waits.
+    /// Waits until `duration` has passed.
     async fn sleep(&self, duration: Duration);
     /// A random UUID.
     fn uuid(&self) -> Uuid;
@@ -39,10 +45,11 @@ pub trait Ambient: Send + Sync {
 pub enum Progress {
     /// This many bytes of input are about to be rewritten.
     Started(u64),
-    /// This many more bytes of input have been.
+    /// This many more bytes of input have been rewritten.
     Advanced(u64),
 }
 
+/// The real clock, and real random ids.
 struct System;
 
 #[async_trait]
@@ -75,7 +82,7 @@ impl Context {
             progress: Arc::new(|_| {}),
             deadline_ms: None,
             cancelled: Arc::default(),
-            brake: None,
+            permission_check: None,
         }
     }
 
@@ -109,7 +116,8 @@ impl Context {
         }
     }
 
-    /// Asks the steps that use this context, or a clone of it, to stop and remove their unfinished files.
+    /// Asks the steps that use this context, or a clone of it, to stop and remove their unfinished
+    /// files.
     pub fn cancel(&self) {
         self.cancelled.store(true, Ordering::Relaxed);
     }
@@ -119,13 +127,14 @@ impl Context {
         self.ambient.as_ref()
     }
 
-    /// Has `brake` asked before each commit and each batch of deletes. An error from it stops them.
+    /// Has `check` called before each commit and each batch of deletes. An error from it stops
+    /// them.
     pub(crate) fn with_brake(
         self,
-        brake: impl Fn() -> BoxFuture<'static, Result<()>> + Send + Sync + 'static,
+        check: impl Fn() -> BoxFuture<'static, Result<()>> + Send + Sync + 'static,
     ) -> Self {
         Self {
-            brake: Some(Arc::new(brake)),
+            permission_check: Some(Arc::new(check)),
             ..self
         }
     }
@@ -133,8 +142,8 @@ impl Context {
     /// Fails, as cancelled, if the work has been asked to stop or its table has been paused.
     pub async fn check_permitted(&self) -> Result<()> {
         self.check_cancelled()?;
-        match &self.brake {
-            Some(brake) => brake().await,
+        match &self.permission_check {
+            Some(check) => check().await,
             None => Ok(()),
         }
     }
@@ -153,22 +162,22 @@ impl Context {
         }
     }
 
-    /// The same, with only one in so many parts of the time that is left.
+    /// A copy of this context whose deadline comes after `1 / parts` of the time that is left.
     pub(crate) fn with_share_of_time(&self, parts: i64) -> Self {
         let now_ms = self.now_ms();
-        Self {
-            deadline_ms: self
-                .deadline_ms
-                .map(|end| now_ms + end.saturating_sub(now_ms) / parts),
-            ..self.clone()
+        let mut context = self.clone();
+        if let Some(deadline_ms) = self.deadline_ms {
+            let left_ms = deadline_ms.saturating_sub(now_ms);
+            context.deadline_ms = Some(now_ms + left_ms / parts);
         }
+        context
     }
 
     /// A context on another store, whose commits and deletes no pause holds back.
     pub(crate) fn for_rehearsal(&self, store: Arc<dyn Store>) -> Self {
         Self {
             store,
-            brake: None,
+            permission_check: None,
             ..self.clone()
         }
     }
@@ -181,10 +190,12 @@ impl Context {
         }
     }
 
+    /// The time, in milliseconds since the Unix epoch.
     pub(crate) fn now_ms(&self) -> i64 {
         self.ambient.now_ms()
     }
 
+    /// A random UUID, as text.
     pub(crate) fn new_id(&self) -> String {
         self.ambient.uuid().to_string()
     }
@@ -192,16 +203,22 @@ impl Context {
     /// A random number from 1 to `i64::MAX`.
     pub(crate) fn random(&self) -> i64 {
         let (high, low) = self.ambient.uuid().as_u64_pair();
-        (((high ^ low) >> 1) as i64).max(1)
+        // The shift clears the sign bit.
+        let non_negative = ((high ^ low) >> 1) as i64;
+        non_negative.max(1)
     }
 
+    /// Whether there is a deadline, and it has come.
     pub(crate) fn is_past_deadline(&self) -> bool {
         self.will_be_past_deadline(0)
     }
 
+    /// Whether there is a deadline, and it will have come `after_ms` from now.
     pub(crate) fn will_be_past_deadline(&self, after_ms: i64) -> bool {
-        self.deadline_ms
-            .is_some_and(|deadline| self.now_ms().saturating_add(after_ms) >= deadline)
+        let Some(deadline_ms) = self.deadline_ms else {
+            return false;
+        };
+        self.now_ms().saturating_add(after_ms) >= deadline_ms
     }
 
     /// Fails if the work has been asked to stop.
@@ -214,6 +231,7 @@ impl Context {
         }
     }
 
+    /// Tells whoever is watching how far a rewrite has come.
     pub(crate) fn report(&self, progress: Progress) {
         (self.progress)(progress);
     }

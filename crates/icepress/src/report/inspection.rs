@@ -2,30 +2,31 @@
 
 use serde::Serialize;
 
-use super::{CleanupReport, Report};
+use super::cleanup::CleanupReport;
+use super::compaction::Report;
 use crate::catalog::TableName;
 
 /// A table's health, its settings, and what the next run would do.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Inspection {
-    /// Its name.
+    /// The table's name.
     pub table: TableName,
-    /// Its live data files.
+    /// The number of live data files.
     pub files: u64,
-    /// Their size.
+    /// The size of the live data files.
     pub bytes: u64,
-    /// Their rows, before deletes.
+    /// The rows of the live data files, before deletes are applied.
     pub rows: u64,
-    /// A histogram of their sizes.
+    /// A histogram of the sizes of the live data files.
     pub file_sizes: Vec<SizeClass>,
     /// The partitions that most need compacting.
     pub worst_partitions: Vec<PartitionLoad>,
-    /// Its live delete files.
+    /// The table's live delete files.
     pub deletes: DeleteLoad,
-    /// Its history.
+    /// The number and the age of the table's snapshots.
     pub snapshots: Snapshots,
-    /// What the next run's expiry would free. Orphans are not counted.
+    /// The bytes that the next run's expiry would free. Orphans are not counted.
     pub reclaimable_bytes: u64,
     /// The options that are in force.
     pub settings: Vec<Setting>,
@@ -39,9 +40,9 @@ pub struct Inspection {
 pub struct SizeClass {
     /// The range, in words.
     pub label: String,
-    /// How many there are.
+    /// The number of data files in the range.
     pub files: u64,
-    /// Their size.
+    /// The size of the data files in the range, added up.
     pub bytes: u64,
 }
 
@@ -49,15 +50,15 @@ pub struct SizeClass {
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct PartitionLoad {
-    /// Its values, as people read them.
+    /// The partition's values, as people read them.
     pub partition: String,
-    /// Its data files.
+    /// The number of data files in the partition.
     pub files: u64,
-    /// Those under the minimum size.
+    /// The number of data files that are under the minimum size.
     pub small_files: u64,
-    /// The size of its data files.
+    /// The size of the partition's data files.
     pub bytes: u64,
-    /// Its delete files.
+    /// The number of delete files in the partition.
     pub delete_files: u64,
 }
 
@@ -65,15 +66,15 @@ pub struct PartitionLoad {
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct DeleteLoad {
-    /// Position delete files.
+    /// The number of position delete files.
     pub position_files: u64,
-    /// Equality delete files.
+    /// The number of equality delete files.
     pub equality_files: u64,
-    /// Deletion vectors.
+    /// The number of deletion vectors.
     pub vectors: u64,
-    /// The positions and keys in them all.
+    /// The number of positions and keys in the deletes of all kinds.
     pub rows: u64,
-    /// Their size.
+    /// The size of the deletes of all kinds.
     pub bytes: u64,
 }
 
@@ -81,25 +82,25 @@ pub struct DeleteLoad {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Snapshots {
-    /// How many there are.
+    /// The number of snapshots.
     pub count: u64,
-    /// When the oldest was made.
+    /// When the oldest snapshot was made.
     pub oldest_ms: Option<i64>,
-    /// When the newest was.
+    /// When the newest snapshot was made.
     pub newest_ms: Option<i64>,
-    /// How many the next run would expire.
+    /// The number of snapshots that the next run would expire.
     pub expirable: u64,
 }
 
-/// One option.
+/// The value that one option has for a table.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Setting {
-    /// Its name, with hyphens.
+    /// The option's name, with hyphens.
     pub name: &'static str,
-    /// Its value, as it would be typed.
+    /// The option's value, as it would be typed.
     pub value: String,
-    /// Where that comes from.
+    /// Where the value comes from.
     pub source: &'static str,
 }
 
@@ -107,16 +108,16 @@ pub struct Setting {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct NextRun {
-    /// In words.
+    /// What the run would do, in words.
     pub message: String,
     /// The compaction, as a dry run reports it.
     pub compaction: Option<Report>,
-    /// The merge of manifests that would follow it.
+    /// The merge of manifests that would follow the compaction.
     pub manifests: Option<CleanupReport>,
-    /// The expiry that would follow that, with each file that it would delete.
+    /// The expiry that would follow the merge, with each file that it would delete.
     pub expire: Option<CleanupReport>,
     /// The removal of orphans that would come last, with each file that it would delete.
     pub orphans: Option<CleanupReport>,
-    /// What it would cost on AWS.
+    /// An estimate of what the run would cost on AWS, in US dollars.
     pub estimated_cost_usd: f64,
 }

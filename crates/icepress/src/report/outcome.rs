@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::skip_reason::SkipReason;
 use crate::runtime::error::Error;
 
-/// Few enough that a report fits in any payload.
+/// The paths that are kept for each reason. They are few enough that a report fits in any payload.
 const MAX_EXAMPLES: usize = 3;
 
 /// How a step or a run ended.
@@ -30,7 +30,7 @@ pub enum Status {
     Conflict,
     /// The catalog did not say whether the commit landed. Nothing was deleted.
     Unknown,
-    /// Something failed. Groups that did not may have been committed.
+    /// Something failed. File groups that did not fail may have been committed.
     Failed,
     /// Another engine's job was started, and not waited for.
     Started,
@@ -58,11 +58,11 @@ pub struct Skipped {
     pub reason: String,
     /// The reason, with the rule that applied.
     pub detail: String,
-    /// How many files.
+    /// The number of files.
     pub files: u64,
-    /// Their size.
+    /// The size of the files.
     pub bytes: u64,
-    /// The paths of a few.
+    /// The paths of a few of the files.
     pub examples: Vec<String>,
 }
 
@@ -72,10 +72,11 @@ pub struct Skipped {
 pub struct Failure {
     /// The chunk's number, if the error belongs to one.
     pub chunk: Option<u64>,
-    /// The damaged or missing file, if the error is about one that was left out while the work went on.
+    /// The damaged or missing file, if the error is about one that was left out while the work went
+    /// on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
-    /// The error.
+    /// What went wrong.
     #[serde(flatten)]
     pub error: Error,
 }
@@ -91,7 +92,8 @@ impl Skipped {
         reasons.iter().any(|&reason| self.is(reason))
     }
 
-    /// Counts a file under its reason.
+    /// Counts a file under its reason. `detail` is called only if the list does not have the
+    /// reason yet.
     pub(crate) fn add_to(
         list: &mut Vec<Self>,
         reason: SkipReason,
@@ -99,29 +101,35 @@ impl Skipped {
         path: &str,
         bytes: u64,
     ) {
-        let at = list
-            .iter()
-            .position(|skipped| skipped.is(reason))
-            .unwrap_or_else(|| {
-                list.push(Skipped {
-                    reason: reason.word().to_owned(),
-                    detail: detail(),
-                    files: 0,
-                    bytes: 0,
-                    examples: Vec::new(),
-                });
+        let index = match list.iter().position(|skipped| skipped.is(reason)) {
+            Some(index) => index,
+            None => {
+                list.push(Self::of_no_files(reason, detail()));
                 list.len() - 1
-            });
-        let skipped = &mut list[at];
+            }
+        };
+
+        let skipped = &mut list[index];
         skipped.files += 1;
         skipped.bytes += bytes;
         if skipped.examples.len() < MAX_EXAMPLES {
             skipped.examples.push(path.to_owned());
         }
     }
+
+    fn of_no_files(reason: SkipReason, detail: String) -> Self {
+        Self {
+            reason: reason.word().to_owned(),
+            detail,
+            files: 0,
+            bytes: 0,
+            examples: Vec::new(),
+        }
+    }
 }
 
 impl Failure {
+    /// A damaged or missing file that a chunk left out, and went on without.
     pub(crate) fn of_damaged_file(chunk: usize, file: String, error: Error) -> Self {
         Self {
             file: Some(file),
@@ -129,6 +137,7 @@ impl Failure {
         }
     }
 
+    /// An error that stopped one chunk.
     pub(crate) fn of_chunk(chunk: usize, error: Error) -> Self {
         Self {
             chunk: Some(chunk as u64),
@@ -137,6 +146,7 @@ impl Failure {
         }
     }
 
+    /// An error that belongs to no chunk.
     pub(crate) fn of_error(error: Error) -> Self {
         Self {
             chunk: None,
