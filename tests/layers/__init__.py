@@ -1,0 +1,1 @@
+"""`tools/check-layers`, on small crates that break its rules."""
