@@ -10,7 +10,7 @@ from tests.bench.results import Results
 from tests.bench.s3_compaction import requests_of
 from tests.bench.throttle import BYTES_PER_SECOND
 
-# In US dollars. The same prices are in crates/icepress/src/lake/cost.rs.
+# In US dollars. The same prices are in crates/icepress/src/maintenance/cost.rs.
 GB_SECOND, GET, PUT, TRANSITION = 0.0000166667, 0.0000004, 0.000005, 0.000025
 ATHENA_TB = 5
 # The size at which a function has one whole vCPU.
@@ -18,7 +18,8 @@ MEMORY_MB = 1769
 PART_MB = 8 * 2**20 / 1e6
 # The stack also stores and reads each chunk and its result, which `compact` keeps in memory.
 STATE_OBJECTS_PER_CHUNK = 2
-# One invocation takes a batch of small chunks, up to these limits of crates/icepress/src/steps.rs.
+# One invocation takes a batch of small chunks, up to these limits of
+# crates/icepress/src/compaction/stored_plan/mod.rs.
 BATCH_LIMITS = {CHUNKS: 25, INPUT_FILES: 2000, INPUT_MB: 256 * 2**20 / 1e6}
 TRANSITIONS_PER_BATCH = 4
 
