@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use icepress::distributed::{Chunk, ChunkResult, Plan};
-use icepress::{Context, Error, ErrorKind, Options, Policy, Properties, Result, Table};
+use icepress::{Context, Error, ErrorKind, Operation, Options, Policy, Properties, Result, Table};
 use icepress_aws::Connection;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -95,16 +95,28 @@ impl Call {
         }
     }
 
-    /// The command whose options this call takes.
-    fn command(self) -> &'static str {
+    /// The operation whose options this call takes, if it takes any.
+    fn operation(self) -> Option<Operation> {
         match self {
-            Self::RemoveOrphans => "orphans",
-            Self::RewriteManifests => "manifests",
-            Self::Inspect => "maintain",
-            // The command `compact` also has the options of other engines.
-            Self::Compact => "plan",
-            other => other.name(),
+            Self::Maintain | Self::Inspect => Some(Operation::Maintain),
+            // `Operation::Compact` also has the options of other engines.
+            Self::Compact | Self::Plan => Some(Operation::Plan),
+            Self::Expire => Some(Operation::Expire),
+            Self::RemoveOrphans => Some(Operation::Orphans),
+            Self::RewriteManifests => Some(Operation::Manifests),
+            Self::Rewrite | Self::Commit => None,
         }
+    }
+
+    /// Whether this call takes an option, whose name may have hyphens or underscores.
+    fn takes_option(self, name: &str) -> bool {
+        let Some(operation) = self.operation() else {
+            return false;
+        };
+        let hyphenated = name.replace('_', "-");
+        Options::ALL
+            .iter()
+            .any(|option| option.name == hyphenated && option.applies_to(operation))
     }
 }
 
@@ -113,11 +125,7 @@ impl Arguments {
         let mut options = Options::default();
         for (name, text) in &self.options {
             options.set(name, text)?;
-            let hyphenated = name.replace('_', "-");
-            let applies = Options::ALL
-                .iter()
-                .any(|option| option.name == hyphenated && option.is_for(call.command()));
-            if !applies {
+            if !call.takes_option(name) {
                 let call = call.name();
                 return Err(invalid(format!(
                     "the option {name} does not apply to {call}"

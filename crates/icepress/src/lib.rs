@@ -76,6 +76,8 @@ pub use {
     cleanup::Cleanup,
     compaction::plan::DraftPlan,
     compaction::stored_plan::{Rewritten, StoredPlan},
+    options::Operation,
+    options::defaults::ENGINE_TIMEOUT as DEFAULT_ENGINE_TIMEOUT,
     runtime::units::format_size,
 };
 

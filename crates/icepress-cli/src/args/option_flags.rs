@@ -3,20 +3,20 @@
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
-use icepress::{OptionInfo, Options};
+use icepress::{Operation, OptionInfo, Options};
 
-/// The operations that have options, by the names that [`OptionInfo::is_for`] takes.
-const OPERATIONS: [&str; 6] = [
-    "maintain",
-    "compact",
-    "manifests",
-    "expire",
-    "orphans",
-    "plan",
+/// The operations that have options.
+const OPERATIONS: [Operation; 6] = [
+    Operation::Maintain,
+    Operation::Compact,
+    Operation::Manifests,
+    Operation::Expire,
+    Operation::Orphans,
+    Operation::Plan,
 ];
 
 // Indexes into `OPERATIONS`. clap learns a command's flags from its types alone, and a const
-// parameter can be neither a string nor an enum.
+// parameter cannot be an enum.
 pub(super) const MAINTAIN: usize = 0;
 pub(super) const COMPACT: usize = 1;
 pub(super) const MANIFESTS: usize = 2;
@@ -31,7 +31,7 @@ impl<const OPERATION: usize> Args for OptionFlags<OPERATION> {
     fn augment_args(mut command: Command) -> Command {
         let operation = OPERATIONS[OPERATION];
         for option in Options::ALL {
-            if option.is_for(operation) {
+            if option.applies_to(operation) {
                 command = command.arg(flag(option, operation));
             }
         }
@@ -67,13 +67,14 @@ impl<const OPERATION: usize> FromArgMatches for OptionFlags<OPERATION> {
 }
 
 /// The flag that sets an option in the command of an operation.
-fn flag(option: &OptionInfo, operation: &str) -> Arg {
+fn flag(option: &OptionInfo, operation: Operation) -> Arg {
     let flag = Arg::new(option.name)
         .help(option.help)
         .action(ArgAction::Set);
 
     // `expire --older-than` says what `maintain --expire-older-than` does.
-    let flag = match option.name.strip_prefix(&format!("{operation}-")) {
+    let prefix = format!("{}-", operation.name());
+    let flag = match option.name.strip_prefix(&prefix) {
         Some(short_name) => flag.long(short_name).alias(option.name),
         None => flag.long(option.name),
     };

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use icepress::maintenance::{ExternalStatement, format_age};
-use icepress::{Catalog, Context, Engine, ErrorKind, Report, Result};
+use icepress::{Catalog, Context, DEFAULT_ENGINE_TIMEOUT, Engine, ErrorKind, Report, Result};
 use serde::{Deserialize, Serialize};
 
 use super::athena::Athena;
@@ -15,7 +15,6 @@ use super::outcome::{JobError, Step};
 use super::service::{AttemptState, Ending, Polled, RequestError, Service};
 use crate::digest::digest;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_hours(12);
 const MAX_ROUNDS: u64 = 200;
 const MAX_RETRIES_IN_A_ROW: u32 = 8;
 
@@ -155,7 +154,11 @@ impl EngineJob {
     ) -> Result<Step, JobError> {
         let now_ms = context.ambient().now_ms();
         let started_ms = *self.started_ms.get_or_insert(now_ms);
-        let timeout = self.work.options.engine_timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let timeout = self
+            .work
+            .options
+            .engine_timeout
+            .unwrap_or(DEFAULT_ENGINE_TIMEOUT);
         let is_late = now_ms - started_ms > timeout.as_millis() as i64;
 
         context.check_permitted().await?;

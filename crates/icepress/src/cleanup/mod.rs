@@ -38,7 +38,7 @@ mod step;
 mod work;
 
 pub(crate) use expire_snapshots::ExpireSnapshots;
-pub(crate) use remove_orphans::{DEFAULT_AGE as DEFAULT_ORPHAN_AGE, RemoveOrphans};
+pub(crate) use remove_orphans::RemoveOrphans;
 pub(crate) use retention::{Retention, expirable_snapshots, harm_of_athenas_vacuum};
 pub(crate) use rewrite_manifests::RewriteManifests;
 pub use runner::Cleanup;

@@ -8,19 +8,18 @@
 //! - The chain of snapshots that a [`Dependant`] needs stays for the checkpoint age.
 
 use std::collections::{HashMap, HashSet};
-use std::time::Duration;
 
 use super::dependants::{Dependant, Dependency, dependencies_of};
-use crate::options::Options;
+use crate::options::{Options, defaults};
 use crate::runtime::error::Result;
 use crate::spec::metadata::{MAIN, Snapshot, SnapshotRef, TableMetadata};
 #[cfg(test)]
 use crate::testing::planted_bugs::Bug;
 
 const DAY_MS: i64 = 86_400_000;
-const DEFAULT_AGE_MS: i64 = 5 * DAY_MS;
-const DEFAULT_MIN_SNAPSHOTS: u64 = 1;
-const DEFAULT_CHECKPOINT_AGE: Duration = Duration::from_hours(35 * 24);
+/// The age and the count of the snapshots that Athena's `VACUUM` keeps, if the table sets none.
+const ATHENAS_DEFAULT_AGE_MS: i64 = 5 * DAY_MS;
+const ATHENAS_DEFAULT_MIN_SNAPSHOTS: u64 = 1;
 
 /// The retention settings of one table, at one moment.
 pub(crate) struct Retention {
@@ -54,7 +53,7 @@ struct KeptRef<'a> {
 pub(super) fn checkpoint_age_ms(options: &Options) -> i64 {
     let age = options
         .flink_checkpoint_age
-        .unwrap_or(DEFAULT_CHECKPOINT_AGE);
+        .unwrap_or(defaults::FLINK_CHECKPOINT_AGE);
     age.as_millis() as i64
 }
 
@@ -79,11 +78,11 @@ pub(crate) fn harm_of_athenas_vacuum(
     let config = &table.definition;
     let age_ms = match config.number("vacuum_max_snapshot_age_seconds")? {
         Some(seconds) => seconds.saturating_mul(1000),
-        None => DEFAULT_AGE_MS,
+        None => ATHENAS_DEFAULT_AGE_MS,
     };
     let min_snapshots = match config.number("vacuum_min_snapshots_to_keep")? {
         Some(count) => count.unsigned_abs(),
-        None => DEFAULT_MIN_SNAPSHOTS,
+        None => ATHENAS_DEFAULT_MIN_SNAPSHOTS,
     };
 
     // Athena goes by its own two properties, and gives no grace period. An age that nobody set
@@ -130,7 +129,7 @@ impl Retention {
         Ok(Self {
             now_ms,
             explicit_age_ms,
-            min_snapshots: explicit_count.unwrap_or(DEFAULT_MIN_SNAPSHOTS),
+            min_snapshots: explicit_count.unwrap_or(defaults::RETAIN_LAST),
             max_ref_age_ms: max_ref_age_ms.unwrap_or(i64::MAX),
             checkpoint_age_ms: checkpoint_age_ms(options),
             displaced_at_ms: displacement_times(table),
@@ -139,7 +138,8 @@ impl Retention {
 
     /// How long snapshots are kept on a branch that has no age of its own.
     pub(crate) fn age_ms(&self) -> i64 {
-        self.explicit_age_ms.unwrap_or(DEFAULT_AGE_MS)
+        let default_age_ms = defaults::EXPIRE_OLDER_THAN.as_millis() as i64;
+        self.explicit_age_ms.unwrap_or(default_age_ms)
     }
 
     /// How many snapshots are kept on a branch that has no count of its own.

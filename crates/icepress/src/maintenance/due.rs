@@ -10,14 +10,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{LoadedTable, TableRunState};
-use crate::cleanup::{DEFAULT_ORPHAN_AGE, expirable_snapshots};
-use crate::options::Options;
+use crate::cleanup::expirable_snapshots;
+use crate::options::{Options, defaults};
 use crate::runtime::error::Result;
-use crate::spec::metadata::{MAIN, Snapshot, TableMetadata};
+use crate::spec::metadata::{Snapshot, TableMetadata};
 
-const DEFAULT_DUE_AFTER_COMMITS: u64 = 20;
-const DEFAULT_DUE_AFTER: Duration = Duration::from_hours(6);
-const DEFAULT_MIN_INTERVAL: Duration = Duration::from_mins(10);
 /// Snapshots of a table that nobody writes to grow old one by one. Once a day is enough for them.
 const CLEANUP_INTERVAL_MS: i64 = 23 * 3_600_000;
 /// Who owns a table seldom changes, so one that has another owner is looked at only once a day.
@@ -122,7 +119,7 @@ impl LoadedTable {
     ) -> Result<Assessment> {
         let table = self.table()?;
         let options = self.resolve(given_options)?;
-        let head = table.head(options.branch.as_deref().unwrap_or(MAIN))?;
+        let head = table.head(options.branch.as_deref().unwrap_or(defaults::BRANCH))?;
 
         let assessor = Assessor {
             loaded: self,
@@ -162,8 +159,8 @@ impl Assessor<'_> {
         let options = &self.options;
         let due_after_commits = options
             .due_after_commits
-            .unwrap_or(DEFAULT_DUE_AFTER_COMMITS);
-        let due_after = options.due_after.unwrap_or(DEFAULT_DUE_AFTER);
+            .unwrap_or(defaults::DUE_AFTER_COMMITS);
+        let due_after = options.due_after.unwrap_or(defaults::DUE_AFTER);
         let waiting_since_ms = self.run_state.last_success_ms.unwrap_or(noticed_ms);
         let due_ms = time_after(waiting_since_ms, due_after);
 
@@ -185,7 +182,7 @@ impl Assessor<'_> {
     /// When `min-interval` will have passed since the last run ended, unless it has already.
     fn min_interval_end_ms(&self) -> Option<i64> {
         let last_run = self.run_state.last_run.as_ref()?;
-        let min_interval = self.options.min_interval.unwrap_or(DEFAULT_MIN_INTERVAL);
+        let min_interval = self.options.min_interval.unwrap_or(defaults::MIN_INTERVAL);
         let end_ms = time_after(last_run.started_ms + last_run.duration_ms, min_interval);
         (end_ms > self.now_ms).then_some(end_ms)
     }
@@ -226,24 +223,24 @@ impl Assessor<'_> {
             return Ok(false);
         }
 
-        if self.options.orphan_removal != Some(false) {
+        let options = &self.options;
+        if options.orphan_removal.unwrap_or(defaults::ORPHAN_REMOVAL) {
             // What the last writes left behind was too young for the last run to take.
             let write_times = table.snapshots.iter().map(|snapshot| snapshot.timestamp_ms);
             let last_write_ms = write_times.max().unwrap_or(0);
-            let orphan_age = self
-                .options
+            let orphan_age = options
                 .orphans_older_than
-                .unwrap_or(DEFAULT_ORPHAN_AGE);
+                .unwrap_or(defaults::ORPHANS_OLDER_THAN);
             let old_enough_ms = time_after(last_write_ms, orphan_age);
             if (last_success_ms..self.now_ms).contains(&old_enough_ms) {
                 return Ok(true);
             }
         }
 
-        if self.options.expiry == Some(false) {
+        if !options.expiry.unwrap_or(defaults::EXPIRY) {
             return Ok(false);
         }
-        Ok(expirable_snapshots(table, &self.options, self.now_ms)? > 0)
+        Ok(expirable_snapshots(table, options, self.now_ms)? > 0)
     }
 
     fn due(&self, reason: DueReason) -> Due {

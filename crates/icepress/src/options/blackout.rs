@@ -3,106 +3,156 @@
 use chrono::{DateTime, Datelike, Timelike, Weekday};
 use chrono_tz::{TZ_VARIANTS, Tz};
 
-const DAY: u32 = 24 * 60;
-const WEEK: u32 = 7 * DAY;
+const MINUTE_MS: i64 = 60_000;
+const MINUTES_PER_HOUR: u32 = 60;
+const MINUTES_PER_DAY: u32 = 24 * MINUTES_PER_HOUR;
+const DAYS_PER_WEEK: u32 = 7;
+const MINUTES_PER_WEEK: u32 = DAYS_PER_WEEK * MINUTES_PER_DAY;
 
-/// Each window's start, in minutes from Monday's midnight, and its length.
-pub(crate) struct Blackout(Vec<(u32, u32)>);
+/// The times of the week at which no run starts, by the clock of some time zone.
+pub(super) struct Blackout {
+    windows: Vec<Window>,
+}
+
+/// One stretch of a blackout. It may run past midnight, and past the end of the week.
+struct Window {
+    /// The minutes from the start of Monday to the start of the window.
+    start: u32,
+    minutes: u32,
+}
 
 impl Blackout {
     /// Reads `22:00-06:00, sat-sun 0:00-24:00`. A window belongs to the day on which it starts.
-    pub(crate) fn parse(text: &str) -> Option<Self> {
-        let (text, mut windows) = (
-            text.trim().to_lowercase().replace(['–', '—'], "-"),
-            Vec::new(),
-        );
-        for window in text
-            .split([',', ';'])
-            .filter(|_| !matches!(text.as_str(), "" | "none"))
-        {
-            let (days, hours) =
-                window.split_at(window.find(|letter: char| letter.is_ascii_digit())?);
-            let day =
-                |name: &str| Some(name.trim().parse::<Weekday>().ok()?.num_days_from_monday());
-            let (first, last) = match days.split_once('-') {
-                _ if days.trim().is_empty() => (0, 6),
-                Some((first, last)) => (day(first)?, day(last)?),
-                None => (day(days)?, day(days)?),
-            };
-            let (start, end) = hours
-                .split_once('-')
-                .and_then(|(start, end)| minute_of(start).zip(minute_of(end)))?;
-            if start == end || start == DAY {
-                return None;
-            }
-            let length = if start < end {
-                end - start
-            } else {
-                end + DAY - start
-            };
-            windows.extend(
-                (first..=first + (last + 7 - first) % 7).map(|day| (day % 7 * DAY + start, length)),
-            );
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let text = text.trim().to_lowercase().replace(['–', '—'], "-");
+        let mut windows = Vec::new();
+        if text.is_empty() || text == "none" {
+            return Some(Self { windows });
         }
-        Some(Self(windows))
+
+        for part in text.split([',', ';']) {
+            windows.extend(parse_windows(part)?);
+        }
+        Some(Self { windows })
     }
 
-    /// If this time is within the hours, when they end. Hours with no end give a time a week ahead.
-    pub(crate) fn end_ms(&self, zone: Tz, now_ms: i64) -> Option<i64> {
-        let covers = |time_ms: &i64| {
-            let time = DateTime::from_timestamp_millis(*time_ms)
-                .unwrap_or_default()
-                .with_timezone(&zone);
-            let minute =
-                time.weekday().num_days_from_monday() * DAY + time.hour() * 60 + time.minute();
-            self.0
-                .iter()
-                .any(|(start, length)| (minute + WEEK - start) % WEEK < *length)
-        };
-        let minutes = (0..WEEK).map(|minute| (now_ms / 60_000 + i64::from(minute)) * 60_000);
-        minutes
-            .take_while(covers)
-            .last()
-            .map(|last_ms| last_ms + 60_000)
+    /// When the blackout ends, if `now_ms` is within it. A blackout with no end gives a time a week
+    /// ahead.
+    pub(super) fn end_ms(&self, zone: Tz, now_ms: i64) -> Option<i64> {
+        let this_minute = now_ms / MINUTE_MS;
+
+        // Each minute is asked in turn, so that a change to or from summer time is followed.
+        let mut end_ms = None;
+        for minutes_ahead in 0..i64::from(MINUTES_PER_WEEK) {
+            let time_ms = (this_minute + minutes_ahead) * MINUTE_MS;
+            if !self.covers(zone, time_ms) {
+                break;
+            }
+            end_ms = Some(time_ms + MINUTE_MS);
+        }
+        end_ms
+    }
+
+    fn covers(&self, zone: Tz, time_ms: i64) -> bool {
+        let time = DateTime::from_timestamp_millis(time_ms).unwrap_or_default();
+        let time = time.with_timezone(&zone);
+        let day = time.weekday().num_days_from_monday();
+        let minute = day * MINUTES_PER_DAY + time.hour() * MINUTES_PER_HOUR + time.minute();
+
+        self.windows.iter().any(|window| window.covers(minute))
     }
 }
 
-pub(crate) fn parse_zone(name: &str) -> Option<Tz> {
+impl Window {
+    fn covers(&self, minute_of_week: u32) -> bool {
+        let since_start = (minute_of_week + MINUTES_PER_WEEK - self.start) % MINUTES_PER_WEEK;
+        since_start < self.minutes
+    }
+}
+
+/// Finds a time zone by its name, in upper or lower case.
+pub(super) fn parse_zone(name: &str) -> Option<Tz> {
     TZ_VARIANTS
         .iter()
         .copied()
         .find(|zone| zone.name().eq_ignore_ascii_case(name.trim()))
 }
 
-fn minute_of(time: &str) -> Option<u32> {
-    let (hours, minutes) = time
-        .trim()
-        .split_once(':')
-        .filter(|(_, minutes)| minutes.len() == 2)?;
-    let (hours, minutes) = (
-        u32::from(hours.parse::<u8>().ok()?),
-        minutes.parse::<u32>().ok()?,
-    );
-    Some(hours * 60 + minutes).filter(|&minute| minutes < 60 && minute <= DAY)
+/// Reads `mon-fri 08:00-18:00` as one window for each of its days.
+fn parse_windows(text: &str) -> Option<Vec<Window>> {
+    let first_digit = text.find(|letter: char| letter.is_ascii_digit())?;
+    let (days, hours) = text.split_at(first_digit);
+
+    let (start, end) = hours.split_once('-')?;
+    let start = parse_minute_of_day(start)?;
+    let end = parse_minute_of_day(end)?;
+    if start == end || start == MINUTES_PER_DAY {
+        return None;
+    }
+    let minutes = if start < end {
+        end - start
+    } else {
+        end + MINUTES_PER_DAY - start
+    };
+
+    let mut windows = Vec::new();
+    for day in parse_days(days)? {
+        windows.push(Window {
+            start: day * MINUTES_PER_DAY + start,
+            minutes,
+        });
+    }
+    Some(windows)
+}
+
+/// Reads `sat`, or `fri-mon`, as days counted from Monday. No text at all means every day.
+fn parse_days(text: &str) -> Option<Vec<u32>> {
+    if text.trim().is_empty() {
+        return Some((0..DAYS_PER_WEEK).collect());
+    }
+
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let first = parse_day(first)?;
+    let mut last = parse_day(last)?;
+    if last < first {
+        last += DAYS_PER_WEEK;
+    }
+    Some((first..=last).map(|day| day % DAYS_PER_WEEK).collect())
+}
+
+fn parse_day(name: &str) -> Option<u32> {
+    let day: Weekday = name.trim().parse().ok()?;
+    Some(day.num_days_from_monday())
+}
+
+/// Reads a time from `0:00` to `24:00` as the minutes since midnight.
+fn parse_minute_of_day(time: &str) -> Option<u32> {
+    let (hours, minutes) = time.trim().split_once(':')?;
+    if minutes.len() != 2 {
+        return None;
+    }
+    let hours: u8 = hours.parse().ok()?;
+    let minutes: u32 = minutes.parse().ok()?;
+
+    let minute_of_day = u32::from(hours) * MINUTES_PER_HOUR + minutes;
+    if minutes >= MINUTES_PER_HOUR || minute_of_day > MINUTES_PER_DAY {
+        return None;
+    }
+    Some(minute_of_day)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// The day and the time, in UTC, at which the blackout ends.
     fn end(hours: &str, zone: &str, now: &str) -> Option<String> {
-        let now_ms = DateTime::parse_from_rfc3339(now)
-            .unwrap()
-            .timestamp_millis();
-        let end_ms = Blackout::parse(hours)
-            .unwrap()
-            .end_ms(parse_zone(zone).unwrap(), now_ms)?;
-        Some(
-            DateTime::from_timestamp_millis(end_ms)
-                .unwrap()
-                .format("%a %H:%M")
-                .to_string(),
-        )
+        let blackout = Blackout::parse(hours).unwrap();
+        let now = DateTime::parse_from_rfc3339(now).unwrap();
+
+        let end_ms = blackout.end_ms(parse_zone(zone).unwrap(), now.timestamp_millis())?;
+        let end = DateTime::from_timestamp_millis(end_ms).unwrap();
+        Some(end.format("%a %H:%M").to_string())
     }
 
     #[test]

@@ -1,44 +1,48 @@
-//! What the options forbid.
+//! What the options forbid: unknown names, values that are contradictory or unsafe, and a run
+//! during a blackout.
 
 use std::time::Duration;
 
+use iceberg::spec::Schema;
 use sqlparser::parser::Parser;
 
 use super::blackout::{Blackout, parse_zone};
+use super::defaults;
 use super::table::Options;
 use super::values::Strategy;
 use crate::expr::sql::Sql;
 use crate::runtime::error::{Error, Result};
 
+/// An orphan age under this needs `allow-recent-orphans`.
 const MIN_ORPHAN_AGE: Duration = Duration::from_hours(24);
+
+/// A known name is suggested for an unknown one only if their [`similarity`] is above this.
+const SUGGESTION_THRESHOLD: f64 = 0.75;
 
 impl Options {
     /// The error for a name that is neither an option nor one of a front end's `other` keys.
-    /// It names the nearest that is.
+    /// The error suggests the nearest name that is.
     pub fn unknown(name: &str, other: &[&str]) -> Error {
-        Self::unknown_in_style(name, other, name.contains('-') && other.is_empty())
+        let has_hyphens = name.contains('-') && other.is_empty();
+        Self::unknown_in_style(name, other, has_hyphens)
     }
 
+    /// The error of [`Self::unknown`], with the known names spelt with hyphens or with underscores.
     pub(crate) fn unknown_in_style(name: &str, other: &[&str], has_hyphens: bool) -> Error {
         let separator = if has_hyphens { "-" } else { "_" };
-        let known = other
-            .iter()
-            .copied()
-            .chain(Self::ALL.iter().map(|option| option.name));
-        let known: Vec<String> = known
-            .map(|known| known.replace(['-', '_'], separator))
-            .collect();
-        let letters = |text: &str| {
-            text.to_lowercase()
-                .replace(|letter: char| !letter.is_alphanumeric(), "")
-        };
-        let likeness = |known: &String| strsim::jaro_winkler(&letters(known), &letters(name));
-        let hint = match known
-            .iter()
-            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-        {
-            Some(nearest) if likeness(nearest) > 0.75 => format!("did you mean `{nearest}`?"),
-            _ => format!("the known ones are {}", known.join(", ")),
+        let respell = |name: &str| name.replace(['-', '_'], separator);
+
+        let mut known = Vec::new();
+        for key in other {
+            known.push(respell(key));
+        }
+        for option in Self::ALL {
+            known.push(respell(option.name));
+        }
+
+        let hint = match nearest_name(name, &known) {
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None => format!("the known ones are {}", known.join(", ")),
         };
         Error::invalid(format!("there is no option `{name}`; {hint}"))
     }
@@ -54,14 +58,15 @@ impl Options {
         self.check_orphan_age()
     }
 
+    /// Refuses an orphan age that is short enough to be unsafe, unless that is allowed by name.
     pub(crate) fn check_orphan_age(&self) -> Result<()> {
-        if self
+        let age = self
             .orphans_older_than
-            .is_some_and(|age| age < MIN_ORPHAN_AGE)
-            && self.allow_recent_orphans != Some(true)
-        {
+            .unwrap_or(defaults::ORPHANS_OLDER_THAN);
+        if age < MIN_ORPHAN_AGE && self.allow_recent_orphans != Some(true) {
             return Err(Error::invalid(
-                "an orphan age under 24 hours can delete the files of a write in progress; allow-recent-orphans accepts that",
+                "an orphan age under 24 hours can delete the files of a write in progress; \
+                 allow-recent-orphans accepts that",
             ));
         }
         Ok(())
@@ -69,39 +74,54 @@ impl Options {
 
     /// Refuses SQL that no table could accept.
     pub(crate) fn check_syntax(&self) -> Result<()> {
-        let schema = &iceberg::spec::Schema::builder()
-            .build()
-            .map_err(Error::other)?;
+        // Parsing looks up no column, so an empty schema will do.
+        let schema = Schema::builder().build().map_err(Error::other)?;
+
         if let Some(text) = &self.filter {
-            Sql {
+            let sql = Sql {
                 option: "where",
                 text,
-                schema,
-            }
-            .parse("condition", |parser| parser.parse_expr())?;
+                schema: &schema,
+            };
+            sql.parse("condition", |parser| parser.parse_expr())?;
         }
+
         if let Some(text) = &self.sort_order {
-            Sql {
+            let sql = Sql {
                 option: "sort-order",
                 text,
-                schema,
-            }
-            .parse("sort order", |parser| {
+                schema: &schema,
+            };
+            sql.parse("sort order", |parser| {
                 parser.parse_comma_separated(Parser::parse_order_by_expr)
             })?;
         }
         Ok(())
     }
 
-    /// If no run may start at this time, when one may.
+    /// When the blackout ends, if `now_ms` is within one.
     pub(crate) fn blackout_end_ms(&self, now_ms: i64) -> Option<i64> {
-        let zone = self
-            .time_zone
-            .as_deref()
-            .and_then(parse_zone)
-            .unwrap_or(chrono_tz::UTC);
-        Blackout::parse(self.blackout.as_deref()?)?.end_ms(zone, now_ms)
+        let blackout = Blackout::parse(self.blackout.as_deref()?)?;
+        let zone = self.time_zone.as_deref().and_then(parse_zone);
+        blackout.end_ms(zone.unwrap_or(defaults::TIME_ZONE), now_ms)
     }
+}
+
+/// The known name that is most like `name`, if it is near enough to suggest.
+fn nearest_name<'a>(name: &str, known: &'a [String]) -> Option<&'a String> {
+    let nearest = known
+        .iter()
+        .max_by(|a, b| similarity(a, name).total_cmp(&similarity(b, name)))?;
+    (similarity(nearest, name) > SUGGESTION_THRESHOLD).then_some(nearest)
+}
+
+/// How alike two names are, from 0 to 1. Case and separators do not count.
+fn similarity(a: &str, b: &str) -> f64 {
+    let letters = |name: &str| {
+        name.to_lowercase()
+            .replace(|letter: char| !letter.is_alphanumeric(), "")
+    };
+    strsim::jaro_winkler(&letters(a), &letters(b))
 }
 
 #[cfg(test)]
@@ -113,10 +133,8 @@ mod tests {
         let message = |name| Options::default().set(name, "1").unwrap_err().to_string();
         assert!(message("min_input_file").contains("`min_input_files`"));
         assert!(message("target-file-size").contains("`target-file-size-bytes`"));
-        assert!(
-            Options::unknown("dryRun", &["table", "dry_run"])
-                .to_string()
-                .contains("`dry_run`")
-        );
+
+        let error = Options::unknown("dryRun", &["table", "dry_run"]);
+        assert!(error.to_string().contains("`dry_run`"));
     }
 }

@@ -1,47 +1,120 @@
-//! What a front end needs to know of an option.
+//! What a front end needs to know of an option: its name, its help, and where it applies.
 
 /// An option's name and description, for building a front end.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct OptionInfo {
-    /// The name, with hyphens.
+    /// The option's name, with hyphens.
     pub name: &'static str,
-    /// A word for its value, or none if it is a switch.
+    /// A word for the option's value, or none if the option is a switch.
     pub value_name: Option<&'static str>,
-    /// What it does.
+    /// What the option does, and its default if it has one.
     pub help: &'static str,
     pub(super) scope: Scope,
+    /// The defaults in the words of the help. Each holds only where those before it do not.
+    pub(super) defaults: &'static [&'static str],
 }
 
-/// The operations that an option matters to.
+/// An operation that takes options. Each is a command of the command line.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    /// Does whatever work is due.
+    Maintain,
+    /// Compacts, natively or on another engine.
+    Compact,
+    /// Plans a native compaction.
+    Plan,
+    /// Merges manifests.
+    Manifests,
+    /// Expires snapshots.
+    Expire,
+    /// Removes orphans.
+    Orphans,
+}
+
+/// What an option is about, which decides the operations that take it.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Scope {
     Compact,
     Manifests,
     Expire,
     Orphans,
+    /// When a run of `maintain` starts, and which steps it takes.
     Maintain,
-    /// Those that can hand a compaction to another engine.
+    /// Handing a compaction to another engine.
     Engine,
+    /// The policy itself. No operation takes such an option.
     Policy,
-    /// Those that add a snapshot.
+    /// Adding a snapshot.
     Snapshots,
-    /// Those that delete files.
+    /// Deleting files.
     Deletion,
 }
 
 impl OptionInfo {
-    /// Whether it matters to `compact`, `plan`, `manifests`, `expire`, `orphans` or `maintain`.
+    /// Whether the option matters to `compact`, `plan`, `manifests`, `expire`, `orphans` or
+    /// `maintain`.
     pub fn is_for(&self, operation: &str) -> bool {
-        !matches!(self.scope, Scope::Policy)
-            && matches!(
-                (self.scope, operation),
-                (_, "maintain")
-                    | (Scope::Engine, "compact")
-                    | (Scope::Compact | Scope::Snapshots, "compact" | "plan")
-                    | (Scope::Manifests | Scope::Snapshots, "manifests")
-                    | (Scope::Expire | Scope::Deletion, "expire")
-                    | (Scope::Orphans | Scope::Deletion, "orphans")
-            )
+        Operation::from_name(operation).is_some_and(|operation| self.applies_to(operation))
+    }
+
+    /// Whether the option matters to an operation.
+    #[doc(hidden)]
+    pub fn applies_to(&self, operation: Operation) -> bool {
+        self.scope.operations().contains(&operation)
+    }
+
+    /// The default that holds when nothing else does, in the words of the help.
+    pub(crate) fn default_text(&self) -> Option<&'static str> {
+        self.defaults.last().copied()
+    }
+}
+
+impl Operation {
+    const ALL: [Self; 6] = [
+        Self::Maintain,
+        Self::Compact,
+        Self::Plan,
+        Self::Manifests,
+        Self::Expire,
+        Self::Orphans,
+    ];
+
+    /// The name of the operation's command.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Maintain => "maintain",
+            Self::Compact => "compact",
+            Self::Plan => "plan",
+            Self::Manifests => "manifests",
+            Self::Expire => "expire",
+            Self::Orphans => "orphans",
+        }
+    }
+
+    fn from_name(name: &str) -> Option<Self> {
+        Self::ALL
+            .into_iter()
+            .find(|operation| operation.name() == name)
+    }
+}
+
+impl Scope {
+    /// The operations that take the options of this scope.
+    fn operations(self) -> &'static [Operation] {
+        use Operation::{Compact, Expire, Maintain, Manifests, Orphans, Plan};
+
+        match self {
+            Self::Compact => &[Maintain, Compact, Plan],
+            Self::Manifests => &[Maintain, Manifests],
+            Self::Expire => &[Maintain, Expire],
+            Self::Orphans => &[Maintain, Orphans],
+            Self::Maintain => &[Maintain],
+            Self::Engine => &[Maintain, Compact],
+            Self::Policy => &[],
+            Self::Snapshots => &[Maintain, Compact, Plan, Manifests],
+            Self::Deletion => &[Maintain, Expire, Orphans],
+        }
     }
 }

@@ -33,7 +33,7 @@ pub enum Method {
     Arrow,
 }
 
-/// What does the work.
+/// The engine that does the work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -45,7 +45,7 @@ pub enum Engine {
     Athena,
     /// Spark's `rewrite_data_files`, on EMR on EC2.
     EmrEc2,
-    /// The same, on EMR on EKS.
+    /// Spark's `rewrite_data_files`, on EMR on EKS.
     EmrEks,
 }
 
@@ -56,13 +56,13 @@ pub enum Engine {
 pub enum JobOrder {
     /// No order is promised.
     None,
-    /// The smallest.
+    /// The smallest groups go first.
     BytesAsc,
-    /// The largest.
+    /// The largest groups go first.
     BytesDesc,
-    /// Those with the fewest files.
+    /// The groups with the fewest files go first.
     FilesAsc,
-    /// Those with the most files.
+    /// The groups with the most files go first.
     FilesDesc,
 }
 

@@ -13,7 +13,7 @@ use async_trait::async_trait;
 
 use super::step::{CleanupStep, Scope};
 use super::work::{Ended, Work};
-use crate::options::Options;
+use crate::options::{Options, defaults};
 use crate::runtime::error::Result;
 pub(super) use progress::Checkpoint;
 use removal::remove_expired_snapshots;
@@ -32,7 +32,7 @@ impl CleanupStep for ExpireSnapshots {
     }
 
     fn is_switched_on(&self, options: &Options) -> bool {
-        options.expiry != Some(false)
+        options.expiry.unwrap_or(defaults::EXPIRY)
     }
 
     fn deletes_files(&self) -> bool {

@@ -15,22 +15,17 @@ mod flink;
 mod judgement;
 mod scan;
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::retention::checkpoint_age_ms;
 use super::step::{CleanupStep, Scope};
 use super::work::{Ended, Work};
-use crate::options::Options;
+use crate::options::{Options, defaults};
 use crate::runtime::error::{ErrorKind, Result};
 use scan::{OrphanScan, ScanSettings};
 
 const CHECKPOINT: &str = "orphans.json";
-/// How old an object must be to be an orphan, unless `orphans-older-than` is set.
-pub(crate) const DEFAULT_AGE: Duration = Duration::from_hours(72);
-const DEFAULT_INTERVAL: Duration = Duration::from_hours(24);
 
 /// What one step of orphan removal leaves for the next. `J` lets a borrowed scan be stored.
 #[derive(Default, Serialize, Deserialize)]
@@ -55,7 +50,7 @@ impl CleanupStep for RemoveOrphans {
     }
 
     fn is_switched_on(&self, options: &Options) -> bool {
-        options.orphan_removal != Some(false)
+        options.orphan_removal.unwrap_or(defaults::ORPHAN_REMOVAL)
     }
 
     fn deletes_files(&self) -> bool {
@@ -119,7 +114,9 @@ async fn scan_and_delete(work: &mut Work<'_>, scope: Scope) -> Result<Ended> {
 
 fn scan_settings(work: &Work<'_>) -> ScanSettings {
     let options = &work.options;
-    let age = options.orphans_older_than.unwrap_or(DEFAULT_AGE);
+    let age = options
+        .orphans_older_than
+        .unwrap_or(defaults::ORPHANS_OLDER_THAN);
     ScanSettings {
         location: work.table.definition.location.clone(),
         age_ms: age.as_millis() as i64,
@@ -139,7 +136,9 @@ fn is_due(checkpoint: &Checkpoint, options: &Options, now_ms: i64) -> bool {
 
     // The wait is a little short of the interval, or an hourly schedule would slip by an hour
     // each day.
-    let interval = options.orphans_interval.unwrap_or(DEFAULT_INTERVAL);
+    let interval = options
+        .orphans_interval
+        .unwrap_or(defaults::ORPHANS_INTERVAL);
     let wait_ms = interval.as_millis() as i64 / 50 * 49;
     let elapsed_ms = now_ms - last_started_ms;
     !(0..wait_ms).contains(&elapsed_ms)

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 
 use super::step::{CleanupStep, Scope};
 use super::work::{Ended, Work};
-use crate::options::Options;
+use crate::options::{Options, defaults};
 use crate::report::SkipReason;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::spec::manifest::{ManifestList, Scanner};
@@ -22,9 +22,6 @@ use merge::{Merge, merge_small_manifests};
 
 /// The fewest manifests that can be merged.
 const MIN_INPUTS: u64 = 2;
-
-/// Every merge adds a snapshot, so `maintain` waits until it is worth one.
-const MIN_INPUTS_WHEN_DUE: u64 = 10;
 
 /// Merges small manifests.
 pub(crate) struct RewriteManifests;
@@ -40,7 +37,9 @@ impl CleanupStep for RewriteManifests {
     }
 
     fn is_switched_on(&self, options: &Options) -> bool {
-        options.manifest_merging != Some(false)
+        options
+            .manifest_merging
+            .unwrap_or(defaults::MANIFEST_MERGING)
     }
 
     fn deletes_files(&self) -> bool {
@@ -53,8 +52,8 @@ impl CleanupStep for RewriteManifests {
 
     async fn run(&self, work: &mut Work<'_>, scope: Scope) -> Result<Ended> {
         let default_min_inputs = match scope {
-            Scope::Everything => MIN_INPUTS,
-            Scope::OnlyWhatIsDue => MIN_INPUTS_WHEN_DUE,
+            Scope::Everything => defaults::MIN_INPUT_MANIFESTS,
+            Scope::OnlyWhatIsDue => defaults::MIN_INPUT_MANIFESTS_UNDER_MAINTAIN,
         };
         let asked = work.options.min_input_manifests;
         let min_inputs = asked.unwrap_or(default_min_inputs).max(MIN_INPUTS) as usize;
@@ -95,7 +94,8 @@ struct Sources {
 
 impl<'a, 'w> ManifestRewrite<'a, 'w> {
     fn new(work: &'a mut Work<'w>, min_inputs: usize) -> Self {
-        let branch = work.options.branch.as_deref().unwrap_or(MAIN).to_owned();
+        let asked_branch = work.options.branch.as_deref();
+        let branch = asked_branch.unwrap_or(defaults::BRANCH).to_owned();
         Self {
             work,
             branch,

@@ -6,24 +6,10 @@ use iceberg::spec::{PrimitiveType, Transform};
 use serde::{Deserialize, Serialize};
 
 use super::order::Order;
-use crate::options::{JobOrder, Method, Options, OutputSpec};
+use crate::options::{JobOrder, Method, Options, OutputSpec, defaults};
 use crate::runtime::error::{Error, Result};
 use crate::spec::config::{PartitionField, TableConfig};
-use crate::spec::metadata::{MAIN, TableMetadata};
-
-const DEFAULT_TARGET_FILE_SIZE: u64 = 512 << 20;
-/// The default of `min-file-size-bytes`, as a multiple of the target.
-const DEFAULT_MIN_FILE_SIZE_RATIO: f64 = 0.75;
-/// The default of `max-file-size-bytes`, as a multiple of the target.
-const DEFAULT_MAX_FILE_SIZE_RATIO: f64 = 1.8;
-const DEFAULT_MIN_INPUT_FILES: u64 = 5;
-const DEFAULT_OVERLAP_THRESHOLD: f64 = 0.15;
-const DEFAULT_DELETE_RATIO_THRESHOLD: f64 = 0.3;
-const DEFAULT_EQUALITY_DELETE_FILE_THRESHOLD: u64 = 10;
-const DEFAULT_MAX_FILE_GROUP_SIZE: u64 = 100 << 30;
-const DEFAULT_MAX_CONCURRENT_CHUNKS: u64 = 5;
-/// The default of `max-chunk-size-bytes`, unless twice the target is more.
-const DEFAULT_MAX_CHUNK_SIZE: u64 = 4 << 30;
+use crate::spec::metadata::TableMetadata;
 
 /// Below this budget, the buffers that cannot shrink would exceed it anyway.
 const MIN_MEMORY_BUDGET: u64 = 1 << 20;
@@ -74,10 +60,11 @@ impl Settings {
         let options = options.resolve(table)?;
 
         let target = target_file_size(&options, table)?;
-        let default_min_file_size = (target as f64 * DEFAULT_MIN_FILE_SIZE_RATIO) as u64;
-        let default_max_file_size = (target as f64 * DEFAULT_MAX_FILE_SIZE_RATIO) as u64;
-        let default_max_chunk_size = target.saturating_mul(2).max(DEFAULT_MAX_CHUNK_SIZE);
+        let default_min_file_size = (target as f64 * defaults::MIN_FILE_SIZE_RATIO) as u64;
+        let default_max_file_size = (target as f64 * defaults::MAX_FILE_SIZE_RATIO) as u64;
+        let default_max_chunk_size = target.saturating_mul(2).max(defaults::MAX_CHUNK_SIZE_BYTES);
 
+        let quiet_time = options.quiet_time.unwrap_or(defaults::QUIET_TIME);
         let order = Order::new(&options, table)?;
         let output_spec_id = options.output_spec_id.map(|spec| match spec {
             OutputSpec::Id(id) => id,
@@ -85,36 +72,40 @@ impl Settings {
         });
 
         let settings = Self {
-            branch: options.branch.unwrap_or_else(|| MAIN.to_owned()),
+            branch: options
+                .branch
+                .unwrap_or_else(|| defaults::BRANCH.to_owned()),
             filter: options.filter,
             order,
             overlap_threshold: options
                 .overlap_threshold
-                .unwrap_or(DEFAULT_OVERLAP_THRESHOLD),
+                .unwrap_or(defaults::OVERLAP_THRESHOLD),
             rewrite_all: options.rewrite_all.unwrap_or(false),
             target_file_size: target,
             min_file_size: options.min_file_size_bytes.unwrap_or(default_min_file_size),
             max_file_size: options.max_file_size_bytes.unwrap_or(default_max_file_size),
-            min_input_files: options.min_input_files.unwrap_or(DEFAULT_MIN_INPUT_FILES),
+            min_input_files: options.min_input_files.unwrap_or(defaults::MIN_INPUT_FILES),
             delete_file_threshold: options.delete_file_threshold,
             delete_ratio_threshold: options
                 .delete_ratio_threshold
-                .unwrap_or(DEFAULT_DELETE_RATIO_THRESHOLD),
+                .unwrap_or(defaults::DELETE_RATIO_THRESHOLD),
             equality_delete_file_threshold: options
                 .equality_delete_file_threshold
-                .unwrap_or(DEFAULT_EQUALITY_DELETE_FILE_THRESHOLD),
+                .unwrap_or(defaults::EQUALITY_DELETE_FILE_THRESHOLD),
             output_spec_id,
             max_file_group_size: options
                 .max_file_group_size_bytes
-                .unwrap_or(DEFAULT_MAX_FILE_GROUP_SIZE),
+                .unwrap_or(defaults::MAX_FILE_GROUP_SIZE_BYTES),
             max_file_group_files: options.max_file_group_input_files,
             max_files_to_rewrite: options.max_files_to_rewrite,
             max_bytes_per_run: options.max_bytes_per_run,
-            quiet_time_ms: options.quiet_time.unwrap_or_default().as_millis() as i64,
-            job_order: options.rewrite_job_order.unwrap_or(JobOrder::None),
+            quiet_time_ms: quiet_time.as_millis() as i64,
+            job_order: options
+                .rewrite_job_order
+                .unwrap_or(defaults::REWRITE_JOB_ORDER),
             max_concurrent_chunks: options
                 .max_concurrent_file_group_rewrites
-                .unwrap_or(DEFAULT_MAX_CONCURRENT_CHUNKS),
+                .unwrap_or(defaults::MAX_CONCURRENT_FILE_GROUP_REWRITES),
             max_chunk_size: options
                 .max_chunk_size_bytes
                 .unwrap_or(default_max_chunk_size)
@@ -251,7 +242,9 @@ fn target_file_size(options: &Options, table: &TableConfig) -> Result<u64> {
 
     let icebergs = table.size("write.target-file-size-bytes")?;
     let athenas = table.size("write_target_data_file_size_bytes")?;
-    Ok(icebergs.or(athenas).unwrap_or(DEFAULT_TARGET_FILE_SIZE))
+    Ok(icebergs
+        .or(athenas)
+        .unwrap_or(defaults::TARGET_FILE_SIZE_BYTES))
 }
 
 /// Fails unless icepress can move rows to the partition spec with this id.

@@ -1,10 +1,10 @@
 //! How a rewrite shares out its memory and its disk.
 
 use crate::compaction::model::ChunkSummary;
+use crate::options::defaults;
 use crate::runtime::limits::MAX_WHOLE_FILE_BYTES;
 
 const MIB: u64 = 1 << 20;
-const GIB: u64 = 1 << 30;
 
 /// The memory that a sort is expected to take for each stored byte of its chunk.
 const SORT_MEMORY_PER_BYTE: u64 = 48;
@@ -40,8 +40,8 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub(crate) const DEFAULT: Self = Self {
-        memory: GIB,
-        disk: 16 * GIB,
+        memory: defaults::MEMORY_BUDGET_BYTES,
+        disk: defaults::DISK_BUDGET_BYTES,
     };
 
     /// The most memory that a chunk will take of this budget, and the budget that it is to go by.

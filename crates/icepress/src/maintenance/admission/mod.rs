@@ -7,17 +7,13 @@ mod settings;
 
 use super::history::TableRunState;
 use super::state::{LoadedTable, MaintenanceState};
-use crate::options::Options;
+use crate::options::{Options, defaults};
 use crate::report::Status;
 use crate::runtime::error::Result;
 use crate::runtime::units::{format_size, format_time};
 use crate::spec::metadata::unpublished::MAX_WAIT_MS;
 
 pub use settings::RunSettings;
-
-const TIB: u64 = 1 << 40;
-const DEFAULT_BYTES_PER_RUN: u64 = TIB;
-const DEFAULT_BYTES_PER_DAY: u64 = 2 * TIB;
 
 /// Whether a run may start.
 pub enum Admission {
@@ -72,11 +68,15 @@ fn settings_of_real_run(
     run_state: &TableRunState,
     now_ms: i64,
 ) -> RunSettings {
-    let bytes_per_run = resolved.max_bytes_per_run.unwrap_or(DEFAULT_BYTES_PER_RUN);
-    let bytes_per_day = resolved.max_bytes_per_day.unwrap_or(DEFAULT_BYTES_PER_DAY);
+    let bytes_per_run = resolved
+        .max_bytes_per_run
+        .unwrap_or(defaults::MAX_BYTES_PER_RUN);
+    let bytes_per_day = resolved
+        .max_bytes_per_day
+        .unwrap_or(defaults::MAX_BYTES_PER_DAY);
     let bytes_left_today = bytes_per_day.saturating_sub(run_state.bytes_on_day_of(now_ms));
 
-    let is_switched_off = resolved.compaction == Some(false);
+    let is_switched_off = !resolved.compaction.unwrap_or(defaults::COMPACTION);
     let is_over_daily_cap = !is_switched_off && bytes_left_today == 0;
     let no_compaction = if is_switched_off {
         Some("Compaction is switched off.".to_owned())

@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::expr::filter::Filter;
 use crate::maintenance::admission::RunSettings;
 use crate::maintenance::state::{LoadedTable, MaintenanceState, TableKey};
-use crate::options::{Engine, Options};
+use crate::options::{Engine, Options, defaults};
 use crate::report::{Report, SkipReason, Skipped};
 use crate::runtime::error::{Error, Result};
 use crate::spec::metadata::{MAIN, TableMetadata};
@@ -131,7 +131,9 @@ impl ExternalStatement {
             let why = "Athena cannot open a table of format version 3.";
             return Ok(Prepared::NoStatement(why));
         }
-        if options.expiry == Some(false) || options.orphan_removal == Some(false) {
+        let expires = options.expiry.unwrap_or(defaults::EXPIRY);
+        let removes_orphans = options.orphan_removal.unwrap_or(defaults::ORPHAN_REMOVAL);
+        if !expires || !removes_orphans {
             let why = "Athena's VACUUM both expires snapshots and removes orphans, and one of them \
                        is switched off.";
             return Ok(Prepared::NoStatement(why));

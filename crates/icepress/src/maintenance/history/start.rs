@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::maintenance::state::{LoadedTable, MaintenanceState, TableKey, hash};
-use crate::options::Options;
-use crate::spec::metadata::MAIN;
+use crate::options::{Options, defaults};
 
 /// The trigger of a run that a person or a program asked for.
 pub const MANUAL_TRIGGER: &str = "manual";
@@ -99,7 +98,7 @@ impl LoadedTable {
         };
         let resolved = self.resolve(&only_policy).unwrap_or_default();
 
-        let head = self.head_id(resolved.branch.as_deref().unwrap_or(MAIN));
+        let head = self.head_id(resolved.branch.as_deref().unwrap_or(defaults::BRANCH));
         let settings_hash = hash(&serde_json::json!(resolved).to_string());
         (head, format!("{settings_hash:x}"))
     }

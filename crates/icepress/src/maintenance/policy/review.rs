@@ -11,7 +11,7 @@ use crate::catalog::TableName;
 use crate::cleanup::Retention;
 use crate::expr::filter::parse::check_form;
 use crate::maintenance::{LoadedTable, MaintenanceState};
-use crate::options::Options;
+use crate::options::{Options, defaults};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::units::{count_of, format_age, format_size};
 
@@ -140,7 +140,7 @@ impl KeptHistory {
     fn of(loaded: &LoadedTable, options: &Options) -> Result<Self> {
         let table = loaded.table()?;
         let options = loaded.resolve(options)?;
-        let expires_nothing = options.expiry == Some(false)
+        let expires_nothing = !options.expiry.unwrap_or(defaults::EXPIRY)
             || options.observe == Some(true)
             || table.deletion_ban().is_some();
         if expires_nothing {

@@ -10,7 +10,7 @@ mod parse;
 
 use serde::{Deserialize, Serialize};
 
-use crate::options::{Options, Strategy};
+use crate::options::{Options, Strategy, defaults};
 use crate::runtime::error::{Error, Result};
 use crate::spec::column::Column;
 use crate::spec::config::TableConfig;
@@ -29,7 +29,7 @@ pub(crate) struct Order {
 impl Order {
     /// The order that the options call for. There is none when rows keep theirs.
     pub(crate) fn new(options: &Options, table: &TableConfig) -> Result<Option<Self>> {
-        let strategy = options.strategy.unwrap_or(Strategy::Auto);
+        let strategy = options.strategy.unwrap_or(defaults::STRATEGY);
         if strategy == Strategy::Binpack {
             return Ok(None);
         }
