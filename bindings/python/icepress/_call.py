@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any, Union
@@ -18,7 +19,10 @@ POLL_SECONDS = 0.1
 
 
 def call(op: str, progress: Progress | None = None, **request: object) -> dict[str, Any]:
-    """The reply. Whatever interrupts the wait is raised again once the work has stopped."""
+    """Makes a request, and returns the reply.
+
+    Whatever interrupts the wait is raised again once the work has stopped.
+    """
     given = {key: value for key, value in request.items() if value is not None}
     running = _native.Call(json.dumps({"op": op, **given}))
     try:
@@ -27,9 +31,11 @@ def call(op: str, progress: Progress | None = None, **request: object) -> dict[s
         running.cancel()
         _wait(running, None)
         raise
+
     reply: dict[str, Any] = json.loads(text)
     if "error" in reply:
-        raise IcepressError(reply["error"]["message"], reply["error"]["kind"])
+        error = reply["error"]
+        raise IcepressError(error["message"], error["kind"])
     return reply
 
 
@@ -37,13 +43,21 @@ def options_as_text(options: Mapping[str, Option]) -> dict[str, str]:
     return {name: _as_text(name, value) for name, value in options.items() if value is not None}
 
 
+def location_as_text(location: str | os.PathLike[str] | None) -> str | None:
+    if location is None:
+        return None
+    return os.fspath(location)
+
+
 def _wait(running: _native.Call, progress: Progress | None) -> str:
-    told = (0, 0)
+    last_told = (0, 0)
     while True:
         reply = running.wait(POLL_SECONDS)
-        if progress is not None and (now := running.progress()) != told:
-            told = now
-            progress(*now)
+        if progress is not None:
+            done, total = running.progress()
+            if (done, total) != last_told:
+                last_told = (done, total)
+                progress(done, total)
         if reply is not None:
             return reply
 

@@ -1,10 +1,10 @@
-"""The exceptions."""
+"""The exceptions, and the statuses of a report for which they are raised."""
 
 from __future__ import annotations
 
 from typing import TypeVar
 
-from icepress._reports import CleanupReport, CompactionReport
+from icepress._reports import CleanupReport, CompactionReport, MaintenanceReport
 
 Report = TypeVar("Report", CompactionReport, CleanupReport)
 
@@ -15,7 +15,12 @@ class IcepressError(Exception):
     kind: str
     """A fixed word for the cause, such as `not_found`. Later versions may add more."""
     report: CompactionReport | CleanupReport | None
-    """What was done, if the work had begun. With a `snapshot_id`, the rest was committed."""
+    """What was done, if the work had begun. With a `snapshot_id`, the rest was committed.
+
+    After `maintain`, this is the report of the step that went wrong.
+    """
+    maintenance_report: MaintenanceReport | None
+    """The report of the whole run, if `maintain` raised this and its run had begun."""
 
     # The defaults let it be unpickled from its message alone, as a process pool does.
     def __init__(
@@ -27,6 +32,7 @@ class IcepressError(Exception):
         super().__init__(message)
         self.kind = kind
         self.report = report
+        self.maintenance_report = None
 
 
 class ConflictError(IcepressError):
@@ -42,11 +48,45 @@ class UnknownOutcomeError(IcepressError):
 
 def unless_failed(report: Report) -> Report:
     """Gives the report back, or raises the exception that its status stands for."""
-    if report.status == "conflict":
-        raise ConflictError(report.message, "conflict", report)
-    if report.status == "unknown":
-        raise UnknownOutcomeError(report.message, "unknown", report)
-    if report.status == "failed":
-        kind = report.failures[0].kind if report.failures else "other"
-        raise IcepressError(report.message, kind, report)
-    return report
+    failure_kind = report.failures[0].kind if report.failures else "other"
+    error = _error_of(report.status, report.message, failure_kind)
+    if error is None:
+        return report
+
+    error.report = report
+    raise error
+
+
+def unless_run_failed(run: MaintenanceReport) -> MaintenanceReport:
+    """Gives a whole run's report back, or raises the exception that its status stands for."""
+    failure_kind = run.failure.kind if run.failure else "other"
+    error = _error_of(run.status, run.message, failure_kind)
+    if error is None:
+        return run
+
+    error.report = _step_that_went_wrong(run)
+    error.maintenance_report = run
+    raise error
+
+
+def _error_of(status: str, message: str, failure_kind: str) -> IcepressError | None:
+    if status == "conflict":
+        return ConflictError(message, "conflict")
+    if status == "unknown":
+        return UnknownOutcomeError(message, "unknown")
+    if status == "failed":
+        return IcepressError(message, failure_kind)
+    if status == "stopped":
+        return IcepressError(message, "cancelled")
+    return None
+
+
+def _step_that_went_wrong(run: MaintenanceReport) -> CompactionReport | CleanupReport | None:
+    # The step at which a run was stopped reports that as a failure.
+    status = "failed" if run.status == "stopped" else run.status
+    if run.compaction is not None and run.compaction.status == status:
+        return run.compaction
+    for cleanup in run.cleanups.values():
+        if cleanup.status == status:
+            return cleanup
+    return None

@@ -5,24 +5,57 @@ from __future__ import annotations
 import os
 from datetime import timedelta
 
-from icepress._call import Option, Progress, options_as_text
+from icepress._call import Option, Progress, location_as_text, options_as_text
 from icepress._catalogs import CatalogLike
-from icepress._errors import unless_failed
+from icepress._errors import unless_failed, unless_run_failed
 from icepress._reports import (
     CleanupReport,
     CompactionReport,
     Inspection,
+    MaintenanceReport,
     cleanup_report,
     compaction_report,
     inspection,
+    maintenance_report,
 )
 from icepress._target import TableLike, Target
+
+
+def maintain(
+    table: TableLike,
+    *,
+    catalog: CatalogLike | None = None,
+    policy: str | os.PathLike[str] | None = None,
+    state: str | os.PathLike[str] | None = None,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+    **options: Option,
+) -> MaintenanceReport:
+    """Does all that is due: it compacts, merges manifests, expires snapshots and removes orphans.
+
+    What `options` leave open comes from the table's properties, and then from the policy. `policy`
+    is a policy file, on disk or in S3, which takes the place of the state folder's.
+
+    The run holds the table's lease, and is recorded in the history. That a table was left alone is
+    no error: the report's status then says why, with a word such as "paused" or "busy".
+    """
+    option_texts = options_as_text(options)
+    reply = Target(table, catalog).change(
+        "maintain",
+        dry_run,
+        progress,
+        options=option_texts,
+        policy=location_as_text(policy),
+        state=location_as_text(state),
+    )
+    return unless_run_failed(maintenance_report(reply))
 
 
 def compact(
     table: TableLike,
     *,
     catalog: CatalogLike | None = None,
+    state: str | os.PathLike[str] | None = None,
     dry_run: bool = False,
     progress: Progress | None = None,
     **options: Option,
@@ -31,8 +64,10 @@ def compact(
 
     `progress` is called on this thread, with the bytes that are done and those in all.
     """
-    text = options_as_text(options)
-    reply = Target(table, catalog).change("compact", dry_run, progress, options=text)
+    option_texts = options_as_text(options)
+    reply = Target(table, catalog).change(
+        "compact", dry_run, progress, options=option_texts, state=location_as_text(state)
+    )
     return unless_failed(compaction_report(reply))
 
 
@@ -75,18 +110,33 @@ def rewrite_manifests(
     *,
     catalog: CatalogLike | None = None,
     dry_run: bool = False,
+    state: str | os.PathLike[str] | None = None,
     **options: Option,
 ) -> CleanupReport:
     """Merges small manifests. It deletes no data."""
-    return _clean("rewrite_manifests", table, catalog, dry_run, None, options)
+    return _clean("rewrite_manifests", table, catalog, dry_run, state, options)
 
 
 def inspect(
-    table: TableLike, *, catalog: CatalogLike | None = None, **options: Option
+    table: TableLike,
+    *,
+    catalog: CatalogLike | None = None,
+    policy: str | os.PathLike[str] | None = None,
+    state: str | os.PathLike[str] | None = None,
+    **options: Option,
 ) -> Inspection:
-    """Tells the table's health, and what a run with these options would do. It writes nothing."""
-    text = options_as_text(options)
-    return inspection(Target(table, catalog).read("inspect", options=text))
+    """Tells the table's health, and what `maintain` would do with the same arguments.
+
+    It writes nothing.
+    """
+    option_texts = options_as_text(options)
+    reply = Target(table, catalog).read(
+        "inspect",
+        options=option_texts,
+        policy=location_as_text(policy),
+        state=location_as_text(state),
+    )
+    return inspection(reply)
 
 
 def _clean(
@@ -97,8 +147,9 @@ def _clean(
     state: str | os.PathLike[str] | None,
     options: dict[str, Option],
 ) -> CleanupReport:
-    text, folder = options_as_text(options), None if state is None else os.fspath(state)
-    reply = Target(table, catalog).change(op, dry_run, options=text, state=folder)
+    option_texts = options_as_text(options)
+    state_folder = location_as_text(state)
+    reply = Target(table, catalog).change(op, dry_run, options=option_texts, state=state_folder)
     return unless_failed(cleanup_report(reply))
 
 

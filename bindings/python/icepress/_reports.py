@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -97,6 +97,33 @@ class CleanupReport(_Report):
 
 
 @dataclass(frozen=True)
+class RunFailure:
+    """The first error of a run of maintenance."""
+
+    kind: str
+    message: str
+
+
+@dataclass(frozen=True)
+class MaintenanceReport:
+    """What a whole run of maintenance did. The report of a step that it did not reach is None."""
+
+    table: str
+    status: str
+    message: str
+    failure: RunFailure | None
+    compaction: CompactionReport | None
+    manifests: CleanupReport | None
+    expire: CleanupReport | None
+    orphans: CleanupReport | None
+    cleanups: Mapping[str, CleanupReport] = field(repr=False, hash=False)
+    """Every clean-up that the run reached, in order and by name, even one that has no field."""
+
+    def __str__(self) -> str:
+        return self.message
+
+
+@dataclass(frozen=True)
 class SizeClass:
     label: str
     files: int
@@ -174,6 +201,25 @@ def cleanup_report(reply: Json) -> CleanupReport:
     return _read(CleanupReport, reply, files=files, **_common_parts(reply))
 
 
+def maintenance_report(reply: Json) -> MaintenanceReport:
+    failure = None
+    if reply["failure"] is not None:
+        failure = _read(RunFailure, reply["failure"])
+
+    cleanups = _cleanups_of(reply)
+    return MaintenanceReport(
+        table=reply["table"],
+        status=reply["status"],
+        message=reply["message"],
+        failure=failure,
+        compaction=_compaction_of(reply),
+        manifests=cleanups.get("manifests"),
+        expire=cleanups.get("expire"),
+        orphans=cleanups.get("orphans"),
+        cleanups=cleanups,
+    )
+
+
 def inspection(reply: Json) -> Inspection:
     return _read(
         Inspection,
@@ -187,26 +233,61 @@ def inspection(reply: Json) -> Inspection:
     )
 
 
-def _next_run(reply: Json) -> NextRun:
-    compaction = reply["compaction"] and compaction_report(reply["compaction"])
-    steps = ("manifests", "expire", "orphans")
-    cleanups = {step: reply[step] and cleanup_report(reply[step]) for step in steps}
-    return _read(NextRun, reply, compaction=compaction, **cleanups)
-
-
 def read_all(kind: type[Record], items: Iterable[Json]) -> tuple[Record, ...]:
     return tuple(_read(kind, item) for item in items)
 
 
+def _next_run(reply: Json) -> NextRun:
+    cleanups = _cleanups_of(reply)
+    return _read(
+        NextRun,
+        reply,
+        compaction=_compaction_of(reply),
+        manifests=cleanups.get("manifests"),
+        expire=cleanups.get("expire"),
+        orphans=cleanups.get("orphans"),
+    )
+
+
+def _compaction_of(run: Json) -> CompactionReport | None:
+    if run["compaction"] is None:
+        return None
+    return compaction_report(run["compaction"])
+
+
+def _cleanups_of(run: Json) -> dict[str, CleanupReport]:
+    """Finds the reports of a run's clean-ups, by the names of their steps.
+
+    They lie among the run's other fields, and are known by a field that only they have. So a new
+    step needs no change here.
+    """
+    cleanups = {}
+    for name, value in run.items():
+        if isinstance(value, dict) and "deletion_lists" in value:
+            cleanups[name] = cleanup_report(value)
+    return cleanups
+
+
 def _common_parts(reply: Json) -> dict[str, Any]:
+    snapshot_id = None
+    if reply["snapshot_id"] is not None:
+        snapshot_id = int(reply["snapshot_id"])
+
+    # The JSON leaves `file` out of a failure that has none.
+    failures = [{"file": None, **failure} for failure in reply["failures"]]
     return {
-        "snapshot_id": reply["snapshot_id"] and int(reply["snapshot_id"]),
+        "snapshot_id": snapshot_id,
         "skipped": read_all(Skipped, reply["skipped"]),
-        "failures": read_all(Failure, ({"file": None, **item} for item in reply["failures"])),
+        "failures": read_all(Failure, failures),
     }
 
 
 def _read(kind: type[Record], item: Json, **converted: object) -> Record:
-    plain = {field.name: item[field.name] for field in fields(kind)}
-    lists = {name: tuple(value) for name, value in plain.items() if isinstance(value, list)}
-    return kind(**{**plain, **lists, **converted})
+    """Makes a dataclass from the JSON fields of the same names, but for those in `converted`."""
+    values = dict(converted)
+    for declared in fields(kind):
+        if declared.name in converted:
+            continue
+        value = item[declared.name]
+        values[declared.name] = tuple(value) if isinstance(value, list) else value
+    return kind(**values)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from icepress._call import Option, Progress, call, options_as_text
+from icepress._call import Option, Progress, call, location_as_text, options_as_text
 from icepress._catalogs import CatalogLike, catalog_properties
 from icepress._errors import unless_failed
 from icepress._reports import CompactionReport, compaction_report, read_all
@@ -63,7 +64,8 @@ def plan(
     }
     reply = Target(table, catalog).read("plan", **request)
     report = unless_failed(compaction_report(reply["report"]))
-    return Plan(report, tuple(map(Chunk, reply["chunks"])), reply["plan"])
+    chunks = tuple(Chunk(text) for text in reply["chunks"])
+    return Plan(report, chunks, reply["plan"])
 
 
 def rewrite(
@@ -86,17 +88,22 @@ def commit(
     *,
     catalog: CatalogLike | None = None,
     dry_run: bool = False,
+    state: str | os.PathLike[str] | None = None,
 ) -> CompactionReport:
     """Commits the results as one snapshot. A repeat finds the first, and changes nothing.
 
-    If a chunk has no result, the rest is committed and `IcepressError` is raised.
+    If a chunk has no result, the rest is committed and `IcepressError` is raised. If the table is
+    paused, nothing is committed, and the report's status is "paused".
     """
     _require("plan", plan, Plan)
     texts = []
     for result in results:
         _require("each result", result, ChunkResult)
         texts.append(result._text)
-    reply = Target(table, catalog).change("commit", dry_run, plan=plan._text, results=texts)
+
+    reply = Target(table, catalog).change(
+        "commit", dry_run, plan=plan._text, results=texts, state=location_as_text(state)
+    )
     return unless_failed(compaction_report(reply))
 
 
