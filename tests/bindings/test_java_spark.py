@@ -16,6 +16,7 @@ from tests.support.bindings import java_build, jvm
 from tests.support.catalogs.access import CLIENT_SECRET, CREDENTIAL, Keys, OAuth, admit_only, vend
 from tests.support.catalogs.gateway import amend
 from tests.support.catalogs.sites import open_site
+from tests.support.cli import Icepress
 from tests.support.java.jvm import SPARK_JARS, javac
 from tests.support.paths import local_path
 from tests.support.spark import JAVA_OPTIONS
@@ -182,6 +183,25 @@ def test_executors_sign_in_to_a_rest_catalog_and_use_the_keys_it_vends(cluster, 
 
         table.assert_compacted(files=2)
     assert cluster.logs_with(CLIENT_SECRET, keys.secret, *oauth.issued) == []
+
+
+def test_a_paused_table_is_not_committed_to_and_the_error_says_so(cluster, warehouse):
+    rows = pa.table({"id": [1]})
+    table = warehouse.create(rows.schema)
+    table.append(rows)
+    before = table.metadata_location()
+    cluster.use(warehouse)
+    # With the driver's home, the command has the driver's default state folder.
+    Icepress(cluster.home, "--catalog", warehouse.uri)("pause", "db.t")
+
+    with pytest.raises(Py4JJavaError) as caught:
+        cluster.action("db.t").option("rewrite-all", "true").execute()
+
+    error = caught.value.java_exception
+    assert (error.kind().name(), error.report().get().status().name()) == ("CANCELLED", "PAUSED")
+    assert error.getMessage().startswith("db.t is paused;")
+    assert "Nothing was committed" in error.getMessage()
+    assert table.metadata_location() == before
 
 
 def test_a_hive_table_is_refused(cluster):

@@ -13,8 +13,12 @@ import java.util.Map;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
+import java.util.function.Function;
 
-/** What Python cannot do through its gateway. It is in the jar's package to reach the native methods. */
+/**
+ * What Python cannot do through its gateway. It is in the jar's package to reach the native
+ * methods.
+ */
 public final class Probes {
   private Probes() {}
 
@@ -30,15 +34,34 @@ public final class Probes {
     return new ObjectInputStream(new ByteArrayInputStream(bytes)).readObject();
   }
 
+  /** Reads a reply to {@code maintain} that the test has made. */
+  public static MaintenanceReport maintenanceReport(String reply) {
+    return new MaintenanceReport(Json.parse(reply));
+  }
+
   /** Compacts db.t, and gives each call of the listener. */
   public static List<List<Long>> progress(Icepress icepress) {
     List<List<Long>> heard = new ArrayList<>();
-    icepress.withProgress((done, total) -> heard.add(List.of(done, total))).compact("db.t", Map.of());
+    ProgressListener listener = (done, total) -> heard.add(List.of(done, total));
+    icepress.withProgress(listener).compact("db.t", Map.of());
     return heard;
   }
 
-  /** Starts to compact db.t, and returns once that is told to stop. The future gives what was thrown. */
-  public static Future<String> stopped(Icepress icepress, boolean byInterrupt) throws InterruptedException {
+  /** Starts to compact db.t, and stops that with an interrupt or with the listener's exception. */
+  public static Future<String> stopped(Icepress icepress, boolean byInterrupt)
+      throws InterruptedException {
+    return stop(icepress, byInterrupt, it -> it.compact("db.t", Map.of()).message());
+  }
+
+  /** Starts to maintain db.t, and interrupts that. */
+  public static Future<String> interruptedRun(Icepress icepress) throws InterruptedException {
+    return stop(icepress, true, it -> it.maintain("db.t", Map.of()).message());
+  }
+
+  /** Starts an operation, and returns once it is told to stop. The future gives what was thrown. */
+  private static Future<String> stop(
+      Icepress icepress, boolean byInterrupt, Function<Icepress, String> operation)
+      throws InterruptedException {
     CountDownLatch told = new CountDownLatch(byInterrupt ? 2 : 1);
     ProgressListener listener =
         (done, total) -> {
@@ -52,7 +75,7 @@ public final class Probes {
         new FutureTask<>(
             () -> {
               try {
-                return icepress.withProgress(listener).compact("db.t", Map.of()).message();
+                return operation.apply(icepress.withProgress(listener));
               } catch (IcepressException e) {
                 return e.kind() + (Thread.interrupted() ? ", and still interrupted" : "");
               } catch (IllegalStateException e) {

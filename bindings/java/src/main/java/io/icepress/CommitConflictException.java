@@ -4,7 +4,7 @@ package io.icepress;
 public final class CommitConflictException extends IcepressException {
   private static final long serialVersionUID = 1L;
 
-  CommitConflictException(Report report) {
-    super(ErrorKind.TRANSIENT, report.message(), report, null);
+  CommitConflictException(String message, Report report, MaintenanceReport maintenanceReport) {
+    super(ErrorKind.TRANSIENT, message, report, maintenanceReport, null);
   }
 }

@@ -1,7 +1,5 @@
 package io.icepress;
 
-import java.util.Arrays;
-
 /** What went wrong. Later versions may add kinds. */
 public enum ErrorKind {
   /** An option, a name or an expression is wrong. */
@@ -18,12 +16,17 @@ public enum ErrorKind {
   REFUSED,
   /** The cause may pass, and the operation can be run again. */
   TRANSIENT,
-  /** The thread was interrupted. */
+  /** The thread was interrupted, or a pause stopped work that had begun. */
   CANCELLED,
   /** Anything else, such as a full disk. */
   OTHER;
 
   static ErrorKind of(String word) {
-    return Arrays.stream(values()).filter(kind -> kind.name().equalsIgnoreCase(word)).findAny().orElse(OTHER);
+    for (ErrorKind kind : values()) {
+      if (kind.name().equalsIgnoreCase(word)) {
+        return kind;
+      }
+    }
+    return OTHER;
   }
 }

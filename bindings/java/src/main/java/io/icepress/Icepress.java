@@ -6,74 +6,121 @@ import java.util.Map;
 import java.util.Objects;
 
 /**
- * Maintains the tables of one catalog. It is immutable, holds nothing open, and can be shared by threads.
+ * Maintains the tables of one catalog. It is immutable, holds nothing open, and can be shared by
+ * threads.
  *
- * <p>A table is named {@code db.name}. Options have the names and values of the command line's, such as
- * {@code min-input-files} and {@code where}. Every operation blocks, and throws {@link IcepressException} if
- * any part of it failed.
+ * <p>A table is named {@code db.name}. Options have the names and values of the command line's,
+ * such as {@code min-input-files} and {@code where}. Every operation blocks, and throws {@link
+ * IcepressException} if any part of it failed.
  *
- * <p>Interrupting the thread cancels an operation. It removes its unfinished files and then throws with
- * {@link ErrorKind#CANCELLED}, or returns if its work was done already. The thread stays interrupted.
+ * <p>While a table is paused in the state folder, an operation that would commit or delete changes
+ * nothing, and returns a report whose status is {@link Status#PAUSED}.
+ *
+ * <p>Interrupting the thread cancels an operation. It removes its unfinished files and then throws
+ * with {@link ErrorKind#CANCELLED}, or returns if its work was done already. The thread stays
+ * interrupted.
  */
 public final class Icepress {
   private final Map<String, String> catalog;
   private final ProgressListener listener;
+  /** Null stands for the default state folder. */
   private final String stateFolder;
+  /** Null stands for the state folder's policy. */
+  private final String policyFile;
   private final boolean isDryRun;
 
-  private Icepress(Map<String, String> catalog, ProgressListener listener, String stateFolder, boolean isDryRun) {
+  private Icepress(
+      Map<String, String> catalog,
+      ProgressListener listener,
+      String stateFolder,
+      String policyFile,
+      boolean isDryRun) {
     this.catalog = catalog;
     this.listener = listener;
     this.stateFolder = stateFolder;
+    this.policyFile = policyFile;
     this.isDryRun = isDryRun;
   }
 
   /**
-   * Takes the properties of a Glue, REST or SQLite catalog, under Iceberg's names. For {@link #rewrite}, those
-   * of the storage are enough, and there may be none.
+   * Takes the properties of a Glue, REST or SQLite catalog, under Iceberg's names. For {@link
+   * #rewrite}, those of the storage are enough, and there may be none.
    */
   public static Icepress forCatalog(Map<String, String> properties) {
-    return new Icepress(CatalogProperties.translate(properties), (done, total) -> {}, null, false);
+    ProgressListener noListener = (done, total) -> {};
+    return new Icepress(CatalogProperties.translate(properties), noListener, null, null, false);
   }
 
   /** A copy whose operations tell the listener how far they are. */
   public Icepress withProgress(ProgressListener listener) {
-    return new Icepress(catalog, Objects.requireNonNull(listener), stateFolder, isDryRun);
+    Objects.requireNonNull(listener);
+    return new Icepress(catalog, listener, stateFolder, policyFile, isDryRun);
   }
 
-  /** A copy that keeps checkpoints and lists of deleted files in this folder, on disk or in S3. */
+  /**
+   * A copy that uses this state folder, on disk or in S3. The folder has pauses, the stored policy,
+   * leases, the history, checkpoints and the lists of deleted files. By default it is {@code
+   * icepress} in the user's state directory.
+   */
   public Icepress withStateFolder(String location) {
-    return new Icepress(catalog, listener, Objects.requireNonNull(location), isDryRun);
+    Objects.requireNonNull(location);
+    return new Icepress(catalog, listener, location, policyFile, isDryRun);
   }
 
-  /** A copy whose operations write nothing, and report what they would do. It refuses to {@link #rewrite}. */
+  /**
+   * A copy whose {@link #maintain} and {@link #inspect} read this policy file, on disk or in S3, in
+   * place of the state folder's. The file is read at each call, and must exist.
+   */
+  public Icepress withPolicyFile(String location) {
+    Objects.requireNonNull(location);
+    return new Icepress(catalog, listener, stateFolder, location, isDryRun);
+  }
+
+  /**
+   * A copy whose operations write nothing, and report what they would do. It refuses to {@link
+   * #rewrite}.
+   */
   public Icepress withDryRun() {
-    return new Icepress(catalog, listener, stateFolder, true);
+    return new Icepress(catalog, listener, stateFolder, policyFile, true);
+  }
+
+  /**
+   * Does all that is due: it compacts, merges manifests, expires snapshots and removes orphans.
+   *
+   * <p>What the options leave open comes from the table's properties, and then from the policy. The
+   * run holds the table's lease, and is recorded in the history. That a table was left alone is no
+   * error: the report's status, such as {@link Status#PAUSED} or {@link Status#BUSY}, says why.
+   */
+  public MaintenanceReport maintain(String table, Map<String, String> options) {
+    Json reply = call(requestWithPolicy("maintain", table, options));
+    return Outcomes.unlessFailed(new MaintenanceReport(reply));
   }
 
   /** Rewrites small files and applies deletes, in this process. It deletes no data. */
   public CompactionReport compact(String table, Map<String, String> options) {
-    return checked(new CompactionReport(call(request("compact", table, options))));
+    Json reply = call(request("compact", table, options));
+    return Outcomes.unlessFailed(new CompactionReport(reply));
   }
 
   /** Expires snapshots, and deletes the files that only they needed. */
   public CleanupReport expire(String table, Map<String, String> options) {
-    return checked(new CleanupReport(call(request("expire", table, options))));
+    return cleanUp("expire", table, options);
   }
 
   /** Deletes old files in the table's folders that no snapshot needs. */
   public CleanupReport removeOrphans(String table, Map<String, String> options) {
-    return checked(new CleanupReport(call(request("remove_orphans", table, options))));
+    return cleanUp("remove_orphans", table, options);
   }
 
   /** Merges small manifests. */
   public CleanupReport rewriteManifests(String table, Map<String, String> options) {
-    return checked(new CleanupReport(call(request("rewrite_manifests", table, options))));
+    return cleanUp("rewrite_manifests", table, options);
   }
 
-  /** Looks at a table, and writes nothing. */
+  /** Tells a table's health, and what {@link #maintain} would do. It writes nothing. */
   public Inspection inspect(String table, Map<String, String> options) {
-    return new Inspection(call(request("inspect", table, options)));
+    Json reply = call(requestWithPolicy("inspect", table, options));
+    return new Inspection(reply);
   }
 
   /** Chooses the files to rewrite, and writes nothing. */
@@ -81,64 +128,100 @@ public final class Icepress {
     return plan(request("plan", table, options));
   }
 
-  /** Plans to rewrite exactly these live data files, whatever their size. Their deletes are applied. */
+  /**
+   * Plans to rewrite exactly these live data files, whatever their size. Their deletes are applied.
+   */
   public Plan planFiles(String table, Collection<String> dataFiles, Map<String, String> options) {
-    return plan(request("plan", table, options).put("data_files", List.copyOf(dataFiles)));
+    Json request = request("plan", table, options);
+    request.put("data_files", List.copyOf(dataFiles));
+    return plan(request);
   }
 
-  /** The same, but it fails unless {@code deleteFiles} are live and include all that apply. */
+  /**
+   * Plans to rewrite exactly these live data files, and fails unless {@code deleteFiles} are live
+   * and include all that apply to them.
+   */
   public Plan planFiles(
-      String table, Collection<String> dataFiles, Collection<String> deleteFiles, Map<String, String> options) {
-    Json request = request("plan", table, options).put("data_files", List.copyOf(dataFiles));
-    return plan(request.put("delete_files", List.copyOf(deleteFiles)));
+      String table,
+      Collection<String> dataFiles,
+      Collection<String> deleteFiles,
+      Map<String, String> options) {
+    Json request = request("plan", table, options);
+    request.put("data_files", List.copyOf(dataFiles));
+    request.put("delete_files", List.copyOf(deleteFiles));
+    return plan(request);
   }
 
-  /** Writes a chunk's new files. It can be run again, and the files of a result that is not used are orphans. */
+  /**
+   * Writes a chunk's new files. It can be run again, and the files of a result that is not used are
+   * orphans.
+   */
   public ChunkResult rewrite(Chunk chunk) {
     if (isDryRun) {
-      throw new IcepressException(ErrorKind.INVALID_INPUT, "a chunk cannot be rewritten in a dry run");
+      throw new IcepressException(
+          ErrorKind.INVALID_INPUT, "a chunk cannot be rewritten in a dry run");
     }
-    return new ChunkResult(call(request("rewrite").put("chunk", chunk.text())));
+    Json request = request("rewrite");
+    request.put("chunk", chunk.text());
+    return new ChunkResult(call(request));
   }
 
-  /** Commits the results as one snapshot. If some are missing, it commits what it can and then throws. */
+  /**
+   * Commits the results as one snapshot. If some are missing, it commits what it can and then
+   * throws.
+   */
   public CompactionReport commit(Plan plan, Collection<ChunkResult> results) {
-    List<String> texts = results.stream().map(ChunkResult::text).toList();
-    return checked(new CompactionReport(call(request("commit").put("plan", plan.text()).put("results", texts))));
+    Json request = request("commit");
+    request.put("plan", plan.text());
+    request.put("results", results.stream().map(ChunkResult::text).toList());
+
+    Json reply = call(request);
+    return Outcomes.unlessFailed(new CompactionReport(reply));
   }
 
   Map<String, String> catalog() {
     return catalog;
   }
 
+  private CleanupReport cleanUp(String operation, String table, Map<String, String> options) {
+    Json reply = call(request(operation, table, options));
+    return Outcomes.unlessFailed(new CleanupReport(reply));
+  }
+
   private Plan plan(Json request) {
     Plan plan = new Plan(call(request));
-    checked(plan.report());
+    Outcomes.unlessFailed(plan.report());
     return plan;
   }
 
   private Json request(String operation) {
-    Json request = new Json().put("op", operation).put("catalog", catalog).put("dry_run", isDryRun);
-    return stateFolder == null ? request : request.put("state", stateFolder);
+    Json request = new Json();
+    request.put("op", operation);
+    request.put("catalog", catalog);
+    request.put("dry_run", isDryRun);
+    if (stateFolder != null) {
+      request.put("state", stateFolder);
+    }
+    return request;
   }
 
   private Json request(String operation, String table, Map<String, String> options) {
-    return request(operation).put("table", Objects.requireNonNull(table)).put("options", Map.copyOf(options));
+    Json request = request(operation);
+    request.put("table", Objects.requireNonNull(table));
+    request.put("options", Map.copyOf(options));
+    return request;
+  }
+
+  /** Other requests name no policy file, so that a broken one cannot fail what does not use it. */
+  private Json requestWithPolicy(String operation, String table, Map<String, String> options) {
+    Json request = request(operation, table, options);
+    if (policyFile != null) {
+      request.put("policy", policyFile);
+    }
+    return request;
   }
 
   private Json call(Json request) {
     return Call.run(request, listener);
-  }
-
-  private static <R extends Report> R checked(R report) {
-    return switch (report.status()) {
-      case CONFLICT -> throw new CommitConflictException(report);
-      case UNKNOWN -> throw new UnknownOutcomeException(report);
-      case FAILED -> {
-        ErrorKind kind = report.failures().stream().map(Report.Failure::kind).findFirst().orElse(ErrorKind.OTHER);
-        throw new IcepressException(kind, report.message(), report, null);
-      }
-      default -> report;
-    };
   }
 }

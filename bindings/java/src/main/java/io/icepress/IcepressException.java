@@ -9,15 +9,26 @@ public sealed class IcepressException extends RuntimeException
 
   private final ErrorKind kind;
   private final Report report;
+  private final MaintenanceReport maintenanceReport;
 
   IcepressException(ErrorKind kind, String message) {
-    this(kind, message, null, null);
+    this(kind, message, null, null, null);
   }
 
   IcepressException(ErrorKind kind, String message, Report report, Throwable cause) {
+    this(kind, message, report, null, cause);
+  }
+
+  IcepressException(
+      ErrorKind kind,
+      String message,
+      Report report,
+      MaintenanceReport maintenanceReport,
+      Throwable cause) {
     super(message, cause);
     this.kind = kind;
     this.report = report;
+    this.maintenanceReport = maintenanceReport;
   }
 
   /** The kind of the error, or of the first of several. */
@@ -25,8 +36,16 @@ public sealed class IcepressException extends RuntimeException
     return kind;
   }
 
-  /** What was done all the same, if the operation came that far. */
+  /**
+   * What was done all the same, if the operation came that far. After {@link Icepress#maintain},
+   * this is the report of the step that went wrong.
+   */
   public Optional<Report> report() {
     return Optional.ofNullable(report);
+  }
+
+  /** The report of the whole run, if {@link Icepress#maintain} threw this and its run had begun. */
+  public Optional<MaintenanceReport> maintenanceReport() {
+    return Optional.ofNullable(maintenanceReport);
   }
 }

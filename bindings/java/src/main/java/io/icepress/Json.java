@@ -8,10 +8,13 @@ import java.util.HexFormat;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.StringJoiner;
 import java.util.function.Function;
 
-/** A JSON object. It is our own so that the jar brings no library that could clash with an engine's. */
+/**
+ * A JSON object. It is our own so that the jar brings no library that could clash with an engine's.
+ */
 final class Json implements Serializable {
   private static final long serialVersionUID = 1L;
 
@@ -44,6 +47,21 @@ final class Json implements Serializable {
     return (Json) fields.get(key);
   }
 
+  Optional<Json> optionalObject(String key) {
+    return Optional.ofNullable(object(key));
+  }
+
+  /** The fields whose values are objects, in order. */
+  Map<String, Json> nestedObjects() {
+    Map<String, Json> objects = new LinkedHashMap<>();
+    for (Map.Entry<String, Object> field : fields.entrySet()) {
+      if (field.getValue() instanceof Json object) {
+        objects.put(field.getKey(), object);
+      }
+    }
+    return objects;
+  }
+
   List<String> texts(String key) {
     return items(key).stream().map(String.class::cast).toList();
   }
@@ -64,12 +82,16 @@ final class Json implements Serializable {
   private static String write(Object value) {
     if (value instanceof Map<?, ?> map) {
       StringJoiner members = new StringJoiner(",", "{", "}");
-      map.forEach((key, item) -> members.add(write(key) + ":" + write(item)));
+      for (Map.Entry<?, ?> member : map.entrySet()) {
+        members.add(write(member.getKey()) + ":" + write(member.getValue()));
+      }
       return members.toString();
     }
     if (value instanceof Collection<?> collection) {
       StringJoiner items = new StringJoiner(",", "[", "]");
-      collection.forEach(item -> items.add(write(item)));
+      for (Object item : collection) {
+        items.add(write(item));
+      }
       return items.toString();
     }
     return value instanceof String text ? quote(text) : String.valueOf(value);
@@ -81,7 +103,8 @@ final class Json implements Serializable {
       if (c == '"' || c == '\\') {
         quoted.append('\\').append(c);
       } else if (c < ' ' || Character.isSurrogate(c)) {
-        // Encoding half a surrogate pair would quietly make it a question mark, and so another name.
+        // Encoding half a surrogate pair would quietly make it a question mark, and so change a
+        // name into another.
         quoted.append("\\u").append(HexFormat.of().toHexDigits(c));
       } else {
         quoted.append(c);
@@ -91,6 +114,11 @@ final class Json implements Serializable {
   }
 
   private static final class Parser {
+    /** The letters that can follow a backslash, and at the same places what they stand for. */
+    private static final String ESCAPE_LETTERS = "\"\\/bfnrt";
+    private static final String ESCAPED_CHARACTERS = "\"\\/\b\f\n\r\t";
+    private static final int UNICODE_ESCAPE_DIGITS = 4;
+
     private final String text;
     private int at;
 
@@ -100,53 +128,77 @@ final class Json implements Serializable {
 
     Object value() {
       if (take("{")) {
-        Json object = new Json();
-        for (; !take("}"); take(",")) {
-          String key = (String) value();
-          take(":");
-          object.put(key, value());
-        }
-        return object;
-      } else if (take("[")) {
-        List<Object> items = new ArrayList<>();
-        for (; !take("]"); take(",")) {
-          items.add(value());
-        }
-        return items;
-      } else if (take("\"")) {
+        return restOfObject();
+      }
+      if (take("[")) {
+        return restOfArray();
+      }
+      if (take("\"")) {
         return restOfString();
-      } else if (take("true")) {
+      }
+      if (take("true")) {
         return true;
-      } else if (take("false")) {
+      }
+      if (take("false")) {
         return false;
       }
-      return take("null") ? null : number();
+      if (take("null")) {
+        return null;
+      }
+      return number();
     }
 
+    /** Moves past any white space, and then past the token if that comes next. */
     private boolean take(String token) {
       while (text.charAt(at) <= ' ') {
         at++;
       }
-      boolean found = text.startsWith(token, at);
-      at += found ? token.length() : 0;
-      return found;
+      if (!text.startsWith(token, at)) {
+        return false;
+      }
+      at += token.length();
+      return true;
+    }
+
+    private Json restOfObject() {
+      Json object = new Json();
+      while (!take("}")) {
+        String key = (String) value();
+        take(":");
+        object.put(key, value());
+        take(",");
+      }
+      return object;
+    }
+
+    private List<Object> restOfArray() {
+      List<Object> items = new ArrayList<>();
+      while (!take("]")) {
+        items.add(value());
+        take(",");
+      }
+      return items;
     }
 
     private String restOfString() {
       StringBuilder read = new StringBuilder();
-      for (char c = text.charAt(at++); c != '"'; c = text.charAt(at++)) {
-        read.append(c == '\\' ? escaped() : c);
+      while (true) {
+        char c = text.charAt(at++);
+        if (c == '"') {
+          return read.toString();
+        }
+        read.append(c == '\\' ? restOfEscape() : c);
       }
-      return read.toString();
     }
 
-    private char escaped() {
-      char c = text.charAt(at++);
-      if (c != 'u') {
-        return "\"\\/\b\f\n\r\t".charAt("\"\\/bfnrt".indexOf(c));
+    private char restOfEscape() {
+      char letter = text.charAt(at++);
+      if (letter != 'u') {
+        return ESCAPED_CHARACTERS.charAt(ESCAPE_LETTERS.indexOf(letter));
       }
-      at += 4;
-      return (char) HexFormat.fromHexDigits(text, at - 4, at);
+      int start = at;
+      at += UNICODE_ESCAPE_DIGITS;
+      return (char) HexFormat.fromHexDigits(text, start, at);
     }
 
     private BigDecimal number() {

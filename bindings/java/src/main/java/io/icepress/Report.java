@@ -5,8 +5,9 @@ import java.util.List;
 import java.util.Optional;
 import java.util.OptionalLong;
 
-/** What an operation did. */
-public abstract sealed class Report implements Serializable permits CompactionReport, CleanupReport {
+/** What one step of maintenance did. A whole run has a {@link MaintenanceReport}. */
+public abstract sealed class Report implements Serializable
+    permits CompactionReport, CleanupReport {
   private static final long serialVersionUID = 1L;
 
   final Json json;
@@ -20,19 +21,22 @@ public abstract sealed class Report implements Serializable permits CompactionRe
     return json.text("table");
   }
 
-  /** How it ended. */
+  /** How the operation ended. */
   public Status status() {
     return Status.of(json.text("status"));
   }
 
-  /** The same, as a sentence. */
+  /** What the operation did, as a sentence. */
   public String message() {
     return json.text("message");
   }
 
   /** The last snapshot that was committed, if any was. */
   public OptionalLong snapshotId() {
-    return json.has("snapshot_id") ? OptionalLong.of(Long.parseLong(json.text("snapshot_id"))) : OptionalLong.empty();
+    if (!json.has("snapshot_id")) {
+      return OptionalLong.empty();
+    }
+    return OptionalLong.of(Long.parseLong(json.text("snapshot_id")));
   }
 
   /** What was left alone, and why. */
@@ -88,18 +92,18 @@ public abstract sealed class Report implements Serializable permits CompactionRe
   public static final class Failure {
     private final Json json;
 
-    private Failure(Json json) {
+    Failure(Json json) {
       this.json = json;
     }
 
-    /** Its kind. */
+    /** The kind of the error. */
     public ErrorKind kind() {
       return ErrorKind.of(json.text("kind"));
     }
 
     /** The damaged or missing file, if one was left out while the work went on. */
     public Optional<String> file() {
-      return json.has("file") ? Optional.of(json.text("file")) : Optional.empty();
+      return Optional.ofNullable(json.text("file"));
     }
 
     /** The table or file, and the cause. */

@@ -9,6 +9,7 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import org.apache.iceberg.spark.Spark3Util;
 import org.apache.spark.SparkContext;
+import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.connector.catalog.Identifier;
@@ -16,8 +17,13 @@ import org.apache.spark.sql.connector.catalog.TableCatalog;
 import scala.Tuple2;
 import scala.collection.Iterator;
 
-/** Compacts a table on a Spark cluster. The driver plans and commits once, and each chunk is a task. */
+/**
+ * Compacts a table on a Spark cluster. The driver plans and commits once, and each chunk is a task.
+ */
 public final class SparkCompaction {
+  /** Spark's default for {@code spark.task.maxFailures}. */
+  private static final int DEFAULT_TASK_ATTEMPTS = 4;
+
   private final SparkSession spark;
   private final String table;
   private final Map<String, String> options = new HashMap<>();
@@ -46,23 +52,26 @@ public final class SparkCompaction {
   }
 
   /**
-   * Runs it. Interrupting the thread cancels the job.
+   * Runs the compaction. Interrupting the thread cancels the job.
    *
-   * @throws IcepressException if any chunk failed. The rest was committed, and the chunks' own errors are
-   *     attached as suppressed exceptions.
+   * @throws IcepressException if any chunk failed. The rest was committed, and the chunks' own
+   *     errors are attached as suppressed exceptions. It is also thrown if the commit finds the
+   *     table paused in the driver's default state folder. Its kind is then {@link
+   *     ErrorKind#CANCELLED}, its report's status is {@link Status#PAUSED}, and nothing was
+   *     committed.
    */
   public CompactionReport execute() {
     Spark3Util.CatalogAndIdentifier found = Spark3Util.catalogAndIdentifier("table", spark, table);
-    Map<String, String> properties =
-        new HashMap<>(catalogProperties != null ? catalogProperties : fromSession(found.catalog().name()));
-    properties.putIfAbsent("name", found.catalog().name());
-    Icepress icepress = Icepress.forCatalog(properties);
+    Icepress icepress = Icepress.forCatalog(propertiesOf(found.catalog().name()));
+
     Plan plan = icepress.plan(nameOf(found.identifier()), options);
     if (plan.report().status() == Status.NOTHING_TO_DO) {
       return plan.report();
     }
+
     try {
-      return commit(icepress, plan, rewrite(plan.chunks(), icepress.catalog()));
+      List<RewriteTask.Outcome> outcomes = rewrite(plan.chunks(), icepress.catalog());
+      return commit(icepress, plan, outcomes);
     } finally {
       if (found.catalog() instanceof TableCatalog cache) {
         cache.invalidateTable(found.identifier());
@@ -70,18 +79,28 @@ public final class SparkCompaction {
     }
   }
 
+  private Map<String, String> propertiesOf(String catalog) {
+    Map<String, String> properties =
+        catalogProperties == null ? fromSession(catalog) : new HashMap<>(catalogProperties);
+    properties.putIfAbsent("name", catalog);
+    return properties;
+  }
+
   private Map<String, String> fromSession(String catalog) {
     String prefix = "spark.sql.catalog." + catalog + ".";
     Map<String, String> properties = new HashMap<>();
-    for (Iterator<Tuple2<String, String>> all = spark.conf().getAll().iterator(); all.hasNext(); ) {
-      Tuple2<String, String> setting = all.next();
-      if (setting._1().startsWith(prefix)) {
-        properties.put(setting._1().substring(prefix.length()), setting._2());
+    Iterator<Tuple2<String, String>> settings = spark.conf().getAll().iterator();
+    while (settings.hasNext()) {
+      Tuple2<String, String> setting = settings.next();
+      String key = setting._1();
+      if (key.startsWith(prefix)) {
+        properties.put(key.substring(prefix.length()), setting._2());
       }
     }
+
     if (!properties.containsKey("type") && !properties.containsKey("catalog-impl")) {
-      throw new IcepressException(
-          ErrorKind.UNSUPPORTED, table + " is in " + catalog + ", which is not a Glue, REST or JDBC catalog");
+      String message = table + " is in " + catalog + ", which is not a Glue, REST or JDBC catalog";
+      throw new IcepressException(ErrorKind.UNSUPPORTED, message);
     }
     return properties;
   }
@@ -90,7 +109,8 @@ public final class SparkCompaction {
     List<String> parts = new ArrayList<>(List.of(identifier.namespace()));
     parts.add(identifier.name());
     if (parts.stream().anyMatch(part -> part.contains("."))) {
-      throw new IcepressException(ErrorKind.UNSUPPORTED, table + " has a dot within a part of its name");
+      String message = table + " has a dot within a part of its name";
+      throw new IcepressException(ErrorKind.UNSUPPORTED, message);
     }
     return String.join(".", parts);
   }
@@ -99,39 +119,79 @@ public final class SparkCompaction {
     if (chunks.isEmpty()) {
       return List.of();
     }
+
     SparkContext context = spark.sparkContext();
-    int attempts = context.isLocal() ? 1 : context.getConf().getInt("spark.task.maxFailures", 4);
+    RewriteTask task = new RewriteTask(CatalogProperties.forWorkers(catalog), attemptsIn(context));
+    JavaRDD<Chunk> oneChunkPerTask =
+        JavaSparkContext.fromSparkContext(context).parallelize(chunks, chunks.size());
     Future<List<RewriteTask.Outcome>> job =
-        JavaSparkContext.fromSparkContext(context)
-            .parallelize(chunks, chunks.size())
-            .map(new RewriteTask(CatalogProperties.forWorkers(catalog), attempts))
-            .setName("icepress: compact " + table)
-            .collectAsync();
+        oneChunkPerTask.map(task).setName("icepress: compact " + table).collectAsync();
+
     try {
       return job.get();
     } catch (InterruptedException e) {
       job.cancel(true);
       Thread.currentThread().interrupt();
-      throw new IcepressException(ErrorKind.CANCELLED, "the thread was interrupted, and nothing was committed");
+      String message = "the thread was interrupted, and nothing was committed";
+      throw new IcepressException(ErrorKind.CANCELLED, message);
     } catch (ExecutionException e) {
-      throw new IcepressException(
-          ErrorKind.OTHER, "Spark's job failed, and nothing was committed: " + e.getMessage(), null, e.getCause());
+      String message = "Spark's job failed, and nothing was committed: " + e.getMessage();
+      throw new IcepressException(ErrorKind.OTHER, message, null, e.getCause());
     }
   }
 
-  private static CompactionReport commit(Icepress icepress, Plan plan, List<RewriteTask.Outcome> outcomes) {
-    List<IcepressException> errors = outcomes.stream().map(task -> task.error()).filter(Objects::nonNull).toList();
-    try {
-      return icepress.commit(plan, outcomes.stream().map(task -> task.result).filter(Objects::nonNull).toList());
-    } catch (IcepressException e) {
-      IcepressException thrown = e;
-      // The commit knows only that results are missing, and not why.
-      if (!errors.isEmpty() && e.report().filter(report -> report.status() == Status.FAILED).isPresent()) {
-        String message = errors.get(0).getMessage() + ". " + e.getMessage();
-        thrown = new IcepressException(errors.get(0).kind(), message, e.report().get(), null);
-      }
-      errors.forEach(thrown::addSuppressed);
-      throw thrown;
+  /** How many times Spark tries a task. */
+  private static int attemptsIn(SparkContext context) {
+    if (context.isLocal()) {
+      return 1;
     }
+    return context.getConf().getInt("spark.task.maxFailures", DEFAULT_TASK_ATTEMPTS);
+  }
+
+  private static CompactionReport commit(
+      Icepress icepress, Plan plan, List<RewriteTask.Outcome> outcomes) {
+    List<ChunkResult> results = new ArrayList<>();
+    List<IcepressException> chunkErrors = new ArrayList<>();
+    for (RewriteTask.Outcome outcome : outcomes) {
+      if (outcome.result != null) {
+        results.add(outcome.result);
+      } else {
+        chunkErrors.add(outcome.error());
+      }
+    }
+
+    try {
+      return unlessPaused(icepress.commit(plan, results));
+    } catch (IcepressException e) {
+      throw withChunkErrors(e, chunkErrors);
+    }
+  }
+
+  /** The cluster has done all its work for nothing, which a job must not take for a success. */
+  private static CompactionReport unlessPaused(CompactionReport report) {
+    if (report.status() != Status.PAUSED) {
+      return report;
+    }
+    String message =
+        report.message() + " Nothing was committed, and the new files are left for orphan removal.";
+    throw new IcepressException(ErrorKind.CANCELLED, message, report, null);
+  }
+
+  /** A commit knows only that results are missing, so this adds the errors that say why. */
+  private static IcepressException withChunkErrors(
+      IcepressException commitError, List<IcepressException> chunkErrors) {
+    IcepressException explained = commitError;
+    Report report = commitError.report().orElse(null);
+    boolean hasFailed = report != null && report.status() == Status.FAILED;
+    if (hasFailed && !chunkErrors.isEmpty()) {
+      IcepressException first = chunkErrors.get(0);
+      String message = first.getMessage() + ". " + commitError.getMessage();
+      explained = new IcepressException(first.kind(), message, report, null);
+    }
+
+    for (IcepressException chunkError : chunkErrors) {
+      explained.addSuppressed(chunkError);
+    }
+    return explained;
   }
 }

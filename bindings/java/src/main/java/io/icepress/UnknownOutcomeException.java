@@ -7,7 +7,7 @@ package io.icepress;
 public final class UnknownOutcomeException extends IcepressException {
   private static final long serialVersionUID = 1L;
 
-  UnknownOutcomeException(Report report) {
-    super(ErrorKind.TRANSIENT, report.message(), report, null);
+  UnknownOutcomeException(String message, Report report, MaintenanceReport maintenanceReport) {
+    super(ErrorKind.TRANSIENT, message, report, maintenanceReport, null);
   }
 }
