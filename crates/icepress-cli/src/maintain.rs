@@ -37,14 +37,14 @@ pub async fn maintain(
     let catalog = session.catalog().await?;
     let maintainer = Maintainer {
         session,
-        state: &session.lake,
+        state: &session.state,
         catalog: catalog.as_ref(),
         is_dry_run,
     };
 
     let mut reports = Vec::new();
     for table in session.tables(catalog.as_ref(), tables).await? {
-        let options = policy.behind(options, &table);
+        let options = policy.apply_under(options, &table);
         let chosen = if tables.names(&table) {
             Chosen::ByName
         } else {

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use icepress::maintenance::{
-    LoadedTable, MANUAL_TRIGGER, Outcome, Run, RunSettings, RunStart, StepRunner,
+    LoadedTable, MANUAL_TRIGGER, Outcome, Run, RunCoverage, RunSettings, RunStart, StepRunner,
 };
 use icepress::{
     Catalog, Cleanup, CleanupReport, Context, Engine, Error, ErrorKind, Options, Report, Result,
@@ -38,8 +38,8 @@ impl<'a> ManualRun<'a> {
         options: &Options,
         is_dry_run: bool,
     ) -> Result<Self> {
-        let state = &session.lake;
-        let options = session.policy().await?.behind(options, table);
+        let state = &session.state;
+        let options = session.policy().await?.apply_under(options, table);
         let catalog = session.catalog().await?;
         let loaded = state.load_table(catalog.as_ref(), table).await?;
 
@@ -51,7 +51,13 @@ impl<'a> ManualRun<'a> {
         context.check_permitted().await?;
 
         let run_id = session.new_run_id();
-        let start = state.start_run(&loaded, &options, &run_id, MANUAL_TRIGGER, false);
+        let start = state.start_run(
+            &loaded,
+            &options,
+            &run_id,
+            MANUAL_TRIGGER,
+            RunCoverage::Partial,
+        );
         Ok(Self {
             session,
             catalog,
@@ -84,7 +90,7 @@ impl<'a> ManualRun<'a> {
             self.catalog.as_ref(),
             &self.loaded.key.table,
             &self.options,
-            self.session.lake.location(),
+            self.session.state.location(),
             &self.start.run,
         );
         let report = step(&cleanup.with_dry_run(self.is_dry_run)).await;
@@ -115,7 +121,7 @@ impl<'a> ManualRun<'a> {
         };
         let mut run = Run::of_compaction(self.start.clone(), settings);
 
-        let state = &self.session.lake;
+        let state = &self.session.state;
         let runner = StepRunner {
             context: &self.context,
             catalog: self.catalog.as_ref(),
@@ -133,7 +139,7 @@ impl<'a> ManualRun<'a> {
         if self.is_dry_run {
             return;
         }
-        let state = &self.session.lake;
+        let state = &self.session.state;
         let catalog = self.catalog.as_ref();
         if let Err(error) = state.record(catalog, &self.start, &outcome).await {
             tracing::warn!("the run is missing from the history: {error}");

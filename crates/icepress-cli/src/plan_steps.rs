@@ -14,7 +14,7 @@ pub async fn plan(
     is_dry_run: bool,
 ) -> Result<Answer> {
     let context = &session.context;
-    let options = session.policy().await?.behind(options, table);
+    let options = session.policy().await?.apply_under(options, table);
     let catalog = session.catalog().await?;
     let run_id = session.new_run_id();
     let draft = DraftPlan::new(context, catalog.as_ref(), table, &options, &run_id).await?;
@@ -63,7 +63,7 @@ pub async fn commit(session: &Session<'_>, folder: &str, is_dry_run: bool) -> Re
     let report = if is_dry_run {
         plan.preview_commit(context, catalog.as_ref()).await?
     } else {
-        let guarded = session.lake.guard(context, &session.lake.key_of(&plan));
+        let guarded = session.state.guard(context, &session.state.key_of(&plan));
         plan.commit(&guarded, catalog.as_ref()).await?
     };
     Ok(Answer::of_report(&report))

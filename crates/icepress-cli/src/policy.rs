@@ -8,8 +8,12 @@ use crate::args::PolicyCommand;
 use crate::output::Answer;
 use crate::session::Session;
 
-/// Tables, each with the location of its metadata file.
-type FoundTables = Vec<(TableName, String)>;
+/// What came of holding some patterns against the catalog's tables.
+pub struct PatternMatches {
+    /// The tables that the policy is for, each with the location of its metadata file.
+    pub tables: Vec<(TableName, String)>,
+    pub warnings: Vec<String>,
+}
 
 /// What a new policy would do to the tables of the catalog.
 #[derive(Default)]
@@ -28,23 +32,20 @@ pub async fn run(session: &Session<'_>, command: &PolicyCommand) -> Result<Answe
 
 /// Gives the tables that the policy is for, and a warning for each of `patterns` that matches none
 /// of them. If the catalog cannot be listed, gives no table and a warning that says so.
-pub async fn match_patterns(
-    session: &Session<'_>,
-    patterns: &[Pattern],
-) -> (FoundTables, Vec<String>) {
+pub async fn match_patterns(session: &Session<'_>, patterns: &[Pattern]) -> PatternMatches {
     match try_match_patterns(session, patterns).await {
         Ok(matched) => matched,
         Err(error) => {
             let warning = format!("The catalog's tables were not checked: {error}");
-            (Vec::new(), vec![warning])
+            PatternMatches {
+                tables: Vec::new(),
+                warnings: vec![warning],
+            }
         }
     }
 }
 
-async fn try_match_patterns(
-    session: &Session<'_>,
-    patterns: &[Pattern],
-) -> Result<(FoundTables, Vec<String>)> {
+async fn try_match_patterns(session: &Session<'_>, patterns: &[Pattern]) -> Result<PatternMatches> {
     let selection = match session.backend.stack_tables() {
         Some(stack_tables) => stack_tables.clone(),
         None => Selection::everything(),
@@ -52,11 +53,11 @@ async fn try_match_patterns(
     let catalog = session.catalog().await?;
     let tables = selection.discover(catalog.as_ref()).await?;
     let warnings = Pattern::describe_unmatched(patterns, &tables, catalog.as_ref()).await;
-    Ok((tables, warnings))
+    Ok(PatternMatches { tables, warnings })
 }
 
 async fn check(session: &Session<'_>, file: &str) -> Result<Answer> {
-    let policy = session.lake.policy_at(file).await?;
+    let policy = session.state.policy_at(file).await?;
     let warnings = policy.review()?;
     Ok(answer(&policy, &describe_valid(&policy)).with_warnings(warnings))
 }
@@ -72,7 +73,7 @@ async fn show(session: &Session<'_>) -> Result<Answer> {
 }
 
 async fn upload(session: &Session<'_>, file: &str, is_dry_run: bool) -> Result<Answer> {
-    let policy = session.lake.policy_at(file).await?;
+    let policy = session.state.policy_at(file).await?;
     let mut warnings = policy.review()?;
     let effects = effects_of(session, &policy).await;
     warnings.extend(effects.warnings);
@@ -80,7 +81,7 @@ async fn upload(session: &Session<'_>, file: &str, is_dry_run: bool) -> Result<A
     let message = if is_dry_run {
         describe_valid(&policy)
     } else {
-        let location = session.lake.store_policy(&policy).await?;
+        let location = session.state.store_policy(&policy).await?;
         format!("Stored as {location}.")
     };
     Ok(answer(&policy, &message)
@@ -96,10 +97,13 @@ async fn effects_of(session: &Session<'_>, policy: &Policy) -> Effects {
         return Effects::default();
     }
     let patterns: Vec<Pattern> = policy.patterns().cloned().collect();
-    let (tables, mut warnings) = match_patterns(session, &patterns).await;
+    let PatternMatches {
+        tables,
+        mut warnings,
+    } = match_patterns(session, &patterns).await;
 
     let mut shorter_retention = Vec::new();
-    for outcome in session.lake.shorter_retention(tables, policy).await {
+    for outcome in session.state.shorter_retention(tables, policy).await {
         match outcome {
             Ok(shorter) => shorter_retention.push(shorter),
             Err(error) => warnings.push(format!(

@@ -7,7 +7,7 @@ use icepress::{
     Catalog, Context, Error, ErrorKind, Policy, Progress, Properties, Result, TableName,
 };
 
-use crate::args::{Global, Tables, given};
+use crate::args::{Global, Tables, non_blank};
 use crate::backend::Backend;
 
 /// What every command works with.
@@ -16,7 +16,7 @@ pub struct Session<'a> {
     properties: Properties,
     pub backend: Backend,
     pub context: Context,
-    pub lake: MaintenanceState,
+    pub state: MaintenanceState,
 }
 
 impl<'a> Session<'a> {
@@ -28,10 +28,10 @@ impl<'a> Session<'a> {
         let backend = Backend::open(global, &properties).await?;
         let context = Context::new(backend.store()).with_progress(progress);
 
-        let lake = match backend.stack_state_folder() {
+        let state = match backend.stack_state_folder() {
             Some(folder) => MaintenanceState::new(&context, &folder),
             None => {
-                let folder = given(&global.state).unwrap_or_else(default_state_folder);
+                let folder = non_blank(&global.state).unwrap_or_else(default_state_folder);
                 let catalog = properties.catalog_identity().unwrap_or_default();
                 MaintenanceState::new(&context, &folder).for_catalog(catalog)
             }
@@ -41,7 +41,7 @@ impl<'a> Session<'a> {
             properties,
             backend,
             context,
-            lake,
+            state,
         })
     }
 
@@ -68,9 +68,9 @@ impl<'a> Session<'a> {
 
     /// The file that `--policy` names, or else the state folder's policy.
     pub async fn policy(&self) -> Result<Policy> {
-        match given(&self.global.policy) {
-            Some(file) => self.lake.policy_at(&file).await,
-            None => self.lake.policy().await,
+        match non_blank(&self.global.policy) {
+            Some(file) => self.state.policy_at(&file).await,
+            None => self.state.policy().await,
         }
     }
 
@@ -101,7 +101,7 @@ impl<'a> Session<'a> {
 /// The catalog's properties, from the flags that have names of their own and then from
 /// `--catalog-property`.
 fn properties_of(global: &Global) -> Result<Properties> {
-    let catalog = given(&global.catalog);
+    let catalog = non_blank(&global.catalog);
     let catalog_key = match &catalog {
         Some(catalog) if catalog.eq_ignore_ascii_case("glue") => "type",
         _ => "uri",
@@ -111,7 +111,7 @@ fn properties_of(global: &Global) -> Result<Properties> {
     let mut properties = Properties::default();
     for (key, value) in [
         (catalog_key, catalog),
-        ("glue.id", given(&global.catalog_id)),
+        ("glue.id", non_blank(&global.catalog_id)),
         ("name", global.catalog_name.clone()),
         ("credential", secret("ICEPRESS_CATALOG_CREDENTIAL")),
         ("token", secret("ICEPRESS_CATALOG_TOKEN")),

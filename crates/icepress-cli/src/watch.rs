@@ -50,7 +50,7 @@ pub async fn survey(
     let names = session.tables(catalog.as_ref(), tables).await?;
 
     let row_of = async |name: TableName| {
-        let row = match session.lake.load_table(catalog.as_ref(), &name).await {
+        let row = match session.state.load_table(catalog.as_ref(), &name).await {
             Ok(loaded) => describe(catalog.as_ref(), &loaded).await,
             Err(error) => Err(error),
         };
@@ -62,16 +62,16 @@ pub async fn survey(
 
 /// Shows whether each table is paused, why a sweep would find it due, and how its last run went.
 pub async fn status(session: &Session<'_>, tables: &Tables) -> Result<Answer> {
-    let pauses = session.lake.holds().await?;
+    let pauses = session.state.pauses().await?;
     let policy = session.policy().await?;
     let now_ms = session.context.ambient().now_ms();
 
     let describe = async |_: &dyn Catalog, loaded: &LoadedTable| {
         let key = &loaded.key;
-        let run_state = session.lake.standing(key).await?;
+        let run_state = session.state.run_state(key).await?;
         check_exists(loaded)?;
 
-        let options = policy.behind(&Options::default(), &key.table);
+        let options = policy.apply_under(&Options::default(), &key.table);
         let assessment = loaded.assess(&options, &run_state, Trigger::Sweep, now_ms);
         Ok(status_row(
             &key.table,
@@ -137,7 +137,7 @@ fn status_row(
 /// Shows the latest `limit` runs of each table.
 pub async fn history(session: &Session<'_>, tables: &Tables, limit: usize) -> Result<Answer> {
     let describe = async |_: &dyn Catalog, loaded: &LoadedTable| {
-        let runs = session.lake.history(&loaded.key, limit).await?;
+        let runs = session.state.history(&loaded.key, limit).await?;
         // A table that has been dropped still has its history.
         if runs.is_empty() {
             check_exists(loaded)?;
@@ -184,9 +184,9 @@ pub async fn doctor(session: &Session<'_>, tables: &Tables) -> Result<Answer> {
     let describe = async |catalog: &dyn Catalog, loaded: &LoadedTable| {
         let _turn = one_at_a_time.lock().await;
         let table = &loaded.key.table;
-        let options = policy.behind(&Options::default(), table);
+        let options = policy.apply_under(&Options::default(), table);
 
-        let mut findings = session.lake.check_up(catalog, loaded, &options).await;
+        let mut findings = session.state.check_up(catalog, loaded, &options).await;
         findings.extend(session.backend.check_up(loaded).await?);
         Ok(doctor_row(table, &findings))
     };
@@ -206,7 +206,7 @@ pub async fn doctor(session: &Session<'_>, tables: &Tables) -> Result<Answer> {
 
     let mut warnings = Vec::new();
     if !patterns.is_empty() {
-        (_, warnings) = match_patterns(session, &patterns).await;
+        warnings = match_patterns(session, &patterns).await.warnings;
     }
     Ok(Answer::of_rows(rows).with_warnings(warnings))
 }
@@ -259,7 +259,7 @@ pub async fn change_pause(
     is_dry_run: bool,
 ) -> Result<Answer> {
     let targets = pause_targets(session, tables).await?;
-    let pauses = session.lake.holds().await?;
+    let pauses = session.state.pauses().await?;
 
     let mut keys = Vec::new();
     let mut rows = Vec::new();
@@ -296,8 +296,8 @@ pub async fn change_pause(
 
     if !is_dry_run {
         match change {
-            PauseChange::Pause => session.lake.hold(&keys, Status::Paused).await?,
-            PauseChange::Resume => session.lake.resume(&keys).await?,
+            PauseChange::Pause => session.state.pause(&keys, Status::Paused).await?,
+            PauseChange::Resume => session.state.resume(&keys).await?,
         }
     }
 
@@ -315,7 +315,7 @@ async fn pause_targets(session: &Session<'_>, tables: &Tables) -> Result<Vec<Pau
     let names = session.tables(catalog.as_ref(), tables).await?;
 
     let target_of = async |name: &TableName| -> Result<PauseTarget> {
-        let loaded = session.lake.load_table(catalog.as_ref(), name).await?;
+        let loaded = session.state.load_table(catalog.as_ref(), name).await?;
         Ok(PauseTarget {
             not_found: check_exists(&loaded).err(),
             key: loaded.key,

@@ -190,7 +190,7 @@ impl ColumnMerger {
         self.review_dictionary(Next::EndOfChunk)?;
 
         let mut next = Self::new(self.column.clone(), self.options.clone())?;
-        // What was learnt about zstd's levels holds for the next row group too.
+        // What is known about zstd's levels holds for the next row group too.
         next.chunk.level_chooser = self.chunk.level_chooser;
         let Self {
             dictionary,

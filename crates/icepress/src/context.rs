@@ -129,7 +129,7 @@ impl Context {
 
     /// Has `check` called before each commit and each batch of deletes. An error from it stops
     /// them.
-    pub(crate) fn with_brake(
+    pub(crate) fn with_permission_check(
         self,
         check: impl Fn() -> BoxFuture<'static, Result<()>> + Send + Sync + 'static,
     ) -> Self {

@@ -1,7 +1,7 @@
 //! Apache Iceberg table maintenance with no cluster.
 //!
-//! Open a [`Table`], and compact it or clean it up in this process. To spread a compaction over many, see
-//! [`distributed`]. The `icepress-aws` crate adds S3, Glue and REST catalogs.
+//! Open a [`Table`], and compact it or clean it up in this process. To spread a compaction over
+//! many, see [`distributed`]. The `icepress-aws` crate adds S3, Glue and REST catalogs.
 //!
 //! ```no_run
 //! # async fn example() -> icepress::Result<()> {

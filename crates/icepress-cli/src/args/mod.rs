@@ -245,7 +245,7 @@ impl Cli {
         let matches = command.try_get_matches_from_mut(command_line)?;
         let cli = Self::from_arg_matches(&matches).map_err(|error| error.format(&mut command))?;
 
-        if let Some(stack) = given(&cli.global.stack)
+        if let Some(stack) = non_blank(&cli.global.stack)
             && let Some(flag) = cli.global.flag_against_stack(&matches)
         {
             let message = format!(
@@ -263,12 +263,12 @@ impl Global {
     /// gives way to the stack.
     fn flag_against_stack(&self, matches: &ArgMatches) -> Option<&'static str> {
         let is_typed = |name| matches.value_source(name) == Some(ValueSource::CommandLine);
-        let is_other_catalog = given(&self.catalog).is_some_and(|catalog| !is_glue(&catalog));
+        let is_other_catalog = non_blank(&self.catalog).is_some_and(|catalog| !is_glue(&catalog));
         let mut properties = self.catalog_property.iter();
 
         if is_typed("catalog") && is_other_catalog {
             Some("--catalog")
-        } else if is_typed("state") && given(&self.state).is_some() {
+        } else if is_typed("state") && non_blank(&self.state).is_some() {
             Some("--state")
         } else if properties.any(|property| names_other_catalog(property)) {
             Some("a --catalog-property that names a catalog")
@@ -302,7 +302,7 @@ impl Tables {
 }
 
 /// A flag's value without the spaces around it, unless it is blank.
-pub fn given(text: &Option<String>) -> Option<String> {
+pub fn non_blank(text: &Option<String>) -> Option<String> {
     let text = text.as_deref()?.trim();
     if text.is_empty() {
         return None;

@@ -10,7 +10,7 @@ use icepress_stack::engine::Engines;
 
 use super::Waiting;
 use super::engines::AwsEngines;
-use crate::args::{Global, given};
+use crate::args::{Global, non_blank};
 
 pub struct Backend {
     aws: Aws,
@@ -25,13 +25,13 @@ pub struct Backend {
 impl Backend {
     pub async fn open(global: &Global, properties: &Properties) -> Result<Self> {
         let aws = Aws::with_properties(properties.clone());
-        let stack = match given(&global.stack) {
+        let stack = match non_blank(&global.stack) {
             Some(name) => Some(Deployment::load(&aws, &name).await?),
             None => None,
         };
 
         let mut store = S3Store::new(aws.clone());
-        let mut kms_key = given(&global.kms_key);
+        let mut kms_key = non_blank(&global.kms_key);
         let mut catalog_id = properties.get("glue.id").map(str::to_owned);
         if let Some(stack) = &stack {
             kms_key = kms_key.or(stack.kms_key.clone());

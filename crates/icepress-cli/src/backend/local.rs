@@ -8,7 +8,7 @@ use icepress::{
 };
 
 use super::Waiting;
-use crate::args::{Global, given};
+use crate::args::{Global, non_blank};
 
 pub struct Backend {
     properties: Properties,
@@ -16,7 +16,7 @@ pub struct Backend {
 
 impl Backend {
     pub async fn open(global: &Global, properties: &Properties) -> Result<Self> {
-        if given(&global.stack).is_some() {
+        if non_blank(&global.stack).is_some() {
             return Err(left_out("--stack", "aws"));
         }
         Ok(Self {

@@ -33,8 +33,8 @@ pub async fn run(
     let inspect_table = async |catalog: &dyn Catalog, loaded: &LoadedTable| {
         // Planning a large table takes much memory.
         let _turn = one_at_a_time.lock().await;
-        let options = policy.behind(options, &loaded.key.table);
-        let inspection = session.lake.inspect(catalog, loaded, &options).await?;
+        let options = policy.apply_under(options, &loaded.key.table);
+        let inspection = session.state.inspect(catalog, loaded, &options).await?;
 
         let lines = match html {
             Some(_) => Vec::new(),

@@ -41,7 +41,7 @@ impl Execution {
         let registry = stack.aws.registry();
         registry.note(self.run.table(), self.governed.clone());
         if !self.run.settings().is_dry_run {
-            stack.context = stack.lake.guard(&stack.context, self.run.key());
+            stack.context = stack.state.guard(&stack.context, self.run.key());
         }
         stack
     }
@@ -72,7 +72,7 @@ impl Execution {
         let run_id = self.run_id();
         let round = self.run.round();
         stack
-            .lake
+            .state
             .path(&format!("runs/{table_uuid}/{run_id}/{round}"))
     }
 
@@ -96,5 +96,5 @@ impl Execution {
 }
 
 fn digest_of(plan: &StoredPlan) -> String {
-    digest(&MaintenanceState::terms_of(plan))
+    digest(&MaintenanceState::plan_fingerprint(plan))
 }

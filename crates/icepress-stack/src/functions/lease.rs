@@ -2,29 +2,31 @@
 
 use aws_sdk_sfn::types::ExecutionStatus;
 use icepress::Result;
-use icepress::maintenance::{Lease, RunStart};
+use icepress::maintenance::{Acquisition, Lease, RunStart};
 use icepress_aws::internal::causes;
 
 use super::stack::Stack;
 
-/// Takes the lease, even from an execution that was stopped. If a live run holds it, names that.
-pub(super) async fn acquire(stack: &Stack, start: &RunStart) -> Result<Option<String>> {
+/// Takes the lease, even from an execution that was stopped.
+pub(super) async fn acquire(stack: &Stack, start: &RunStart) -> Result<Acquisition> {
     let mut lease = lease_of(stack, start);
-    let Some(holder) = lease.acquire(None).await? else {
-        return Ok(None);
+    let Acquisition::HeldBy(holder) = lease.acquire(None).await? else {
+        return Ok(Acquisition::Acquired);
     };
     if has_ended(stack, &holder).await {
         return lease.acquire(Some(&holder)).await;
     }
-    Ok(Some(holder))
+    Ok(Acquisition::HeldBy(holder))
 }
 
 /// Extends the lease. A lease only saves work, so the run goes on without it.
 pub(super) async fn renew(stack: &Stack, start: &RunStart) {
     let table = &start.key.table;
     match lease_of(stack, start).acquire(None).await {
-        Ok(None) => {}
-        Ok(Some(holder)) => tracing::warn!("the lease of {table} has passed to {holder}"),
+        Ok(Acquisition::Acquired) => {}
+        Ok(Acquisition::HeldBy(holder)) => {
+            tracing::warn!("the lease of {table} has passed to {holder}")
+        }
         Err(error) => tracing::warn!("the lease of {table} was not renewed: {error}"),
     }
 }
@@ -34,7 +36,7 @@ pub(super) async fn release(stack: &Stack, start: &RunStart) {
 }
 
 fn lease_of(stack: &Stack, start: &RunStart) -> Lease {
-    stack.lake.lease(&start.key.identity, &start.run)
+    stack.state.lease(&start.key.identity, &start.run)
 }
 
 /// Whether a lease's holder is an execution that Step Functions says is over.

@@ -33,4 +33,4 @@ pub use fault::Fault;
 pub(crate) use fault::cut;
 pub use serve::serve;
 pub use stack::Stack;
-pub(crate) use stack::{MAX_WIDTH, setting};
+pub(crate) use stack::{DEFAULT_RUN_CONCURRENCY, setting};

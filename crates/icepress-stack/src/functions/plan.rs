@@ -1,7 +1,8 @@
 //! The plan function: it starts a run, plans each round, and ends the run.
 
 use icepress::maintenance::{
-    Admission, ExternalStatement, LoadedTable, MANUAL_TRIGGER, Prepared, Run, Step,
+    Acquisition, Admission, ExternalStatement, LoadedTable, MANUAL_TRIGGER, Prepared, Run,
+    RunCoverage, Step,
 };
 use icepress::{Engine, Error, ErrorKind, Options, Result, Status, Store};
 use icepress_aws::internal::split;
@@ -14,7 +15,7 @@ use super::finish::finish;
 use super::input::Input;
 use super::lease;
 use super::reply::{Next, Progress};
-use super::stack::{MAX_WIDTH, Stack, setting};
+use super::stack::{DEFAULT_RUN_CONCURRENCY, Stack, setting};
 use crate::deployment::parse_vacuum_engine;
 use crate::engine::EngineJob;
 
@@ -69,7 +70,7 @@ pub async fn step(stack: Stack, Event(action): Event) -> Result<Json, Fault> {
         Action::Plan { run: mut execution } => {
             let stack = execution.resume(stack).await?;
             let key = execution.run.key();
-            stack.lake.check_same_table(&stack.catalog, key).await?;
+            stack.state.check_same_table(&stack.catalog, key).await?;
             let items = plan_round(&stack, &mut execution).await?;
             Ok(json!(Reply::new(execution, items)))
         }
@@ -106,12 +107,17 @@ async fn start(stack: Stack, execution_id: &str, input: &Input) -> Result<Reply>
         return Err(Error::new(ErrorKind::Refused, message));
     }
 
-    let state = &stack.lake;
-    let options = state.policy().await?.behind(&input.options, table);
+    let state = &stack.state;
+    let options = state.policy().await?.apply_under(&input.options, table);
     let loaded = state.load_table(&stack.catalog, table).await?;
     let trigger = input.trigger.as_deref().unwrap_or(MANUAL_TRIGGER);
-    let start = state.start_run(&loaded, &options, execution_id, trigger, input.wants_vacuum);
-    let wanted_concurrency = input.max_concurrency.unwrap_or(MAX_WIDTH);
+    let coverage = if input.wants_vacuum {
+        RunCoverage::Whole
+    } else {
+        RunCoverage::Partial
+    };
+    let start = state.start_run(&loaded, &options, execution_id, trigger, coverage);
+    let wanted_concurrency = input.max_concurrency.unwrap_or(DEFAULT_RUN_CONCURRENCY);
     let mut execution = Execution {
         run: Run::new(start, input.is_dry_run),
         governed: stack.aws.registry().of_table(table),
@@ -180,15 +186,15 @@ async fn admit(
         let message = format!("{} was dropped before its run started.", run.table());
         Admission::Declined(Status::Skipped, message)
     } else {
-        stack.lake.admit(loaded, options, input.is_dry_run).await?
+        stack.state.admit(loaded, options, input.is_dry_run).await?
     };
     let default_cleanup_engine = parse_vacuum_engine(setting("ICEPRESS_VACUUM_ENGINE"))?;
     run.admit(admission, default_cleanup_engine);
 
     if run.declined().is_none() && !input.is_dry_run {
         match lease::acquire(stack, run.start()).await? {
-            None => execution.holds_lease = true,
-            Some(holder) => run.decline_as_busy(&holder),
+            Acquisition::Acquired => execution.holds_lease = true,
+            Acquisition::HeldBy(holder) => run.decline_as_busy(&holder),
         }
     }
     Ok(())

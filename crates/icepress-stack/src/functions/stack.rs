@@ -19,7 +19,7 @@ const MEMORY_SHARE: f64 = 0.6;
 const MIN_MEMORY_MEGABYTES: i32 = 128;
 
 /// The most functions that one run uses at once, unless its input says otherwise.
-pub(crate) const MAX_WIDTH: u64 = 20;
+pub(crate) const DEFAULT_RUN_CONCURRENCY: u64 = 20;
 
 /// The default of the template's `MaxConcurrency`.
 const DEFAULT_MAX_CONCURRENCY: u64 = 100;
@@ -33,7 +33,7 @@ pub struct Stack {
     pub(super) aws: Aws,
     pub(super) store: Arc<S3Store>,
     pub(super) catalog: GlueCatalog,
-    pub(super) lake: MaintenanceState,
+    pub(super) state: MaintenanceState,
     pub(super) context: Context,
     pub(super) memory_budget: u64,
     /// When Lambda ends the invocation.
@@ -64,7 +64,7 @@ impl Stack {
 
         Ok(Self {
             catalog: GlueCatalog::new(&aws).await?.with_catalog_id(catalog_id)?,
-            lake: MaintenanceState::new(&context, state_folder),
+            state: MaintenanceState::new(&context, state_folder),
             context,
             aws,
             store,
@@ -94,7 +94,7 @@ impl Stack {
         StepRunner {
             context: &self.context,
             catalog: &self.catalog,
-            state: &self.lake,
+            state: &self.state,
             run_id,
         }
     }
@@ -123,7 +123,7 @@ impl Stack {
             catalog_id: self.catalog.catalog_id.clone(),
             athena_workgroup: setting("ICEPRESS_ATHENA_WORKGROUP"),
             athena_output: setting("ICEPRESS_ATHENA_OUTPUT"),
-            script_folder: Some(self.lake.path("emr")),
+            script_folder: Some(self.state.path("emr")),
         }
     }
 

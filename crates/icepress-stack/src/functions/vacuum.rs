@@ -81,7 +81,7 @@ async fn compact_externally(
         return Ok(None);
     };
     if !job.is_running {
-        ExternalStatement::check_table(&stack.lake, &stack.catalog, &key).await?;
+        ExternalStatement::check_table(&stack.state, &stack.catalog, &key).await?;
     }
 
     match advance(stack, job, turn).await? {
@@ -107,13 +107,13 @@ async fn clean_up_externally(
         return Ok(None);
     };
     if !job.is_running {
-        ExternalStatement::check_table(&stack.lake, &stack.catalog, &key).await?;
+        ExternalStatement::check_table(&stack.state, &stack.catalog, &key).await?;
     }
 
     let has_never_started = job.id.is_none();
     if has_never_started {
         let vacuum = &job.work;
-        vacuum.check_location(&stack.lake, &stack.catalog).await?;
+        vacuum.check_location(&stack.state, &stack.catalog).await?;
         let reason_to_wait = vacuum.reason_to_put_off_vacuum(&stack.context, &stack.catalog);
         if let Some(why) = reason_to_wait.await? {
             run.skip_cleanup(&why);
@@ -178,7 +178,7 @@ async fn clean_up(stack: &Stack, run: &mut Run<EngineJob>, run_id: &str) -> Resu
     // The lists of files are too long for a payload.
     if run.settings().is_observing {
         let name = format!("tables/{}/observed.json", run.key().identity);
-        stack.lake.write(&name, &reports).await?;
+        stack.state.write(&name, &reports).await?;
     }
     let reports = reports.without_files();
 

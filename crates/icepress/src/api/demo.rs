@@ -18,6 +18,7 @@ use crate::catalog::{SqliteCatalog, TableName};
 use crate::context::{Ambient, Context};
 use crate::data::write::Layout;
 use crate::runtime::error::{Error, OrCorrupt, Result};
+use crate::spec::column::Variants;
 use crate::spec::location;
 use crate::spec::manifest::{
     DataFile, ManifestEntry, ManifestFile, ManifestList, ManifestWriter, Status,
@@ -118,7 +119,7 @@ impl DemoWriter {
         context.store.put(&location, content.clone().into()).await?;
 
         let table = TableMetadata::parse(&location, content.as_bytes())?;
-        let layout = Layout::new(&table.definition)?;
+        let layout = Layout::new(&table.config)?;
         Ok(Self {
             context,
             table,
@@ -131,11 +132,11 @@ impl DemoWriter {
     /// from 0.
     async fn append(&mut self, commit: i64) -> Result<()> {
         let context = &self.context;
-        let definition = &self.table.definition;
+        let config = &self.table.config;
         let snapshot_id = context.random();
         let sequence_number = commit + 1;
 
-        let mut writer = ManifestWriter::new(context, definition, SPEC_ID, false, None)?;
+        let mut writer = ManifestWriter::for_data_files(context, config, SPEC_ID)?;
         let mut added_bytes = 0;
         let first_file = commit * FILES_PER_COMMIT;
         for number in first_file..first_file + FILES_PER_COMMIT {
@@ -149,7 +150,7 @@ impl DemoWriter {
             })?;
         }
 
-        let path = location::of_metadata(definition, &format!("{}-m0.avro", context.new_id()));
+        let path = location::of_metadata(config, &format!("{}-m0.avro", context.new_id()));
         let (content, manifest) = writer.finish(path, snapshot_id)?;
         context.store.put(&manifest.path, content).await?;
         self.manifests
@@ -159,7 +160,7 @@ impl DemoWriter {
             snapshot_id,
             parent_snapshot_id: self.table.head(MAIN)?.map(|head| head.snapshot_id),
             sequence_number,
-            manifest_list: location::of_metadata(definition, &format!("snap-{snapshot_id}.avro")),
+            manifest_list: location::of_metadata(config, &format!("snap-{snapshot_id}.avro")),
             summary: append_summary(added_bytes),
             first_row_id: None,
             added_rows: None,
@@ -198,7 +199,7 @@ impl DemoWriter {
     /// Writes the data file that has this number, counted over the whole table.
     async fn write_data_file(&self, number: i64, day: i64) -> Result<DataFile> {
         let arrays = event_columns(number, day)?;
-        let mut file = self.layout.start_file(true, &[])?;
+        let mut file = self.layout.start_file(Variants::Annotated, &[])?;
         for (at, array) in arrays.into_iter().enumerate() {
             // No column is nested, so each has one leaf.
             let leaves = &mut file.columns_mut()[at..=at];
@@ -211,7 +212,7 @@ impl DemoWriter {
             values: vec![Some(Value((day as i32).to_le_bytes().into()))],
         };
         let name = format!("{number:05}-{}.parquet", self.context.new_id());
-        let path = location::of_data(&self.table.definition, SPEC_ID, &partition.values, &name)?;
+        let path = location::of_data(&self.table.config, SPEC_ID, &partition.values, &name)?;
         let content = file.take_output().concat();
         self.context.store.put(&path, content.into()).await?;
         Ok(self.layout.describe(path, partition, &summary))

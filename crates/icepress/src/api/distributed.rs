@@ -210,7 +210,7 @@ async fn encode_row_maps(folder: &StateFolder, parts: &[Part]) -> Result<BTreeMa
     let mut pieces = BTreeMap::new();
     for part in parts {
         for output in &part.outputs {
-            let Some(row_map) = &output.shuffle else {
+            let Some(row_map) = &output.row_map else {
                 continue;
             };
             for name in &row_map.pieces {

@@ -10,8 +10,8 @@ use crate::cleanup::{Cleanup, CleanupStep, ExpireSnapshots, RemoveOrphans, Rewri
 use crate::compaction::plan::{Choice, DraftPlan};
 use crate::context::Context;
 use crate::maintenance::{
-    MANUAL_TRIGGER, MaintenanceState, NoExternalEngines, Policy, Run, RunSettings, StepRunner,
-    TableKey, default_state_folder, no_external_engine,
+    MANUAL_TRIGGER, MaintenanceState, NoExternalEngines, Policy, Run, RunCoverage, RunSettings,
+    StepRunner, TableKey, default_state_folder, no_external_engine,
 };
 use crate::options::{Engine, Options};
 use crate::report::inspection::Inspection;
@@ -21,8 +21,8 @@ use crate::runtime::error::{Error, ErrorKind, Result};
 /// A table of a catalog. It holds no metadata: each call starts from the newest. Cloning is cheap.
 ///
 /// A conflict, an unknown outcome, a failed chunk and a pause are told in a report's `status`, and
-/// not as errors. While the table is paused in the state folder, no call commits or deletes. A pause
-/// that begins during a call other than [`Table::maintain`] stops it as a cancellation would.
+/// not as errors. While the table is paused in the state folder, no call commits or deletes. A
+/// pause that begins during a call other than [`Table::maintain`] stops it as a cancellation would.
 #[derive(Clone)]
 pub struct Table {
     context: Context,
@@ -118,7 +118,13 @@ impl Table {
             Permission::Paused(message) => return Ok(self.paused_compaction(message)),
         };
 
-        let start = state.start_run(&loaded, options, &run_id, MANUAL_TRIGGER, false);
+        let start = state.start_run(
+            &loaded,
+            options,
+            &run_id,
+            MANUAL_TRIGGER,
+            RunCoverage::Partial,
+        );
         let settings = RunSettings {
             options: options.clone(),
             is_dry_run: self.is_dry_run,
@@ -278,8 +284,8 @@ impl Table {
         options: &Options,
     ) -> Result<Options> {
         Ok(match &self.policy {
-            Some(policy) => policy.behind(options, &self.name),
-            None => state.policy().await?.behind(options, &self.name),
+            Some(policy) => policy.apply_under(options, &self.name),
+            None => state.policy().await?.apply_under(options, &self.name),
         })
     }
 

@@ -39,8 +39,8 @@ pub trait Catalog: Send + Sync {
     }
 
     /// Text that tells this catalog from others whose tables share a state folder, such as its URL.
-    /// With it, a pause on a table's name holds in this catalog alone. It is stored, so it must hold
-    /// no secret.
+    /// With it, a pause on a table's name holds in this catalog alone. It is stored, so it must
+    /// hold no secret.
     fn identity(&self) -> Option<String> {
         None
     }

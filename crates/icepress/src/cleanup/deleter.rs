@@ -19,6 +19,7 @@ use chrono::DateTime;
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
+use super::completion::Completion;
 use super::evidence::Evidence;
 use super::reachable::{PathMatch, ReachableFiles};
 use super::work::Work;
@@ -198,7 +199,7 @@ impl DeletionQueue {
         Ok(())
     }
 
-    /// Deletes the candidates that are safe to delete. Returns false if the deadline came first.
+    /// Deletes the candidates that are safe to delete, until the deadline.
     ///
     /// A file that cannot be deleted stays in its segment, and does not hold up the others. The
     /// first such failure is returned at the end.
@@ -206,7 +207,7 @@ impl DeletionQueue {
         &mut self,
         work: &mut Work<'_>,
         reachable: &mut ReachableFiles,
-    ) -> Result<bool> {
+    ) -> Result<Completion> {
         self.flush(work).await?;
         // This is the order of `Reason`, in which what is left can always be found.
         self.segments.sort();
@@ -219,8 +220,8 @@ impl DeletionQueue {
             work.context.check_permitted().await?;
             work.refresh().await?;
             work.check_deletion_is_allowed()?;
-            let is_up_to_date = reachable.extend(work.context, &work.table).await?;
-            if !is_up_to_date {
+            let reading = reachable.extend(work.context, &work.table).await?;
+            if reading != Completion::Complete {
                 break;
             }
 
@@ -238,9 +239,13 @@ impl DeletionQueue {
             }
         }
 
-        match first_error {
-            Some(error) => Err(error),
-            None => Ok(self.segments.is_empty()),
+        if let Some(error) = first_error {
+            return Err(error);
+        }
+        if self.segments.is_empty() {
+            Ok(Completion::Complete)
+        } else {
+            Ok(Completion::DeadlineCameFirst)
         }
     }
 
@@ -299,14 +304,14 @@ async fn safe_to_delete(
     reachable: &ReachableFiles,
     candidates: Vec<DeadFile>,
 ) -> Result<Vec<DeadFile>> {
-    let own_locations = TableLocations::of(&work.table.definition);
-    let location = work.table.definition.location.clone();
+    let own_locations = TableLocations::of(&work.table.config);
+    let location = work.table.config.location.clone();
     let neighbours = work.neighbours().await?;
     let other_folders: Vec<&str> = neighbours.iter().filter_map(Neighbour::folder).collect();
 
     let is_in_another_table = within_others(&location, &other_folders);
     let mut is_in_own_locations = own_locations.ownership();
-    let evidence = Evidence::new(&work.table.definition, &work.options);
+    let evidence = Evidence::new(&work.table.config, &work.options);
 
     let mut safe = Vec::with_capacity(candidates.len());
     for file in candidates {
@@ -479,7 +484,7 @@ mod tests {
             "location": "s3://lake/t",
             "properties": {"write.data.path": "s3://rows/t"},
         });
-        let table = history([], more).definition;
+        let table = history([], more).config;
         let own_locations = TableLocations::of(&table);
 
         let mut reachable = ReachableFiles::default();

@@ -88,7 +88,7 @@ impl Dependant {
     }
 
     /// The fixed word under which a report lists the job.
-    pub(super) fn reason(&self) -> SkipReason {
+    pub(super) fn skip_reason(&self) -> SkipReason {
         match self {
             Self::FlinkJob { .. } => SkipReason::FlinkCheckpoint,
             Self::SparkQuery(_) => SkipReason::SparkCheckpoint,

@@ -86,7 +86,7 @@ mod tests {
 
     fn allows(data_path: &str, pairs: &[(&str, &str)], name: &str) -> bool {
         let table = history([], json!({"properties": {"write.data.path": data_path}}));
-        Evidence::new(&table.definition, &options(pairs)).allows(&format!("/t/{name}"))
+        Evidence::new(&table.config, &options(pairs)).allows(&format!("/t/{name}"))
     }
 
     #[test]

@@ -40,12 +40,19 @@ fn unreadable_metadata(error: Error) -> Error {
     ))
 }
 
+/// Which folders of the catalog's other tables [`check_location`] looks at.
+#[derive(Clone, Copy)]
+pub(super) enum NeighbourFolders {
+    /// Only those that the catalog gives as their locations.
+    FromCatalog,
+    /// The folders that their metadata names count too. Reading it is costly, and matters only when
+    /// there is something to delete.
+    FromCatalogAndMetadata,
+}
+
 /// Checks that the table's location is a proper folder that no other table of the catalog overlaps.
-///
-/// With `reads_metadata`, the folders that the other tables' metadata names count too. Reading it
-/// is costly, and matters only when there is something to delete.
-pub(super) async fn check_location(work: &mut Work<'_>, reads_metadata: bool) -> Result<()> {
-    check_is_proper_folder(&work.table.definition.location)?;
+pub(super) async fn check_location(work: &mut Work<'_>, which: NeighbourFolders) -> Result<()> {
+    check_is_proper_folder(&work.table.config.location)?;
 
     let neighbours = work.catalog.neighbours(work.name).await?;
     for neighbour in &neighbours {
@@ -58,7 +65,7 @@ pub(super) async fn check_location(work: &mut Work<'_>, reads_metadata: bool) ->
         work.report.note_if_unlisted(neighbour);
     }
 
-    check_neighbours(work, &neighbours, reads_metadata).await?;
+    check_neighbours(work, &neighbours, which).await?;
     work.neighbours = Some(neighbours);
     Ok(())
 }
@@ -82,16 +89,17 @@ fn check_is_proper_folder(location: &str) -> Result<()> {
 async fn check_neighbours(
     work: &mut Work<'_>,
     neighbours: &[Neighbour],
-    reads_metadata: bool,
+    which: NeighbourFolders,
 ) -> Result<()> {
     let context = work.context;
     let mut lookups = Vec::new();
     for neighbour in neighbours {
         lookups.push(async move {
-            let folders = if reads_metadata {
-                folders_in_metadata(context, neighbour).await
-            } else {
-                Ok(Vec::new())
+            let folders = match which {
+                NeighbourFolders::FromCatalog => Ok(Vec::new()),
+                NeighbourFolders::FromCatalogAndMetadata => {
+                    folders_in_metadata(context, neighbour).await
+                }
             };
             (neighbour, folders)
         });
@@ -117,7 +125,7 @@ async fn check_neighbours(
         {
             folders.push(folder.clone());
         }
-        check_no_overlap(&work.table.definition.location, neighbour, &folders)?;
+        check_no_overlap(&work.table.config.location, neighbour, &folders)?;
     }
     Ok(())
 }
@@ -184,7 +192,7 @@ pub(super) async fn check_metadata_files(work: &Work<'_>, strays: &[StrayMetadat
         reads.push(async move { (stray, read_uuid(context, stray).await) });
     }
 
-    let ours = work.table.definition.uuid.as_deref().map(str::to_lowercase);
+    let ours = work.table.config.uuid.as_deref().map(str::to_lowercase);
     let mut reads = stream::iter(reads).buffered(CONCURRENT_READS);
     while let Some((stray, read)) = reads.next().await {
         let theirs = match read {
@@ -216,7 +224,7 @@ async fn read_uuid(context: &Context, file: &StrayMetadata) -> Result<Option<Str
     }
 
     let whole = TableMetadata::read(context, file.location.clone()).await?;
-    Ok(whole.definition.uuid)
+    Ok(whole.config.uuid)
 }
 
 /// Finds the table UUID in the first bytes of a metadata file, which may be compressed.
@@ -384,7 +392,7 @@ pub(super) async fn check_registered_once(work: &mut Work<'_>) -> Result<()> {
         }
     }
 
-    let own_locations = TableLocations::of(&work.table.definition);
+    let own_locations = TableLocations::of(&work.table.config);
     for neighbour in neighbours {
         let name = neighbour.name;
         let Some(file) = neighbour.metadata_location else {
@@ -409,7 +417,7 @@ pub(super) async fn check_registered_once(work: &mut Work<'_>) -> Result<()> {
                 }
             },
         };
-        if other.definition.identity() == work.table.definition.identity() {
+        if other.config.identity() == work.table.config.identity() {
             return Err(Error::refused(format!(
                 "no snapshot is expired, because the catalog has the same table as {name} too, \
                  which may need its files: unregister one of them"

@@ -23,6 +23,7 @@
 //! A dry run takes the same steps on a [`rehearsal`]. Whether a run cleans up at all is not
 //! decided here, but by [`Run`](crate::maintenance::Run).
 
+mod completion;
 mod deleter;
 mod dependants;
 mod evidence;

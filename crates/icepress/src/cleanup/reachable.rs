@@ -12,6 +12,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use twox_hash::XxHash64;
 
+use super::completion::Completion;
 use crate::context::Context;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::task::{Lookahead, blocking};
@@ -25,8 +26,8 @@ const LOOKAHEAD_BYTES: u64 = 16 << 20;
 /// A manifest list's size is not known before it is read, and a decoded list can take megabytes.
 const ASSUMED_LIST_BYTES: u64 = LOOKAHEAD_BYTES / 16;
 
-const FIRST_SEEN_SEED: u64 = 0;
-const SECOND_SEEN_SEED: u64 = 1;
+const FIRST_LOCATION_SEED: u64 = 0;
+const SECOND_LOCATION_SEED: u64 = 1;
 const PATH_SEED: u64 = 2;
 const LOOSE_PATH_SEED: u64 = 3;
 const FILE_NAME_SEED: u64 = 4;
@@ -38,7 +39,7 @@ pub(super) struct ReachableFiles {
     /// The snapshots whose files have all been added.
     snapshot_ids: HashSet<i64>,
     /// The manifests whose live files have all been added.
-    manifests: Seen,
+    manifests: LocationSet,
     /// The [`match_keys`] of every file.
     files: Hashes,
 }
@@ -59,21 +60,21 @@ pub(super) enum PathMatch {
 /// A set of locations, each held as two hashes. A collision must be out of the question here,
 /// since it would skip a manifest.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Seen(Hashes, Hashes);
+pub(super) struct LocationSet(Hashes, Hashes);
 
 /// A set of hashes, which is stored as the Base64 of their little-endian bytes.
 #[derive(Default)]
 struct Hashes(HashSet<u64, foldhash::fast::FixedState>);
 
 impl ReachableFiles {
-    /// Adds every file that `table` refers to. Returns false if the deadline came first.
+    /// Adds every file that `table` refers to, unless the deadline comes first.
     ///
     /// Metadata that cannot be read is an error, because it could refer to any file.
     pub(super) async fn extend(
         &mut self,
         context: &Context,
         table: &TableMetadata,
-    ) -> Result<bool> {
+    ) -> Result<Completion> {
         self.add_table(context, table)
             .await
             .map_err(unreadable_table)
@@ -101,7 +102,7 @@ impl ReachableFiles {
         self.manifests.contains(location)
     }
 
-    async fn add_table(&mut self, context: &Context, table: &TableMetadata) -> Result<bool> {
+    async fn add_table(&mut self, context: &Context, table: &TableMetadata) -> Result<Completion> {
         self.add_metadata_files(table)?;
         check_refs_have_snapshots(table)?;
 
@@ -116,7 +117,7 @@ impl ReachableFiles {
         let mut has_progressed = false;
         for snapshots in unvisited.chunks(SNAPSHOTS_AT_ONCE) {
             if has_progressed && context.is_past_deadline() {
-                return Ok(false);
+                return Ok(Completion::DeadlineCameFirst);
             }
 
             let unread = self.unread_manifests(context, snapshots).await?;
@@ -124,7 +125,7 @@ impl ReachableFiles {
             while let Some((manifest, files)) = manifests.next().await? {
                 context.check_cancelled()?;
                 if has_progressed && context.is_past_deadline() {
-                    return Ok(false);
+                    return Ok(Completion::DeadlineCameFirst);
                 }
                 self.add_manifest(&manifest, &files?);
                 has_progressed = true;
@@ -138,7 +139,7 @@ impl ReachableFiles {
             }
             has_progressed = true;
         }
-        Ok(true)
+        Ok(Completion::Complete)
     }
 
     /// Adds the statistics files, the files of the metadata log and the current metadata file.
@@ -275,19 +276,19 @@ fn hash(seed: u64, bytes: &[u8]) -> u64 {
     XxHash64::oneshot(seed, bytes)
 }
 
-impl Seen {
+impl LocationSet {
     /// Adds a location. Returns false if it was there already.
     pub(super) fn insert(&mut self, location: &str) -> bool {
         let Self(first, second) = self;
-        let is_new_to_first = first.insert(hash(FIRST_SEEN_SEED, location.as_bytes()));
-        let is_new_to_second = second.insert(hash(SECOND_SEEN_SEED, location.as_bytes()));
+        let is_new_to_first = first.insert(hash(FIRST_LOCATION_SEED, location.as_bytes()));
+        let is_new_to_second = second.insert(hash(SECOND_LOCATION_SEED, location.as_bytes()));
         is_new_to_first || is_new_to_second
     }
 
     pub(super) fn contains(&self, location: &str) -> bool {
         let Self(first, second) = self;
-        first.contains(hash(FIRST_SEEN_SEED, location.as_bytes()))
-            && second.contains(hash(SECOND_SEEN_SEED, location.as_bytes()))
+        first.contains(hash(FIRST_LOCATION_SEED, location.as_bytes()))
+            && second.contains(hash(SECOND_LOCATION_SEED, location.as_bytes()))
     }
 }
 
@@ -407,7 +408,7 @@ mod tests {
             ]
         );
 
-        let mut seen = Seen::default();
+        let mut seen = LocationSet::default();
         seen.insert(NEEDED);
         let stored = serde_json::to_string(&seen).unwrap();
         assert_eq!(stored, r#"["IVMk1Z5LUNk=","++AT3OzQ3YY="]"#);
@@ -426,7 +427,7 @@ mod tests {
 
     #[test]
     fn a_location_is_seen_only_in_its_own_spelling() {
-        let mut seen = Seen::default();
+        let mut seen = LocationSet::default();
         assert!(seen.insert("s3://lake/t/m.avro"));
         assert!(!seen.insert("s3://lake/t/m.avro"));
         assert!(seen.contains("s3://lake/t/m.avro"));

@@ -75,7 +75,7 @@ pub(crate) fn harm_of_athenas_vacuum(
     now_ms: i64,
 ) -> Result<Option<String>> {
     let mut retention = Retention::new(table, options, now_ms)?;
-    let config = &table.definition;
+    let config = &table.config;
     let age_ms = match config.number("vacuum_max_snapshot_age_seconds")? {
         Some(seconds) => seconds.saturating_mul(1000),
         None => ATHENAS_DEFAULT_AGE_MS,
@@ -117,7 +117,7 @@ pub(crate) fn harm_of_athenas_vacuum(
 impl Retention {
     /// Takes each setting from the options, or else from the table's properties.
     pub(crate) fn new(table: &TableMetadata, options: &Options, now_ms: i64) -> Result<Self> {
-        let config = &table.definition;
+        let config = &table.config;
         let (declared_age_ms, declared_count) = config.declared_retention()?;
         let max_ref_age_ms = config.number("history.expire.max-ref-age-ms")?;
 

@@ -3,7 +3,7 @@
 use futures::FutureExt;
 
 use super::expire_snapshots::ExpireSnapshots;
-use super::guards;
+use super::guards::{self, NeighbourFolders};
 use super::rehearsal::{Rehearsal, rehearse_compaction};
 use super::remove_orphans::RemoveOrphans;
 use super::rewrite_manifests::RewriteManifests;
@@ -152,7 +152,7 @@ impl<'a> Cleanup<'a> {
     /// checked, if there are any.
     pub(crate) async fn check_location(&self) -> Result<Option<Skipped>> {
         let mut work = self.begin(None, OwnerCheck::AlreadyMade).await?;
-        guards::check_location(&mut work, true).await?;
+        guards::check_location(&mut work, NeighbourFolders::FromCatalogAndMetadata).await?;
         Ok(work.report.skipped.pop())
     }
 
@@ -231,8 +231,8 @@ impl<'a> Cleanup<'a> {
             OwnerCheck::AlreadyMade => TableMetadata::load(context, catalog, self.table).await?,
         };
 
-        let identity = table.definition.identity();
-        TableLocations::of(&table.definition).check_state_is_outside(self.state)?;
+        let identity = table.config.identity();
+        TableLocations::of(&table.config).check_state_is_outside(self.state)?;
         if self.identity.is_some_and(|expected| expected != identity) {
             return Err(replaced(self.table));
         }
@@ -244,7 +244,7 @@ impl<'a> Cleanup<'a> {
             run_id: self.run_id,
             overlay: rehearsal.map(|rehearsal| rehearsal.store.as_ref()),
             asked: self.options,
-            options: self.options.resolve(&table.definition)?,
+            options: self.options.resolve(&table.config)?,
             table,
             state: StateFolder {
                 store: context.store.clone(),

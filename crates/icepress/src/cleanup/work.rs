@@ -65,20 +65,20 @@ impl Work<'_> {
     pub(super) async fn refresh(&mut self) -> Result<()> {
         let entry = self.catalog.entry(self.name).await?;
         if entry.metadata_location == self.table.metadata_location && entry.owner.is_none() {
-            self.table.heed(entry);
+            self.table.apply_catalog_entry(entry);
             return Ok(());
         }
         let table = TableMetadata::of_own_entry(self.context, self.name, entry).await?;
-        if table.definition.identity() != self.table.definition.identity() {
+        if table.config.identity() != self.table.config.identity() {
             return Err(replaced(self.name));
         }
-        self.options = self.asked.resolve(&table.definition)?;
+        self.options = self.asked.resolve(&table.config)?;
         self.table = table;
         Ok(())
     }
 
-    /// The catalog's other tables, as first seen. Rights to one table are enough for any other engine's expiry, so
-    /// tables that cannot be listed are only reported.
+    /// The catalog's other tables, as first seen. Rights to one table are enough for any other
+    /// engine's expiry, so tables that cannot be listed are only reported.
     pub(super) async fn neighbours(&mut self) -> Result<&[Neighbour]> {
         if self.neighbours.is_none() {
             let neighbours = match self.catalog.neighbours(self.name).await {

@@ -23,7 +23,7 @@ pub(crate) struct Sql<'a> {
 }
 
 /// A column that an expression names: a primitive one, outside lists and maps.
-pub(crate) struct Subject {
+pub(crate) struct ColumnRef {
     pub field_id: i32,
     pub of_type: PrimitiveType,
 }
@@ -40,7 +40,7 @@ impl Sql<'_> {
     }
 
     /// Finds the column that an expression names. If no name matches exactly, case is ignored.
-    pub(crate) fn subject(&self, expr: &Expr) -> Result<Subject> {
+    pub(crate) fn column_ref(&self, expr: &Expr) -> Result<ColumnRef> {
         let Some(name) = column_name(expr) else {
             return Err(self.fault(expr, &format!("expected a column's name, not `{expr}`")));
         };
@@ -59,7 +59,7 @@ impl Sql<'_> {
         if let Type::Primitive(of_type) = &*field.field_type
             && self.schema.accessor_by_field_id(field.id).is_some()
         {
-            return Ok(Subject {
+            return Ok(ColumnRef {
                 field_id: field.id,
                 of_type: of_type.clone(),
             });

@@ -30,6 +30,15 @@ pub struct Lease {
     lock: Option<File>,
 }
 
+/// What came of a try to take or renew a [`Lease`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Acquisition {
+    /// The caller holds the lease.
+    Acquired,
+    /// The holder of this name has the lease, so the caller does not.
+    HeldBy(String),
+}
+
 /// A lease as it is kept in an object store.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Record {
@@ -62,9 +71,8 @@ impl Lease {
         }
     }
 
-    /// Takes or renews the lease, even from `dead_holder`. Returns `None` on success, and otherwise
-    /// the name of the other holder.
-    pub async fn acquire(&mut self, dead_holder: Option<&str>) -> Result<Option<String>> {
+    /// Takes or renews the lease, even from `dead_holder`.
+    pub async fn acquire(&mut self, dead_holder: Option<&str>) -> Result<Acquisition> {
         match path_of(&self.location) {
             Ok(path) => self.lock_file(&path),
             Err(_) => self.write_record(dead_holder).await,
@@ -94,7 +102,7 @@ impl Lease {
         }
     }
 
-    fn lock_file(&mut self, path: &Path) -> Result<Option<String>> {
+    fn lock_file(&mut self, path: &Path) -> Result<Acquisition> {
         let cannot_lock = |error| Error::other(format!("cannot lock {}: {error}", self.location));
         let file = match self.lock.take() {
             Some(file) => file,
@@ -103,14 +111,16 @@ impl Lease {
         match file.try_lock() {
             Ok(()) => {
                 self.lock = Some(file);
-                Ok(None)
+                Ok(Acquisition::Acquired)
             }
-            Err(TryLockError::WouldBlock) => Ok(Some("another process on this machine".to_owned())),
+            Err(TryLockError::WouldBlock) => Ok(Acquisition::HeldBy(
+                "another process on this machine".to_owned(),
+            )),
             Err(TryLockError::Error(error)) => Err(cannot_lock(error)),
         }
     }
 
-    async fn write_record(&self, dead_holder: Option<&str>) -> Result<Option<String>> {
+    async fn write_record(&self, dead_holder: Option<&str>) -> Result<Acquisition> {
         let now_ms = self.state.context.now_ms();
         let expires_ms = now_ms + self.duration_ms;
         let take = |record: &mut Record| {
@@ -130,9 +140,9 @@ impl Lease {
 
         let record = self.state.folder.update(&self.location, take).await?;
         if record.holder == self.holder {
-            Ok(None)
+            Ok(Acquisition::Acquired)
         } else {
-            Ok(Some(record.holder))
+            Ok(Acquisition::HeldBy(record.holder))
         }
     }
 }

@@ -17,7 +17,7 @@
 //! leases/<uuid>.json                 who is working on a table
 //! tables/<uuid>/standing.json        how a table's runs have gone lately
 //! history/<uuid>/<time>-<run>.json   each run
-//! names/<hash>.json                  the UUID that a name last had, in case its table is unreadable
+//! names/<hash>.json                  the UUID that a name last had, for an unreadable table
 //! ```
 
 mod admission;
@@ -38,9 +38,11 @@ pub use admission::{Admission, RunSettings};
 pub use due::{Assessment, Due, DueReason, Trigger};
 pub(crate) use external::no_external_engine;
 pub use external::{ExternalStatement, Prepared};
-pub use history::{MANUAL_TRIGGER, Outcome, RunRecord, RunStart, TableRunState, worst};
+pub use history::{
+    MANUAL_TRIGGER, Outcome, RunCoverage, RunRecord, RunStart, TableRunState, worst, worst_report,
+};
 pub use inspect::{Finding, Level};
-pub use lease::Lease;
+pub use lease::{Acquisition, Lease};
 pub use pattern::{Pattern, Selection};
 pub use pauses::{Pause, Pauses};
 pub use policy::{Policy, ShorterRetention};

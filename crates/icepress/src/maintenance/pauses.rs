@@ -39,13 +39,13 @@ pub struct Pause {
 
 impl MaintenanceState {
     /// Reads the pauses and suspensions that are in force.
-    pub async fn holds(&self) -> Result<Pauses> {
+    pub async fn pauses(&self) -> Result<Pauses> {
         Ok(self.read(FILE).await?.unwrap_or_default())
     }
 
     /// Pauses or suspends tables, as `status` says. A pause takes the place of a suspension, and
     /// not the reverse.
-    pub async fn hold(&self, keys: &[TableKey], status: Status) -> Result<()> {
+    pub async fn pause(&self, keys: &[TableKey], status: Status) -> Result<()> {
         let since_ms = self.context.now_ms();
         let add = |pauses: &mut Pauses| {
             for key in keys {
@@ -59,7 +59,7 @@ impl MaintenanceState {
     /// Lifts the pauses and suspensions of tables, and resets their counts of failures in a row.
     pub async fn resume(&self, keys: &[TableKey]) -> Result<()> {
         for key in keys {
-            self.forgive(key).await?;
+            self.reset_failures(key).await?;
         }
         let lift = |pauses: &mut Pauses| {
             for key in keys {
@@ -74,7 +74,7 @@ impl MaintenanceState {
     pub fn guard(&self, context: &Context, key: &TableKey) -> Context {
         let state = Arc::new(self.clone());
         let key = Arc::new(key.clone());
-        context.clone().with_brake(move || {
+        context.clone().with_permission_check(move || {
             let state = state.clone();
             let key = key.clone();
             Box::pin(async move { state.check_not_paused(&key).await })
@@ -83,7 +83,7 @@ impl MaintenanceState {
 
     /// Fails, as cancelled, if the table is paused. A table that is only suspended passes.
     pub async fn check_not_paused(&self, key: &TableKey) -> Result<()> {
-        let pauses = self.holds().await?;
+        let pauses = self.pauses().await?;
         if let Some(pause) = pauses.on(key)
             && pause.status == Status::Paused
         {
@@ -180,12 +180,12 @@ mod tests {
     async fn state_with_orders(status: Status) -> MaintenanceState {
         let context = Context::new(Arc::new(MemoryStore::default()));
         let state = MaintenanceState::new(&context, "state");
-        state.hold(&[orders()], status).await.unwrap();
+        state.pause(&[orders()], status).await.unwrap();
         state
     }
 
     async fn status_of(state: &MaintenanceState, key: TableKey) -> Option<Status> {
-        let pauses = state.holds().await.unwrap();
+        let pauses = state.pauses().await.unwrap();
         pauses.on(&key).map(|pause| pause.status)
     }
 
@@ -252,9 +252,9 @@ mod tests {
         assert_eq!(status_of(&state, orders()).await, Some(Status::Suspended));
 
         for status in [Status::Paused, Status::Suspended] {
-            state.hold(&[orders()], status).await.unwrap();
+            state.pause(&[orders()], status).await.unwrap();
             assert_eq!(status_of(&state, orders()).await, Some(Status::Paused));
-            assert_eq!(state.holds().await.unwrap().holds.len(), 1);
+            assert_eq!(state.pauses().await.unwrap().holds.len(), 1);
         }
     }
 
@@ -264,7 +264,7 @@ mod tests {
         let guarded = state.guard(&state.context, &orders());
         guarded.check_permitted().await.unwrap();
 
-        state.hold(&[orders()], Status::Paused).await.unwrap();
+        state.pause(&[orders()], Status::Paused).await.unwrap();
         let error = guarded.check_permitted().await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Cancelled);
     }

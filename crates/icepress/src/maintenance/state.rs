@@ -83,16 +83,16 @@ impl MaintenanceState {
     pub fn key_of(&self, plan: &StoredPlan) -> TableKey {
         TableKey {
             table: plan.header.table.clone(),
-            identity: plan.header.definition.identity(),
+            identity: plan.header.config.identity(),
             catalog: self.catalog.clone(),
         }
     }
 
     /// The parts of a plan that say where and what it writes, as JSON. The stack hashes this text,
     /// so it must not change.
-    pub fn terms_of(plan: &StoredPlan) -> String {
+    pub fn plan_fingerprint(plan: &StoredPlan) -> String {
         let header = &plan.header;
-        serde_json::json!([header.id, header.table, header.definition]).to_string()
+        serde_json::json!([header.id, header.table, header.config]).to_string()
     }
 
     /// Where the state folder is, with no slash at the end.
@@ -135,7 +135,7 @@ impl MaintenanceState {
         };
 
         let identity = match &table {
-            Ok(table) => table.definition.identity(),
+            Ok(table) => table.config.identity(),
             Err(error) if error.kind() == ErrorKind::Transient => return Err(error.clone()),
             Err(_) => self.identity_of_unreadable_table(name).await?,
         };
@@ -195,7 +195,7 @@ impl MaintenanceState {
 
     /// Fails if the state folder lies among the table's own files.
     pub(super) fn check_outside(&self, loaded: &LoadedTable) -> Result<()> {
-        let locations = TableLocations::of(&loaded.table()?.definition);
+        let locations = TableLocations::of(&loaded.table()?.config);
         locations.check_state_is_outside(self.location())
     }
 
@@ -235,14 +235,14 @@ impl LoadedTable {
     /// The folders in which the table keeps its files. A table that cannot be read has none.
     pub fn folders(&self) -> Vec<String> {
         match &self.table {
-            Ok(table) => TableLocations::of(&table.definition).folders().to_vec(),
+            Ok(table) => TableLocations::of(&table.config).folders().to_vec(),
             Err(_) => Vec::new(),
         }
     }
 
     /// Fills in the table's own options and the policy's, where `options` sets none.
     pub fn resolve(&self, options: &Options) -> Result<Options> {
-        options.resolve(&self.table()?.definition)
+        options.resolve(&self.table()?.config)
     }
 
     /// The table's metadata, or the error that reading it met.

@@ -121,7 +121,7 @@ mod tests {
     use crate::testing::samples::{history, options};
 
     fn table(properties: Json) -> TableConfig {
-        history([], json!({"properties": properties})).definition
+        history([], json!({"properties": properties})).config
     }
 
     #[test]

@@ -43,9 +43,16 @@ pub(crate) enum Kind {
 
 /// Whether a column may hold nulls.
 #[derive(Clone, Copy, PartialEq)]
-enum Nullability {
+pub(crate) enum Nullability {
     Required,
     Optional,
+}
+
+/// Whether the variant columns of a Parquet file get the `VARIANT` annotation.
+#[derive(Clone, Copy)]
+pub(crate) enum Variants {
+    Annotated,
+    Unannotated,
 }
 
 impl Column {
@@ -87,14 +94,9 @@ impl Column {
     pub(crate) fn primitive(
         id: i32,
         name: &str,
-        is_optional: bool,
+        nullability: Nullability,
         of_type: PrimitiveType,
     ) -> Result<Self> {
-        let nullability = if is_optional {
-            Nullability::Optional
-        } else {
-            Nullability::Required
-        };
         Self::new(
             Some(id),
             name,
@@ -225,27 +227,26 @@ fn arrow_type(name: &str, kind: &Kind, children: &[Column]) -> Result<DataType> 
 
 /// The schema of a Parquet file of these columns.
 pub(crate) fn parquet_schema(columns: &[Column]) -> Result<TypePtr> {
-    let marks_variants = true;
-    parquet_schema_with(columns, marks_variants)
+    parquet_schema_with(columns, Variants::Annotated)
 }
 
 /// The schema of a Parquet file of these columns, with or without the annotation on variants.
-pub(crate) fn parquet_schema_with(columns: &[Column], marks_variants: bool) -> Result<TypePtr> {
-    let fields = parquet_types(columns, marks_variants)?;
+pub(crate) fn parquet_schema_with(columns: &[Column], variants: Variants) -> Result<TypePtr> {
+    let fields = parquet_types(columns, variants)?;
     let root = ParquetType::group_type_builder("table").with_fields(fields);
     Ok(Arc::new(root.build().or_corrupt()?))
 }
 
-fn parquet_types(columns: &[Column], marks_variants: bool) -> Result<Vec<TypePtr>> {
+fn parquet_types(columns: &[Column], variants: Variants) -> Result<Vec<TypePtr>> {
     columns
         .iter()
-        .map(|column| parquet_type(column, marks_variants))
+        .map(|column| parquet_type(column, variants))
         .collect()
 }
 
 /// The type that the Iceberg spec gives a column in a Parquet file.
-fn parquet_type(column: &Column, marks_variants: bool) -> Result<TypePtr> {
-    let children = parquet_types(&column.children, marks_variants)?;
+fn parquet_type(column: &Column, variants: Variants) -> Result<TypePtr> {
+    let children = parquet_types(&column.children, variants)?;
     match &column.kind {
         Kind::Primitive(primitive) => parquet_leaf(column, primitive),
         Kind::Struct => parquet_group(column, None, children),
@@ -258,10 +259,13 @@ fn parquet_type(column: &Column, marks_variants: bool) -> Result<TypePtr> {
             parquet_group(column, Some(LogicalType::Map), vec![entries])
         }
         Kind::Variant => {
-            let annotation = LogicalType::Variant {
-                specification_version: Some(1),
+            let annotation = match variants {
+                Variants::Annotated => Some(LogicalType::Variant {
+                    specification_version: Some(1),
+                }),
+                Variants::Unannotated => None,
             };
-            parquet_group(column, marks_variants.then_some(annotation), children)
+            parquet_group(column, annotation, children)
         }
     }
 }

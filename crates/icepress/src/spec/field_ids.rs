@@ -1,10 +1,10 @@
 //! The field ids that the Iceberg spec reserves, under "Reserved Field IDs".
 
 /// The `file_path` column of a position delete file.
-pub(crate) const PATH_ID: i32 = 2_147_483_546;
+pub(crate) const DELETE_FILE_PATH_ID: i32 = 2_147_483_546;
 
 /// The `pos` column of a position delete file.
-pub(crate) const POSITION_ID: i32 = 2_147_483_545;
+pub(crate) const DELETE_POSITION_ID: i32 = 2_147_483_545;
 
 /// The `_pos` metadata column, which is a row's position in its data file.
 pub(crate) const ROW_POSITION_ID: i32 = 2_147_483_645;

@@ -10,7 +10,7 @@ use iceberg::spec::{PrimitiveType, Transform};
 use iceberg::transform::create_transform_function;
 
 use super::arrays::{cast, repeat, value_at};
-use super::column::Column;
+use super::column::{Column, Nullability};
 use super::value::Value;
 use crate::runtime::error::{Error, Result};
 
@@ -51,7 +51,7 @@ pub(crate) fn apply_to_one(
     if transform == Transform::Identity {
         return Some(value.clone());
     }
-    let column = Column::primitive(0, "value", false, source.clone()).ok()?;
+    let column = Column::primitive(0, "value", Nullability::Required, source.clone()).ok()?;
     let array = repeat(value, source, column.field.data_type(), 1).ok()?;
     let transformed = apply(transform, array).ok()?;
     value_at(&transformed, 0, result).ok()?

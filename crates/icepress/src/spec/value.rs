@@ -205,11 +205,14 @@ impl PartialOrd for Scalar<'_> {
 
 /// Compares floats so that all NaNs are equal and greatest, and -0.0 is less than 0.0.
 fn compare_floats(left: f64, right: f64) -> Ordering {
-    match (left.is_nan(), right.is_nan()) {
-        (true, true) => Ordering::Equal,
-        (true, false) => Ordering::Greater,
-        (false, true) => Ordering::Less,
-        (false, false) => left.total_cmp(&right),
+    if left.is_nan() && right.is_nan() {
+        Ordering::Equal
+    } else if left.is_nan() {
+        Ordering::Greater
+    } else if right.is_nan() {
+        Ordering::Less
+    } else {
+        left.total_cmp(&right)
     }
 }
 

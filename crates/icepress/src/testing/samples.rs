@@ -19,8 +19,8 @@ pub(crate) fn replace(days_ago: i64) -> Sample {
     (days_ago, json!({"operation": "replace"}))
 }
 
-/// A table in `/t` whose snapshots follow each other on `main`, and are numbered from 1. The members of `more` take
-/// the place of its own.
+/// A table in `/t` whose snapshots follow each other on `main`, and are numbered from 1. The
+/// members of `more` take the place of its own.
 pub(crate) fn history(samples: impl IntoIterator<Item = Sample>, more: Json) -> TableMetadata {
     let mut snapshots = Vec::new();
     for (id, (days_ago, summary)) in (1..).zip(samples) {

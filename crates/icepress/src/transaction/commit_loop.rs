@@ -113,7 +113,7 @@ struct Attempts<'a> {
 
 impl Attempts<'_> {
     async fn make_all<C: Change>(&mut self, change: &mut C) -> Result<CommitOutcome<C::Stop>> {
-        let mut retries = Retries::new(self.context, &change.table().definition)?;
+        let mut retries = Retries::new(self.context, &change.table().config)?;
         loop {
             let outcome = self.make_one(change).await;
             let is_worth_another = match &outcome {

@@ -81,7 +81,7 @@ impl Update {
         ref_names: &[String],
     ) -> Result<Self> {
         Ok(Self {
-            next: table.without(context, snapshot_ids, ref_names)?,
+            next: table.without_snapshots(context, snapshot_ids, ref_names)?,
             effect: Effect::RemovesSnapshots {
                 snapshot_ids: snapshot_ids.clone(),
                 ref_names: ref_names.to_vec(),

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use icepress::maintenance::{MaintenanceState, Run, Step, StepRunner};
+use icepress::maintenance::{MaintenanceState, Run, RunCoverage, Step, StepRunner};
 use icepress::{CleanupReports, Context, DraftPlan, Status};
 
 use crate::demo::{Demo, options};
@@ -26,7 +26,7 @@ async fn maintain(demo: &Demo, context: &Context) -> (CleanupReports, u64) {
 
     let state = MaintenanceState::new(context, &demo.path("state"));
     let loaded = state.load_table(&demo.catalog, &demo.name).await.unwrap();
-    let start = state.start_run(&loaded, &options, "run", "manual", true);
+    let start = state.start_run(&loaded, &options, "run", "manual", RunCoverage::Whole);
     let mut run: Run = Run::new(start, false);
     run.admit(state.admit(&loaded, &options, false).await.unwrap(), None);
 

@@ -18,6 +18,7 @@ mod pass;
 mod scheduler;
 
 use icepress::Result;
+use icepress::maintenance::Acquisition;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
@@ -65,9 +66,8 @@ pub async fn step(stack: Stack, event: Event) -> Result<Json, Fault> {
 async fn pass_under_lease(stack: &Stack) -> Result<Option<PassCounts>> {
     let holder = stack.context.ambient().uuid().to_string();
     let time_left_ms = stack.deadline_ms - stack.now_ms();
-    let mut lease = stack.lake.lease(LEASE_NAME, &holder).lasting(time_left_ms);
-    let other_holder = lease.acquire(None).await?;
-    if other_holder.is_some() {
+    let mut lease = stack.state.lease(LEASE_NAME, &holder).lasting(time_left_ms);
+    if lease.acquire(None).await? != Acquisition::Acquired {
         return Ok(None);
     }
 

@@ -95,14 +95,14 @@ pub(super) async fn store(stack: &Stack, event: &Event) -> Result<Vec<String>> {
 
     if notice.sweep || !notice.tables.is_empty() {
         let name = format!("{FOLDER}/{}.json", stack.context.ambient().uuid());
-        stack.lake.write(&name, &notice).await?;
+        stack.state.write(&name, &notice).await?;
     }
     Ok(unreadable_ids)
 }
 
 /// Reads as many of the stored notices as one pass takes on.
 pub(super) async fn gather(stack: &Stack) -> Result<Gathered> {
-    let folder = stack.lake.path(FOLDER);
+    let folder = stack.state.path(FOLDER);
     let first_page = stack.store.list(&folder, None).try_next().await?;
     let mut names = Vec::new();
     for file in first_page
@@ -115,7 +115,7 @@ pub(super) async fn gather(stack: &Stack) -> Result<Gathered> {
 
     let reads: Vec<_> = names
         .iter()
-        .map(|name| stack.lake.read::<Notice>(name))
+        .map(|name| stack.state.read::<Notice>(name))
         .collect();
     let mut notices = stream::iter(reads).buffer_unordered(CONCURRENT_READS);
     let mut merged = Notice::default();
@@ -126,7 +126,7 @@ pub(super) async fn gather(stack: &Stack) -> Result<Gathered> {
         merged.tables.extend(notice.tables);
     }
 
-    let locations = names.iter().map(|name| stack.lake.path(name)).collect();
+    let locations = names.iter().map(|name| stack.state.path(name)).collect();
     Ok(Gathered { merged, locations })
 }
 

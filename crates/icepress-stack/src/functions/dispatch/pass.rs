@@ -38,9 +38,9 @@ struct Pass<'a> {
 pub(super) async fn run(stack: &Stack) -> Result<PassCounts> {
     let selection = stack.tables()?;
     let (policy, pauses, memory, notices, executions) = futures::try_join!(
-        stack.lake.policy(),
-        stack.lake.holds(),
-        stack.lake.read(memory::FILE),
+        stack.state.policy(),
+        stack.state.pauses(),
+        stack.state.read(memory::FILE),
         notice::gather(stack),
         Executions::new(stack)
     )?;
@@ -77,7 +77,7 @@ pub(super) async fn run(stack: &Stack) -> Result<PassCounts> {
     // The memory is saved even if a start fails, since it records the starts before that one.
     let started = pass.scheduler().start_due(&mut memory, manual_runs).await;
     if json!(memory) != stored_memory {
-        stack.lake.write(memory::FILE, &memory).await?;
+        stack.state.write(memory::FILE, &memory).await?;
     }
     for deletion in stack.store.delete_many(&notices.locations).await {
         deletion?;
@@ -144,12 +144,12 @@ impl Pass<'_> {
             ExecutionState::Failed(error) => Some(error),
         };
 
-        let run_state = self.stack.lake.standing(key).await?;
+        let run_state = self.stack.state.run_state(key).await?;
         if run_state.last_success_ms >= Some(run.started_ms) {
             table.due_since_ms = None;
         }
 
-        let recent_runs = self.stack.lake.history(key, RECENT_RUNS).await?;
+        let recent_runs = self.stack.state.history(key, RECENT_RUNS).await?;
         let is_recorded = recent_runs.iter().any(|record| record.run == run.execution);
         if !is_recorded {
             match failure {
@@ -170,7 +170,7 @@ impl Pass<'_> {
             error: Some(error),
             ..Outcome::default()
         };
-        let record = stack.lake.record(&stack.catalog, &start, &outcome).await?;
+        let record = stack.state.record(&stack.catalog, &start, &outcome).await?;
         monitor::announce(stack, &record).await;
         Ok(())
     }
@@ -254,7 +254,7 @@ impl Pass<'_> {
             return Ok(());
         }
 
-        let state = &self.stack.lake;
+        let state = &self.stack.state;
         let table_name: TableName = name.parse()?;
         let metadata_file = match self.listed.get(name) {
             Some(file) => Ok(file.clone()),
@@ -263,7 +263,7 @@ impl Pass<'_> {
         let loaded = state
             .load_table_at(&table_name, metadata_file.clone())
             .await?;
-        let run_state = state.standing(&loaded.key).await?;
+        let run_state = state.run_state(&loaded.key).await?;
         let is_paused = self.pauses.on(&loaded.key).is_some();
 
         table.key = Some(loaded.key.clone());
@@ -279,7 +279,7 @@ impl Pass<'_> {
             return Ok(());
         }
 
-        let options = self.policy.behind(&Options::default(), &table_name);
+        let options = self.policy.apply_under(&Options::default(), &table_name);
         match loaded.assess(&options, &run_state, trigger, self.now_ms) {
             Assessment::Due(due) => {
                 table.due = Some((trigger, due));

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::executions::Executions;
 use super::memory::{Memory, Running, WatchedTable};
-use crate::functions::{MAX_WIDTH, Stack};
+use crate::functions::{DEFAULT_RUN_CONCURRENCY, Stack};
 
 const HOUR_MS: i64 = 3_600_000;
 /// A run gets one function for each so many bytes that it may have to rewrite.
@@ -36,7 +36,7 @@ impl Scheduler<'_> {
     /// After an error, `memory` still records the executions that were started before it.
     pub(super) async fn start_due(&self, memory: &mut Memory, manual_runs: u64) -> Result<u64> {
         let capacity = self.stack.free_concurrency();
-        let mut in_use = manual_runs * MAX_WIDTH.min(capacity);
+        let mut in_use = manual_runs * DEFAULT_RUN_CONCURRENCY.min(capacity);
         let mut running_identities = HashSet::new();
         for table in memory.tables.values() {
             if let Some(key) = &table.key
@@ -73,7 +73,10 @@ impl Scheduler<'_> {
                 continue;
             }
 
-            let wanted_width = due.bytes.div_ceil(BYTES_PER_FUNCTION).clamp(1, MAX_WIDTH);
+            let wanted_width = due
+                .bytes
+                .div_ceil(BYTES_PER_FUNCTION)
+                .clamp(1, DEFAULT_RUN_CONCURRENCY);
             let width = wanted_width.min(free);
             let name = self.execution_name(key, table.starts);
             let input =

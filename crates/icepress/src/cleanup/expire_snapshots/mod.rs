@@ -11,6 +11,7 @@ mod removal;
 
 use async_trait::async_trait;
 
+use super::completion::Completion;
 use super::step::{CleanupStep, Scope};
 use super::work::{Ended, Work};
 use crate::options::{Options, defaults};
@@ -70,18 +71,20 @@ async fn delete_files(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> Resul
     work.refresh().await?;
     progress.forget_kept(&work.table);
 
-    let mut is_finished = progress.reachable.extend(work.context, &work.table).await?;
-    if is_finished && progress.has_files_to_list() {
-        is_finished = progress.queue_dead_files(work).await?;
+    let mut completion = progress.reachable.extend(work.context, &work.table).await?;
+    if completion == Completion::Complete && progress.has_files_to_list() {
+        completion = progress.queue_dead_files(work).await?;
         progress.queue.flush(work).await?;
         // Once manifests start to go, they can no longer tell what else must.
         checkpoint.save(work).await?;
     }
-    if is_finished && let Some(progress) = &mut checkpoint.progress {
-        is_finished = progress.queue.run(work, &mut progress.reachable).await?;
+    if completion == Completion::Complete
+        && let Some(progress) = &mut checkpoint.progress
+    {
+        completion = progress.queue.run(work, &mut progress.reachable).await?;
     }
 
-    if !is_finished {
+    if completion != Completion::Complete {
         checkpoint.save(work).await?;
         return Ok(Ended::Interrupted);
     }

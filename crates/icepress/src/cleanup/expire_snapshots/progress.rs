@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cleanup::completion::Completion;
 use crate::cleanup::deleter::DeletionQueue;
 use crate::cleanup::reachable::{
-    PathMatch, ReachableFiles, SNAPSHOTS_AT_ONCE, Seen, read_lists, read_manifests,
+    LocationSet, PathMatch, ReachableFiles, SNAPSHOTS_AT_ONCE, read_lists, read_manifests,
 };
 use crate::cleanup::work::Work;
 use crate::context::Context;
@@ -39,7 +40,7 @@ pub(super) struct ExpiryProgress {
     #[serde(rename = "reach")]
     pub reachable: ReachableFiles,
     /// The manifests and content files that have been queued.
-    listed: Seen,
+    listed: LocationSet,
     #[serde(rename = "sweep")]
     pub queue: DeletionQueue,
 }
@@ -100,14 +101,14 @@ impl ExpiryProgress {
         !self.snapshots.is_empty() || !self.files.is_empty()
     }
 
-    /// Queues the files that only the expired snapshots reach. Gives false if the deadline came
-    /// first. However late it is called, it makes some progress.
-    pub(super) async fn queue_dead_files(&mut self, work: &Work<'_>) -> Result<bool> {
+    /// Queues the files that only the expired snapshots reach, until the deadline. However late it
+    /// is called, it makes some progress.
+    pub(super) async fn queue_dead_files(&mut self, work: &Work<'_>) -> Result<Completion> {
         let context = work.context;
         let mut has_worked = false;
         while !self.snapshots.is_empty() {
             if has_worked && context.is_past_deadline() {
-                return Ok(false);
+                return Ok(Completion::DeadlineCameFirst);
             }
             let first = self.snapshots.len().saturating_sub(SNAPSHOTS_AT_ONCE);
             let dead = self.read_dead_lists(context, first).await?;
@@ -116,7 +117,7 @@ impl ExpiryProgress {
             while let Some((manifest, files)) = manifests.next().await? {
                 context.check_cancelled()?;
                 if has_worked && context.is_past_deadline() {
-                    return Ok(false);
+                    return Ok(Completion::DeadlineCameFirst);
                 }
                 has_worked = true;
                 if let Some(files) = unless_lost(files)? {
@@ -140,7 +141,7 @@ impl ExpiryProgress {
             }
             self.queue_if_dead(work, file).await?;
         }
-        Ok(true)
+        Ok(Completion::Complete)
     }
 
     /// Reads the manifest lists of the expired snapshots, from the one at `first` to the last.

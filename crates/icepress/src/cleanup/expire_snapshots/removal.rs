@@ -89,7 +89,7 @@ impl Change for SnapshotRemoval<'_, '_> {
             .retain(|it| it.is(SkipReason::UnreadNeighbour));
         for (dependant, snapshots) in &selection.held_back {
             let detail = || dependant.explain(*snapshots);
-            report.skip(dependant.reason(), detail, dependant.name(), 0);
+            report.skip(dependant.skip_reason(), detail, dependant.name(), 0);
         }
 
         let expired_ids = &selection.snapshot_ids;

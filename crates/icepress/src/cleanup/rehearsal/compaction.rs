@@ -27,7 +27,7 @@ pub(in crate::cleanup) async fn rehearse_compaction(
     run_id: &str,
 ) -> Result<()> {
     let table = TableMetadata::load(context, catalog, name).await?;
-    let resolved = options.resolve(&table.definition)?;
+    let resolved = options.resolve(&table.config)?;
     let retention = Retention::new(&table, &resolved, context.now_ms())?;
     let frees_at_once = retention.age_ms() == 0;
 
@@ -53,11 +53,11 @@ pub(in crate::cleanup) async fn rehearse_compaction(
     // Every commit can push a snapshot past `retain-last`, and a metadata file out of the log. So
     // if the rounds cannot be foreseen, as many are assumed as there can be, and a merge of
     // manifests after them.
-    let deletes_old_metadata = table.definition.switch(DELETE_AFTER_COMMIT_KEY)? == Some(true);
+    let deletes_old_metadata = table.config.switch(DELETE_AFTER_COMMIT_KEY)? == Some(true);
     let each_commit_matters =
         !frees_at_once || retention.min_snapshots() > 1 || deletes_old_metadata;
     if !is_foreseeable && each_commit_matters {
-        let branch = Settings::new(options, &table.definition)?.branch;
+        let branch = Settings::new(options, &table.config)?.branch;
         for _ in rounds..=MAX_ROUNDS {
             let mut change = EmptySnapshot {
                 context,

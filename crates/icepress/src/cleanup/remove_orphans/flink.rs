@@ -4,7 +4,7 @@
 //! the files that they name look like orphans, but a job that restarts will commit them.
 
 /// The table properties that name a folder in which Flink may stage manifests.
-pub(super) const STAGING_FOLDER_KEYS: [&str; 2] =
+pub(super) const MANIFEST_FOLDER_KEYS: [&str; 2] =
     ["flink.manifests.location", "write.metadata.path"];
 
 const JOB_ID_DIGITS: usize = 32;

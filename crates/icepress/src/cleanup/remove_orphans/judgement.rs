@@ -142,7 +142,7 @@ mod tests {
             "location": "s3://lake/t",
             "partition-spec": [{"name": "_day", "transform": "day", "source-id": 1}],
         });
-        let table = history([], more).definition;
+        let table = history([], more).config;
 
         let mut reachable = ReachableFiles::default();
         reachable.add("s3a://lake/t/data/a=1/needed.parquet");

@@ -18,6 +18,7 @@ mod scan;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use super::completion::Completion;
 use super::retention::checkpoint_age_ms;
 use super::step::{CleanupStep, Scope};
 use super::work::{Ended, Work};
@@ -92,7 +93,7 @@ async fn scan_and_delete(work: &mut Work<'_>, scope: Scope) -> Result<Ended> {
     };
     let was_listed_earlier = scan.is_listed();
     let listing = scan.find_orphans(work).await;
-    let is_listed = matches!(listing, Ok(true));
+    let is_listed = matches!(listing, Ok(Completion::Complete));
     if !is_listed || !scan.has_orphans() {
         return conclude(work, checkpoint, scan, listing).await;
     }
@@ -105,7 +106,7 @@ async fn scan_and_delete(work: &mut Work<'_>, scope: Scope) -> Result<Ended> {
         };
         work.save(CHECKPOINT, &with_listing).await?;
         if work.context.is_past_deadline() {
-            return conclude(work, checkpoint, scan, Ok(false)).await;
+            return conclude(work, checkpoint, scan, Ok(Completion::DeadlineCameFirst)).await;
         }
     }
     let deletion = scan.delete_orphans(work).await;
@@ -118,7 +119,7 @@ fn scan_settings(work: &Work<'_>) -> ScanSettings {
         .orphans_older_than
         .unwrap_or(defaults::ORPHANS_OLDER_THAN);
     ScanSettings {
-        location: work.table.definition.location.clone(),
+        location: work.table.config.location.clone(),
         age_ms: age.as_millis() as i64,
         flink_age_ms: checkpoint_age_ms(options),
         removes_unknown_files: options.remove_unknown_files == Some(true),
@@ -149,10 +150,10 @@ async fn conclude(
     work: &Work<'_>,
     mut checkpoint: Checkpoint,
     scan: OrphanScan,
-    outcome: Result<bool>,
+    outcome: Result<Completion>,
 ) -> Result<Ended> {
     let is_over = match &outcome {
-        Ok(is_finished) => *is_finished,
+        Ok(completion) => *completion == Completion::Complete,
         Err(error) => match error.kind() {
             // The next step goes on from the last checkpoint.
             ErrorKind::Transient | ErrorKind::Cancelled => return Err(error.clone()),
@@ -167,10 +168,8 @@ async fn conclude(
     }
     work.save(CHECKPOINT, &checkpoint).await?;
 
-    let is_finished = outcome?;
-    if is_finished {
-        Ok(Ended::Finished)
-    } else {
-        Ok(Ended::Interrupted)
+    match outcome? {
+        Completion::Complete => Ok(Ended::Finished),
+        Completion::DeadlineCameFirst => Ok(Ended::Interrupted),
     }
 }

@@ -1,16 +1,17 @@
 //! One scan of a table's location: the listing, the guards, and the deletion of what was found.
 //!
-//! A scan may take several steps. Between them it is stored in the checkpoint, so the names of its
-//! fields must not change.
+//! A scan may take several steps. Between them it is stored in the checkpoint, so the names under
+//! which its fields are stored must not change.
 
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::flink;
 use super::judgement::{Criteria, Verdict, judge_listed_object};
+use crate::cleanup::completion::Completion;
 use crate::cleanup::deleter::{DeletionQueue, KeepReason};
 use crate::cleanup::evidence::Evidence;
-use crate::cleanup::guards::{self, StrayMetadata, orphan_refusal};
+use crate::cleanup::guards::{self, NeighbourFolders, StrayMetadata, orphan_refusal};
 use crate::cleanup::reachable::{PathMatch, ReachableFiles, read_manifests};
 use crate::cleanup::work::Work;
 use crate::context::Context;
@@ -34,9 +35,11 @@ const MAX_STRAY_METADATA: usize = 32;
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct OrphanScan {
     started_ms: i64,
-    terms: ScanSettings,
+    #[serde(rename = "terms")]
+    settings: ScanSettings,
     /// The files that the table needs, and those that Flink has staged.
-    reach: ReachableFiles,
+    #[serde(rename = "reach")]
+    reachable: ReachableFiles,
     /// The name at which the listing stopped.
     after: Option<String>,
     is_listed: bool,
@@ -53,7 +56,8 @@ pub(crate) struct OrphanScan {
     /// How many listed objects were judged to be orphans.
     orphans: u64,
     /// The orphans that wait to be deleted.
-    sweep: DeletionQueue,
+    #[serde(rename = "sweep")]
+    queue: DeletionQueue,
 }
 
 /// The settings under which a scan was started. If they change, it starts again.
@@ -73,8 +77,8 @@ impl OrphanScan {
     pub(super) fn new(context: &Context, settings: ScanSettings, now_ms: i64) -> Self {
         Self {
             started_ms: now_ms,
-            terms: settings,
-            sweep: DeletionQueue::new(context),
+            settings,
+            queue: DeletionQueue::new(context),
             ..Self::default()
         }
     }
@@ -94,55 +98,54 @@ impl OrphanScan {
 
     /// Whether the scan must start again, because it had other settings or is too old.
     pub(super) fn is_stale(&self, settings: &ScanSettings, now_ms: i64) -> bool {
-        self.terms != *settings || now_ms - self.started_ms > MAX_SCAN_AGE_MS
+        self.settings != *settings || now_ms - self.started_ms > MAX_SCAN_AGE_MS
     }
 
     /// Ends the scan. Any orphans that it has not deleted stay.
     pub(super) async fn abandon(self, work: &Work<'_>) {
-        self.sweep.abandon(work).await;
+        self.queue.abandon(work).await;
     }
 
-    /// Lists what is left of the location, and queues its orphans. Returns false if the deadline
-    /// came first.
-    pub(super) async fn find_orphans(&mut self, work: &mut Work<'_>) -> Result<bool> {
+    /// Lists what is left of the location, and queues its orphans, until the deadline.
+    pub(super) async fn find_orphans(&mut self, work: &mut Work<'_>) -> Result<Completion> {
         if self.is_listed {
-            return Ok(true);
+            return Ok(Completion::Complete);
         }
         if self.after.is_none() {
-            let reads_metadata = false;
-            guards::check_location(work, reads_metadata).await?;
+            guards::check_location(work, NeighbourFolders::FromCatalog).await?;
         }
 
-        let is_up_to_date = self.reach.extend(work.context, &work.table).await?;
-        if !is_up_to_date {
-            return Ok(false);
+        let reading = self.reachable.extend(work.context, &work.table).await?;
+        if reading != Completion::Complete {
+            return Ok(Completion::DeadlineCameFirst);
         }
         if self.after.is_none() {
             self.spare_files_staged_elsewhere(work).await?;
         }
 
-        self.is_listed = self.list_location(work).await?;
-        self.sweep.flush(work).await?;
-        Ok(self.is_listed)
+        let listing = self.list_location(work).await?;
+        self.is_listed = listing == Completion::Complete;
+        self.queue.flush(work).await?;
+        Ok(listing)
     }
 
-    /// Deletes the queued orphans, if the guards allow it. Returns false if the deadline came
-    /// first.
-    pub(super) async fn delete_orphans(&mut self, work: &mut Work<'_>) -> Result<bool> {
+    /// Deletes the queued orphans until the deadline, if the guards allow it.
+    pub(super) async fn delete_orphans(&mut self, work: &mut Work<'_>) -> Result<Completion> {
         self.check_other_tables(work).await?;
 
         let allows_mass_deletion = work.options.allow_mass_deletion == Some(true);
         if !allows_mass_deletion && let Some(sign) = self.sign_of_a_mistake() {
             // A dry run is how to find out, so it goes on to list the files.
             if work.is_dry_run() {
-                self.sweep.run(work, &mut self.reach).await?;
+                // The refusal follows, however far the list came.
+                let _ = self.queue.run(work, &mut self.reachable).await?;
             }
             return Err(orphan_refusal(format!(
                 "{sign}; if a dry run shows that they are, give allow-mass-deletion"
             )));
         }
 
-        self.sweep.run(work, &mut self.reach).await
+        self.queue.run(work, &mut self.reachable).await
     }
 
     /// Runs the guards that read other tables' metadata, unless they have passed lately.
@@ -154,8 +157,7 @@ impl OrphanScan {
             return Ok(());
         }
 
-        let reads_metadata = true;
-        guards::check_location(work, reads_metadata).await?;
+        guards::check_location(work, NeighbourFolders::FromCatalogAndMetadata).await?;
         work.refresh().await?;
         guards::check_no_other_catalog(work, &self.stray_metadata).await?;
         self.guarded_ms = Some(now_ms);
@@ -168,7 +170,7 @@ impl OrphanScan {
         if !self.has_own_files {
             return Some(format!(
                 "the table's location, {}, holds none of its files, so all in it look orphaned",
-                self.terms.location
+                self.settings.location
             ));
         }
         if self.orphans > MASS_DELETION_FILES && self.orphans > self.objects / 2 {
@@ -180,13 +182,13 @@ impl OrphanScan {
         None
     }
 
-    /// Lists the location from where the last step stopped, and judges each object. Returns false
-    /// if the deadline came first.
-    async fn list_location(&mut self, work: &mut Work<'_>) -> Result<bool> {
+    /// Lists the location from where the last step stopped, and judges each object, until the
+    /// deadline.
+    async fn list_location(&mut self, work: &mut Work<'_>) -> Result<Completion> {
         let context = work.context;
-        let location = self.terms.location.clone();
+        let location = self.settings.location.clone();
         let after = self.after.clone();
-        let evidence = Evidence::new(&work.table.definition, &work.options);
+        let evidence = Evidence::new(&work.table.config, &work.options);
 
         // The deadline counts only after a page, so that every step gets further.
         let mut has_progressed = false;
@@ -194,7 +196,7 @@ impl OrphanScan {
         while let Some(page) = pages.try_next().await? {
             context.check_cancelled()?;
             if has_progressed && context.is_past_deadline() {
-                return Ok(false);
+                return Ok(Completion::DeadlineCameFirst);
             }
 
             self.spare_staged_files(work, &location, &page).await?;
@@ -205,7 +207,7 @@ impl OrphanScan {
             }
             has_progressed = true;
         }
-        Ok(true)
+        Ok(Completion::Complete)
     }
 
     /// Counts a listed object, and acts on the verdict of [`judge_listed_object`].
@@ -218,13 +220,13 @@ impl OrphanScan {
         self.objects += 1;
         work.report.objects_listed += 1;
 
-        let path = join(&self.terms.location, &object.name);
+        let path = join(&self.settings.location, &object.name);
         let criteria = Criteria {
-            table: &work.table.definition,
-            reachable: &self.reach,
+            table: &work.table.config,
+            reachable: &self.reachable,
             evidence,
             started_ms: self.started_ms,
-            age_ms: self.terms.age_ms,
+            age_ms: self.settings.age_ms,
         };
         match judge_listed_object(object, &path, &criteria) {
             Verdict::Stop(cause) => return Err(orphan_refusal(cause.explain(&path))),
@@ -242,7 +244,7 @@ impl OrphanScan {
                     reason: Reason::Orphan,
                     bytes: object.bytes,
                 };
-                self.sweep.add(work, orphan).await?;
+                self.queue.add(work, orphan).await?;
             }
         }
         Ok(())
@@ -256,8 +258,8 @@ impl OrphanScan {
             if !is_metadata_file(&object.name) {
                 continue;
             }
-            let location = join(&self.terms.location, &object.name);
-            if self.reach.path_match(&location) != Some(PathMatch::Same) {
+            let location = join(&self.settings.location, &object.name);
+            if self.reachable.path_match(&location) != Some(PathMatch::Same) {
                 strays.push(StrayMetadata {
                     location,
                     bytes: object.bytes,
@@ -293,11 +295,11 @@ impl OrphanScan {
     /// Flink may stage its manifests outside the location, while the files that they name lie
     /// inside it. This lists such folders, and spares those files.
     async fn spare_files_staged_elsewhere(&mut self, work: &Work<'_>) -> Result<()> {
-        for key in flink::STAGING_FOLDER_KEYS {
-            let Some(folder) = work.table.definition.property(key) else {
+        for key in flink::MANIFEST_FOLDER_KEYS {
+            let Some(folder) = work.table.config.property(key) else {
                 continue;
             };
-            let location = Address::of(&self.terms.location);
+            let location = Address::of(&self.settings.location);
             if Address::of(folder).within(&location).is_some() {
                 continue;
             }
@@ -322,7 +324,7 @@ impl OrphanScan {
         let mut staged = Vec::new();
         for object in page {
             let may_be_young = match object.modified_ms {
-                Some(modified_ms) => self.started_ms - modified_ms <= self.terms.flink_age_ms,
+                Some(modified_ms) => self.started_ms - modified_ms <= self.settings.flink_age_ms,
                 None => true,
             };
             if may_be_young && flink::is_staged_manifest(file_name(&object.name)) {
@@ -349,9 +351,9 @@ impl OrphanScan {
                 },
             };
             for file in &files {
-                self.reach.add(&file.path);
+                self.reachable.add(&file.path);
             }
-            self.reach.add(&manifest.path);
+            self.reachable.add(&manifest.path);
         }
         Ok(())
     }

@@ -142,7 +142,7 @@ impl<'a, 'w> ManifestRewrite<'a, 'w> {
     fn sources_in(&self, list: &ManifestList, paths: &HashSet<String>) -> Sources {
         let sources = list.manifests.iter().filter(|it| paths.contains(&it.path));
         Sources {
-            format_version: self.work.table.definition.format_version.into(),
+            format_version: self.work.table.config.format_version.into(),
             first_row_ids: sources
                 .map(|listed| (listed.path.clone(), listed.first_row_id))
                 .collect(),
@@ -183,7 +183,7 @@ impl Change for ManifestRewrite<'_, '_> {
         }
 
         let is_first_commit = self.work.report.snapshot_id.is_none();
-        let mut scanner = Scanner::new(context, &self.work.table.definition, 0);
+        let mut scanner = Scanner::new(context, &self.work.table.config, 0);
         if self.merged_from != Some(self.sources_in(&list, &self.merge.sources)) {
             // Once a merge has been cut short, the next finishes what it began.
             let min_inputs = if is_first_commit {
@@ -191,7 +191,7 @@ impl Change for ManifestRewrite<'_, '_> {
             } else {
                 MIN_INPUTS as usize
             };
-            let config = &self.work.table.definition;
+            let config = &self.work.table.config;
             self.merge =
                 merge_small_manifests(context, config, &scanner, writer, &list, min_inputs).await?;
             self.merged_from = Some(self.sources_in(&list, &self.merge.sources));
@@ -216,9 +216,9 @@ impl Change for ManifestRewrite<'_, '_> {
         let mut summary = summary::of_replace(&head.summary(), &[], &[]);
         summary.insert("entries-processed".to_owned(), entries.to_string());
         let mut snapshot = NewSnapshot::after(table, &head, writer.snapshot_id, summary)?;
-        let config = &table.definition;
+        let config = &table.config;
         writer
-            .list(
+            .write_manifest_list(
                 config,
                 &mut scanner,
                 &list,

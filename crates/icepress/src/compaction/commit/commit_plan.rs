@@ -63,11 +63,11 @@ pub(crate) async fn commit_plan(
     let (mut groups, mut failures) = results::collect(folder, plan).await?;
 
     // In the other two cases the committer stops before it uses any result.
-    let is_same_table = table.definition.identity() == plan.definition.identity();
+    let is_same_table = table.config.identity() == plan.config.identity();
     let is_committed = table.snapshots_with(PLAN_ID_KEY, &plan.id).next().is_some();
     if is_same_table && !is_committed {
-        let locations = TableLocations::of(&table.definition);
-        let max_age_ms = max_result_age_ms(&table.definition)?;
+        let locations = TableLocations::of(&table.config);
+        let max_age_ms = max_result_age_ms(&table.config)?;
         failures.extend(results::verify(context, &mut groups, &locations, max_age_ms).await?);
     }
     failures.extend(note_left_out(&mut report, &groups));

@@ -156,14 +156,14 @@ impl Change for Committer<'_> {
             return Ok(Attempt::Stop(Ending::Previewed(snapshot.summary)));
         }
 
-        let config = &table.definition;
+        let config = &table.config;
         let scanner = &mut self.change_builder.scanner;
         let replaced = &change.files.touched_manifests;
         let fresh = writer
-            .manifests_of(config, scanner, &list, &change.files)
+            .write_manifests(config, scanner, &list, &change.files)
             .await?;
         writer
-            .list(config, scanner, &list, &fresh, replaced, &mut snapshot)
+            .write_manifest_list(config, scanner, &list, &fresh, replaced, &mut snapshot)
             .await?;
 
         let update = Update::add_snapshot(self.context, table, &plan.settings.branch, snapshot)?;
@@ -179,7 +179,7 @@ enum Parent<'t> {
 }
 
 fn find_parent<'t>(plan: &PlanHeader, table: &'t TableMetadata, now_ms: i64) -> Result<Parent<'t>> {
-    if let Some(fault) = table.definition.disagreement_with(&plan.definition) {
+    if let Some(fault) = table.config.disagreement_with(&plan.config) {
         return Ok(Parent::Unfit(fault.to_owned()));
     }
     if let Some(cause) = plan.settings.reason_to_wait(table, now_ms) {

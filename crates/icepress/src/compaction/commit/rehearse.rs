@@ -134,7 +134,7 @@ fn made_up_output(context: &Context, plan: &PlanHeader, chunk: &ChunkTask) -> Ou
     Output {
         files,
         origins: Vec::new(),
-        shuffle: None,
+        row_map: None,
     }
 }
 
@@ -142,7 +142,7 @@ fn made_up_output(context: &Context, plan: &PlanHeader, chunk: &ChunkTask) -> Ou
 fn empty_file(context: &Context, plan: &PlanHeader, chunk: &ChunkTask) -> DataFile {
     let name = format!("{}.parquet", context.new_id());
     DataFile {
-        path: join(&plan.definition.location, &name),
+        path: join(&plan.config.location, &name),
         format: "PARQUET".to_owned(),
         partition: chunk.partition.clone(),
         ..DataFile::default()

@@ -13,7 +13,7 @@ use crate::compaction::model::{
 };
 use crate::compaction::plan::size_objection;
 use crate::context::Context;
-use crate::data::read::parquet::{fetch_footer, parse_footer};
+use crate::data::read::parquet::{FooterStatistics, fetch_footer, parse_footer};
 use crate::report::Failure;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::limits::MAX_FILE_ROWS;
@@ -401,7 +401,7 @@ async fn verify_file(context: &Context, file: &DataFile) -> Result<()> {
         return Ok(());
     }
 
-    let footer = blocking(move || parse_footer(&tail, false)).await?;
+    let footer = blocking(move || parse_footer(&tail, FooterStatistics::Skip)).await?;
     let rows: i64 = footer
         .row_groups()
         .iter()

@@ -51,9 +51,9 @@ pub(super) enum ConflictCause {
 pub(super) struct Accepted<'a> {
     /// The late position deletes on the inputs, at their new positions.
     pub carried: Vec<CarriedDeletes<'a>>,
-    /// The inputs that stay and are as they were planned, so that what was learnt of them holds.
+    /// The inputs that stay and are as they were planned, so that what is known of them holds.
     pub sound: Vec<usize>,
-    /// Whether a writer has changed an input that stays, or its deletes, so that what was learnt of
+    /// Whether a writer has changed an input that stays, or its deletes, so that what is known of
     /// it does not hold.
     pub was_overtaken: bool,
 }
@@ -108,7 +108,7 @@ impl Head<'_> {
         maps: &mut RowMapReader,
     ) -> Result<Validation<'g>> {
         let applied = AppliedDeletes {
-            index: DeleteIndex::new(&self.plan.definition, group.deletes.clone())?,
+            index: DeleteIndex::new(&self.plan.config, group.deletes.clone())?,
             ids: group
                 .deletes
                 .iter()
@@ -162,7 +162,7 @@ impl Head<'_> {
         }
         for output in &group.outputs {
             let mut late = translate(output, &late_by_input);
-            if let Some(row_map) = &output.shuffle
+            if let Some(row_map) = &output.row_map
                 && !late.positions.is_empty()
             {
                 match maps.follow(row_map, output.rows(), &late.positions).await? {
@@ -224,11 +224,11 @@ impl Head<'_> {
         }
     }
 
-    /// Whether these changes void what the rewrite learnt of an input that stays.
+    /// Whether these changes void what the rewrite found out about an input that stays.
     fn overtakes_kept_input(&self, changes: &PositionDeleteChanges<'_>) -> bool {
         // A new vector takes the place of the files that were merged. A new position delete file
         // only adds to them.
-        let has_new_vector = !changes.added.is_empty() && self.plan.definition.format_version >= 3;
+        let has_new_vector = !changes.added.is_empty() && self.plan.config.format_version >= 3;
         has_new_vector || !changes.removed.is_empty()
     }
 
@@ -316,7 +316,7 @@ impl Head<'_> {
 
     /// Whether a key column of an equality delete file had been dropped when the plan was made.
     fn uses_dropped_column(&self, delete: &DataFile) -> bool {
-        let table = &self.plan.definition;
+        let table = &self.plan.config;
         let was_dropped = |id: i32| !table.has_field(id) && table.schema_with(&[id]).is_some();
         delete.key_ids().into_iter().any(was_dropped)
     }
@@ -423,7 +423,7 @@ mod tests {
         // The output holds rows 5, 7, 8 and 9 of input 0, then rows 2 and 3 of input 1.
         let output = Output {
             files: Vec::new(),
-            shuffle: None,
+            row_map: None,
             origins: vec![origin(0, 5..10, &[6]), origin(1, 0..4, &[0, 1])],
         };
         let deleted = [(0, late(&[4, 6, 8, 10], 7)), (1, late(&[1, 3], 9))].into();

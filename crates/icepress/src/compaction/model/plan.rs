@@ -19,7 +19,8 @@ pub(crate) struct PlanHeader {
     pub run_id: String,
     pub created_ms: i64,
     pub table: TableName,
-    pub definition: Arc<TableConfig>,
+    #[serde(rename = "definition")]
+    pub config: Arc<TableConfig>,
     /// The snapshot that was planned, or -1 if the table had none.
     pub snapshot_id: i64,
     /// The sequence number of the snapshot that was planned.

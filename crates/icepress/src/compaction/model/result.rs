@@ -47,8 +47,8 @@ pub(crate) struct Output {
     /// The sources of the rows. Unless the rows were sorted, this maps old positions to new.
     pub origins: Vec<Origin>,
     /// The map of the rows, which is present if they were sorted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shuffle: Option<RowMap>,
+    #[serde(rename = "shuffle", default, skip_serializing_if = "Option::is_none")]
+    pub row_map: Option<RowMap>,
 }
 
 /// A range of one input's rows that went into an output.

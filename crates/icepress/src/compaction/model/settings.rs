@@ -287,7 +287,7 @@ mod tests {
         let id = json!({"id": 1, "name": "id", "type": "long", "required": false});
         let schema = json!({"type": "struct", "fields": [id]});
         let table = history([], json!({"schema": schema, "properties": properties}));
-        Settings::new(&options(pairs), &table.definition)
+        Settings::new(&options(pairs), &table.config)
     }
 
     /// Settings with a target of 1000 bytes, and so by default with limits of 750 and 1800.

@@ -47,9 +47,9 @@ impl DraftPlan {
         mut choice: Option<Choice>,
     ) -> Result<Self> {
         let table = TableMetadata::load_own(context, catalog, name).await?;
-        let settings = Settings::new(options, &table.definition)?;
+        let settings = Settings::new(options, &table.config)?;
         let filter = match &settings.filter {
-            Some(text) => Some(Filter::parse(text, &table.definition)?),
+            Some(text) => Some(Filter::parse(text, &table.config)?),
             None => None,
         };
         let head = table.head(&settings.branch)?;
@@ -65,7 +65,7 @@ impl DraftPlan {
             run_id: run_id.to_owned(),
             created_ms: context.now_ms(),
             table: name.clone(),
-            definition: Arc::new(table.definition.for_writing()),
+            config: Arc::new(table.config.for_writing()),
             snapshot_id: head.map_or(NO_SNAPSHOT_ID, |head| head.snapshot_id),
             sequence_number: head.map_or(0, |head| head.sequence_number),
             settings,

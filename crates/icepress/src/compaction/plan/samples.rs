@@ -19,7 +19,7 @@ use crate::testing::samples::{history, options};
 pub(super) fn table() -> TableConfig {
     let id = json!({"id": 1, "name": "id", "type": "long", "required": false});
     let schema = json!({"type": "struct", "fields": [id]});
-    history([], json!({"schema": schema})).definition
+    history([], json!({"schema": schema})).config
 }
 
 /// Settings with a target of 1000 bytes, under which a file of 750 to 1800 bytes is well sized.

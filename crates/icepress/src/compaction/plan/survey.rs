@@ -68,7 +68,7 @@ impl Survey {
         choice: Option<&mut Choice>,
         header: &mut PlanHeader,
     ) -> Result<Self> {
-        let config = &table.definition;
+        let config = &table.config;
         let settings = &header.settings;
         let unwritable = why_unwritable(config)?;
 

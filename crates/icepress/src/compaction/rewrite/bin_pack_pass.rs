@@ -268,7 +268,7 @@ impl<'a> BinPacker<'a> {
         self.outputs.push(Output {
             files: vec![file],
             origins,
-            shuffle: None,
+            row_map: None,
         });
     }
 }

@@ -61,12 +61,12 @@ impl ChunkRewriter {
         budget: Budget,
         bad_files: &BadFiles,
     ) -> Result<Self> {
-        let table = plan.definition.clone();
+        let table = plan.config.clone();
         let layout = Layout::new(&table)?;
         let opener = Opener {
             store: context.store.clone(),
             table: table.clone(),
-            hints: Arc::new(ColumnResolver::new(&table, &layout.columns)?),
+            resolver: Arc::new(ColumnResolver::new(&table, &layout.columns)?),
             whole_file_bytes: budget.fetch_bytes(),
         };
 

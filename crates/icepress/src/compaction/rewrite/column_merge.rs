@@ -97,8 +97,7 @@ pub(super) fn copy_row_group(
             .map_err(|error| reader.explain(error))?,
         row_group: group.number,
         pages,
-        // This reads at two places at once, anywhere in the file, with the least memory for each.
-        file: reader.source.part(2, usize::MAX, u64::MAX),
+        file: reader.source.for_small_reads_at_two_places(),
     };
 
     leaves_by_column(rewriter, leaves)

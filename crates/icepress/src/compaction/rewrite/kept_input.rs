@@ -86,7 +86,7 @@ async fn merge_deletes(rewriter: &ChunkRewriter, number: usize) -> Result<Delete
 async fn read_own_delete(
     rewriter: &ChunkRewriter,
     delete: &ManifestEntry,
-) -> Result<position::Named> {
+) -> Result<position::PositionsByFile> {
     let referenced = delete.file.referenced_data_file().map(str::to_owned);
     let wanted_paths = referenced.into_iter().collect();
     let reader = PositionReader::new(&rewriter.context, rewriter.table.clone(), wanted_paths)?;

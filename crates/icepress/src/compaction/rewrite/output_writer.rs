@@ -13,6 +13,7 @@ use super::uploader::{Delivery, Uploader};
 use crate::context::Progress;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::task::blocking;
+use crate::spec::column::Variants;
 use crate::spec::location;
 use crate::spec::manifest::DataFile;
 use crate::spec::partition::Partition;
@@ -268,13 +269,14 @@ impl OutputWriter {
             location::of_data(&rewriter.table, *spec_id, values, &name)
         })?;
 
-        let marks_variants = self.variant_annotation != VariantAnnotation::Off;
+        let variants = match self.variant_annotation {
+            VariantAnnotation::Unknown | VariantAnnotation::On => Variants::Annotated,
+            VariantAnnotation::Off => Variants::Unannotated,
+        };
         let required_columns = self.required_columns.as_deref().unwrap_or_default();
         Ok(OpenFile {
             location,
-            merger: rewriter
-                .layout
-                .start_file(marks_variants, required_columns)?,
+            merger: rewriter.layout.start_file(variants, required_columns)?,
             rows: 0,
             row_group_rows: 0,
         })

@@ -75,7 +75,7 @@ async fn read_from_footer(
     found.unwrap_or_default()
 }
 
-/// Those of the candidate columns that are optional in the table, and required in this file.
+/// The candidate columns that are optional in the table, and required in this file.
 fn stored_as_required(
     rewriter: &ChunkRewriter,
     reader: &FileReader,

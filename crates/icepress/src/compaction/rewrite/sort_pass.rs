@@ -110,7 +110,7 @@ pub(super) async fn run(
     Ok(vec![Output {
         files,
         origins: loader.origins,
-        shuffle: Some(recorder.finish().await?),
+        row_map: Some(recorder.finish().await?),
     }])
 }
 

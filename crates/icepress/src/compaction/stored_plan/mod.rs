@@ -117,7 +117,7 @@ impl StoredPlan {
         table: &TableName,
     ) -> Result<()> {
         let metadata = TableMetadata::load(context, catalog, table).await?;
-        let Some(fault) = self.disagreement_with(table, &metadata.definition) else {
+        let Some(fault) = self.disagreement_with(table, &metadata.config) else {
             return Ok(());
         };
         Err(Error::refused(format!(
@@ -132,7 +132,7 @@ impl StoredPlan {
             return Some("it is for another table");
         }
 
-        let planned = &self.header.definition;
+        let planned = &self.header.config;
         if let Some(fault) = actual.disagreement_with(planned) {
             return Some(fault);
         }

@@ -235,7 +235,7 @@ impl<'a> ChunkRunner<'a> {
         !had_begun || !self.context.is_past_deadline()
     }
 
-    /// Publishes a part unless another attempt was first, and returns the part that stands.
+    /// Publishes a part unless another attempt was first, and returns the part that is published.
     async fn publish(&self, number: usize, part: Part) -> Result<Part> {
         let folder = &self.plan.folder;
         let location = folder.part(&self.plan.header, number, part.start);
@@ -246,11 +246,11 @@ impl<'a> ChunkRunner<'a> {
             return Ok(part);
         }
 
-        let standing: Part = folder.files.read(&location).await?;
-        if standing.attempt != part.attempt {
+        let published: Part = folder.files.read(&location).await?;
+        if published.attempt != part.attempt {
             self.context.discard(written_paths(&[part])).await;
         }
-        Ok(standing)
+        Ok(published)
     }
 }
 

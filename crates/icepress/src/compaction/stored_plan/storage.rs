@@ -43,7 +43,7 @@ impl DraftPlan {
 
         let old = &earlier.header;
         let new = &self.header;
-        if old.definition.identity() != new.definition.identity() && old.table != new.table {
+        if old.config.identity() != new.config.identity() && old.table != new.table {
             return Err(Error::refused(format!(
                 "{folder} holds a plan for another table, {}: choose another folder",
                 old.table

@@ -6,7 +6,7 @@ use iceberg::spec::PrimitiveType;
 
 use crate::runtime::error::Result;
 use crate::spec::config::TableConfig;
-use crate::spec::field_ids::PATH_ID;
+use crate::spec::field_ids::DELETE_FILE_PATH_ID;
 use crate::spec::manifest::{
     Content, DataFile, Manifest, ManifestEntry, ManifestList, MetricsProjection, Scanner,
 };
@@ -216,7 +216,7 @@ fn without_unused_metrics(entry: &ManifestEntry) -> ManifestEntry {
     let used_ids = if entry.file.content == Content::EqualityDeletes {
         entry.file.key_ids()
     } else {
-        vec![PATH_ID]
+        vec![DELETE_FILE_PATH_ID]
     };
 
     if let Some(metrics) = &mut entry.file.metrics {

@@ -46,12 +46,13 @@ impl<'a> Liveness<'a> {
         }
     }
 
-    /// Marks the delete files that apply to a data file as needed, except those of which `is_spent`
-    /// is true: the ones that were shown to match none of its rows, or were merged into another.
+    /// Marks the delete files that apply to a data file as needed, except those of which
+    /// `is_known_not_to_apply` is true: the ones that were shown to match none of its rows, or were
+    /// merged into another.
     pub(crate) fn visit(
         &mut self,
         data: &ManifestEntry,
-        is_spent: impl Fn(&ManifestEntry) -> bool,
+        is_known_not_to_apply: impl Fn(&ManifestEntry) -> bool,
     ) {
         let index = self.index;
         let positional = if index.fault(data).is_some() {
@@ -63,23 +64,24 @@ impl<'a> Liveness<'a> {
 
         for number in positional {
             let delete = &index.entries[number];
-            if !self.needed[number] && self.may_name(delete, data) && !is_spent(delete) {
+            if !self.needed[number] && self.may_name(delete, data) && !is_known_not_to_apply(delete)
+            {
                 self.needed[number] = true;
             }
         }
-        self.visit_new(data, is_spent);
+        self.visit_new(data, is_known_not_to_apply);
     }
 
     /// Marks the equality delete files that apply to a data file as needed, except those of which
-    /// `is_spent` is true. That is enough for a file that is being added, which no position delete
-    /// can name yet.
+    /// `is_known_not_to_apply` is true. That is enough for a file that is being added, which no
+    /// position delete can name yet.
     pub(crate) fn visit_new(
         &mut self,
         data: &ManifestEntry,
-        is_spent: impl Fn(&ManifestEntry) -> bool,
+        is_known_not_to_apply: impl Fn(&ManifestEntry) -> bool,
     ) {
         for number in self.index.equality(data) {
-            if !self.needed[number] && !is_spent(&self.index.entries[number]) {
+            if !self.needed[number] && !is_known_not_to_apply(&self.index.entries[number]) {
                 self.needed[number] = true;
             }
         }

@@ -21,7 +21,7 @@ use crate::store::Store;
 pub(crate) struct Opener {
     pub store: Arc<dyn Store>,
     pub table: Arc<TableConfig>,
-    pub hints: Arc<ColumnResolver>,
+    pub resolver: Arc<ColumnResolver>,
     /// A file up to this size is fetched whole, with one request. Of a larger one, about this much
     /// is held.
     pub whole_file_bytes: u64,
@@ -45,7 +45,7 @@ impl Opener {
         work: impl FnOnce(Arc<FileReader>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let fetched = self.fetch(file).await?;
-        let resolver = self.hints.clone();
+        let resolver = self.resolver.clone();
         let constants = self.constants(file)?;
 
         blocking(move || {

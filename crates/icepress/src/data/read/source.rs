@@ -16,6 +16,10 @@ use crate::store::Store;
 const MIN_WINDOW_BYTES: u64 = 64 << 10;
 /// The largest size to which the windows of a [`Source::part`] are set.
 const MAX_PART_WINDOW_BYTES: u64 = 8 << 20;
+/// So many shares that the windows of a [`Source::part`] have the smallest size.
+const SHARES_FOR_SMALLEST_WINDOWS: usize = usize::MAX;
+/// The end of a [`Source::part`] that reaches as far as its source does.
+const END_OF_FILE: u64 = u64::MAX;
 
 /// Where a decoder gets the bytes of a file.
 #[derive(Clone)]
@@ -99,12 +103,18 @@ impl Source {
 
     /// Another source of this file, for one decoder that reads all of it in order.
     pub(super) fn for_sequential_reads(&self) -> Self {
-        self.part(1, 1, u64::MAX)
+        self.part(1, 1, END_OF_FILE)
     }
 
     /// Another source of this file, which fetches little beyond what it is asked for.
     pub(super) fn for_small_reads(&self) -> Self {
-        self.part(1, usize::MAX, u64::MAX)
+        self.part(1, SHARES_FOR_SMALLEST_WINDOWS, END_OF_FILE)
+    }
+
+    /// Another source of this file, for reading at two places at once, anywhere in the file, with
+    /// the least memory for each.
+    pub(crate) fn for_small_reads_at_two_places(&self) -> Self {
+        self.part(2, SHARES_FOR_SMALLEST_WINDOWS, END_OF_FILE)
     }
 
     /// The first error that the store gave to this source or to another part of the same file.

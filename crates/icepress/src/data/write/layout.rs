@@ -15,7 +15,7 @@ use super::metrics_config::LeafConfig;
 use super::options::{data_file_options, options_by_field};
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::runtime::units::parse_count;
-use crate::spec::column::{Column, parquet_schema, parquet_schema_with};
+use crate::spec::column::{Column, Nullability, Variants, parquet_schema, parquet_schema_with};
 use crate::spec::config::TableConfig;
 use crate::spec::field_ids::{LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID};
 use crate::spec::manifest::DataFile;
@@ -93,18 +93,14 @@ impl Layout {
         })
     }
 
-    /// Starts a data file. `marks_variants` says whether variant columns get Parquet's `VARIANT`
-    /// annotation. `required` lists optional columns that the file is to store without levels.
-    pub(crate) fn start_file(
-        &self,
-        marks_variants: bool,
-        required: &[usize],
-    ) -> Result<FileMerger> {
+    /// Starts a data file. `required` lists optional columns that the file is to store without
+    /// levels.
+    pub(crate) fn start_file(&self, variants: Variants, required: &[usize]) -> Result<FileMerger> {
         let mut columns = self.columns.clone();
         for &at in required {
             Arc::make_mut(&mut columns[at].field).set_nullable(false);
         }
-        let schema = parquet_schema_with(&columns, marks_variants)?;
+        let schema = parquet_schema_with(&columns, variants)?;
 
         let mut file = FileMerger::new(schema, |leaf| self.options_of(leaf)).or_corrupt()?;
         file.add_metadata("iceberg.schema", self.schema_json.clone());
@@ -188,8 +184,7 @@ fn stored_columns(table: &TableConfig, schema: &Schema) -> Result<Vec<Column>> {
 }
 
 fn lineage_column(field_id: i32, name: &str) -> Result<Column> {
-    let is_optional = true;
-    Column::primitive(field_id, name, is_optional, PrimitiveType::Long)
+    Column::primitive(field_id, name, Nullability::Optional, PrimitiveType::Long)
 }
 
 /// The numbers of each column's leaves, among all the leaves of a file.

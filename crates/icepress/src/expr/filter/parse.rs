@@ -5,7 +5,7 @@ use sqlparser::ast::{BinaryOperator, Expr, InTarget, UnaryOperator, Value as Sql
 
 use super::condition::{Comparison, Filter, Test};
 use super::literal;
-use crate::expr::sql::{Sql, Subject, is_column};
+use crate::expr::sql::{ColumnRef, Sql, is_column};
 use crate::runtime::error::{Error, Result};
 use crate::spec::config::TableConfig;
 use crate::spec::value::Value;
@@ -106,7 +106,7 @@ impl Sql<'_> {
         }
         if !is_column(column) {
             // Looking it up gives the error that any table would give.
-            self.subject(column)?;
+            self.column_ref(column)?;
         }
         Ok(())
     }
@@ -186,15 +186,18 @@ impl Sql<'_> {
 
     /// The filter for a column that stands alone as a condition.
     fn boolean_column(&self, column: &Expr, polarity: Polarity) -> Result<Filter> {
-        let subject = self.subject(column)?;
-        if subject.of_type != PrimitiveType::Boolean {
+        let column_ref = self.column_ref(column)?;
+        if column_ref.of_type != PrimitiveType::Boolean {
             let problem = format!("column {column} is not a condition: compare it with a value");
             return Err(self.fault(column, &problem));
         }
 
         let must_be_true = polarity == Polarity::Plain;
         let value = Value(vec![u8::from(must_be_true)]);
-        Ok(filter_on(subject, Test::Compare(Comparison::Equal, value)))
+        Ok(filter_on(
+            column_ref,
+            Test::Compare(Comparison::Equal, value),
+        ))
     }
 
     fn between(
@@ -223,7 +226,7 @@ impl Sql<'_> {
             Polarity::Plain => Test::IsNull,
             Polarity::Negated => Test::IsNotNull,
         };
-        Ok(filter_on(self.subject(column)?, test))
+        Ok(filter_on(self.column_ref(column)?, test))
     }
 
     fn compare(
@@ -233,12 +236,12 @@ impl Sql<'_> {
         constant: &Expr,
         polarity: Polarity,
     ) -> Result<Filter> {
-        let subject = self.subject(column)?;
+        let column_ref = self.column_ref(column)?;
         let text = self.constant_text(constant)?;
-        let Some(value) = literal::read(&text, &subject.of_type) else {
+        let Some(value) = literal::read(&text, &column_ref.of_type) else {
             let problem = format!(
                 "{constant} is not a value of type {}, which column {column} has",
-                subject.of_type
+                column_ref.of_type
             );
             return Err(self.fault(constant, &problem));
         };
@@ -247,18 +250,18 @@ impl Sql<'_> {
             Polarity::Plain => comparison,
             Polarity::Negated => comparison.negated(),
         };
-        Ok(filter_on(subject, Test::Compare(comparison, value)))
+        Ok(filter_on(column_ref, Test::Compare(comparison, value)))
     }
 
     /// The filter for `column LIKE pattern`, or for its negation. Only the text before the
     /// pattern's first symbol is tested, so the filter may pass more values than the pattern does.
     fn like(&self, column: &Expr, pattern: &Expr, polarity: Polarity) -> Result<Filter> {
-        let subject = self.subject(column)?;
+        let column_ref = self.column_ref(column)?;
         let text = self.constant_text(pattern)?;
-        if subject.of_type != PrimitiveType::String {
+        if column_ref.of_type != PrimitiveType::String {
             let problem = format!(
                 "LIKE needs a string, and column {column} has type {}",
-                subject.of_type
+                column_ref.of_type
             );
             return Err(self.fault(column, &problem));
         }
@@ -275,7 +278,7 @@ impl Sql<'_> {
             // A value with the prefix may still differ from the rest of the pattern.
             Test::IsNotNull
         };
-        Ok(filter_on(subject, test))
+        Ok(filter_on(column_ref, test))
     }
 
     /// The text of a constant, without its quotes, brackets, cast or type name.
@@ -295,7 +298,7 @@ impl Sql<'_> {
             Expr::TypedString(typed) => self.value_text(expr, &typed.value.value),
             // Spark's procedures take strings in double quotes.
             Expr::Identifier(name)
-                if name.quote_style == Some('"') && self.subject(expr).is_err() =>
+                if name.quote_style == Some('"') && self.column_ref(expr).is_err() =>
             {
                 Ok(name.value.clone())
             }
@@ -351,10 +354,10 @@ impl Polarity {
     }
 }
 
-fn filter_on(subject: Subject, test: Test) -> Filter {
+fn filter_on(column_ref: ColumnRef, test: Test) -> Filter {
     Filter::Test {
-        field_id: subject.field_id,
-        of_type: subject.of_type,
+        field_id: column_ref.field_id,
+        of_type: column_ref.of_type,
         test,
     }
 }

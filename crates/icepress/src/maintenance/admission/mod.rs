@@ -36,7 +36,7 @@ impl MaintenanceState {
     ) -> Result<Admission> {
         options.check()?;
 
-        if !is_dry_run && let Some(pause) = self.holds().await?.on(&loaded.key) {
+        if !is_dry_run && let Some(pause) = self.pauses().await?.on(&loaded.key) {
             let message = format!("{}.", pause.describe(&loaded.key));
             return Ok(Admission::Declined(pause.status, message));
         }
@@ -52,7 +52,7 @@ impl MaintenanceState {
             return Ok(Admission::Declined(Status::Blackout, message));
         }
 
-        let run_state = self.standing(&loaded.key).await?;
+        let run_state = self.run_state(&loaded.key).await?;
         let mut settings = settings_of_real_run(options, &resolved, &run_state, now_ms);
         settings.is_observing = !is_dry_run && resolved.observe == Some(true);
         settings.is_dry_run = is_dry_run || settings.is_observing;

@@ -49,7 +49,7 @@ impl ExternalStatement {
         let table = loaded.table()?;
         let name = &loaded.key.table;
         let resolved = loaded.resolve(asked)?;
-        let settings = Settings::new(asked, &table.definition)?;
+        let settings = Settings::new(asked, &table.config)?;
         let mut statement = Self::write_compaction(loaded, resolved, &settings)?;
 
         let mut draft = DraftPlan::new(context, catalog, name, asked, &context.new_id()).await?;
@@ -78,7 +78,7 @@ impl ExternalStatement {
         }
 
         let name = &loaded.key.table;
-        let table = &loaded.table()?.definition;
+        let table = &loaded.table()?.config;
         let filter = match settings.filter.as_deref() {
             Some(text) => Some(Filter::parse(text, table)?),
             None => None,
@@ -127,7 +127,7 @@ impl ExternalStatement {
         if table.deletion_ban().is_some() {
             return Ok(Prepared::NoStatement("The table sets gc.enabled to false."));
         }
-        if !athena::can_open(&table.definition) {
+        if !athena::can_open(&table.config) {
             let why = "Athena cannot open a table of format version 3.";
             return Ok(Prepared::NoStatement(why));
         }

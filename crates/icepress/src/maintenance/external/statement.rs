@@ -45,7 +45,7 @@ impl ExternalStatement {
             table: loaded.key.table.clone(),
             statement,
             options,
-            location: table.definition.location.clone(),
+            location: table.config.location.clone(),
             head,
             expected_bytes: 0,
         })

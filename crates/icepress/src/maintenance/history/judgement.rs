@@ -7,7 +7,7 @@ use crate::catalog::{Catalog, TableName};
 use crate::maintenance::admission::RunSettings;
 use crate::maintenance::cost;
 use crate::maintenance::state::{MaintenanceState, TableKey};
-use crate::report::{CleanupReport, Report, Status};
+use crate::report::{CleanupReport, MaintenanceReport, Report, Status};
 use crate::runtime::error::{Error, ErrorKind};
 
 /// The statuses of a run, from the least to the most in need of attention.
@@ -236,4 +236,48 @@ pub fn worst(statuses: impl Iterator<Item = Status>) -> Status {
     });
     let severity = |status: &Status| SEVERITY.iter().position(|known| known == status);
     statuses.max_by_key(severity).unwrap_or_default()
+}
+
+/// The first of the reports that most need attention, as [`worst`] ranks their statuses.
+pub fn worst_report(reports: &[MaintenanceReport]) -> Option<&MaintenanceReport> {
+    let worst_status = worst(reports.iter().map(|report| report.status));
+    // `worst` counts some statuses as others, so no report need have the very status that it gives.
+    reports
+        .iter()
+        .find(|report| worst(std::iter::once(report.status)) == worst_status)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn position_of_worst(statuses: &[Status]) -> Option<usize> {
+        let mut reports = Vec::new();
+        for &status in statuses {
+            reports.push(MaintenanceReport {
+                status,
+                ..MaintenanceReport::default()
+            });
+        }
+        let found = worst_report(&reports)?;
+        reports
+            .iter()
+            .position(|report| std::ptr::eq(report, found))
+    }
+
+    #[test]
+    fn the_worst_report_is_found_though_its_status_counts_as_another() {
+        assert_eq!(position_of_worst(&[Status::Done, Status::Stopped]), Some(1));
+        assert_eq!(
+            position_of_worst(&[Status::NothingToDo, Status::MoreRunsNeeded]),
+            Some(1)
+        );
+    }
+
+    #[test]
+    fn the_worst_report_is_the_first_of_equals() {
+        let statuses = [Status::Done, Status::Failed, Status::Failed];
+        assert_eq!(position_of_worst(&statuses), Some(1));
+        assert_eq!(position_of_worst(&[]), None);
+    }
 }

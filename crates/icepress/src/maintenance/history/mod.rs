@@ -14,6 +14,6 @@ mod run_state;
 mod start;
 mod storage;
 
-pub use judgement::{Outcome, RunRecord, worst};
+pub use judgement::{Outcome, RunRecord, worst, worst_report};
 pub use run_state::TableRunState;
-pub use start::{MANUAL_TRIGGER, RunStart};
+pub use start::{MANUAL_TRIGGER, RunCoverage, RunStart};

@@ -8,6 +8,15 @@ use crate::options::{Options, defaults};
 /// The trigger of a run that a person or a program asked for.
 pub const MANUAL_TRIGGER: &str = "manual";
 
+/// How much of what is due the caller of a run means to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunCoverage {
+    /// The run is to take every step.
+    Whole,
+    /// The run may leave work out, so it does not count towards being due or suspended.
+    Partial,
+}
+
 /// What is known of a run when it starts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunStart {
@@ -35,15 +44,15 @@ pub struct RunStart {
 impl MaintenanceState {
     /// Notes the start of a run, and writes nothing.
     ///
-    /// `is_whole` says whether the caller means to take every step. Even so, the run is not whole
-    /// if the caller's own options leave some of the work out.
+    /// Whatever `coverage` says, the run is not whole if the caller's own options leave some of the
+    /// work out.
     pub fn start_run(
         &self,
         loaded: &LoadedTable,
         options: &Options,
         run: &str,
         trigger: &str,
-        is_whole: bool,
+        coverage: RunCoverage,
     ) -> RunStart {
         let (head, settings) = loaded.head_and_settings(options);
         let may_record = self.may_record(loaded);
@@ -52,7 +61,7 @@ impl MaintenanceState {
             run: run.to_owned(),
             trigger: trigger.to_owned(),
             started_ms: self.context.now_ms(),
-            is_whole: is_whole && !leaves_work_out(options),
+            is_whole: coverage == RunCoverage::Whole && !leaves_work_out(options),
             head,
             settings,
             may_record,

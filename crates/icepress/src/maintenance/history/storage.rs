@@ -45,7 +45,7 @@ impl MaintenanceState {
             record = stored;
         }
         if record.suspended {
-            self.hold(std::slice::from_ref(key), Status::Suspended)
+            self.pause(std::slice::from_ref(key), Status::Suspended)
                 .await?;
         }
 
@@ -78,7 +78,7 @@ impl MaintenanceState {
     }
 
     /// Reads how a table's runs have gone lately. A table that has had none gets the default.
-    pub async fn standing(&self, key: &TableKey) -> Result<TableRunState> {
+    pub async fn run_state(&self, key: &TableKey) -> Result<TableRunState> {
         Ok(self.read(&run_state_file(key)).await?.unwrap_or_default())
     }
 
@@ -99,7 +99,7 @@ impl MaintenanceState {
     }
 
     /// Resets a table's count of failures in a row, so that the next sweep tries it afresh.
-    pub(in crate::maintenance) async fn forgive(&self, key: &TableKey) -> Result<()> {
+    pub(in crate::maintenance) async fn reset_failures(&self, key: &TableKey) -> Result<()> {
         let location = self.path(&run_state_file(key));
         self.folder
             .update(&location, TableRunState::reset_failures)

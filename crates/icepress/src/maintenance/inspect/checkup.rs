@@ -85,10 +85,7 @@ impl MaintenanceState {
     async fn try_reading(&self, loaded: &LoadedTable) -> Result<()> {
         let table = loaded.table()?;
         let store = &self.context.store;
-        store
-            .list(&table.definition.location, None)
-            .try_next()
-            .await?;
+        store.list(&table.config.location, None).try_next().await?;
 
         let Some(head) = table.head(MAIN)? else {
             return Ok(());
@@ -99,7 +96,7 @@ impl MaintenanceState {
         };
 
         let no_metrics = MetricsProjection::Columns([].into());
-        let manifest = Scanner::new(&self.context, &table.definition, 0)
+        let manifest = Scanner::new(&self.context, &table.config, 0)
             .read(listed, &no_metrics)
             .await?;
         if let Some(entry) = manifest.entries.first() {

@@ -49,9 +49,9 @@ impl FileCounts {
             return Ok(counts);
         };
         let list = ManifestList::of_snapshot(context, head).await?;
-        let mut scanner = Scanner::new(context, &table.definition, 0);
+        let mut scanner = Scanner::new(context, &table.config, 0);
 
-        let deletes = DeleteIndex::load(&mut scanner, &table.definition, &list).await?;
+        let deletes = DeleteIndex::load(&mut scanner, &table.config, &list).await?;
         counts.add_delete_files(deletes);
 
         let no_metrics = MetricsProjection::Columns([].into());

@@ -31,12 +31,12 @@ impl MaintenanceState {
         options: &Options,
     ) -> Result<Inspection> {
         let table = loaded.table()?;
-        let settings = Settings::new(options, &table.definition)?;
+        let settings = Settings::new(options, &table.config)?;
 
         let Preview { next_run, expiry } = preview_next_run(self, catalog, loaded, options).await?;
-        let explained = explain(options, &table.definition, &settings)?;
+        let explained = explain(options, &table.config, &settings)?;
         let counts = FileCounts::of_branch(&self.context, table, &settings).await?;
-        let worst_partitions = counts.worst_partitions(&table.definition)?;
+        let worst_partitions = counts.worst_partitions(&table.config)?;
 
         Ok(Inspection {
             table: loaded.key.table.clone(),

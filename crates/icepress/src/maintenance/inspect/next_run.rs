@@ -3,7 +3,7 @@
 use crate::catalog::Catalog;
 use crate::cleanup::{Cleanup, CleanupStep, ExpireSnapshots, RemoveOrphans, RewriteManifests};
 use crate::maintenance::cost;
-use crate::maintenance::history::MANUAL_TRIGGER;
+use crate::maintenance::history::{MANUAL_TRIGGER, RunCoverage};
 use crate::maintenance::run::{NoExternalEngines, Run, StepRunner};
 use crate::maintenance::state::{LoadedTable, MaintenanceState};
 use crate::options::{Engine, Options};
@@ -41,9 +41,10 @@ pub(super) async fn preview_next_run(
     };
 
     // The run is admitted as a real one, so that a pause or a blackout shows.
-    let start = state.start_run(loaded, options, RUN_ID, MANUAL_TRIGGER, true);
-    let mut run = Run::new(start, false);
-    run.admit(state.admit(loaded, options, false).await?, None);
+    let is_dry_run = false;
+    let start = state.start_run(loaded, options, RUN_ID, MANUAL_TRIGGER, RunCoverage::Whole);
+    let mut run = Run::new(start, is_dry_run);
+    run.admit(state.admit(loaded, options, is_dry_run).await?, None);
     run.make_dry_run();
     runner
         .take_all_steps(&mut run, loaded, &NoExternalEngines)

@@ -130,7 +130,7 @@ mod tests {
 
     /// An option's value and source, as `value (source)`.
     fn shown(name: &str, pairs: &[(&str, &str)], properties: Json) -> String {
-        let table = history([], json!({"properties": properties})).definition;
+        let table = history([], json!({"properties": properties})).config;
         let settings = Settings::new(&Options::default(), &table).unwrap();
 
         let explained = explain(&options(pairs), &table, &settings).unwrap();

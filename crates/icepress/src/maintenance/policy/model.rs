@@ -54,7 +54,7 @@ impl Policy {
     /// Returns the caller's options, with what the policy says of a table attached as their
     /// fallback.
     #[doc(hidden)]
-    pub fn behind(&self, options: &Options, table: &TableName) -> Options {
+    pub fn apply_under(&self, options: &Options, table: &TableName) -> Options {
         let mut for_table = self.defaults.clone();
         for entry in &self.entries {
             if entry.pattern.matches(table) {

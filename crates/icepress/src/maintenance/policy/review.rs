@@ -116,8 +116,8 @@ impl MaintenanceState {
         old: &Policy,
         new: &Policy,
     ) -> Result<Option<ShorterRetention>> {
-        let old_options = old.behind(&Options::default(), &table);
-        let new_options = new.behind(&Options::default(), &table);
+        let old_options = old.apply_under(&Options::default(), &table);
+        let new_options = new.apply_under(&Options::default(), &table);
         if old_options == new_options {
             return Ok(None);
         }

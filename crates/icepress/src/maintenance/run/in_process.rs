@@ -8,8 +8,8 @@ use super::state_machine::{Run, Step};
 use super::step_runner::{StepRunner, Verdict};
 use crate::catalog::TableName;
 use crate::maintenance::external::{ExternalStatement, Prepared, no_external_engine};
-use crate::maintenance::history::MANUAL_TRIGGER;
-use crate::maintenance::lease::Lease;
+use crate::maintenance::history::{MANUAL_TRIGGER, RunCoverage};
+use crate::maintenance::lease::{Acquisition, Lease};
 use crate::maintenance::state::{LoadedTable, TableKey};
 use crate::options::{Engine, Options};
 use crate::report::{MaintenanceReport, Report, Status};
@@ -85,8 +85,12 @@ impl StepRunner<'_> {
 
         let state = self.state;
         // A deadline fails the chunks that it leaves, which must not count towards a suspension.
-        let is_whole = !self.context.has_deadline();
-        let start = state.start_run(loaded, options, self.run_id, MANUAL_TRIGGER, is_whole);
+        let coverage = if self.context.has_deadline() {
+            RunCoverage::Partial
+        } else {
+            RunCoverage::Whole
+        };
+        let start = state.start_run(loaded, options, self.run_id, MANUAL_TRIGGER, coverage);
         let mut run = Run::new(start, is_dry_run);
         match state.admit(loaded, options, is_dry_run).await {
             Ok(admission) => run.admit(admission, engines.default_cleanup_engine()),
@@ -97,8 +101,8 @@ impl StepRunner<'_> {
         if !is_dry_run && run.next_step() != Step::Finish {
             let mut wanted = state.lease(&loaded.key.identity, self.run_id);
             match wanted.acquire(None).await? {
-                None => lease = Some(wanted),
-                Some(holder) => run.decline_as_busy(&holder),
+                Acquisition::Acquired => lease = Some(wanted),
+                Acquisition::HeldBy(holder) => run.decline_as_busy(&holder),
             }
         }
 

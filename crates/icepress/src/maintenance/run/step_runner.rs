@@ -20,7 +20,7 @@ pub struct StepRunner<'a> {
     pub context: &'a Context,
     pub catalog: &'a dyn Catalog,
     pub state: &'a MaintenanceState,
-    /// The same for every step of the run, and for every repeat of one. It goes into snapshots'
+    /// The id that every step of the run shares, and every repeat of one. It goes into snapshots'
     /// summaries and into checkpoints.
     pub run_id: &'a str,
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::spec::field_ids::PATH_ID;
+use crate::spec::field_ids::DELETE_FILE_PATH_ID;
 use crate::spec::partition::Partition;
 use crate::spec::value::Value;
 
@@ -174,7 +174,7 @@ impl DataFile {
         }
 
         // If the bounds of the path column are equal, every row has that path.
-        let paths = self.column(PATH_ID);
+        let paths = self.column(DELETE_FILE_PATH_ID);
         if paths.lower != paths.upper {
             return None;
         }

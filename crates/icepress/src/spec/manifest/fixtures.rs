@@ -44,7 +44,7 @@ pub(super) fn table_partitioned_by(version: u8, of_type: &str) -> TableConfig {
     });
     let content = metadata.to_string();
     let table = TableMetadata::parse("/t/metadata/00001-a.metadata.json", content.as_bytes());
-    table.unwrap().definition
+    table.unwrap().config
 }
 
 /// An int in Iceberg's single-value form.

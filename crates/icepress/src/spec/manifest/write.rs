@@ -74,6 +74,16 @@ impl ManifestWriter {
         })
     }
 
+    /// Starts a manifest of data files that replaces no other.
+    pub(crate) fn for_data_files(
+        context: &Context,
+        table: &TableConfig,
+        spec_id: i32,
+    ) -> Result<Self> {
+        let holds_deletes = false;
+        Self::new(context, table, spec_id, holds_deletes, None)
+    }
+
     /// Spreads entries over as many manifests of about `target_bytes` as they need. `start` begins
     /// each manifest.
     pub(crate) fn fill(

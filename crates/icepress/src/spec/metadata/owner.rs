@@ -77,7 +77,7 @@ impl TableMetadata {
 
         let store = context.store.as_ref();
         let searches =
-            marker_places(&self.definition).map(|(marker, parent)| marker.find(store, parent));
+            marker_places(&self.config).map(|(marker, parent)| marker.find(store, parent));
         let findings = try_join_all(searches).await?;
         Ok(findings.into_iter().flatten().next())
     }
@@ -87,7 +87,7 @@ impl TableMetadata {
         let head = self.head(MAIN).ok().flatten();
         let summary = head.map(|head| head.summary()).unwrap_or_default();
         let is_marked =
-            |key: &str| self.definition.properties.contains_key(key) || summary.contains_key(key);
+            |key: &str| self.config.properties.contains_key(key) || summary.contains_key(key);
         let (key, owner) = MARKER_KEYS.iter().find(|(key, _)| is_marked(key))?;
         Some(format!(
             "{owner} owns its files too: its metadata has the key {key}"

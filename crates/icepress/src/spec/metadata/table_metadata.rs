@@ -20,7 +20,7 @@ const NO_SNAPSHOT_ID: i64 = -1;
 /// A table as one metadata file describes it.
 pub(crate) struct TableMetadata {
     pub metadata_location: String,
-    pub definition: TableConfig,
+    pub config: TableConfig,
     pub snapshots: Vec<Snapshot>,
     /// Branches and tags. The main branch is here whenever there is a current snapshot.
     pub refs: BTreeMap<String, SnapshotRef>,
@@ -44,12 +44,12 @@ impl TableMetadata {
     /// Parses the content of the metadata file at `metadata_location`.
     pub(crate) fn parse(metadata_location: &str, content: &[u8]) -> Result<Self> {
         let document = Document::parse(content)?;
-        let definition = document.table_config()?;
+        let config = document.table_config()?;
         let refs = parse_refs(&document)?;
         let snapshots = document.get("snapshots")?.unwrap_or_default();
         Ok(Self {
             metadata_location: metadata_location.to_owned(),
-            definition,
+            config,
             snapshots,
             refs,
             catalog_deletion_ban: None,
@@ -58,8 +58,8 @@ impl TableMetadata {
     }
 
     /// Takes in what the catalog says beyond the metadata file.
-    pub(crate) fn heed(&mut self, entry: TableEntry) {
-        self.definition.properties.extend(entry.properties);
+    pub(crate) fn apply_catalog_entry(&mut self, entry: TableEntry) {
+        self.config.properties.extend(entry.properties);
         self.catalog_deletion_ban = entry.deletion_ban;
     }
 
@@ -69,7 +69,7 @@ impl TableMetadata {
             return Some(ban);
         }
         // Java takes any value but `true` as a no.
-        if let Some(gc_enabled) = self.definition.properties.get("gc.enabled")
+        if let Some(gc_enabled) = self.config.properties.get("gc.enabled")
             && !gc_enabled.eq_ignore_ascii_case("true")
         {
             return Some("the table sets gc.enabled to false");
@@ -187,7 +187,7 @@ impl TableMetadata {
 
     /// The sequence number of the next snapshot. In version 1 it is always 0.
     pub(crate) fn next_sequence_number(&self) -> Result<i64> {
-        if self.definition.format_version == 1 {
+        if self.config.format_version == 1 {
             return Ok(0);
         }
         let last: i64 = self.document.require("last-sequence-number")?;
@@ -197,7 +197,7 @@ impl TableMetadata {
 
     /// The first row id that no row has. Only version 3 gives rows ids.
     pub(crate) fn next_row_id(&self) -> Result<Option<i64>> {
-        if self.definition.format_version < 3 {
+        if self.config.format_version < 3 {
             return Ok(None);
         }
         self.document.require("next-row-id").map(Some)

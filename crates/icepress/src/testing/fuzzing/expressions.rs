@@ -31,7 +31,7 @@ pub fn expressions(data: &[u8]) {
 }
 
 fn use_as_filter(text: &str) {
-    let Ok(filter) = Filter::parse(text, &TABLE.definition) else {
+    let Ok(filter) = Filter::parse(text, &TABLE.config) else {
         return;
     };
     for spec_id in 0..SPECS {
@@ -43,7 +43,7 @@ fn use_as_filter(text: &str) {
             partition,
             ..DataFile::default()
         };
-        filter.may_match(&TABLE.definition, &file);
+        filter.may_match(&TABLE.config, &file);
     }
 }
 
@@ -52,6 +52,6 @@ fn use_as_option(name: &str, text: &str) {
     if options.set(name, text).is_ok() {
         let _ = options.get(name);
         let _ = options.blackout_end_ms(NOW_MS);
-        let _ = Settings::new(&options, &TABLE.definition);
+        let _ = Settings::new(&options, &TABLE.config);
     }
 }

@@ -38,7 +38,7 @@ fn check_manifest_list(context: &Context, content: &[u8]) {
         return;
     };
     let snapshot = NewSnapshot::after(&TABLE, &TABLE.snapshots[0], 2, BTreeMap::new()).unwrap();
-    let format_version = TABLE.definition.format_version;
+    let format_version = TABLE.config.format_version;
     let Ok(encoded) = list.encode_next(context, format_version, &snapshot, &list.manifests) else {
         return;
     };
@@ -62,20 +62,20 @@ fn check_manifest(context: &Context, content: &[u8], choice: u8) {
     };
 
     let _ = live_files(&listed, content);
-    let Ok(manifest) = Manifest::parse(&TABLE.definition, &listed, content, &metrics) else {
+    let Ok(manifest) = Manifest::parse(&TABLE.config, &listed, content, &metrics) else {
         return;
     };
     let Ok(encoded) = rewrite(context, &listed, &manifest) else {
         return;
     };
 
-    let read_back = Manifest::parse(&TABLE.definition, &listed, &encoded, &metrics).unwrap();
+    let read_back = Manifest::parse(&TABLE.config, &listed, &encoded, &metrics).unwrap();
     assert_eq!(files_of(&read_back), files_of(&manifest));
 }
 
 /// Writes a manifest again, and on the way makes a location for a new file in each partition.
 fn rewrite(context: &Context, listed: &ManifestFile, manifest: &Manifest) -> Result<Bytes> {
-    let table = &TABLE.definition;
+    let table = &TABLE.config;
     let mut writer = ManifestWriter::new(
         context,
         table,

@@ -9,6 +9,7 @@ use crate::context::Context;
 use crate::data::read::ColumnResolver;
 use crate::data::write::Layout;
 use crate::options::Options;
+use crate::spec::column::Variants;
 use crate::spec::location;
 use crate::spec::manifest::ManifestWriter;
 use crate::spec::metadata::table_locations::TableLocations;
@@ -26,25 +27,25 @@ pub fn metadata(data: &[u8]) {
 }
 
 fn prepare_compaction(context: &Context, table: &TableMetadata) {
-    let definition = &table.definition;
-    if let Ok(settings) = Settings::new(&Options::default(), definition) {
+    let config = &table.config;
+    if let Ok(settings) = Settings::new(&Options::default(), config) {
         let _ = settings.output_size(1 << 40);
     }
-    if let Ok(layout) = Layout::new(definition) {
-        let _ = layout.start_file(true, &[]);
-        let _ = ColumnResolver::new(definition, &layout.columns);
+    if let Ok(layout) = Layout::new(config) {
+        let _ = layout.start_file(Variants::Annotated, &[]);
+        let _ = ColumnResolver::new(config, &layout.columns);
     }
-    for spec in &definition.specs {
+    for spec in &config.specs {
         let values = vec![partition_value(); spec.fields.len()];
-        let _ = location::of_data(definition, spec.spec_id, &values, "f");
-        let _ = ManifestWriter::new(context, definition, spec.spec_id, false, None);
+        let _ = location::of_data(config, spec.spec_id, &values, "f");
+        let _ = ManifestWriter::for_data_files(context, config, spec.spec_id);
     }
 }
 
 fn prepare_cleanup(context: &Context, table: &TableMetadata) {
     let _ = expirable_snapshots(table, &Options::default(), NOW_MS);
     let _ = table.statistics();
-    let _ = TableLocations::of(&table.definition).contains("/t/f");
+    let _ = TableLocations::of(&table.config).contains("/t/f");
 
     let all_but_first: HashSet<i64> = table
         .snapshots
@@ -52,7 +53,7 @@ fn prepare_cleanup(context: &Context, table: &TableMetadata) {
         .skip(1)
         .map(|snapshot| snapshot.snapshot_id)
         .collect();
-    let _ = table.without(context, &all_but_first, &[]);
+    let _ = table.without_snapshots(context, &all_but_first, &[]);
 }
 
 /// If a snapshot can be added, the new metadata must be readable, and must have one snapshot more.

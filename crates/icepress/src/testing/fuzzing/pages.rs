@@ -8,7 +8,7 @@ use icepress_parquet::{BloomOptions, ChunkCursor, ColumnOptions, FileMerger, Sto
 use parquet::basic::Compression;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
-use crate::data::read::parquet::parse_footer;
+use crate::data::read::parquet::{FooterStatistics, parse_footer};
 use crate::runtime::error::{OrCorrupt, Result};
 
 /// A row group with more rows or values than this is passed over. The limit stands for the check
@@ -49,7 +49,7 @@ pub fn pages(data: &[u8]) {
 }
 
 fn merge(file: &Bytes, choice: Choice) -> Result<Bytes> {
-    let footer = parse_footer(file, true)?;
+    let footer = parse_footer(file, FooterStatistics::Read)?;
     let schema = footer.file_metadata().schema_descr().root_schema_ptr();
     let options = column_options(choice);
     let mut merger = FileMerger::new(schema, |_| options.clone()).or_corrupt()?;

@@ -16,10 +16,10 @@ pub fn policy(data: &[u8]) {
 }
 
 fn use_options(policy: &Policy) {
-    let options = policy.behind(&Options::default(), &"db.t".parse().unwrap());
-    if let Ok(resolved) = options.resolve(&TABLE.definition) {
+    let options = policy.apply_under(&Options::default(), &"db.t".parse().unwrap());
+    if let Ok(resolved) = options.resolve(&TABLE.config) {
         let _ = resolved.blackout_end_ms(NOW_MS);
     }
-    let _ = Settings::new(&options, &TABLE.definition);
+    let _ = Settings::new(&options, &TABLE.config);
     let _ = expirable_snapshots(&TABLE, &options, NOW_MS);
 }

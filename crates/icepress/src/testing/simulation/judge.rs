@@ -159,7 +159,7 @@ fn files_of(snapshot: &Snapshot, manifests: &Manifests) -> Vec<String> {
 fn check_rows(table: &TableMetadata, live_rows: &[LiveRow], model: &Rows) -> Result<(), String> {
     let in_schema = |row: &Row| {
         let mut row = row.clone();
-        row.retain(|&field_id, _| table.definition.has_field(field_id));
+        row.retain(|&field_id, _| table.config.has_field(field_id));
         row
     };
 
@@ -214,7 +214,7 @@ fn check_young_snapshots_are_kept(
 
 /// A maintainer must leave the schemas, the partition specs and the properties as they were.
 fn check_config_is_kept(before: &TableMetadata, after: &TableMetadata) -> Result<(), String> {
-    if json!(before.definition) != json!(after.definition) {
+    if json!(before.config) != json!(after.config) {
         return Err("the schema, the specs or the properties changed".to_owned());
     }
     Ok(())

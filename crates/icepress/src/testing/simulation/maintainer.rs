@@ -8,7 +8,8 @@ use super::world::{DAY_MS, HOUR_MS, MINUTE_MS, World};
 use crate::compaction::stored_plan::StoredPlan;
 use crate::context::Context;
 use crate::maintenance::{
-    LoadedTable, MANUAL_TRIGGER, MaintenanceState, NoExternalEngines, Run, Step, StepRunner,
+    Acquisition, LoadedTable, MANUAL_TRIGGER, MaintenanceState, NoExternalEngines, Run,
+    RunCoverage, Step, StepRunner,
 };
 use crate::options::Options;
 use crate::report::Status;
@@ -44,7 +45,7 @@ pub(super) async fn run(world: &World, name: &'static str) {
     let skew_ms = world.state().pick(&[0, 0, HOUR_MS, -HOUR_MS]);
     let runs = world.state().runs;
     for number in 0..runs {
-        world.dawdle(500).await;
+        world.yield_turns(500).await;
         if world.state().violation.is_some() {
             return;
         }
@@ -129,7 +130,13 @@ impl Process {
     ) -> Result<(Run, LoadedTable)> {
         let state = &self.state;
         let loaded = state.load_table(&self.actor, &"db.t".parse()?).await?;
-        let start = state.start_run(&loaded, options, &self.run_id, MANUAL_TRIGGER, false);
+        let start = state.start_run(
+            &loaded,
+            options,
+            &self.run_id,
+            MANUAL_TRIGGER,
+            RunCoverage::Partial,
+        );
         let mut run = Run::new(start, is_dry_run);
         run.admit(state.admit(&loaded, options, is_dry_run).await?, None);
         Ok((run, loaded))
@@ -232,9 +239,9 @@ impl Maintainer<'_> {
         for _ in 0..MAX_ATTEMPTS {
             // The step wakes late, even after its files have been taken for orphans.
             if self.world.state().one_in(8) {
-                self.world.leap(4 * DAY_MS).await;
+                self.world.advance_clock(4 * DAY_MS).await;
             }
-            self.world.dawdle(300).await;
+            self.world.yield_turns(300).await;
 
             match self.careless_invocation(&commit).await {
                 Some(Ok(report)) => {
@@ -274,7 +281,10 @@ impl Maintainer<'_> {
             let mut lease = process.state.lease("t", &self.run_id);
             lease.acquire(None).await
         };
-        matches!(self.invocation(acquire).await, Some(Ok(Some(_))))
+        matches!(
+            self.invocation(acquire).await,
+            Some(Ok(Acquisition::HeldBy(_)))
+        )
     }
 
     async fn perhaps_let_days_pass(&self) {
@@ -283,7 +293,7 @@ impl Maintainer<'_> {
                 .world
                 .state()
                 .pick(&[DAY_MS / 2, 2 * DAY_MS, 4 * DAY_MS]);
-            self.world.leap(time_ms).await;
+            self.world.advance_clock(time_ms).await;
         }
     }
 
@@ -327,7 +337,7 @@ impl Maintainer<'_> {
         let context = actor.context().with_deadline_ms(deadline_ms);
 
         let process = Process::new(actor.clone(), context, &self.run_id);
-        actor.survive(Box::pin(work(process))).await
+        actor.run_until_crash(Box::pin(work(process))).await
     }
 
     fn plan_folder(&self, run: &Run) -> String {

@@ -1,7 +1,8 @@
-//! A seeded simulation: the real steps run against a store and a catalog that fail, beside a writer.
+//! A seeded simulation: the real steps run against a store and a catalog that fail, beside a
+//! writer.
 //!
-//! Everything runs on one thread, and tasks take turns at each call, so a seed always gives the same
-//! history. The [`judge`] looks at every commit and every delete as it happens.
+//! Everything runs on one thread, and tasks take turns at each call, so a seed always gives the
+//! same history. The [`judge`] looks at every commit and every delete as it happens.
 //!
 //! `ICEPRESS_SEEDS=5..6` runs one seed, and prints its history if it fails.
 
@@ -79,11 +80,9 @@ fn simulate(seed: u64, bug: Option<Bug>, verifies: Option<bool>) -> State {
 
 #[test]
 fn no_fault_loses_a_row_or_leaks_a_file() {
-    let (seeds, mut failures, mut total) = (
-        SEEDS.clone().unwrap_or(QUICK_SEEDS),
-        Vec::new(),
-        Tally::default(),
-    );
+    let seeds = SEEDS.clone().unwrap_or(QUICK_SEEDS);
+    let mut failures = Vec::new();
+    let mut total = Tally::default();
     for seed in seeds.clone() {
         let State {
             history,
@@ -132,7 +131,8 @@ fn a_seed_gives_one_history_and_it_has_every_kind_of_event() {
     }
 }
 
-/// Each bug comes with the first seed that catches it, to keep this quick. `ICEPRESS_SEEDS` searches afresh.
+/// Each bug comes with the first seed that catches it, to keep this quick. `ICEPRESS_SEEDS`
+/// searches afresh.
 #[test]
 fn every_planted_bug_is_caught() {
     for (bug, first_seed, symptom) in [

@@ -237,7 +237,7 @@ impl Reader {
 
         let content = fetch(objects, &listed.path)?;
         let metrics = MetricsProjection::Everything;
-        let manifest = Manifest::parse(&table.definition, listed, content, &metrics)
+        let manifest = Manifest::parse(&table.config, listed, content, &metrics)
             .map_err(|error| error.to_string())?;
 
         let entries = Arc::new(manifest.entries);
@@ -305,7 +305,7 @@ fn is_equality_delete_for(
     }
 
     let partition = &delete.file.partition;
-    let spec = table.definition.spec(partition.spec_id).unwrap();
+    let spec = table.config.spec(partition.spec_id).unwrap();
     let is_global = spec.fields.is_empty();
     data.sequence() < delete.sequence() && (is_global || *partition == data.file.partition)
 }

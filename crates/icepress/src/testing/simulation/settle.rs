@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::actor::Actor;
 use super::maintainer::{Process, random_options};
-use super::world::{DAY_MS, HOME, Objects, World};
+use super::world::{DAY_MS, Objects, TABLE_LOCATION, World};
 use crate::maintenance::{NoExternalEngines, Run};
 use crate::options::Options;
 use crate::report::Status;
@@ -26,11 +26,11 @@ pub(super) async fn settle(world: &World) {
 
     // One run meets the table while some of its history is still young.
     let time_ms = world.state().pick(&[0, DAY_MS / 2, 2 * DAY_MS]);
-    world.leap(time_ms).await;
+    world.advance_clock(time_ms).await;
     maintain_as_previewed(world, &options, "early").await;
 
     for number in 0..MAX_RUNS {
-        world.leap(4 * DAY_MS).await;
+        world.advance_clock(4 * DAY_MS).await;
         let pointer_before = world.state().pointer.clone();
         maintain_as_previewed(world, &options, &format!("last{number}")).await;
         if world.state().pointer == pointer_before {
@@ -45,7 +45,7 @@ fn check_nothing_is_leaked(world: &World) {
     let mut state = world.state();
     let logged = state.table().metadata_log().unwrap();
     let is_leaked = |file: &&String| {
-        file.starts_with(HOME) && !state.judge.needs(file) && !logged.contains(file)
+        file.starts_with(TABLE_LOCATION) && !state.judge.needs(file) && !logged.contains(file)
     };
     if let Some(file) = state.objects.keys().find(is_leaked) {
         let violation = format!("{file} is leaked");
@@ -109,7 +109,7 @@ fn check_deleted_files_were_listed(world: &World, before: &Objects, preview: &Ru
 
     let mut state = world.state();
     for file in before.keys() {
-        let was_deleted = file.starts_with(HOME) && !state.objects.contains_key(file);
+        let was_deleted = file.starts_with(TABLE_LOCATION) && !state.objects.contains_key(file);
         if was_deleted && !listed.contains(file) {
             state.record_violation(format!("the dry run did not list {file}"));
         }

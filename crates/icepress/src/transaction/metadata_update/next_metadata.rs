@@ -73,7 +73,7 @@ impl TableMetadata {
         updates: Vec<Json>,
     ) -> Json {
         let mut requirements = Vec::new();
-        if let Some(uuid) = &self.definition.uuid {
+        if let Some(uuid) = &self.config.uuid {
             requirements.push(json!({"type": "assert-table-uuid", "uuid": uuid}));
         }
         for (name, reference) in &self.refs {
@@ -97,7 +97,7 @@ impl TableMetadata {
     ) -> Result<NextMetadata> {
         let mut content = serde_json::to_vec(&document.0).or_corrupt()?;
         let mut extension = "metadata.json";
-        let codec = self.definition.property("write.metadata.compression-codec");
+        let codec = self.config.property("write.metadata.compression-codec");
         if codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip")) {
             content = gzip(&content)?;
             extension = "gz.metadata.json";
@@ -107,7 +107,7 @@ impl TableMetadata {
         let name = format!("{version:05}-{}.{extension}", context.new_id());
         let obsolete = self.obsolete_metadata_files(document)?;
         Ok(NextMetadata {
-            location: location::of_metadata(&self.definition, &name),
+            location: location::of_metadata(&self.config, &name),
             content: content.into(),
             request,
             obsolete,
@@ -117,7 +117,7 @@ impl TableMetadata {
     /// How many earlier files the metadata log may keep. If Iceberg's property and Athena's are
     /// both set, the larger counts.
     fn max_metadata_log_length(&self) -> Result<usize> {
-        let limit = |key| self.definition.parsed(key, |text| text.parse::<i64>().ok());
+        let limit = |key| self.config.parsed(key, |text| text.parse::<i64>().ok());
         let iceberg_limit = limit("write.metadata.previous-versions-max")?;
         let athena_limit = limit("vacuum_max_metadata_files_to_keep")?;
 
@@ -129,7 +129,7 @@ impl TableMetadata {
     /// The table's own metadata files that are in this log and not in that of `next`. There are
     /// none unless the table asks for such files to be deleted, and deleting is allowed.
     fn obsolete_metadata_files(&self, next: &Document) -> Result<Vec<String>> {
-        let wants_deletion = self.definition.switch(DELETE_AFTER_COMMIT_KEY)? == Some(true);
+        let wants_deletion = self.config.switch(DELETE_AFTER_COMMIT_KEY)? == Some(true);
         if !wants_deletion || self.deletion_ban().is_some() {
             return Ok(Vec::new());
         }
@@ -140,7 +140,7 @@ impl TableMetadata {
                 .iter()
                 .any(|kept| file_name(kept) == file_name(file))
         };
-        let locations = TableLocations::of(&self.definition);
+        let locations = TableLocations::of(&self.config);
         let mut is_ours = locations.ownership();
 
         let mut obsolete = Vec::new();

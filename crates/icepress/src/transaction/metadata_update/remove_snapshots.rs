@@ -20,7 +20,7 @@ struct SnapshotItem {
 
 impl TableMetadata {
     /// Makes the metadata that lacks some snapshots and refs.
-    pub(crate) fn without(
+    pub(crate) fn without_snapshots(
         &self,
         context: &Context,
         snapshot_ids: &HashSet<i64>,

@@ -15,7 +15,7 @@ use crate::transaction::summary::{
 impl SnapshotWriter {
     /// Writes a manifest list that has the `created` manifests, and those of `parent_list` whose
     /// paths are not among the `replaced`. Fills in what the snapshot's record says of that list.
-    pub(crate) async fn list(
+    pub(crate) async fn write_manifest_list(
         &mut self,
         table: &TableConfig,
         scanner: &mut Scanner,

@@ -28,7 +28,7 @@ struct ManifestKind {
 impl SnapshotWriter {
     /// Writes the manifests of the files that a change adds, and the manifests that take the place
     /// of those that it touches.
-    pub(crate) async fn manifests_of(
+    pub(crate) async fn write_manifests(
         &mut self,
         table: &TableConfig,
         scanner: &mut Scanner,

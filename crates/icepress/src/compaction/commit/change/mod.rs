@@ -88,14 +88,13 @@ impl<'a> ChangeBuilder<'a> {
             .flat_map(Group::replaced)
             .map(|entry| entry.file.path.clone())
             .collect();
-        let position_reader =
-            PositionReader::new(context, plan.definition.clone(), replaced_paths)?;
+        let position_reader = PositionReader::new(context, plan.config.clone(), replaced_paths)?;
 
         Ok(Self {
             plan,
             groups,
             input_paths,
-            scanner: Scanner::new(context, &plan.definition, REMEMBERED_ENTRIES),
+            scanner: Scanner::new(context, &plan.config, REMEMBERED_ENTRIES),
             positions: PositionCache::new(position_reader),
             row_maps: RowMapReader::new(&folder.files),
         })
@@ -109,7 +108,7 @@ impl<'a> ChangeBuilder<'a> {
         list: &ManifestList,
         writer: &mut SnapshotWriter,
     ) -> Result<CompactionChange> {
-        let config = &table.definition;
+        let config = &table.config;
         let order = self.plan.settings.order.as_ref();
         let mut change = CompactionChange::default();
 
@@ -240,7 +239,7 @@ impl CompactionChange {
 
         for carried in &accepted.carried {
             let file = writer
-                .carried_deletes(&table.definition, carried.data_file, &carried.positions)
+                .carried_deletes(&table.config, carried.data_file, &carried.positions)
                 .await?;
             self.add_file(file, carried.sequence_number);
         }

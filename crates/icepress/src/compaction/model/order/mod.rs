@@ -16,6 +16,10 @@ use crate::spec::column::Column;
 use crate::spec::config::TableConfig;
 pub(crate) use field::SortField;
 
+// The seeds of an order's fingerprint, which is stored, so they must not change.
+const LINEAR_ORDER_SEED: u64 = 0;
+const Z_ORDER_SEED: u64 = 1;
+
 /// A sort order or a z-order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Order {
@@ -65,7 +69,11 @@ impl Order {
             )
         };
         let text: String = self.fields.iter().map(spell).collect();
-        let seed = u64::from(self.is_z);
+        let seed = if self.is_z {
+            Z_ORDER_SEED
+        } else {
+            LINEAR_ORDER_SEED
+        };
 
         twox_hash::XxHash64::oneshot(seed, text.as_bytes()) as u32
     }
@@ -123,7 +131,7 @@ mod tests {
         let b = json!({"id": 2, "name": "b", "type": "long", "required": false});
         let table = history([], json!({"schema": {"type": "struct", "fields": [a, b]}}));
 
-        let order = Order::new(&options(&[("sort-order", sort_order)]), &table.definition);
+        let order = Order::new(&options(&[("sort-order", sort_order)]), &table.config);
         order.unwrap().unwrap().fingerprint()
     }
 

@@ -73,9 +73,9 @@ fn sort_field(sql: &Sql<'_>, expr: &Expr, options: &OrderByOptions) -> Result<So
         return Err(sql.fault(expr, &problem));
     };
 
-    let subject = sql.subject(column)?;
-    if !can_apply(transform, &Type::Primitive(subject.of_type.clone())) {
-        let of_type = &subject.of_type;
+    let column_ref = sql.column_ref(column)?;
+    if !can_apply(transform, &Type::Primitive(column_ref.of_type.clone())) {
+        let of_type = &column_ref.of_type;
         let problem = format!("{transform} does not apply to {column}, of type {of_type}");
         return Err(sql.fault(expr, &problem));
     }
@@ -86,7 +86,7 @@ fn sort_field(sql: &Sql<'_>, expr: &Expr, options: &OrderByOptions) -> Result<So
         Some(_) => return Err(sql.fault(expr, "a direction is ASC or DESC")),
     };
     Ok(SortField {
-        source_id: subject.field_id,
+        source_id: column_ref.field_id,
         transform,
         is_descending,
         nulls_first: options.nulls_first.unwrap_or(!is_descending),

@@ -25,7 +25,7 @@ const LOOKAHEAD_BYTES: u64 = 2 * WHOLE_FILE_BYTES;
 
 /// Every data file that a delete file names, by path, with its deleted positions if they were
 /// wanted.
-pub(crate) type Named = HashMap<String, RoaringTreemap>;
+pub(crate) type PositionsByFile = HashMap<String, RoaringTreemap>;
 
 /// Reads positional deletes, keeping the positions of some data files.
 #[derive(Clone)]
@@ -38,7 +38,7 @@ pub(crate) struct PositionReader {
 /// The positional deletes that have been read so far.
 pub(crate) struct PositionCache {
     reader: PositionReader,
-    contents: HashMap<CacheKey, Named>,
+    contents: HashMap<CacheKey, PositionsByFile>,
 }
 
 /// Tells delete files apart. Several deletion vectors can share one path.
@@ -58,7 +58,7 @@ impl PositionReader {
         let opener = Opener {
             store: context.store.clone(),
             table,
-            hints: Arc::new(ColumnResolver::by_name(&columns()?)),
+            resolver: Arc::new(ColumnResolver::by_name(&columns()?)),
             whole_file_bytes: WHOLE_FILE_BYTES,
         };
         Ok(Self {
@@ -71,8 +71,8 @@ impl PositionReader {
     pub(crate) fn read_all<'a>(
         &self,
         files: impl Iterator<Item = &'a DataFile>,
-    ) -> Lookahead<Named> {
-        let mut fetches: Vec<Fetch<Named>> = Vec::new();
+    ) -> Lookahead<PositionsByFile> {
+        let mut fetches: Vec<Fetch<PositionsByFile>> = Vec::new();
         for file in files {
             let bytes = file.own_bytes().min(WHOLE_FILE_BYTES);
             let read = self.clone().read(file.clone());
@@ -81,17 +81,17 @@ impl PositionReader {
         Lookahead::new(fetches.into_iter(), LOOKAHEAD_BYTES)
     }
 
-    async fn read(self, file: DataFile) -> Result<Named> {
+    async fn read(self, file: DataFile) -> Result<PositionsByFile> {
         if file.is_deletion_vector() {
-            let named = self.read_vector(&file).await;
-            return named.map_err(|error| error.in_file(&file.path));
+            let positions_by_file = self.read_vector(&file).await;
+            return positions_by_file.map_err(|error| error.in_file(&file.path));
         }
         self.opener
             .with(&file, move |reader| read_rows(&reader, &self.wanted))
             .await
     }
 
-    async fn read_vector(&self, file: &DataFile) -> Result<Named> {
+    async fn read_vector(&self, file: &DataFile) -> Result<PositionsByFile> {
         let incomplete = || {
             Error::corrupt(format!(
                 "{}: a deletion vector's entry lacks its data file, offset or length",
@@ -113,7 +113,7 @@ impl PositionReader {
                 file.record_count
             )));
         }
-        Ok(Named::from([(data_path.to_owned(), positions)]))
+        Ok(PositionsByFile::from([(data_path.to_owned(), positions)]))
     }
 }
 
@@ -137,15 +137,15 @@ impl PositionCache {
 
         let mut reads = self.reader.read_all(unread.iter().copied());
         for file in unread {
-            if let Some(named) = reads.next().await? {
-                self.contents.insert(CacheKey::of(file), named);
+            if let Some(positions_by_file) = reads.next().await? {
+                self.contents.insert(CacheKey::of(file), positions_by_file);
             }
         }
         Ok(())
     }
 
     /// The contents of a delete file, if it has been read.
-    pub(crate) fn get(&self, delete: &ManifestEntry) -> Option<&Named> {
+    pub(crate) fn get(&self, delete: &ManifestEntry) -> Option<&PositionsByFile> {
         self.contents.get(&CacheKey::of(&delete.file))
     }
 
@@ -159,8 +159,8 @@ impl PositionCache {
 
         let mut deleted = RoaringTreemap::new();
         for delete in deletes {
-            if let Some(named) = self.get(delete)
-                && let Some(positions) = named.get(data_path)
+            if let Some(positions_by_file) = self.get(delete)
+                && let Some(positions) = positions_by_file.get(data_path)
             {
                 deleted |= positions;
             }
@@ -187,8 +187,8 @@ fn blob_range(file: &DataFile) -> Option<Range<u64>> {
 }
 
 /// Reads a position delete file, keeping the positions of the data files that are `wanted`.
-fn read_rows(reader: &Arc<FileReader>, wanted: &HashSet<String>) -> Result<Named> {
-    let mut named = Named::new();
+fn read_rows(reader: &Arc<FileReader>, wanted: &HashSet<String>) -> Result<PositionsByFile> {
+    let mut positions_by_file = PositionsByFile::new();
     for arrays in reader.read(&columns()?)? {
         let arrays = arrays?;
         let paths = arrays[0].as_string::<i32>();
@@ -207,7 +207,7 @@ fn read_rows(reader: &Arc<FileReader>, wanted: &HashSet<String>) -> Result<Named
                 .find(|&row| paths.value(row) != path)
                 .unwrap_or(positions.len());
 
-            let deleted = named.entry(path.to_owned()).or_default();
+            let deleted = positions_by_file.entry(path.to_owned()).or_default();
             if wanted.contains(path) {
                 let run = &positions[start..end];
                 deleted.extend(run.iter().map(|&position| position as u64));
@@ -215,5 +215,5 @@ fn read_rows(reader: &Arc<FileReader>, wanted: &HashSet<String>) -> Result<Named
             start = end;
         }
     }
-    Ok(named)
+    Ok(positions_by_file)
 }

@@ -15,7 +15,7 @@ use crate::runtime::error::{OrCorrupt, Result};
 use crate::runtime::task::blocking;
 use crate::spec::column::parquet_schema;
 use crate::spec::config::TableConfig;
-use crate::spec::field_ids::{PATH_ID, POSITION_ID};
+use crate::spec::field_ids::{DELETE_FILE_PATH_ID, DELETE_POSITION_ID};
 use crate::spec::location;
 use crate::spec::manifest::{Content, DataFile, Metrics};
 use crate::spec::value::Value;
@@ -82,9 +82,9 @@ fn uses_vectors(table: &TableConfig) -> bool {
 /// The bounds of a position delete file, from which older readers learn its one data file.
 fn metrics(data_path: &str, positions: &RoaringTreemap) -> Metrics {
     let bounds = |position: Option<u64>| {
-        let mut bounds = vec![(PATH_ID, Value(data_path.into()))];
+        let mut bounds = vec![(DELETE_FILE_PATH_ID, Value(data_path.into()))];
         if let Some(position) = position {
-            bounds.push((POSITION_ID, Value(position.to_le_bytes().into())));
+            bounds.push((DELETE_POSITION_ID, Value(position.to_le_bytes().into())));
         }
         bounds
     };

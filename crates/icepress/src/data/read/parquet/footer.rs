@@ -14,6 +14,13 @@ const TRAILER_BYTES: usize = 8;
 const MAGIC: &[u8] = b"PAR1";
 const ENCRYPTED_MAGIC: &[u8] = b"PARE";
 
+/// Whether a footer is parsed with the statistics of its column chunks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FooterStatistics {
+    Read,
+    Skip,
+}
+
 /// Returns the end of a file, with the whole footer in it, and the file's size.
 pub(crate) async fn fetch_footer(store: &dyn Store, location: &str) -> Result<(Bytes, u64)> {
     let (tail, size) = store.get_tail(location, TAIL_BYTES).await?;
@@ -30,7 +37,7 @@ pub(crate) async fn fetch_footer(store: &dyn Store, location: &str) -> Result<(B
 }
 
 /// Parses the footer at the end of `tail`.
-pub(crate) fn parse_footer(tail: &[u8], with_statistics: bool) -> Result<ParquetMetaData> {
+pub(crate) fn parse_footer(tail: &[u8], statistics: FooterStatistics) -> Result<ParquetMetaData> {
     let length = length_with_trailer(tail)? as usize;
     let Some(start) = tail.len().checked_sub(length) else {
         return Err(Error::corrupt(
@@ -38,6 +45,7 @@ pub(crate) fn parse_footer(tail: &[u8], with_statistics: bool) -> Result<Parquet
         ));
     };
     let end = tail.len() - TRAILER_BYTES;
+    let with_statistics = statistics == FooterStatistics::Read;
     read_footer(&tail[start..end], with_statistics).or_corrupt()
 }
 

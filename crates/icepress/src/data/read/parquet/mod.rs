@@ -33,7 +33,7 @@ use super::stored_column::{ColumnResolver, FieldIds, StoredColumn, child_fields}
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::spec::column::Column;
 use batch_size::batch_rows;
-pub(crate) use footer::{fetch_footer, parse_footer};
+pub(crate) use footer::{FooterStatistics, fetch_footer, parse_footer};
 use leaves::stored_leaves;
 use pages::GroupPages;
 
@@ -67,8 +67,7 @@ impl ParquetFile {
         size: u64,
         resolver: &ColumnResolver,
     ) -> Result<(Self, Vec<StoredColumn>)> {
-        let with_statistics = false;
-        let footer = parse_footer(tail, with_statistics)?;
+        let footer = parse_footer(tail, FooterStatistics::Skip)?;
         let row_groups = row_groups(&footer, size)?;
 
         let schema = footer.file_metadata().schema_descr();
@@ -87,10 +86,9 @@ impl ParquetFile {
 
     /// The footer with what it claims about values, which only a copy relies on.
     pub(crate) fn with_statistics(&self) -> Result<&ParquetMetaData> {
-        let with_statistics = true;
         let parsed = self
             .footer_with_statistics
-            .get_or_init(|| parse_footer(&self.tail, with_statistics));
+            .get_or_init(|| parse_footer(&self.tail, FooterStatistics::Read));
         parsed.as_ref().map_err(Error::clone)
     }
 

@@ -59,7 +59,7 @@ impl Actor {
     }
 
     /// Gives the outcome of `work`, or nothing if the process dies first.
-    pub(super) async fn survive<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    pub(super) async fn run_until_crash<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let mut death = self.is_dead.subscribe();
         tokio::select! {
             biased;
@@ -85,10 +85,10 @@ impl Actor {
         request: String,
         effect: impl FnOnce(&mut State) -> Result<T>,
     ) -> Result<T> {
-        self.world.dawdle(TURNS_BEFORE_CALL).await;
+        self.world.yield_turns(TURNS_BEFORE_CALL).await;
         let fault = Fault::draw(&mut self.world.state(), risk);
         if fault == Some(Fault::Stall) {
-            self.world.dawdle(TURNS_IN_STALL).await;
+            self.world.yield_turns(TURNS_IN_STALL).await;
         }
 
         let was_dead = *self.is_dead.borrow();
@@ -111,7 +111,7 @@ impl Actor {
                 return self.die().await;
             }
         };
-        self.world.dawdle(TURNS_AFTER_CALL).await;
+        self.world.yield_turns(TURNS_AFTER_CALL).await;
         outcome
     }
 
@@ -152,7 +152,7 @@ impl Ambient for Actor {
     }
 
     async fn sleep(&self, duration: Duration) {
-        self.world.dawdle(TURNS_IN_SLEEP).await;
+        self.world.yield_turns(TURNS_IN_SLEEP).await;
         self.world.state().spend(duration.as_millis() as i64);
     }
 

@@ -30,7 +30,7 @@ impl World {
     }
 
     /// Lets the other tasks take a random number of turns, which is less than `limit`.
-    pub(crate) async fn dawdle(&self, limit: u64) {
+    pub(crate) async fn yield_turns(&self, limit: u64) {
         let turns = self.state().below(limit);
         for _ in 0..turns {
             tokio::task::yield_now().await;
@@ -38,7 +38,7 @@ impl World {
     }
 
     /// Waits until no step is running, lets the pending swaps arrive, and moves the clock forward.
-    pub(crate) async fn leap(&self, time_ms: i64) {
+    pub(crate) async fn advance_clock(&self, time_ms: i64) {
         let _no_step_runs = self.steps.write().await;
 
         let mut state = self.state();

@@ -14,6 +14,6 @@ mod state;
 mod time;
 
 pub(super) use handle::World;
-pub(super) use objects::{HOME, Objects};
+pub(super) use objects::{Objects, TABLE_LOCATION};
 pub(super) use state::{PendingSwap, State, Tally};
 pub(super) use time::{DAY_MS, HOUR_MS, MINUTE_MS};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 /// The location of the simulation's one table.
-pub(crate) const HOME: &str = "sim://lake/t";
+pub(crate) const TABLE_LOCATION: &str = "sim://lake/t";
 
 /// The objects that exist, by location.
 pub(crate) type Objects = BTreeMap<String, Object>;

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use twox_hash::XxHash64;
 
-use super::objects::{HOME, Object, Objects};
+use super::objects::{Object, Objects, TABLE_LOCATION};
 use super::time::DAY_MS;
 use crate::spec::metadata::TableMetadata;
 use crate::testing::simulation::judge::Judge;
@@ -138,7 +138,7 @@ impl State {
         let replaced = self.objects.insert(location.to_owned(), object);
 
         let has_changed = replaced.is_some_and(|old| old.content != content);
-        if has_changed && location.starts_with(HOME) {
+        if has_changed && location.starts_with(TABLE_LOCATION) {
             self.record_violation(format!("{location} was overwritten"));
         }
     }
@@ -153,7 +153,7 @@ impl State {
         }
 
         let existed = self.objects.remove(location).is_some();
-        if existed && location.starts_with(HOME) {
+        if existed && location.starts_with(TABLE_LOCATION) {
             self.tally.deletes += 1;
         }
     }

@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use super::table::{BY_PART, UNPARTITIONED};
 use crate::spec::metadata::table_locations::metadata_version;
 use crate::spec::metadata::{MAIN, TableMetadata};
-use crate::testing::simulation::world::{HOME, State};
+use crate::testing::simulation::world::{State, TABLE_LOCATION};
 
 /// How many different names the tags have.
 const TAGS: u64 = 3;
@@ -51,7 +51,7 @@ impl MetadataChange {
 
         let version = metadata_version(&base).unwrap() + 1;
         let suffix = state.roll();
-        let location = format!("{HOME}/metadata/{version:05}-{suffix:x}.metadata.json");
+        let location = format!("{TABLE_LOCATION}/metadata/{version:05}-{suffix:x}.metadata.json");
         state.put(&location, metadata.to_string().into());
         state.judge.is_writers_turn = true;
         state.swap(&base, &location);
@@ -66,7 +66,7 @@ fn draw_snapshot_id(state: &mut State, table: &TableMetadata) -> Option<i64> {
 }
 
 fn switch_spec(metadata: &mut Json, table: &TableMetadata) {
-    let other_spec_id = if table.definition.default_spec_id == BY_PART {
+    let other_spec_id = if table.config.default_spec_id == BY_PART {
         UNPARTITIONED
     } else {
         BY_PART
@@ -79,7 +79,7 @@ fn evolve_schema(state: &mut State, metadata: &mut Json, table: &TableMetadata) 
     // One new number serves as the id of the schema, and of the column if one is added.
     let id = metadata["last-column-id"].as_i64().unwrap() + 1;
 
-    let mut schema = table.definition.schemas[0].clone();
+    let mut schema = table.config.schemas[0].clone();
     let fields = schema["fields"].as_array_mut().unwrap();
     let has_spare_column = fields.len() > FIXED_COLUMNS;
     let choice = state.below(3);

@@ -64,7 +64,7 @@ pub(super) async fn run(world: &World) {
     let changes = CHANGES_PER_RUN * world.state().runs;
     for _ in 0..changes {
         let turns = world.state().pick(&[2, 30, 150, 400]);
-        world.dawdle(turns).await;
+        world.yield_turns(turns).await;
 
         let change = begin_change(world);
         if world.state().violation.is_some() {

@@ -56,7 +56,7 @@ impl RowChange {
             .filter(|_| world.state().one_in(CHOSEN_ROW_ODDS))
             .collect();
 
-        let has_delete_files = snapshot.table.definition.format_version >= 2;
+        let has_delete_files = snapshot.table.config.format_version >= 2;
         if self == Self::Append || chosen.is_empty() {
             append(&mut snapshot);
         } else if self == Self::Upsert && has_delete_files {
@@ -114,7 +114,7 @@ fn insert(snapshot: &mut PendingSnapshot<'_>, ids: &[i64]) {
         snapshot.rows.insert(id, row);
     }
 
-    for (partition, ids) in by_partition(ids, snapshot.table.definition.default_spec_id) {
+    for (partition, ids) in by_partition(ids, snapshot.table.config.default_spec_id) {
         let rows: Vec<Row> = ids.iter().map(|id| snapshot.rows[id].clone()).collect();
         let file = DataFile {
             partition,
@@ -179,7 +179,7 @@ fn delete_by_id(snapshot: &mut PendingSnapshot<'_>, ids: &[i64]) {
 /// Deletes rows with position deletes, which from format version 3 are deletion vectors. Before
 /// that, one delete file may be for one data file or for all of a partition.
 fn delete_by_position(snapshot: &mut PendingSnapshot<'_>, chosen: &[&LiveRow]) {
-    let has_vectors = snapshot.table.definition.format_version >= 3;
+    let has_vectors = snapshot.table.config.format_version >= 3;
     let is_per_data_file = has_vectors || snapshot.world.state().one_in(2);
 
     let mut scopes = BTreeMap::<DeleteScope, Vec<&LiveRow>>::new();

@@ -15,7 +15,7 @@ use crate::testing::simulation::actor::Actor;
 use crate::testing::simulation::jobs::STREAMING_WRITERS;
 use crate::testing::simulation::judge::Rows;
 use crate::testing::simulation::reader::{DecodedManifest, LiveRow, Manifests, Row, entries_of};
-use crate::testing::simulation::world::{HOME, World};
+use crate::testing::simulation::world::{TABLE_LOCATION, World};
 
 /// One snapshot in this many has the summary of a streaming writer.
 const STREAMING_ODDS: u64 = 6;
@@ -124,7 +124,10 @@ impl<'a> PendingSnapshot<'a> {
 
     fn add_file(&mut self, file: DataFile, content: Vec<u8>) {
         let extension = file.format.to_lowercase();
-        let path = format!("{HOME}/data/{}.{extension}", self.context.new_id());
+        let path = format!(
+            "{TABLE_LOCATION}/data/{}.{extension}",
+            self.context.new_id()
+        );
         self.added_files.push(DataFile {
             path: path.clone(),
             size: content.len() as i64,
@@ -166,12 +169,12 @@ impl<'a> PendingSnapshot<'a> {
             snapshot_id,
             parent_snapshot_id: table.head(MAIN).unwrap().map(|head| head.snapshot_id),
             sequence_number: self.sequence_number(),
-            manifest_list: format!("{HOME}/metadata/snap-{snapshot_id}.avro"),
+            manifest_list: format!("{TABLE_LOCATION}/metadata/snap-{snapshot_id}.avro"),
             summary: self.draw_summary(operation),
             first_row_id,
             added_rows,
         };
-        let format_version = table.definition.format_version;
+        let format_version = table.config.format_version;
         let manifest_list = ManifestList::default()
             .encode_next(&self.context, format_version, &snapshot, &manifests)
             .unwrap();
@@ -243,7 +246,7 @@ impl<'a> PendingSnapshot<'a> {
     ) -> ManifestFile {
         let mut writer = ManifestWriter::new(
             &self.context,
-            &self.table.definition,
+            &self.table.config,
             kind.spec_id,
             kind.holds_deletes,
             None,
@@ -253,7 +256,7 @@ impl<'a> PendingSnapshot<'a> {
             writer.add(entry).unwrap();
         }
 
-        let path = format!("{HOME}/metadata/{}-m.avro", self.context.new_id());
+        let path = format!("{TABLE_LOCATION}/metadata/{}-m.avro", self.context.new_id());
         let (content, listed) = writer.finish(path, snapshot_id).unwrap();
         self.world.state().put(&listed.path, content);
         listed.in_commit(self.sequence_number())

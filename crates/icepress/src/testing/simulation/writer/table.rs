@@ -8,7 +8,7 @@ use crate::spec::partition::Partition;
 use crate::spec::value::Value;
 use crate::testing::simulation::jobs::CHECKPOINT_AGE_MS;
 use crate::testing::simulation::reader::ID;
-use crate::testing::simulation::world::{HOME, World};
+use crate::testing::simulation::world::{TABLE_LOCATION, World};
 
 /// The field id of the `part` column.
 pub(super) const PART: i32 = 2;
@@ -58,7 +58,7 @@ pub(crate) fn create(world: &World) {
     let metadata = json!({
         "format-version": format_version,
         "table-uuid": "00000000-0000-4000-8000-000000000000",
-        "location": HOME,
+        "location": TABLE_LOCATION,
         "last-sequence-number": 0,
         "next-row-id": 0,
         "last-updated-ms": state.now_ms,
@@ -85,7 +85,7 @@ pub(crate) fn create(world: &World) {
         },
     });
 
-    let location = format!("{HOME}/metadata/00000-first.metadata.json");
+    let location = format!("{TABLE_LOCATION}/metadata/00000-first.metadata.json");
     state.put(&location, metadata.to_string().into());
     state.swap("", &location);
 }
