@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use icepress::maintenance::worst;
+use icepress::maintenance::{worst, worst_report};
 use icepress::{
     CleanupReport, Error, ErrorKind, Failure, MaintenanceReport, Report, Rewritten, Skipped,
     Status, TableName, format_size,
@@ -104,7 +104,7 @@ impl Answer {
     /// the first table that most needs attention.
     pub fn of_maintenance(tables: &[MaintenanceReport]) -> Self {
         let status = worst(tables.iter().map(|table| table.status));
-        let message = match tables.iter().find(|table| table.status == status) {
+        let message = match worst_report(tables) {
             Some(table) => format!("{}: {}", table.table, table.message),
             None => NO_TABLE_MATCHES.to_owned(),
         };
