@@ -1,3 +1,5 @@
+//! The fuzz target `expressions`, whose body is in `icepress::fuzzing`.
+
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| icepress::fuzzing::expressions(data));

@@ -236,8 +236,9 @@ impl Context {
         (self.progress)(progress);
     }
 
-    /// Deletes files that this process wrote and that nothing refers to. What it cannot delete
-    /// is left to orphan removal.
+    /// Deletes files without any check, so the caller must know that nothing refers to them. They
+    /// are files that icepress wrote and did not commit, or metadata files that have left the
+    /// metadata log. What cannot be deleted is left to orphan removal.
     pub(crate) async fn discard(&self, locations: impl IntoIterator<Item = String>) {
         for location in locations {
             if let Err(error) = self.store.delete(&location).await {

@@ -104,7 +104,7 @@ fn summarise_cleanup(run: &Run<EngineJob>) -> CleanupSummary<'_> {
         engine: cleanup.engine,
         rounds: cleanup.rounds,
         message: match cleanup.status {
-            CleanupStatus::NotRun => "Vacuum did not finish.",
+            CleanupStatus::Unfinished => "Vacuum did not finish.",
             CleanupStatus::Skipped | CleanupStatus::Done => &cleanup.message,
         },
         reports: &cleanup.reports,

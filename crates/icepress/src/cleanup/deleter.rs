@@ -1,16 +1,26 @@
-//! Deletes dead files. Every deletion of a table's files passes through here.
+//! Deletes dead files. Every deletion by expiry or by orphan removal passes through here.
 //!
-//! **[`judge_candidate`] is the one place where a file is judged safe to delete.** Expiry and
-//! orphan removal only propose *candidates*, which a [`DeletionQueue`] stores in *segments*. For
-//! each segment, [`DeletionQueue::run`] then:
+//! **[`judge_candidate`] has the last word on whether such a file is safe to delete.** The two
+//! steps only propose *candidates*, which a [`DeletionQueue`] stores in *segments*. For each
+//! segment, [`DeletionQueue::run`] then:
 //!
 //! 1. loads the table again, and reads whatever has become reachable;
 //! 2. puts each candidate before [`judge_candidate`];
 //! 3. writes a *deletion list* of those that passed, from which they can be restored;
 //! 4. deletes them.
 //!
-//! An orphan has passed an earlier judgement too, `judge_listed_object` in
+//! What makes a file a candidate is not asked again here. For expiry, that is that
+//! [`retention`](super::retention) let its snapshots go. For an orphan, it is its age and the other
+//! rules of `judge_listed_object`, and that no Flink job has staged it; see
 //! [`remove_orphans`](super::remove_orphans).
+//!
+//! Three kinds of file in a table's folders are deleted elsewhere, and are on no deletion list:
+//!
+//! - Files that icepress itself wrote and did not commit, through `Context::discard`.
+//! - Metadata files that a new snapshot pushes out of the metadata log, if the table sets
+//!   `write.metadata.delete-after-commit.enabled`. See `delete_obsolete_metadata` in
+//!   `transaction/commit_loop.rs`.
+//! - Whatever Athena's `VACUUM` deletes, if that is the engine.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

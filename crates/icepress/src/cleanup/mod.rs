@@ -8,9 +8,9 @@
 //! - [`remove_orphans`] deletes old files that no snapshot has, unless one of the [`guards`] finds
 //!   that the table's folder may not be the table's alone.
 //!
-//! Neither of the last two deletes a file itself. They queue files for the [`deleter`], which is
-//! the one place where a file is judged safe to delete. It holds each file against what the
-//! newest metadata still needs ([`reachable`]), just before it goes.
+//! Neither of the last two deletes a file itself. They queue files for the [`deleter`], which holds
+//! each against what the newest metadata still needs ([`reachable`]) just before it goes. The
+//! deleter's opening also lists the few deletions that happen outside this layer.
 //!
 //! A step stops at the context's deadline, and goes on from a *checkpoint* in the state folder:
 //!
@@ -20,8 +20,9 @@
 //! deleted/<table uuid>/<time>-<id>/                 files that were deleted
 //! ```
 //!
-//! A dry run takes the same steps on a [`rehearsal`]. Whether a run cleans up at all is not
-//! decided here, but by [`Run`](crate::maintenance::Run).
+//! A dry run takes the same steps on a [`rehearsal`]. Whether a run cleans up at all is decided by
+//! [`Run`](crate::maintenance::Run). Which steps it then takes is decided by
+//! [`Cleanup::run_due_steps`]. docs/cleanup.md lists all the cases.
 
 mod completion;
 mod deleter;

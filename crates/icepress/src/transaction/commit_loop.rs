@@ -157,16 +157,23 @@ impl Attempts<'_> {
             Published::Unknown(error) => return Ok(CommitOutcome::Unknown(error)),
         }
 
-        // Expiry has put these among the files that it deletes and lists.
-        let adds_a_snapshot = update.summary().is_some();
-        if adds_a_snapshot {
-            let obsolete = update.obsolete_metadata(self.catalog);
-            self.context.discard(obsolete).await;
-        }
+        self.delete_obsolete_metadata(&update).await;
         Ok(CommitOutcome::Landed(Landed {
             summary: std::mem::take(&mut self.latest_summary),
             is_latest_attempt: true,
         }))
+    }
+
+    /// Deletes the metadata files that an update has pushed out of the metadata log, if the table
+    /// sets `write.metadata.delete-after-commit.enabled`. Other writers may have written them.
+    async fn delete_obsolete_metadata(&self, update: &Update) {
+        // Expiry queues them with its other files, so that they are judged and listed.
+        let is_expiry = update.summary().is_none();
+        if is_expiry {
+            return;
+        }
+        let obsolete = update.obsolete_metadata(self.catalog);
+        self.context.discard(obsolete).await;
     }
 
     /// Whether the table has an attempt that was refused, and whose request landed all the same.

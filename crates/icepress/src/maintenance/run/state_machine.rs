@@ -109,8 +109,11 @@ pub struct CleanupProgress<Job> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CleanupStatus {
-    /// The clean-up has not started, has not finished, or has failed.
-    NotRun,
+    /// The clean-up has not started, is under way, or has failed. It also stays so if a failed
+    /// compaction kept it from starting.
+    #[serde(rename = "not_run")]
+    Unfinished,
+    /// The driver left the clean-up out, with [`Run::skip_cleanup`].
     Skipped,
     Done,
 }
@@ -163,10 +166,19 @@ impl<Job> Run<Job> {
     }
 
     /// Decides whether a run whose compaction is over cleans up, and with which engine.
+    ///
+    /// Some runs end without coming here, and so skip their clean-up too:
+    ///
+    /// - those that were declined, or given an error with [`Run::fail`];
+    /// - on the stack, those in which a function's error outlasts its retries, since the state
+    ///   machine then goes straight to its last step. The commit function makes such an error of an
+    ///   unknown outcome, in order to be invoked again.
     fn step_after_compaction(&self) -> Step {
         // Nothing is deleted from a table on which something has just gone wrong. After an unknown
         // outcome, the commit may still land. After a failure, the old files may be the only good
-        // copy. A conflict is neither: a writer won, and the table is as sound as before.
+        // copy. One failed chunk or damaged file in any round makes the status `Failed`, even if
+        // all the rest was committed. A conflict is neither: a writer won, and the table is as
+        // sound as before.
         let compaction_status = self.compaction.as_ref().map(|report| report.status);
         if matches!(compaction_status, Some(Status::Failed | Status::Unknown)) {
             return Step::Finish;
@@ -174,7 +186,7 @@ impl<Job> Run<Job> {
 
         // The driver may have turned clean-up off, or it may be over.
         let cleanup = &self.cleanup;
-        if cleanup.status != CleanupStatus::NotRun {
+        if cleanup.status != CleanupStatus::Unfinished {
             return Step::Finish;
         }
         if cleanup.engine != Engine::Native {
@@ -371,7 +383,7 @@ impl<Job> CleanupProgress<Job> {
             engine: Engine::Native,
             reports: no_reports_yet(),
             job: None,
-            status: CleanupStatus::NotRun,
+            status: CleanupStatus::Unfinished,
             message: String::new(),
             rounds: 0,
             turns: 0,

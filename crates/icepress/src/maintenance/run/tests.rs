@@ -186,7 +186,7 @@ fn a_clean_up_goes_on_only_after_its_deadline() {
         let mut run = compacted(report(Status::Committed));
         run.add_cleanup(cleanups(&[Status::Done, status]));
         assert_eq!(next_step(&run), expected, "after {status:?}");
-        assert_eq!(run.cleanup().status, CleanupStatus::NotRun);
+        assert_eq!(run.cleanup().status, CleanupStatus::Unfinished);
     }
 }
 
