@@ -1,7 +1,8 @@
 //! Apache Iceberg table maintenance with no cluster.
 //!
-//! Open a [`Table`], and compact it or clean it up in this process. To spread a compaction over
-//! many, see [`distributed`]. The `icepress-aws` crate adds S3, Glue and REST catalogs.
+//! Open a [`Table`], and maintain it in this process. To spread a compaction over many processes,
+//! see [`distributed`]. The crate `icepress-rest` adds REST catalogs, and `icepress-aws` adds those
+//! as well as S3 and Glue.
 //!
 //! ```no_run
 //! # async fn example() -> icepress::Result<()> {
@@ -11,12 +12,12 @@
 //! let context = Context::new(Arc::new(LocalStore::default()));
 //! let catalog = SqliteCatalog::open("sqlite:////lake/catalog.db", None).await?;
 //! let table = Table::open(context, Arc::new(catalog), "db.events").await?;
-//! println!("{}", table.compact(&Options::default()).await?.message);
+//! println!("{}", table.maintain(&Options::default()).await?.message);
 //! # Ok(())
 //! # }
 //! ```
 
-// The layers, from the bottom up. A module imports only those above it in this list, and
+// The layers, from the bottom up. A module imports only those declared before it, and
 // `tools/check-layers` holds it to that. docs/contributing.md says what each is for.
 mod runtime;
 

@@ -136,19 +136,19 @@ fn a_seed_gives_one_history_and_it_has_every_kind_of_event() {
 #[test]
 fn every_planted_bug_is_caught() {
     for (bug, first_seed, symptom) in [
-        (Bug::WrongSequenceNumber, 9, "snapshot"),
-        (Bug::NoCheckForNewDeletes, 9, "snapshot"),
-        (Bug::CleanUpAfterUnknownCommit, 9, "the table needs"),
+        (Bug::WrongSequenceNumber, 2, "snapshot"),
+        (Bug::NoCheckForNewDeletes, 4, "snapshot"),
+        (Bug::CleanUpAfterUnknownCommit, 20, "the table needs"),
         (Bug::DeleteFileDroppedEarly, 13, "snapshot"),
         (Bug::ExpiryIgnoresTags, 0, "the ref tag-"),
-        (Bug::WrongRowsDropped, 3, "snapshot"),
-        (Bug::NoGracePeriod, 0, "under a query"),
+        (Bug::WrongRowsDropped, 1, "snapshot"),
+        (Bug::NoGracePeriod, 2, "under a query"),
         (
             Bug::ExpiryIgnoresCheckpoints,
-            4,
+            1,
             "would not find its checkpoint",
         ),
-        (Bug::DryRunIgnoresCompaction, 3, "the dry run did not list"),
+        (Bug::DryRunIgnoresCompaction, 6, "the dry run did not list"),
     ] {
         let first_seed = SEEDS.as_ref().map_or(first_seed, |seeds| seeds.start);
         let mut seeds = first_seed..first_seed + 500;
