@@ -22,8 +22,8 @@ pub(crate) trait CleanupStep: Sync {
     /// Whether the options let `maintain` take the step.
     fn is_switched_on(&self, options: &Options) -> bool;
 
-    /// Whether the step gives files to the deleter. If so, `maintain` passes over it on a table that
-    /// bans deletion. The old metadata files that any commit may remove do not count.
+    /// Whether the step gives files to the deleter. If so, `maintain` passes over it on a table
+    /// that bans deletion. The old metadata files that any commit may remove do not count.
     fn deletes_files(&self) -> bool;
 
     /// What the report says if the step found nothing to do.

@@ -32,7 +32,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 thread_local! {
     /// With a pool of one thread, parallel work runs in order, where it is started.
-    static POOL: rayon::ThreadPool = rayon::ThreadPoolBuilder::new().num_threads(1).stack_size(64 << 20).build().unwrap();
+    static POOL: rayon::ThreadPool = rayon::ThreadPoolBuilder::new()
+        .num_threads(1)
+        .stack_size(64 << 20)
+        .build()
+        .unwrap();
 }
 
 static SEEDS: LazyLock<Option<Range<u64>>> = LazyLock::new(|| {
