@@ -165,7 +165,7 @@ def test_the_default_state_folder_is_the_command_lines(icepress, site):
     table.assert_not_compacted()
 
 
-def test_only_a_state_folder_that_was_named_must_be_readable_for_a_compaction(icepress, site):
+def test_damaged_pauses_stop_every_call(icepress, site):
     table = site.table()
     site("pause", "db.t")
     (pauses,) = site.root.rglob("holds.json")
@@ -173,10 +173,25 @@ def test_only_a_state_folder_that_was_named_must_be_readable_for_a_compaction(ic
 
     with pytest.raises(icepress.IcepressError, match=r"holds\.json"):
         icepress.compact(table.load(), state=pauses.parent)
+    for call in (icepress.compact, icepress.maintain, icepress.inspect):
+        with pytest.raises(icepress.IcepressError, match=r"holds\.json"):
+            call(table.load())
+    table.assert_not_compacted()
+
+
+def test_only_a_state_folder_that_was_named_must_be_readable_for_a_compaction(icepress, site):
+    table = site.table()
+    site("pause", "db.t")
+    (pauses,) = site.root.rglob("holds.json")
+    # Permissions would not keep root from reading it.
+    pauses.unlink()
+    pauses.symlink_to(pauses)
+
     with pytest.raises(icepress.IcepressError, match=r"holds\.json"):
-        icepress.maintain(table.load())
-    with pytest.raises(icepress.IcepressError, match=r"holds\.json"):
-        icepress.inspect(table.load())
+        icepress.compact(table.load(), state=pauses.parent)
+    for call in (icepress.maintain, icepress.inspect):
+        with pytest.raises(icepress.IcepressError, match=r"holds\.json"):
+            call(table.load())
     table.assert_not_compacted()
 
     assert icepress.compact(table.load()).status == "committed"
