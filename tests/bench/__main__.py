@@ -8,14 +8,14 @@ from pathlib import Path
 from tests.bench import chart, engines, report, results
 from tests.bench.dataset import FOLDER
 from tests.bench.scenario import MISSED, OURS, Settings, judge, run
-from tests.bench.scenarios import SCENARIOS
+from tests.bench.scenarios import GROUPS, SCENARIOS
 
 PEERS = list(dict.fromkeys(side.peer for item in SCENARIOS.values() for side in item.sides))
 
 
 def main() -> int:
     arguments = parse_arguments()
-    chosen = arguments.scenarios or list(SCENARIOS)
+    chosen = expand_groups(arguments.scenarios) or list(SCENARIOS)
     if arguments.list:
         print(*chosen, sep="\n")
         return 0
@@ -45,9 +45,8 @@ def parse_arguments() -> argparse.Namespace:
         epilog="Exits with 1 if a target is missed, or if a run of icepress fails or is wrong.",
     )
     add = parser.add_argument
-    add(
-        "scenarios", nargs="*", metavar="SCENARIO", help=f"of {', '.join(SCENARIOS)} (default: all)"
-    )
+    choices = ", ".join([*SCENARIOS, *GROUPS])
+    add("scenarios", nargs="*", metavar="SCENARIO", help=f"of {choices} (default: all)")
     add("--scale", type=float, default=1, help="the targets are set for 1")
     add("--repetitions", type=int, default=3, metavar="N", help="default: 3")
     add("--peer-repetitions", type=int, metavar="N", help="default: as many as --repetitions")
@@ -63,14 +62,21 @@ def parse_arguments() -> argparse.Namespace:
     add("--report", action="store_true", help="runs nothing, and reports the figures in --out")
     add("--list", action="store_true", help="runs nothing, and prints the scenarios that would run")
     arguments = parser.parse_intermixed_args()
-    if unknown := set(arguments.scenarios) - set(SCENARIOS):
-        parser.error(f"no scenario {', '.join(unknown)}: choose from {', '.join(SCENARIOS)}")
+    if unknown := set(arguments.scenarios) - {*SCENARIOS, *GROUPS}:
+        parser.error(f"no scenario {', '.join(unknown)}: choose from {choices}")
     if unknown := set(arguments.peers) - set(PEERS):
         parser.error(f"no peer {', '.join(unknown)}: choose from {', '.join(PEERS)}")
     numbers = (arguments.scale, arguments.repetitions, arguments.peer_repetitions)
     if any(number is not None and number <= 0 for number in numbers):
         parser.error("--scale and the repetitions must be above 0")
     return arguments
+
+
+def expand_groups(names: list[str]) -> list[str]:
+    scenarios = []
+    for name in names:
+        scenarios += GROUPS.get(name, [name])
+    return scenarios
 
 
 def measure(name: str, settings: Settings, out: Path) -> bool:

@@ -15,7 +15,7 @@ GB_SECOND, GET, PUT, TRANSITION = 0.0000166667, 0.0000004, 0.000005, 0.000025
 ATHENA_TB = 5
 # The size at which a function has one whole vCPU.
 MEMORY_MB = 1769
-PART_MB = 8 * 2**20 / 1e6
+PART_MB = 32 * 2**20 / 1e6
 # The stack also stores and reads each chunk and its result, which `compact` keeps in memory.
 STATE_OBJECTS_PER_CHUNK = 2
 # One invocation takes a batch of small chunks, up to these limits of

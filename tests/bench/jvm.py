@@ -14,6 +14,8 @@ from tests.support.paths import JAVA_PROGRAMS, jars
 HEAP = "6g"
 SOURCES = [
     JAVA_PROGRAMS / "Catalogs.java",
+    JAVA_PROGRAMS / "Json.java",
+    JAVA_PROGRAMS / "Reader.java",
     *Path(__file__).with_name("java").glob("*.java"),
 ]
 SPARK_JARS = Path(pyspark.__file__).with_name("jars") / "*"

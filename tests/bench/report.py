@@ -6,6 +6,7 @@ from typing import Any
 from tests.bench import cost
 from tests.bench.engines import WHEEL
 from tests.bench.measure import CPU, WALL
+from tests.bench.month import cost as month_cost
 from tests.bench.results import Results
 
 
@@ -20,6 +21,7 @@ def whole(results: Results) -> str:
         " session.",
         *(section(name, entry) for name, entry in results.items()),
         *_costs(results),
+        *_month_costs(results),
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -79,6 +81,26 @@ def _costs(results: Results) -> list[str]:
         f" one GET. Athena and S3 Tables charge ${cost.ATHENA_TB} for each TB, before their own"
         " charges for requests or objects.",
         _table(["Scenario", "Basis", "Lambda", "Reads", "Writes", "Transitions", "Total"], rows),
+    ]
+
+
+def _month_costs(results: Results) -> list[str]:
+    rows = []
+    for name, side, bill in month_cost.bills(results):
+        parts = [bill.functions, bill.requests, bill.transitions, bill.storage]
+        dollars = [f"${amount:,.2f}" for amount in (*parts, bill.total, bill.per_terabyte)]
+        rows.append([f"`{name}`", side, number(bill.arrived_gb), *dollars])
+    if not rows:
+        return []
+    header = ["Table", "Side", "GB that arrive", "Functions", "Requests", "Transitions", "Storage"]
+    return [
+        "## Cost of a month",
+        "Computed, not billed, at us-east-1's list prices, for 720 hourly runs on the stack. Each"
+        " table has as many files as the one that was measured, at a target size of 512 MiB."
+        " Storage is that of replaced files, until they expire. It starts at nothing, so a later"
+        " month stores somewhat more. Every run has a fixed cost, so a table to which more"
+        " arrives pays less for each TB.",
+        _table([*header, "The month", "For each TB that arrives"], rows),
     ]
 
 

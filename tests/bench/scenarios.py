@@ -16,6 +16,7 @@ from tests.bench.compaction import (
 from tests.bench.dataset import Dataset
 from tests.bench.engines import DUCKDB, ICEBERG_PEERS, ICEPRESS, PEERS, SPARK, Engine
 from tests.bench.measure import CPU, PEAK, WALL, Figures
+from tests.bench.month.scenarios import MONTH_SCENARIOS
 from tests.bench.planning import plan_with_icepress, plan_with_java
 from tests.bench.s3_compaction import (
     READS_PER_FILE,
@@ -214,4 +215,7 @@ SCENARIOS = {
     "orphans": clean_up_scenario(
         "Removing the 1% of orphans among 1,000,000 objects", "orphans", vacuum_data.MANY_OBJECTS
     ),
+    **MONTH_SCENARIOS,
 }
+# Names that each stand for several scenarios.
+GROUPS = {"month": list(MONTH_SCENARIOS)}

@@ -61,9 +61,8 @@ def rewrite_data_files(
     """What the call costs the JVM. The peak is that of its whole life."""
     session, spark = _session(), opened(table.warehouse, properties)
     limit = f", 'max-files-to-rewrite', '{at_most}'" if at_most else ""
-    sort = f", strategy => 'sort', sort_order => '{order}'" if order else ""
     options = f"options => map('rewrite-all', 'true'{limit})"
-    call = f"CALL system.rewrite_data_files(table => '{table.name}'{sort}, {options})"
+    call = f"CALL system.rewrite_data_files(table => '{table.name}'{_strategy(order)}, {options})"
 
     wall, cpu = time.perf_counter(), cpu_seconds(session.pid)
     (result,) = spark.sql(call).collect()
@@ -76,10 +75,23 @@ def rewrite_data_files(
     return {WALL: wall, CPU: cpu, PEAK: int(peak.split()[0]) / 1024} | session.start_up
 
 
+def rewrite_by_default_rules(table: Table, order: object = None) -> None:
+    """Calls the procedure with no options, so that Spark chooses the files. Nothing is timed."""
+    # Another writer commits between the calls.
+    spark = opened(table.warehouse, {"cache-enabled": "false"})
+    spark.sql(
+        f"CALL system.rewrite_data_files(table => '{table.name}'{_strategy(order)})"
+    ).collect()
+
+
 def stop() -> None:
     if _session.cache_info().currsize:
         _session().spark.stop()
         _session().scratch.cleanup()
+
+
+def _strategy(order: object) -> str:
+    return f", strategy => 'sort', sort_order => '{order}'" if order else ""
 
 
 def _let_settle(pid: int) -> None:

@@ -14,25 +14,27 @@ from tests.support.manifests import ADDED, DATA
 Record = dict[str, Any]
 
 
-def _record(name: str, *fields: tuple[int, str, Any]) -> Record:
+def avro_record(name: str, *fields: tuple[int, str, Any]) -> Record:
     members = [{"field-id": number, "name": key, "type": kind} for number, key, kind in fields]
     return {"type": "record", "name": name, "fields": members}
 
 
 def _by_column(key_id: int, kind: str) -> list[Any]:
-    pair = _record(f"k{key_id}_v{key_id + 1}", (key_id, "key", "int"), (key_id + 1, "value", kind))
+    pair = avro_record(
+        f"k{key_id}_v{key_id + 1}", (key_id, "key", "int"), (key_id + 1, "value", kind)
+    )
     return ["null", {"type": "array", "logicalType": "map", "items": pair}]
 
 
-def _entry_schema(spec: Sequence[Record]) -> Record:
-    """Partition values are strings."""
-    values = ((field["field-id"], field["name"], ["null", "string"]) for field in spec)
-    file = _record(
+def entry_schema(spec: Sequence[Record], value_type: Any = "string") -> Record:
+    """The Avro schema of a manifest, in which every partition value has the same type."""
+    values = ((field["field-id"], field["name"], ["null", value_type]) for field in spec)
+    file = avro_record(
         "r2",
         (134, "content", "int"),
         (100, "file_path", "string"),
         (101, "file_format", "string"),
-        (102, "partition", _record("r102", *values)),
+        (102, "partition", avro_record("r102", *values)),
         (103, "record_count", "long"),
         (104, "file_size_in_bytes", "long"),
         (108, "column_sizes", _by_column(117, "long")),
@@ -43,7 +45,7 @@ def _entry_schema(spec: Sequence[Record]) -> Record:
         (132, "split_offsets", ["null", {"type": "array", "items": "long", "element-id": 133}]),
         (135, "equality_ids", ["null", {"type": "array", "items": "int", "element-id": 136}]),
     )
-    return _record(
+    return avro_record(
         "manifest_entry",
         (0, "status", "int"),
         (1, "snapshot_id", ["null", "long"]),
@@ -53,7 +55,7 @@ def _entry_schema(spec: Sequence[Record]) -> Record:
     )
 
 
-MANIFEST = _record(
+MANIFEST = avro_record(
     "manifest_file",
     (500, "manifest_path", "string"),
     (501, "manifest_length", "long"),
@@ -159,7 +161,7 @@ class TableWriter:
             "content": "deletes" if deletes else "data",
         }
         entries = ({"status": ADDED, "snapshot_id": number, "data_file": file} for file in files)
-        _write_avro(path, _entry_schema(spec), entries, header)
+        write_avro(path, entry_schema(spec), entries, header)
         return dict.fromkeys((field["name"] for field in MANIFEST["fields"]), 0) | {
             "manifest_path": self.location(path),
             "manifest_length": path.stat().st_size,
@@ -175,7 +177,7 @@ class TableWriter:
         """Adds a snapshot of exactly these manifests, and returns its manifest list."""
         metadata, number = self.metadata, self.next_number
         path = self.folder / "metadata" / f"snap-{number}-0-{uuid4()}.avro"
-        _write_avro(path, MANIFEST, manifests, {})
+        write_avro(path, MANIFEST, manifests, {})
         metadata["last-updated-ms"] += 1
         moment = {"snapshot-id": number, "timestamp-ms": metadata["last-updated-ms"]}
         snapshot = moment | {
@@ -198,6 +200,7 @@ class TableWriter:
         return path
 
 
-def _write_avro(path: Path, schema: Record, records: Iterable[Record], header: Record) -> None:
+def write_avro(path: Path, schema: Record, records: Iterable[Record], header: Record) -> None:
+    """Writes a file of format version 2, unless the header names another."""
     with path.open("wb") as file:
-        fastavro.writer(file, schema, records, "deflate", metadata=header | {"format-version": "2"})
+        fastavro.writer(file, schema, records, "deflate", metadata={"format-version": "2"} | header)
