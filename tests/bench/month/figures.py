@@ -39,6 +39,7 @@ CATALOG_CALLS = "Catalog calls"
 # What icepress says of itself. No target rests on these.
 ROUNDS = "Rounds, as reported"
 CHUNKS = "Chunks, as reported"
+BATCHES = "Batches of those chunks, at full size"
 EXAMINED_MB = "MB examined to convert deletes, as reported"
 HISTORY_DOLLARS = "Dollars estimated in the history"
 HISTORY_ARRIVED_MB = "MB that arrived, in the history"

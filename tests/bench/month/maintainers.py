@@ -11,7 +11,7 @@ from pyspark.errors import PySparkException
 
 from tests.bench import spark
 from tests.bench.measure import Figures, NoResult, measure, require
-from tests.bench.month import figures
+from tests.bench.month import cost, figures
 from tests.bench.month.disk import WatchedFolder
 from tests.bench.month.tables import MonthTable
 from tests.support.paths import binary
@@ -36,6 +36,7 @@ class IcepressMaintainer:
 
     def __init__(self, table: Table, design: MonthTable, options: Sequence[str] = ()) -> None:
         self._table = table
+        self._design = design
         self._options = options
         self._state = table.warehouse.root / "state"
         self._watched_state = WatchedFolder(self._state)
@@ -69,12 +70,15 @@ class IcepressMaintainer:
     def _add_compaction(self, report: dict[str, Any]) -> None:
         self._totals[figures.ROUNDS] += report["rounds"]
         self._totals[figures.CHUNKS] += report["chunks"]
-        self._totals[figures.EXAMINED_MB] += report.get("bytes_examined", 0) / 1e6
+        self._totals[figures.EXAMINED_MB] += report["bytes_examined"] / 1e6
+        bytes_read = report["bytes_rewritten"] + report["bytes_examined"]
+        full_size_mb = bytes_read * self._design.full_size_factor / 1e6
+        self._totals[figures.BATCHES] += cost.batches(report["chunks"], full_size_mb)
 
     def _add_history(self, record: dict[str, Any]) -> None:
         self._totals[figures.HISTORY_DOLLARS] += record["estimated_cost_usd"]
-        self._totals[figures.HISTORY_ARRIVED_MB] += record.get("bytes_arrived", 0) / 1e6
-        self._totals[figures.HISTORY_WRITTEN_MB] += record.get("bytes_written", 0) / 1e6
+        self._totals[figures.HISTORY_ARRIVED_MB] += record["bytes_arrived"] / 1e6
+        self._totals[figures.HISTORY_WRITTEN_MB] += record["bytes_written"] / 1e6
 
 
 class SparkMaintainer:

@@ -47,7 +47,7 @@ def _write(
         write_statistics=[name for name in columns if name not in ("session", "payload")],
         store_schema=False,
     )
-    return file_record(path, len(rows), content) | _metrics(columns)
+    return file_record(path, len(rows), content) | _metrics(columns, pq.read_metadata(path))
 
 
 def _arrow_field(name: str) -> pa.Field:
@@ -55,10 +55,12 @@ def _arrow_field(name: str) -> pa.Field:
     return pa.field(name, ARROW_TYPES[COLUMNS[name]], metadata=metadata)
 
 
-def _metrics(columns: Mapping[str, Sequence[Any]]) -> Record:
+def _metrics(columns: Mapping[str, Sequence[Any]], footer: pq.FileMetaData) -> Record:
+    row_groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
     metrics: dict[str, list[Record]] = {}
-    for name, values in columns.items():
+    for place, (name, values) in enumerate(columns.items()):
         of_column = {
+            "column_sizes": sum(group.column(place).total_compressed_size for group in row_groups),
             "value_counts": len(values),
             "null_value_counts": 0,
             "lower_bounds": _lower_bound(min(values)),
