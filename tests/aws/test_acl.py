@@ -72,7 +72,8 @@ def test_an_upload_in_parts_carries_the_acl_and_is_started_again_without(icepres
     table.add_files({f"data/{number}.parquet": values for number, values in enumerate(noise)})
     refuse_acls(proxy, 403, "AccessDenied")
 
-    icepress(CATALOG_ID, "compact", table.name)
+    # This budget gives parts of 8 MiB.
+    icepress(CATALOG_ID, "compact", table.name, "--memory-budget-bytes", "256MiB")
 
     table.assert_compacted()
     starts = proxy.seen("CreateMultipartUpload")

@@ -11,6 +11,8 @@ from tests.support.aws.tables import BUCKET, Lake, Table
 
 MIB = 1024 * 1024
 KEY = "arn:aws:kms:us-east-1:000000000000:key/00000000-0000-0000-0000-000000000000"
+# This budget gives parts of 8 MiB.
+SMALL_PARTS = ("--memory-budget-bytes", "256MiB")
 
 
 def noise(size: int, seed: int) -> list[bytes]:
@@ -21,7 +23,7 @@ def noise(size: int, seed: int) -> list[bytes]:
 
 @pytest.fixture
 def big_table(lake: Lake) -> Table:
-    """Its five files make an output that is uploaded in parts."""
+    """Its five files make an output that is uploaded in parts, under `SMALL_PARTS`."""
     table = lake.table(files=0)
     table.add_files({f"data/{seed}.parquet": noise(2 * MIB, seed) for seed in range(5)})
     return table
@@ -60,7 +62,7 @@ def test_an_input_too_large_for_the_budget_is_read_in_ranges(icepress, lake, pro
 def test_a_large_output_is_uploaded_in_parts_and_every_write_names_the_kms_key(
     icepress, big_table, proxy
 ):
-    icepress("compact", big_table.name, "--kms-key", KEY)
+    icepress("compact", big_table.name, *SMALL_PARTS, "--kms-key", KEY)
 
     big_table.assert_compacted()
     parts = sorted(len(part.body) for part in proxy.seen("UploadPart"))
@@ -81,7 +83,7 @@ def test_a_failed_upload_is_aborted(icepress, big_table, proxy, emulator, operat
     before = big_table.objects()
     proxy.on(operation, refuse(403, "AccessDenied", "Access Denied"))
 
-    assert "s3:PutObject" in icepress("compact", big_table.name, expect=1).stdout
+    assert "s3:PutObject" in icepress("compact", big_table.name, *SMALL_PARTS, expect=1).stdout
 
     assert proxy.seen("AbortMultipartUpload")
     uploads = emulator.client("s3").list_multipart_uploads(Bucket=BUCKET, Prefix=big_table.folder)

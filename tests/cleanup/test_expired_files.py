@@ -91,7 +91,7 @@ def test_deletion_lists_are_versioned_and_outlast_later_runs(lake: Lake) -> None
     assert {stored["version"] for stored in lists} == {1}
     assert {local_path(file["path"]) for stored in lists for file in stored["files"]} == deleted
     left = sorted(path.name for path in sizes(state / "tables" / uuid))
-    assert left == ["expire.json", "standing.json", "standing.lock"]
+    assert left == ["expire.json", "manifests.json", "standing.json", "standing.lock"]
 
 
 def test_more_files_than_fit_in_one_batch_are_all_deleted(lake: Lake) -> None:

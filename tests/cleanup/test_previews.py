@@ -57,7 +57,8 @@ def test_a_file_that_only_a_later_round_would_replace_is_listed(lake: Lake) -> N
     table = fragmented(lake)
     table.insert(*(rows([id_]) for id_ in range(5, 10)))
     # Three groups leave one file over, which the second round packs with their outputs.
-    options = (*NOW, "--min-input-files", 3, "--max-file-group-input-files", 3)
+    in_threes = ("--min-input-files", 3, "--max-file-group-input-files", 3)
+    options = (*NOW, "--rules", "spark", *in_threes)
     originals = {path for path, kind in table.reached().items() if kind == "data"}
 
     preview = listed(only(table.run("maintain", *options, "--dry-run")))

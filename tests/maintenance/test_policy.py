@@ -92,7 +92,8 @@ def test_a_named_policy_file_takes_the_place_of_the_stored_one(site: Site, tmp_p
 
 
 def with_snapshots(site: Site, name: str, properties: dict[str, str]) -> Small:
-    """Three snapshots, each ten days old."""
+    """Three snapshots, each ten days old, to which no last merge adds a fourth."""
+    properties = properties | {"icepress.compaction": "false"}
     table = site.table(name, files=1, properties=properties)
     table.add({"eu": 1})
     table.add({"eu": 1})

@@ -62,7 +62,7 @@ def test_a_partition_cut_into_chunks_is_planned_again_until_it_is_one_file(stack
     table = lake.table(files=0)
     table.add_files({f"data/{number}.parquet": [b"a"] for number in range(10)})
     half = sum(task.file.file_size_in_bytes for task in table.load().scan().plan_files()) // 2
-    options = {"max_chunk_size_bytes": half + 100, "min_input_files": 2}
+    options = {"max_chunk_size_bytes": half + 100, "min_input_files": 2, "rules": "spark"}
 
     report = stack.run({"table": table.name, **options}).succeeded()["compaction"]
 
@@ -177,7 +177,7 @@ def test_a_damaged_file_stays_the_others_are_committed_and_the_run_fails(
     s3.put_object(**victim, Body=whole)
     table.assert_compacted(files=3)
     # The failed run let go of the table.
-    again = stack.run({"table": table.name, "min_input_files": 2})
+    again = stack.run({"table": table.name, "min_input_files": 2, "rules": "spark"})
     assert again.succeeded()["compaction"]["files_after"] == 2
 
 

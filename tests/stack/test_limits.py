@@ -139,7 +139,12 @@ def test_what_the_commit_hands_on_does_not_grow_with_the_chunks_that_failed(stac
 
 def test_work_that_remains_after_the_last_round_makes_the_table_due_again(stack, lake):
     table = lake.table(files=8)
-    in_pairs = {"table": table.name, "min_input_files": 2, "max_file_group_input_files": 2}
+    in_pairs = {
+        "table": table.name,
+        "rules": "spark",
+        "min_input_files": 2,
+        "max_file_group_input_files": 2,
+    }
 
     def skipping_to_the_last_round(resource, event):
         reply = invoke(stack, resource, event)

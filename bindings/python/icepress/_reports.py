@@ -70,6 +70,11 @@ class CompactionReport(_Report):
     delete_files_written: int
     overlap_before: float | None
     overlap_after: float | None
+    delete_bytes_written: int = 0
+    delete_files_converted: int = 0
+    files_examined: int = 0
+    bytes_examined: int = 0
+    manifests: int = 0
 
 
 @dataclass(frozen=True)
@@ -157,6 +162,18 @@ class Snapshots:
 
 
 @dataclass(frozen=True)
+class RecentRuns:
+    """The totals of the runs of the last thirty days, but for the table's first."""
+
+    runs: int = 0
+    since_ms: int | None = None
+    bytes_arrived: int = 0
+    bytes_written: int = 0
+    write_ratio: float | None = None
+    estimated_monthly_cost_usd: float | None = None
+
+
+@dataclass(frozen=True)
 class Setting:
     name: str
     value: str
@@ -190,6 +207,7 @@ class Inspection:
     reclaimable_bytes: int
     settings: tuple[Setting, ...]
     next_run: NextRun
+    recent_runs: RecentRuns = RecentRuns()
 
 
 def compaction_report(reply: Json) -> CompactionReport:
@@ -230,6 +248,7 @@ def inspection(reply: Json) -> Inspection:
         snapshots=_read(Snapshots, reply["snapshots"]),
         settings=read_all(Setting, reply["settings"]),
         next_run=_next_run(reply["next_run"]),
+        recent_runs=_read(RecentRuns, reply["recent_runs"]),
     )
 
 

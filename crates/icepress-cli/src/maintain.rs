@@ -37,7 +37,7 @@ pub async fn maintain(
     let catalog = session.catalog().await?;
     let maintainer = Maintainer {
         session,
-        state: &session.state,
+        state: &session.state.for_sweep(),
         catalog: catalog.as_ref(),
         is_dry_run,
     };

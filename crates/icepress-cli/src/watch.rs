@@ -30,11 +30,13 @@ const STATUS_HEADINGS: [&str; 6] = [
     "result",
     "failures in a row",
 ];
-const HISTORY_HEADINGS: [&str; 7] = [
+const HISTORY_HEADINGS: [&str; 9] = [
     "started",
     "status",
     "took",
+    "arrived",
     "compacted",
+    "written",
     "deleted",
     "cost",
     "failure",
@@ -168,7 +170,9 @@ fn history_cells(run: &RunRecord) -> Vec<String> {
         format_time(run.started_ms),
         word(&run.status),
         format_age(Duration::from_secs(whole_seconds)),
+        format_size(run.bytes_arrived),
         files_and_size(run.files_compacted, run.bytes_compacted),
+        format_size(run.bytes_written),
         files_and_size(run.files_deleted, run.bytes_deleted),
         format!("${:.4}", run.estimated_cost_usd),
         failure.unwrap_or_default(),

@@ -58,7 +58,7 @@ pub use catalog::{CatalogKind, SseType};
 pub use catalog::{StorageAccess, StorageOverrides, StorageSettings};
 pub use context::{Ambient, Context, Progress};
 pub use maintenance::Policy;
-pub use options::{Engine, JobOrder, Method, OptionInfo, Options, OutputSpec, Strategy};
+pub use options::{Engine, JobOrder, Method, OptionInfo, Options, OutputSpec, Rules, Strategy};
 pub use report::inspection;
 pub use report::{CleanupReport, CleanupReports, DeadFile, MaintenanceReport, Reason};
 pub use report::{Failure, JobReport, Report, Skipped, Status};

@@ -16,6 +16,8 @@ const CONCURRENT_DELETES: usize = 16;
 /// One page of a listing.
 pub(super) struct Page {
     pub files: Vec<Listed>,
+    /// The storage class of each of the files.
+    pub classes: Vec<Option<String>>,
     /// The token for the next page, if there is one.
     pub next_token: Option<String>,
 }
@@ -44,6 +46,7 @@ pub(super) async fn list_page(
     })?;
 
     let mut files = Vec::new();
+    let mut classes = Vec::new();
     for object in reply.contents() {
         if let Some(name) = object.key().and_then(|key| key.strip_prefix(prefix))
             && after.is_none_or(|after| name > after)
@@ -53,10 +56,12 @@ pub(super) async fn list_page(
                 .last_modified()
                 .and_then(|time| time.to_millis().ok());
             files.push(Listed::new(name.to_owned(), size, modified_ms));
+            classes.push(object.storage_class().map(ToString::to_string));
         }
     }
     Ok(Page {
         files,
+        classes,
         next_token: reply.next_continuation_token,
     })
 }

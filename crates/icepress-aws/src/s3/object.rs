@@ -106,6 +106,20 @@ impl Object {
         ))
     }
 
+    /// The object's storage class. S3 names none for its standard class.
+    pub(super) async fn storage_class(&self) -> Result<Option<String>> {
+        let request = self
+            .access
+            .client
+            .head_object()
+            .bucket(&self.bucket)
+            .key(&self.key);
+        match request.send().await.map_err(Refusal::from) {
+            Ok(reply) => Ok(reply.storage_class.map(|class| class.to_string())),
+            Err(refusal) => Err(self.read_error(refusal)),
+        }
+    }
+
     pub(super) async fn delete(&self) -> Result<()> {
         let request = self
             .access

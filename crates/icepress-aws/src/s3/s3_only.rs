@@ -14,7 +14,8 @@ use super::access::{Access, Clients};
 use super::bulk::{Page, delete_objects, list_page};
 use super::headers::{Acl, Encryption, RefusingBuckets};
 use super::object::{Condition, Object};
-use super::upload::MultipartUpload;
+use super::storage_class::{self, ClassSource};
+use super::upload::{MIN_PART_BYTES, MultipartUpload};
 use crate::aws::Aws;
 
 /// Why a location that is not in S3 is refused.
@@ -56,7 +57,7 @@ impl S3OnlyStore {
     }
 
     /// The object at a location, with the client and the headers for its requests.
-    async fn object(&self, location: &str) -> Result<Object> {
+    pub(super) async fn object(&self, location: &str) -> Result<Object> {
         let S3Location { bucket, key } = parse(location)?;
         if bucket.is_empty() || key.is_empty() {
             return Err(Error::new(
@@ -107,7 +108,7 @@ impl S3OnlyStore {
     }
 
     /// Lists one page. The client is chosen for each, since its keys may have been renewed.
-    async fn page_of(
+    pub(super) async fn page_of(
         &self,
         folder: &str,
         after: Option<&str>,
@@ -124,6 +125,17 @@ impl S3OnlyStore {
             .access_to(&format!("s3://{bucket}/{prefix}"))
             .await?;
         list_page(&access, bucket, &prefix, after, token).await
+    }
+}
+
+#[async_trait]
+impl ClassSource for S3OnlyStore {
+    async fn page_after(&self, folder: &str, after: Option<&str>) -> Result<Page> {
+        self.page_of(folder, after, None).await
+    }
+
+    async fn class_of(&self, location: &str) -> Result<Option<String>> {
+        self.object(location).await?.storage_class().await
     }
 }
 
@@ -188,8 +200,16 @@ impl Store for S3OnlyStore {
     }
 
     async fn create(&self, location: &str) -> Result<Box<dyn Upload>> {
+        self.create_in_parts(location, MIN_PART_BYTES).await
+    }
+
+    async fn create_in_parts(&self, location: &str, part_bytes: u64) -> Result<Box<dyn Upload>> {
         let object = self.object(location).await?;
-        Ok(Box::new(MultipartUpload::new(object)))
+        Ok(Box::new(MultipartUpload::new(object, part_bytes)))
+    }
+
+    async fn cold_classes(&self, locations: &[String]) -> Result<Vec<Option<String>>> {
+        storage_class::cold_classes(self, locations).await
     }
 
     async fn delete(&self, location: &str) -> Result<()> {

@@ -114,6 +114,14 @@ impl Store for S3Store {
         self.router.create(location).await
     }
 
+    async fn create_in_parts(&self, location: &str, part_bytes: u64) -> Result<Box<dyn Upload>> {
+        self.router.create_in_parts(location, part_bytes).await
+    }
+
+    async fn cold_classes(&self, locations: &[String]) -> Result<Vec<Option<String>>> {
+        self.router.cold_classes(locations).await
+    }
+
     async fn delete(&self, location: &str) -> Result<()> {
         self.router.delete(location).await
     }

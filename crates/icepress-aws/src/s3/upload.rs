@@ -15,14 +15,19 @@ use tokio::task::JoinHandle;
 use super::object::{Condition, Object};
 use crate::error::Refusal;
 
-const SMALL_PART_BYTES: usize = 8 << 20;
-/// S3 allows 10,000 parts. After this many, which hold 64 GiB, they get larger.
+/// The size of a part if the caller asks for none, and the least that it can ask for.
+pub(super) const MIN_PART_BYTES: u64 = 8 << 20;
+/// S3 allows 10,000 parts. After this many, which hold at least 64 GiB, they get the largest size.
 const SMALL_PARTS: usize = 8192;
-const LARGE_PART_BYTES: usize = 256 << 20;
-const PARTS_IN_FLIGHT: usize = 4;
+const MAX_PART_BYTES: u64 = 256 << 20;
+/// As many parts are sent at once as fit in these bytes, within the bounds below.
+const BYTES_IN_FLIGHT: usize = 64 << 20;
+const MIN_PARTS_IN_FLIGHT: usize = 2;
+const MAX_PARTS_IN_FLIGHT: usize = 4;
 
 pub(super) struct MultipartUpload {
     object: Object,
+    part_bytes: usize,
     /// S3's id for the upload. It is absent until there is more than one part.
     id: Option<String>,
     /// The part that is being filled.
@@ -33,9 +38,10 @@ pub(super) struct MultipartUpload {
 }
 
 impl MultipartUpload {
-    pub(super) fn new(object: Object) -> Self {
+    pub(super) fn new(object: Object, part_bytes: u64) -> Self {
         Self {
             object,
+            part_bytes: part_bytes.clamp(MIN_PART_BYTES, MAX_PART_BYTES) as usize,
             id: None,
             buffer: Vec::new(),
             sending: VecDeque::new(),
@@ -57,7 +63,9 @@ impl MultipartUpload {
                 .await;
             self.id = created.map_err(|refusal| object.write_error(refusal))?;
         }
-        self.wait_until_in_flight(PARTS_IN_FLIGHT - 1).await?;
+        let in_flight = BYTES_IN_FLIGHT / self.part_bytes;
+        let in_flight = in_flight.clamp(MIN_PARTS_IN_FLIGHT, MAX_PARTS_IN_FLIGHT);
+        self.wait_until_in_flight(in_flight - 1).await?;
 
         let number = (self.parts_started() + 1) as i32;
         let content = mem::take(&mut self.buffer);
@@ -89,9 +97,9 @@ impl Upload for MultipartUpload {
     async fn write(&mut self, mut content: Bytes) -> Result<()> {
         while !content.is_empty() {
             let part_bytes = if self.parts_started() < SMALL_PARTS {
-                SMALL_PART_BYTES
+                self.part_bytes
             } else {
-                LARGE_PART_BYTES
+                MAX_PART_BYTES as usize
             };
             // A full buffer is sent only when more follows, so the last part is never empty.
             let room = part_bytes - self.buffer.len();

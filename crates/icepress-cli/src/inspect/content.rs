@@ -38,13 +38,14 @@ impl Sheet {
     }
 }
 
-pub fn facts(inspection: &Inspection) -> [Fact; 5] {
+pub fn facts(inspection: &Inspection) -> [Fact; 6] {
     let fact = |name, text| Fact { name, text };
     [
         fact("Data", describe_data(inspection)),
         fact("Deletes", describe_deletes(inspection)),
         fact("Snapshots", describe_snapshots(inspection)),
         fact("Reclaimable", describe_reclaimable(inspection)),
+        fact("Last month", describe_recent_runs(inspection)),
         fact("Next run", describe_next_run(inspection)),
     ]
 }
@@ -90,6 +91,25 @@ fn describe_snapshots(inspection: &Inspection) -> String {
 fn describe_reclaimable(inspection: &Inspection) -> String {
     let size = format_size(inspection.reclaimable_bytes);
     format!("{size}, not counting orphans")
+}
+
+fn describe_recent_runs(inspection: &Inspection) -> String {
+    let recent = &inspection.recent_runs;
+    let Some(monthly_cost) = recent.estimated_monthly_cost_usd else {
+        return "No figures until the table's second run.".to_owned();
+    };
+
+    let runs = count_of(recent.runs, "run");
+    let written = format_size(recent.bytes_written);
+    let arrived = format_size(recent.bytes_arrived);
+    let ratio = match recent.write_ratio {
+        Some(ratio) => format!(", or {ratio:.1} bytes for each"),
+        None => String::new(),
+    };
+    format!(
+        "{runs} wrote {written} while {arrived} arrived{ratio}. About ${monthly_cost:.2} a month \
+         on the stack."
+    )
 }
 
 fn describe_next_run(inspection: &Inspection) -> String {

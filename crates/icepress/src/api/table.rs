@@ -7,13 +7,13 @@ use futures::FutureExt;
 use super::distributed::{Chunk, ChunkResult, Plan};
 use crate::catalog::{Catalog, TableName};
 use crate::cleanup::{Cleanup, CleanupStep, ExpireSnapshots, RemoveOrphans, RewriteManifests};
-use crate::compaction::plan::{Choice, DraftPlan};
+use crate::compaction::plan::{Choice, DraftPlan, Priority, Request};
 use crate::context::Context;
 use crate::maintenance::{
     MANUAL_TRIGGER, MaintenanceState, NoExternalEngines, Policy, Run, RunCoverage, RunSettings,
     StepRunner, TableKey, default_state_folder, no_external_engine,
 };
-use crate::options::{Engine, Options};
+use crate::options::{Engine, Options, Rules};
 use crate::report::inspection::Inspection;
 use crate::report::{CleanupReport, MaintenanceReport, Report, Status};
 use crate::runtime::error::{Error, ErrorKind, Result};
@@ -178,7 +178,8 @@ impl Table {
 
     /// Plans one round of compaction, as chunks that can be rewritten anywhere. Nothing is written.
     pub async fn plan(&self, options: &Options) -> Result<Plan> {
-        self.plan_choice(options, None).await
+        self.plan_request(options, Request::Due(Priority::Rewriting))
+            .await
     }
 
     /// Plans to rewrite exactly these live data files, whatever their sizes.
@@ -194,10 +195,12 @@ impl Table {
     ) -> Result<Plan> {
         let options = Options {
             rewrite_all: Some(true),
+            rules: Some(Rules::Spark),
+            convert_equality_deletes: Some(false),
             ..options.clone()
         };
         let choice = Choice::new(data_files, delete_files);
-        self.plan_choice(&options, Some(choice)).await
+        self.plan_request(&options, Request::Chosen(choice)).await
     }
 
     /// Does what [`Chunk::rewrite`] does, but first checks that the chunk writes where and what
@@ -234,13 +237,13 @@ impl Table {
         }
     }
 
-    async fn plan_choice(&self, options: &Options, choice: Option<Choice>) -> Result<Plan> {
+    async fn plan_request(&self, options: &Options, request: Request) -> Result<Plan> {
         check_engine_is_native(options.engine)?;
         let context = &self.context;
         let catalog = self.catalog.as_ref();
         let run_id = context.new_id();
         let draft =
-            DraftPlan::of_choice(context, catalog, &self.name, options, &run_id, choice).await?;
+            DraftPlan::of_request(context, catalog, &self.name, options, &run_id, request).await?;
         Ok(Plan::new(draft))
     }
 

@@ -47,13 +47,18 @@ impl Neighbour {
         }
     }
 
+    /// Whether this stands for the namespaces themselves, which could not be listed.
+    pub(crate) fn hides_namespaces(&self) -> bool {
+        self.listing_error.is_some() && self.name == ALL_NAMESPACES
+    }
+
     /// Whether this stands for unlisted tables among which are those of `table`'s own namespace.
     pub(crate) fn hides_siblings_of(&self, table: &TableName) -> bool {
         if self.listing_error.is_none() {
             return false;
         }
         let own_namespace = format!("{}.*", table.namespace());
-        self.name == ALL_NAMESPACES || self.name.eq_ignore_ascii_case(&own_namespace)
+        self.hides_namespaces() || self.name.eq_ignore_ascii_case(&own_namespace)
     }
 
     /// Adds every folder that the table's metadata names, or why they are not known. The metadata

@@ -187,6 +187,10 @@ impl DeletionQueue {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.segments.is_empty() && self.unstored.is_empty()
+    }
+
     /// Adds a candidate. Once those of one kind fill a segment, all are stored.
     pub(super) async fn add(&mut self, work: &Work<'_>, file: DeadFile) -> Result<()> {
         let files = self.unstored.entry(file.reason).or_default();

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 use crate::report::SkipReason;
 use crate::runtime::units::count_of;
 use crate::spec::metadata::Snapshot;
+use crate::spec::summary_keys::CONVERTED_KEY;
 
 // The keys that streaming writers put in a snapshot's summary.
 const FLINK_CHECKPOINT_KEY: &str = "flink.max-committed-checkpoint-id";
@@ -81,7 +82,7 @@ impl Dependant {
         }
 
         let operation = summary.get("operation").map(String::as_str);
-        if operation != Some("replace") {
+        if operation != Some("replace") && !summary.contains_key(CONVERTED_KEY) {
             dependants.push(Self::StreamingReader);
         }
         dependants
@@ -144,12 +145,13 @@ mod tests {
     }
 
     #[test]
-    fn a_reader_is_assumed_for_every_snapshot_but_a_replace() {
+    fn a_reader_is_assumed_for_every_snapshot_but_those_of_maintenance() {
         let reader = [Dependant::StreamingReader];
         assert_eq!(dependants(&[("operation", "append")]), reader);
         assert_eq!(dependants(&[("operation", "delete")]), reader);
         assert_eq!(dependants(&[]), reader);
         assert!(dependants(&[("operation", "replace")]).is_empty());
+        assert!(dependants(&[("operation", "overwrite"), (CONVERTED_KEY, "0")]).is_empty());
     }
 
     #[test]

@@ -11,11 +11,12 @@ use std::io::Read;
 use flate2::read::GzDecoder;
 use futures::{StreamExt, stream};
 
+use super::neighbours::{NeighbourFolders, Removal};
 use super::work::Work;
 use crate::catalog::Neighbour;
 use crate::context::Context;
+use crate::options::defaults;
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::runtime::task::blocking;
 use crate::spec::metadata::TableMetadata;
 use crate::spec::metadata::table_locations::{TableLocations, is_path_based, metadata_version};
 use crate::store::{Address, file_name, path_of};
@@ -40,21 +41,17 @@ fn unreadable_metadata(error: Error) -> Error {
     ))
 }
 
-/// Which folders of the catalog's other tables [`check_location`] looks at.
-#[derive(Clone, Copy)]
-pub(super) enum NeighbourFolders {
-    /// Only those that the catalog gives as their locations.
-    FromCatalog,
-    /// The folders that their metadata names count too. Reading it is costly, and matters only when
-    /// there is something to delete.
-    FromCatalogAndMetadata,
-}
-
 /// Checks that the table's location is a proper folder that no other table of the catalog overlaps.
 pub(super) async fn check_location(work: &mut Work<'_>, which: NeighbourFolders) -> Result<()> {
     check_is_proper_folder(&work.table.config.location)?;
 
-    let neighbours = work.catalog.neighbours(work.name).await?;
+    let orphan_age = work.options.orphans_older_than;
+    let orphan_age_ms = orphan_age
+        .unwrap_or(defaults::ORPHANS_OLDER_THAN)
+        .as_millis() as i64;
+    let unused_since_ms = work.context.now_ms() - orphan_age_ms;
+    let removal = Removal::Files { unused_since_ms };
+    let neighbours = work.find_neighbours(which, removal).await?;
     for neighbour in &neighbours {
         // A table's own namespace is where one that overlaps it is most likely to be.
         if neighbour.hides_siblings_of(work.name)
@@ -65,7 +62,7 @@ pub(super) async fn check_location(work: &mut Work<'_>, which: NeighbourFolders)
         work.report.note_if_unlisted(neighbour);
     }
 
-    check_neighbours(work, &neighbours, which).await?;
+    check_neighbours(work, &neighbours, which)?;
     work.neighbours = Some(neighbours);
     Ok(())
 }
@@ -86,30 +83,18 @@ fn check_is_proper_folder(location: &str) -> Result<()> {
 }
 
 /// Checks the folders of each of the catalog's other tables against this table's location.
-async fn check_neighbours(
+fn check_neighbours(
     work: &mut Work<'_>,
     neighbours: &[Neighbour],
     which: NeighbourFolders,
 ) -> Result<()> {
-    let context = work.context;
-    let mut lookups = Vec::new();
     for neighbour in neighbours {
-        lookups.push(async move {
-            let folders = match which {
-                NeighbourFolders::FromCatalog => Ok(Vec::new()),
-                NeighbourFolders::FromCatalogAndMetadata => {
-                    folders_in_metadata(context, neighbour).await
-                }
-            };
-            (neighbour, folders)
-        });
-    }
-
-    let mut lookups = stream::iter(lookups).buffered(CONCURRENT_READS);
-    while let Some((neighbour, lookup)) = lookups.next().await {
-        let mut folders = match lookup {
+        let lookup = match which {
+            NeighbourFolders::FromCatalog => None,
+            NeighbourFolders::FromCatalogAndMetadata => neighbour.folders.clone(),
+        };
+        let mut folders = match lookup.unwrap_or(Ok(Vec::new())) {
             Ok(folders) => folders,
-            Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
             // One broken table must not stop the clean-up of all others.
             Err(error) => {
                 work.report.note_unread(&neighbour.name, || {
@@ -128,20 +113,6 @@ async fn check_neighbours(
         check_no_overlap(&work.table.config.location, neighbour, &folders)?;
     }
     Ok(())
-}
-
-/// The folders that a neighbour's metadata names. One with no metadata file has none.
-async fn folders_in_metadata(context: &Context, neighbour: &Neighbour) -> Result<Vec<String>> {
-    if let Some(known) = &neighbour.folders {
-        return known.clone();
-    }
-    let Some(metadata_location) = &neighbour.metadata_location else {
-        return Ok(Vec::new());
-    };
-
-    let content = context.store.get(metadata_location).await?;
-    let locations = blocking(move || TableLocations::of_metadata(&content)).await?;
-    Ok(locations.folders().to_vec())
 }
 
 /// Fails if one of a neighbour's folders, or its metadata file, overlaps the table's `location`.
@@ -379,8 +350,8 @@ fn could_precede(stray: &TableMetadata, table: &TableMetadata) -> Result<bool> {
 
 /// Checks that the catalog does not have the table under a second name. That name would have a
 /// history of its own, which may need any of the files.
-pub(super) async fn check_registered_once(work: &mut Work<'_>) -> Result<()> {
-    let neighbours = work.neighbours().await?.to_vec();
+pub(super) async fn check_registered_once(work: &mut Work<'_>, removal: Removal) -> Result<()> {
+    let neighbours = work.list_neighbours(removal).await?.to_vec();
     for neighbour in &neighbours {
         // A second name is most likely in the table's own namespace. To be denied a listing of
         // that is usual, but any other fault may pass.

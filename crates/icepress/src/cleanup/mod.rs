@@ -12,10 +12,15 @@
 //! each against what the newest metadata still needs ([`reachable`]) just before it goes. The
 //! deleter's opening also lists the few deletions that happen outside this layer.
 //!
+//! So that the cost follows what has changed, expiry keeps a [`manifest_index`], and the tables of
+//! one sweep share a listing of their [`neighbours`].
+//!
 //! A step stops at the context's deadline, and goes on from a *checkpoint* in the state folder:
 //!
 //! ```text
 //! tables/<table uuid>/expire.json, orphans.json     checkpoints
+//! tables/<table uuid>/manifests.json                what the kept manifests refer to
+//! tables/neighbours.json                            the listing that a sweep shares
 //! tables/<table uuid>/candidates/                   files that are about to be deleted
 //! deleted/<table uuid>/<time>-<id>/                 files that were deleted
 //! ```
@@ -30,6 +35,8 @@ mod dependants;
 mod evidence;
 mod expire_snapshots;
 mod guards;
+mod manifest_index;
+mod neighbours;
 mod reachable;
 mod rehearsal;
 mod remove_orphans;
@@ -40,6 +47,7 @@ mod step;
 mod work;
 
 pub(crate) use expire_snapshots::ExpireSnapshots;
+pub(crate) use neighbours::SharedListing;
 pub(crate) use remove_orphans::RemoveOrphans;
 pub(crate) use retention::{Retention, expirable_snapshots, harm_of_athenas_vacuum};
 pub(crate) use rewrite_manifests::RewriteManifests;
@@ -49,10 +57,11 @@ pub(crate) use work::replaced;
 
 /// Reads a file as each kind of checkpoint.
 #[cfg(any(test, fuzzing))]
-pub(crate) fn decode_checkpoints(location: &str, content: &[u8]) -> [crate::Result<()>; 2] {
+pub(crate) fn decode_checkpoints(location: &str, content: &[u8]) -> [crate::Result<()>; 3] {
     use crate::store::state_folder::decode;
     [
         decode::<expire_snapshots::Checkpoint>(location, content).map(drop),
         decode::<remove_orphans::Checkpoint>(location, content).map(drop),
+        decode(location, content).map(|it| drop(manifest_index::StoredIndex::decode(it))),
     ]
 }

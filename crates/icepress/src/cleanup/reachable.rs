@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::FutureExt;
+use roaring::RoaringBitmap;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use twox_hash::XxHash64;
 
 use super::completion::Completion;
+use super::manifest_index::{FileKeys, ManifestIndex};
 use crate::context::Context;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::task::{Lookahead, blocking};
@@ -42,6 +44,10 @@ pub(super) struct ReachableFiles {
     manifests: LocationSet,
     /// The [`match_keys`] of every file.
     files: Hashes,
+    /// Whether the set has only the files that the metadata file itself names. That is enough to
+    /// judge manifest lists and metadata files, and no other kind.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_of_metadata_alone: bool,
 }
 
 /// How closely a location resembles that of a reachable file, from the closest to the loosest.
@@ -67,6 +73,20 @@ pub(super) struct LocationSet(Hashes, Hashes);
 struct Hashes(HashSet<u64, foldhash::fast::FixedState>);
 
 impl ReachableFiles {
+    /// An empty set that will take only the files that the metadata file itself names.
+    pub(super) fn of_metadata_alone() -> Self {
+        Self {
+            is_of_metadata_alone: true,
+            ..Self::default()
+        }
+    }
+
+    /// Whether [`Self::extend`] would have to look into any snapshot.
+    pub(super) fn has_snapshots_to_read(&self, table: &TableMetadata) -> bool {
+        let is_unvisited = |it: &Snapshot| !self.snapshot_ids.contains(&it.snapshot_id);
+        !self.is_of_metadata_alone && table.snapshots.iter().any(is_unvisited)
+    }
+
     /// Adds every file that `table` refers to, unless the deadline comes first.
     ///
     /// Metadata that cannot be read is an error, because it could refer to any file.
@@ -75,7 +95,18 @@ impl ReachableFiles {
         context: &Context,
         table: &TableMetadata,
     ) -> Result<Completion> {
-        self.add_table(context, table)
+        self.extend_with(context, table, None).await
+    }
+
+    /// Does what [`Self::extend`] does. What an `index` has is not read, and what is read is added
+    /// to it.
+    pub(super) async fn extend_with(
+        &mut self,
+        context: &Context,
+        table: &TableMetadata,
+        index: Option<&mut ManifestIndex>,
+    ) -> Result<Completion> {
+        self.add_table(context, table, index)
             .await
             .map_err(unreadable_table)
     }
@@ -102,9 +133,23 @@ impl ReachableFiles {
         self.manifests.contains(location)
     }
 
-    async fn add_table(&mut self, context: &Context, table: &TableMetadata) -> Result<Completion> {
+    async fn add_table(
+        &mut self,
+        context: &Context,
+        table: &TableMetadata,
+        mut index: Option<&mut ManifestIndex>,
+    ) -> Result<Completion> {
         self.add_metadata_files(table)?;
         check_refs_have_snapshots(table)?;
+        if self.is_of_metadata_alone {
+            for list in table.snapshots.iter().flat_map(|it| &it.manifest_list) {
+                self.add(list);
+            }
+            return Ok(Completion::Complete);
+        }
+        if let Some(index) = &index {
+            self.add_indexed_snapshots(table, index);
+        }
 
         let mut unvisited = Vec::new();
         for snapshot in &table.snapshots {
@@ -120,22 +165,25 @@ impl ReachableFiles {
                 return Ok(Completion::DeadlineCameFirst);
             }
 
-            let unread = self.unread_manifests(context, snapshots).await?;
+            let unread = self
+                .unread_manifests(context, snapshots, index.as_deref_mut())
+                .await?;
             let mut manifests = read_manifests(context, unread);
             while let Some((manifest, files)) = manifests.next().await? {
                 context.check_cancelled()?;
                 if has_progressed && context.is_past_deadline() {
                     return Ok(Completion::DeadlineCameFirst);
                 }
-                self.add_manifest(&manifest, &files?);
+                let files: Vec<FileKeys> = files?.iter().map(|it| keys_of(&it.path)).collect();
+                if let Some(index) = &mut index {
+                    index.add_manifest(&manifest, &files);
+                }
+                self.add_manifest(&manifest.path, files.into_iter());
                 has_progressed = true;
             }
 
             for snapshot in snapshots {
-                if let Some(manifest_list) = &snapshot.manifest_list {
-                    self.add(manifest_list);
-                }
-                self.snapshot_ids.insert(snapshot.snapshot_id);
+                self.finish_snapshot(snapshot);
             }
             has_progressed = true;
         }
@@ -157,18 +205,49 @@ impl ReachableFiles {
         Ok(())
     }
 
-    /// The manifests of some snapshots that have not been added yet, each once.
+    /// Adds the snapshots of which the index knows all.
+    fn add_indexed_snapshots(&mut self, table: &TableMetadata, index: &ManifestIndex) {
+        let mut manifests = RoaringBitmap::new();
+        for snapshot in &table.snapshots {
+            if let Some(of_snapshot) = index.manifests_of(snapshot) {
+                manifests |= of_snapshot;
+                self.finish_snapshot(snapshot);
+            }
+        }
+        for place in manifests {
+            let (location, files) = index.manifest(place);
+            self.add_manifest(location, files);
+        }
+    }
+
+    /// The manifests of some snapshots that must be read, each once. Those that the `index` has are
+    /// added at once.
     async fn unread_manifests(
-        &self,
+        &mut self,
         context: &Context,
         snapshots: &[&Snapshot],
+        mut index: Option<&mut ManifestIndex>,
     ) -> Result<Vec<ManifestFile>> {
         let mut unread = Vec::new();
         let mut queued = HashSet::new();
         let mut lists = read_lists(context, snapshots);
-        while let Some(list) = lists.next().await? {
-            for manifest in list?.manifests {
-                if !self.has_manifest(&manifest.path) && queued.insert(manifest.path.clone()) {
+        for snapshot in snapshots {
+            let no_list = || Error::other("a manifest list was not read");
+            let manifests = lists.next().await?.ok_or_else(no_list)??.manifests;
+            if let Some(index) = &mut index {
+                index.add_list(snapshot, &manifests);
+            }
+
+            for manifest in manifests {
+                if self.has_manifest(&manifest.path) || !queued.insert(manifest.path.clone()) {
+                    continue;
+                }
+                if let Some(index) = &index
+                    && let Some(place) = index.place_of(&manifest)
+                {
+                    let (location, files) = index.manifest(place);
+                    self.add_manifest(location, files);
+                } else {
                     unread.push(manifest);
                 }
             }
@@ -176,12 +255,20 @@ impl ReachableFiles {
         Ok(unread)
     }
 
-    fn add_manifest(&mut self, manifest: &ManifestFile, files: &[LiveFile]) {
-        for file in files {
-            self.add(&file.path);
+    fn add_manifest(&mut self, location: &str, files: impl Iterator<Item = FileKeys>) {
+        for key in files.flatten() {
+            self.files.insert(key);
         }
-        self.add(&manifest.path);
-        self.manifests.insert(&manifest.path);
+        self.add(location);
+        self.manifests.insert(location);
+    }
+
+    /// Notes that all of a snapshot's manifests are added.
+    fn finish_snapshot(&mut self, snapshot: &Snapshot) {
+        if let Some(manifest_list) = &snapshot.manifest_list {
+            self.add(manifest_list);
+        }
+        self.snapshot_ids.insert(snapshot.snapshot_id);
     }
 }
 
@@ -263,6 +350,10 @@ fn match_keys(location: &str) -> [(PathMatch, u64); 4] {
     ]
 }
 
+fn keys_of(location: &str) -> FileKeys {
+    match_keys(location).map(|(_, key)| key)
+}
+
 /// The last part of a path, in lower case and up to any `?` or `#`. A tool that parses keys as URLs
 /// loses what follows those.
 fn loose_file_name(loose_path: &[u8]) -> Vec<u8> {
@@ -283,6 +374,11 @@ impl LocationSet {
         let is_new_to_first = first.insert(hash(FIRST_LOCATION_SEED, location.as_bytes()));
         let is_new_to_second = second.insert(hash(SECOND_LOCATION_SEED, location.as_bytes()));
         is_new_to_first || is_new_to_second
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        let Self(Hashes(first), _) = self;
+        first.is_empty()
     }
 
     pub(super) fn contains(&self, location: &str) -> bool {

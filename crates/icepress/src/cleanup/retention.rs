@@ -2,9 +2,9 @@
 //!
 //! The rules are Iceberg Java's, with two more that keep snapshots for longer:
 //!
-//! - A snapshot is *displaced* when a `replace` snapshot, such as a compaction's, follows it. It
-//!   ages from that moment, so that queries in flight and an undo keep their files. The time that
-//!   it gains is its *grace period*.
+//! - A snapshot is *displaced* when a snapshot of maintenance, such as a compaction's, follows it.
+//!   It ages from that moment, so that queries in flight and an undo keep their files. The time
+//!   that it gains is its *grace period*.
 //! - The chain of snapshots that a [`Dependant`] needs stays for the checkpoint age.
 
 use std::collections::{HashMap, HashSet};
@@ -309,6 +309,19 @@ impl Retention {
     }
 }
 
+impl Selection {
+    /// The snapshots of `table` that follow one which expires.
+    pub(super) fn children_in<'t>(
+        &self,
+        table: &'t TableMetadata,
+    ) -> impl Iterator<Item = &'t Snapshot> {
+        table.snapshots.iter().filter(|snapshot| {
+            let parent_id = snapshot.parent_snapshot_id;
+            parent_id.is_some_and(|id| self.snapshot_ids.contains(&id))
+        })
+    }
+}
+
 impl<'a> KeptRef<'a> {
     /// Pairs a ref with its ancestry, of which a tag holds only the first snapshot.
     fn new(reference: &'a SnapshotRef, mut snapshots: Vec<&'a Snapshot>) -> Self {
@@ -326,11 +339,11 @@ impl<'a> KeptRef<'a> {
     }
 }
 
-/// Maps the id of each snapshot that a `replace` followed to the time of the latest such `replace`.
+/// Maps the id of each snapshot that maintenance followed to the time at which it last did.
 fn displacement_times(table: &TableMetadata) -> HashMap<i64, i64> {
     let mut times = HashMap::new();
     for snapshot in &table.snapshots {
-        if snapshot.only_replaces()
+        if snapshot.is_maintenance()
             && let Some(parent_id) = snapshot.parent_snapshot_id
         {
             let latest_ms = times.entry(parent_id).or_insert(snapshot.timestamp_ms);

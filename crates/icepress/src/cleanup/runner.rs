@@ -3,7 +3,8 @@
 use futures::FutureExt;
 
 use super::expire_snapshots::ExpireSnapshots;
-use super::guards::{self, NeighbourFolders};
+use super::guards;
+use super::neighbours::{NeighbourFolders, SharedListing};
 use super::rehearsal::{Rehearsal, rehearse_compaction};
 use super::remove_orphans::RemoveOrphans;
 use super::rewrite_manifests::RewriteManifests;
@@ -34,6 +35,7 @@ pub struct Cleanup<'a> {
     identity: Option<&'a str>,
     /// Whether a compaction that has only been previewed comes first.
     follows_preview: bool,
+    shared_listing: Option<SharedListing>,
 }
 
 /// Whether the table's folders are to be searched for signs of another owner, which takes several
@@ -65,6 +67,7 @@ impl<'a> Cleanup<'a> {
             is_dry_run: false,
             identity: None,
             follows_preview: false,
+            shared_listing: None,
         }
     }
 
@@ -78,6 +81,14 @@ impl<'a> Cleanup<'a> {
     pub(crate) fn after(self, compaction: Option<&Report>) -> Self {
         Self {
             follows_preview: compaction.is_some_and(|report| report.status == Status::DryRun),
+            ..self
+        }
+    }
+
+    /// Has the table share a listing of the catalog with the others of its sweep, if there is one.
+    pub(crate) fn sharing(self, shared_listing: Option<SharedListing>) -> Self {
+        Self {
+            shared_listing,
             ..self
         }
     }
@@ -252,6 +263,7 @@ impl<'a> Cleanup<'a> {
             },
             deletion_lists: join(self.state, &format!("deleted/{identity}")),
             neighbours: None,
+            shared_listing: self.shared_listing.as_ref(),
             report: CleanupReport::default(),
         })
     }

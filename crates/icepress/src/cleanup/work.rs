@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::neighbours::{self, Asker, NeighbourFolders, Removal, SharedListing};
 use crate::catalog::{Catalog, Neighbour, TableName};
 use crate::context::Context;
 use crate::options::Options;
@@ -32,6 +33,8 @@ pub(crate) struct Work<'a> {
     pub deletion_lists: String,
     /// The catalog's other tables, once they have been listed.
     pub neighbours: Option<Vec<Neighbour>>,
+    /// The listing that the table shares with others, if it is part of a sweep.
+    pub shared_listing: Option<&'a SharedListing>,
     pub report: CleanupReport,
 }
 
@@ -81,18 +84,43 @@ impl Work<'_> {
     /// engine's expiry, so tables that cannot be listed are only reported.
     pub(super) async fn neighbours(&mut self) -> Result<&[Neighbour]> {
         if self.neighbours.is_none() {
-            let neighbours = match self.catalog.neighbours(self.name).await {
-                Err(error) if error.kind() == ErrorKind::AccessDenied => {
-                    vec![Neighbour::unlisted(None, error)]
-                }
-                listed => listed?,
-            };
-            for neighbour in &neighbours {
-                self.report.note_if_unlisted(neighbour);
-            }
-            self.neighbours = Some(neighbours);
+            let unused_since_ms = i64::MIN;
+            self.list_neighbours(Removal::Files { unused_since_ms })
+                .await?;
         }
         Ok(self.neighbours.as_deref().unwrap_or_default())
+    }
+
+    /// Does what [`Work::neighbours`] does, with a listing that is fresh enough for this removal.
+    pub(super) async fn list_neighbours(&mut self, removal: Removal) -> Result<&[Neighbour]> {
+        let listed = self.find_neighbours(NeighbourFolders::FromCatalog, removal);
+        let neighbours = match listed.await {
+            Err(error) if error.kind() == ErrorKind::AccessDenied => {
+                vec![Neighbour::unlisted(None, error)]
+            }
+            listed => listed?,
+        };
+        for neighbour in &neighbours {
+            self.report.note_if_unlisted(neighbour);
+        }
+        Ok(self.neighbours.insert(neighbours))
+    }
+
+    /// The catalog's other tables, from a new listing or from the sweep's.
+    pub(super) async fn find_neighbours(
+        &self,
+        folders: NeighbourFolders,
+        removal: Removal,
+    ) -> Result<Vec<Neighbour>> {
+        let asker = Asker {
+            context: self.context,
+            catalog: self.catalog,
+            name: self.name,
+            table: &self.table,
+            state: &self.state,
+            shared_listing: self.shared_listing,
+        };
+        neighbours::list(&asker, folders, removal).await
     }
 
     /// How work ends whose last attempt lost to a writer.

@@ -6,9 +6,13 @@
 //! 2. [`rewrite`] turns one chunk into new files, with [`sort`] if the rows are to have an order.
 //! 3. [`commit`] checks the results, and makes them one `replace` snapshot.
 //!
+//! A round may instead convert equality deletes to position deletes. It takes the same steps, and
+//! its snapshot is an `overwrite`. [`bookmark`] carries such work from one run to the next.
+//!
 //! The steps know each other only through the records of [`model`], which [`stored_plan`] keeps in
 //! a folder. Every step can run twice, or twice at once.
 
+mod bookmark;
 pub(crate) mod commit;
 pub(crate) mod model;
 pub(crate) mod plan;

@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::admission::rules_of_run;
 use super::{LoadedTable, TableRunState};
 use crate::cleanup::expirable_snapshots;
-use crate::options::{Options, defaults};
+use crate::options::{Options, Rules, defaults};
 use crate::runtime::error::Result;
 use crate::spec::metadata::{Snapshot, TableMetadata};
 
@@ -41,7 +42,7 @@ pub enum DueReason {
     New,
     /// A sweep found that writers have committed since the last run.
     Changed,
-    /// A sweep found that the last run failed, or left work undone.
+    /// A sweep found that the last run failed, or left work undone, or that a last merge is due.
     WorkLeft,
     /// A sweep found that the table's settings differ from those of the last run.
     Settings,
@@ -211,10 +212,32 @@ impl Assessor<'_> {
         if settings_hash != self.run_state.settings {
             return Ok(Some(DueReason::Settings));
         }
+        if self.needs_last_merge(last_success_ms)? {
+            return Ok(Some(DueReason::WorkLeft));
+        }
         if self.needs_cleanup(last_success_ms)? {
             return Ok(Some(DueReason::Cleanup));
         }
         Ok(None)
+    }
+
+    /// Whether the table has gone quiet since a run left small files in it.
+    fn needs_last_merge(&self, last_success_ms: i64) -> Result<bool> {
+        if !self.run_state.has_small_files || rules_of_run(&self.options) != Rules::Economical {
+            return Ok(false);
+        }
+        let wait = self.options.last_merge_after;
+        let quiet_ms = time_after(
+            self.last_write_ms()?,
+            wait.unwrap_or(defaults::LAST_MERGE_AFTER),
+        );
+        Ok((last_success_ms..self.now_ms).contains(&quiet_ms))
+    }
+
+    /// When the newest snapshot was made, by a writer or by maintenance.
+    fn last_write_ms(&self) -> Result<i64> {
+        let snapshots = self.loaded.table()?.snapshots.iter();
+        Ok(snapshots.map(|it| it.timestamp_ms).max().unwrap_or(0))
     }
 
     fn needs_cleanup(&self, last_success_ms: i64) -> Result<bool> {
@@ -226,12 +249,10 @@ impl Assessor<'_> {
         let options = &self.options;
         if options.orphan_removal.unwrap_or(defaults::ORPHAN_REMOVAL) {
             // What the last writes left behind was too young for the last run to take.
-            let write_times = table.snapshots.iter().map(|snapshot| snapshot.timestamp_ms);
-            let last_write_ms = write_times.max().unwrap_or(0);
             let orphan_age = options
                 .orphans_older_than
                 .unwrap_or(defaults::ORPHANS_OLDER_THAN);
-            let old_enough_ms = time_after(last_write_ms, orphan_age);
+            let old_enough_ms = time_after(self.last_write_ms()?, orphan_age);
             if (last_success_ms..self.now_ms).contains(&old_enough_ms) {
                 return Ok(true);
             }
@@ -272,7 +293,7 @@ impl Assessor<'_> {
 }
 
 /// The summaries of the snapshots that follow the head that the last run found, newest first.
-/// Compactions are left out.
+/// Those of maintenance are left out.
 fn commits_since_last_run(
     table: &TableMetadata,
     head: Option<&Snapshot>,
@@ -287,7 +308,7 @@ fn commits_since_last_run(
         if run_state.head == Some(snapshot.snapshot_id.to_string()) {
             break;
         }
-        if !snapshot.only_replaces() {
+        if !snapshot.is_maintenance() {
             summaries.push(snapshot.summary());
         }
     }
@@ -316,6 +337,7 @@ mod tests {
     use super::*;
     use crate::maintenance::TableKey;
     use crate::runtime::error::Error;
+    use crate::spec::summary_keys::CONVERTED_KEY;
     use crate::testing::samples::{NOW_MS, Sample, append, history, options, replace};
 
     const MINUTE_MS: i64 = 60_000;
@@ -439,6 +461,46 @@ mod tests {
         let case = Case::new([append(0), replace(0)]).with_run(1, NOW_MS - 7 * HOUR_MS);
         assert_eq!(case.assess(Trigger::Sweep, NOW_MS), Assessment::NotDue);
         assert_eq!(case.assess(NOTICE, NOW_MS), Assessment::NotDue);
+    }
+
+    #[test]
+    fn a_conversion_is_not_a_commit_though_it_is_an_overwrite() {
+        let after_run = |summary| Case::new([append(0), (0, summary)]).with_run(1, NOW_MS);
+
+        let conversion = after_run(json!({"operation": "overwrite", CONVERTED_KEY: "3"}));
+        assert_eq!(
+            conversion.assess(Trigger::Sweep, NOW_MS),
+            Assessment::NotDue
+        );
+
+        let upsert = after_run(json!({"operation": "overwrite"}));
+        assert_eq!(
+            upsert.due(Trigger::Sweep, NOW_MS).reason,
+            DueReason::Changed
+        );
+    }
+
+    #[test]
+    fn small_files_make_a_table_due_once_when_it_has_gone_quiet() {
+        let quiet_ms = NOW_MS + DAY_MS;
+        let with_small_files = |run_ms| {
+            let mut case = commits_after_run(0, run_ms);
+            case.run_state.has_small_files = true;
+            case
+        };
+
+        let case = with_small_files(NOW_MS);
+        assert_eq!(case.assess(Trigger::Sweep, quiet_ms), Assessment::NotDue);
+        let due = case.due(Trigger::Sweep, quiet_ms + 1);
+        assert_eq!(due.reason, DueReason::WorkLeft);
+
+        let under_sparks_rules = case.with_option("rules", "spark");
+        let after_that_run = with_small_files(quiet_ms + 1);
+        let without_small_files = commits_after_run(0, NOW_MS);
+        for case in [under_sparks_rules, after_that_run, without_small_files] {
+            let later_ms = quiet_ms + HOUR_MS;
+            assert_eq!(case.assess(Trigger::Sweep, later_ms), Assessment::NotDue);
+        }
     }
 
     #[test]

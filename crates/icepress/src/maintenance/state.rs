@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Catalog, TableEntry, TableName};
-use crate::cleanup::replaced;
+use crate::cleanup::{SharedListing, replaced};
 use crate::compaction::stored_plan::StoredPlan;
 use crate::context::Context;
 use crate::options::Options;
@@ -26,6 +26,8 @@ pub struct MaintenanceState {
     pub(super) folder: StateFolder,
     /// The catalog in which names hold. See [`MaintenanceState::for_catalog`].
     pub(super) catalog: String,
+    /// The listing of the catalog that the runs of a sweep in this process share.
+    pub(super) sweeps_listing: Option<SharedListing>,
 }
 
 /// A table's name, and the identity under which its state is kept.
@@ -71,12 +73,21 @@ impl MaintenanceState {
             context: context.clone(),
             folder,
             catalog: String::new(),
+            sweeps_listing: None,
         }
     }
 
     /// Keeps the names of this catalog's tables apart from those of others.
     pub fn for_catalog(self, catalog: String) -> Self {
         Self { catalog, ..self }
+    }
+
+    /// A copy for one sweep over the tables of one catalog, whose runs share a listing of it.
+    pub fn for_sweep(&self) -> Self {
+        Self {
+            sweeps_listing: Some(SharedListing::in_process()),
+            ..self.clone()
+        }
     }
 
     /// The key of the table that a plan was made for.

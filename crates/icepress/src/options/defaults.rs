@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use chrono_tz::Tz;
 
-use super::values::{JobOrder, Strategy};
+use super::values::{JobOrder, Rules, Strategy};
 use crate::spec::metadata::MAIN;
 
 const MIB: u64 = 1 << 20;
@@ -17,8 +17,13 @@ const TIB: u64 = 1 << 40;
 
 // Compaction.
 
+/// The rules of a run of `maintain`. `compact` has Spark's.
+pub(crate) const RULES: Rules = Rules::Economical;
 pub(crate) const STRATEGY: Strategy = Strategy::Auto;
 pub(crate) const OVERLAP_THRESHOLD: f64 = 0.15;
+/// The share of its rows that overlapping files must bring a file under the economical rules,
+/// unless `overlap-threshold` is set. A row is then sorted about three times in full-sized files.
+pub(crate) const ECONOMICAL_OVERLAP_ROWS: f64 = 0.5;
 pub(crate) const BRANCH: &str = MAIN;
 /// The target size on a table whose properties give none.
 pub(crate) const TARGET_FILE_SIZE_BYTES: u64 = 512 * MIB;
@@ -27,6 +32,9 @@ pub(crate) const MIN_FILE_SIZE_RATIO: f64 = 0.75;
 /// The default of `max-file-size-bytes`, as a multiple of the target.
 pub(crate) const MAX_FILE_SIZE_RATIO: f64 = 1.8;
 pub(crate) const MIN_INPUT_FILES: u64 = 5;
+/// The default of `max-small-files`, unless `min-input-files` is more.
+pub(crate) const MAX_SMALL_FILES: u64 = 6;
+pub(crate) const LAST_MERGE_AFTER: Duration = Duration::from_hours(24);
 pub(crate) const DELETE_RATIO_THRESHOLD: f64 = 0.3;
 pub(crate) const EQUALITY_DELETE_FILE_THRESHOLD: u64 = 10;
 pub(crate) const MAX_FILE_GROUP_SIZE_BYTES: u64 = 100 * GIB;
@@ -54,6 +62,7 @@ pub(crate) const ORPHANS_OLDER_THAN: Duration = days(3);
 
 // Runs of `maintain`.
 
+pub(crate) const EXPIRY_INTERVAL: Duration = Duration::from_hours(24);
 pub(crate) const ORPHANS_INTERVAL: Duration = Duration::from_hours(24);
 pub(crate) const COMPACTION: bool = true;
 pub(crate) const MANIFEST_MERGING: bool = true;

@@ -24,4 +24,4 @@ mod values;
 pub use info::{Operation, OptionInfo};
 pub(crate) use layers::{FOR_ONE_RUN, Layer};
 pub use table::Options;
-pub use values::{Engine, JobOrder, Method, OutputSpec, Strategy};
+pub use values::{Engine, JobOrder, Method, OutputSpec, Rules, Strategy};

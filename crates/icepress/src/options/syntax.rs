@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
 use super::blackout::{Blackout, parse_zone};
-use super::values::{Engine, JobOrder, Method, OutputSpec, Strategy};
+use super::values::{Engine, JobOrder, Method, OutputSpec, Rules, Strategy};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::units::{
     MAX_AGE, format_age, format_size, parse_age, parse_count, parse_size, parse_switch,
@@ -141,6 +141,14 @@ pub(super) const ZONE: Syntax<String> = Syntax {
 pub(super) const STRATEGY: Syntax<Strategy> = Syntax {
     value_name: Some("NAME"),
     expected: "auto, binpack, sort or zorder",
+    parse: parse_word,
+    show: show_word,
+    is_usable: always,
+};
+
+pub(super) const RULES: Syntax<Rules> = Syntax {
+    value_name: Some("NAME"),
+    expected: "spark or economical",
     parse: parse_word,
     show: show_word,
     is_usable: always,

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use super::defaults;
 use super::info::{OptionInfo, Scope};
 use super::syntax;
-use super::values::{Engine, JobOrder, Method, OutputSpec, Strategy};
+use super::values::{Engine, JobOrder, Method, OutputSpec, Rules, Strategy};
 use crate::runtime::error::Result;
 
 /// Joins an option's help and the words of its default.
@@ -127,6 +127,10 @@ macro_rules! options {
 }
 
 options! {
+    /// spark: tidy all that can be tidied now; economical: do only the work that pays
+    Compact "rules" rules: Rules = RULES,
+        default "spark for compact" else "economical" = defaults::RULES;
+
     /// binpack, sort, zorder, or auto: sort if there is a sort order
     Compact "strategy" strategy: Strategy = STRATEGY,
         default "auto" = defaults::STRATEGY;
@@ -165,6 +169,14 @@ options! {
     Compact "min-input-files" min_input_files: u64 = COUNT,
         default "5" = defaults::MIN_INPUT_FILES;
 
+    /// Under the economical rules, leave at most this many small files in a partition
+    Compact "max-small-files" max_small_files: u64 = COUNT,
+        default "6, or min-input-files if that is more";
+
+    /// Under the economical rules, give a partition a last merge once it has been quiet for this long
+    Compact "last-merge-after" last_merge_after: Duration = AGE,
+        default "24 hours" = defaults::LAST_MERGE_AFTER;
+
     /// Rewrite a file to which this many delete files apply
     Compact "delete-file-threshold" delete_file_threshold: u64 = COUNT,
         default "no limit";
@@ -173,9 +185,17 @@ options! {
     Compact "delete-ratio-threshold" delete_ratio_threshold: f64 = RATIO,
         default "0.3" = defaults::DELETE_RATIO_THRESHOLD;
 
-    /// Retire a partition's equality delete files once it has this many
+    /// Retire a partition's equality delete files once it has this many; a conversion waits only if this is set
     Compact "equality-delete-file-threshold" equality_delete_file_threshold: u64 = COUNT,
         default "10" = defaults::EQUALITY_DELETE_FILE_THRESHOLD;
+
+    /// Retire equality deletes by writing position deletes, and not by rewriting data files
+    Compact "convert-equality-deletes" convert_equality_deletes: bool = ON_OR_OFF,
+        default "true under the economical rules only";
+
+    /// Read data files whose storage class charges for retrieval
+    Compact "read-cold-files" read_cold_files: bool = ON_OR_OFF,
+        default "true under Spark's rules only";
 
     /// Move the rows of every other partition spec to this one
     Compact "output-spec-id" output_spec_id: OutputSpec = SPEC;
@@ -261,6 +281,10 @@ options! {
     /// Also delete old files that no Iceberg writer would have left, by their folder and their ending
     Orphans "remove-unknown-files" remove_unknown_files: bool = SWITCH,
         default "false";
+
+    /// The longest that an expiry is put off because it would free little
+    Maintain "expiry-interval" expiry_interval: Duration = AGE,
+        default "24 hours" = defaults::EXPIRY_INTERVAL;
 
     /// How often to look for orphans
     Maintain "orphans-interval" orphans_interval: Duration = AGE,
@@ -361,7 +385,10 @@ mod tests {
     use crate::runtime::units::parse_size;
 
     /// The options whose default follows a rule, and so is not one value.
-    const DEFAULTS_BY_RULE: [&str; 9] = [
+    const DEFAULTS_BY_RULE: [&str; 12] = [
+        "max-small-files",
+        "convert-equality-deletes",
+        "read-cold-files",
         "sort-order",
         "min-file-size-bytes",
         "max-file-size-bytes",
@@ -421,6 +448,14 @@ mod tests {
                 "{}, or {} under maintain",
                 defaults::MIN_INPUT_MANIFESTS,
                 defaults::MIN_INPUT_MANIFESTS_UNDER_MAINTAIN
+            )
+        );
+
+        assert_eq!(
+            stated("max-small-files"),
+            format!(
+                "{}, or min-input-files if that is more",
+                defaults::MAX_SMALL_FILES
             )
         );
 

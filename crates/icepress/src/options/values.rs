@@ -19,6 +19,17 @@ pub enum Strategy {
     Zorder,
 }
 
+/// The rules by which a compaction chooses its work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Rules {
+    /// Those of Spark's `rewrite_data_files`, which leave the table as tidy as one run can.
+    Spark,
+    /// Only the work that pays over many runs.
+    Economical,
+}
+
 /// The cheapest way by which rows may reach their new file, when they are not sorted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

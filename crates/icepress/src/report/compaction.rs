@@ -11,6 +11,9 @@ use crate::runtime::units::{count_of, format_size};
 /// The failures that a report lists. They are few enough that it fits in any payload.
 const MAX_FAILURES: usize = 20;
 
+/// The reasons for which a round leaves files that the next may take.
+const BACKLOG: [SkipReason; 2] = [SkipReason::LostToWriter, SkipReason::OverLimit];
+
 /// The outcome of planning, committing, or a whole compaction.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -57,6 +60,17 @@ pub struct Report {
     pub delete_files_removed: u64,
     /// New delete files.
     pub delete_files_written: u64,
+    /// The size of the new delete files.
+    pub delete_bytes_written: u64,
+    /// Those of the removed delete files that held equality deletes, and that a conversion retired.
+    /// In a plan, this is an estimate.
+    pub delete_files_converted: u64,
+    /// Data files that were examined in order to convert equality deletes.
+    pub files_examined: u64,
+    /// The size of the examined files' key columns, as their manifests give it.
+    pub bytes_examined: u64,
+    /// The manifests of the snapshot that was planned first.
+    pub manifests: u64,
     /// When sorting, how many other files a file overlapped on average, before the compaction.
     /// Files of one pass do not count.
     pub overlap_before: Option<f64>,
@@ -73,6 +87,9 @@ pub struct Report {
     /// Whether planning again may find more to do.
     #[serde(skip)]
     pub(crate) work_may_remain: bool,
+    /// Whether the next round is to convert equality deletes.
+    #[serde(skip)]
+    pub(crate) conversion_is_next: bool,
 }
 
 /// A compaction that another engine was given.
@@ -137,8 +154,7 @@ impl Report {
         }
 
         // What one round lost or left, the next has planned again.
-        let is_planned_again =
-            |skipped: &Skipped| skipped.is_any(&[SkipReason::LostToWriter, SkipReason::OverLimit]);
+        let is_planned_again = |skipped: &Skipped| skipped.is_any(&BACKLOG);
         self.skipped.retain(|skipped| !is_planned_again(skipped));
         for skipped in next.skipped {
             if is_planned_again(&skipped) {
@@ -161,6 +177,19 @@ impl Report {
         self.describe();
     }
 
+    /// Takes over what earlier rounds lost or left, for a round that has not planned it again.
+    pub(crate) fn inherit_backlog(&mut self, earlier: &Report) {
+        for left in earlier.skipped.iter().filter(|it| it.is_any(&BACKLOG)) {
+            match self.skipped.iter_mut().find(|it| it.reason == left.reason) {
+                Some(own) => {
+                    own.files += left.files;
+                    own.bytes += left.bytes;
+                }
+                None => self.skipped.push(left.clone()),
+            }
+        }
+    }
+
     /// Adds what a later round committed, and takes its view of the table afterwards.
     fn add_committed_figures(&mut self, next: &Report) {
         self.snapshot_id = next.snapshot_id.clone();
@@ -177,6 +206,10 @@ impl Report {
         self.rows_deleted += next.rows_deleted;
         self.delete_files_removed += next.delete_files_removed;
         self.delete_files_written += next.delete_files_written;
+        self.delete_bytes_written += next.delete_bytes_written;
+        self.delete_files_converted += next.delete_files_converted;
+        self.files_examined += next.files_examined;
+        self.bytes_examined += next.bytes_examined;
     }
 
     /// Counts a file as left alone. `detail` is called only for the first file with the reason.
@@ -256,9 +289,9 @@ impl Report {
 
     /// Words such as "rewrote 4 files (1.0 MiB) as 1 file and dropped 2 delete files".
     fn describe_changes(&self, tense: Tense) -> String {
-        let (rewrite, drop) = match tense {
-            Tense::Future => ("rewrite", "drop"),
-            Tense::Past => ("rewrote", "dropped"),
+        let (rewrite, convert, examine, drop) = match tense {
+            Tense::Future => ("rewrite", "convert", "examine", "drop"),
+            Tense::Past => ("rewrote", "converted", "examined", "dropped"),
         };
 
         let mut changes = Vec::new();
@@ -268,8 +301,18 @@ impl Report {
             let outputs = count_of(self.files_written, "file");
             changes.push(format!("{rewrite} {inputs} ({size}) as {outputs}"));
         }
-        if self.delete_files_removed > 0 {
-            let delete_files = count_of(self.delete_files_removed, "delete file");
+        if self.delete_files_converted > 0 {
+            let converted = count_of(self.delete_files_converted, "equality delete file");
+            changes.push(format!("{convert} {converted}"));
+        } else if self.files_examined > 0 {
+            let examined = count_of(self.files_examined, "file");
+            changes.push(format!("{examine} {examined} for equality deletes"));
+        }
+        let dropped = self
+            .delete_files_removed
+            .saturating_sub(self.delete_files_converted);
+        if dropped > 0 {
+            let delete_files = count_of(dropped, "delete file");
             changes.push(format!("{drop} {delete_files}"));
         }
 

@@ -28,6 +28,8 @@ pub struct Inspection {
     pub snapshots: Snapshots,
     /// The bytes that the next run's expiry would free. Orphans are not counted.
     pub reclaimable_bytes: u64,
+    /// What maintenance has written and cost lately.
+    pub recent_runs: RecentRuns,
     /// The options that are in force.
     pub settings: Vec<Setting>,
     /// What maintenance would do now.
@@ -90,6 +92,25 @@ pub struct Snapshots {
     pub newest_ms: Option<i64>,
     /// The number of snapshots that the next run would expire.
     pub expirable: u64,
+}
+
+/// The totals of the runs of the last thirty days. A table's first run is left out, since it meets a
+/// backlog.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct RecentRuns {
+    /// The number of runs.
+    pub runs: u64,
+    /// When the totals start, in milliseconds since the Unix epoch, if there are any runs.
+    pub since_ms: Option<i64>,
+    /// The size of the data files and delete files that writers added.
+    pub bytes_arrived: u64,
+    /// The size of the data files and delete files that the runs added.
+    pub bytes_written: u64,
+    /// The bytes written for each that arrived, if any did.
+    pub write_ratio: Option<f64>,
+    /// An estimate of what thirty days at this rate would cost on AWS, in US dollars.
+    pub estimated_monthly_cost_usd: Option<f64>,
 }
 
 /// The value that one option has for a table.

@@ -23,6 +23,11 @@ pub(crate) enum SkipReason {
     NotQuiet,
     /// A limit on the run, the day or the commit left the file for later.
     OverLimit,
+    /// The file's storage class charges for retrieval.
+    ColdStorage,
+    /// The file's equality deletes also apply to a file that cannot be examined, so converting them
+    /// would retire none.
+    DeletesHeldElsewhere,
     /// The branch must stay where it is, for work that waits to be published on it.
     AwaitingPublication,
     /// A writer changed the file, or its deletes, during the rewrite.
@@ -79,6 +84,8 @@ impl SkipReason {
             Self::ListedTwice => "listed_twice",
             Self::NotQuiet => "not_quiet",
             Self::OverLimit => "over_limit",
+            Self::ColdStorage => "cold_storage",
+            Self::DeletesHeldElsewhere => "deletes_held_elsewhere",
             Self::AwaitingPublication => "awaiting_publication",
             Self::LostToWriter => "lost_to_writer",
             Self::UnsupportedSchema => "unsupported_schema",

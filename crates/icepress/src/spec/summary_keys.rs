@@ -28,3 +28,19 @@ pub(crate) const BYTES_AFTER_KEY: &str = "icepress.bytes-after";
 
 /// The number of live delete files in a snapshot.
 pub(crate) const DELETE_FILES_AFTER_KEY: &str = "icepress.delete-files-after";
+
+/// The size of the delete files that a snapshot adds.
+pub(crate) const DELETE_BYTES_WRITTEN_KEY: &str = "icepress.delete-bytes-written";
+
+/// The equality delete files that a conversion retires. Every conversion has this entry, which tells
+/// it from a writer's `overwrite`.
+pub(crate) const CONVERTED_KEY: &str = "icepress.delete-files-converted";
+
+/// The number of data files that a conversion has examined.
+pub(crate) const FILES_EXAMINED_KEY: &str = "icepress.files-examined";
+
+/// The size of the key columns that a conversion has examined.
+pub(crate) const BYTES_EXAMINED_KEY: &str = "icepress.bytes-examined";
+
+/// How far the examination of data files for equality deletes has come.
+pub(crate) const BOOKMARK_KEY: &str = "icepress.bookmark";

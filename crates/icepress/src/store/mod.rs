@@ -74,6 +74,18 @@ pub trait Store: Send + Sync {
     /// Starts to write a file of unknown size, under a name that nothing else uses.
     async fn create(&self, location: &str) -> Result<Box<dyn Upload>>;
 
+    /// Does what [`Store::create`] does, for a caller that has the memory for a few parts of
+    /// `part_bytes` each. Larger parts take fewer requests.
+    async fn create_in_parts(&self, location: &str, _part_bytes: u64) -> Result<Box<dyn Upload>> {
+        self.create(location).await
+    }
+
+    /// For each of these files, the name of its storage class if that charges for retrieval. A file
+    /// whose class cannot be found out has none.
+    async fn cold_classes(&self, locations: &[String]) -> Result<Vec<Option<String>>> {
+        Ok(vec![None; locations.len()])
+    }
+
     /// Deletes a file. One that does not exist counts as deleted.
     async fn delete(&self, location: &str) -> Result<()>;
 

@@ -102,6 +102,10 @@ impl Store for Overlay {
         self.store_holding(location)?.get(location).await
     }
 
+    async fn cold_classes(&self, locations: &[String]) -> Result<Vec<Option<String>>> {
+        self.real.cold_classes(locations).await
+    }
+
     async fn get_range(&self, location: &str, range: Range<u64>) -> Result<Bytes> {
         self.store_holding(location)?
             .get_range(location, range)

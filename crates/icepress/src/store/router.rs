@@ -109,6 +109,22 @@ impl Store for StoreRouter {
         self.store_for(location)?.create(location).await
     }
 
+    async fn create_in_parts(&self, location: &str, part_bytes: u64) -> Result<Box<dyn Upload>> {
+        let store = self.store_for(location)?;
+        store.create_in_parts(location, part_bytes).await
+    }
+
+    async fn cold_classes(&self, locations: &[String]) -> Result<Vec<Option<String>>> {
+        let mut classes = Vec::new();
+        for batch in locations.chunk_by(|a, b| self.route_index(a) == self.route_index(b)) {
+            match self.store_for(&batch[0]) {
+                Ok(store) => classes.extend(store.cold_classes(batch).await?),
+                Err(_) => classes.extend(vec![None; batch.len()]),
+            }
+        }
+        Ok(classes)
+    }
+
     async fn delete(&self, location: &str) -> Result<()> {
         self.store_for(location)?.delete(location).await
     }

@@ -14,6 +14,8 @@ pub(crate) enum Bug {
     NoGracePeriod,
     ExpiryIgnoresCheckpoints,
     DryRunIgnoresCompaction,
+    ConversionIsReplace,
+    UnexaminedFileOverlooked,
 }
 
 thread_local! {

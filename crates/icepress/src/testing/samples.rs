@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use crate::options::Options;
 use crate::spec::metadata::TableMetadata;
 
-const DAY_MS: i64 = 86_400_000;
+pub(crate) const DAY_MS: i64 = 86_400_000;
 pub(crate) const NOW_MS: i64 = 20_000 * DAY_MS;
 
 /// A snapshot's age in days, and its summary.

@@ -66,6 +66,20 @@ pub(crate) struct Totals {
     equality_deletes: u64,
 }
 
+/// The `operation` of a snapshot.
+#[derive(Clone, Copy)]
+pub(crate) enum Operation {
+    Replace,
+    Overwrite,
+}
+
+/// Iceberg's figures for the files that a snapshot adds and removes.
+#[derive(Default)]
+pub(crate) struct FileCounts {
+    by_key: BTreeMap<String, u64>,
+    partitions: usize,
+}
+
 /// What a snapshot does to a file.
 #[derive(Clone, Copy)]
 enum Action {
@@ -114,44 +128,59 @@ impl Totals {
     }
 }
 
-/// The summary of a `replace` snapshot. A total is left out if the parent's summary lacks it.
-pub(crate) fn of_replace(
-    parent: &BTreeMap<String, String>,
-    added: &[ManifestEntry],
-    removed: &[ManifestEntry],
-) -> BTreeMap<String, String> {
-    let mut counts = BTreeMap::new();
-    for entry in added {
-        count_file(&mut counts, &entry.file, Action::Add);
-    }
-    for entry in removed {
-        count_file(&mut counts, &entry.file, Action::Remove);
-    }
-
-    let mut summary = BTreeMap::new();
-    for (key, &count) in &counts {
-        if count > 0 {
-            summary.insert(key.clone(), count.to_string());
+impl FileCounts {
+    pub(crate) fn of(added: &[ManifestEntry], removed: &[ManifestEntry]) -> Self {
+        let mut by_key = BTreeMap::new();
+        for entry in added {
+            count_file(&mut by_key, &entry.file, Action::Add);
         }
-    }
-    for keys in &ALL_TOTALS {
-        if let Some(total) = next_total(parent, &counts, keys) {
-            summary.insert(keys.total.to_owned(), total.to_string());
+        for entry in removed {
+            count_file(&mut by_key, &entry.file, Action::Remove);
+        }
+
+        let entries = added.iter().chain(removed);
+        let partitions: HashSet<_> = entries.map(|entry| &entry.file.partition).collect();
+        Self {
+            by_key,
+            partitions: partitions.len(),
         }
     }
 
-    let partitions: HashSet<_> = added
-        .iter()
-        .chain(removed)
-        .map(|entry| &entry.file.partition)
-        .collect();
-    summary.insert(
-        "changed-partition-count".to_owned(),
-        partitions.len().to_string(),
-    );
-    summary.insert("icepress.version".to_owned(), crate::VERSION.to_owned());
-    summary.insert("operation".to_owned(), "replace".to_owned());
-    summary
+    /// The summary of a snapshot. A total is left out if the parent's summary lacks it.
+    pub(crate) fn summary(
+        &self,
+        parent: &BTreeMap<String, String>,
+        operation: Operation,
+    ) -> BTreeMap<String, String> {
+        let mut summary = BTreeMap::new();
+        for (key, &count) in &self.by_key {
+            if count > 0 {
+                summary.insert(key.clone(), count.to_string());
+            }
+        }
+        for keys in &ALL_TOTALS {
+            if let Some(total) = next_total(parent, &self.by_key, keys) {
+                summary.insert(keys.total.to_owned(), total.to_string());
+            }
+        }
+
+        let operation = match operation {
+            Operation::Replace => "replace",
+            Operation::Overwrite => "overwrite",
+        };
+        summary.insert(
+            "changed-partition-count".to_owned(),
+            self.partitions.to_string(),
+        );
+        summary.insert("icepress.version".to_owned(), crate::VERSION.to_owned());
+        summary.insert("operation".to_owned(), operation.to_owned());
+        summary
+    }
+}
+
+/// The summary of a `replace` snapshot that has the same files as its parent.
+pub(crate) fn of_same_files(parent: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    FileCounts::default().summary(parent, Operation::Replace)
 }
 
 /// How many manifests a snapshot of icepress's has, as its summary says.

@@ -5,13 +5,18 @@
 //! 2. Once a reload shows them gone, [`progress`] queues the files that they reached and that no
 //!    kept snapshot reaches.
 //! 3. The [deleter](super::deleter) judges each queued file once more, and deletes it.
+//!
+//! In an unattended run, [`schedule`] first decides whether that is worth its requests.
 
 mod progress;
 mod removal;
+mod schedule;
 
 use async_trait::async_trait;
 
 use super::completion::Completion;
+use super::manifest_index::ManifestIndex;
+use super::reachable::ReachableFiles;
 use super::step::{CleanupStep, Scope};
 use super::work::{Ended, Work};
 use crate::options::{Options, defaults};
@@ -44,7 +49,7 @@ impl CleanupStep for ExpireSnapshots {
         "No snapshot has expired."
     }
 
-    async fn run(&self, work: &mut Work<'_>, _scope: Scope) -> Result<Ended> {
+    async fn run(&self, work: &mut Work<'_>, scope: Scope) -> Result<Ended> {
         work.check_deletion_is_allowed()?;
         let mut checkpoint = Checkpoint::load(work).await?;
 
@@ -54,6 +59,12 @@ impl CleanupStep for ExpireSnapshots {
         }
 
         if checkpoint.run_id != work.run_id {
+            if scope == Scope::OnlyWhatIsDue
+                && checkpoint.progress.is_none()
+                && let Some(why) = schedule::reason_to_put_off(work, &checkpoint)?
+            {
+                return Ok(Ended::Idle(why));
+            }
             match remove_expired_snapshots(work, &mut checkpoint).await? {
                 Ended::Finished => checkpoint.run_id = work.run_id.to_owned(),
                 unfinished => return Ok(unfinished),
@@ -71,7 +82,8 @@ async fn delete_files(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> Resul
     work.refresh().await?;
     progress.forget_kept(&work.table);
 
-    let mut completion = progress.reachable.extend(work.context, &work.table).await?;
+    progress.queue_lists_if_nothing_else_dies(work).await?;
+    let mut completion = find_reachable(work, &mut progress.reachable).await?;
     if completion == Completion::Complete && progress.has_files_to_list() {
         completion = progress.queue_dead_files(work).await?;
         progress.queue.flush(work).await?;
@@ -91,4 +103,17 @@ async fn delete_files(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> Resul
     checkpoint.progress = None;
     checkpoint.save(work).await?;
     Ok(Ended::Finished)
+}
+
+/// Adds what the kept snapshots refer to, reading only what no earlier expiry has.
+async fn find_reachable(work: &Work<'_>, reachable: &mut ReachableFiles) -> Result<Completion> {
+    if !reachable.has_snapshots_to_read(&work.table) {
+        return reachable.extend(work.context, &work.table).await;
+    }
+    let mut index = ManifestIndex::load(work).await?;
+    let completion = reachable
+        .extend_with(work.context, &work.table, Some(&mut index))
+        .await?;
+    index.save(work).await?;
+    Ok(completion)
 }

@@ -13,7 +13,7 @@ use crate::cleanup::work::Work;
 use crate::context::Context;
 use crate::report::{DeadFile, Reason};
 use crate::runtime::error::{ErrorKind, Result};
-use crate::spec::manifest::{LiveFile, ManifestFile};
+use crate::spec::manifest::{LiveFile, ManifestFile, ManifestList};
 use crate::spec::metadata::{Snapshot, TableMetadata};
 
 const CHECKPOINT_FILE: &str = "expire.json";
@@ -27,6 +27,9 @@ pub(in crate::cleanup) struct Checkpoint {
     /// The expiry whose files are not all deleted yet, if there is one.
     #[serde(rename = "job")]
     pub(super) progress: Option<ExpiryProgress>,
+    /// When snapshots were last selected, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) last_expiry_ms: Option<i64>,
 }
 
 /// How far the deletion of expired snapshots' files has come.
@@ -101,6 +104,72 @@ impl ExpiryProgress {
         !self.snapshots.is_empty() || !self.files.is_empty()
     }
 
+    /// Takes a short cut if a kept snapshot has every manifest of the expired ones, as it does after
+    /// appends. Only manifest lists die then, and no manifest need be read.
+    pub(super) async fn queue_lists_if_nothing_else_dies(&mut self, work: &Work<'_>) -> Result<()> {
+        let has_only_metadata = self.files.iter().all(|it| it.reason == Reason::Metadata);
+        let has_not_begun = self.listed.is_empty() && self.queue.is_empty();
+        let are_few = (1..=SNAPSHOTS_AT_ONCE).contains(&self.snapshots.len());
+        if !has_only_metadata || !has_not_begun || !are_few {
+            return Ok(());
+        }
+        let Some(lists) = self.lists_if_all_manifests_stay(work).await? else {
+            return Ok(());
+        };
+
+        self.reachable = ReachableFiles::of_metadata_alone();
+        // Nothing is read for this, so the deadline cannot come first.
+        let _ = self.reachable.extend(work.context, &work.table).await?;
+        for list in lists {
+            self.queue_if_dead(work, list).await?;
+        }
+        self.snapshots.clear();
+        Ok(())
+    }
+
+    /// The expired snapshots' manifest lists, if the kept snapshots that follow them have all of
+    /// their manifests. A list that cannot be read shows nothing.
+    async fn lists_if_all_manifests_stay(&self, work: &Work<'_>) -> Result<Option<Vec<DeadFile>>> {
+        let expired: Vec<&Snapshot> = self.snapshots.iter().collect();
+        let expired_ids: HashSet<i64> = expired.iter().map(|it| it.snapshot_id).collect();
+        let follows_expired = |kept: &&Snapshot| {
+            kept.parent_snapshot_id
+                .is_some_and(|id| expired_ids.contains(&id))
+        };
+        let children: Vec<&Snapshot> = work
+            .table
+            .snapshots
+            .iter()
+            .filter(follows_expired)
+            .collect();
+
+        let mut kept_manifests = HashSet::new();
+        let mut reads = read_lists(work.context, &children);
+        while let Some(read) = reads.next().await? {
+            let Ok(list) = read else {
+                return Ok(None);
+            };
+            kept_manifests.extend(list.manifests.into_iter().map(|it| it.path));
+        }
+
+        let mut lists = Vec::new();
+        let mut reads = read_lists(work.context, &expired);
+        for snapshot in &expired {
+            let Some(Ok(list)) = reads.next().await? else {
+                return Ok(None);
+            };
+            if !list
+                .manifests
+                .iter()
+                .all(|it| kept_manifests.contains(&it.path))
+            {
+                return Ok(None);
+            }
+            lists.extend(dead_list(snapshot, &list));
+        }
+        Ok(Some(lists))
+    }
+
     /// Queues the files that only the expired snapshots reach, until the deadline. However late it
     /// is called, it makes some progress.
     pub(super) async fn queue_dead_files(&mut self, work: &Work<'_>) -> Result<Completion> {
@@ -158,13 +227,7 @@ impl ExpiryProgress {
             let Some(list) = unless_lost(read)? else {
                 continue;
             };
-            if let Some(path) = snapshot.manifest_list.clone() {
-                dead.lists.push(DeadFile {
-                    path,
-                    reason: Reason::ManifestList,
-                    bytes: list.bytes,
-                });
-            }
+            dead.lists.extend(dead_list(snapshot, &list));
             for manifest in list.manifests {
                 let path = &manifest.path;
                 if self.reachable.has_manifest(path) || self.listed.contains(path) {
@@ -217,6 +280,15 @@ impl ExpiryProgress {
         }
         Ok(())
     }
+}
+
+/// An expired snapshot's manifest list, unless the snapshot has its manifests in the metadata file.
+fn dead_list(snapshot: &Snapshot, list: &ManifestList) -> Option<DeadFile> {
+    Some(DeadFile {
+        path: snapshot.manifest_list.clone()?,
+        reason: Reason::ManifestList,
+        bytes: list.bytes,
+    })
 }
 
 /// Gives nothing for an expired snapshot's file that is gone or damaged, since that only leaves

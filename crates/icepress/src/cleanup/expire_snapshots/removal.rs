@@ -4,8 +4,9 @@ use async_trait::async_trait;
 
 use super::progress::{Checkpoint, ExpiryProgress};
 use crate::cleanup::guards;
+use crate::cleanup::neighbours::Removal;
 use crate::cleanup::reachable::ReachableFiles;
-use crate::cleanup::retention::Retention;
+use crate::cleanup::retention::{Retention, Selection};
 use crate::cleanup::work::{Ended, Work};
 use crate::report::{DeadFile, Reason, SkipReason};
 use crate::runtime::error::Result;
@@ -97,7 +98,8 @@ impl Change for SnapshotRemoval<'_, '_> {
             return Ok(Attempt::Stop(NothingExpired));
         }
         if !self.is_known_as_registered_once {
-            guards::check_registered_once(work).await?;
+            let removal = removal_of(&selection, &work.table);
+            guards::check_registered_once(work, removal).await?;
             self.is_known_as_registered_once = true;
         }
 
@@ -127,10 +129,23 @@ impl Change for SnapshotRemoval<'_, '_> {
             .progress
             .get_or_insert_with(|| ExpiryProgress::new(work.context))
             .add(table, expired_ids, files);
+        self.checkpoint.last_expiry_ms = Some(work.context.now_ms());
         self.checkpoint.save(work).await?;
 
         self.snapshot_count = expired_ids.len() as u64;
         self.ref_names = selection.ref_names;
         Ok(Attempt::Publish(Box::new(update)))
+    }
+}
+
+fn removal_of(selection: &Selection, table: &TableMetadata) -> Removal {
+    if !selection.ref_names.is_empty() {
+        return Removal::Refs;
+    }
+    // A snapshot is in use until its child is committed.
+    let children = selection.children_in(table);
+    let replaced_ms = children.map(|child| child.timestamp_ms).max();
+    Removal::Snapshots {
+        unused_since_ms: replaced_ms.unwrap_or(i64::MIN),
     }
 }

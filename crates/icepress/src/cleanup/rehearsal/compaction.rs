@@ -6,8 +6,8 @@ use crate::catalog::{Catalog, TableName};
 use crate::cleanup::retention::Retention;
 use crate::compaction::MAX_ROUNDS;
 use crate::compaction::commit::rehearse::commit_made_up_results;
-use crate::compaction::model::{FollowUp, Settings};
-use crate::compaction::plan::DraftPlan;
+use crate::compaction::model::{Conversion, FollowUp, Settings};
+use crate::compaction::plan::{DraftPlan, Priority, Request};
 use crate::context::Context;
 use crate::options::{Engine, Options};
 use crate::report::SkipReason;
@@ -33,8 +33,10 @@ pub(in crate::cleanup) async fn rehearse_compaction(
 
     let mut is_foreseeable = resolved.engine.unwrap_or_default() == Engine::Native;
     let mut rounds = 0;
+    let mut priority = Priority::Rewriting;
     while rounds < MAX_ROUNDS {
-        let draft = DraftPlan::new(context, catalog, name, options, run_id).await?;
+        let request = Request::Due(priority);
+        let draft = DraftPlan::of_request(context, catalog, name, options, run_id, request).await?;
         if !draft.has_work() {
             break;
         }
@@ -42,6 +44,10 @@ pub(in crate::cleanup) async fn rehearse_compaction(
             is_foreseeable = false;
         }
         let next_round_matters = next_round_matters(&draft, frees_at_once);
+        priority = match draft.header.conversion {
+            Conversion::NextRound => Priority::Conversion,
+            Conversion::ThisRound | Conversion::NotDue => Priority::Rewriting,
+        };
 
         commit_made_up_results(context, catalog, draft).await?;
         rounds += 1;
@@ -75,7 +81,8 @@ pub(in crate::cleanup) async fn rehearse_compaction(
 fn may_lead_to_more_rounds(draft: &DraftPlan) -> bool {
     let has_deletes = draft.chunks.iter().any(|chunk| !chunk.deletes.is_empty());
     let sorts = draft.header.settings.order.is_some();
-    has_deletes || sorts || draft.header.follow_up != FollowUp::No
+    let converts = draft.header.conversion != Conversion::NotDue;
+    has_deletes || sorts || converts || draft.header.follow_up != FollowUp::No
 }
 
 /// Whether the round after this one changes which files are deleted.
@@ -87,6 +94,10 @@ fn next_round_matters(draft: &DraftPlan, frees_at_once: bool) -> bool {
     // Under an age of zero, the files that a later round packs with this one's are freed too.
     // Made-up files have no bounds, so a later round of sorting cannot be planned on them.
     let may_free_more = frees_at_once && plan.settings.order.is_none();
+    // A conversion frees delete files, and may take data files past `delete-ratio-threshold`.
+    if frees_at_once && plan.conversion != Conversion::NotDue {
+        return true;
+    }
     plan.follow_up == FollowUp::Yes && (leaves_files || may_free_more)
 }
 
@@ -118,7 +129,7 @@ impl Change for EmptySnapshot<'_> {
             return Ok(Attempt::Stop(()));
         };
 
-        let summary = summary::of_replace(&head.summary(), &[], &[]);
+        let summary = summary::of_same_files(&head.summary());
         let snapshot = NewSnapshot {
             manifest_list,
             ..NewSnapshot::after(&self.table, head, writer.snapshot_id, summary)?

@@ -213,7 +213,7 @@ impl Change for ManifestRewrite<'_, '_> {
         }
 
         let table = &self.work.table;
-        let mut summary = summary::of_replace(&head.summary(), &[], &[]);
+        let mut summary = summary::of_same_files(&head.summary());
         summary.insert("entries-processed".to_owned(), entries.to_string());
         let mut snapshot = NewSnapshot::after(table, &head, writer.snapshot_id, summary)?;
         let config = &table.config;

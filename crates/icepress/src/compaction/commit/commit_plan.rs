@@ -10,7 +10,7 @@ use super::conclusion::conclude;
 use super::results::{self, Group};
 use super::validate::ConflictCause;
 use crate::catalog::Catalog;
-use crate::compaction::model::{FollowUp, Kept, PlanFolder, PlanHeader};
+use crate::compaction::model::{Conversion, FollowUp, Kept, PlanFolder, PlanHeader};
 use crate::context::Context;
 use crate::options::Options;
 use crate::report::{Failure, Report, SkipReason, Status};
@@ -125,11 +125,26 @@ pub(super) async fn commit_results(
                 report.skip(SkipReason::LostToWriter, detail, &file.path, file.bytes());
             }
         }
+        for file in &change.unconverted {
+            let detail = || "a writer changed it or its deletes during the conversion".to_owned();
+            report.skip(SkipReason::LostToWriter, detail, &file.path, file.bytes());
+        }
     }
 
     conclude(&mut report, ending, failures);
-    report.work_may_remain = work_may_remain(&report, plan, &groups, &committer);
+    report.conversion_is_next = plan.conversion == Conversion::NextRound && may_go_on(&report);
+    report.work_may_remain =
+        report.conversion_is_next || work_may_remain(&report, plan, &groups, &committer);
     Ok(PlanOutcome { report, committed })
+}
+
+/// Whether a run may go on to other work after the commit that `report` tells of.
+fn may_go_on(report: &Report) -> bool {
+    match report.status {
+        Status::Committed | Status::NothingToDo | Status::Conflict => true,
+        Status::Failed => report.has_only_damaged_files(),
+        _ => false,
+    }
 }
 
 /// Whether planning again, after the commit that `report` tells of, may find more to do.
@@ -206,7 +221,7 @@ fn note_left_out(report: &mut Report, groups: &[Group]) -> Vec<Failure> {
                         Failure::of_damaged_file(group.number, file.clone(), error.clone());
                     failures.push(failure);
                 }
-                Some(Kept::Sound { .. }) | None => {}
+                Some(Kept::Sound { .. } | Kept::Converted { .. }) | None => {}
             }
         }
     }

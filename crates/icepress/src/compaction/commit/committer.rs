@@ -4,20 +4,18 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
-use super::change::{ChangeBuilder, CompactionChange};
+use super::change::{Built, ChangeBuilder, CompactionChange};
 use super::results::Group;
+use super::summary::ChangeCounts;
 use crate::catalog::Catalog;
 use crate::compaction::model::{PlanFolder, PlanHeader};
 use crate::context::Context;
 use crate::runtime::error::{Error, Result};
-use crate::spec::manifest::{Content, ManifestEntry, ManifestList};
+use crate::spec::manifest::{ManifestFile, ManifestList};
 use crate::spec::metadata::{NewSnapshot, Snapshot, TableMetadata};
-use crate::spec::summary_keys::{
-    BYTES_AFTER_KEY, BYTES_REWRITTEN_KEY, BYTES_WRITTEN_KEY, DELETE_FILES_AFTER_KEY,
-    FILES_AFTER_KEY, OVERLAP_KEY, PLAN_ID_KEY, ROWS_DELETED_KEY, RUN_ID_KEY,
-};
+use crate::spec::summary_keys::PLAN_ID_KEY;
 use crate::transaction::snapshot_writer::SnapshotWriter;
-use crate::transaction::{self, Attempt, Change, CommitOutcome, Update, summary};
+use crate::transaction::{self, Attempt, Change, CommitOutcome, Update};
 
 /// Whether a commit changes the table.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,6 +56,8 @@ pub(super) struct Committer<'a> {
     change_builder: ChangeBuilder<'a>,
     /// What the latest attempt set out to do.
     pub latest_change: CompactionChange,
+    /// The counts and the new manifests of that change, once they have been made.
+    prepared: Option<(ChangeCounts, Vec<ManifestFile>)>,
     /// Whether no writer committed to the branch between the plan and its snapshot.
     pub was_quiet: bool,
 }
@@ -81,6 +81,7 @@ impl<'a> Committer<'a> {
             table,
             change_builder: ChangeBuilder::new(context, folder, plan, groups)?,
             latest_change: CompactionChange::default(),
+            prepared: None,
             was_quiet: false,
         })
     }
@@ -144,27 +145,38 @@ impl Change for Committer<'_> {
         self.was_quiet = head.snapshot_id == plan.snapshot_id;
 
         let list = ManifestList::of_snapshot(self.context, head).await?;
-        self.latest_change = self.change_builder.change(table, &list, writer).await?;
-        let change = &self.latest_change;
+        let earlier = self.prepared.take();
+        let change = &mut self.latest_change;
+        let built = self
+            .change_builder
+            .update(change, table, head, &list, writer)
+            .await?;
         if let Some(ending) = reason_to_stop(change, self.groups.len()) {
             return Ok(Attempt::Stop(ending));
         }
-
-        let summary = summarise(plan, change, head);
-        let mut snapshot = NewSnapshot::after(table, head, writer.snapshot_id, summary)?;
         if self.mode == CommitMode::Preview {
+            let summary = ChangeCounts::of(change).summary(plan, change, head);
+            let snapshot = NewSnapshot::after(table, head, writer.snapshot_id, summary)?;
             return Ok(Attempt::Stop(Ending::Previewed(snapshot.summary)));
         }
 
         let config = &table.config;
         let scanner = &mut self.change_builder.scanner;
+        let (counts, fresh) = match earlier.filter(|_| built == Built::AsBefore) {
+            Some(prepared) => prepared,
+            None => {
+                let manifests = writer.write_manifests(config, scanner, &list, &change.files);
+                (ChangeCounts::of(change), manifests.await?)
+            }
+        };
+
+        let summary = counts.summary(plan, change, head);
+        let mut snapshot = NewSnapshot::after(table, head, writer.snapshot_id, summary)?;
         let replaced = &change.files.touched_manifests;
-        let fresh = writer
-            .write_manifests(config, scanner, &list, &change.files)
-            .await?;
         writer
             .write_manifest_list(config, scanner, &list, &fresh, replaced, &mut snapshot)
             .await?;
+        self.prepared = Some((counts, fresh));
 
         let update = Update::add_snapshot(self.context, table, &plan.settings.branch, snapshot)?;
         Ok(Attempt::Publish(Box::new(update)))
@@ -198,14 +210,17 @@ fn find_parent<'t>(plan: &PlanHeader, table: &'t TableMetadata, now_ms: i64) -> 
 
 /// Why a change is not worth a snapshot, if it is not.
 fn reason_to_stop(change: &CompactionChange, groups: usize) -> Option<Ending> {
-    let removes_nothing = change.files.removed.is_empty();
+    let files = &change.files;
+    // New position deletes and a bookmark are steps towards retiring equality deletes.
+    let is_step = change.bookmark.is_some() || (change.converts && !files.added.is_empty());
+    let does_nothing = files.removed.is_empty() && !is_step;
     if let Some(first) = change.lost.first() {
         // Dropping dead delete files alone would hide that all the work was lost.
-        if change.lost.len() == groups || removes_nothing {
+        if change.lost.len() == groups || does_nothing {
             return Some(Ending::Conflict(first.cause.to_string()));
         }
     }
-    if !removes_nothing {
+    if !does_nothing {
         return None;
     }
 
@@ -214,64 +229,5 @@ fn reason_to_stop(change: &CompactionChange, groups: usize) -> Option<Ending> {
         Some(Ending::Conflict(cause.to_owned()))
     } else {
         Some(Ending::NothingToCommit)
-    }
-}
-
-/// The summary of the snapshot that makes `change` on top of `head`.
-fn summarise(
-    plan: &PlanHeader,
-    change: &CompactionChange,
-    head: &Snapshot,
-) -> BTreeMap<String, String> {
-    let files = &change.files;
-    let parents_summary = change.totals.correct(head.summary());
-    let mut summary = summary::of_replace(&parents_summary, &files.added, &files.removed);
-
-    let added = Counts::of(&files.added);
-    let removed = Counts::of(&files.removed);
-    let files_after = change.data_files + added.data_files - removed.data_files;
-    let bytes_after = change.data_bytes + added.data_bytes - removed.data_bytes;
-    let delete_files_after = change.delete_files + added.delete_files - removed.delete_files;
-    for (key, figure) in [
-        (BYTES_REWRITTEN_KEY, removed.data_bytes),
-        (BYTES_WRITTEN_KEY, added.data_bytes),
-        (ROWS_DELETED_KEY, removed.rows - added.rows),
-        (FILES_AFTER_KEY, files_after),
-        (BYTES_AFTER_KEY, bytes_after),
-        (DELETE_FILES_AFTER_KEY, delete_files_after),
-    ] {
-        summary.insert(key.to_owned(), figure.to_string());
-    }
-
-    if let Some(overlap) = change.overlap {
-        summary.insert(OVERLAP_KEY.to_owned(), overlap.to_string());
-    }
-    summary.insert(PLAN_ID_KEY.to_owned(), plan.id.clone());
-    summary.insert(RUN_ID_KEY.to_owned(), plan.run_id.clone());
-    summary
-}
-
-/// What some manifest entries hold in all.
-#[derive(Default)]
-struct Counts {
-    data_files: u64,
-    data_bytes: u64,
-    rows: u64,
-    delete_files: u64,
-}
-
-impl Counts {
-    fn of(entries: &[ManifestEntry]) -> Self {
-        let mut counts = Self::default();
-        for ManifestEntry { file, .. } in entries {
-            if file.content == Content::Data {
-                counts.data_files += 1;
-                counts.data_bytes += file.bytes();
-                counts.rows += file.rows();
-            } else {
-                counts.delete_files += 1;
-            }
-        }
-        counts
     }
 }

@@ -5,6 +5,7 @@
 //! data files are empty, and are never read. Where the real outcome depends on the rows, this
 //! assumes the one after which more is deleted.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -63,14 +64,40 @@ pub(crate) async fn commit_made_up_results(
     Ok(())
 }
 
-/// The result that a chunk would have if every file that may be rewritten were.
+/// The result that a chunk would have if every file that may be rewritten were, and if a conversion
+/// matched every row.
 fn made_up_group(context: &Context, plan: &PlanHeader, number: usize, chunk: ChunkTask) -> Group {
     let output = made_up_output(context, plan, &chunk);
     let newest_delete = chunk.deletes.iter().map(ManifestEntry::sequence).max();
 
+    let mut own_deletes = HashMap::<&str, Vec<usize>>::new();
+    for (place, delete) in chunk.deletes.iter().enumerate() {
+        if let Some(path) = delete.file.referenced_data_file() {
+            own_deletes.entry(path).or_default().push(place);
+        }
+    }
+
     let mut written = output.files.clone();
     let mut inputs = Vec::new();
     for input in &chunk.inputs {
+        if input.rewrite == Rewrite::Convert {
+            let file = DataFile {
+                content: Content::PositionDeletes,
+                record_count: input.entry.file.record_count,
+                referenced_data_file: Some(input.entry.file.path.clone()),
+                ..empty_file(context, plan, &chunk)
+            };
+            written.push(file.clone());
+            let kept = Kept::Converted {
+                file: Some(Box::new(file)),
+                absorbed: own_deletes
+                    .remove(&*input.entry.file.path)
+                    .unwrap_or_default(),
+            };
+            inputs.push((input.entry.clone(), Some(kept)));
+            continue;
+        }
+
         let mut merged = None;
         if input.merge_deletes {
             let file = DataFile {
@@ -114,7 +141,7 @@ fn made_up_output(context: &Context, plan: &PlanHeader, chunk: &ChunkTask) -> Ou
     let mut bytes = 0;
     let mut rows = 0;
     for input in &chunk.inputs {
-        if input.rewrite != Rewrite::Never {
+        if matches!(input.rewrite, Rewrite::Always | Rewrite::IfMatched) {
             bytes += input.entry.file.bytes();
             rows += input.entry.file.rows();
         }

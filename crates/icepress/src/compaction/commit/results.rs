@@ -3,7 +3,7 @@
 //! [`collect`] checks that the results account for every row of their inputs. [`verify`] checks
 //! that the new files are in storage as the results describe them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use futures::{StreamExt, stream};
 use roaring::RoaringTreemap;
@@ -20,6 +20,7 @@ use crate::runtime::limits::MAX_FILE_ROWS;
 use crate::runtime::task::blocking;
 use crate::spec::manifest::{DataFile, ManifestEntry};
 use crate::spec::metadata::table_locations::TableLocations;
+use crate::spec::partition::Partition;
 use crate::store::file_name;
 
 const CONCURRENT_CHECKS: usize = 16;
@@ -72,6 +73,33 @@ impl Group {
     /// The new data files.
     pub(super) fn new_files(&self) -> impl Iterator<Item = &DataFile> + Clone {
         self.outputs.iter().flat_map(|output| &output.files)
+    }
+
+    /// The partitions of the new data files, apart from that of the inputs.
+    pub(super) fn new_partitions(&self) -> BTreeSet<&Partition> {
+        let own = self.inputs.first().map(|(input, _)| &input.file.partition);
+        let partitions = self.new_files().map(|file| &file.partition);
+        partitions.filter(|&it| Some(it) != own).collect()
+    }
+
+    /// Whether the group converts equality deletes.
+    pub(super) fn converts(&self) -> bool {
+        let mut inputs = self.inputs.iter();
+        inputs.any(|(_, kept)| matches!(kept, Some(Kept::Converted { .. })))
+    }
+
+    /// Whether the group has found any input to be clear of equality deletes.
+    pub(super) fn has_examined_files(&self) -> bool {
+        let is_unmatched = |kept: &Option<Kept>| {
+            matches!(
+                kept,
+                Some(Kept::Sound {
+                    is_unmatched: true,
+                    ..
+                })
+            )
+        };
+        self.converts() || self.inputs.iter().any(|(_, kept)| is_unmatched(kept))
     }
 
     /// Whether the group is worth committing. `own_snapshots` are those of the run's earlier
@@ -234,6 +262,7 @@ impl GroupBuilder {
 
         for (input, reason) in part.kept {
             self.check_has_input(input)?;
+            self.check_names_its_input(input, &reason)?;
             let (_, kept) = &mut self.group.inputs[input];
             *kept = Some(reason);
         }
@@ -318,6 +347,19 @@ impl GroupBuilder {
     fn check_has_input(&self, input: usize) -> Result<()> {
         if input >= self.group.inputs.len() {
             return Err(self.mismatch("it names an input that the chunk lacks"));
+        }
+        Ok(())
+    }
+
+    /// Checks that the delete file of a conversion is for the input that it stands with.
+    fn check_names_its_input(&self, input: usize, kept: &Kept) -> Result<()> {
+        let (entry, _) = &self.group.inputs[input];
+        if let Kept::Converted {
+            file: Some(file), ..
+        } = kept
+            && file.referenced_data_file() != Some(&entry.file.path)
+        {
+            return Err(self.mismatch(&format!("{} is for another data file", file.path)));
         }
         Ok(())
     }

@@ -1,21 +1,24 @@
-//! Validates a group against the head of its branch. This happens afresh on every attempt.
+//! Validates a group against the head of its branch.
 //!
 //! Live files are compared, not the operations that snapshots claim to be. A *late* delete is one
 //! that a writer committed after the plan was made. Late position deletes are moved to the places
-//! that their rows have in the new files.
+//! that their rows have in the new files, or joined with a conversion's new vector.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 
 use roaring::RoaringTreemap;
 
+use super::position_changes::{DeleteComparison, PositionDeleteChanges};
 use super::results::Group;
 use crate::compaction::model::{Kept, Output, PlanHeader};
 use crate::compaction::sort::row_map::RowMapReader;
-use crate::data::deletes::DeleteIndex;
-use crate::data::deletes::position::PositionCache;
+use crate::data::deletes::position::{self, PositionCache};
+use crate::data::deletes::{DeleteIndex, DeleteUnion};
 use crate::runtime::error::Result;
+use crate::spec::config::TableConfig;
 use crate::spec::manifest::{Content, DataFile, FileId, ManifestEntry};
+use crate::spec::partition::Partition;
 #[cfg(test)]
 use crate::testing::planted_bugs::Bug;
 
@@ -51,8 +54,10 @@ pub(super) enum ConflictCause {
 pub(super) struct Accepted<'a> {
     /// The late position deletes on the inputs, at their new positions.
     pub carried: Vec<CarriedDeletes<'a>>,
-    /// The inputs that stay and are as they were planned, so that what is known of them holds.
+    /// The inputs that stay, and of which what the rewrite found out holds, in ascending order.
     pub sound: Vec<usize>,
+    /// For each converted input to which a writer has given a new vector, the positions of both.
+    pub joined_vectors: HashMap<usize, RoaringTreemap>,
     /// Whether a writer has changed an input that stays, or its deletes, so that what is known of
     /// it does not hold.
     pub was_overtaken: bool,
@@ -67,20 +72,13 @@ pub(super) struct CarriedDeletes<'a> {
     pub sequence_number: i64,
 }
 
-/// The delete files that a group's rewrite applied.
-struct AppliedDeletes<'a> {
-    index: DeleteIndex,
-    ids: HashSet<FileId<'a>>,
-}
-
-/// How the position delete files and vectors of one input have changed since it was planned.
-struct PositionDeleteChanges<'a> {
-    /// All that apply to the input in the head.
-    current: Vec<&'a ManifestEntry>,
-    /// The current ones that the rewrite did not apply.
-    added: Vec<&'a ManifestEntry>,
-    /// The planned ones that are not current.
-    removed: Vec<&'a ManifestEntry>,
+/// Checks each equality delete file once for all the inputs that a group replaces.
+struct EqualityCheck<'a> {
+    head: &'a Head<'a>,
+    deletes: &'a DeleteComparison<'a>,
+    new_partitions: BTreeSet<&'a Partition>,
+    current: DeleteUnion<'a>,
+    planned: DeleteUnion<'a>,
 }
 
 /// Rows that are deleted by position, and the sequence number to give those deletes.
@@ -107,14 +105,20 @@ impl Head<'_> {
         positions: &mut PositionCache,
         maps: &mut RowMapReader,
     ) -> Result<Validation<'g>> {
-        let applied = AppliedDeletes {
-            index: DeleteIndex::new(&self.plan.config, group.deletes.clone())?,
-            ids: group
-                .deletes
-                .iter()
-                .map(|delete| delete.file.id())
-                .collect(),
+        let deletes = DeleteComparison::new(&self.plan.config, group, self.deletes)?;
+        let mut equality = EqualityCheck {
+            head: self,
+            deletes: &deletes,
+            new_partitions: group.new_partitions(),
+            current: DeleteUnion::new(self.deletes),
+            planned: DeleteUnion::new(&deletes.applied),
         };
+
+        // Whoever has removed an equality delete may have meant to bring its rows back.
+        let has_lost_equality_deletes = group.deletes.iter().any(|delete| {
+            delete.file.content == Content::EqualityDeletes
+                && !self.live_deletes.contains(&delete.file.id())
+        });
 
         let mut accepted = Accepted::default();
         let mut late_by_input = HashMap::new();
@@ -128,33 +132,43 @@ impl Head<'_> {
                 accepted.was_overtaken = true;
                 continue;
             };
-            let changes = self.position_delete_changes(input, live, &applied);
+            let changes = deletes.position_changes(input, live);
 
             if let Some(kept) = kept {
-                if self.overtakes_kept_input(&changes) {
+                if has_lost_equality_deletes && matches!(kept, Kept::Converted { .. }) {
                     accepted.was_overtaken = true;
-                } else if matches!(kept, Kept::Sound { .. }) {
-                    accepted.sound.push(number);
+                    continue;
                 }
+                self.validate_kept(number, live, kept, &changes, positions, &mut accepted)
+                    .await?;
                 continue;
             }
 
-            if let Some(cause) = self.conflict_with_replacing(group, input, live, &applied) {
+            let conflict = self.conflict_with_replacing(input, live);
+            if let Some(cause) = conflict.or_else(|| equality.conflict(input, live)) {
                 return Ok(Validation::Conflict(ConflictCause::Other(cause)));
             }
             #[cfg(test)]
             if Bug::NoCheckForNewDeletes.is_planted() {
                 continue;
             }
-            if changes.added.is_empty() && changes.removed.is_empty() {
+            if changes.is_empty() {
                 continue;
             }
 
-            let Some(late) = self.read_late_deletes(path, &changes, positions).await? else {
+            let Some(late) = changes.read_late_positions(path, positions).await? else {
                 let cause = format!("a writer took back deletes of rows in {path}");
                 return Ok(Validation::Conflict(ConflictCause::Other(cause)));
             };
+            let added = changes.added.iter().map(|delete| delete.sequence());
+            let late = LateDeletes {
+                positions: late,
+                sequence_number: added.fold(self.plan.sequence_number, i64::max),
+            };
             late_by_input.insert(number, late);
+        }
+        if let Some(cause) = equality.conflict_in_new_partitions() {
+            return Ok(Validation::Conflict(ConflictCause::Other(cause)));
         }
 
         if late_by_input.is_empty() {
@@ -190,70 +204,95 @@ impl Head<'_> {
         if is_same { Some(live) } else { None }
     }
 
-    /// Compares the position deletes of a planned `input` with those of its `live` entry.
-    fn position_delete_changes<'s>(
-        &'s self,
-        input: &ManifestEntry,
+    /// Notes in `accepted` whether what the rewrite found out about an input that stays holds.
+    async fn validate_kept(
+        &self,
+        number: usize,
         live: &ManifestEntry,
-        applied: &'s AppliedDeletes<'_>,
-    ) -> PositionDeleteChanges<'s> {
-        let mut current = Vec::new();
-        let mut current_ids = HashSet::new();
-        let mut added = Vec::new();
-        for number in self.deletes.positional(live) {
-            let delete = &self.deletes.entries[number];
-            current.push(delete);
-            current_ids.insert(delete.file.id());
-            if !applied.ids.contains(&delete.file.id()) {
-                added.push(delete);
+        kept: &Kept,
+        changes: &PositionDeleteChanges<'_>,
+        cache: &mut PositionCache,
+        accepted: &mut Accepted<'_>,
+    ) -> Result<()> {
+        let uses_vectors = position::uses_vectors(&self.plan.config);
+        let Kept::Converted { file, .. } = kept else {
+            // A new vector takes the place of the files that were merged. A new position delete
+            // file only adds to them.
+            let has_new_vector = uses_vectors && !changes.added.is_empty();
+            if has_new_vector || !changes.removed.is_empty() {
+                accepted.was_overtaken = true;
+            } else if matches!(kept, Kept::Sound { .. }) {
+                accepted.sound.push(number);
             }
+            return Ok(());
+        };
+
+        if self.deletes.fault(live).is_some() {
+            accepted.was_overtaken = true;
+            return Ok(());
+        }
+        let only_adds_files = !uses_vectors && changes.removed.is_empty();
+        if changes.is_empty() || only_adds_files {
+            accepted.sound.push(number);
+            return Ok(());
         }
 
-        let mut removed = Vec::new();
-        for number in applied.index.positional(input) {
-            let delete = &applied.index.entries[number];
-            if !current_ids.contains(&delete.file.id()) {
-                removed.push(delete);
-            }
+        let path = &live.file.path;
+        let Some(late) = changes.read_late_positions(path, cache).await? else {
+            accepted.was_overtaken = true;
+            return Ok(());
+        };
+        if uses_vectors && let Some(file) = file {
+            let vector = ManifestEntry {
+                file: DataFile::clone(file),
+                ..ManifestEntry::default()
+            };
+            let converted = cache.positions(&[&vector], path).await?;
+            accepted.joined_vectors.insert(number, converted | late);
         }
-
-        PositionDeleteChanges {
-            current,
-            added,
-            removed,
-        }
+        accepted.sound.push(number);
+        Ok(())
     }
 
-    /// Whether these changes void what the rewrite found out about an input that stays.
-    fn overtakes_kept_input(&self, changes: &PositionDeleteChanges<'_>) -> bool {
-        // A new vector takes the place of the files that were merged. A new position delete file
-        // only adds to them.
-        let has_new_vector = !changes.added.is_empty() && self.plan.config.format_version >= 3;
-        has_new_vector || !changes.removed.is_empty()
-    }
-
-    /// What a writer did, other than deleting by position, that rules out replacing an input.
+    /// What a writer did, other than deleting rows, that rules out replacing an input.
     fn conflict_with_replacing(
         &self,
-        group: &Group,
         input: &ManifestEntry,
         live: &ManifestEntry,
-        applied: &AppliedDeletes<'_>,
     ) -> Option<String> {
         let path = &input.file.path;
         if live.file.first_row_id != input.file.first_row_id {
             return Some(format!("a writer gave row ids to {path}"));
         }
-        if let Some(fault) = self.deletes.fault(live) {
-            return Some(format!("{path}: {fault}"));
-        }
-        if let Some(cause) = self.equality_conflict(group, live, applied) {
-            return Some(format!("{path}: {cause}"));
+        let fault = self.deletes.fault(live)?;
+        Some(format!("{path}: {fault}"))
+    }
+
+    fn is_late(&self, delete: &ManifestEntry) -> bool {
+        delete.sequence() > self.plan.sequence_number
+    }
+}
+
+impl EqualityCheck<'_> {
+    /// Why an equality delete would treat the new files differently from an input, if one would.
+    ///
+    /// New files carry the planned sequence number, so as a rule, later equality deletes find them
+    /// as they would have found the inputs.
+    fn conflict(&mut self, input: &ManifestEntry, live: &ManifestEntry) -> Option<String> {
+        let head = self.head;
+        for number in self.current.more_equality(live) {
+            if let Some(problem) = self.problem_with(number) {
+                let delete = &head.deletes.entries[number].file.path;
+                let path = &input.file.path;
+                return Some(format!(
+                    "{path}: the equality delete file {delete} {problem}"
+                ));
+            }
         }
 
-        for number in applied.index.equality(input) {
-            let delete = &applied.index.entries[number].file;
-            if !self.live_deletes.contains(&delete.id()) {
+        for number in self.planned.more_equality(input) {
+            let delete = &self.deletes.applied.entries[number].file;
+            if !head.live_deletes.contains(&delete.id()) {
                 return Some(format!(
                     "a writer removed the equality delete file {}",
                     delete.path
@@ -263,93 +302,49 @@ impl Head<'_> {
         None
     }
 
-    /// Why an equality delete would treat the new files differently from an input, if one would.
-    ///
-    /// New files carry the planned sequence number, so as a rule, later equality deletes find them
-    /// as they would have found the inputs.
-    fn equality_conflict(
-        &self,
-        group: &Group,
-        input: &ManifestEntry,
-        applied: &AppliedDeletes<'_>,
-    ) -> Option<String> {
-        let conflict = |delete: &ManifestEntry, problem: &str| {
-            let path = &delete.file.path;
-            Some(format!("the equality delete file {path} {problem}"))
-        };
-        let is_late = |delete: &ManifestEntry| delete.sequence() > self.plan.sequence_number;
-        let new_partitions = group
-            .new_files()
-            .map(|file| &file.partition)
-            .filter(|partition| **partition != input.file.partition);
-
-        for number in self.deletes.equality(input) {
-            let delete = &self.deletes.entries[number];
-            if !is_late(delete) {
-                if !applied.ids.contains(&delete.file.id()) {
-                    return conflict(delete, "was added with an old sequence number");
-                }
-                continue;
+    /// What is wrong with an equality delete file of the head that applies to an input, if anything.
+    fn problem_with(&self, number: usize) -> Option<&'static str> {
+        let head = self.head;
+        let delete = &head.deletes.entries[number];
+        if !head.is_late(delete) {
+            if self.deletes.was_applied(delete) {
+                return None;
             }
-
-            if self.uses_dropped_column(&delete.file) {
-                return conflict(delete, "uses a dropped column, which the new files lack");
-            }
-            if !self.deletes.is_global(number) && new_partitions.clone().next().is_some() {
-                return conflict(delete, "is for a partition that the rows are leaving");
-            }
+            return Some("was added with an old sequence number");
         }
 
-        for partition in new_partitions {
-            for number in self.deletes.equality_in(partition) {
-                let delete = &self.deletes.entries[number];
-                if !self.deletes.is_global(number)
-                    && is_late(delete)
-                    && delete.file.content == Content::EqualityDeletes
-                {
-                    return conflict(delete, "is for a partition that the rows are moving to");
+        if uses_dropped_column(&head.plan.config, &delete.file) {
+            return Some("uses a dropped column, which the new files lack");
+        }
+        if !head.deletes.is_global(number) && !self.new_partitions.is_empty() {
+            return Some("is for a partition that the rows are leaving");
+        }
+        None
+    }
+
+    /// Why a late equality delete would find rows that the group moves into its partition.
+    fn conflict_in_new_partitions(&self) -> Option<String> {
+        let index = self.head.deletes;
+        for partition in &self.new_partitions {
+            for &number in index.equality_of(partition) {
+                let delete = &index.entries[number];
+                if self.head.is_late(delete) {
+                    return Some(format!(
+                        "the equality delete file {} is for a partition that the rows are moving to",
+                        delete.file.path
+                    ));
                 }
             }
         }
         None
     }
+}
 
-    /// Whether a key column of an equality delete file had been dropped when the plan was made.
-    fn uses_dropped_column(&self, delete: &DataFile) -> bool {
-        let table = &self.plan.config;
-        let was_dropped = |id: i32| !table.has_field(id) && table.schema_with(&[id]).is_some();
-        delete.key_ids().into_iter().any(was_dropped)
-    }
-
-    /// Reads the positions in an input that may have to be deleted in the new files. Returns `None`
-    /// if a row that the rewrite took for deleted is live in the head.
-    async fn read_late_deletes(
-        &self,
-        path: &str,
-        changes: &PositionDeleteChanges<'_>,
-        cache: &mut PositionCache,
-    ) -> Result<Option<LateDeletes>> {
-        // Any of the current files may have taken over the deletes of one that was removed.
-        let to_read = if changes.removed.is_empty() {
-            &changes.added
-        } else {
-            &changes.current
-        };
-        let positions = cache.positions(to_read, path).await?;
-        let removed_positions = cache.positions(&changes.removed, path).await?;
-        if !removed_positions.is_subset(&positions) {
-            return Ok(None);
-        }
-
-        let mut sequence_number = self.plan.sequence_number;
-        for delete in &changes.added {
-            sequence_number = sequence_number.max(delete.sequence());
-        }
-        Ok(Some(LateDeletes {
-            positions,
-            sequence_number,
-        }))
-    }
+/// Whether a key column of an equality delete file had been dropped from the table as it was
+/// planned.
+pub(super) fn uses_dropped_column(planned: &TableConfig, delete: &DataFile) -> bool {
+    let was_dropped = |id: i32| !planned.has_field(id) && planned.schema_with(&[id]).is_some();
+    delete.key_ids().into_iter().any(was_dropped)
 }
 
 impl<'a> Accepted<'a> {

@@ -7,6 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::spec::manifest::ManifestEntry;
 use crate::spec::partition::Partition;
 
+/// A Parquet file up to this size is fetched whole, even if only its key columns are wanted. Its
+/// footer and a few row groups would take more requests, and hardly fewer bytes.
+pub(crate) const WHOLE_FETCH_FOR_KEYS_BYTES: u64 = 512 << 10;
+
 /// Files of one partition, and every delete file that may apply to them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct ChunkTask {
@@ -19,6 +23,9 @@ pub(crate) struct ChunkTask {
     /// The family of sorted files that the new ones join.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub family: Option<u32>,
+    /// Whether this is the last merge of a partition that has gone quiet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_last_merge: bool,
 }
 
 /// A data file of a chunk, and what is to be done with it.
@@ -33,6 +40,9 @@ pub(crate) struct Input {
     /// If the file is split, only the row groups that start within these bytes belong to the chunk.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub byte_range: Option<Range<u64>>,
+    /// How much is expected to be read of a file of which only the key columns are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_bytes: Option<u64>,
 }
 
 /// Whether an input is to be rewritten.
@@ -43,15 +53,30 @@ pub(crate) enum Rewrite {
     /// The input is rewritten only if an equality delete matches one of its rows.
     IfMatched,
     Never,
+    /// The input stays, and the rows that equality deletes match are deleted by position.
+    Convert,
+}
+
+impl ChunkTask {
+    /// Whether the chunk converts equality deletes. It then does nothing else.
+    pub(crate) fn converts(&self) -> bool {
+        let first = self.inputs.first();
+        first.is_some_and(|input| input.rewrite == Rewrite::Convert)
+    }
 }
 
 impl Input {
-    /// The size of the file, or of the chunk's piece of it.
+    /// The size of the file, or of the chunk's piece of it, or of its key columns.
     pub(crate) fn bytes(&self) -> u64 {
         match &self.byte_range {
             Some(range) => range.end.saturating_sub(range.start),
-            None => self.entry.file.bytes(),
+            None => self.key_bytes.unwrap_or(self.entry.file.bytes()),
         }
+    }
+
+    /// Whether the input is read to find out which equality deletes it keeps alive.
+    pub(crate) fn is_examined(&self) -> bool {
+        matches!(self.rewrite, Rewrite::IfMatched | Rewrite::Convert)
     }
 
     /// Whether the input is a whole file, or the first piece of one.

@@ -6,8 +6,11 @@
 //! ```
 //!
 //! The second form is for sorted files. The order, the family and the target size are hexadecimal.
+//! In the files of a partition's last merge, the attempt is followed by `-last`.
 
 use crate::store::file_name;
+
+const LAST_MERGE_MARK: &str = "-last";
 
 /// What the names of one attempt's files share. The planner reads it back, to tell that rewriting
 /// the files again would gain nothing.
@@ -57,6 +60,15 @@ impl OutputName {
             sorted: Some(sorted),
             target_file_size,
         })
+    }
+
+    /// Marks the name as that of the files of a partition's last merge.
+    pub(crate) fn mark_as_last_merge(&mut self) {
+        self.attempt.push_str(LAST_MERGE_MARK);
+    }
+
+    pub(crate) fn is_of_last_merge(&self) -> bool {
+        self.attempt.ends_with(LAST_MERGE_MARK)
     }
 
     /// The name of the attempt's file with this number, without an extension.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
+use super::{Place, Settings};
 use crate::catalog::TableName;
 use crate::report::{Report, Status};
 use crate::spec::config::TableConfig;
@@ -33,6 +33,28 @@ pub(crate) struct PlanHeader {
     pub follow_up: FollowUp,
     /// Whether the table's writers seem to use position deletes.
     pub deletes_are_likely: bool,
+    #[serde(default, skip_serializing_if = "Conversion::is_not_due")]
+    pub conversion: Conversion,
+    /// If limits leave data files to be examined for equality deletes later, the first of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_unexamined: Option<Place>,
+}
+
+/// When equality deletes are converted. A conversion has a round, and a snapshot, of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Conversion {
+    #[default]
+    NotDue,
+    ThisRound,
+    /// The next round converts, whatever comes of this one.
+    NextRound,
+}
+
+impl Conversion {
+    fn is_not_due(&self) -> bool {
+        *self == Self::NotDue
+    }
 }
 
 /// What is known of a chunk without reading its own file in the plan's folder.

@@ -83,6 +83,15 @@ pub(crate) enum Kept {
         /// The new delete file that holds all of the input's position deletes.
         merged: Option<Box<ManifestEntry>>,
     },
+    /// With `file`, the input has the same rows without the chunk's equality deletes.
+    Converted {
+        /// The new delete file, unless no live row is matched. A deletion vector also holds all of
+        /// the input's earlier position deletes.
+        file: Option<Box<DataFile>>,
+        /// The input's own position delete files whose positions `file` holds too, by their places
+        /// among the chunk's deletes.
+        absorbed: Vec<usize>,
+    },
 }
 
 /// Says that an output's rows were reordered, and where the map of their new places is stored.
@@ -113,12 +122,13 @@ impl Kept {
         matches!(self, Self::Unfit(_) | Self::Damaged { .. })
     }
 
-    /// The file into which the input's position deletes were merged, if they were.
-    fn merged_delete_file(&self) -> Option<&DataFile> {
-        let Self::Sound { merged, .. } = self else {
-            return None;
-        };
-        merged.as_ref().map(|entry| &entry.file)
+    /// The delete file that was written for the input, if one was.
+    fn new_delete_file(&self) -> Option<&DataFile> {
+        match self {
+            Self::Sound { merged, .. } => merged.as_ref().map(|entry| &entry.file),
+            Self::Converted { file, .. } => file.as_deref(),
+            Self::Unfit(_) | Self::Damaged { .. } => None,
+        }
     }
 }
 
@@ -129,7 +139,7 @@ impl Part {
         let delete_files = self
             .kept
             .iter()
-            .filter_map(|(_, kept)| kept.merged_delete_file());
+            .filter_map(|(_, kept)| kept.new_delete_file());
         data_files.chain(delete_files)
     }
 }

@@ -6,7 +6,7 @@ use iceberg::spec::{PrimitiveType, Transform};
 use serde::{Deserialize, Serialize};
 
 use super::order::Order;
-use crate::options::{JobOrder, Method, Options, OutputSpec, defaults};
+use crate::options::{JobOrder, Method, Options, OutputSpec, Rules, defaults};
 use crate::runtime::error::{Error, Result};
 use crate::spec::config::{PartitionField, TableConfig};
 use crate::spec::metadata::TableMetadata;
@@ -51,6 +51,42 @@ pub(crate) struct Settings {
     /// Whether the commit gives way to work that waits to be published on `main`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_publication: bool,
+    /// How small files are chosen under the economical rules. Under Spark's there are no tiers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tiers: Option<Tiers>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub converts_equality_deletes: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub avoids_cold_files: bool,
+}
+
+/// The settings of the rule that merges only files of like size.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tiers {
+    pub max_small_files: u64,
+    pub last_merge_after_ms: i64,
+    /// The share of its rows that overlapping files must bring a full-sized file, for it to be
+    /// sorted again before its partition is quiet.
+    pub overlap_rows: f64,
+}
+
+impl Tiers {
+    fn new(options: &Options) -> Self {
+        let min_input_files = options.min_input_files.unwrap_or(defaults::MIN_INPUT_FILES);
+        let last_merge_after = options
+            .last_merge_after
+            .unwrap_or(defaults::LAST_MERGE_AFTER);
+        Self {
+            max_small_files: options
+                .max_small_files
+                .unwrap_or(defaults::MAX_SMALL_FILES.max(min_input_files))
+                .max(1),
+            last_merge_after_ms: last_merge_after.as_millis() as i64,
+            overlap_rows: options
+                .overlap_threshold
+                .unwrap_or(defaults::ECONOMICAL_OVERLAP_ROWS),
+        }
+    }
 }
 
 impl Settings {
@@ -70,6 +106,16 @@ impl Settings {
             OutputSpec::Id(id) => id,
             OutputSpec::Current => table.default_spec_id,
         });
+
+        let is_economical = options.rules == Some(Rules::Economical);
+        let tiers = is_economical.then(|| Tiers::new(&options));
+        let converts_equality_deletes = options.convert_equality_deletes.unwrap_or(is_economical);
+        // A conversion is cheap, so it waits only if it is told to.
+        let default_equality_threshold = if converts_equality_deletes {
+            1
+        } else {
+            defaults::EQUALITY_DELETE_FILE_THRESHOLD
+        };
 
         let settings = Self {
             branch: options
@@ -91,7 +137,7 @@ impl Settings {
                 .unwrap_or(defaults::DELETE_RATIO_THRESHOLD),
             equality_delete_file_threshold: options
                 .equality_delete_file_threshold
-                .unwrap_or(defaults::EQUALITY_DELETE_FILE_THRESHOLD),
+                .unwrap_or(default_equality_threshold),
             output_spec_id,
             max_file_group_size: options
                 .max_file_group_size_bytes
@@ -118,6 +164,9 @@ impl Settings {
             verify: options.verify.unwrap_or(false),
             method: options.rewrite_method.unwrap_or_default(),
             awaits_publication: options.awaits_publication,
+            tiers,
+            converts_equality_deletes,
+            avoids_cold_files: !options.read_cold_files.unwrap_or(!is_economical),
         };
 
         settings.check_file_sizes()?;

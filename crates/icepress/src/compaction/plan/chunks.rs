@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::cluster;
 use super::pack::{FileGroup, Work, split};
-use super::select::Candidate;
+use super::select::{Candidate, EqualityWork};
 use crate::compaction::model::{ChunkTask, Input, Rewrite, Settings};
-use crate::data::deletes::DeleteIndex;
+use crate::data::deletes::{DeleteIndex, DeleteUnion};
 use crate::report::{Report, SkipReason};
 
 /// Bounds a chunk's requests, and the size of its file in the plan.
@@ -19,11 +19,11 @@ const ALONE_IN_CHUNK: &str =
 
 /// Cuts a group into chunks of even size. `report` is told of the files that are left out.
 ///
-/// Each inner list holds either one chunk, or the chunks that are pieces of one large file.
+/// Each inner list holds either one chunk, or the chunks that are pieces of one large file. The
+/// chunks have no deletes until [`add_deletes`] is called.
 pub(super) fn cut_into_chunks(
     mut group: FileGroup,
     settings: &Settings,
-    deletes: &DeleteIndex,
     report: &mut Report,
 ) -> Vec<Vec<ChunkTask>> {
     let chunk_size = even_chunk_size(&group, settings);
@@ -51,10 +51,11 @@ pub(super) fn cut_into_chunks(
             && let [only] = &candidates[..]
         {
             if needs_splitting(only, settings) {
-                chunks.push(split_large_file(only, settings, deletes));
+                chunks.push(split_large_file(only, settings));
                 continue;
             }
-            if !is_needed_anyway(only, settings) && !only.holds_equality_deletes {
+            let frees_deletes = only.equality == EqualityWork::RewriteIfMatched;
+            if !is_needed_anyway(only, settings) && !frees_deletes {
                 only.skip(SkipReason::AloneInChunk, ALONE_IN_CHUNK, report);
                 continue;
             }
@@ -64,7 +65,8 @@ pub(super) fn cut_into_chunks(
             .iter()
             .map(|candidate| new_input(candidate, group.work))
             .collect();
-        let mut chunk = new_chunk(inputs, settings, deletes);
+        let mut chunk = new_chunk(inputs, settings);
+        chunk.is_last_merge = group.is_last_merge;
         chunk.family = family;
         chunks.push(vec![chunk]);
     }
@@ -120,11 +122,7 @@ fn needs_splitting(candidate: &Candidate, settings: &Settings) -> bool {
 }
 
 /// Makes a chunk of each of a file's byte ranges, which are of even length.
-fn split_large_file(
-    candidate: &Candidate,
-    settings: &Settings,
-    deletes: &DeleteIndex,
-) -> Vec<ChunkTask> {
+fn split_large_file(candidate: &Candidate, settings: &Settings) -> Vec<ChunkTask> {
     let bytes = candidate.bytes();
     let max_piece_size = settings.max_chunk_size.max(settings.target_file_size);
     let piece_count = bytes.div_ceil(max_piece_size);
@@ -135,7 +133,7 @@ fn split_large_file(
         let end = bytes.min(start + piece_size);
         let mut input = new_input(candidate, Work::Rewrite);
         input.byte_range = Some(start..end);
-        chunks.push(new_chunk(vec![input], settings, deletes));
+        chunks.push(new_chunk(vec![input], settings));
     }
     chunks
 }
@@ -143,7 +141,7 @@ fn split_large_file(
 fn new_input(candidate: &Candidate, work: Work) -> Input {
     let rewrite = if work == Work::Rewrite {
         Rewrite::Always
-    } else if candidate.holds_equality_deletes {
+    } else if candidate.equality == EqualityWork::RewriteIfMatched {
         Rewrite::IfMatched
     } else {
         Rewrite::Never
@@ -154,19 +152,11 @@ fn new_input(candidate: &Candidate, work: Work) -> Input {
         rewrite,
         merge_deletes: work == Work::DeletesOnly && candidate.has_deletes_to_merge,
         byte_range: None,
+        key_bytes: None,
     }
 }
 
-/// Makes a chunk of some inputs, with the delete files that it must read for them.
-fn new_chunk(inputs: Vec<Input>, settings: &Settings, deletes: &DeleteIndex) -> ChunkTask {
-    let mut delete_numbers = BTreeSet::new();
-    for input in &inputs {
-        delete_numbers.extend(deletes.positional(&input.entry));
-        if input.rewrite != Rewrite::Never {
-            delete_numbers.extend(deletes.equality(&input.entry));
-        }
-    }
-
+fn new_chunk(inputs: Vec<Input>, settings: &Settings) -> ChunkTask {
     let partition = inputs
         .first()
         .map(|input| input.entry.file.partition.clone())
@@ -175,12 +165,26 @@ fn new_chunk(inputs: Vec<Input>, settings: &Settings, deletes: &DeleteIndex) -> 
         output_spec_id: settings.output_spec_id.unwrap_or(partition.spec_id),
         partition,
         inputs,
+        deletes: Vec::new(),
         family: None,
-        deletes: delete_numbers
-            .into_iter()
-            .map(|number| deletes.entries[number].clone())
-            .collect(),
+        is_last_merge: false,
     }
+}
+
+/// Gives a chunk the delete files that it must read for its inputs.
+pub(super) fn add_deletes(chunk: &mut ChunkTask, deletes: &DeleteIndex) {
+    let mut numbers = BTreeSet::new();
+    let mut union = DeleteUnion::new(deletes);
+    for input in &chunk.inputs {
+        numbers.extend(deletes.own_positional(&input.entry));
+        numbers.extend(union.more_shared(&input.entry));
+        if input.rewrite != Rewrite::Never {
+            numbers.extend(union.more_equality(&input.entry));
+        }
+    }
+
+    let entries = numbers.into_iter().map(|number| &deletes.entries[number]);
+    chunk.deletes = entries.cloned().collect();
 }
 
 #[cfg(test)]
@@ -195,7 +199,7 @@ mod tests {
     fn cut(group: FileGroup, max_chunk_size: &str) -> (Vec<Vec<ChunkTask>>, Report) {
         let settings = settings(&[("max-chunk-size-bytes", max_chunk_size)]);
         let mut report = Report::default();
-        let chunks = cut_into_chunks(group, &settings, &DeleteIndex::default(), &mut report);
+        let chunks = cut_into_chunks(group, &settings, &mut report);
         (chunks, report)
     }
 
@@ -276,7 +280,7 @@ mod tests {
         }
 
         let mut report = Report::default();
-        let chunks = cut_into_chunks(files, &settings, &DeleteIndex::default(), &mut report);
+        let chunks = cut_into_chunks(files, &settings, &mut report);
         assert_eq!(files_in(&chunks), [2]);
         assert_eq!(skipped(&report), [("overlap_elsewhere", 2)]);
     }
@@ -286,8 +290,10 @@ mod tests {
         let entries = vec![position_deletes(None, 1), equality_deletes()];
         let deletes = DeleteIndex::new(&table(), entries).unwrap();
         let chunk_of = |group: FileGroup| {
-            let chunks = cut_into_chunks(group, &settings(&[]), &deletes, &mut Report::default());
-            chunks[0][0].clone()
+            let chunks = cut_into_chunks(group, &settings(&[]), &mut Report::default());
+            let mut chunk = chunks[0][0].clone();
+            add_deletes(&mut chunk, &deletes);
+            chunk
         };
 
         let mut to_merge = group(&[1000], Work::DeletesOnly);
@@ -298,7 +304,7 @@ mod tests {
         assert_eq!(chunk.deletes.len(), 1);
 
         let mut to_match = group(&[1000], Work::DeletesOnly);
-        to_match.candidates[0].holds_equality_deletes = true;
+        to_match.candidates[0].equality = EqualityWork::RewriteIfMatched;
         let chunk = chunk_of(to_match);
         assert_eq!(chunk.inputs[0].rewrite, Rewrite::IfMatched);
         assert!(!chunk.inputs[0].merge_deletes);

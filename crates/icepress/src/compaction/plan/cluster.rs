@@ -53,14 +53,16 @@ pub(super) fn key_ranges(candidates: &[Candidate]) -> Vec<&KeyRange> {
 /// The sets of files, by number, that are worth sorting together.
 ///
 /// The files must be in the order of [`KeyRange::compare`]. `is_forced` tells which of them are
-/// rewritten in any case.
+/// rewritten in any case. `shares_needed` has, for each file, the share of its rows that others must
+/// bring it. That is infinite for a file that is to stay.
 pub(super) fn clusters(
     files: &[&KeyRange],
     is_forced: &[bool],
+    shares_needed: &[f64],
     settings: &Settings,
 ) -> Vec<Vec<usize>> {
     let links = find_links(files, is_forced, settings);
-    let is_chosen = choose_files(files, &links, is_forced, settings);
+    let is_chosen = choose_files(files, &links, is_forced, shares_needed);
 
     let mut is_taken = is_chosen.clone();
     let mut is_waiting = is_chosen;
@@ -68,7 +70,7 @@ pub(super) fn clusters(
     for first in 0..files.len() {
         let mut cluster = take_linked_files(first, &links, &mut is_waiting);
         if cluster.len() > 1 {
-            add_edge_files(&mut cluster, files, &mut is_taken, settings);
+            add_edge_files(&mut cluster, files, shares_needed, &mut is_taken, settings);
             clusters.push(cluster);
         }
     }
@@ -116,7 +118,7 @@ fn choose_files(
     files: &[&KeyRange],
     links: &[Vec<Link>],
     is_forced: &[bool],
-    settings: &Settings,
+    shares_needed: &[f64],
 ) -> Vec<bool> {
     let mut rows_per_share = Vec::new();
     for (file, links) in files.iter().zip(links) {
@@ -138,7 +140,7 @@ fn choose_files(
     let mut is_chosen = vec![true; files.len()];
     let mut to_check: Vec<usize> = (0..files.len()).collect();
     while let Some(at) = to_check.pop() {
-        let rows_needed = settings.overlap_threshold * files[at].rows as f64;
+        let rows_needed = shares_needed[at] * files[at].rows.max(1) as f64;
         if is_chosen[at] && !is_forced[at] && rows_brought[at] < rows_needed {
             is_chosen[at] = false;
             for link in &links[at] {
@@ -168,11 +170,12 @@ fn take_linked_files(first: usize, links: &[Vec<Link>], is_waiting: &mut [bool])
 }
 
 /// Adds the sorted files that a cluster's unsorted rows reach only a little way into, so that no
-/// overlap is left. The unsorted rows must amount to `overlap-threshold` of all the sorted rows
+/// overlap is left. The unsorted rows must amount to what is needed by all the sorted files
 /// that would then be rewritten.
 fn add_edge_files(
     cluster: &mut Vec<usize>,
     files: &[&KeyRange],
+    shares_needed: &[f64],
     is_taken: &mut [bool],
     settings: &Settings,
 ) {
@@ -196,20 +199,20 @@ fn add_edge_files(
     let mut edges = Vec::new();
     for at in nearby {
         let file = files[at];
-        let is_free_and_sorted = !is_taken[at] && file.level > 0;
+        let is_free_and_sorted = !is_taken[at] && file.level > 0 && shares_needed[at].is_finite();
         if is_free_and_sorted && unsorted.iter().any(|new| new.overlap(file).is_some()) {
             edges.push(at);
         }
     }
 
-    let mut sorted_rows = 0;
+    let mut rows_needed = 0.0;
     for &at in cluster.iter().chain(&edges) {
         if files[at].level > 0 {
-            sorted_rows += files[at].rows;
+            rows_needed += shares_needed[at] * files[at].rows as f64;
         }
     }
     let unsorted_rows: u64 = unsorted.iter().map(|file| file.rows).sum();
-    if sorted_rows as f64 * settings.overlap_threshold <= unsorted_rows as f64 {
+    if rows_needed <= unsorted_rows as f64 {
         for &at in &edges {
             is_taken[at] = true;
         }

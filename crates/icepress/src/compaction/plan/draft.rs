@@ -5,19 +5,28 @@ use std::sync::Arc;
 use futures::FutureExt;
 
 use super::choice::Choice;
-use super::survey::Survey;
-use super::{limits, pack};
+use super::limits::RunSoFar;
+use super::round::{Priority, RoundPlanner};
+use super::survey::{Deletes, Survey};
 use crate::catalog::{Catalog, TableName};
-use crate::compaction::model::{ChunkTask, FollowUp, PlanHeader, Rewrite, Settings};
+use crate::compaction::model::{ChunkTask, Conversion, FollowUp, PlanHeader, Rewrite, Settings};
 use crate::context::Context;
 use crate::expr::filter::Filter;
 use crate::options::Options;
 use crate::report::{Report, SkipReason, Skipped, Status};
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::spec::metadata::{MAIN, TableMetadata};
+use crate::spec::metadata::{MAIN, Snapshot, TableMetadata};
 
 /// The snapshot id in the plan of a table that has no snapshot yet.
 const NO_SNAPSHOT_ID: i64 = -1;
+
+/// What a plan is to take up, beyond what its options say.
+pub(crate) enum Request {
+    /// Whatever is due, with this kind of work first.
+    Due(Priority),
+    /// Only the caller's own files.
+    Chosen(Choice),
+}
 
 /// A plan that has not been stored. Making one writes nothing.
 pub struct DraftPlan {
@@ -34,18 +43,23 @@ impl DraftPlan {
         options: &Options,
         run_id: &str,
     ) -> Result<Self> {
-        Self::of_choice(context, catalog, name, options, run_id, None).await
+        let request = Request::Due(Priority::Rewriting);
+        Self::of_request(context, catalog, name, options, run_id, request).await
     }
 
-    /// Plans one round of compaction. If there is a `choice`, only its files are considered.
-    pub(crate) async fn of_choice(
+    /// Plans one round of compaction, as the `request` says.
+    pub(crate) async fn of_request(
         context: &Context,
         catalog: &dyn Catalog,
         name: &TableName,
         options: &Options,
         run_id: &str,
-        mut choice: Option<Choice>,
+        request: Request,
     ) -> Result<Self> {
+        let (priority, mut choice) = match request {
+            Request::Due(priority) => (priority, None),
+            Request::Chosen(choice) => (Priority::Rewriting, Some(choice)),
+        };
         let table = TableMetadata::load_own(context, catalog, name).await?;
         let settings = Settings::new(options, &table.config)?;
         let filter = match &settings.filter {
@@ -76,6 +90,8 @@ impl DraftPlan {
             },
             follow_up: FollowUp::No,
             deletes_are_likely: false,
+            conversion: Conversion::NotDue,
+            first_unexamined: None,
         };
         let mut draft = Self {
             header,
@@ -83,17 +99,10 @@ impl DraftPlan {
         };
 
         if let Some(head) = head {
-            let survey = Survey::of_snapshot(
-                context,
-                &table,
-                head,
-                filter,
-                choice.as_mut(),
-                &mut draft.header,
-            )
-            .boxed()
-            .await?;
-            draft.add_work(&table, survey, choice.as_ref())?;
+            draft
+                .add_work(context, &table, head, filter, choice.as_mut(), priority)
+                .boxed()
+                .await?;
         }
         if let Some(choice) = &choice {
             choice.check_all_are_live()?;
@@ -114,6 +123,7 @@ impl DraftPlan {
         self.chunks.clear();
         self.header.chunks.clear();
         self.header.follow_up = FollowUp::No;
+        self.header.conversion = Conversion::NotDue;
 
         let planned = std::mem::take(&mut self.header.report);
         self.header.report = Report {
@@ -149,29 +159,46 @@ impl DraftPlan {
         self.header.report.status != Status::NothingToDo
     }
 
-    /// Turns the surveyed candidates into the chunks of this round.
-    fn add_work(
+    /// Surveys the snapshot `head`, and makes the chunks of this round.
+    async fn add_work(
         &mut self,
+        context: &Context,
         table: &TableMetadata,
-        survey: Survey,
-        choice: Option<&Choice>,
+        head: &Snapshot,
+        filter: Option<Filter>,
+        mut choice: Option<&mut Choice>,
+        priority: Priority,
     ) -> Result<()> {
-        let settings = &self.header.settings;
-        let report = &mut self.header.report;
+        let header = &mut self.header;
+        let deletes = Deletes::of_snapshot(context, table, head).await?;
+        let survey = Survey::of_snapshot(
+            context,
+            table,
+            &deletes,
+            filter,
+            choice.as_deref_mut(),
+            header,
+        );
+        let survey = survey.await?;
 
-        let mut groups = Vec::new();
-        for candidates in survey.candidates.into_values() {
-            groups.extend(pack::file_groups(candidates, settings, report));
-        }
-
-        let bytes_left = limits::bytes_left_in_run(table, &self.header.run_id, settings);
-        let round = limits::fill_round(groups, settings, &survey.deletes, bytes_left, report);
+        let planner = RoundPlanner {
+            context,
+            settings: &header.settings,
+            deletes: &deletes.index,
+            holdings: survey.holdings,
+            activity: survey.activity,
+            so_far: RunSoFar::of(table, &header.run_id),
+            report: &mut header.report,
+        };
+        let round = planner.plan(survey.candidates, priority).await?;
+        header.first_unexamined = round.first_unexamined();
+        header.chunks = round.summaries;
+        header.follow_up = round.follow_up;
+        header.conversion = round.conversion;
         self.chunks = round.chunks;
-        self.header.chunks = round.summaries;
-        self.header.follow_up = round.follow_up;
 
         if let Some(choice) = choice {
-            choice.check_deletes(&survey.deletes, &self.chunks)?;
+            choice.check_deletes(&deletes.index, &self.chunks)?;
         }
         Ok(())
     }
@@ -205,6 +232,8 @@ impl DraftPlan {
         report.bytes_written = report.bytes_rewritten;
         report.bytes_after = report.bytes_before;
         report.files_after = report.files_before - report.files_rewritten + report.files_written;
+        report.delete_files_removed += report.delete_files_converted;
+        report.delete_files_removed = report.delete_files_removed.min(report.delete_files_before);
         report.delete_files_after = report.delete_files_before - report.delete_files_removed;
         if report.chunks > 0 || report.delete_files_removed > 0 {
             report.status = Status::DryRun;

@@ -3,16 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use super::chunks::cut_into_chunks;
+use super::chunks::{add_deletes, cut_into_chunks};
 use super::pack::{FileGroup, Work};
-use crate::compaction::model::{ChunkSummary, ChunkTask, FollowUp, Input, Settings};
+use crate::compaction::model::{
+    ChunkSummary, ChunkTask, Conversion, FollowUp, Input, Place, Rewrite, Settings,
+};
 use crate::data::deletes::DeleteIndex;
 use crate::options::JobOrder;
 use crate::report::{Report, SkipReason};
-use crate::spec::manifest::{Content, DataFile};
+use crate::spec::manifest::{Content, ManifestEntry};
 use crate::spec::metadata::TableMetadata;
 use crate::spec::partition::Partition;
-use crate::spec::summary_keys::{BYTES_REWRITTEN_KEY, RUN_ID_KEY};
+use crate::spec::summary_keys::{BYTES_EXAMINED_KEY, BYTES_REWRITTEN_KEY, RUN_ID_KEY};
 
 /// The chunks that one commit takes on. The rest wait for the next round.
 const MAX_PLAN_CHUNKS: usize = 10_000;
@@ -31,10 +33,13 @@ pub(super) struct Round {
     /// A summary of each of the chunks, for the plan's header.
     pub summaries: Vec<ChunkSummary>,
     pub follow_up: FollowUp,
+    pub conversion: Conversion,
+    /// The files that were to be examined for equality deletes, and for which there was no room.
+    pub unexamined: Vec<ManifestEntry>,
 }
 
 /// A round that is being filled, and the room that is left in it.
-struct RoundBuilder<'a> {
+pub(super) struct RoundBuilder<'a> {
     settings: &'a Settings,
     deletes: &'a DeleteIndex,
     round: Round,
@@ -47,17 +52,52 @@ struct RoundBuilder<'a> {
     deletes_left: usize,
 }
 
-/// What the earlier rounds of a run have left of `max-bytes-per-run`.
-pub(super) fn bytes_left_in_run(table: &TableMetadata, run_id: &str, settings: &Settings) -> u64 {
-    let mut bytes_done = 0;
-    for earlier_round in table.snapshots_with(RUN_ID_KEY, run_id) {
-        if let Some(text) = earlier_round.summary().get(BYTES_REWRITTEN_KEY) {
-            bytes_done += text.parse::<u64>().unwrap_or(0);
+/// What the earlier rounds of a run have done. Each figure is held to `max-bytes-per-run` by
+/// itself, so that neither kind of work can keep the other waiting.
+#[derive(Clone, Copy, Default)]
+pub(super) struct RunSoFar {
+    bytes_rewritten: u64,
+    pub bytes_examined: u64,
+}
+
+impl RunSoFar {
+    pub(super) fn of(table: &TableMetadata, run_id: &str) -> Self {
+        let mut so_far = Self::default();
+        for earlier_round in table.snapshots_with(RUN_ID_KEY, run_id) {
+            let summary = earlier_round.summary();
+            let figure = |key| summary.get(key).and_then(|text| text.parse().ok());
+            so_far.bytes_rewritten += figure(BYTES_REWRITTEN_KEY).unwrap_or(0);
+            so_far.bytes_examined += figure(BYTES_EXAMINED_KEY).unwrap_or(0);
         }
+        so_far
     }
 
-    let limit = settings.max_bytes_per_run.unwrap_or(u64::MAX);
-    limit.saturating_sub(bytes_done)
+    pub(super) fn bytes_left_to_rewrite(self, settings: &Settings) -> u64 {
+        // That limit is for the whole run, and a round that follows a conversion counts afresh.
+        if settings.max_files_to_rewrite.is_some() && self.bytes_rewritten > 0 {
+            return 0;
+        }
+        let limit = settings.max_bytes_per_run.unwrap_or(u64::MAX);
+        limit.saturating_sub(self.bytes_rewritten)
+    }
+}
+
+impl Round {
+    pub(super) fn paths_sure_to_be_replaced(&self) -> impl Iterator<Item = &str> {
+        let inputs = self.chunks.iter().flat_map(|chunk| &chunk.inputs);
+        let replaced = inputs.filter(|input| input.rewrite == Rewrite::Always);
+        replaced.map(|input| input.entry.file.path.as_str())
+    }
+
+    /// Where the round's bookmark goes, if it is to leave one.
+    pub(super) fn first_unexamined(&self) -> Option<Place> {
+        let mut inputs = self.chunks.iter().flat_map(|chunk| &chunk.inputs);
+        if !inputs.any(Input::is_examined) {
+            return None;
+        }
+        let places = self.unexamined.iter().map(|entry| Place::of(&entry.file));
+        places.min()
+    }
 }
 
 /// Cuts file groups into chunks, in `rewrite-job-order`, until a limit is reached. `report` is told
@@ -71,32 +111,27 @@ pub(super) fn fill_round(
 ) -> Round {
     sort_groups(&mut groups, settings.job_order);
 
-    let mut builder = RoundBuilder {
-        settings,
-        deletes,
-        round: Round {
-            chunks: Vec::new(),
-            summaries: Vec::new(),
-            follow_up: FollowUp::No,
-        },
-        rewritten_partitions: HashSet::new(),
-        bytes_left,
-        files_left: MAX_PLAN_FILES,
-        rewrites_left: settings
-            .max_files_to_rewrite
-            .map_or(usize::MAX, |count| count as usize),
-        deletes_left: MAX_PLAN_DELETES,
-    };
+    let mut builder = RoundBuilder::new(settings, deletes, bytes_left);
+    let mut left_out = Vec::new();
     for group in groups {
-        builder.add_group(group, report);
+        left_out.extend(builder.add_group(group, report));
     }
 
-    let mut round = builder.round;
+    let mut round = builder.finish(&left_out, report);
     // The limit is for the whole run, and another round would start counting afresh.
     if settings.max_files_to_rewrite.is_some() {
         round.follow_up = FollowUp::No;
     }
     round
+}
+
+/// Tells `report` that files are left for later, and has the round followed by another.
+pub(super) fn skip_as_over_limit(files: &[ManifestEntry], round: &mut Round, report: &mut Report) {
+    for ManifestEntry { file, .. } in files {
+        round.follow_up = FollowUp::Yes;
+        let detail = || OVER_LIMIT.to_owned();
+        report.skip(SkipReason::OverLimit, detail, &file.path, file.bytes());
+    }
 }
 
 fn sort_groups(groups: &mut [FileGroup], job_order: JobOrder) {
@@ -109,86 +144,145 @@ fn sort_groups(groups: &mut [FileGroup], job_order: JobOrder) {
     }
 
     // Work on deletes only may come to nothing, run after run. It goes last, so that it cannot use
-    // up the room that rewriting could.
-    groups.sort_by_key(|group| group.work == Work::DeletesOnly);
+    // up the room that rewriting could, and in the order in which a bookmark counts.
+    groups.sort_by_cached_key(|group| match group.work {
+        Work::Rewrite => None,
+        Work::DeletesOnly => group.candidates.first().map(|it| Place::of(&it.entry.file)),
+    });
 }
 
-impl RoundBuilder<'_> {
-    /// Adds as much of a group as there is room for.
-    fn add_group(&mut self, mut group: FileGroup, report: &mut Report) {
-        let taken = self.reserve_room(&group);
-        let mut left_out: Vec<DataFile> = group
-            .candidates
-            .drain(taken..)
-            .map(|candidate| candidate.entry.file)
-            .collect();
+impl<'a> RoundBuilder<'a> {
+    pub(super) fn new(settings: &'a Settings, deletes: &'a DeleteIndex, bytes_left: u64) -> Self {
+        Self {
+            settings,
+            deletes,
+            round: Round {
+                chunks: Vec::new(),
+                summaries: Vec::new(),
+                follow_up: FollowUp::No,
+                conversion: Conversion::NotDue,
+                unexamined: Vec::new(),
+            },
+            rewritten_partitions: HashSet::new(),
+            bytes_left,
+            files_left: MAX_PLAN_FILES,
+            rewrites_left: settings
+                .max_files_to_rewrite
+                .map_or(usize::MAX, |count| count as usize),
+            deletes_left: MAX_PLAN_DELETES,
+        }
+    }
 
+    /// Counts one file, of which so many bytes are read, against the limits. Returns false if there
+    /// is no room for it. With `at_any_size`, its bytes are no obstacle.
+    pub(super) fn reserve_file(&mut self, bytes: u64, at_any_size: bool) -> bool {
+        if self.files_left == 0 || (bytes > self.bytes_left && !at_any_size) {
+            return false;
+        }
+        self.files_left -= 1;
+        self.bytes_left = self.bytes_left.saturating_sub(bytes);
+        true
+    }
+
+    /// Adds chunks that are to be committed or dropped together. If there is no room for them,
+    /// returns their files.
+    pub(super) fn add_chunks(&mut self, together: Vec<ChunkTask>) -> Option<Vec<ManifestEntry>> {
+        if !self.has_room_for_chunks() {
+            // Any other chunks are further pieces of the first one's file.
+            let inputs = together.into_iter().next()?.inputs;
+            return Some(inputs.into_iter().map(|input| input.entry).collect());
+        }
+
+        let first_number = self.round.chunks.len();
+        for mut chunk in together {
+            add_deletes(&mut chunk, self.deletes);
+            self.note_follow_up(&chunk);
+            self.deletes_left = self.deletes_left.saturating_sub(chunk.deletes.len());
+            self.round.summaries.push(summarise(&chunk, first_number));
+            self.round.chunks.push(chunk);
+        }
+        None
+    }
+
+    /// Gives the round. `report` is told of the files that were left out of it.
+    pub(super) fn finish(mut self, left_out: &[ManifestEntry], report: &mut Report) -> Round {
+        skip_as_over_limit(left_out, &mut self.round, report);
+        self.round
+    }
+
+    /// Adds as much of a group as there is room for, and returns the files that are left out.
+    fn add_group(&mut self, mut group: FileGroup, report: &mut Report) -> Vec<ManifestEntry> {
         let work = group.work;
-        for together in cut_into_chunks(group, self.settings, self.deletes, report) {
-            if self.round.chunks.len() < MAX_PLAN_CHUNKS {
-                self.add_chunks(together, work);
-            } else if let Some(first) = together.into_iter().next() {
-                // Any other chunks are further pieces of the first one's file.
-                left_out.extend(first.inputs.into_iter().map(|input| input.entry.file));
-            }
+        if work == Work::DeletesOnly && !self.has_room_for_all_of(&group) {
+            let candidates = &mut group.candidates;
+            candidates.sort_by_cached_key(|candidate| Place::of(&candidate.entry.file));
         }
 
-        for file in left_out {
-            self.round.follow_up = FollowUp::Yes;
-            let detail = || OVER_LIMIT.to_owned();
-            report.skip(SkipReason::OverLimit, detail, &file.path, file.bytes());
+        let taken = self.reserve_room(&group);
+        let not_taken = group.candidates.drain(taken..);
+        let mut left_out: Vec<ManifestEntry> = not_taken.map(|it| it.entry).collect();
+        for together in cut_into_chunks(group, self.settings, report) {
+            left_out.extend(self.add_chunks(together).unwrap_or_default());
         }
+
+        if work == Work::DeletesOnly {
+            self.round.unexamined.extend_from_slice(&left_out);
+        }
+        left_out
     }
 
     /// Returns how many of a group's files, from its first on, fit in the round, and counts them
     /// against the limits.
     fn reserve_room(&mut self, group: &FileGroup) -> usize {
-        let wanted = group.candidates.len().min(self.room_for_files(group.work));
-
-        let mut taken = 0;
-        for candidate in &group.candidates[..wanted] {
-            if candidate.bytes() > self.bytes_left {
-                break;
-            }
-            self.bytes_left -= candidate.bytes();
-            taken += 1;
-        }
-
-        // Equality deletes go only when every file that they may match has been read.
-        if group.work == Work::DeletesOnly && taken < wanted {
+        let wanted = match group.work {
+            Work::Rewrite => self.rewrites_left,
+            // What comes after a file that was left out would not count towards the bookmark.
+            Work::DeletesOnly if !self.round.unexamined.is_empty() => 0,
+            Work::DeletesOnly => usize::MAX,
+        };
+        if !self.has_room_for_chunks() {
             return 0;
         }
 
-        self.files_left -= taken;
+        let mut taken = 0;
+        for candidate in group.candidates.iter().take(wanted) {
+            let bytes = if group.reads(candidate) {
+                candidate.bytes()
+            } else {
+                0
+            };
+            if !self.reserve_file(bytes, false) {
+                break;
+            }
+            taken += 1;
+        }
         self.rewrites_left = self.rewrites_left.saturating_sub(taken);
         taken
     }
 
-    /// How many more files the round can take for this kind of work, whatever their size.
-    fn room_for_files(&self, work: Work) -> usize {
-        if self.round.chunks.len() >= MAX_PLAN_CHUNKS || self.deletes_left == 0 {
-            return 0;
-        }
-        match work {
-            Work::Rewrite => self.files_left.min(self.rewrites_left),
-            Work::DeletesOnly => self.files_left,
-        }
+    fn has_room_for_chunks(&self) -> bool {
+        self.round.chunks.len() < MAX_PLAN_CHUNKS && self.deletes_left > 0
     }
 
-    /// Adds chunks that are to be committed or dropped together.
-    fn add_chunks(&mut self, together: Vec<ChunkTask>, work: Work) {
-        let first_number = self.round.chunks.len();
-        for chunk in together {
-            self.note_follow_up(&chunk, work);
-            self.deletes_left = self.deletes_left.saturating_sub(chunk.deletes.len());
-            self.round.summaries.push(summarise(&chunk, first_number));
-            self.round.chunks.push(chunk);
-        }
+    /// Whether a whole group is likely to fit, if each of its chunks has every equality delete.
+    fn has_room_for_all_of(&self, group: &FileGroup) -> bool {
+        let Some(first) = group.candidates.first() else {
+            return true;
+        };
+        let of_partition = self.deletes.equality_of(&first.entry.file.partition);
+        let deletes = of_partition.len() + self.deletes.global_equality().len();
+        let chunks = 2 * group.bytes().div_ceil(self.settings.max_chunk_size) as usize;
+
+        group.bytes() <= self.bytes_left
+            && group.candidates.len() <= self.files_left
+            && self.round.chunks.len().saturating_add(chunks) <= MAX_PLAN_CHUNKS
+            && chunks.saturating_mul(deletes) <= self.deletes_left
     }
 
     /// Notes whether committing a chunk may leave work for another round.
-    fn note_follow_up(&mut self, chunk: &ChunkTask, work: Work) {
-        if work == Work::Rewrite {
+    fn note_follow_up(&mut self, chunk: &ChunkTask) {
+        let settings = self.settings;
+        if chunk.inputs.iter().any(|it| it.rewrite == Rewrite::Always) {
             let is_first_of_partition = self.rewritten_partitions.insert(chunk.partition.clone());
             // Each of a partition's chunks may leave a short last file.
             if !is_first_of_partition {
@@ -196,9 +290,13 @@ impl RoundBuilder<'_> {
             }
         }
 
+        // Under tiers, the short last file of a split may be one small file too many.
+        let is_too_large = |input: &Input| input.entry.file.bytes() > settings.max_file_size;
+        let splits_beside_tiers = settings.tiers.is_some() && chunk.inputs.iter().any(is_too_large);
         let only_packs = chunk.deletes.is_empty()
-            && self.settings.order.is_none()
-            && chunk.output_spec_id == chunk.partition.spec_id;
+            && settings.order.is_none()
+            && chunk.output_spec_id == chunk.partition.spec_id
+            && !splits_beside_tiers;
         if !only_packs {
             self.round.follow_up = self.round.follow_up.max(FollowUp::IfQuiet);
         }
@@ -225,6 +323,7 @@ mod tests {
 
     use super::*;
     use crate::compaction::plan::samples::{group, settings, skipped};
+    use crate::compaction::plan::select::EqualityWork;
     use crate::testing::samples::history;
 
     fn fill(groups: Vec<FileGroup>, options: &[(&str, &str)], bytes_left: u64) -> (Round, Report) {
@@ -287,13 +386,31 @@ mod tests {
     }
 
     #[test]
-    fn deletes_only_needs_the_bytes_for_its_whole_group() {
-        let (round, _) = fill(vec![group(&[1000; 3], Work::DeletesOnly)], &[], 3000);
+    fn an_examination_that_does_not_fit_goes_as_far_as_it_can() {
+        let holders = || {
+            let mut holders = group(&[1000; 3], Work::DeletesOnly);
+            for holder in &mut holders.candidates {
+                holder.equality = EqualityWork::RewriteIfMatched;
+            }
+            vec![holders]
+        };
+        let (round, _) = fill(holders(), &[], 3000);
         assert_eq!(bytes_of_chunks(&round), [3000]);
+        assert_eq!(round.first_unexamined(), None);
 
-        let (round, report) = fill(vec![group(&[1000; 3], Work::DeletesOnly)], &[], 2999);
-        assert!(round.chunks.is_empty());
-        assert_eq!(skipped(&report), [("over_limit", 3)]);
+        let (round, report) = fill(holders(), &[], 2999);
+        assert_eq!(bytes_of_chunks(&round), [2000]);
+        assert_eq!(skipped(&report), [("over_limit", 1)]);
+        let bookmark = round.first_unexamined().unwrap();
+        for input in &round.chunks[0].inputs {
+            assert!(Place::of(&input.entry.file) < bookmark);
+        }
+    }
+
+    #[test]
+    fn merging_position_deletes_reads_no_bytes_of_data() {
+        let (round, _) = fill(vec![group(&[1000; 3], Work::DeletesOnly)], &[], 1);
+        assert_eq!(round.chunks[0].inputs.len(), 3);
     }
 
     #[test]
@@ -336,9 +453,10 @@ mod tests {
         let rounds = [round("a", "100"), round("b", "2000"), round("a", "300")];
         let table = history(rounds, json!({}));
         let settings = settings(&[("max-bytes-per-run", "1000")]);
+        let bytes_left = |run_id| RunSoFar::of(&table, run_id).bytes_left_to_rewrite(&settings);
 
-        assert_eq!(bytes_left_in_run(&table, "a", &settings), 600);
-        assert_eq!(bytes_left_in_run(&table, "b", &settings), 0);
-        assert_eq!(bytes_left_in_run(&table, "c", &settings), 1000);
+        assert_eq!(bytes_left("a"), 600);
+        assert_eq!(bytes_left("b"), 0);
+        assert_eq!(bytes_left("c"), 1000);
     }
 }

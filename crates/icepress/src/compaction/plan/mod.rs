@@ -8,25 +8,36 @@
 //! `draft` makes a [`DraftPlan`] with the other parts, in this order:
 //!
 //! 1. `survey` reads the snapshot, and asks `select` whether each data file is a candidate. A
-//!    caller can narrow the files with a [`Choice`].
-//! 2. `pack` makes the file groups. If rows are to be sorted, `cluster` tells it which files
-//!    overlap.
-//! 3. `limits` takes as many groups as one round allows, and has `chunks` cut them up.
+//!    caller can narrow the files with a [`Choice`]. `activity` notes which partitions are in use,
+//!    and `holders` which files keep equality deletes alive.
+//! 2. `round` decides whether to rewrite, or to have `conversion` plan that of equality deletes.
+//!    Either way, `cold` finds the files that it costs extra to read.
+//! 3. `pack` makes the file groups. Under the economical rules, `tiers` tells it which small files
+//!    to merge. If rows are to be sorted, `cluster` tells it which files overlap.
+//! 4. `limits` takes as many groups as one round allows, and has `chunks` cut them up.
 //!
 //! Planning writes nothing. The files of a chunk are all in one partition, and two chunks share a
 //! file only if both are pieces of it.
 
+mod activity;
 mod choice;
 mod chunks;
 mod cluster;
+mod cold;
+mod conversion;
 mod draft;
+mod holders;
 mod limits;
 mod pack;
+mod round;
 #[cfg(test)]
 mod samples;
 mod select;
 mod survey;
+mod tiers;
 
 pub(crate) use choice::Choice;
 pub use draft::DraftPlan;
+pub(crate) use draft::Request;
 pub(crate) use pack::size_objection;
+pub(crate) use round::Priority;

@@ -4,20 +4,28 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::cluster::{self, RowsByFamily};
-use super::select::{Candidate, Objection};
+use super::select::{Candidate, EqualityWork, Objection, TierChoice};
+use super::tiers;
 use crate::compaction::model::{OutputName, Settings};
 use crate::report::{Report, SkipReason};
 use crate::runtime::units::format_size;
+use crate::spec::manifest::ManifestEntry;
 
 const WELL_CLUSTERED: &str =
     "well sized, and overlapped too little to be worth sorting again (overlap-threshold)";
 const SETTLED: &str = "one rewrite made these files for this same target-file-size-bytes, and \
                        another would make them again";
+const NO_TIER: &str = "a small file is merged once there are enough of its size (min-input-files), \
+                       or its partition has too many (max-small-files) or has gone quiet \
+                       (last-merge-after)";
+const ANOTHER_EXAMINATION: &str = "left for later, until older equality deletes are retired";
 
 /// Files of one partition that are worth working on together.
 pub(super) struct FileGroup {
     pub candidates: Vec<Candidate>,
     pub work: Work,
+    /// Whether this is the last merge of a partition that has gone quiet.
+    pub is_last_merge: bool,
     /// The rows of each family of sorted files in the whole partition.
     pub rows_by_family: Arc<RowsByFamily>,
 }
@@ -36,15 +44,29 @@ impl FileGroup {
     pub(super) fn bytes(&self) -> u64 {
         self.candidates.iter().map(Candidate::bytes).sum()
     }
+
+    /// Whether the rows of one of the group's files are read. For some, only their deletes are.
+    pub(super) fn reads(&self, candidate: &Candidate) -> bool {
+        self.work == Work::Rewrite || candidate.equality == EqualityWork::RewriteIfMatched
+    }
+
+    pub(super) fn files_to_read(&self) -> impl Iterator<Item = &ManifestEntry> {
+        let to_read = self.candidates.iter().filter(|it| self.reads(it));
+        to_read.map(|candidate| &candidate.entry)
+    }
 }
 
 /// Packs one partition's candidates into groups. `report` is told of the files that are left out.
+/// `is_quiet` says whether the partition is due for its last merge.
 pub(super) fn file_groups(
     mut candidates: Vec<Candidate>,
     settings: &Settings,
+    is_quiet: bool,
     report: &mut Report,
 ) -> Vec<FileGroup> {
-    drop_duplicates(&mut candidates, report);
+    if let Some(tiers) = settings.tiers {
+        tiers::choose(&mut candidates, settings, tiers, is_quiet);
+    }
     // Rows that arrived together stay together.
     candidates.sort_by_key(|candidate| candidate.entry.sequence());
     let rows_by_family = Arc::new(cluster::rows_by_family(&cluster::key_ranges(&candidates)));
@@ -52,23 +74,42 @@ pub(super) fn file_groups(
     // No group takes files from two of these lists.
     let mut lists = Vec::new();
     if settings.order.is_some() {
-        lists = take_clusters(&mut candidates, settings);
+        lists = take_clusters(&mut candidates, settings, is_quiet);
     }
-    let (packable, well_sized): (Vec<_>, Vec<_>) =
+    let (mut packable, others): (Vec<_>, Vec<_>) =
         candidates.into_iter().partition(Candidate::is_packable);
+    if settings.tiers.is_some() {
+        // A file that cannot be split further would otherwise be rewritten with every tier.
+        let is_only_too_large = |it: &mut Candidate| {
+            it.bytes() > settings.max_file_size && !it.qualifies_alone && !it.overlaps_badly
+        };
+        lists.push(packable.extract_if(.., is_only_too_large).collect());
+    }
     lists.push(packable);
 
     let mut deletes_only = Vec::new();
     let mut pass_over = |candidates: Vec<Candidate>, reason: SkipReason, detail: &str| {
         for candidate in candidates {
-            if candidate.holds_equality_deletes || candidate.has_deletes_to_merge {
+            if candidate.has_deletes_to_merge {
                 deletes_only.push(candidate);
-            } else {
-                candidate.skip(reason, detail, report);
+                continue;
+            }
+            match candidate.equality {
+                EqualityWork::RewriteIfMatched => deletes_only.push(candidate),
+                EqualityWork::Later => {
+                    candidate.skip(SkipReason::OverLimit, ANOTHER_EXAMINATION, report);
+                }
+                // The conversion reports on a file that is only a candidate for that.
+                EqualityWork::Convert if !candidate.is_badly_sized => {}
+                EqualityWork::Convert | EqualityWork::None => {
+                    candidate.skip(reason, detail, report)
+                }
             }
         }
     };
+    let (waiting, well_sized) = others.into_iter().partition(|it| it.tier.is_some());
     pass_over(well_sized, SkipReason::WellClustered, WELL_CLUSTERED);
+    pass_over(waiting, SkipReason::TooFewFiles, NO_TIER);
 
     let max_files = settings
         .max_file_group_files
@@ -82,6 +123,7 @@ pub(super) fn file_groups(
                 None => groups.push(FileGroup {
                     candidates,
                     work: Work::Rewrite,
+                    is_last_merge: is_quiet && settings.tiers.is_some(),
                     rows_by_family: rows_by_family.clone(),
                 }),
             }
@@ -92,6 +134,7 @@ pub(super) fn file_groups(
         groups.push(FileGroup {
             candidates: deletes_only,
             work: Work::DeletesOnly,
+            is_last_merge: false,
             rows_by_family,
         });
     }
@@ -156,7 +199,9 @@ fn objection(candidates: &[&Candidate], settings: &Settings) -> Option<Objection
         .iter()
         .map(|candidate| candidate.bytes())
         .collect();
-    if let Some(detail) = size_objection(&sizes, settings) {
+    let is_merged = |candidate: &&Candidate| candidate.tier == Some(TierChoice::Merged);
+    let is_tier = candidates.len() > 1 && candidates.iter().any(is_merged);
+    if !is_tier && let Some(detail) = size_objection(&sizes, settings) {
         return Some(Objection {
             reason: SkipReason::TooFewFiles,
             detail,
@@ -190,7 +235,11 @@ fn is_settled(candidates: &[&Candidate], settings: &Settings) -> bool {
 ///
 /// Each cluster with a well-sized file in it is taken out and returned, to be sorted by itself: a
 /// file that joined two such clusters would span all that lies between them.
-fn take_clusters(candidates: &mut Vec<Candidate>, settings: &Settings) -> Vec<Vec<Candidate>> {
+fn take_clusters(
+    candidates: &mut Vec<Candidate>,
+    settings: &Settings,
+    is_quiet: bool,
+) -> Vec<Vec<Candidate>> {
     candidates.sort_by(|a, b| a.compare_keys(b, 0));
 
     let packable: Vec<&Candidate> = candidates
@@ -202,7 +251,12 @@ fn take_clusters(candidates: &mut Vec<Candidate>, settings: &Settings) -> Vec<Ve
         .iter()
         .map(|candidate| will_be_packed && candidate.is_packable())
         .collect();
-    let clusters = cluster::clusters(&cluster::key_ranges(candidates), &is_forced, settings);
+    let shares_needed: Vec<f64> = candidates
+        .iter()
+        .map(|candidate| share_needed(candidate, settings, is_quiet))
+        .collect();
+    let key_ranges = cluster::key_ranges(candidates);
+    let clusters = cluster::clusters(&key_ranges, &is_forced, &shares_needed, settings);
 
     // Clusters name files by their place in the list, so a file that is taken leaves a gap.
     let mut places: Vec<Option<Candidate>> = candidates.drain(..).map(Some).collect();
@@ -227,9 +281,26 @@ fn take_clusters(candidates: &mut Vec<Candidate>, settings: &Settings) -> Vec<Ve
     taken
 }
 
-/// Leaves out the files that the snapshot lists more than once. A path that is live twice holds its
+/// The share of its rows that overlapping files must bring a file, for it to be sorted with them.
+fn share_needed(candidate: &Candidate, settings: &Settings, is_quiet: bool) -> f64 {
+    let Some(tiers) = settings.tiers else {
+        return settings.overlap_threshold;
+    };
+    if is_quiet && !tiers::is_of_last_merge(candidate) {
+        settings.overlap_threshold
+    } else if candidate.tier == Some(TierChoice::Waits) {
+        f64::INFINITY
+    } else {
+        tiers.overlap_rows
+    }
+}
+
+/// Takes out the files that the snapshot lists more than once. A path that is live twice holds its
 /// rows twice, and readers disagree about what a delete does to it.
-fn drop_duplicates(candidates: &mut Vec<Candidate>, report: &mut Report) {
+pub(super) fn take_duplicates(
+    candidates: &mut Vec<Candidate>,
+    report: &mut Report,
+) -> Vec<Candidate> {
     let mut counts: HashMap<&str, usize> = HashMap::new();
     for candidate in candidates.iter() {
         *counts.entry(&candidate.entry.file.path).or_default() += 1;
@@ -241,20 +312,25 @@ fn drop_duplicates(candidates: &mut Vec<Candidate>, report: &mut Report) {
         .collect();
 
     let is_repeated = |candidate: &mut Candidate| repeated.contains(&candidate.entry.file.path);
-    for candidate in candidates.extract_if(.., is_repeated) {
+    let duplicates: Vec<Candidate> = candidates.extract_if(.., is_repeated).collect();
+    for candidate in &duplicates {
         let detail = "the snapshot lists the same file more than once";
         candidate.skip(SkipReason::ListedTwice, detail, report);
     }
+    duplicates
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::compaction::plan::samples::table;
     use crate::compaction::plan::samples::{candidates, candidates_between, settings, skipped};
+    use crate::compaction::sort::KeyRange;
 
-    fn pack(candidates: Vec<Candidate>, options: &[(&str, &str)]) -> (Vec<FileGroup>, Report) {
+    fn pack(mut candidates: Vec<Candidate>, options: &[(&str, &str)]) -> (Vec<FileGroup>, Report) {
         let mut report = Report::default();
-        let groups = file_groups(candidates, &settings(options), &mut report);
+        take_duplicates(&mut candidates, &mut report);
+        let groups = file_groups(candidates, &settings(options), false, &mut report);
         (groups, report)
     }
 
@@ -345,7 +421,7 @@ mod tests {
     #[test]
     fn files_that_are_not_rewritten_still_have_their_deletes_dealt_with() {
         let mut files = candidates(&[1000, 10, 10]);
-        files[0].holds_equality_deletes = true;
+        files[0].equality = EqualityWork::RewriteIfMatched;
         files[1].has_deletes_to_merge = true;
         let (groups, report) = pack(files, &[]);
 
@@ -397,6 +473,45 @@ mod tests {
         let files = candidates_between(&[(0, 100), (84, 184)], &settings);
         let (groups, _) = pack(files, &options);
         assert_eq!(files_in(&groups), [2]);
+    }
+
+    #[test]
+    fn under_the_economical_rules_a_full_file_must_be_brought_half_its_rows_until_it_is_quiet() {
+        let settings = settings(&[("sort-order", "id"), ("rules", "economical")]);
+        let files_sorted = |other_rows: i64, is_quiet: bool| {
+            let mut files = candidates_between(&[(0, 100); 2], &settings);
+            let order = settings.order.as_ref().unwrap();
+            for (candidate, rows) in files.iter_mut().zip([1000, other_rows]) {
+                let file = &mut candidate.entry.file;
+                file.record_count = rows;
+                candidate.key_range = Some(Arc::new(KeyRange::new(order, &table(), file)));
+            }
+            files_in(&file_groups(
+                files,
+                &settings,
+                is_quiet,
+                &mut Report::default(),
+            ))
+        };
+        assert_eq!(files_sorted(400, false), [0; 0]);
+        assert_eq!(files_sorted(600, false), [2]);
+        assert_eq!(files_sorted(400, true), [2]);
+    }
+
+    #[test]
+    fn a_small_file_waits_for_its_tier_however_it_overlaps() {
+        let options = [("sort-order", "id"), ("rules", "economical")];
+        let mut files = candidates_between(&[(0, 100); 7], &settings(&options));
+        for (file, bytes) in files.iter_mut().zip([400, 100, 10, 10, 10, 10, 10]) {
+            file.entry.file.size = bytes;
+            file.entry.file.record_count = bytes;
+            file.live_bytes = bytes as u64;
+            file.is_badly_sized = true;
+        }
+
+        let (groups, report) = pack(files, &options);
+        assert_eq!(files_in(&groups), [5]);
+        assert_eq!(skipped(&report), [("too_few_files", 2)]);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::pack::{FileGroup, Work};
-use super::select::Candidate;
+use super::select::{Candidate, EqualityWork};
 use crate::compaction::model::Settings;
 use crate::compaction::sort::KeyRange;
 use crate::report::Report;
@@ -81,10 +81,13 @@ pub(super) fn candidates(sizes: &[u64]) -> Vec<Candidate> {
         entry: data_file(&format!("/t/{number}.parquet"), bytes),
         is_badly_sized: !(750..=1800).contains(&bytes),
         qualifies_alone: false,
-        holds_equality_deletes: false,
+        equality: EqualityWork::None,
         has_deletes_to_merge: false,
         key_range: None,
         overlaps_badly: false,
+        tier: None,
+        live_bytes: bytes,
+        age_rank: 0,
     };
     sizes.iter().enumerate().map(candidate).collect()
 }
@@ -106,6 +109,7 @@ pub(super) fn group(sizes: &[u64], work: Work) -> FileGroup {
     FileGroup {
         candidates: candidates(sizes),
         work,
+        is_last_merge: false,
         rows_by_family: Arc::default(),
     }
 }

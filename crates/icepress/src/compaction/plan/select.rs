@@ -4,15 +4,16 @@ use std::cmp::Ordering;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::holders::Holdings;
 use crate::compaction::model::Settings;
 use crate::compaction::sort::KeyRange;
-use crate::data::deletes::DeleteIndex;
+use crate::data::deletes::{DeleteIndex, EqualitySubset};
 use crate::data::read::is_readable;
 use crate::expr::filter::Filter;
 use crate::report::{Report, SkipReason};
 use crate::runtime::units::format_size;
 use crate::spec::config::TableConfig;
-use crate::spec::manifest::{DataFile, ManifestEntry};
+use crate::spec::manifest::{Content, DataFile, ManifestEntry};
 
 /// A data file that may be worth working on, and the reasons why.
 pub(super) struct Candidate {
@@ -21,14 +22,37 @@ pub(super) struct Candidate {
     pub is_badly_sized: bool,
     /// Whether the file is worth rewriting even with no other to merge it with.
     pub qualifies_alone: bool,
-    /// Whether the file keeps equality deletes alive that are due to be retired.
-    pub holds_equality_deletes: bool,
+    pub equality: EqualityWork,
     /// Whether the file's position deletes are scattered over too many delete files.
     pub has_deletes_to_merge: bool,
     /// Where the file's rows lie, if they are to be in some order.
     pub key_range: Option<Arc<KeyRange>>,
     /// Whether the file is worth sorting together with others. Packing finds this out.
     pub overlaps_badly: bool,
+    /// What the economical rules make of a small file. Packing finds this out.
+    pub tier: Option<TierChoice>,
+    /// About the size that the file would have without the rows that are deleted by position.
+    pub live_bytes: u64,
+    /// A number that is higher for a file that was added later.
+    pub age_rank: usize,
+}
+
+/// What is done with a data file in order to retire equality deletes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum EqualityWork {
+    /// The file keeps none alive that are due to be retired.
+    None,
+    RewriteIfMatched,
+    /// A round of its own converts the deletes.
+    Convert,
+    /// The file waits until an examination that is under way has ended.
+    Later,
+}
+
+/// The delete files that icepress cannot read.
+pub(super) struct UnreadableDeletes {
+    equality: EqualitySubset,
+    has_positional: bool,
 }
 
 /// Applies the rules to the data files of one snapshot.
@@ -43,12 +67,21 @@ pub(super) struct Selector<'a> {
     pub own_snapshots: HashSet<i64>,
     /// The ids of the partition specs under which icepress can write files.
     pub understood_specs: Vec<i32>,
+    pub unreadable_deletes: UnreadableDeletes,
 }
 
 /// Why files are skipped, as the report gives it.
 pub(super) struct Objection {
     pub reason: SkipReason,
     pub detail: String,
+}
+
+/// What becomes of a small file under the economical rules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum TierChoice {
+    Merged,
+    /// The file waits for others of its size.
+    Waits,
 }
 
 impl Candidate {
@@ -58,7 +91,17 @@ impl Candidate {
 
     /// Whether there is a reason to rewrite the file, so that it belongs in a file group.
     pub(super) fn is_packable(&self) -> bool {
-        self.is_badly_sized || self.qualifies_alone || self.overlaps_badly
+        let is_size_a_reason = self.is_badly_sized && self.tier != Some(TierChoice::Waits);
+        is_size_a_reason || self.qualifies_alone || self.overlaps_badly
+    }
+
+    /// The candidate as it was before packing.
+    pub(super) fn unpacked(self) -> Self {
+        Self {
+            overlaps_badly: false,
+            tier: None,
+            ..self
+        }
     }
 
     /// Orders files by where their key ranges start, in the order's fields from `first_field` on.
@@ -76,12 +119,25 @@ impl Candidate {
     }
 }
 
+impl UnreadableDeletes {
+    pub(super) fn of(index: &DeleteIndex) -> Self {
+        let is_unreadable = |file: &DataFile| why_unreadable(file).is_some();
+        let mut files = index.entries.iter().map(|entry| &entry.file);
+        Self {
+            equality: index.equality_subset(|number| is_unreadable(&index.entries[number].file)),
+            has_positional: files
+                .any(|file| file.content == Content::PositionDeletes && is_unreadable(file)),
+        }
+    }
+}
+
 impl Selector<'_> {
     /// Returns a file as a candidate if it may need work. If not, `report` is told why.
     pub(super) fn select(
         &self,
         entry: &ManifestEntry,
         key_range: Option<Arc<KeyRange>>,
+        holdings: &Holdings<'_>,
         report: &mut Report,
     ) -> Option<Candidate> {
         let file = &entry.file;
@@ -94,18 +150,19 @@ impl Selector<'_> {
         }
 
         let is_badly_sized = self.is_too_small(entry) || self.is_too_large(entry);
+        let deleted_rows = self.deleted_rows(entry);
         let qualifies_alone = self.is_requested(entry)
             || self.is_in_other_spec(entry)
             || self.has_many_deletes(entry)
-            || self.has_many_deleted_rows(entry);
-        let holds_equality_deletes = self.holds_piled_equality_deletes(entry);
+            || self.has_many_deleted_rows(entry, deleted_rows);
+        let equality = self.equality_work(entry, holdings);
         let has_deletes_to_merge = self.has_scattered_position_deletes(entry);
         // Whether a file overlaps others shows only once all are known.
         let may_overlap = key_range.is_some();
 
         let may_need_work = is_badly_sized
             || qualifies_alone
-            || holds_equality_deletes
+            || equality != EqualityWork::None
             || has_deletes_to_merge
             || may_overlap;
         if !may_need_work {
@@ -118,14 +175,18 @@ impl Selector<'_> {
             return None;
         }
 
+        let live_share = 1.0 - deleted_rows as f64 / file.rows().max(1) as f64;
         Some(Candidate {
             entry: entry.clone(),
             is_badly_sized,
             qualifies_alone,
-            holds_equality_deletes,
+            equality,
             has_deletes_to_merge,
             key_range,
             overlaps_badly: false,
+            tier: None,
+            live_bytes: (file.bytes() as f64 * live_share) as u64,
+            age_rank: 0,
         })
     }
 
@@ -153,50 +214,54 @@ impl Selector<'_> {
         let Some(threshold) = self.settings.delete_file_threshold else {
             return false;
         };
-        let count = self.deletes.positional(entry).len() + self.deletes.equality(entry).count();
-        count as u64 >= threshold
+        let own = self.deletes.own_positional(entry).len();
+        let mut count = (own + self.deletes.shared_positional(entry).len()) as u64;
+        let reaches_threshold = |_| {
+            count += 1;
+            count >= threshold
+        };
+        self.deletes.find_equality(entry, reaches_threshold);
+        count >= threshold
     }
 
-    /// Whether the file meets `delete-ratio-threshold`. Only the delete files that are for this one
-    /// file say how many of its rows they remove.
-    fn has_many_deleted_rows(&self, entry: &ManifestEntry) -> bool {
-        let mut deleted_rows = 0;
-        for number in self.deletes.positional(entry) {
-            let delete = self.delete_file(number);
-            if delete.referenced_data_file().is_some() {
-                deleted_rows += delete.rows();
-            }
-        }
+    /// How many of a file's rows are known to be deleted. Only the delete files that are for this
+    /// one file say how many of its rows they remove.
+    fn deleted_rows(&self, entry: &ManifestEntry) -> u64 {
+        let own = self.deletes.own_positional(entry).into_iter();
+        own.map(|number| self.delete_file(number).rows())
+            .fold(0, u64::saturating_add)
+    }
 
+    /// Whether the file meets `delete-ratio-threshold`.
+    fn has_many_deleted_rows(&self, entry: &ManifestEntry, deleted_rows: u64) -> bool {
         let threshold = self.settings.delete_ratio_threshold * entry.file.rows() as f64;
         deleted_rows > 0 && deleted_rows as f64 >= threshold
     }
 
-    /// Whether an equality delete may apply to the file, in a partition that meets
+    /// There is work if the file holds an equality delete, in a partition that meets
     /// `equality-delete-file-threshold`. The count is the whole partition's, since a delete file
-    /// goes only when every file that it may match is dealt with at once.
-    fn holds_piled_equality_deletes(&self, entry: &ManifestEntry) -> bool {
-        let threshold = self.settings.equality_delete_file_threshold as usize;
-        let in_partition = self.deletes.equality_in(&entry.file.partition);
-        let meets_threshold = in_partition.take(threshold).count() >= threshold;
-
-        meets_threshold && self.deletes.equality(entry).next().is_some()
+    /// goes only when every file that it may match is dealt with.
+    fn equality_work(&self, entry: &ManifestEntry, holdings: &Holdings<'_>) -> EqualityWork {
+        let of_partition = self.deletes.equality_of(&entry.file.partition).len();
+        let count = (of_partition + self.deletes.global_equality().len()) as u64;
+        if count < self.settings.equality_delete_file_threshold || !holdings.is_holder(entry) {
+            EqualityWork::None
+        } else if self.settings.converts_equality_deletes {
+            EqualityWork::Convert
+        } else {
+            EqualityWork::RewriteIfMatched
+        }
     }
 
     /// Whether the file has `min-input-files` position delete files of its own, or is subject to a
     /// shared one in a partition that has that many.
     fn has_scattered_position_deletes(&self, entry: &ManifestEntry) -> bool {
         let threshold = self.settings.min_files_to_merge() as usize;
-        let applicable = self.deletes.positional(entry);
-        let own_count = applicable
-            .iter()
-            .filter(|&&number| self.delete_file(number).referenced_data_file().is_some())
-            .count();
-        if own_count >= threshold {
+        if self.deletes.own_positional(entry).len() >= threshold {
             return true;
         }
 
-        let has_shared = own_count < applicable.len();
+        let has_shared = !self.deletes.shared_positional(entry).is_empty();
         has_shared && self.deletes.shared(&entry.file.partition).len() >= threshold
     }
 
@@ -214,21 +279,15 @@ impl Selector<'_> {
             return because(SkipReason::LocationProvider, detail);
         }
 
-        let positional = self.deletes.positional(entry);
-        let delete_numbers = positional.into_iter().chain(self.deletes.equality(entry));
-        let mut files_to_read = delete_numbers
-            .map(|number| self.delete_file(number))
-            .chain([file]);
-        let unreadable = files_to_read
-            .clone()
-            .find(|file| !is_readable(file) && !file.is_deletion_vector());
-        if let Some(unreadable) = unreadable {
-            let detail = format!("icepress cannot read the format {}", unreadable.format);
-            return because(SkipReason::UnsupportedFormat, detail);
+        let unreadable = &self.unreadable_deletes;
+        let mut suspects = Vec::new();
+        if unreadable.has_positional {
+            suspects = self.deletes.positional(entry);
         }
-        if files_to_read.any(|file| file.key_metadata.is_some()) {
-            let detail = "icepress cannot read encrypted files";
-            return because(SkipReason::Encrypted, detail.to_owned());
+        suspects.extend(self.deletes.find_in(&unreadable.equality, entry));
+        let delete_files = suspects.into_iter().map(|number| self.delete_file(number));
+        if let Some(objection) = delete_files.chain([file]).find_map(why_unreadable) {
+            return Some(objection);
         }
 
         let spec_id = file.partition.spec_id;
@@ -260,9 +319,27 @@ impl Selector<'_> {
     }
 }
 
+/// Why icepress cannot read a data file or a delete file, if it cannot.
+fn why_unreadable(file: &DataFile) -> Option<Objection> {
+    if !is_readable(file) && !file.is_deletion_vector() {
+        return Some(Objection {
+            reason: SkipReason::UnsupportedFormat,
+            detail: format!("icepress cannot read the format {}", file.format),
+        });
+    }
+    if file.key_metadata.is_some() {
+        return Some(Objection {
+            reason: SkipReason::Encrypted,
+            detail: "icepress cannot read encrypted files".to_owned(),
+        });
+    }
+    None
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::compaction::bookmark::Cleared;
     use crate::compaction::plan::samples::{
         data_file, equality_deletes, position_deletes, set_bounds, settings, table,
     };
@@ -310,11 +387,14 @@ mod tests {
                 unwritable: self.unwritable.clone(),
                 own_snapshots: HashSet::from([OWN_SNAPSHOT_ID]),
                 understood_specs: vec![0, 1],
+                unreadable_deletes: UnreadableDeletes::of(&deletes),
             };
+            let cleared = Cleared::default();
+            let holdings = Holdings::new(&deletes, &cleared);
 
             let order = self.settings.order.as_ref();
             let key_range = order.map(|order| KeyRange::new(order, &self.table, &self.entry.file));
-            selector.select(&self.entry, key_range.map(Arc::new), report)
+            selector.select(&self.entry, key_range.map(Arc::new), &holdings, report)
         }
 
         #[track_caller]
@@ -403,7 +483,7 @@ mod tests {
         assert_eq!(case.skip_reason(), "well_sized");
 
         case.deletes.push(equality_deletes());
-        assert!(case.candidate().holds_equality_deletes);
+        assert_eq!(case.candidate().equality, EqualityWork::RewriteIfMatched);
         assert!(!case.candidate().is_packable());
 
         // An equality delete applies only to files that are older than it is.
@@ -411,7 +491,21 @@ mod tests {
         assert_eq!(case.skip_reason(), "well_sized");
 
         case.deletes[0].sequence_number = Some(3);
-        assert!(case.candidate().holds_equality_deletes);
+        assert_eq!(case.candidate().equality, EqualityWork::RewriteIfMatched);
+    }
+
+    #[test]
+    fn under_the_economical_rules_one_equality_delete_file_is_converted() {
+        let mut case = Case::well_sized(&[("rules", "economical")]);
+        case.deletes = vec![equality_deletes()];
+        assert_eq!(case.candidate().equality, EqualityWork::Convert);
+
+        let switched_off = [
+            ("rules", "economical"),
+            ("convert-equality-deletes", "false"),
+        ];
+        case.settings = settings(&switched_off);
+        assert_eq!(case.skip_reason(), "well_sized");
     }
 
     #[test]

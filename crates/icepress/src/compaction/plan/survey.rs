@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::activity::Activity;
 use super::choice::Choice;
-use super::select::{Candidate, Selector};
+use super::holders::Holdings;
+use super::select::{Candidate, EqualityWork, Selector, UnreadableDeletes};
+use crate::compaction::bookmark::Cleared;
 use crate::compaction::model::{PlanHeader, Settings};
 use crate::compaction::sort::OverlapStats;
 use crate::context::Context;
 use crate::data::deletes::position::{PositionCache, PositionReader};
-use crate::data::deletes::{DeleteIndex, Liveness};
+use crate::data::deletes::{DeleteIndex, DeleteUnion, Liveness};
 use crate::data::read::ColumnResolver;
 use crate::data::write::Layout;
 use crate::expr::filter::Filter;
@@ -30,40 +33,61 @@ use crate::spec::summary_keys::RUN_ID_KEY;
 const WRITE_MODE_KEYS: [&str; 3] = ["write.delete.mode", "write.update.mode", "write.merge.mode"];
 
 /// Candidates by partition, in the order in which the manifests first gave one for each.
-type CandidatesByPartition = IndexMap<Partition, Vec<Candidate>, foldhash::fast::RandomState>;
+pub(super) type CandidatesByPartition =
+    IndexMap<Partition, Vec<Candidate>, foldhash::fast::RandomState>;
+
+/// A snapshot's manifest list, and what is known of its deletes.
+pub(super) struct Deletes {
+    list: ManifestList,
+    pub index: DeleteIndex,
+    cleared: Cleared,
+}
 
 /// What a snapshot holds that a round could work on.
-pub(super) struct Survey {
+pub(super) struct Survey<'a> {
     pub candidates: CandidatesByPartition,
-    /// All of the snapshot's delete files.
-    pub deletes: DeleteIndex,
+    pub holdings: Holdings<'a>,
+    pub activity: Activity,
 }
 
 /// What is gathered while the data files of a snapshot are visited.
-struct DataFileVisitor<'a> {
+struct DataFileVisitor<'a, 'd> {
     selector: Selector<'a>,
     choice: Option<&'a mut Choice>,
     report: &'a mut Report,
+    cleared: &'a Cleared,
     liveness: Liveness<'a>,
-    recent_writes: RecentWrites,
+    needed_by_cleared: DeleteUnion<'a>,
+    needed_by_others: DeleteUnion<'a>,
     overlap: OverlapStats,
-    candidates: CandidatesByPartition,
+    survey: Survey<'d>,
 }
 
-/// What writers have done within `quiet-time`.
-struct RecentWrites {
-    snapshot_ids: HashSet<i64>,
-    /// The partitions to which those snapshots added a data file or a delete file.
-    partitions: HashSet<Partition>,
-}
-
-impl Survey {
-    /// Surveys the snapshot `head`. The plan's `header` is told how large the table is, which files
-    /// are skipped, and whether deletes are likely.
+impl Deletes {
     pub(super) async fn of_snapshot(
         context: &Context,
         table: &TableMetadata,
         head: &Snapshot,
+    ) -> Result<Self> {
+        let list = ManifestList::of_snapshot(context, head).await?;
+        let mut scanner = Scanner::new(context, &table.config, 0);
+        let index = DeleteIndex::load(&mut scanner, &table.config, &list).await?;
+        let cleared = Cleared::load(context, table, head, &index).await?;
+        Ok(Self {
+            list,
+            index,
+            cleared,
+        })
+    }
+}
+
+impl<'d> Survey<'d> {
+    /// Surveys the data files of a snapshot. The plan's `header` is told how large the table is,
+    /// which files are skipped, and whether deletes are likely.
+    pub(super) async fn of_snapshot(
+        context: &Context,
+        table: &TableMetadata,
+        snapshot: &'d Deletes,
         filter: Option<Filter>,
         choice: Option<&mut Choice>,
         header: &mut PlanHeader,
@@ -72,38 +96,44 @@ impl Survey {
         let settings = &header.settings;
         let unwritable = why_unwritable(config)?;
 
-        let list = ManifestList::of_snapshot(context, head).await?;
-        let mut scanner = Scanner::new(context, config, 0);
-        let deletes = DeleteIndex::load(&mut scanner, config, &list).await?;
+        let deletes = &snapshot.index;
         header.deletes_are_likely = !deletes.entries.is_empty() || merges_on_read(config);
+        header.report.manifests = snapshot.list.manifests.len() as u64;
 
         let reader = PositionReader::new(context, Arc::new(config.clone()), HashSet::new())?;
         let mut positions = PositionCache::new(reader);
-        let liveness = Liveness::new(config, &deletes, &mut positions, &[]).await;
+        let liveness = Liveness::new(config, deletes, &mut positions, &[]).await;
 
-        let mut recent_writes = RecentWrites::new(table, context.now_ms(), settings.quiet_time_ms);
+        let mut activity = Activity::new(table, settings, context.now_ms());
         for delete in &deletes.entries {
-            recent_writes.visit(delete);
+            activity.visit(delete);
         }
 
-        let metrics = needed_metrics(settings, filter.as_ref(), &deletes);
+        let metrics = needed_metrics(settings, filter.as_ref(), deletes);
         let selector = Selector {
             table: config,
             settings,
-            deletes: &deletes,
+            deletes,
             filter,
             unwritable,
             own_snapshots: snapshots_of_run(table, &header.run_id),
             understood_specs: config.understood_specs(),
+            unreadable_deletes: UnreadableDeletes::of(deletes),
         };
         let mut visitor = DataFileVisitor {
             selector,
             choice,
             report: &mut header.report,
+            cleared: &snapshot.cleared,
             liveness,
-            recent_writes,
+            needed_by_cleared: DeleteUnion::new(deletes),
+            needed_by_others: DeleteUnion::new(deletes),
             overlap: OverlapStats::default(),
-            candidates: CandidatesByPartition::default(),
+            survey: Self {
+                candidates: CandidatesByPartition::default(),
+                holdings: Holdings::new(deletes, &snapshot.cleared),
+                activity,
+            },
         };
         let visit = |_: &ManifestFile, manifest: &Manifest| {
             for entry in &manifest.entries {
@@ -111,58 +141,82 @@ impl Survey {
             }
             Ok(())
         };
-        scanner.scan(&list.of_data(), &metrics, visit).await?;
-
-        let candidates = visitor.finish()?;
-        Ok(Self {
-            candidates,
-            deletes,
-        })
+        let mut scanner = Scanner::new(context, config, 0);
+        scanner
+            .scan(&snapshot.list.of_data(), &metrics, visit)
+            .await?;
+        visitor.finish()
     }
 }
 
-impl DataFileVisitor<'_> {
+impl<'d> DataFileVisitor<'_, 'd> {
     fn visit(&mut self, entry: &ManifestEntry) {
         let file = &entry.file;
         self.report.files_before += 1;
         self.report.bytes_before += file.bytes();
-        self.liveness.visit(entry, |_| false);
-        self.recent_writes.visit(entry);
+        self.note_needed_deletes(entry);
+        self.survey.activity.visit(entry);
 
+        let candidate = self.select(entry);
+        let is_holder = |it: &Candidate| it.equality != EqualityWork::None;
+        if !candidate.as_ref().is_some_and(is_holder) {
+            self.survey.holdings.pin(entry);
+        }
+        let Some(mut candidate) = candidate else {
+            return;
+        };
+        candidate.age_rank = self.survey.activity.rank_of(entry);
+
+        // Looking first saves a copy of the partition for each file.
+        let candidates = &mut self.survey.candidates;
+        if let Some(others) = candidates.get_mut(&file.partition) {
+            others.push(candidate);
+        } else {
+            candidates.insert(file.partition.clone(), vec![candidate]);
+        }
+    }
+
+    fn note_needed_deletes(&mut self, entry: &ManifestEntry) {
+        if self.cleared.has_data_file(entry) {
+            let is_excused = |number| self.survey.holdings.is_bookmarked(number);
+            self.liveness
+                .visit(entry, &mut self.needed_by_cleared, is_excused);
+        } else {
+            self.liveness
+                .visit(entry, &mut self.needed_by_others, |_| false);
+        }
+    }
+
+    fn select(&mut self, entry: &ManifestEntry) -> Option<Candidate> {
+        let file = &entry.file;
         let order = self.selector.settings.order.as_ref();
         let key_range = order.map(|order| self.overlap.add(order, self.selector.table, file));
 
         if let Some(choice) = &mut self.choice
             && !choice.visit(&file.path)
         {
-            return;
+            return None;
         }
-        let Some(candidate) = self.selector.select(entry, key_range, self.report) else {
-            return;
-        };
-
-        // Looking first saves a copy of the partition for each file.
-        if let Some(others) = self.candidates.get_mut(&file.partition) {
-            others.push(candidate);
-        } else {
-            self.candidates
-                .insert(file.partition.clone(), vec![candidate]);
-        }
+        let holdings = &self.survey.holdings;
+        self.selector
+            .select(entry, key_range, holdings, self.report)
     }
 
-    /// Completes the report once every data file has been visited, and returns the candidates.
-    fn finish(mut self) -> Result<CandidatesByPartition> {
+    /// Completes the report and the survey, once every data file has been visited.
+    fn finish(mut self) -> Result<Survey<'d>> {
         self.check_table_size()?;
 
         if self.selector.settings.order.is_some() {
             self.report.overlap_before = Some(self.overlap.mean_overlap());
         }
         self.report.delete_files_before = self.selector.deletes.entries.len() as u64;
-        self.report.delete_files_removed = self.liveness.dead().len() as u64;
+        self.report.delete_files_removed = self.liveness.dead_count() as u64;
 
-        for partition in &self.recent_writes.partitions {
-            let candidates = self.candidates.shift_remove(partition).unwrap_or_default();
-            for candidate in candidates {
+        let survey = &mut self.survey;
+        for partition in &survey.activity.being_written {
+            let candidates = survey.candidates.shift_remove(partition);
+            for candidate in candidates.unwrap_or_default() {
+                survey.holdings.pin(&candidate.entry);
                 candidate.skip(
                     SkipReason::NotQuiet,
                     "a writer added to the partition within quiet-time",
@@ -170,7 +224,7 @@ impl DataFileVisitor<'_> {
                 );
             }
         }
-        Ok(self.candidates)
+        Ok(self.survey)
     }
 
     /// Refuses a table whose live data and delete files exceed `max-table-size-bytes`.
@@ -190,30 +244,6 @@ impl DataFileVisitor<'_> {
             )));
         }
         Ok(())
-    }
-}
-
-impl RecentWrites {
-    fn new(table: &TableMetadata, now_ms: i64, quiet_time_ms: i64) -> Self {
-        let mut snapshot_ids = HashSet::new();
-        for snapshot in &table.snapshots {
-            let age_ms = now_ms.saturating_sub(snapshot.timestamp_ms);
-            let is_recent = quiet_time_ms > 0 && age_ms < quiet_time_ms;
-            if is_recent && !snapshot.only_replaces() {
-                snapshot_ids.insert(snapshot.snapshot_id);
-            }
-        }
-
-        Self {
-            snapshot_ids,
-            partitions: HashSet::new(),
-        }
-    }
-
-    fn visit(&mut self, entry: &ManifestEntry) {
-        if self.snapshot_ids.contains(&entry.snapshot_id) {
-            self.partitions.insert(entry.file.partition.clone());
-        }
     }
 }
 

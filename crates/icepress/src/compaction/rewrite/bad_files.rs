@@ -50,11 +50,12 @@ impl BadFiles {
         }
 
         let index = DeleteIndex::new(table, chunk.deletes.clone())?;
+        let bad_equality = index.equality_subset(|delete| self.contains(&index.entries[delete]));
         for (number, input) in chunk.inputs.iter().enumerate() {
             let deletes = index
                 .positional(&input.entry)
                 .into_iter()
-                .chain(index.equality(&input.entry))
+                .chain(index.find_in(&bad_equality, &input.entry))
                 .map(|delete| &index.entries[delete]);
             let mut needed = iter::once(&input.entry).chain(deletes);
             if let Some(reason) = needed.find_map(|entry| self.reasons.get(&entry.file.path)) {

@@ -21,6 +21,8 @@ const BASE_CHUNK_MEMORY: u64 = 4 * MIB;
 
 const MAX_LOOKAHEAD_BYTES: u64 = 32 * MIB;
 const MAX_BATCH_BYTES: u64 = 12 * MIB;
+const MIN_UPLOAD_PART_BYTES: u64 = 8 * MIB;
+const MAX_UPLOAD_PART_BYTES: u64 = 64 * MIB;
 
 /// One presorted input may be open for each so much of the memory budget, within the bounds below.
 const MEMORY_PER_PRESORTED_INPUT: u64 = 64 * MIB;
@@ -86,6 +88,11 @@ impl Budget {
     /// two waits for each other.
     pub(super) fn batch_bytes(self) -> u64 {
         (self.memory / 32).min(MAX_BATCH_BYTES)
+    }
+
+    /// The size of the parts in which a file is uploaded. That is 32 MiB under the default budget.
+    pub(super) fn upload_part_bytes(self) -> u64 {
+        (self.memory / 32).clamp(MIN_UPLOAD_PART_BYTES, MAX_UPLOAD_PART_BYTES)
     }
 
     /// The memory at which a row group is ended, whatever size the table asks for.

@@ -3,33 +3,27 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use roaring::{RoaringBitmap, RoaringTreemap};
+use roaring::RoaringTreemap;
 
 use super::bad_files::BadFiles;
 use super::budget::Budget;
 use crate::compaction::model::ChunkTask;
 use crate::context::Context;
 use crate::data::deletes::DeleteIndex;
-use crate::data::deletes::equality::EqualityDeletes;
+use crate::data::deletes::equality::{EqualityDeletes, Reading};
 use crate::data::deletes::position::PositionReader;
 use crate::data::read::Opener;
 use crate::runtime::error::Result;
 use crate::spec::config::TableConfig;
-use crate::spec::manifest::{Content, ManifestEntry};
+use crate::spec::manifest::{Content, DataFile, ManifestEntry};
 
 /// The deletes that apply to a chunk's inputs.
 pub(super) struct ChunkDeletes {
-    index: Arc<DeleteIndex>,
-    /// For each input, the rows that position deletes and deletion vectors remove.
+    pub index: Arc<DeleteIndex>,
+    /// For each input, the rows that position deletes and deletion vectors remove. A conversion has
+    /// only those of shared files here, and reads an input's own only if a row of it is matched.
     pub positions: Vec<RoaringTreemap>,
     pub equality: EqualityDeletes,
-}
-
-/// An input, as it is looked up by the path that a position delete names.
-struct DeleteTarget {
-    input: usize,
-    /// The delete files that apply to the input, as their places in the [`DeleteIndex`].
-    applicable: RoaringBitmap,
 }
 
 impl ChunkDeletes {
@@ -54,12 +48,18 @@ impl ChunkDeletes {
         let index = Arc::new(DeleteIndex::new(&opener.table, readable)?);
 
         let positions = load_positions(context, &opener.table, chunk, &index).await?;
+        let reading = if chunk.converts() {
+            Reading::Pruned
+        } else {
+            Reading::EveryKey
+        };
         let equality = EqualityDeletes::load(
             context,
             opener,
             index.clone(),
             inputs_to_read,
             budget.equality_key_bytes(),
+            reading,
         )
         .await?;
 
@@ -68,15 +68,6 @@ impl ChunkDeletes {
             positions,
             equality,
         })
-    }
-
-    /// The position delete files, or the deletion vector, that apply to a data file.
-    pub(super) fn positional_for(&self, data: &ManifestEntry) -> Vec<&ManifestEntry> {
-        self.index
-            .positional(data)
-            .into_iter()
-            .map(|number| &self.index.entries[number])
-            .collect()
     }
 }
 
@@ -88,15 +79,25 @@ async fn load_positions(
     index: &DeleteIndex,
 ) -> Result<Vec<RoaringTreemap>> {
     let mut positions = vec![RoaringTreemap::new(); chunk.inputs.len()];
+    let is_wanted = |file: &DataFile| {
+        if chunk.converts() {
+            file.is_shared_position_file()
+        } else {
+            file.content == Content::PositionDeletes
+        }
+    };
     let delete_numbers: Vec<usize> = (0..index.entries.len())
-        .filter(|&number| index.entries[number].file.content == Content::PositionDeletes)
+        .filter(|&number| is_wanted(&index.entries[number].file))
         .collect();
     if delete_numbers.is_empty() {
         return Ok(positions);
     }
 
-    let targets = targets_by_path(chunk, index);
-    let wanted_paths = targets.keys().map(|&path| path.to_owned()).collect();
+    let mut inputs_by_path = HashMap::with_capacity(chunk.inputs.len());
+    for (number, input) in chunk.inputs.iter().enumerate() {
+        inputs_by_path.insert(input.entry.file.path.as_str(), number);
+    }
+    let wanted_paths = inputs_by_path.keys().map(|&path| path.to_owned()).collect();
     let reader = PositionReader::new(context, table.clone(), wanted_paths)?;
     let mut contents = reader.read_all(
         delete_numbers
@@ -108,28 +109,12 @@ async fn load_positions(
         context.check_cancelled()?;
         let rows_by_path = contents.next().await?.unwrap_or_default();
         for (path, rows) in rows_by_path {
-            if let Some(target) = targets.get(path.as_str())
-                && target.applicable.contains(delete_number as u32)
+            if let Some(&input) = inputs_by_path.get(path.as_str())
+                && index.is_positional_for(delete_number, &chunk.inputs[input].entry)
             {
-                positions[target.input] |= rows;
+                positions[input] |= rows;
             }
         }
     }
     Ok(positions)
-}
-
-fn targets_by_path<'a>(
-    chunk: &'a ChunkTask,
-    index: &DeleteIndex,
-) -> HashMap<&'a str, DeleteTarget> {
-    let mut targets = HashMap::with_capacity(chunk.inputs.len());
-    for (number, input) in chunk.inputs.iter().enumerate() {
-        let applicable = index.positional(&input.entry);
-        let target = DeleteTarget {
-            input: number,
-            applicable: applicable.into_iter().map(|delete| delete as u32).collect(),
-        };
-        targets.insert(input.entry.file.path.as_str(), target);
-    }
-    targets
 }

@@ -82,11 +82,14 @@ impl ChunkRewriter {
             ChunkDeletes::load(context, &opener, &chunk, &to_read, bad_files, budget).await?;
 
         let order = plan.settings.order.as_ref();
-        let output_name = OutputName {
+        let mut output_name = OutputName {
             attempt: part.attempt.clone(),
             sorted: order.map(|order| lineage_of_outputs(order, &chunk, &part.attempt)),
             target_file_size: plan.settings.target_file_size,
         };
+        if chunk.is_last_merge {
+            output_name.mark_as_last_merge();
+        }
         let presorted_inputs = match order {
             Some(order) => choose_presorted_inputs(order, &chunk, first_input, budget),
             None => Vec::new(),

@@ -1,10 +1,12 @@
 //! A sound input that stays in the table. Its position deletes may still be merged into one file.
 
+use roaring::RoaringTreemap;
+
 use super::chunk_rewriter::ChunkRewriter;
 use crate::compaction::model::{Kept, Rewrite};
 use crate::data::deletes::position::{self, PositionReader};
 use crate::runtime::error::Result;
-use crate::spec::manifest::ManifestEntry;
+use crate::spec::manifest::{DataFile, ManifestEntry};
 
 /// What became of the position deletes of an input that stays.
 enum DeleteMerge {
@@ -40,20 +42,22 @@ pub(super) async fn keep(rewriter: &ChunkRewriter, number: usize) -> Result<Kept
 async fn merge_deletes(rewriter: &ChunkRewriter, number: usize) -> Result<DeleteMerge> {
     let data = rewriter.entry(number);
     let positions = &rewriter.deletes.positions[number];
-    let deletes = rewriter.deletes.positional_for(data);
+    let index = &rewriter.deletes.index;
 
     // A delete file is the input's own if it can name no other data file.
-    let own_deletes: Vec<&ManifestEntry> = deletes
+    let own_numbers = index.own_positional(data);
+    let own_deletes: Vec<&ManifestEntry> =
+        own_numbers.iter().map(|&it| &index.entries[it]).collect();
+    let newest_shared = index.shared_positional(data).last();
+    let sequence_number = own_numbers
         .iter()
-        .copied()
-        .filter(|delete| delete.file.referenced_data_file().is_some())
-        .collect();
+        .chain(newest_shared)
+        .map(|&it| index.entries[it].sequence())
+        .max();
+
     let needs_new_file = match own_deletes[..] {
         [] => !positions.is_empty(),
-        [only] => {
-            let rows_by_path = read_own_delete(rewriter, only).await?;
-            rows_by_path.get(&data.file.path) != Some(positions)
-        }
+        [only] => read_own_delete(rewriter, data, only).await? != *positions,
         _ => true,
     };
     if !needs_new_file {
@@ -63,34 +67,38 @@ async fn merge_deletes(rewriter: &ChunkRewriter, number: usize) -> Result<Delete
         return Ok(DeleteMerge::Skipped);
     }
 
-    let table = &rewriter.table;
-    let path = rewriter
-        .output_locations
-        .claim(|stem| position::location_for(table, &data.file, stem))?;
-    let file = position::write(
-        &rewriter.context,
-        table,
-        &data.file,
-        positions.clone(),
-        path,
-    )
-    .await?;
+    let file = write_deletes(rewriter, data, positions.clone()).await?;
     Ok(DeleteMerge::Written(Box::new(ManifestEntry {
-        sequence_number: deletes.iter().map(|delete| delete.sequence()).max(),
+        sequence_number,
         file,
         ..ManifestEntry::default()
     })))
 }
 
-/// Reads a delete file that references one data file, and gives the positions under its path.
-async fn read_own_delete(
+/// Writes a delete file that removes these positions from a data file.
+pub(super) async fn write_deletes(
     rewriter: &ChunkRewriter,
+    data: &ManifestEntry,
+    positions: RoaringTreemap,
+) -> Result<DataFile> {
+    let table = &rewriter.table;
+    let path = rewriter
+        .output_locations
+        .claim(|stem| position::location_for(table, &data.file, stem))?;
+    position::write(&rewriter.context, table, &data.file, positions, path).await
+}
+
+/// Reads the positions that a delete file which is for one data file removes from that file.
+pub(super) async fn read_own_delete(
+    rewriter: &ChunkRewriter,
+    data: &ManifestEntry,
     delete: &ManifestEntry,
-) -> Result<position::PositionsByFile> {
-    let referenced = delete.file.referenced_data_file().map(str::to_owned);
-    let wanted_paths = referenced.into_iter().collect();
+) -> Result<RoaringTreemap> {
+    let path = &data.file.path;
+    let wanted_paths = [path.clone()].into();
     let reader = PositionReader::new(&rewriter.context, rewriter.table.clone(), wanted_paths)?;
 
     let mut contents = reader.read_all([&delete.file].into_iter());
-    Ok(contents.next().await?.unwrap_or_default())
+    let mut positions_by_file = contents.next().await?.unwrap_or_default();
+    Ok(positions_by_file.remove(path).unwrap_or_default())
 }

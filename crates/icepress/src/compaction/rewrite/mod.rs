@@ -19,11 +19,12 @@
 //! - [`kept_input`] deals with an input that stays in the table.
 //! - [`row_lineage`] fills in the lineage that rows inherit from their file.
 //!
-//! The two kinds of pass:
+//! The three kinds of pass:
 //!
 //! - [`bin_pack_pass`] keeps rows in their order. It cuts each input up with [`segment`], and
 //!   merges or copies pages with [`column_merge`]. [`required_columns`] lets it copy more of them.
 //! - [`sort_pass`] sorts the rows. For a z-order it first takes a [`z_order_sample`].
+//! - [`conversion_pass`] rewrites no data file. It turns equality deletes into position deletes.
 //!
 //! Writing the outputs:
 //!
@@ -44,6 +45,7 @@ mod budget;
 mod chunk_deletes;
 mod chunk_rewriter;
 mod column_merge;
+mod conversion_pass;
 mod input_queue;
 mod kept_input;
 mod open_input;

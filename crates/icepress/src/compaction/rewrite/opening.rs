@@ -150,6 +150,16 @@ fn examine(
     Ok(Opened::ToRewrite(input))
 }
 
+/// Checks an open file whose rows are only to be matched against equality deletes.
+pub(super) fn check_for_matching(
+    rewriter: &ChunkRewriter,
+    number: usize,
+    reader: &FileReader,
+) -> Result<()> {
+    rows_in_chunk(&rewriter.chunk.inputs[number], reader)?;
+    check_stores_a_table_column(rewriter, reader)
+}
+
 /// Finds the rows of an input that belong to the chunk, and checks the file's row count.
 fn rows_in_chunk(input: &Input, reader: &FileReader) -> Result<ChunkRows> {
     let manifest_rows = input.entry.file.rows();

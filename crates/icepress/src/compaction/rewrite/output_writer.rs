@@ -73,7 +73,10 @@ impl OutputWriter {
         Self {
             rewriter: rewriter.clone(),
             partition,
-            uploader: Uploader::new(rewriter.context.store.clone()),
+            uploader: Uploader::new(
+                rewriter.context.store.clone(),
+                rewriter.budget.upload_part_bytes(),
+            ),
             file: None,
             ended_files_bytes: 0,
             files_left: 0,

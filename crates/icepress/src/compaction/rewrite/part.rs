@@ -7,7 +7,7 @@ use super::budget::Budget;
 use super::chunk_rewriter::ChunkRewriter;
 use super::output_writer::OutputWriter;
 use super::pass::Pass;
-use super::{bin_pack_pass, repartition, sort_pass, verify};
+use super::{bin_pack_pass, conversion_pass, repartition, sort_pass, verify};
 use crate::compaction::model::{Cursor, Output, Part, PlanFolder, PlanHeader};
 use crate::context::Context;
 use crate::runtime::error::Result;
@@ -66,6 +66,10 @@ async fn run_or_discard(rewriter: Arc<ChunkRewriter>, part: &mut Part) -> Result
 
 /// Runs the passes from `part.start` on, until they are done or one of them sets `part.end`.
 async fn run_passes(rewriter: &Arc<ChunkRewriter>, part: &mut Part) -> Result<()> {
+    if rewriter.chunk.converts() {
+        return conversion_pass::run(rewriter, part).await;
+    }
+
     let passes = if rewriter.repartitions() {
         repartition::passes(rewriter, part).await?
     } else {

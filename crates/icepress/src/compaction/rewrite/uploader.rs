@@ -11,6 +11,7 @@ use crate::store::{Store, Upload};
 /// Sends one file after another, and one delivery of bytes at a time.
 pub(super) struct Uploader {
     store: Arc<dyn Store>,
+    part_bytes: u64,
     /// The delivery that is under way. It gives back the file's upload if that is still open.
     sending: Option<Task<Option<Box<dyn Upload>>>>,
 }
@@ -23,9 +24,10 @@ pub(super) enum Delivery {
 }
 
 impl Uploader {
-    pub(super) fn new(store: Arc<dyn Store>) -> Self {
+    pub(super) fn new(store: Arc<dyn Store>, part_bytes: u64) -> Self {
         Self {
             store,
+            part_bytes,
             sending: None,
         }
     }
@@ -40,11 +42,12 @@ impl Uploader {
         let open_upload = self.wait().await?;
 
         let store = self.store.clone();
+        let part_bytes = self.part_bytes;
         let location = location.to_owned();
         self.sending = Some(Task::spawn(async move {
             let mut upload = match open_upload {
                 Some(upload) => upload,
-                None => store.create(&location).await?,
+                None => store.create_in_parts(&location, part_bytes).await?,
             };
             if let Err(error) = deliver(upload.as_mut(), pieces, delivery).await {
                 abort_upload(upload).await;

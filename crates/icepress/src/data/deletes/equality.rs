@@ -8,12 +8,14 @@ use std::collections::BTreeMap;
 use std::iter::once;
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use roaring::RoaringTreemap;
 
 use super::index::DeleteIndex;
 use super::keys::KeySet;
 use crate::context::Context;
-use crate::data::read::{Arrays, FileReader, Opener};
+use crate::data::read::parquet::RowGroup;
+use crate::data::read::{Arrays, FileReader, Opener, SoughtValues};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::task::{Fetch, Lookahead, blocking};
 use crate::spec::column::Column;
@@ -33,13 +35,30 @@ pub(crate) struct EqualityDeletes {
     matched: Vec<Result<RoaringTreemap>>,
 }
 
+/// How much of a data file is read to match it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reading {
+    /// Every key is read. That costs little in a file that is read anyway, to be rewritten.
+    EveryKey,
+    /// Files and row groups are passed over if their bounds or bloom filters rule out a match.
+    Pruned,
+}
+
+/// The keys that have the same columns.
+struct Keys {
+    set: KeySet,
+    /// For each column, its values in all the keys, if a search can be pruned by them.
+    sought: Vec<Option<SoughtValues>>,
+}
+
 /// As many keys as fit in memory.
 struct Window {
     index: Arc<DeleteIndex>,
     /// The deletes' distinct sequence numbers, ascending. A delete's *rank* is its place here.
     sequences: Vec<i64>,
     /// The keys, by the field ids of their columns.
-    sets: BTreeMap<Vec<i32>, KeySet>,
+    sets: BTreeMap<Vec<i32>, Keys>,
+    reading: Reading,
     /// The delete files that have keys in this window, ascending.
     files: Vec<usize>,
 }
@@ -60,6 +79,7 @@ impl EqualityDeletes {
         index: Arc<DeleteIndex>,
         data: &[Option<&ManifestEntry>],
         max_bytes: u64,
+        reading: Reading,
     ) -> Result<Self> {
         let opener = Opener {
             whole_file_bytes: opener.whole_file_bytes.min(WHOLE_FILE_BYTES),
@@ -68,7 +88,7 @@ impl EqualityDeletes {
         let numbers: Vec<usize> = (0..index.entries.len())
             .filter(|&number| index.entries[number].file.content == Content::EqualityDeletes)
             .collect();
-        let mut window = Window::new(&opener, index.clone(), &numbers, max_bytes)?;
+        let mut window = Window::new(&opener, index.clone(), &numbers, max_bytes, reading)?;
         let mut matched = vec![Ok(RoaringTreemap::new()); data.len()];
 
         let mut readers = open_ahead(&opener, &index, &numbers);
@@ -102,6 +122,13 @@ impl EqualityDeletes {
             last_window: Arc::new(window),
             matched,
         })
+    }
+
+    /// Whether the `number`th data file must be opened to tell which of its rows a delete matches.
+    /// If not, none does.
+    pub(crate) fn may_match(&self, number: usize, data: &ManifestEntry) -> bool {
+        let is_unmatched_so_far = self.matched[number].as_ref().is_ok_and(|it| it.is_empty());
+        !is_unmatched_so_far || self.last_window.applies_to(data)
     }
 
     /// Every row of the `number`th data file that a delete matches. The call blocks.
@@ -142,6 +169,7 @@ impl Window {
         index: Arc<DeleteIndex>,
         numbers: &[usize],
         max_bytes: u64,
+        reading: Reading,
     ) -> Result<Self> {
         let mut expected_keys = BTreeMap::<Vec<i32>, u64>::new();
         let mut sequences = Vec::new();
@@ -168,13 +196,15 @@ impl Window {
             for &id in &key_ids {
                 columns.push(Column::leading_to(&opener.table, id)?);
             }
-            sets.insert(key_ids, KeySet::new(columns, expected, bytes_per_set)?);
+            let set = KeySet::new(columns, expected, bytes_per_set)?;
+            sets.insert(key_ids, Keys::new(set, reading));
         }
 
         Ok(Self {
             index,
             sequences,
             sets,
+            reading,
             files: Vec::new(),
         })
     }
@@ -197,21 +227,21 @@ impl Window {
         }
 
         let rank = self.rank_of(delete);
-        let Some(set) = self.sets.get_mut(&key_ids) else {
+        let Some(keys) = self.sets.get_mut(&key_ids) else {
             return Err(Error::other("an equality delete file has no key set"));
         };
         let mut batches = match unread {
             Some(batches) => batches,
-            None => reader.read(&set.columns)?,
+            None => reader.read(&keys.set.columns)?,
         };
 
         self.files.push(number);
         while let Some(arrays) = batches.next() {
-            if set.is_full() {
+            if keys.set.is_full() {
                 let unread = once(arrays).chain(batches);
                 return Ok(Some(Box::new(unread)));
             }
-            set.insert(arrays?, rank)?;
+            keys.insert(arrays?, rank)?;
         }
         Ok(None)
     }
@@ -284,17 +314,17 @@ impl Window {
     }
 
     fn clear(&mut self) {
-        for set in self.sets.values_mut() {
-            set.clear();
+        for keys in self.sets.values_mut() {
+            keys.clear(self.reading);
         }
         self.files.clear();
     }
 
     /// Whether a delete file with keys in this window may match a row of a data file.
     fn applies_to(&self, data: &ManifestEntry) -> bool {
-        self.index
-            .equality(data)
-            .any(|number| self.files.binary_search(&number).is_ok())
+        let is_in_window = |number| self.files.binary_search(&number).is_ok();
+        self.index.find_equality(data, is_in_window).is_some()
+            && self.sets.values().any(|keys| keys.may_be_in(data))
     }
 
     /// The positions of the rows of a data file that this window's keys delete.
@@ -305,17 +335,21 @@ impl Window {
         }
 
         let min_rank = self.first_rank_after(data);
-        for set in self.sets.values() {
-            if set.is_empty() {
+        for keys in self.sets.values() {
+            if !keys.may_be_in(data) {
                 continue;
             }
-            let mut batch_start = 0;
-            for arrays in reader.read(&set.columns)? {
-                let arrays = arrays?;
-                let batch_rows = arrays[0].len() as u64;
-                let rows = set.matches(arrays, min_rank)?;
-                deleted.extend(rows.into_iter().map(|row| batch_start + row as u64));
-                batch_start += batch_rows;
+            let columns = &keys.set.columns;
+            let Some(file) = reader.parquet().filter(|_| self.reading == Reading::Pruned) else {
+                keys.add_matches(reader.read(columns)?, 0, min_rank, &mut deleted)?;
+                continue;
+            };
+
+            for group in &file.row_groups {
+                if keys.may_be_in_group(reader, group)? {
+                    let batches = reader.read_few_columns(group, columns)?;
+                    keys.add_matches(batches, group.rows.start, min_rank, &mut deleted)?;
+                }
             }
         }
         Ok(deleted)
@@ -330,5 +364,69 @@ impl Window {
     fn first_rank_after(&self, data: &ManifestEntry) -> u32 {
         self.sequences
             .partition_point(|&sequence| sequence <= data.sequence()) as u32
+    }
+}
+
+impl Keys {
+    fn new(set: KeySet, reading: Reading) -> Self {
+        let mut keys = Self {
+            set,
+            sought: Vec::new(),
+        };
+        keys.clear(reading);
+        keys
+    }
+
+    fn clear(&mut self, reading: Reading) {
+        self.set.clear();
+        if reading == Reading::Pruned {
+            let columns = self.set.columns.iter();
+            self.sought = columns.map(SoughtValues::for_column).collect();
+        }
+    }
+
+    fn insert(&mut self, arrays: Vec<ArrayRef>, rank: u32) -> Result<()> {
+        for (sought, array) in self.sought.iter_mut().zip(&arrays) {
+            if let Some(so_far) = sought.take() {
+                *sought = so_far.with(array)?;
+            }
+        }
+        self.set.insert(arrays, rank)
+    }
+
+    /// Whether, by the bounds in its manifest, a data file may hold one of the keys.
+    fn may_be_in(&self, data: &ManifestEntry) -> bool {
+        let mut columns = self.sought.iter().flatten();
+        !self.set.is_empty() && columns.all(|sought| sought.may_be_in(&data.file))
+    }
+
+    fn may_be_in_group(&self, reader: &FileReader, group: &RowGroup) -> Result<bool> {
+        for (column, sought) in self.set.columns.iter().zip(&self.sought) {
+            if let Some(sought) = sought
+                && !reader.may_hold(group, column, sought)?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Adds to `deleted` the positions of the rows whose keys are in a delete of at least
+    /// `min_rank`. The first row of the batches is at `start`.
+    fn add_matches(
+        &self,
+        batches: Arrays,
+        mut start: u64,
+        min_rank: u32,
+        deleted: &mut RoaringTreemap,
+    ) -> Result<()> {
+        for arrays in batches {
+            let arrays = arrays?;
+            let batch_rows = arrays[0].len() as u64;
+            let rows = self.set.matches(arrays, min_rank)?;
+            deleted.extend(rows.into_iter().map(|row| start + row as u64));
+            start += batch_rows;
+        }
+        Ok(())
     }
 }

@@ -1,19 +1,25 @@
 //! Decides which delete files are still needed. A file is dropped only on proof that it is not.
 
-use super::index::DeleteIndex;
+use std::collections::HashMap;
+
+use super::index::{DeleteIndex, DeleteUnion};
 use super::position::PositionCache;
 use crate::spec::config::TableConfig;
-use crate::spec::manifest::{Content, ManifestEntry};
+use crate::spec::manifest::ManifestEntry;
 
 /// The most shared position delete files that a run reads only to learn whether they still name a
 /// live file.
 const MAX_SPECULATIVE_READS: usize = 200;
 
 /// Finds the delete files that apply to no data file. The caller visits every data file of a
-/// snapshot, and then asks for [`Liveness::dead`].
+/// snapshot, and then asks [`Liveness::is_needed`].
+#[derive(Clone)]
 pub(crate) struct Liveness<'a> {
     index: &'a DeleteIndex,
-    positions: &'a PositionCache,
+    /// For each delete file of the index, whether it is a shared one whose rows have been read.
+    is_read: Vec<bool>,
+    /// By the path of a data file, those of the files that have been read which name it.
+    naming: HashMap<&'a str, Vec<usize>>,
     /// For each delete file of the index, whether it must be kept.
     needed: Vec<bool>,
 }
@@ -32,6 +38,19 @@ impl<'a> Liveness<'a> {
             tracing::warn!("some delete files are kept, because this one cannot be read: {error}");
         }
 
+        let mut is_read = vec![false; index.entries.len()];
+        let mut naming = HashMap::<&str, Vec<usize>>::new();
+        for (number, delete) in index.entries.iter().enumerate() {
+            if is_shared(delete)
+                && let Some(positions_by_file) = positions.get(delete)
+            {
+                is_read[number] = true;
+                for path in positions_by_file.keys() {
+                    naming.entry(path).or_default().push(number);
+                }
+            }
+        }
+
         // The manifests of a spec that is not understood cannot be rewritten.
         let understood = table.understood_specs();
         let needed = index
@@ -41,70 +60,70 @@ impl<'a> Liveness<'a> {
             .collect();
         Self {
             index,
-            positions,
+            is_read,
+            naming,
             needed,
         }
     }
 
-    /// Marks the delete files that apply to a data file as needed, except those of which
-    /// `is_known_not_to_apply` is true: the ones that were shown to match none of its rows, or were
-    /// merged into another.
+    /// Marks the delete files that apply to a data file as needed, except those that `is_excused`
+    /// accepts: the ones without which the data file is known to have the same rows.
+    ///
+    /// A `union` gives each equality delete file and each shared file once. So data files may share
+    /// one only if the same files of those two kinds are excused for all of them.
     pub(crate) fn visit(
         &mut self,
         data: &ManifestEntry,
-        is_known_not_to_apply: impl Fn(&ManifestEntry) -> bool,
+        union: &mut DeleteUnion<'_>,
+        is_excused: impl Fn(usize) -> bool,
     ) {
+        let mut applicable = self.positional(data, union);
+        applicable.extend(union.more_equality(data));
+        for number in applicable {
+            if !is_excused(number) {
+                self.needed[number] = true;
+            }
+        }
+    }
+
+    /// Marks the equality delete files that apply to a data file as needed. That is enough for a
+    /// file that is being added, which no position delete can name yet.
+    pub(crate) fn visit_new(&mut self, data: &ManifestEntry, union: &mut DeleteUnion<'_>) {
+        for number in union.more_equality(data) {
+            self.needed[number] = true;
+        }
+    }
+
+    /// Whether a visited data file needs the delete file with this number.
+    pub(crate) fn is_needed(&self, number: usize) -> bool {
+        self.needed[number]
+    }
+
+    /// How many delete files no visited data file needs.
+    pub(crate) fn dead_count(&self) -> usize {
+        self.needed.iter().filter(|&&is_needed| !is_needed).count()
+    }
+
+    /// The positional deletes that may name a data file, less some that `union` has given before.
+    fn positional(&self, data: &ManifestEntry, union: &mut DeleteUnion<'_>) -> Vec<usize> {
         let index = self.index;
-        let positional = if index.fault(data).is_some() {
+        let naming = self.naming.get(data.file.path.as_str());
+        let naming = naming.map(Vec::as_slice).unwrap_or_default();
+
+        if index.fault(data).is_some() {
             // Readers disagree on which deletes apply, so any of them may.
-            [index.own(data), index.shared(&data.file.partition)].concat()
-        } else {
-            index.positional(data)
-        };
-
-        for number in positional {
-            let delete = &index.entries[number];
-            if !self.needed[number] && self.may_name(delete, data) && !is_known_not_to_apply(delete)
-            {
-                self.needed[number] = true;
-            }
+            let shared = index.shared(&data.file.partition).iter().copied();
+            let mut numbers = index.own(data).to_vec();
+            numbers.extend(shared.filter(|&it| !self.is_read[it] || naming.contains(&it)));
+            return numbers;
         }
-        self.visit_new(data, is_known_not_to_apply);
-    }
 
-    /// Marks the equality delete files that apply to a data file as needed, except those of which
-    /// `is_known_not_to_apply` is true. That is enough for a file that is being added, which no
-    /// position delete can name yet.
-    pub(crate) fn visit_new(
-        &mut self,
-        data: &ManifestEntry,
-        is_known_not_to_apply: impl Fn(&ManifestEntry) -> bool,
-    ) {
-        for number in self.index.equality(data) {
-            if !self.needed[number] && !is_known_not_to_apply(&self.index.entries[number]) {
-                self.needed[number] = true;
-            }
-        }
-    }
-
-    /// The delete files that no visited data file needs.
-    pub(crate) fn dead(&self) -> Vec<ManifestEntry> {
-        let mut dead = Vec::new();
-        for (entry, &is_needed) in self.index.entries.iter().zip(&self.needed) {
-            if !is_needed {
-                dead.push(entry.clone());
-            }
-        }
-        dead
-    }
-
-    /// Whether a positional delete file may name a data file in its scope. Only the rows of a
-    /// shared file can show that it does not.
-    fn may_name(&self, delete: &ManifestEntry, data: &ManifestEntry) -> bool {
-        let Some(named) = self.positions.get(delete) else {
-            return true;
-        };
-        delete.file.referenced_data_file().is_some() || named.contains_key(&data.file.path)
+        let mut numbers = index.own_positional(data);
+        let named = naming.iter().copied();
+        numbers.extend(named.filter(|&number| index.is_positional_for(number, data)));
+        let shared = union.more_shared(data).iter().copied();
+        numbers.extend(shared.filter(|&number| !self.is_read[number]));
+        numbers
     }
 }
 
@@ -123,5 +142,5 @@ fn worth_reading<'a>(index: &'a DeleteIndex, likely_dead: &[usize]) -> Vec<&'a M
 }
 
 fn is_shared(delete: &ManifestEntry) -> bool {
-    delete.file.content == Content::PositionDeletes && delete.file.referenced_data_file().is_none()
+    delete.file.is_shared_position_file()
 }

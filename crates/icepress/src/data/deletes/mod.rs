@@ -8,6 +8,7 @@
 //! - [`position`] reads and writes positional deletes, and [`vector`] encodes deletion vectors.
 //! - [`equality`] finds the rows that equality deletes match, using the hash sets of `keys`.
 //! - `liveness` decides which delete files are still needed.
+//! - `lost_positions` notices position deletes that a later snapshot no longer has.
 //!
 //! A position delete file applies to data files whose sequence number is at most its own, unless
 //! they have a deletion vector. An equality delete file applies only to data files whose sequence
@@ -17,8 +18,10 @@ pub(crate) mod equality;
 mod index;
 mod keys;
 mod liveness;
+mod lost_positions;
 pub(crate) mod position;
 pub(crate) mod vector;
 
-pub(crate) use index::DeleteIndex;
+pub(crate) use index::{DeleteIndex, DeleteUnion, EqualitySubset};
 pub(crate) use liveness::Liveness;
+pub(crate) use lost_positions::LostPositions;

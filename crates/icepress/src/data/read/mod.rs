@@ -6,6 +6,7 @@
 //! - `stored_column` ties a file's columns to the table's, and `project` converts the values.
 //! - `identity` checks stored values against the file's partition.
 //! - `nested` takes fields out of structs.
+//! - `sought` tells from bounds and bloom filters where some values cannot be.
 //!
 //! Columns are matched by field id, never by position. Where readers are known to disagree about a
 //! file's rows, the file is refused as unsupported, since a rewrite would settle the matter for
@@ -21,6 +22,7 @@ mod orc;
 pub(crate) mod parquet;
 mod project;
 mod reader;
+mod sought;
 mod source;
 mod stored_column;
 
@@ -29,5 +31,6 @@ pub(crate) use format::is_readable;
 pub(crate) use nested::{null_depths, only_leaf, within_parent};
 pub(crate) use opener::Opener;
 pub(crate) use reader::FileReader;
+pub(crate) use sought::SoughtValues;
 pub(crate) use source::Source;
 pub(crate) use stored_column::ColumnResolver;

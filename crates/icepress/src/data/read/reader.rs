@@ -13,6 +13,7 @@ use super::format::{FileFormat, SequentialFormat};
 use super::identity;
 use super::parquet::{ParquetFile, RowGroup};
 use super::project::{Constants, project};
+use super::sought::{SoughtValues, StoredChunk};
 use super::source::Source;
 use super::stored_column::{ColumnResolver, StoredColumn, locate};
 use crate::runtime::error::{Error, Result};
@@ -212,6 +213,57 @@ impl FileReader {
             rows_left: Some(group.row_count()),
         };
         self.projected(Box::new(batches), &roots, columns)
+    }
+
+    /// Reads a few columns of one row group of a Parquet file, and fetches little else.
+    pub(crate) fn read_few_columns(
+        self: &Arc<Self>,
+        group: &RowGroup,
+        columns: &[Column],
+    ) -> Result<Arrays> {
+        let Some(file) = self.parquet() else {
+            return Err(Error::other("only Parquet files have row groups"));
+        };
+        let metadata = file.group(group);
+        let mut largest_chunk = 0;
+        for column in columns {
+            let leaves = self.find(column)?.map_or(0..0, |it| it.leaves.clone());
+            for leaf in leaves {
+                largest_chunk = largest_chunk.max(metadata.column(leaf).compressed_size() as u64);
+            }
+        }
+
+        // The decoders share a window out among all of the row group's columns.
+        let window_bytes = largest_chunk.saturating_mul(metadata.num_columns() as u64);
+        self.read_group(&self.source.with_window_bytes(window_bytes), group, columns)
+    }
+
+    /// Whether a row group may hold one of the values that are sought in a column. The call blocks.
+    pub(crate) fn may_hold(
+        &self,
+        group: &RowGroup,
+        column: &Column,
+        sought: &SoughtValues,
+    ) -> Result<bool> {
+        // Readers take the value of an identity partition, whatever the file stores.
+        if self.constants.contains_key(&sought.field_id()) {
+            return Ok(true);
+        }
+        let (Some(file), Some(stored)) = (self.parquet(), self.find(column)?) else {
+            return Ok(true);
+        };
+        if stored.leaves.len() != 1 {
+            return Ok(true);
+        }
+
+        let footer = file.with_statistics()?;
+        let leaf = stored.leaves.start;
+        Ok(sought.may_be_in_chunk(&StoredChunk {
+            metadata: footer.row_group(group.number).column(leaf),
+            order: footer.file_metadata().column_order(leaf),
+            data_type: stored.field.data_type(),
+            source: &self.source,
+        }))
     }
 
     /// Turns batches into arrays of `columns`. `roots` are the numbers, ascending, of the file's

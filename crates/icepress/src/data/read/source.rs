@@ -101,6 +101,23 @@ impl Source {
         }))
     }
 
+    /// Another source of this file, which fetches `window_bytes` at a time.
+    pub(super) fn with_window_bytes(&self, window_bytes: u64) -> Self {
+        let Self::Remote(whole) = self else {
+            return self.clone();
+        };
+        Self::Remote(Arc::new(Remote {
+            store: whole.store.clone(),
+            runtime: whole.runtime.clone(),
+            location: whole.location.clone(),
+            end: whole.end,
+            window_bytes: window_bytes.max(MIN_WINDOW_BYTES),
+            max_windows: 1,
+            windows: Mutex::default(),
+            store_error: whole.store_error.clone(),
+        }))
+    }
+
     /// Another source of this file, for one decoder that reads all of it in order.
     pub(super) fn for_sequential_reads(&self) -> Self {
         self.part(1, 1, END_OF_FILE)

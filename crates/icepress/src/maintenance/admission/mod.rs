@@ -7,7 +7,7 @@ mod settings;
 
 use super::history::TableRunState;
 use super::state::{LoadedTable, MaintenanceState};
-use crate::options::{Options, defaults};
+use crate::options::{Engine, Options, Rules, defaults};
 use crate::report::Status;
 use crate::runtime::error::Result;
 use crate::runtime::units::{format_size, format_time};
@@ -56,7 +56,16 @@ impl MaintenanceState {
         let mut settings = settings_of_real_run(options, &resolved, &run_state, now_ms);
         settings.is_observing = !is_dry_run && resolved.observe == Some(true);
         settings.is_dry_run = is_dry_run || settings.is_observing;
+        settings.bytes_arrived = Some(loaded.bytes_added_since(options, run_state.counted_head()));
         Ok(Admission::Granted(Box::new(settings)))
+    }
+}
+
+/// The rules of an unattended run. Other engines know only rules like Spark's.
+pub(super) fn rules_of_run(resolved: &Options) -> Rules {
+    match resolved.engine.unwrap_or_default() {
+        Engine::Native => resolved.rules.unwrap_or(defaults::RULES),
+        _ => Rules::Spark,
     }
 }
 
@@ -96,6 +105,7 @@ fn settings_of_real_run(
 
     RunSettings {
         options: Options {
+            rules: Some(rules_of_run(resolved)),
             max_bytes_per_run: Some(bytes_per_run.min(bytes_left_today)),
             awaits_publication,
             ..given.clone()
@@ -106,5 +116,6 @@ fn settings_of_real_run(
         vacuum_engine: resolved.vacuum_engine,
         no_compaction,
         is_over_daily_cap,
+        bytes_arrived: None,
     }
 }

@@ -21,4 +21,7 @@ pub struct RunSettings {
     pub no_compaction: Option<String>,
     /// Whether compaction is left out only because the day's bytes are used up.
     pub is_over_daily_cap: bool,
+    /// The size of the files that writers have added since the last run, if that was counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bytes_arrived: Option<u64>,
 }

@@ -10,13 +10,17 @@ use crate::context::Context;
 use crate::expr::filter::Filter;
 use crate::maintenance::admission::RunSettings;
 use crate::maintenance::state::{LoadedTable, MaintenanceState, TableKey};
-use crate::options::{Engine, Options, defaults};
+use crate::options::{Engine, Options, Rules, defaults};
 use crate::report::{Report, SkipReason, Skipped};
 use crate::runtime::error::{Error, Result};
 use crate::spec::metadata::{MAIN, TableMetadata};
 
 /// The reasons for which files must wait. Another engine would rewrite such files all the same.
-const MUST_WAIT: [SkipReason; 2] = [SkipReason::NotQuiet, SkipReason::OverLimit];
+const MUST_WAIT: [SkipReason; 3] = [
+    SkipReason::NotQuiet,
+    SkipReason::OverLimit,
+    SkipReason::ColdStorage,
+];
 
 /// The reasons for which icepress cannot rewrite files that another engine may be able to.
 const UNSUPPORTED_NATIVELY: [SkipReason; 4] = [
@@ -48,6 +52,12 @@ impl ExternalStatement {
     ) -> Result<Prepared<Report>> {
         let table = loaded.table()?;
         let name = &loaded.key.table;
+        // The plan is to foresee what the engine will do.
+        let asked = &Options {
+            rules: Some(Rules::Spark),
+            convert_equality_deletes: Some(false),
+            ..asked.clone()
+        };
         let resolved = loaded.resolve(asked)?;
         let settings = Settings::new(asked, &table.config)?;
         let mut statement = Self::write_compaction(loaded, resolved, &settings)?;

@@ -65,6 +65,12 @@ pub struct RunRecord {
     pub files_compacted: u64,
     /// The size of the replaced data files.
     pub bytes_compacted: u64,
+    /// The size of the files that writers added since the last run of `maintain` started.
+    #[serde(default)]
+    pub bytes_arrived: u64,
+    /// The size of the data files and delete files that the run's commits added.
+    #[serde(default)]
+    pub bytes_written: u64,
     /// The files that the clean-up deleted.
     pub files_deleted: u64,
     /// The size of the deleted files.
@@ -146,9 +152,15 @@ impl Outcome<'_> {
             duration_ms: 0,
             files_compacted: 0,
             bytes_compacted: 0,
+            bytes_arrived: self.bytes_arrived().unwrap_or(0),
+            bytes_written: 0,
             files_deleted: 0,
             bytes_deleted: 0,
-            estimated_cost_usd: cost::of_run(paid_compaction, self.cleanups.iter().copied()),
+            estimated_cost_usd: cost::of_run(
+                start.facts,
+                paid_compaction,
+                self.cleanups.iter().copied(),
+            ),
             failure: self.first_error().cloned(),
             suspended: false,
         };
@@ -158,6 +170,7 @@ impl Outcome<'_> {
         {
             record.files_compacted = compaction.files_rewritten;
             record.bytes_compacted = compaction.bytes_rewritten;
+            record.bytes_written = compaction.bytes_written + compaction.delete_bytes_written;
         }
         if !is_dry_run {
             for cleanup in &self.cleanups {
@@ -166,6 +179,11 @@ impl Outcome<'_> {
             }
         }
         record
+    }
+
+    /// What writers added before the run, if its admission has counted that.
+    pub(super) fn bytes_arrived(&self) -> Option<u64> {
+        self.settings?.bytes_arrived
     }
 
     fn is_observing(&self) -> bool {

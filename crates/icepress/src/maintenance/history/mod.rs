@@ -3,13 +3,14 @@
 //! - `start` notes what is known when a run starts, as a [`RunStart`].
 //! - `judgement` says how the run ended: it turns an [`Outcome`] into a [`RunRecord`].
 //! - `run_state` folds each record into the table's [`TableRunState`], which decides when the
-//!   table is due again, and when it is suspended.
+//!   table is due again, and when it is suspended. Its `ledger` has the last month's totals.
 //! - `storage` writes both to the state folder, and reads them back.
 //!
 //! Recording the latest run again does not count it twice, so the step that does it can be
 //! repeated. Only a run that does all that is due counts as a success or a failure of the table.
 
 mod judgement;
+mod ledger;
 mod run_state;
 mod start;
 mod storage;

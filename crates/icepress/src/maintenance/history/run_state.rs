@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::judgement::{Outcome, RunRecord};
+use super::ledger::Ledger;
 use super::start::{MANUAL_TRIGGER, RunStart};
 use crate::report::{Report, SkipReason, Skipped, Status};
 use crate::runtime::error::{Error, ErrorKind};
@@ -45,6 +46,13 @@ pub struct TableRunState {
     day: i64,
     /// The bytes compacted by the runs that were recorded on `day`.
     bytes_on_day: u64,
+    /// The head of the branch, as the last run that counted the bytes that had arrived found it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counted_head: Option<String>,
+    /// Whether the last whole run that succeeded left small files, which a last merge may take.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(in crate::maintenance) has_small_files: bool,
+    pub(in crate::maintenance) ledger: Ledger,
 }
 
 impl TableRunState {
@@ -55,6 +63,11 @@ impl TableRunState {
         } else {
             0
         }
+    }
+
+    /// The id of the snapshot up to which the bytes that have arrived are counted.
+    pub(in crate::maintenance) fn counted_head(&self) -> Option<&str> {
+        self.counted_head.as_deref().or(self.head.as_deref())
     }
 
     /// Takes in a run that has ended. A repeat of the last run is not counted again.
@@ -79,6 +92,13 @@ impl TableRunState {
 
         self.bytes_on_day = self.bytes_on_day_of(now_ms) + record.bytes_compacted;
         self.day = now_ms / DAY_MS;
+        let has_counted_arrivals = outcome.bytes_arrived().is_some();
+        if has_counted_arrivals {
+            self.counted_head = start.head.clone();
+        }
+        if has_counted_arrivals || self.ledger.is_open() {
+            self.ledger.add(&record, now_ms);
+        }
 
         if start.is_whole && !is_callers_mistake(start, &record) {
             match status {
@@ -108,6 +128,9 @@ impl TableRunState {
     fn add_success(&mut self, start: &RunStart, outcome: &Outcome<'_>) {
         self.failures_in_a_row = 0;
         self.work_remains = leaves_work(outcome);
+        self.has_small_files = outcome
+            .compaction
+            .is_some_and(|report| has_any_reason(&report.skipped, &[SkipReason::TooFewFiles]));
         self.last_success_ms = Some(start.started_ms);
         self.head = start.head.clone();
         self.settings = start.settings.clone();
@@ -242,6 +265,8 @@ mod tests {
             duration_ms: 0,
             files_compacted: 0,
             bytes_compacted: 0,
+            bytes_arrived: 0,
+            bytes_written: 0,
             files_deleted: 0,
             bytes_deleted: 0,
             estimated_cost_usd: 0.0,

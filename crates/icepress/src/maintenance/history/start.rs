@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::cleanup::Retention;
+use crate::maintenance::cost::TableFacts;
 use crate::maintenance::state::{LoadedTable, MaintenanceState, TableKey, hash};
 use crate::options::{Options, defaults};
 
@@ -39,6 +41,8 @@ pub struct RunStart {
     /// Whether the run may be stored. It may not if there is no such table, or if the record would
     /// lie among the table's files.
     pub(super) may_record: bool,
+    #[serde(default)]
+    pub(in crate::maintenance) facts: TableFacts,
 }
 
 impl MaintenanceState {
@@ -65,6 +69,7 @@ impl MaintenanceState {
             head,
             settings,
             may_record,
+            facts: loaded.facts(options).unwrap_or_default(),
         }
     }
 
@@ -90,6 +95,7 @@ impl RunStart {
             head: None,
             settings: String::new(),
             may_record: true,
+            facts: TableFacts::default(),
         }
     }
 }
@@ -110,6 +116,42 @@ impl LoadedTable {
         let head = self.head_id(resolved.branch.as_deref().unwrap_or(defaults::BRANCH));
         let settings_hash = hash(&serde_json::json!(resolved).to_string());
         (head, format!("{settings_hash:x}"))
+    }
+
+    /// What the cost of a run depends on, if the table and its settings can be read.
+    fn facts(&self, options: &Options) -> Option<TableFacts> {
+        let table = self.table().ok()?;
+        let retention = Retention::new(table, &self.resolve(options).ok()?, 0).ok()?;
+        Some(TableFacts {
+            snapshots: table.snapshots.len() as u64,
+            retention_ms: retention.age_ms(),
+        })
+    }
+
+    /// The size of the files that writers have added to the maintained branch since the snapshot
+    /// with this id, or in all of its history if that has no such snapshot.
+    pub(in crate::maintenance) fn bytes_added_since(
+        &self,
+        options: &Options,
+        counted_id: Option<&str>,
+    ) -> u64 {
+        let (head, _) = self.head_and_settings(options);
+        let (Ok(table), Some(Ok(head_id))) = (self.table(), head.map(|id| id.parse())) else {
+            return 0;
+        };
+
+        let mut bytes: u64 = 0;
+        for snapshot in table.ancestry()(head_id) {
+            if counted_id == Some(&snapshot.snapshot_id.to_string()) {
+                break;
+            }
+            if !snapshot.is_maintenance()
+                && let Some(text) = snapshot.summary_entry("added-files-size")
+            {
+                bytes = bytes.saturating_add(text.parse().unwrap_or(0));
+            }
+        }
+        bytes
     }
 
     /// The id of the snapshot at the head of a branch, if there is one that can be read.

@@ -11,6 +11,7 @@ mod settings;
 
 pub use checkup::{Finding, Level};
 
+use super::admission::rules_of_run;
 use super::{LoadedTable, MaintenanceState};
 use crate::catalog::Catalog;
 use crate::compaction::model::Settings;
@@ -31,7 +32,12 @@ impl MaintenanceState {
         options: &Options,
     ) -> Result<Inspection> {
         let table = loaded.table()?;
-        let settings = Settings::new(options, &table.config)?;
+        let as_in_a_run = Options {
+            rules: Some(rules_of_run(&loaded.resolve(options)?)),
+            ..options.clone()
+        };
+        let settings = Settings::new(&as_in_a_run, &table.config)?;
+        let run_state = self.run_state(&loaded.key).await?;
 
         let Preview { next_run, expiry } = preview_next_run(self, catalog, loaded, options).await?;
         let explained = explain(options, &table.config, &settings)?;
@@ -48,6 +54,7 @@ impl MaintenanceState {
             deletes: counts.deletes,
             snapshots: count_snapshots(table, expiry.snapshots),
             reclaimable_bytes: expiry.bytes,
+            recent_runs: run_state.ledger.recent_runs(self.context.now_ms()),
             settings: explained,
             next_run,
         })

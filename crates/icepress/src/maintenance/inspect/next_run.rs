@@ -62,7 +62,7 @@ pub(super) async fn preview_next_run(
         message: describe(&run),
         estimated_cost_usd: match run.declined() {
             Some(_) => 0.0,
-            None => cost::of_run(run.compaction(), reports.reports()),
+            None => cost::of_run(run.start().facts, run.compaction(), reports.reports()),
         },
         compaction: run.compaction().cloned(),
         manifests: report_of(&RewriteManifests),

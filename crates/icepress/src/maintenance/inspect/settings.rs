@@ -69,7 +69,7 @@ fn given_setting(name: &'static str, layers: &[Layer], resolved: &Options) -> Op
     None
 }
 
-/// The values that follow from the table's standard properties, or from the target file size.
+/// The values that follow from the table's standard properties, or from other options.
 fn derived_settings(table: &TableConfig, settings: &Settings) -> Result<Vec<Setting>> {
     let mut derived = vec![Setting {
         name: "target-file-size-bytes",
@@ -77,14 +77,24 @@ fn derived_settings(table: &TableConfig, settings: &Settings) -> Result<Vec<Sett
         source: source_among(table, TARGET_SIZE_KEYS),
     }];
 
-    for (name, bytes) in [
-        ("min-file-size-bytes", settings.min_file_size),
-        ("max-file-size-bytes", settings.max_file_size),
-        ("max-chunk-size-bytes", settings.max_chunk_size),
-    ] {
+    let mut by_rule = vec![
+        ("min-file-size-bytes", format_size(settings.min_file_size)),
+        ("max-file-size-bytes", format_size(settings.max_file_size)),
+        ("max-chunk-size-bytes", format_size(settings.max_chunk_size)),
+        (
+            "convert-equality-deletes",
+            settings.converts_equality_deletes.to_string(),
+        ),
+        ("read-cold-files", (!settings.avoids_cold_files).to_string()),
+    ];
+    match settings.tiers {
+        Some(tiers) => by_rule.push(("max-small-files", tiers.max_small_files.to_string())),
+        None => by_rule.push(("rules", "spark".to_owned())),
+    }
+    for (name, value) in by_rule {
         derived.push(Setting {
             name,
-            value: format_size(bytes),
+            value,
             source: DEFAULT_SOURCE,
         });
     }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::cleanup_steps::no_reports_yet;
 use crate::catalog::TableName;
 use crate::compaction::MAX_ROUNDS;
+use crate::compaction::plan::Priority;
 use crate::maintenance::admission::{Admission, RunSettings};
 use crate::maintenance::external::ExternalStatement;
 use crate::maintenance::history::{Outcome, RunStart};
@@ -38,6 +39,9 @@ pub struct Run<Job = ExternalStatement> {
     /// Whether the latest round found that planning again may find more to do.
     #[serde(default)]
     work_may_remain: bool,
+    /// Whether the latest round left it to the next to convert equality deletes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    conversion_is_next: bool,
     /// Another engine's compaction, until it has ended.
     #[serde(rename = "job")]
     compaction_job: Option<Job>,
@@ -132,6 +136,7 @@ impl<Job> Run<Job> {
             error: None,
             round: 1,
             work_may_remain: false,
+            conversion_is_next: false,
             compaction_job: None,
             compaction: None,
             cleanup: CleanupProgress::new(),
@@ -253,9 +258,19 @@ impl<Job> Run<Job> {
 
     /// Takes the report with which a round of compaction, or another engine's job, ended. Another
     /// round follows if work may remain, up to ten in all.
-    pub fn add_compaction(&mut self, report: Report) {
+    pub fn add_compaction(&mut self, mut report: Report) {
+        // A conversion that goes first has not looked at what there is to rewrite.
+        let has_only_converted = report.files_examined > 0 && report.files_rewritten == 0;
+        if self.conversion_is_next
+            && has_only_converted
+            && let Some(earlier_rounds) = &self.compaction
+        {
+            report.inherit_backlog(earlier_rounds);
+        }
+
         self.compaction_job = None;
         self.work_may_remain = report.work_may_remain();
+        self.conversion_is_next = report.conversion_is_next;
         match &mut self.compaction {
             Some(earlier_rounds) => earlier_rounds.add_round(report),
             None => self.compaction = Some(report),
@@ -331,6 +346,15 @@ impl<Job> Run<Job> {
     /// The round of compaction, counted from 1.
     pub fn round(&self) -> u64 {
         self.round
+    }
+
+    /// The kind of work that goes first in the round that is to be planned.
+    pub(super) fn priority(&self) -> Priority {
+        if self.conversion_is_next {
+            Priority::Conversion
+        } else {
+            Priority::Rewriting
+        }
     }
 
     /// The report of all rounds of compaction so far.

@@ -3,12 +3,12 @@
 use super::cleanup_steps::CLEANUP_STEPS;
 use super::state_machine::Run;
 use crate::catalog::Catalog;
-use crate::cleanup::Cleanup;
-use crate::compaction::plan::DraftPlan;
+use crate::cleanup::{Cleanup, SharedListing};
+use crate::compaction::plan::{DraftPlan, Request};
 use crate::compaction::stored_plan::StoredPlan;
 use crate::context::Context;
 use crate::maintenance::external::{ExternalStatement, Prepared};
-use crate::maintenance::history::RunRecord;
+use crate::maintenance::history::{MANUAL_TRIGGER, RunRecord};
 use crate::maintenance::state::{LoadedTable, MaintenanceState};
 use crate::report::{CleanupReports, Status};
 use crate::runtime::error::{Error, Result};
@@ -39,12 +39,13 @@ impl StepRunner<'_> {
     /// Takes [`Step::Plan`](super::Step::Plan). Gives the plan if it is to be rewritten.
     pub(crate) async fn plan<Job>(&self, run: &mut Run<Job>) -> Result<Option<DraftPlan>> {
         let options = &run.settings().options;
-        let draft = DraftPlan::new(
+        let draft = DraftPlan::of_request(
             self.context,
             self.catalog,
             run.table(),
             options,
             self.run_id,
+            Request::Due(run.priority()),
         )
         .await?;
 
@@ -98,6 +99,12 @@ impl StepRunner<'_> {
     /// far, for [`Run::add_cleanup`].
     pub async fn clean_up<Job>(&self, run: &Run<Job>) -> CleanupReports {
         let settings = run.settings();
+        // The runs that dispatch starts are one long sweep, each in processes of its own.
+        let shared_listing = if run.start().trigger == MANUAL_TRIGGER {
+            self.state.sweeps_listing.clone()
+        } else {
+            Some(SharedListing::Stored(self.state.location().to_owned()))
+        };
         let cleanup = Cleanup::new(
             self.context,
             self.catalog,
@@ -110,6 +117,7 @@ impl StepRunner<'_> {
             .of_table(&run.key().identity)
             .with_dry_run(settings.is_dry_run)
             .after(run.compaction())
+            .sharing(shared_listing)
             .run_due_steps(CLEANUP_STEPS, run.cleanup().reports.clone())
             .await
     }

@@ -181,6 +181,17 @@ impl DataFile {
         str::from_utf8(&paths.lower?.0).ok()
     }
 
+    /// Whether this is a position delete file that may name any data file of its partition.
+    pub(crate) fn is_shared_position_file(&self) -> bool {
+        self.content == Content::PositionDeletes && self.referenced_data_file().is_none()
+    }
+
+    /// The stored size of one column, if the metrics give it.
+    pub(crate) fn column_bytes(&self, field_id: i32) -> Option<u64> {
+        let sizes = &self.metrics.as_ref()?.column_sizes;
+        find_count(sizes, field_id).map(i64::unsigned_abs)
+    }
+
     /// An equality delete file's key columns, ascending.
     pub(crate) fn key_ids(&self) -> Vec<i32> {
         let mut ids = self.equality_ids.clone().unwrap_or_default();

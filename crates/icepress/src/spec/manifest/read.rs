@@ -40,8 +40,8 @@ pub(crate) struct Manifest {
 #[derive(Clone, Debug)]
 pub(crate) enum MetricsProjection {
     Everything,
-    /// The counts and bounds of these columns alone, and all the NaN counts of a large file. Column
-    /// sizes and split offsets are left out.
+    /// The sizes, counts and bounds of these columns alone, and all the NaN counts of a large file.
+    /// Split offsets are left out.
     Columns(Arc<[i32]>),
 }
 
@@ -259,7 +259,7 @@ impl EntryReader<'_> {
                     | data_file::SORT_COLUMNS,
                 ) => decoder.skip(node)?,
 
-                Some(data_file::COLUMN_SIZES | data_file::SPLIT_OFFSETS) if !keeps_everything => {
+                Some(data_file::SPLIT_OFFSETS) if !keeps_everything => {
                     decoder.skip(node)?;
                 }
                 Some(data_file::COLUMN_SIZES) => {
@@ -679,11 +679,11 @@ mod tests {
     }
 
     #[test]
-    fn a_projection_keeps_only_the_counts_and_bounds_of_its_columns() {
+    fn a_projection_keeps_only_the_metrics_of_its_columns() {
         let file = project(100, &[2]);
 
         let expected = Metrics {
-            column_sizes: None,
+            column_sizes: Some(vec![(2, 12)]),
             value_counts: Some(vec![(2, 22)]),
             null_counts: Some(vec![(2, 32)]),
             nan_counts: Some(vec![(2, 42)]),

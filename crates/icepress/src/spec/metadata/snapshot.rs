@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::document::with_text_values;
+use crate::spec::summary_keys::CONVERTED_KEY;
 
 /// The name of the branch that is at a table's current snapshot.
 pub(crate) const MAIN: &str = "main";
@@ -50,6 +51,21 @@ impl Snapshot {
         summary
             .get("operation")
             .is_some_and(|operation| operation == "replace")
+    }
+
+    /// Whether the snapshot is known to change no row, and so is no writer's. That is a `replace`,
+    /// or icepress's conversion of equality deletes.
+    pub(crate) fn is_maintenance(&self) -> bool {
+        self.only_replaces() || self.summary_entry(CONVERTED_KEY).is_some()
+    }
+
+    /// The value that the summary has under a key.
+    pub(crate) fn summary_entry(&self, key: &str) -> Option<String> {
+        // Searching the text first saves parsing the summaries that cannot have the key.
+        if !self.summary.as_ref()?.get().contains(key) {
+            return None;
+        }
+        self.summary().remove(key)
     }
 
     /// The snapshot's summary. One that is absent or cannot be read is empty.

@@ -157,6 +157,28 @@ impl TableMetadata {
         log.iter().any(|file| file == metadata_location)
     }
 
+    /// Whether each metadata file after this one can be put down to a new snapshot. If so, there has
+    /// been no commit just to drop a ref, or to move one back.
+    pub(crate) fn has_only_gained_snapshots_since(&self, metadata_location: &str) -> bool {
+        if self.metadata_location == metadata_location {
+            return true;
+        }
+        let Ok(log) = self.document.require::<Vec<Json>>("metadata-log") else {
+            return false;
+        };
+        let is_wanted = |entry: &Json| entry["metadata-file"] == metadata_location;
+        let Some(place) = log.iter().position(is_wanted) else {
+            return false;
+        };
+        let Some(written_ms) = log[place]["timestamp-ms"].as_i64() else {
+            return false;
+        };
+
+        let later_files = log.len() - place;
+        let is_later = |snapshot: &&Snapshot| snapshot.timestamp_ms > written_ms;
+        self.snapshots.iter().filter(is_later).count() == later_files
+    }
+
     /// The earlier metadata files that this one remembers, oldest first.
     pub(crate) fn metadata_log(&self) -> Result<Vec<String>> {
         self.document.metadata_log()
@@ -222,4 +244,30 @@ fn parse_refs(document: &Document) -> Result<BTreeMap<String, SnapshotRef>> {
         ));
     }
     Ok(refs)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::testing::samples::{DAY_MS, NOW_MS, append, history};
+
+    #[test]
+    fn a_metadata_file_without_a_new_snapshot_is_noticed() {
+        let logged = |name: &str, days_ago: i64| json!({"metadata-file": name, "timestamp-ms": NOW_MS - days_ago * DAY_MS});
+        let log = [
+            logged("a", 9),
+            logged("b", 7),
+            logged("tag", 6),
+            logged("c", 3),
+        ];
+        let appends = [append(9), append(7), append(3), append(1)];
+        let table = history(appends, json!({"metadata-log": log}));
+
+        assert!(table.has_only_gained_snapshots_since(&table.metadata_location));
+        assert!(table.has_only_gained_snapshots_since("c"));
+        assert!(table.has_only_gained_snapshots_since("tag"));
+        assert!(!table.has_only_gained_snapshots_since("b"));
+        assert!(!table.has_only_gained_snapshots_since("forgotten"));
+    }
 }

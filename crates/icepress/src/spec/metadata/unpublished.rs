@@ -55,7 +55,7 @@ impl TableMetadata {
             let ahead_of_main = &ancestors[..=fork];
             let first_write = ahead_of_main
                 .iter()
-                .rfind(|snapshot| !snapshot.only_replaces());
+                .rfind(|snapshot| !snapshot.is_maintenance());
             if first_write.is_some_and(|snapshot| is_recent(snapshot, now_ms)) {
                 return Some(name);
             }

@@ -72,10 +72,15 @@ pub(super) async fn run(world: &World, name: &'static str) {
 }
 
 pub(super) fn random_options(world: &World) -> Options {
-    let choices: [(&str, &[&str]); 14] = [
+    let choices: [(&str, &[&str]); 19] = [
         ("retain-last", &["", "", "3"]),
         ("min-input-files", &["2", "2", "3"]),
-        ("target-file-size-bytes", &["", "", "4000", "9000"]),
+        ("target-file-size-bytes", &["", "4000", "9000", "60000"]),
+        ("rules", &["", "", "spark"]),
+        ("max-small-files", &["", "", "2"]),
+        ("convert-equality-deletes", &["", "", "true", "false"]),
+        ("delete-ratio-threshold", &["", "1"]),
+        ("max-bytes-per-run", &["", "", "", "1000", "3000"]),
         ("max-chunk-size-bytes", &["", "", "6000"]),
         ("sort-order", &["", "", "", "text DESC", "zorder(id, text)"]),
         ("rewrite-all", &["", "", "", "true"]),
@@ -89,7 +94,22 @@ pub(super) fn random_options(world: &World) -> Options {
         ("orphans-interval", &["0s"]),
     ];
 
+    // The writer's files are so small that most options rewrite them, and leave nothing to convert.
+    let for_conversion: [(&str, &[&str]); 6] = [
+        ("min-input-files", &["3", "50"]),
+        ("target-file-size-bytes", &["60000"]),
+        ("delete-ratio-threshold", &["1"]),
+        ("max-bytes-per-run", &["", "", "1000", "3000"]),
+        ("max-chunk-size-bytes", &["", "2000"]),
+        ("orphans-interval", &["0s"]),
+    ];
+
     let mut state = world.state();
+    let choices: &[(&str, &[&str])] = if state.one_in(3) {
+        &for_conversion
+    } else {
+        &choices
+    };
     let mut options = Options::default();
     for (name, texts) in choices {
         let text = state.pick(texts);
@@ -155,6 +175,13 @@ impl Maintainer<'_> {
         let Some(run) = run else {
             return false;
         };
+
+        if run
+            .compaction()
+            .is_some_and(|it| it.delete_files_converted > 0)
+        {
+            self.world.state().tally.conversions += 1;
+        }
 
         let finish = async |process: Process| process.runner().finish(&run).await;
         let verdict = self.careless_invocation(finish).await;

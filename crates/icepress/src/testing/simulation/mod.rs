@@ -115,10 +115,11 @@ fn a_seed_gives_one_history_and_it_has_every_kind_of_event() {
         .map(|seed| simulate(seed, None, None).history)
         .collect();
     for (seed, history) in (0..).zip(&histories) {
-        assert!(
-            simulate(seed, None, None).history == *history,
-            "seed {seed} went another way the second time"
-        );
+        let again = simulate(seed, None, None).history;
+        for (first, second) in history.iter().zip(&again) {
+            assert_eq!(first, second, "seed {seed} went another way");
+        }
+        assert_eq!(history.len(), again.len(), "seed {seed} went another way");
     }
     for event in [
         "LostReply",
@@ -140,19 +141,21 @@ fn a_seed_gives_one_history_and_it_has_every_kind_of_event() {
 #[test]
 fn every_planted_bug_is_caught() {
     for (bug, first_seed, symptom) in [
-        (Bug::WrongSequenceNumber, 2, "snapshot"),
-        (Bug::NoCheckForNewDeletes, 4, "snapshot"),
-        (Bug::CleanUpAfterUnknownCommit, 20, "the table needs"),
-        (Bug::DeleteFileDroppedEarly, 13, "snapshot"),
+        (Bug::WrongSequenceNumber, 8, "snapshot"),
+        (Bug::NoCheckForNewDeletes, 12, "snapshot"),
+        (Bug::CleanUpAfterUnknownCommit, 5, "the table needs"),
+        (Bug::DeleteFileDroppedEarly, 8, "snapshot"),
         (Bug::ExpiryIgnoresTags, 0, "the ref tag-"),
-        (Bug::WrongRowsDropped, 1, "snapshot"),
-        (Bug::NoGracePeriod, 2, "under a query"),
+        (Bug::WrongRowsDropped, 2, "snapshot"),
+        (Bug::NoGracePeriod, 0, "under a query"),
         (
             Bug::ExpiryIgnoresCheckpoints,
-            1,
+            0,
             "would not find its checkpoint",
         ),
-        (Bug::DryRunIgnoresCompaction, 6, "the dry run did not list"),
+        (Bug::DryRunIgnoresCompaction, 1, "the dry run did not list"),
+        (Bug::ConversionIsReplace, 95, "snapshot"),
+        (Bug::UnexaminedFileOverlooked, 9, "snapshot"),
     ] {
         let first_seed = SEEDS.as_ref().map_or(first_seed, |seeds| seeds.start);
         let mut seeds = first_seed..first_seed + 500;

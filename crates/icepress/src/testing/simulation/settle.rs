@@ -22,6 +22,7 @@ pub(super) async fn settle(world: &World) {
     let mut options = random_options(world);
     options.rewrite_all = None;
     options.max_files_to_rewrite = None;
+    options.max_bytes_per_run = None;
     options.allow_mass_deletion = Some(true);
 
     // One run meets the table while some of its history is still young.

@@ -21,7 +21,7 @@ use crate::context::Context;
 use crate::data::deletes::position;
 use crate::runtime::error::Result;
 use crate::spec::config::TableConfig;
-use crate::spec::manifest::{DataFile, ManifestEntry, ManifestFile};
+use crate::spec::manifest::{Content, DataFile, ManifestEntry, ManifestFile};
 
 /// What the UUID in the names of our manifests and lists starts with. Some stores take only Java's
 /// names for these files, and the stack's roles may write only files that they can tell for ours.
@@ -50,7 +50,7 @@ pub(crate) struct SnapshotWriter {
     written: Vec<String>,
     /// The locations that the latest attempt refers to.
     used: HashSet<String>,
-    /// The latest delete file that was written for each new data file, by the data file's path.
+    /// The latest delete file that was written for each data file, by the data file's path.
     delete_files: HashMap<String, WrittenDeletes>,
     /// The manifests that have been written, by what went into them.
     manifests: HashMap<Vec<Recipe>, Vec<ManifestFile>>,
@@ -95,7 +95,7 @@ impl SnapshotWriter {
         self.used.clear();
     }
 
-    /// Returns a delete file that removes these positions from a new data file. It is written
+    /// Returns a delete file that removes these positions from a data file. It is written
     /// unless an earlier attempt left one with the same positions.
     pub(crate) async fn carried_deletes(
         &mut self,
@@ -123,6 +123,15 @@ impl SnapshotWriter {
         };
         self.delete_files.insert(data_file.path.clone(), written);
         Ok(file)
+    }
+
+    /// Notes that this attempt adds files that an earlier one may have written.
+    pub(crate) fn use_again(&mut self, added: &[ManifestEntry]) {
+        for ManifestEntry { file, .. } in added {
+            if file.content != Content::Data {
+                self.used.insert(file.path.clone());
+            }
+        }
     }
 
     /// After a commit that landed, deletes what only earlier attempts used.

@@ -1,18 +1,21 @@
 //! Works out what a commit adds to the head of a branch, and what it removes.
 //!
 //! Each group that is still valid puts its new files in the place of its inputs. After that,
-//! [`dead_deletes`] removes the delete files that no data file needs. The change is built afresh
-//! for each attempt, on the head that the attempt starts from.
+//! [`dead_deletes`] removes the delete files that no data file needs. Every attempt holds the change
+//! against the head that it starts from, and [`retry`] keeps that short.
 
 mod dead_deletes;
+mod retry;
 
 use std::collections::{HashMap, HashSet};
 
 use self::dead_deletes::{AcceptedGroup, DeadDeleteRemover};
+use self::retry::JudgedHead;
 use super::results::Group;
 use super::validate::{Accepted, ConflictCause, Head, Validation};
+use crate::compaction::bookmark::{Bookmark, Cleared};
 use crate::compaction::model::order::Order;
-use crate::compaction::model::{Kept, PlanFolder, PlanHeader};
+use crate::compaction::model::{Conversion, Kept, PlanFolder, PlanHeader};
 use crate::compaction::sort::OverlapStats;
 use crate::compaction::sort::row_map::RowMapReader;
 use crate::context::Context;
@@ -24,7 +27,7 @@ use crate::spec::manifest::{
     Content, DataFile, Manifest, ManifestEntry, ManifestFile, ManifestList, MetricsProjection,
     Scanner,
 };
-use crate::spec::metadata::TableMetadata;
+use crate::spec::metadata::{Snapshot, TableMetadata};
 #[cfg(test)]
 use crate::testing::planted_bugs::Bug;
 use crate::transaction::snapshot_writer::{FileChanges, SnapshotWriter};
@@ -37,9 +40,17 @@ const REMEMBERED_ENTRIES: usize = 300_000;
 #[derive(Default)]
 pub(super) struct CompactionChange {
     pub files: FileChanges,
+    /// Whether the change converts equality deletes.
+    pub converts: bool,
+    /// How far data files have been examined for equality deletes, if some are left.
+    pub bookmark: Option<Bookmark>,
+    /// Whether an earlier snapshot's bookmark has served its purpose.
+    pub ends_examination: bool,
     /// Whether a writer has changed an input that stays, or its deletes, so that what the rewrite
     /// found out about that input does not hold.
     pub was_overtaken: bool,
+    /// The inputs whose conversion is left out for that reason.
+    pub unconverted: Vec<DataFile>,
     /// The groups that are left out because of a writer.
     pub lost: Vec<LostGroup>,
     /// How far files overlap after the change, if they are to be in some order.
@@ -63,17 +74,28 @@ pub(super) struct LostGroup {
 
 /// Builds the change of each attempt, and keeps what it has read from one attempt to the next.
 pub(super) struct ChangeBuilder<'a> {
+    context: &'a Context,
     plan: &'a PlanHeader,
     groups: &'a [Group],
     input_paths: HashSet<&'a str>,
     pub scanner: Scanner,
     positions: PositionCache,
     row_maps: RowMapReader,
+    /// The head on which the latest change was found to hold.
+    judged: Option<JudgedHead>,
+}
+
+/// How a change was brought up to date.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Built {
+    Afresh,
+    /// The change adds and removes the same files as on the last attempt.
+    AsBefore,
 }
 
 impl<'a> ChangeBuilder<'a> {
     pub(super) fn new(
-        context: &Context,
+        context: &'a Context,
         folder: &PlanFolder,
         plan: &'a PlanHeader,
         groups: &'a [Group],
@@ -83,34 +105,65 @@ impl<'a> ChangeBuilder<'a> {
             .flat_map(|group| &group.inputs)
             .map(|(entry, _)| entry.file.path.as_str())
             .collect();
-        let replaced_paths = groups
-            .iter()
-            .flat_map(Group::replaced)
-            .map(|entry| entry.file.path.clone())
-            .collect();
-        let position_reader = PositionReader::new(context, plan.config.clone(), replaced_paths)?;
+        let mut paths_to_follow = HashSet::new();
+        for (entry, kept) in groups.iter().flat_map(|group| &group.inputs) {
+            if matches!(kept, None | Some(Kept::Converted { .. })) {
+                paths_to_follow.insert(entry.file.path.clone());
+            }
+        }
+        let position_reader = PositionReader::new(context, plan.config.clone(), paths_to_follow)?;
 
         Ok(Self {
+            context,
             plan,
             groups,
             input_paths,
             scanner: Scanner::new(context, &plan.config, REMEMBERED_ENTRIES),
             positions: PositionCache::new(position_reader),
             row_maps: RowMapReader::new(&folder.files),
+            judged: None,
         })
     }
 
-    /// Builds the change on the head that has this manifest list. The delete files that carry late
-    /// position deletes over to the new data files are written through `writer`.
-    pub(super) async fn change(
+    /// Makes `change`, which is the last attempt's, hold on a head that has this manifest list.
+    /// Delete files that the commit itself must write are written through `writer`.
+    pub(super) async fn update(
+        &mut self,
+        change: &mut CompactionChange,
+        table: &TableMetadata,
+        head: &Snapshot,
+        list: &ManifestList,
+        writer: &mut SnapshotWriter,
+    ) -> Result<Built> {
+        if let Some(judged) = self.judged.take() {
+            self.judged = self
+                .carry_forward(judged, change, table, head, list)
+                .await?;
+            if self.judged.is_some() {
+                writer.use_again(&change.files.added);
+                return Ok(Built::AsBefore);
+            }
+        }
+
+        *change = self.build(table, head, list, writer).await?;
+        self.judged = Some(self.judged_head(change, table, head, list));
+        Ok(Built::Afresh)
+    }
+
+    async fn build(
         &mut self,
         table: &TableMetadata,
+        snapshot: &Snapshot,
         list: &ManifestList,
         writer: &mut SnapshotWriter,
     ) -> Result<CompactionChange> {
         let config = &table.config;
         let order = self.plan.settings.order.as_ref();
-        let mut change = CompactionChange::default();
+        let mut change = CompactionChange {
+            converts: self.plan.conversion == Conversion::ThisRound
+                || self.groups.iter().any(Group::converts),
+            ..CompactionChange::default()
+        };
 
         self.scanner.follow(config);
         let deletes = DeleteIndex::load(&mut self.scanner, config, list).await?;
@@ -122,13 +175,13 @@ impl<'a> ChangeBuilder<'a> {
         };
         for delete in &deletes.entries {
             head.live_deletes.insert(delete.file.id());
-            change.count_delete_file(&delete.file);
+            change.count(&delete.file);
         }
 
         let mut overlap = OverlapStats::default();
         let visit = |listed: &ManifestFile, manifest: &Manifest| {
             for entry in &manifest.entries {
-                change.count_data_file(&entry.file);
+                change.count(&entry.file);
                 if self.input_paths.contains(entry.file.path.as_str()) {
                     let live_entries = head.inputs.entry(entry.file.path.clone()).or_default();
                     live_entries.push((listed.path.clone(), entry.clone()));
@@ -150,15 +203,26 @@ impl<'a> ChangeBuilder<'a> {
         }
 
         if !deletes.entries.is_empty() {
+            let cleared = Cleared::load(self.context, table, snapshot, &deletes).await?;
+            let has_examined = accepted.iter().any(|it| it.group.has_examined_files());
+            let has_advanced = has_examined || !change.files.removed.is_empty();
+            if has_advanced && let Some(place) = self.plan.first_unexamined {
+                change.bookmark = Some(Bookmark::new(place, self.plan.sequence_number));
+            }
+            change.ends_examination = has_examined && !cleared.is_empty();
+
             let mut remover = DeadDeleteRemover {
                 table: config,
                 list,
                 deletes: &deletes,
+                cleared: &cleared,
                 projection: &projection,
                 scanner: &mut self.scanner,
                 positions: &mut self.positions,
             };
-            remover.remove(&accepted, &mut change.files).await?;
+            remover
+                .remove(&accepted, &mut change.files, &mut change.bookmark)
+                .await?;
         }
         Ok(change)
     }
@@ -194,15 +258,15 @@ impl<'a> ChangeBuilder<'a> {
 }
 
 impl CompactionChange {
-    fn count_data_file(&mut self, file: &DataFile) {
+    /// Counts a file of the head.
+    fn count(&mut self, file: &DataFile) {
         self.totals.add(file);
-        self.data_files += 1;
-        self.data_bytes += file.bytes();
-    }
-
-    fn count_delete_file(&mut self, file: &DataFile) {
-        self.totals.add(file);
-        self.delete_files += 1;
+        if file.content == Content::Data {
+            self.data_files += 1;
+            self.data_bytes += file.bytes();
+        } else {
+            self.delete_files += 1;
+        }
     }
 
     /// Removes the inputs that a group replaces, and adds its data files and delete files.
@@ -245,15 +309,45 @@ impl CompactionChange {
         }
 
         self.was_overtaken |= accepted.was_overtaken;
+        for (number, (input, kept)) in group.inputs.iter().enumerate() {
+            let is_sound = accepted.sound.binary_search(&number).is_ok();
+            if !is_sound && matches!(kept, Some(Kept::Converted { .. })) {
+                self.unconverted.push(input.file.clone());
+            }
+        }
         for &number in &accepted.sound {
-            let (_, kept) = &group.inputs[number];
-            if let Some(Kept::Sound { merged, .. }) = kept
-                && let Some(merged_deletes) = merged
-            {
-                self.files.added.push(ManifestEntry::clone(merged_deletes));
+            let (input, kept) = &group.inputs[number];
+            match kept {
+                Some(Kept::Sound {
+                    merged: Some(merged),
+                    ..
+                }) => self.files.added.push(ManifestEntry::clone(merged)),
+                Some(Kept::Converted {
+                    file: Some(file), ..
+                }) => {
+                    let file = match accepted.joined_vectors.get(&number) {
+                        Some(positions) => {
+                            let joined =
+                                writer.carried_deletes(&table.config, &input.file, positions);
+                            joined.await?
+                        }
+                        None => DataFile::clone(file),
+                    };
+                    self.add_converted(file);
+                }
+                _ => {}
             }
         }
         Ok(())
+    }
+
+    /// Adds a delete file that takes the sequence number of its snapshot. To other engines it is
+    /// then a delete that came after whatever they have planned.
+    fn add_converted(&mut self, file: DataFile) {
+        self.files.added.push(ManifestEntry {
+            file,
+            ..ManifestEntry::default()
+        });
     }
 
     fn add_file(&mut self, file: DataFile, sequence_number: i64) {

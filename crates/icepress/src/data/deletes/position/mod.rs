@@ -8,5 +8,5 @@ mod reader;
 mod schema;
 mod writer;
 
-pub(crate) use reader::{PositionCache, PositionReader, PositionsByFile};
-pub(crate) use writer::{location_for, write};
+pub(crate) use reader::{PositionCache, PositionReader};
+pub(crate) use writer::{location_for, uses_vectors, write};

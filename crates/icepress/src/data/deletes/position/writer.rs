@@ -75,7 +75,8 @@ pub(crate) async fn write(
     Ok(file)
 }
 
-fn uses_vectors(table: &TableConfig) -> bool {
+/// Whether new positional deletes are deletion vectors, of which a data file has at most one.
+pub(crate) fn uses_vectors(table: &TableConfig) -> bool {
     table.format_version >= 3
 }
 

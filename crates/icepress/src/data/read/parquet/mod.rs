@@ -84,7 +84,7 @@ impl ParquetFile {
         Ok((file, columns))
     }
 
-    /// The footer with what it claims about values, which only a copy relies on.
+    /// The footer with what it claims about values, which only a copy or a search relies on.
     pub(crate) fn with_statistics(&self) -> Result<&ParquetMetaData> {
         let parsed = self
             .footer_with_statistics

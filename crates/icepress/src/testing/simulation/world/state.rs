@@ -52,6 +52,8 @@ pub(crate) struct Tally {
     pub faults: u64,
     pub commits: u64,
     pub deletes: u64,
+    /// Runs that converted equality deletes.
+    pub conversions: u64,
 }
 
 impl Tally {
@@ -60,6 +62,7 @@ impl Tally {
         self.faults += more.faults;
         self.commits += more.commits;
         self.deletes += more.deletes;
+        self.conversions += more.conversions;
     }
 }
 

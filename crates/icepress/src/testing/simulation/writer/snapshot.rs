@@ -26,6 +26,8 @@ pub(super) struct PendingSnapshot<'a> {
     pub table: TableMetadata,
     /// The rows that the snapshot is to hold, which become the judge's model of it.
     pub rows: Rows,
+    /// The data sequence number of the added files, if it is not the snapshot's own.
+    pub added_sequence_number: Option<i64>,
     /// The source of ids and of the time. Files go straight to the state, and so meet no fault.
     context: Context,
     parent_manifests: Manifests,
@@ -59,6 +61,7 @@ impl<'a> PendingSnapshot<'a> {
             world,
             table,
             rows,
+            added_sequence_number: None,
             context,
             parent_manifests,
             added_files: Vec::new(),
@@ -202,6 +205,7 @@ impl<'a> PendingSnapshot<'a> {
             let entry = ManifestEntry {
                 status: Status::Added,
                 snapshot_id,
+                sequence_number: self.added_sequence_number,
                 file: file.clone(),
                 ..ManifestEntry::default()
             };

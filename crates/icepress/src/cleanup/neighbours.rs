@@ -1,0 +1,269 @@
+//! Lists the catalog's other tables, and lets the tables of one sweep share a listing.
+//!
+//! A listing takes a request for each namespace, so one for each table would cost a large lake the
+//! square of its size. A table takes a shared listing in place of a new one only if all these hold:
+//!
+//! - It is under [`MAX_AGE_MS`] old.
+//! - It is newer than anything that is about to be removed became unused. A table that has been
+//!   registered or created since then cannot have started out from those files.
+//! - Before snapshots are removed: all that has happened to the table since is that snapshots were
+//!   added. A second registration would otherwise have refs that the table has dropped or moved.
+//! - No other table in it has its folder or its metadata file among the table's own files. What
+//!   such a neighbour needs is judged only by its current metadata.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::{Catalog, Neighbour, TableName};
+use crate::context::Context;
+use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::task::blocking;
+use crate::spec::metadata::TableMetadata;
+use crate::spec::metadata::table_locations::TableLocations;
+use crate::store::{StateFolder, join};
+
+const MAX_AGE_MS: i64 = 10 * 60_000;
+/// Allows for the clocks of writers, and for the time that a commit takes to land.
+const MARGIN_MS: i64 = 5 * 60_000;
+const CONCURRENT_READS: usize = 8;
+
+/// The file of a listing that processes share, in the state folder.
+const LISTING_FILE: &str = "tables/neighbours.json";
+
+/// The table whose neighbours are wanted.
+pub(super) struct Asker<'a> {
+    pub context: &'a Context,
+    pub catalog: &'a dyn Catalog,
+    pub name: &'a TableName,
+    pub table: &'a TableMetadata,
+    pub state: &'a StateFolder,
+    pub shared_listing: Option<&'a SharedListing>,
+}
+
+/// Which folders of the catalog's other tables are wanted.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum NeighbourFolders {
+    /// Only those that the catalog gives as their locations.
+    FromCatalog,
+    /// The folders that their metadata names count too. Reading it is costly, and matters only when
+    /// there is something to delete.
+    FromCatalogAndMetadata,
+}
+
+/// What is about to be removed, which decides how fresh a listing must be.
+#[derive(Clone, Copy)]
+pub(super) enum Removal {
+    Files { unused_since_ms: i64 },
+    Snapshots { unused_since_ms: i64 },
+    Refs,
+}
+
+/// Where the tables of one sweep keep the listing that they share.
+#[derive(Clone)]
+pub(crate) enum SharedListing {
+    InProcess(Arc<Mutex<Option<Listing>>>),
+    /// The listing is in the state folder at this location.
+    Stored(String),
+}
+
+/// Every table of a catalog. This is a stored format.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Listing {
+    catalog: Option<String>,
+    started_ms: i64,
+    folders: NeighbourFolders,
+    tables: Vec<ListedTable>,
+}
+
+/// The stored form of a [`Neighbour`].
+#[derive(Clone, Serialize, Deserialize)]
+struct ListedTable {
+    name: String,
+    location: Option<String>,
+    metadata_location: Option<String>,
+    folders: Option<Result<Vec<String>>>,
+    listing_error: Option<Error>,
+}
+
+/// The catalog's other tables.
+pub(super) async fn list(
+    asker: &Asker<'_>,
+    folders: NeighbourFolders,
+    removal: Removal,
+) -> Result<Vec<Neighbour>> {
+    let now_ms = asker.context.now_ms();
+    if let Some(shared) = asker.shared_listing
+        && let Some(listing) = shared.get(asker).await
+    {
+        let is_fresh = (0..MAX_AGE_MS).contains(&(now_ms - listing.started_ms))
+            && listing.is_new_enough_for(removal, asker);
+        let fits = listing.folders >= folders && listing.catalog == asker.catalog.identity();
+        if is_fresh
+            && fits
+            && let Some(neighbours) = listing.neighbours_if_apart(asker)
+        {
+            return Ok(neighbours);
+        }
+    }
+
+    let mut neighbours = asker.catalog.neighbours(asker.name).await?;
+    if folders == NeighbourFolders::FromCatalogAndMetadata {
+        neighbours = with_folders(asker.context, neighbours).await?;
+    }
+    if let Some(shared) = asker.shared_listing
+        && neighbours.iter().all(holds_for_every_table)
+    {
+        let listing = Listing::new(asker, &neighbours, folders, now_ms);
+        shared.set(asker, listing).await;
+    }
+    Ok(neighbours)
+}
+
+/// Whether another table's own listing would say the same. A fault may pass, and a catalog that
+/// cannot list its namespaces lists only the asking table's.
+fn holds_for_every_table(neighbour: &Neighbour) -> bool {
+    match &neighbour.listing_error {
+        Some(error) => error.kind() == ErrorKind::AccessDenied && !neighbour.hides_namespaces(),
+        None => true,
+    }
+}
+
+/// Adds to each neighbour the folders that its metadata names, or why they are not known.
+async fn with_folders(context: &Context, neighbours: Vec<Neighbour>) -> Result<Vec<Neighbour>> {
+    let add_folders = |neighbour: Neighbour| async move {
+        match folders_in_metadata(context, &neighbour).await {
+            Err(error) if error.kind() == ErrorKind::Transient => Err(error),
+            folders => Ok(neighbour.with_folders(folders)),
+        }
+    };
+    let lookups = stream::iter(neighbours).map(add_folders);
+    lookups.buffered(CONCURRENT_READS).try_collect().await
+}
+
+/// The folders that a neighbour's metadata names. One with no metadata file has none.
+async fn folders_in_metadata(context: &Context, neighbour: &Neighbour) -> Result<Vec<String>> {
+    if let Some(known) = &neighbour.folders {
+        return known.clone();
+    }
+    let Some(metadata_location) = &neighbour.metadata_location else {
+        return Ok(Vec::new());
+    };
+
+    let content = context.store.get(metadata_location).await?;
+    let locations = blocking(move || TableLocations::of_metadata(&content)).await?;
+    Ok(locations.folders().to_vec())
+}
+
+impl SharedListing {
+    pub(crate) fn in_process() -> Self {
+        Self::InProcess(Arc::default())
+    }
+
+    /// A listing that cannot be read only costs another.
+    async fn get(&self, asker: &Asker<'_>) -> Option<Listing> {
+        match self {
+            Self::InProcess(held) => held.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            Self::Stored(folder) => asker.state.read(&join(folder, LISTING_FILE)).await.ok(),
+        }
+    }
+
+    async fn set(&self, asker: &Asker<'_>, listing: Listing) {
+        match self {
+            Self::InProcess(held) => {
+                *held.lock().unwrap_or_else(PoisonError::into_inner) = Some(listing);
+            }
+            Self::Stored(folder) => {
+                let location = join(folder, LISTING_FILE);
+                if let Err(error) = asker.state.write(&location, &listing).await {
+                    tracing::warn!("the listing of the catalog is not shared: {error}");
+                }
+            }
+        }
+    }
+}
+
+impl Listing {
+    /// The listing of a table's neighbours, and of the table itself.
+    fn new(
+        asker: &Asker<'_>,
+        neighbours: &[Neighbour],
+        folders: NeighbourFolders,
+        started_ms: i64,
+    ) -> Self {
+        let config = &asker.table.config;
+        let mut tables = vec![ListedTable {
+            name: asker.name.to_string(),
+            location: Some(config.location.clone()),
+            metadata_location: Some(asker.table.metadata_location.clone()),
+            folders: Some(Ok(TableLocations::of(config).folders().to_vec())),
+            listing_error: None,
+        }];
+        tables.extend(neighbours.iter().cloned().map(ListedTable::from));
+        Self {
+            catalog: asker.catalog.identity(),
+            started_ms,
+            folders,
+            tables,
+        }
+    }
+
+    fn is_new_enough_for(&self, removal: Removal, asker: &Asker<'_>) -> bool {
+        let is_later_than = |time_ms: i64| time_ms.saturating_add(MARGIN_MS) < self.started_ms;
+        match removal {
+            Removal::Files { unused_since_ms } => is_later_than(unused_since_ms),
+            Removal::Snapshots { unused_since_ms } => {
+                let name = asker.name.to_string();
+                let own = self.tables.iter().find(|table| table.name == name);
+                let listed_at = own.and_then(|table| table.metadata_location.as_deref());
+                is_later_than(unused_since_ms)
+                    && listed_at.is_some_and(|at| asker.table.has_only_gained_snapshots_since(at))
+            }
+            Removal::Refs => false,
+        }
+    }
+
+    /// The neighbours of a table, unless one of them lies among its files.
+    fn neighbours_if_apart(self, asker: &Asker<'_>) -> Option<Vec<Neighbour>> {
+        let mut neighbours: Vec<Neighbour> = self.tables.into_iter().map(Into::into).collect();
+        // Under any other spelling, the table stays in the list and is found to lie among its files.
+        let name = asker.name.to_string();
+        if let Some(own) = neighbours.iter().position(|it| it.name == name) {
+            neighbours.remove(own);
+        }
+
+        let own_locations = TableLocations::of(&asker.table.config);
+        let lies_inside = |neighbour: &Neighbour| {
+            let file_in_folder = neighbour.folder().map(|folder| join(folder, "file"));
+            let mut files = neighbour.metadata_location.iter().chain(&file_in_folder);
+            files.any(|file| own_locations.contains(file))
+        };
+        (!neighbours.iter().any(lies_inside)).then_some(neighbours)
+    }
+}
+
+impl From<Neighbour> for ListedTable {
+    fn from(neighbour: Neighbour) -> Self {
+        Self {
+            name: neighbour.name,
+            location: neighbour.location,
+            metadata_location: neighbour.metadata_location,
+            folders: neighbour.folders,
+            listing_error: neighbour.listing_error,
+        }
+    }
+}
+
+impl From<ListedTable> for Neighbour {
+    fn from(table: ListedTable) -> Self {
+        Self {
+            name: table.name,
+            location: table.location,
+            metadata_location: table.metadata_location,
+            folders: table.folders,
+            listing_error: table.listing_error,
+        }
+    }
+}

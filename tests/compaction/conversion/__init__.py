@@ -1,0 +1,1 @@
+"""Tests the conversion of equality deletes to position deletes and deletion vectors."""
