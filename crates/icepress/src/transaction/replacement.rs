@@ -2,8 +2,8 @@
 //!
 //! A *tombstone* is an entry with the status `DELETED`. A streaming writer leaves a manifest for
 //! each few files, and a compaction empties most of them. The tombstones of emptied manifests share
-//! new manifests. Any other manifest gets a copy of its own, so that live entries stay grouped as
-//! they were.
+//! new manifests, and so do the entries of those that the commit gathers. Any other manifest gets a
+//! copy of its own, so that live entries stay grouped as they were.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -61,13 +61,13 @@ pub(super) struct Replacement {
 #[derive(Default)]
 pub(super) struct Replacements {
     pub all: Vec<Replacement>,
-    /// For each kind of emptied manifest, the index in `all` of its latest replacement.
+    /// For each kind of emptied or gathered manifest, the index in `all` of its latest replacement.
     latest_shared: HashMap<SharingKey, usize>,
     /// How many entries all of the recipes remove.
     pub removed_entries: usize,
 }
 
-/// What emptied manifests must have in common for their tombstones to share a manifest.
+/// What emptied or gathered manifests must have in common for their entries to share a manifest.
 #[derive(PartialEq, Eq, Hash)]
 struct SharingKey {
     spec_id: i32,
@@ -151,12 +151,13 @@ impl Replacements {
         source: &ManifestFile,
         manifest: &Manifest,
         recipe: Recipe,
+        is_gathered: bool,
         target_bytes: u64,
     ) {
         self.removed_entries += recipe.entries.len();
 
         let is_emptied = recipe.entries.len() == manifest.entries.len();
-        let index = if is_emptied {
+        let index = if is_emptied || is_gathered {
             self.find_or_start_shared(source, manifest, target_bytes)
         } else {
             self.start_replacement()
@@ -167,7 +168,7 @@ impl Replacements {
         replacement.recipes.push(recipe);
     }
 
-    /// Returns the index of a replacement that has room for the tombstones of an emptied manifest.
+    /// Returns the index of a replacement that has room for an emptied or gathered manifest.
     fn find_or_start_shared(
         &mut self,
         source: &ManifestFile,

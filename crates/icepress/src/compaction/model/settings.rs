@@ -58,6 +58,9 @@ pub(crate) struct Settings {
     pub converts_equality_deletes: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub avoids_cold_files: bool,
+    /// Whether the commit also copies icepress's own small manifests into one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gathers_manifests: bool,
 }
 
 /// The settings of the rule that merges only files of like size.
@@ -166,6 +169,10 @@ impl Settings {
             awaits_publication: options.awaits_publication,
             tiers,
             converts_equality_deletes,
+            gathers_manifests: is_economical
+                && options
+                    .manifest_merging
+                    .unwrap_or(defaults::MANIFEST_MERGING),
             avoids_cold_files: !options.read_cold_files.unwrap_or(!is_economical),
         };
 

@@ -143,7 +143,7 @@ fn every_planted_bug_is_caught() {
     for (bug, first_seed, symptom) in [
         (Bug::WrongSequenceNumber, 8, "snapshot"),
         (Bug::NoCheckForNewDeletes, 12, "snapshot"),
-        (Bug::CleanUpAfterUnknownCommit, 5, "the table needs"),
+        (Bug::CleanUpAfterUnknownCommit, 26, "the table needs"),
         (Bug::DeleteFileDroppedEarly, 8, "snapshot"),
         (Bug::ExpiryIgnoresTags, 0, "the ref tag-"),
         (Bug::WrongRowsDropped, 2, "snapshot"),
@@ -153,7 +153,7 @@ fn every_planted_bug_is_caught() {
             0,
             "would not find its checkpoint",
         ),
-        (Bug::DryRunIgnoresCompaction, 1, "the dry run did not list"),
+        (Bug::DryRunIgnoresCompaction, 9, "the dry run did not list"),
         (Bug::ConversionIsReplace, 95, "snapshot"),
         (Bug::UnexaminedFileOverlooked, 9, "snapshot"),
     ] {

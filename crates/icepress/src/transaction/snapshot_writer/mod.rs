@@ -1,5 +1,6 @@
 //! Writes the files of a new snapshot.
 //!
+//! - [`gathering`] chooses the small manifests that a snapshot copies into one.
 //! - [`manifests`] writes the manifests that a snapshot adds.
 //! - [`manifest_list`] writes the snapshot's manifest list.
 //!
@@ -7,6 +8,7 @@
 //! the files whose writes seemed to fail. A manifest or a delete file that a lost attempt wrote is
 //! used again if the next attempt needs the same content.
 
+mod gathering;
 mod manifest_list;
 mod manifests;
 
@@ -21,7 +23,7 @@ use crate::context::Context;
 use crate::data::deletes::position;
 use crate::runtime::error::Result;
 use crate::spec::config::TableConfig;
-use crate::spec::manifest::{Content, DataFile, ManifestEntry, ManifestFile};
+use crate::spec::manifest::{Content, DataFile, ManifestEntry, ManifestFile, ManifestList};
 
 /// What the UUID in the names of our manifests and lists starts with. Some stores take only Java's
 /// names for these files, and the stack's roles may write only files that they can tell for ours.
@@ -32,8 +34,11 @@ const OWN_UUID_START: &str = "1ce94e55";
 pub(crate) struct FileChanges {
     pub added: Vec<ManifestEntry>,
     pub removed: Vec<ManifestEntry>,
-    /// The paths of the manifests that hold the removed entries.
+    /// The paths of the manifests that are replaced: those that hold the removed entries, and the
+    /// gathered ones.
     pub touched_manifests: HashSet<String>,
+    /// The paths of the manifests whose live entries are to share a new one.
+    gathered_manifests: HashSet<String>,
     /// The Puffin files that still hold a live deletion vector afterwards.
     pub live_puffin_files: HashSet<String>,
 }
@@ -63,6 +68,14 @@ struct WrittenDeletes {
 }
 
 impl FileChanges {
+    /// Has the commit gather those of its parent's manifests that are small and icepress's own.
+    pub(crate) fn gather_own_manifests(&mut self, parent_list: &ManifestList) {
+        let touched = &mut self.touched_manifests;
+        self.gathered_manifests =
+            gathering::manifests_to_gather(&parent_list.manifests, touched, OWN_UUID_START);
+        touched.extend(self.gathered_manifests.iter().cloned());
+    }
+
     /// The paths of the removed files.
     pub(crate) fn removed_paths(&self) -> HashSet<&str> {
         self.removed

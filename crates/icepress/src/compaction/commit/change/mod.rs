@@ -224,6 +224,9 @@ impl<'a> ChangeBuilder<'a> {
                 .remove(&accepted, &mut change.files, &mut change.bookmark)
                 .await?;
         }
+        if self.plan.settings.gathers_manifests {
+            change.files.gather_own_manifests(list);
+        }
         Ok(change)
     }
 
