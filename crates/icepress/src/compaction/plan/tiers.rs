@@ -97,7 +97,8 @@ fn has_new_arrival(files: &[&mut Candidate]) -> bool {
             |file: &&&mut Candidate| OutputName::of(&file.entry.file.path).is_some() == is_ours;
         files.iter().filter(is_wanted).map(|it| it.age_rank).max()
     };
-    newest(false) >= newest(true)
+    // Files whose snapshots have expired all have one rank, and an expiry is no arrival.
+    newest(false) > newest(true)
 }
 
 /// The most files, from the smallest on, that make a tier.
@@ -221,6 +222,7 @@ mod tests {
             merged_of(files, &[], false)
         };
         assert_eq!(tier_with_own_file(2), [0; 0]);
+        assert_eq!(tier_with_own_file(1), [0; 0]);
         assert_eq!(tier_with_own_file(0), [100; 5]);
     }
 
