@@ -57,7 +57,7 @@ impl S3OnlyStore {
     }
 
     /// The object at a location, with the client and the headers for its requests.
-    pub(super) async fn object(&self, location: &str) -> Result<Object> {
+    async fn object(&self, location: &str) -> Result<Object> {
         let S3Location { bucket, key } = parse(location)?;
         if bucket.is_empty() || key.is_empty() {
             return Err(Error::new(
@@ -108,7 +108,7 @@ impl S3OnlyStore {
     }
 
     /// Lists one page. The client is chosen for each, since its keys may have been renewed.
-    pub(super) async fn page_of(
+    async fn page_of(
         &self,
         folder: &str,
         after: Option<&str>,

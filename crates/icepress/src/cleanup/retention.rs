@@ -309,19 +309,6 @@ impl Retention {
     }
 }
 
-impl Selection {
-    /// The snapshots of `table` that follow one which expires.
-    pub(super) fn children_in<'t>(
-        &self,
-        table: &'t TableMetadata,
-    ) -> impl Iterator<Item = &'t Snapshot> {
-        table.snapshots.iter().filter(|snapshot| {
-            let parent_id = snapshot.parent_snapshot_id;
-            parent_id.is_some_and(|id| self.snapshot_ids.contains(&id))
-        })
-    }
-}
-
 impl<'a> KeptRef<'a> {
     /// Pairs a ref with its ancestry, of which a tag holds only the first snapshot.
     fn new(reference: &'a SnapshotRef, mut snapshots: Vec<&'a Snapshot>) -> Self {

@@ -132,16 +132,7 @@ impl ExpiryProgress {
     async fn lists_if_all_manifests_stay(&self, work: &Work<'_>) -> Result<Option<Vec<DeadFile>>> {
         let expired: Vec<&Snapshot> = self.snapshots.iter().collect();
         let expired_ids: HashSet<i64> = expired.iter().map(|it| it.snapshot_id).collect();
-        let follows_expired = |kept: &&Snapshot| {
-            kept.parent_snapshot_id
-                .is_some_and(|id| expired_ids.contains(&id))
-        };
-        let children: Vec<&Snapshot> = work
-            .table
-            .snapshots
-            .iter()
-            .filter(follows_expired)
-            .collect();
+        let children = work.table.children_of(&expired_ids);
 
         let mut kept_manifests = HashSet::new();
         let mut reads = read_lists(work.context, &children);

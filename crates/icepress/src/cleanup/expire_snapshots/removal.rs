@@ -143,7 +143,7 @@ fn removal_of(selection: &Selection, table: &TableMetadata) -> Removal {
         return Removal::Refs;
     }
     // A snapshot is in use until its child is committed.
-    let children = selection.children_in(table);
+    let children = table.children_of(&selection.snapshot_ids).into_iter();
     let replaced_ms = children.map(|child| child.timestamp_ms).max();
     Removal::Snapshots {
         unused_since_ms: replaced_ms.unwrap_or(i64::MIN),

@@ -58,7 +58,7 @@ pub(super) fn reason_to_put_off(
 
 /// About how many bytes an expiry frees: those that the children of its snapshots removed.
 fn bytes_freed(table: &TableMetadata, selection: &Selection) -> u64 {
-    let children = selection.children_in(table);
+    let children = table.children_of(&selection.snapshot_ids).into_iter();
     let sizes = children.filter_map(|child| child.summary_entry("removed-files-size"));
     let sizes = sizes.filter_map(|text| text.parse().ok());
     sizes.fold(0, u64::saturating_add)

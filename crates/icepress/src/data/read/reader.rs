@@ -249,7 +249,10 @@ impl FileReader {
         if self.constants.contains_key(&sought.field_id()) {
             return Ok(true);
         }
-        let (Some(file), Some(stored)) = (self.parquet(), self.find(column)?) else {
+        let Some(stored) = self.find(column)? else {
+            return Ok(true);
+        };
+        let Some(file) = self.parquet() else {
             return Ok(true);
         };
         if stored.leaves.len() != 1 {

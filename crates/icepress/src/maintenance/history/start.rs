@@ -135,8 +135,11 @@ impl LoadedTable {
         options: &Options,
         counted_id: Option<&str>,
     ) -> u64 {
+        let Ok(table) = self.table() else {
+            return 0;
+        };
         let (head, _) = self.head_and_settings(options);
-        let (Ok(table), Some(Ok(head_id))) = (self.table(), head.map(|id| id.parse())) else {
+        let Some(head_id) = head.and_then(|id| id.parse().ok()) else {
             return 0;
         };
 

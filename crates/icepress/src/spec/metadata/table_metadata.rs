@@ -1,6 +1,6 @@
 //! The typed view of a metadata file, and the questions that it answers with no I/O.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Deserialize;
 use serde_json::Value as Json;
@@ -155,6 +155,15 @@ impl TableMetadata {
         }
         let log = self.metadata_log().unwrap_or_default();
         log.iter().any(|file| file == metadata_location)
+    }
+
+    /// The snapshots whose parent has one of these ids.
+    pub(crate) fn children_of(&self, parent_ids: &HashSet<i64>) -> Vec<&Snapshot> {
+        let is_child = |snapshot: &&Snapshot| {
+            let parent_id = snapshot.parent_snapshot_id;
+            parent_id.is_some_and(|id| parent_ids.contains(&id))
+        };
+        self.snapshots.iter().filter(is_child).collect()
     }
 
     /// Whether each metadata file after this one can be put down to a new snapshot. If so, there has
