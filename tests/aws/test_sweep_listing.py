@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import pytest
 
-from tests.support.aws.proxy import after
+from tests.support.aws.proxy import after, backdate_listing, first
 from tests.support.aws.tables import DATABASE, Lake, Table
 from tests.support.reports import by_table
 
-DAY_MS = 24 * 60 * 60 * 1000
+HOUR_MS = 60 * 60 * 1000
+DAY_MS = 24 * HOUR_MS
 SECOND_NAME = ("other", "copy")
 
 
@@ -23,10 +24,20 @@ def expirable(lake: Lake, name: str) -> Table:
     """Its snapshots are ten days old, and the first alone holds a data file."""
     table = lake.table(name, files=1)
     table.overwrite()
+    make_older(table, 10 * DAY_MS)
+    return table
+
+
+def make_older(table: Table, by_ms: int) -> None:
     with table.edit_metadata() as metadata:
         for entry in metadata["snapshots"] + metadata["snapshot-log"]:
-            entry["timestamp-ms"] -= 10 * DAY_MS
-    return table
+            entry["timestamp-ms"] -= by_ms
+
+
+def add_ref_to_oldest(table: Table, kind: str) -> None:
+    with table.edit_metadata() as metadata:
+        oldest = metadata["snapshots"][0]["snapshot-id"]
+        metadata["refs"]["keep"] = {"snapshot-id": oldest, "type": kind}
 
 
 def register_again(lake: Lake, table: Table) -> None:
@@ -71,9 +82,7 @@ def test_a_name_that_is_registered_in_mid_sweep_keeps_the_files_of_a_dropped_ref
 ):
     earlier = expirable(lake, "a")
     twice = expirable(lake, "z")
-    with twice.edit_metadata() as metadata:
-        oldest = metadata["snapshots"][0]["snapshot-id"]
-        metadata["refs"]["keep"] = {"snapshot-id": oldest, "type": kind}
+    add_ref_to_oldest(twice, kind)
     needed = twice.reachable()
 
     def register_and_drop_the_ref() -> None:
@@ -90,3 +99,85 @@ def test_a_name_that_is_registered_in_mid_sweep_keeps_the_files_of_a_dropped_ref
     assert "keep" not in twice.load().refs()
     assert needed <= twice.objects().keys()
     assert_refused(by_table(report)[twice.name])
+
+
+def test_a_dropped_tag_is_noticed_behind_a_commit_of_two_snapshots(icepress, lake, proxy):
+    earlier = expirable(lake, "a")
+    twice = expirable(lake, "z")
+    add_ref_to_oldest(twice, "tag")
+    twice.append()
+    make_older(twice, HOUR_MS)
+    needed = twice.reachable()
+
+    def register_and_drop_the_tag() -> None:
+        register_again(lake, twice)
+        twice.overwrite()
+        twice.load().manage_snapshots().remove_tag("keep").commit()
+
+    proxy.on("UpdateTable", after(register_and_drop_the_tag), times=1)
+
+    report = icepress("maintain", earlier.name, twice.name, expect=None).report
+
+    assert needed <= twice.objects().keys()
+    assert_refused(by_table(report)[twice.name])
+
+
+def test_a_name_that_is_registered_before_a_table_is_replaced_keeps_its_files(
+    icepress, lake, proxy
+):
+    earlier = expirable(lake, "a")
+    twice = expirable(lake, "z")
+    needed = twice.reachable()
+
+    def register_and_replace() -> None:
+        register_again(lake, twice)
+        twice.overwrite()
+        # CREATE OR REPLACE adds one snapshot, which has no parent.
+        with twice.edit_metadata() as metadata:
+            del metadata["snapshots"][-2]
+            del metadata["snapshots"][-1]["parent-snapshot-id"]
+            del metadata["snapshot-log"][:-1]
+
+    proxy.on("UpdateTable", after(register_and_replace), times=1)
+
+    report = icepress("maintain", earlier.name, twice.name, expect=None).report
+
+    assert needed <= twice.objects().keys()
+    assert_refused(by_table(report)[twice.name])
+
+
+def test_the_listing_is_judged_again_when_an_expiry_loses_to_a_writer(icepress, lake, proxy):
+    earlier = expirable(lake, "a")
+    twice = expirable(lake, "z")
+    needed = twice.reachable()
+    proxy.on("UpdateTable", after(lambda: register_again(lake, twice)), times=1)
+    # The writer replaces the snapshot that the second name is at, which can then expire.
+    proxy.on("UpdateTable", first(twice.overwrite), times=1)
+
+    report = icepress("maintain", earlier.name, twice.name, expect=None).report
+
+    assert needed <= twice.objects().keys()
+    assert_refused(by_table(report)[twice.name])
+
+
+def test_old_files_that_a_second_name_uses_are_not_taken_for_orphans(icepress, lake, proxy):
+    proxy.on("ListObjects", backdate_listing)
+    # An orphan makes the listing one that has every table's folders.
+    with_orphan = lake.table("a", files=1)
+    with_orphan.put("data/orphan.parquet")
+    earlier = expirable(lake, "b")
+    twice = lake.table("z", files=1)
+    needed = twice.reachable()
+
+    def register_and_forget_the_snapshot() -> None:
+        register_again(lake, twice)
+        old_head = twice.load().current_snapshot().snapshot_id
+        twice.overwrite()
+        twice.load().maintenance.expire_snapshots().by_id(old_head).commit()
+
+    proxy.on("UpdateTable", after(register_and_forget_the_snapshot), times=1)
+
+    report = icepress("maintain", with_orphan.name, earlier.name, twice.name, expect=None).report
+
+    assert needed <= twice.objects().keys()
+    assert "other.copy" in by_table(report)[twice.name]["orphans"]["message"]

@@ -6,11 +6,14 @@
 //! - It is under [`MAX_AGE_MS`] old.
 //! - It is newer than anything that is about to be removed became unused. A table that has been
 //!   registered or created since then cannot have started out from those files.
-//! - Before snapshots are removed: all that has happened to the table since is that snapshots were
-//!   added. A second registration would otherwise have refs that the table has dropped or moved.
+//! - Each snapshot that a ref pointed to at the time stays in the table. A second registration
+//!   would have those refs.
+//! - Before snapshots are removed: the table has since gained a snapshot for each metadata file. A
+//!   second registration could otherwise have a ref that the table had only in between.
 //! - No other table in it has its folder or its metadata file among the table's own files. What
 //!   such a neighbour needs is judged only by its current metadata.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -20,8 +23,8 @@ use crate::catalog::{Catalog, Neighbour, TableName};
 use crate::context::Context;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::task::blocking;
-use crate::spec::metadata::TableMetadata;
 use crate::spec::metadata::table_locations::TableLocations;
+use crate::spec::metadata::{Snapshot, SnapshotRef, TableMetadata};
 use crate::store::{StateFolder, join};
 
 const MAX_AGE_MS: i64 = 10 * 60_000;
@@ -55,10 +58,21 @@ pub(super) enum NeighbourFolders {
 
 /// What is about to be removed, which decides how fresh a listing must be.
 #[derive(Clone, Copy)]
-pub(super) enum Removal {
-    Files { unused_since_ms: i64 },
-    Snapshots { unused_since_ms: i64 },
+pub(super) enum Removal<'a> {
+    /// The files of snapshots that are already gone, whose removal was judged at the time.
+    ExpiredFiles,
+    Orphans {
+        written_before_ms: i64,
+    },
+    Snapshots(&'a HashSet<i64>),
     Refs,
+}
+
+/// The catalog's other tables.
+pub(super) struct Neighbours {
+    pub tables: Vec<Neighbour>,
+    /// Whether they come from a shared listing, which vouches only for the removal that was named.
+    pub is_shared: bool,
 }
 
 /// Where the tables of one sweep keep the listing that they share.
@@ -88,24 +102,27 @@ struct ListedTable {
     listing_error: Option<Error>,
 }
 
-/// The catalog's other tables.
+/// Lists the catalog's other tables, unless the shared listing will do.
 pub(super) async fn list(
     asker: &Asker<'_>,
     folders: NeighbourFolders,
-    removal: Removal,
-) -> Result<Vec<Neighbour>> {
+    removal: Removal<'_>,
+) -> Result<Neighbours> {
     let now_ms = asker.context.now_ms();
     if let Some(shared) = asker.shared_listing
         && let Some(listing) = shared.get(asker).await
     {
-        let is_fresh = (0..MAX_AGE_MS).contains(&(now_ms - listing.started_ms))
-            && listing.is_new_enough_for(removal, asker);
+        let is_fresh = (0..MAX_AGE_MS).contains(&(now_ms - listing.started_ms));
         let fits = listing.folders >= folders && listing.catalog == asker.catalog.identity();
         if is_fresh
             && fits
-            && let Some(neighbours) = listing.neighbours_if_apart(asker)
+            && listing.is_new_enough_for(removal, asker).await
+            && let Some(tables) = listing.neighbours_if_apart(asker)
         {
-            return Ok(neighbours);
+            return Ok(Neighbours {
+                tables,
+                is_shared: true,
+            });
         }
     }
 
@@ -119,7 +136,10 @@ pub(super) async fn list(
         let listing = Listing::new(asker, &neighbours, folders, now_ms);
         shared.set(asker, listing).await;
     }
-    Ok(neighbours)
+    Ok(Neighbours {
+        tables: neighbours,
+        is_shared: false,
+    })
 }
 
 /// Whether another table's own listing would say the same. A fault may pass, and a catalog that
@@ -155,6 +175,33 @@ async fn folders_in_metadata(context: &Context, neighbour: &Neighbour) -> Result
     let content = context.store.get(metadata_location).await?;
     let locations = blocking(move || TableLocations::of_metadata(&content)).await?;
     Ok(locations.folders().to_vec())
+}
+
+/// When the last of these snapshots was committed, or was followed by a child.
+fn last_use_ms(table: &TableMetadata, snapshot_ids: &HashSet<i64>) -> i64 {
+    let is_named = |snapshot: &&Snapshot| snapshot_ids.contains(&snapshot.snapshot_id);
+    let named = table.snapshots.iter().filter(is_named);
+    let with_children = named.chain(table.children_of(snapshot_ids));
+    let times_ms = with_children.map(|snapshot| snapshot.timestamp_ms);
+    times_ms.max().unwrap_or(i64::MIN)
+}
+
+/// Whether the table, less the `removed` snapshots, still has each snapshot that a ref points to in
+/// one of its earlier metadata files. A file that cannot be read only costs another listing.
+async fn keeps_heads_of(
+    metadata_location: &str,
+    asker: &Asker<'_>,
+    removed: &HashSet<i64>,
+) -> bool {
+    let stays = |reference: &SnapshotRef| {
+        let id = reference.snapshot_id;
+        !removed.contains(&id) && asker.table.snapshot(id).is_some()
+    };
+    if metadata_location == asker.table.metadata_location {
+        return asker.table.refs.values().all(stays);
+    }
+    let earlier = TableMetadata::read(asker.context, metadata_location.to_owned()).await;
+    earlier.is_ok_and(|earlier| earlier.refs.values().all(stays))
 }
 
 impl SharedListing {
@@ -210,18 +257,26 @@ impl Listing {
         }
     }
 
-    fn is_new_enough_for(&self, removal: Removal, asker: &Asker<'_>) -> bool {
+    async fn is_new_enough_for(&self, removal: Removal<'_>, asker: &Asker<'_>) -> bool {
+        let table = asker.table;
         let is_later_than = |time_ms: i64| time_ms.saturating_add(MARGIN_MS) < self.started_ms;
-        match removal {
-            Removal::Files { unused_since_ms } => is_later_than(unused_since_ms),
-            Removal::Snapshots { unused_since_ms } => {
-                let name = asker.name.to_string();
-                let own = self.tables.iter().find(|table| table.name == name);
-                let listed_at = own.and_then(|table| table.metadata_location.as_deref());
-                is_later_than(unused_since_ms)
-                    && listed_at.is_some_and(|at| asker.table.has_only_gained_snapshots_since(at))
+        let name = asker.name.to_string();
+        let own = self.tables.iter().find(|listed| listed.name == name);
+        let listed_at = own.and_then(|listed| listed.metadata_location.as_deref());
+
+        match (removal, listed_at) {
+            (Removal::ExpiredFiles, _) => true,
+            (Removal::Refs, _) | (_, None) => false,
+            (Removal::Orphans { written_before_ms }, Some(listed_at)) => {
+                is_later_than(written_before_ms)
+                    && table.has_been_at(listed_at)
+                    && keeps_heads_of(listed_at, asker, &HashSet::new()).await
             }
-            Removal::Refs => false,
+            (Removal::Snapshots(ids), Some(listed_at)) => {
+                is_later_than(last_use_ms(table, ids))
+                    && table.has_only_gained_snapshots_since(listed_at)
+                    && keeps_heads_of(listed_at, asker, ids).await
+            }
         }
     }
 

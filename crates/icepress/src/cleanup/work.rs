@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::neighbours::{self, Asker, NeighbourFolders, Removal, SharedListing};
+use super::neighbours::{self, Asker, NeighbourFolders, Neighbours, Removal, SharedListing};
 use crate::catalog::{Catalog, Neighbour, TableName};
 use crate::context::Context;
 use crate::options::Options;
@@ -84,34 +84,34 @@ impl Work<'_> {
     /// engine's expiry, so tables that cannot be listed are only reported.
     pub(super) async fn neighbours(&mut self) -> Result<&[Neighbour]> {
         if self.neighbours.is_none() {
-            let unused_since_ms = i64::MIN;
-            self.list_neighbours(Removal::Files { unused_since_ms })
-                .await?;
+            self.list_neighbours(Removal::ExpiredFiles).await?;
         }
         Ok(self.neighbours.as_deref().unwrap_or_default())
     }
 
     /// Does what [`Work::neighbours`] does, with a listing that is fresh enough for this removal.
-    pub(super) async fn list_neighbours(&mut self, removal: Removal) -> Result<&[Neighbour]> {
+    pub(super) async fn list_neighbours(&mut self, removal: Removal<'_>) -> Result<Neighbours> {
         let listed = self.find_neighbours(NeighbourFolders::FromCatalog, removal);
         let neighbours = match listed.await {
-            Err(error) if error.kind() == ErrorKind::AccessDenied => {
-                vec![Neighbour::unlisted(None, error)]
-            }
+            Err(error) if error.kind() == ErrorKind::AccessDenied => Neighbours {
+                tables: vec![Neighbour::unlisted(None, error)],
+                is_shared: false,
+            },
             listed => listed?,
         };
-        for neighbour in &neighbours {
+        for neighbour in &neighbours.tables {
             self.report.note_if_unlisted(neighbour);
         }
-        Ok(self.neighbours.insert(neighbours))
+        self.neighbours = Some(neighbours.tables.clone());
+        Ok(neighbours)
     }
 
     /// The catalog's other tables, from a new listing or from the sweep's.
     pub(super) async fn find_neighbours(
         &self,
         folders: NeighbourFolders,
-        removal: Removal,
-    ) -> Result<Vec<Neighbour>> {
+        removal: Removal<'_>,
+    ) -> Result<Neighbours> {
         let asker = Asker {
             context: self.context,
             catalog: self.catalog,

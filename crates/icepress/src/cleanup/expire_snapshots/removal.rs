@@ -55,7 +55,7 @@ pub(super) async fn remove_expired_snapshots(
 struct SnapshotRemoval<'a, 'w> {
     work: &'a mut Work<'w>,
     checkpoint: &'a mut Checkpoint,
-    /// Whether an attempt has found that no other table of the catalog has the same files.
+    /// Whether a new listing has shown that no other table of the catalog has the same files.
     is_known_as_registered_once: bool,
     /// How many snapshots the latest attempt removes.
     snapshot_count: u64,
@@ -98,9 +98,10 @@ impl Change for SnapshotRemoval<'_, '_> {
             return Ok(Attempt::Stop(NothingExpired));
         }
         if !self.is_known_as_registered_once {
-            let removal = removal_of(&selection, &work.table);
-            guards::check_registered_once(work, removal).await?;
-            self.is_known_as_registered_once = true;
+            let neighbours = work.list_neighbours(removal_of(&selection)).await?;
+            guards::check_registered_once(work, neighbours.tables).await?;
+            // A later attempt may select snapshots for which a shared listing is too old.
+            self.is_known_as_registered_once = !neighbours.is_shared;
         }
 
         let table = &work.table;
@@ -138,14 +139,10 @@ impl Change for SnapshotRemoval<'_, '_> {
     }
 }
 
-fn removal_of(selection: &Selection, table: &TableMetadata) -> Removal {
-    if !selection.ref_names.is_empty() {
-        return Removal::Refs;
-    }
-    // A snapshot is in use until its child is committed.
-    let children = table.children_of(&selection.snapshot_ids).into_iter();
-    let replaced_ms = children.map(|child| child.timestamp_ms).max();
-    Removal::Snapshots {
-        unused_since_ms: replaced_ms.unwrap_or(i64::MIN),
+fn removal_of(selection: &Selection) -> Removal<'_> {
+    if selection.ref_names.is_empty() {
+        Removal::Snapshots(&selection.snapshot_ids)
+    } else {
+        Removal::Refs
     }
 }

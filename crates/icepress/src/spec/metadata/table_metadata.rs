@@ -166,8 +166,8 @@ impl TableMetadata {
         self.snapshots.iter().filter(is_child).collect()
     }
 
-    /// Whether each metadata file after this one can be put down to a new snapshot. If so, there has
-    /// been no commit just to drop a ref, or to move one back.
+    /// Whether the table has gained as many snapshots as metadata files since this one. A commit
+    /// that only drops a ref, or moves one back, leaves it with fewer.
     pub(crate) fn has_only_gained_snapshots_since(&self, metadata_location: &str) -> bool {
         if self.metadata_location == metadata_location {
             return true;
@@ -263,7 +263,10 @@ mod tests {
 
     #[test]
     fn a_metadata_file_without_a_new_snapshot_is_noticed() {
-        let logged = |name: &str, days_ago: i64| json!({"metadata-file": name, "timestamp-ms": NOW_MS - days_ago * DAY_MS});
+        let logged = |name: &str, days_ago: i64| {
+            let written_ms = NOW_MS - days_ago * DAY_MS;
+            json!({"metadata-file": name, "timestamp-ms": written_ms})
+        };
         let log = [
             logged("a", 9),
             logged("b", 7),
