@@ -90,6 +90,9 @@ pub struct Report {
     /// Whether the next round is to convert equality deletes.
     #[serde(skip)]
     pub(crate) conversion_is_next: bool,
+    /// Whether this round was a conversion, whatever came of it.
+    #[serde(skip)]
+    pub(crate) is_conversion: bool,
 }
 
 /// A compaction that another engine was given.

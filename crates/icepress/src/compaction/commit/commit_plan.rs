@@ -132,6 +132,7 @@ pub(super) async fn commit_results(
     }
 
     conclude(&mut report, ending, failures);
+    report.is_conversion = plan.conversion == Conversion::ThisRound;
     report.conversion_is_next = plan.conversion == Conversion::NextRound && may_go_on(&report);
     report.work_may_remain =
         report.conversion_is_next || work_may_remain(&report, plan, &groups, &committer);

@@ -260,9 +260,8 @@ impl<Job> Run<Job> {
     /// round follows if work may remain, up to ten in all.
     pub fn add_compaction(&mut self, mut report: Report) {
         // A conversion that goes first has not looked at what there is to rewrite.
-        let has_only_converted = report.files_examined > 0 && report.files_rewritten == 0;
         if self.conversion_is_next
-            && has_only_converted
+            && report.is_conversion
             && let Some(earlier_rounds) = &self.compaction
         {
             report.inherit_backlog(earlier_rounds);
