@@ -6,8 +6,8 @@ from pyiceberg.transforms import IdentityTransform
 
 from tests.released.cloud import PLAN, TABLE, Cloud
 from tests.released.contents import live_files, rows_in
-from tests.released.record.deletes import delete_by_key, delete_by_position
 from tests.released.scenes import Scene, Scenes
+from tests.support.aws.deletes import delete_by_key, delete_by_position
 from tests.support.aws.tables import BUCKET, Table
 
 

@@ -62,19 +62,19 @@ def delete_by_position(table: Table, row_id: int) -> None:
     _forget(table, row_id)
 
 
-def delete_by_key(table: Table, row_id: int) -> None:
-    """Deletes a row with an equality delete file. The table must not be partitioned."""
-    rows = pa.table([[row_id]], pa.schema([_field("id", pa.int64(), ID_COLUMN)]))
+def delete_by_key(table: Table, *row_ids: int) -> None:
+    """Deletes rows with one equality delete file. The table must not be partitioned."""
+    rows = pa.table([row_ids], pa.schema([_field("id", pa.int64(), ID_COLUMN)]))
     _commit(table, rows, content=DataFileContent.EQUALITY_DELETES, equality_ids=[ID_COLUMN])
-    _forget(table, row_id)
+    _forget(table, *row_ids)
 
 
 def _field(name: str, kind: pa.DataType, field_id: int) -> pa.Field:
     return pa.field(name, kind, nullable=False, metadata={"PARQUET:field_id": str(field_id)})
 
 
-def _forget(table: Table, row_id: int) -> None:
-    table.written = [row for row in table.written if row[0] != row_id]
+def _forget(table: Table, *row_ids: int) -> None:
+    table.written = [row for row in table.written if row[0] not in row_ids]
 
 
 def _commit(table: Table, rows: pa.Table, **fields: Any) -> None:
