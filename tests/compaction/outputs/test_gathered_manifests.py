@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.java.checks import check_survives_expiry, compact
 from tests.support.java.tables import JavaTable, Lake, rows
+from tests.support.manifests import DELETED, entries_of
 
 REGIONS = ("east", "west", "north", "south")
 
@@ -29,6 +30,27 @@ def test_many_compactions_leave_two_manifests(lake: Lake, version: int) -> None:
 
     assert len(table.data()) == len(REGIONS)
     assert len(table.manifests()) == 2
+    check_survives_expiry(table)
+
+
+def test_gathered_entries_come_oldest_first(lake: Lake) -> None:
+    table = compacted_region_by_region(lake, 2, "--rules", "economical")
+
+    (gathered,) = (it for it in table.manifests() if it["existing_files_count"])
+    live = [entry for entry in entries_of(gathered) if entry.status != DELETED]
+    assert [entry.file["partition"]["region"] for entry in live] == list(REGIONS[:-1])
+
+
+def test_a_large_manifest_of_tombstones_takes_no_live_entry(lake: Lake) -> None:
+    table = compacted_region_by_region(lake, 2, "--rules", "economical")
+    for number in range(12):
+        table.insert(rows([100 + number], "centre"))
+
+    compact(table, "--rules", "economical")
+
+    (tombstones,) = (it for it in table.manifests() if it["deleted_files_count"])
+    assert tombstones["existing_files_count"] == 0
+    assert live_manifests(table) == 2
     check_survives_expiry(table)
 
 

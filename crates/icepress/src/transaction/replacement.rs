@@ -67,9 +67,19 @@ pub(super) struct Replacements {
     pub removed_entries: usize,
 }
 
+/// Which of a commit's shared manifests takes the entries of a source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Destination {
+    /// The one for the tombstones of emptied manifests.
+    Tombstones,
+    /// One for gathered manifests alone.
+    Gathered,
+}
+
 /// What emptied or gathered manifests must have in common for their entries to share a manifest.
 #[derive(PartialEq, Eq, Hash)]
 struct SharingKey {
+    destination: Destination,
     spec_id: i32,
     holds_deletes: bool,
     unknown_fields: String,
@@ -146,36 +156,49 @@ impl Recipe {
 
 impl Replacements {
     /// Puts a touched manifest into a replacement. `source` is its record in the manifest list.
+    /// `if_gathered` says where it goes if the commit gathers it.
     pub(super) fn add(
         &mut self,
         source: &ManifestFile,
         manifest: &Manifest,
         recipe: Recipe,
-        is_gathered: bool,
+        if_gathered: Option<Destination>,
         target_bytes: u64,
     ) {
         self.removed_entries += recipe.entries.len();
 
         let is_emptied = recipe.entries.len() == manifest.entries.len();
-        let index = if is_emptied || is_gathered {
-            self.find_or_start_shared(source, manifest, target_bytes)
+        let destination = if is_emptied {
+            Some(Destination::Tombstones)
         } else {
-            self.start_replacement()
+            if_gathered
+        };
+        let index = match destination {
+            Some(shared) => self.find_or_start_shared(shared, source, manifest, target_bytes),
+            None => self.start_replacement(),
         };
 
         let replacement = &mut self.all[index];
-        replacement.sources.push(source.clone());
-        replacement.recipes.push(recipe);
+        // A list has its newest manifests first. Gathered entries go oldest first, so that a reader
+        // starts on the large files and its other threads meanwhile take the small ones.
+        let place = match if_gathered {
+            Some(_) => 0,
+            None => replacement.sources.len(),
+        };
+        replacement.sources.insert(place, source.clone());
+        replacement.recipes.insert(place, recipe);
     }
 
     /// Returns the index of a replacement that has room for an emptied or gathered manifest.
     fn find_or_start_shared(
         &mut self,
+        destination: Destination,
         source: &ManifestFile,
         manifest: &Manifest,
         target_bytes: u64,
     ) -> usize {
         let key = SharingKey {
+            destination,
             spec_id: source.spec_id,
             holds_deletes: source.holds_deletes,
             unknown_fields: manifest.unknown_fields(),

@@ -178,8 +178,8 @@ async fn plan_replacements(
             .iter()
             .filter(|entry| removed_ids.contains(&entry.file.id()));
         let recipe = Recipe::removing(listed, removed, &change.live_puffin_files);
-        let is_gathered = change.gathered_manifests.contains(&listed.path);
-        replacements.add(listed, manifest, recipe, is_gathered, target_bytes);
+        let if_gathered = change.gathered_manifests.get(&listed.path).copied();
+        replacements.add(listed, manifest, recipe, if_gathered, target_bytes);
         Ok(())
     };
     scanner

@@ -17,7 +17,7 @@ use std::collections::{HashMap, HashSet};
 use roaring::RoaringTreemap;
 
 use super::metadata_update::NextMetadata;
-use super::replacement::Recipe;
+use super::replacement::{Destination, Recipe};
 use crate::catalog::Catalog;
 use crate::context::Context;
 use crate::data::deletes::position;
@@ -37,8 +37,8 @@ pub(crate) struct FileChanges {
     /// The paths of the manifests that are replaced: those that hold the removed entries, and the
     /// gathered ones.
     pub touched_manifests: HashSet<String>,
-    /// The paths of the manifests whose live entries are to share a new one.
-    gathered_manifests: HashSet<String>,
+    /// Where the live entries of each gathered manifest go, by its path.
+    gathered_manifests: HashMap<String, Destination>,
     /// The Puffin files that still hold a live deletion vector afterwards.
     pub live_puffin_files: HashSet<String>,
 }
@@ -69,11 +69,15 @@ struct WrittenDeletes {
 
 impl FileChanges {
     /// Has the commit gather those of its parent's manifests that are small and icepress's own.
-    pub(crate) fn gather_own_manifests(&mut self, parent_list: &ManifestList) {
+    pub(crate) fn gather_own_manifests(&mut self, table: &TableConfig, parent_list: &ManifestList) {
         let touched = &mut self.touched_manifests;
-        self.gathered_manifests =
-            gathering::manifests_to_gather(&parent_list.manifests, touched, OWN_UUID_START);
-        touched.extend(self.gathered_manifests.iter().cloned());
+        self.gathered_manifests = gathering::manifests_to_gather(
+            &parent_list.manifests,
+            touched,
+            OWN_UUID_START,
+            &table.understood_specs(),
+        );
+        touched.extend(self.gathered_manifests.keys().cloned());
     }
 
     /// The paths of the removed files.

@@ -225,7 +225,7 @@ impl<'a> ChangeBuilder<'a> {
                 .await?;
         }
         if self.plan.settings.gathers_manifests {
-            change.files.gather_own_manifests(list);
+            change.files.gather_own_manifests(config, list);
         }
         Ok(change)
     }
