@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from tests.maintenance.site import Site, Small, settings, skipped
@@ -64,6 +65,33 @@ def test_tiny_files_are_merged_without_a_far_larger_one(site: Site, order: tuple
     assert skipped(report) == {"too_few_files": 1}
     assert table.rows() == rows
     assert_at_rest(site, table, *order)
+
+
+@pytest.mark.parametrize(
+    ("rows_beneath", "options", "is_overlay"),
+    [
+        (LARGE * 5, ("--sort-order", "text"), True),
+        (LARGE * 5, ("--sort-order", "text", "--rules", "spark"), False),
+        (LARGE * 5, (), False),
+        (TINY, ("--sort-order", "text"), False),
+    ],
+    ids=["overlay", "sparks-rules", "binpack", "nothing-beneath"],
+)
+def test_only_a_sorted_file_on_top_of_larger_ones_gets_small_row_groups(
+    site: Site, rows_beneath: int, options: tuple[str, ...], is_overlay: bool
+) -> None:
+    table = table_of(site, rows_beneath, properties={"write.parquet.row-group-limit": "20000"})
+    # The large file is well sized, so that no rule takes it for a small one.
+    options += ("--min-file-size-bytes", "200KB")
+    table.compact("--rewrite-all", *options)
+    append(table, *[600] * 5)
+    rows = table.rows()
+
+    maintain(site, *options)
+
+    (merged,) = (file for file in table.data_files() if 3000 <= file.records < LARGE)
+    assert pq.read_metadata(merged.path).num_row_groups == (3 if is_overlay else 1)
+    assert table.rows() == rows
 
 
 @pytest.mark.parametrize(

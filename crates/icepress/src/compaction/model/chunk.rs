@@ -26,6 +26,9 @@ pub(crate) struct ChunkTask {
     /// Whether this is the last merge of a partition that has gone quiet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_last_merge: bool,
+    /// Whether the new files lie on top of larger sorted ones, and so get small row groups.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_overlay: bool,
 }
 
 /// A data file of a chunk, and what is to be done with it.

@@ -67,6 +67,7 @@ pub(super) fn cut_into_chunks(
             .collect();
         let mut chunk = new_chunk(inputs, settings);
         chunk.is_last_merge = group.is_last_merge;
+        chunk.is_overlay = group.is_overlay;
         chunk.family = family;
         chunks.push(vec![chunk]);
     }
@@ -168,6 +169,7 @@ fn new_chunk(inputs: Vec<Input>, settings: &Settings) -> ChunkTask {
         deletes: Vec::new(),
         family: None,
         is_last_merge: false,
+        is_overlay: false,
     }
 }
 

@@ -169,6 +169,7 @@ fn empty_chunk(partition: &Partition) -> ChunkTask {
         deletes: Vec::new(),
         family: None,
         is_last_merge: false,
+        is_overlay: false,
     }
 }
 

@@ -28,6 +28,7 @@ mod conversion;
 mod draft;
 mod holders;
 mod limits;
+mod overlay;
 mod pack;
 mod round;
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::cluster::{self, RowsByFamily};
 use super::select::{Candidate, EqualityWork, Objection, TierChoice};
-use super::tiers;
+use super::{overlay, tiers};
 use crate::compaction::model::{OutputName, Settings};
 use crate::report::{Report, SkipReason};
 use crate::runtime::units::format_size;
@@ -26,6 +26,8 @@ pub(super) struct FileGroup {
     pub work: Work,
     /// Whether this is the last merge of a partition that has gone quiet.
     pub is_last_merge: bool,
+    /// Whether sorting the group makes an [`overlay`].
+    pub is_overlay: bool,
     /// The rows of each family of sorted files in the whole partition.
     pub rows_by_family: Arc<RowsByFamily>,
 }
@@ -107,6 +109,15 @@ pub(super) fn file_groups(
             }
         }
     };
+    let staying: Vec<_> = others
+        .iter()
+        .filter_map(|it| it.key_range.clone())
+        .collect();
+    let staying: Vec<_> = staying.iter().map(Arc::as_ref).collect();
+    let is_overlay = |candidates: &[Candidate]| {
+        settings.tiers.is_some() && overlay::is_overlay(&cluster::key_ranges(candidates), &staying)
+    };
+
     let (waiting, well_sized) = others.into_iter().partition(|it| it.tier.is_some());
     pass_over(well_sized, SkipReason::WellClustered, WELL_CLUSTERED);
     pass_over(waiting, SkipReason::TooFewFiles, NO_TIER);
@@ -121,6 +132,7 @@ pub(super) fn file_groups(
             match objection(&members, settings) {
                 Some(Objection { reason, detail }) => pass_over(candidates, reason, &detail),
                 None => groups.push(FileGroup {
+                    is_overlay: is_overlay(&candidates),
                     candidates,
                     work: Work::Rewrite,
                     is_last_merge: is_quiet && settings.tiers.is_some(),
@@ -135,6 +147,7 @@ pub(super) fn file_groups(
             candidates: deletes_only,
             work: Work::DeletesOnly,
             is_last_merge: false,
+            is_overlay: false,
             rows_by_family,
         });
     }

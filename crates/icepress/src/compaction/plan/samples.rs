@@ -110,6 +110,7 @@ pub(super) fn group(sizes: &[u64], work: Work) -> FileGroup {
         candidates: candidates(sizes),
         work,
         is_last_merge: false,
+        is_overlay: false,
         rows_by_family: Arc::default(),
     }
 }

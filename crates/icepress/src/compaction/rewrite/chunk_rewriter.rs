@@ -62,7 +62,10 @@ impl ChunkRewriter {
         bad_files: &BadFiles,
     ) -> Result<Self> {
         let table = plan.config.clone();
-        let layout = Layout::new(&table)?;
+        let mut layout = Layout::new(&table)?;
+        if chunk.is_overlay {
+            layout.use_small_row_groups();
+        }
         let opener = Opener {
             store: context.store.clone(),
             table: table.clone(),

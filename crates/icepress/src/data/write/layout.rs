@@ -29,6 +29,11 @@ const DEFAULT_ROW_GROUP_BYTES: u64 = 128 << 20;
 /// The most rows in a row group, for a table that says nothing of its row groups. Many readers give
 /// a row group to one thread.
 const DEFAULT_ROW_GROUP_ROWS: u64 = 1 << 21;
+/// How many small row groups take the place of one.
+const SMALL_ROW_GROUPS_IN_ONE: u64 = 16;
+/// A row group is never made smaller than this, since each adds to the footer.
+const MIN_SMALL_ROW_GROUP_BYTES: u64 = 64 << 10;
+const MIN_SMALL_ROW_GROUP_ROWS: u64 = 1024;
 
 /// The columns and the settings of a table's new data files.
 pub(crate) struct Layout {
@@ -91,6 +96,13 @@ impl Layout {
             schema_json: schema_json.unwrap_or_default(),
             columns,
         })
+    }
+
+    /// Makes row groups a fraction of their usual size, so that readers can skip more of a file.
+    pub(crate) fn use_small_row_groups(&mut self) {
+        let reduced = |usual: u64, min: u64| (usual / SMALL_ROW_GROUPS_IN_ONE).max(min).min(usual);
+        self.row_group_bytes = reduced(self.row_group_bytes, MIN_SMALL_ROW_GROUP_BYTES);
+        self.row_group_rows = reduced(self.row_group_rows, MIN_SMALL_ROW_GROUP_ROWS);
     }
 
     /// Starts a data file. `required` lists optional columns that the file is to store without
