@@ -20,7 +20,7 @@ from tests.bench.month.tables import MonthTable
 from tests.support.paths import local_path
 from tests.support.warehouse import Table
 
-REPETITIONS = 9
+REPETITIONS = 31
 LEAST_REPETITIONS = 3
 # No further repetition of a query starts after this long.
 QUERY_SECONDS = 10
