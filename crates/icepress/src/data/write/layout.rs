@@ -29,10 +29,11 @@ const DEFAULT_ROW_GROUP_BYTES: u64 = 128 << 20;
 /// The most rows in a row group, for a table that says nothing of its row groups. Many readers give
 /// a row group to one thread.
 const DEFAULT_ROW_GROUP_ROWS: u64 = 1 << 21;
-/// How many small row groups take the place of one.
-const SMALL_ROW_GROUPS_IN_ONE: u64 = 16;
-/// A row group is never made smaller than this, since each adds to the footer.
-const MIN_SMALL_ROW_GROUP_BYTES: u64 = 64 << 10;
+/// The most small row groups that take the place of one.
+const MAX_SMALL_ROW_GROUPS_IN_ONE: u64 = 16;
+/// A row group is not made so small that its column chunks average less than this. Each adds to the
+/// footer, which the writer holds in memory.
+const MIN_SMALL_COLUMN_CHUNK_BYTES: u64 = 16 << 10;
 const MIN_SMALL_ROW_GROUP_ROWS: u64 = 1024;
 
 /// The columns and the settings of a table's new data files.
@@ -100,9 +101,15 @@ impl Layout {
 
     /// Makes row groups a fraction of their usual size, so that readers can skip more of a file.
     pub(crate) fn use_small_row_groups(&mut self) {
-        let reduced = |usual: u64, min: u64| (usual / SMALL_ROW_GROUPS_IN_ONE).max(min).min(usual);
-        self.row_group_bytes = reduced(self.row_group_bytes, MIN_SMALL_ROW_GROUP_BYTES);
-        self.row_group_rows = reduced(self.row_group_rows, MIN_SMALL_ROW_GROUP_ROWS);
+        let leaf_count = self.schema.num_columns().max(1) as u64;
+        let most_by_bytes = self.row_group_bytes / (leaf_count * MIN_SMALL_COLUMN_CHUNK_BYTES);
+        let most_by_rows = self.row_group_rows / MIN_SMALL_ROW_GROUP_ROWS;
+        let count = most_by_bytes
+            .min(most_by_rows)
+            .clamp(1, MAX_SMALL_ROW_GROUPS_IN_ONE);
+
+        self.row_group_bytes /= count;
+        self.row_group_rows /= count;
     }
 
     /// Starts a data file. `required` lists optional columns that the file is to store without
@@ -209,4 +216,40 @@ fn leaf_ranges(columns: &[Column]) -> Vec<Range<usize>> {
         start = end;
     }
     ranges
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::samples::history;
+
+    /// The MiB and the rows of a small row group, in a table of so many columns.
+    fn small_row_group(columns: u32, properties: serde_json::Value) -> (u64, u64) {
+        let field = |id| {
+            let name = format!("c{id}");
+            json!({"id": id, "name": name, "type": "long", "required": false})
+        };
+        let fields: Vec<_> = (1..=columns).map(field).collect();
+        let schema = json!({"type": "struct", "fields": fields});
+        let table = history([], json!({"schema": schema, "properties": properties}));
+
+        let mut layout = Layout::new(&table.config).unwrap();
+        layout.use_small_row_groups();
+        (layout.row_group_bytes >> 20, layout.row_group_rows)
+    }
+
+    #[test]
+    fn the_wider_a_table_is_the_less_its_row_groups_shrink() {
+        assert_eq!(small_row_group(10, json!({})), (8, 131_072));
+        assert_eq!(small_row_group(2048, json!({})), (32, 524_288));
+        assert_eq!(small_row_group(5000, json!({})), (128, 2_097_152));
+    }
+
+    #[test]
+    fn a_row_group_of_few_rows_does_not_shrink() {
+        let properties = json!({"write.parquet.row-group-limit": "100"});
+        assert_eq!(small_row_group(10, properties), (128, 100));
+    }
 }
