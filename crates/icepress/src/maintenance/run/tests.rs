@@ -5,7 +5,7 @@ use serde_json::json;
 use super::state_machine::{CleanupStatus, Run, Step};
 use crate::maintenance::admission::{Admission, RunSettings};
 use crate::options::Engine;
-use crate::report::{CleanupReport, CleanupReports, Report, Status};
+use crate::report::{CleanupReport, CleanupReports, Report, SkipReason, Status};
 use crate::runtime::error::Error;
 
 /// A job is only a name here.
@@ -174,6 +174,23 @@ fn work_that_remains_after_the_tenth_round_reaches_the_history() {
 
     run.add_cleanup(cleanups(&[Status::Done; 3]));
     assert!(through_json(&run).outcome().work_may_remain);
+}
+
+#[test]
+fn a_conversion_that_commits_nothing_keeps_the_backlog_of_rewriting() {
+    let mut rewriting = committed_with_work_left();
+    rewriting.conversion_is_next = true;
+    rewriting.skip(SkipReason::OverLimit, String::new, "/t/a.parquet", 100);
+    let mut conversion = report(Status::Failed);
+    conversion.is_conversion = true;
+
+    let mut run = through_json(&compacted(rewriting));
+    run.begin_rewrite();
+    run.add_compaction(conversion);
+
+    let skipped = &run.compaction().unwrap().skipped;
+    assert_eq!(skipped.len(), 1);
+    assert!(skipped[0].is(SkipReason::OverLimit));
 }
 
 #[test]
