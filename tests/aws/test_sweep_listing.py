@@ -34,12 +34,6 @@ def make_older(table: Table, by_ms: int) -> None:
             entry["timestamp-ms"] -= by_ms
 
 
-def add_ref_to_oldest(table: Table, kind: str) -> None:
-    with table.edit_metadata() as metadata:
-        oldest = metadata["snapshots"][0]["snapshot-id"]
-        metadata["refs"]["keep"] = {"snapshot-id": oldest, "type": kind}
-
-
 def register_again(lake: Lake, table: Table) -> None:
     database, name = SECOND_NAME
     lake.catalog.create_namespace_if_not_exists(database)
@@ -82,7 +76,9 @@ def test_a_name_that_is_registered_in_mid_sweep_keeps_the_files_of_a_dropped_ref
 ):
     earlier = expirable(lake, "a")
     twice = expirable(lake, "z")
-    add_ref_to_oldest(twice, kind)
+    with twice.edit_metadata() as metadata:
+        oldest = metadata["snapshots"][0]["snapshot-id"]
+        metadata["refs"]["keep"] = {"snapshot-id": oldest, "type": kind}
     needed = twice.reachable()
 
     def register_and_drop_the_ref() -> None:
@@ -97,27 +93,6 @@ def test_a_name_that_is_registered_in_mid_sweep_keeps_the_files_of_a_dropped_ref
 
     earlier.assert_clean()
     assert "keep" not in twice.load().refs()
-    assert needed <= twice.objects().keys()
-    assert_refused(by_table(report)[twice.name])
-
-
-def test_a_dropped_tag_is_noticed_behind_a_commit_of_two_snapshots(icepress, lake, proxy):
-    earlier = expirable(lake, "a")
-    twice = expirable(lake, "z")
-    add_ref_to_oldest(twice, "tag")
-    twice.append()
-    make_older(twice, HOUR_MS)
-    needed = twice.reachable()
-
-    def register_and_drop_the_tag() -> None:
-        register_again(lake, twice)
-        twice.overwrite()
-        twice.load().manage_snapshots().remove_tag("keep").commit()
-
-    proxy.on("UpdateTable", after(register_and_drop_the_tag), times=1)
-
-    report = icepress("maintain", earlier.name, twice.name, expect=None).report
-
     assert needed <= twice.objects().keys()
     assert_refused(by_table(report)[twice.name])
 
@@ -146,13 +121,55 @@ def test_a_name_that_is_registered_before_a_table_is_replaced_keeps_its_files(
     assert_refused(by_table(report)[twice.name])
 
 
-def test_the_listing_is_judged_again_when_an_expiry_loses_to_a_writer(icepress, lake, proxy):
-    earlier = expirable(lake, "a")
+@pytest.mark.parametrize("is_shared", [False, True], ids=["own-listing", "shared-listing"])
+def test_a_retry_that_would_expire_more_looks_for_a_second_name_again(
+    icepress, lake, proxy, is_shared
+):
+    earlier = [expirable(lake, "a").name] if is_shared else []
     twice = expirable(lake, "z")
     needed = twice.reachable()
-    proxy.on("UpdateTable", after(lambda: register_again(lake, twice)), times=1)
-    # The writer replaces the snapshot that the second name is at, which can then expire.
-    proxy.on("UpdateTable", first(twice.overwrite), times=1)
+
+    def register_and_overwrite() -> None:
+        register_again(lake, twice)
+        twice.overwrite()
+
+    proxy.on("UpdateTable", after(lambda: None), times=len(earlier))
+    proxy.on("UpdateTable", first(register_and_overwrite), times=1)
+
+    report = icepress("maintain", *earlier, twice.name, expect=None).report
+
+    assert needed <= twice.objects().keys()
+    assert_refused(by_table(report)[twice.name])
+
+
+def test_a_busy_writer_does_not_cost_an_expiry_a_listing_for_each_attempt(icepress, lake, proxy):
+    table = expirable(lake, "a")
+    proxy.on("UpdateTable", first(table.append), times=4)
+
+    icepress("expire", table.name, "--older-than", "0s")
+
+    assert len(proxy.seen("GetDatabases")) == 2
+    assert len(table.load().snapshots()) == 4
+    assert table.rows() == table.written
+
+
+def test_a_tag_that_the_table_had_only_after_the_listing_is_noticed(icepress, lake, proxy):
+    earlier = expirable(lake, "a")
+    twice = expirable(lake, "z")
+    twice.append()
+    make_older(twice, HOUR_MS)
+    needed = twice.reachable()
+
+    def register_with_a_passing_tag() -> None:
+        oldest = twice.load().snapshots()[0].snapshot_id
+        twice.load().manage_snapshots().create_tag(oldest, "keep").commit()
+        register_again(lake, twice)
+        twice.load().manage_snapshots().remove_tag("keep").commit()
+        # Each of these adds two snapshots in one metadata file.
+        twice.overwrite()
+        twice.overwrite()
+
+    proxy.on("UpdateTable", after(register_with_a_passing_tag), times=1)
 
     report = icepress("maintain", earlier.name, twice.name, expect=None).report
 

@@ -49,8 +49,8 @@ pub(super) async fn check_location(work: &mut Work<'_>, which: NeighbourFolders)
     let orphan_age_ms = orphan_age
         .unwrap_or(defaults::ORPHANS_OLDER_THAN)
         .as_millis() as i64;
-    let unused_since_ms = work.context.now_ms() - orphan_age_ms;
-    let removal = Removal::Files { unused_since_ms };
+    let written_before_ms = work.context.now_ms() - orphan_age_ms;
+    let removal = Removal::Orphans { written_before_ms };
     let neighbours = work.find_neighbours(which, removal).await?;
     for neighbour in &neighbours {
         // A table's own namespace is where one that overlaps it is most likely to be.
@@ -350,7 +350,7 @@ fn could_precede(stray: &TableMetadata, table: &TableMetadata) -> Result<bool> {
 
 /// Checks that the catalog does not have the table under a second name. That name would have a
 /// history of its own, which may need any of the files.
-pub(super) async fn check_registered_once(work: &mut Work<'_>, removal: Removal) -> Result<()> {
+pub(super) async fn check_registered_once(work: &mut Work<'_>, removal: Removal<'_>) -> Result<()> {
     let neighbours = work.list_neighbours(removal).await?.to_vec();
     for neighbour in &neighbours {
         // A second name is most likely in the table's own namespace. To be denied a listing of

@@ -6,10 +6,8 @@
 //! - It is under [`MAX_AGE_MS`] old.
 //! - It is newer than anything that is about to be removed became unused. A table that has been
 //!   registered or created since then cannot have started out from those files.
-//! - Each snapshot that a ref pointed to at the time stays in the table. A second registration
-//!   would have those refs.
-//! - Before snapshots are removed: the table has since gained a snapshot for each metadata file. A
-//!   second registration could otherwise have a ref that the table had only in between.
+//! - Each snapshot that a ref has pointed to since the listing began stays in the table. A second
+//!   registration could have any of those refs.
 //! - No other table in it has its folder or its metadata file among the table's own files. What
 //!   such a neighbour needs is judged only by its current metadata.
 
@@ -30,6 +28,8 @@ use crate::store::{StateFolder, join};
 const MAX_AGE_MS: i64 = 10 * 60_000;
 /// Allows for the clocks of writers, and for the time that a commit takes to land.
 const MARGIN_MS: i64 = 5 * 60_000;
+/// To read more of a table's earlier metadata files would cost more than a new listing.
+const MAX_EARLIER_FILES: usize = 16;
 const CONCURRENT_READS: usize = 8;
 
 /// The file of a listing that processes share, in the state folder.
@@ -68,13 +68,6 @@ pub(super) enum Removal<'a> {
     Refs,
 }
 
-/// The catalog's other tables.
-pub(super) struct Neighbours {
-    pub tables: Vec<Neighbour>,
-    /// Whether they come from a shared listing, which vouches only for the removal that was named.
-    pub is_shared: bool,
-}
-
 /// Where the tables of one sweep keep the listing that they share.
 #[derive(Clone)]
 pub(crate) enum SharedListing {
@@ -107,7 +100,7 @@ pub(super) async fn list(
     asker: &Asker<'_>,
     folders: NeighbourFolders,
     removal: Removal<'_>,
-) -> Result<Neighbours> {
+) -> Result<Vec<Neighbour>> {
     let now_ms = asker.context.now_ms();
     if let Some(shared) = asker.shared_listing
         && let Some(listing) = shared.get(asker).await
@@ -117,12 +110,9 @@ pub(super) async fn list(
         if is_fresh
             && fits
             && listing.is_new_enough_for(removal, asker).await
-            && let Some(tables) = listing.neighbours_if_apart(asker)
+            && let Some(neighbours) = listing.neighbours_if_apart(asker)
         {
-            return Ok(Neighbours {
-                tables,
-                is_shared: true,
-            });
+            return Ok(neighbours);
         }
     }
 
@@ -136,10 +126,7 @@ pub(super) async fn list(
         let listing = Listing::new(asker, &neighbours, folders, now_ms);
         shared.set(asker, listing).await;
     }
-    Ok(Neighbours {
-        tables: neighbours,
-        is_shared: false,
-    })
+    Ok(neighbours)
 }
 
 /// Whether another table's own listing would say the same. A fault may pass, and a catalog that
@@ -184,24 +171,6 @@ fn last_use_ms(table: &TableMetadata, snapshot_ids: &HashSet<i64>) -> i64 {
     let with_children = named.chain(table.children_of(snapshot_ids));
     let times_ms = with_children.map(|snapshot| snapshot.timestamp_ms);
     times_ms.max().unwrap_or(i64::MIN)
-}
-
-/// Whether the table, less the `removed` snapshots, still has each snapshot that a ref points to in
-/// one of its earlier metadata files. A file that cannot be read only costs another listing.
-async fn keeps_heads_of(
-    metadata_location: &str,
-    asker: &Asker<'_>,
-    removed: &HashSet<i64>,
-) -> bool {
-    let stays = |reference: &SnapshotRef| {
-        let id = reference.snapshot_id;
-        !removed.contains(&id) && asker.table.snapshot(id).is_some()
-    };
-    if metadata_location == asker.table.metadata_location {
-        return asker.table.refs.values().all(stays);
-    }
-    let earlier = TableMetadata::read(asker.context, metadata_location.to_owned()).await;
-    earlier.is_ok_and(|earlier| earlier.refs.values().all(stays))
 }
 
 impl SharedListing {
@@ -258,26 +227,44 @@ impl Listing {
     }
 
     async fn is_new_enough_for(&self, removal: Removal<'_>, asker: &Asker<'_>) -> bool {
-        let table = asker.table;
         let is_later_than = |time_ms: i64| time_ms.saturating_add(MARGIN_MS) < self.started_ms;
+        match removal {
+            Removal::ExpiredFiles => true,
+            Removal::Orphans { written_before_ms } => {
+                is_later_than(written_before_ms) && self.heads_stay(asker, &HashSet::new()).await
+            }
+            Removal::Snapshots(ids) => {
+                is_later_than(last_use_ms(asker.table, ids)) && self.heads_stay(asker, ids).await
+            }
+            Removal::Refs => false,
+        }
+    }
+
+    /// Whether the table, less the `removed` snapshots, has each snapshot that a ref has pointed to
+    /// since the listing began. A metadata file that cannot be read only costs another listing.
+    async fn heads_stay(&self, asker: &Asker<'_>, removed: &HashSet<i64>) -> bool {
+        let table = asker.table;
         let name = asker.name.to_string();
         let own = self.tables.iter().find(|listed| listed.name == name);
-        let listed_at = own.and_then(|listed| listed.metadata_location.as_deref());
+        let Some(listed_at) = own.and_then(|listed| listed.metadata_location.as_deref()) else {
+            return false;
+        };
+        let earlier_files = match table.earlier_files_since(listed_at, self.started_ms) {
+            Some(files) if files.len() <= MAX_EARLIER_FILES => files,
+            _ => return false,
+        };
 
-        match (removal, listed_at) {
-            (Removal::ExpiredFiles, _) => true,
-            (Removal::Refs, _) | (_, None) => false,
-            (Removal::Orphans { written_before_ms }, Some(listed_at)) => {
-                is_later_than(written_before_ms)
-                    && table.has_been_at(listed_at)
-                    && keeps_heads_of(listed_at, asker, &HashSet::new()).await
-            }
-            (Removal::Snapshots(ids), Some(listed_at)) => {
-                is_later_than(last_use_ms(table, ids))
-                    && table.has_only_gained_snapshots_since(listed_at)
-                    && keeps_heads_of(listed_at, asker, ids).await
+        let stays = |reference: &SnapshotRef| {
+            let id = reference.snapshot_id;
+            !removed.contains(&id) && table.snapshot(id).is_some()
+        };
+        for file in earlier_files {
+            let earlier = TableMetadata::read(asker.context, file).await;
+            if !earlier.is_ok_and(|earlier| earlier.refs.values().all(stays)) {
+                return false;
             }
         }
+        true
     }
 
     /// The neighbours of a table, unless one of them lies among its files.

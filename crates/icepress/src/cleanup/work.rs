@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::neighbours::{self, Asker, NeighbourFolders, Neighbours, Removal, SharedListing};
+use super::neighbours::{self, Asker, NeighbourFolders, Removal, SharedListing};
 use crate::catalog::{Catalog, Neighbour, TableName};
 use crate::context::Context;
 use crate::options::Options;
@@ -90,20 +90,18 @@ impl Work<'_> {
     }
 
     /// Does what [`Work::neighbours`] does, with a listing that is fresh enough for this removal.
-    pub(super) async fn list_neighbours(&mut self, removal: Removal<'_>) -> Result<Neighbours> {
+    pub(super) async fn list_neighbours(&mut self, removal: Removal<'_>) -> Result<&[Neighbour]> {
         let listed = self.find_neighbours(NeighbourFolders::FromCatalog, removal);
         let neighbours = match listed.await {
-            Err(error) if error.kind() == ErrorKind::AccessDenied => Neighbours {
-                tables: vec![Neighbour::unlisted(None, error)],
-                is_shared: false,
-            },
+            Err(error) if error.kind() == ErrorKind::AccessDenied => {
+                vec![Neighbour::unlisted(None, error)]
+            }
             listed => listed?,
         };
-        for neighbour in &neighbours.tables {
+        for neighbour in &neighbours {
             self.report.note_if_unlisted(neighbour);
         }
-        self.neighbours = Some(neighbours.tables.clone());
-        Ok(neighbours)
+        Ok(self.neighbours.insert(neighbours))
     }
 
     /// The catalog's other tables, from a new listing or from the sweep's.
@@ -111,7 +109,7 @@ impl Work<'_> {
         &self,
         folders: NeighbourFolders,
         removal: Removal<'_>,
-    ) -> Result<Neighbours> {
+    ) -> Result<Vec<Neighbour>> {
         let asker = Asker {
             context: self.context,
             catalog: self.catalog,

@@ -1,5 +1,7 @@
 //! Commits the removal of expired snapshots and refs from a table's metadata.
 
+use std::collections::HashSet;
+
 use async_trait::async_trait;
 
 use super::progress::{Checkpoint, ExpiryProgress};
@@ -14,8 +16,12 @@ use crate::spec::metadata::TableMetadata;
 use crate::transaction::snapshot_writer::SnapshotWriter;
 use crate::transaction::{self, Attempt, Change, CommitOutcome, Update};
 
+/// After this many checks for a second name, snapshots that expire during a commit wait for the next
+/// expiry. A check can be slow, and beside a busy writer each attempt might need one.
+const MAX_CHECKS: u32 = 2;
+
 /// Removes whatever has expired, and notes it in the checkpoint. Gives [`Ended::Finished`] once
-/// nothing expired is left in the table.
+/// nothing that had expired at the start is left in the table.
 pub(super) async fn remove_expired_snapshots(
     work: &mut Work<'_>,
     checkpoint: &mut Checkpoint,
@@ -34,7 +40,8 @@ pub(super) async fn remove_expired_snapshots(
     let mut removal = SnapshotRemoval {
         work,
         checkpoint,
-        is_known_as_registered_once: false,
+        checked: Checked::default(),
+        check_count: 0,
         snapshot_count: 0,
         ref_names: Vec::new(),
     };
@@ -55,15 +62,31 @@ pub(super) async fn remove_expired_snapshots(
 struct SnapshotRemoval<'a, 'w> {
     work: &'a mut Work<'w>,
     checkpoint: &'a mut Checkpoint,
-    /// Whether a new listing has shown that no other table of the catalog has the same files.
-    is_known_as_registered_once: bool,
+    checked: Checked,
+    check_count: u32,
     /// How many snapshots the latest attempt removes.
     snapshot_count: u64,
     /// The refs that the latest attempt removes.
     ref_names: Vec<String>,
 }
 
+/// What was to be removed when an attempt found that no other table of the catalog has the same
+/// files.
+#[derive(Default)]
+struct Checked {
+    snapshot_ids: HashSet<i64>,
+    ref_names: Vec<String>,
+}
+
 struct NothingExpired;
+
+impl Checked {
+    fn covers(&self, selection: &Selection) -> bool {
+        let has_ref = |name| self.ref_names.contains(name);
+        selection.snapshot_ids.is_subset(&self.snapshot_ids)
+            && selection.ref_names.iter().all(has_ref)
+    }
+}
 
 #[async_trait]
 impl Change for SnapshotRemoval<'_, '_> {
@@ -81,7 +104,7 @@ impl Change for SnapshotRemoval<'_, '_> {
         let work = &mut *self.work;
         work.check_deletion_is_allowed()?;
         let retention = Retention::new(&work.table, &work.options, work.context.now_ms())?;
-        let selection = retention.select(&work.table);
+        let mut selection = retention.select(&work.table);
 
         // What held snapshots back for an earlier attempt may not do so now.
         let report = &mut work.report;
@@ -93,15 +116,22 @@ impl Change for SnapshotRemoval<'_, '_> {
             report.skip(dependant.skip_reason(), detail, dependant.name(), 0);
         }
 
+        if self.check_count >= MAX_CHECKS && selection.ref_names == self.checked.ref_names {
+            let ids = &mut selection.snapshot_ids;
+            ids.retain(|id| self.checked.snapshot_ids.contains(id));
+        }
         let expired_ids = &selection.snapshot_ids;
         if expired_ids.is_empty() && selection.ref_names.is_empty() {
             return Ok(Attempt::Stop(NothingExpired));
         }
-        if !self.is_known_as_registered_once {
-            let neighbours = work.list_neighbours(removal_of(&selection)).await?;
-            guards::check_registered_once(work, neighbours.tables).await?;
-            // A later attempt may select snapshots for which a shared listing is too old.
-            self.is_known_as_registered_once = !neighbours.is_shared;
+        // A name that was registered after the last check may need what has expired since.
+        if !self.checked.covers(&selection) {
+            guards::check_registered_once(work, removal_of(&selection)).await?;
+            self.check_count += 1;
+            self.checked = Checked {
+                snapshot_ids: expired_ids.clone(),
+                ref_names: selection.ref_names.clone(),
+            };
         }
 
         let table = &work.table;

@@ -166,26 +166,23 @@ impl TableMetadata {
         self.snapshots.iter().filter(is_child).collect()
     }
 
-    /// Whether the table has gained as many snapshots as metadata files since this one. A commit
-    /// that only drops a ref, or moves one back, leaves it with fewer.
-    pub(crate) fn has_only_gained_snapshots_since(&self, metadata_location: &str) -> bool {
-        if self.metadata_location == metadata_location {
-            return true;
-        }
-        let Ok(log) = self.document.require::<Vec<Json>>("metadata-log") else {
-            return false;
-        };
-        let is_wanted = |entry: &Json| entry["metadata-file"] == metadata_location;
-        let Some(place) = log.iter().position(is_wanted) else {
-            return false;
-        };
-        let Some(written_ms) = log[place]["timestamp-ms"].as_i64() else {
-            return false;
-        };
+    /// The metadata files before this one, back to the one at `location` and to one that was written
+    /// before `time_ms`, newest first. Gives nothing if the log does not reach so far.
+    pub(crate) fn earlier_files_since(&self, location: &str, time_ms: i64) -> Option<Vec<String>> {
+        let log: Option<Vec<Json>> = self.document.get("metadata-log").ok()?;
+        let mut log = log.unwrap_or_default();
 
-        let later_files = log.len() - place;
-        let is_later = |snapshot: &&Snapshot| snapshot.timestamp_ms > written_ms;
-        self.snapshots.iter().filter(is_later).count() == later_files
+        let mut files = Vec::new();
+        let mut has_location = self.metadata_location == location;
+        let mut written_ms = self.last_updated_ms().ok()?;
+        while !has_location || written_ms >= time_ms {
+            let entry = log.pop()?;
+            let file = entry["metadata-file"].as_str()?;
+            has_location |= file == location;
+            written_ms = entry["timestamp-ms"].as_i64()?;
+            files.push(file.to_owned());
+        }
+        Some(files)
     }
 
     /// The earlier metadata files that this one remembers, oldest first.
@@ -262,24 +259,24 @@ mod tests {
     use crate::testing::samples::{DAY_MS, NOW_MS, append, history};
 
     #[test]
-    fn a_metadata_file_without_a_new_snapshot_is_noticed() {
+    fn earlier_files_reach_back_to_both_a_location_and_a_time() {
         let logged = |name: &str, days_ago: i64| {
             let written_ms = NOW_MS - days_ago * DAY_MS;
             json!({"metadata-file": name, "timestamp-ms": written_ms})
         };
-        let log = [
-            logged("a", 9),
-            logged("b", 7),
-            logged("tag", 6),
-            logged("c", 3),
-        ];
-        let appends = [append(9), append(7), append(3), append(1)];
-        let table = history(appends, json!({"metadata-log": log}));
+        let log = [logged("a", 9), logged("b", 7), logged("c", 3)];
+        let members = json!({"metadata-log": log, "last-updated-ms": NOW_MS - DAY_MS});
+        let table = history([append(1)], members);
+        let since = |location: &str, days_ago: i64| {
+            let files = table.earlier_files_since(location, NOW_MS - days_ago * DAY_MS)?;
+            Some(files.concat())
+        };
 
-        assert!(table.has_only_gained_snapshots_since(&table.metadata_location));
-        assert!(table.has_only_gained_snapshots_since("c"));
-        assert!(table.has_only_gained_snapshots_since("tag"));
-        assert!(!table.has_only_gained_snapshots_since("b"));
-        assert!(!table.has_only_gained_snapshots_since("forgotten"));
+        assert_eq!(since(&table.metadata_location, 0).unwrap(), "");
+        assert_eq!(since(&table.metadata_location, 2).unwrap(), "c");
+        assert_eq!(since("b", 0).unwrap(), "cb");
+        assert_eq!(since("b", 8).unwrap(), "cba");
+        assert_eq!(since("b", 10), None);
+        assert_eq!(since("forgotten", 0), None);
     }
 }
