@@ -108,13 +108,17 @@ def _commit(table: Table, rows: pa.Table, **fields: Any) -> None:
     ) as manifests:
         manifests.add_manifests([writer.to_manifest_file(), *parent.manifests(loaded.io)])
 
-    snapshot = Snapshot(
-        snapshot_id=snapshot_id,
-        parent_snapshot_id=parent.snapshot_id,
-        sequence_number=sequence_number,
-        manifest_list=listing.location,
-        summary=Summary(Operation.DELETE),
-        schema_id=loaded.metadata.current_schema_id,
+    snapshot = Snapshot.model_validate(
+        {
+            "snapshot-id": snapshot_id,
+            "parent-snapshot-id": parent.snapshot_id,
+            "sequence-number": sequence_number,
+            "manifest-list": listing.location,
+            "summary": Summary(Operation.DELETE),
+            "schema-id": loaded.metadata.current_schema_id,
+        }
     )
-    head = SetSnapshotRefUpdate(ref_name="main", type="branch", snapshot_id=snapshot_id)
+    head = SetSnapshotRefUpdate.model_validate(
+        {"ref-name": "main", "type": "branch", "snapshot-id": snapshot_id}
+    )
     loaded.catalog.commit_table(loaded, (), (AddSnapshotUpdate(snapshot=snapshot), head))
