@@ -5,8 +5,10 @@ import os
 import sys
 from pathlib import Path
 
-from tests.bench import chart, engines, report, results
+from tests.bench import chart, engines, layouts, report, results
 from tests.bench.dataset import FOLDER
+from tests.bench.queries import readers, tables
+from tests.bench.queries.timing import time_queries
 from tests.bench.scenario import MISSED, OURS, Settings, judge, run
 from tests.bench.scenarios import GROUPS, SCENARIOS
 
@@ -31,8 +33,10 @@ def main() -> int:
         arguments.scale, arguments.repetitions, peer_repetitions, arguments.peers, arguments.slow
     )
     try:
-        passed = [measure(name, settings, out) for name in chosen]
+        passed = [measure(name, settings, arguments, out) for name in chosen]
     finally:
+        readers.stop()
+        tables.stop()
         engines.stop()
     print(f"The report, the figures and the chart are in {out}", file=sys.stderr)
     return 0 if all(passed) else 1
@@ -42,6 +46,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="tests/bench/run",
         description=__doc__,
+        # tests/bench/run looks for some options by their whole names.
+        allow_abbrev=False,
         epilog="Exits with 1 if a target is missed, or if a run of icepress fails or is wrong.",
     )
     add = parser.add_argument
@@ -58,6 +64,30 @@ def parse_arguments() -> argparse.Namespace:
         help=f"of {', '.join(PEERS)} (default: all). {OURS} always runs",
     )
     add("--slow", action="store_true", help="runs the peers on ten times lineitem too")
+    add("--trino", action="store_true", help="times the queries in Trino too")
+    add(
+        "--query-seconds",
+        type=float,
+        default=5,
+        metavar="S",
+        help="how long each query is repeated on each output (default: 5)",
+    )
+    add(
+        "--layout",
+        type=layouts.parse_properties,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE,...",
+        help="also runs icepress with these table properties, and queries its output",
+    )
+    add(
+        "--files",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="also queries this Parquet file, or folder of them, which holds the scenario's rows",
+    )
     add("--out", type=Path, metavar="DIR", help=f"default: {FOLDER}/results-SCALE")
     add("--report", action="store_true", help="runs nothing, and reports the figures in --out")
     add("--list", action="store_true", help="runs nothing, and prints the scenarios that would run")
@@ -66,6 +96,9 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no scenario {', '.join(unknown)}: choose from {choices}")
     if unknown := set(arguments.peers) - set(PEERS):
         parser.error(f"no peer {', '.join(unknown)}: choose from {', '.join(PEERS)}")
+    for path in arguments.files:
+        if not path.is_absolute() or not path.exists():
+            parser.error(f"--files takes the absolute path of a file or a folder, not {path}")
     numbers = (arguments.scale, arguments.repetitions, arguments.peer_repetitions)
     if any(number is not None and number <= 0 for number in numbers):
         parser.error("--scale and the repetitions must be above 0")
@@ -79,11 +112,16 @@ def expand_groups(names: list[str]) -> list[str]:
     return scenarios
 
 
-def measure(name: str, settings: Settings, out: Path) -> bool:
+def measure(name: str, settings: Settings, arguments: argparse.Namespace, out: Path) -> bool:
     """Whether every run of icepress had a result, and no target was missed."""
     print(f"== {name}", file=sys.stderr)
-    scenario = SCENARIOS[name]
+    scenario = layouts.with_layouts(SCENARIOS[name], arguments.layout, arguments.files)
     outcomes = run(scenario, settings)
+    if scenario.queried and scenario.queried.where:
+        chosen = [readers.DUCKDB, readers.TRINO] if arguments.trino else [readers.DUCKDB]
+        time_queries(chosen, scenario.queried.where, outcomes, arguments.query_seconds)
+        tables.forget_all()
+
     verdicts = [judge(target, outcomes) for target in scenario.targets]
     entry = results.entry(scenario.title, settings.scale, outcomes, verdicts)
     publish(out, {name: entry})

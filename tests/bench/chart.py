@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tests.bench.compaction import FULL_SCAN
 from tests.bench.engines import ICEPRESS, PEERS
 from tests.bench.measure import CPU
+from tests.bench.queries import figures
 from tests.bench.report import number
 from tests.bench.results import Results
 
@@ -39,7 +39,8 @@ def svg(results: Results) -> str:
 
 def _compares(sides: dict[str, Any]) -> bool:
     """Whether icepress and a peer rewrote a table on local disk."""
-    done = [name for name in ENGINES if FULL_SCAN in sides.get(name, {}).get("medians", {})]
+    full_scan = figures.full_scan(figures.DUCKDB)
+    done = [name for name in ENGINES if full_scan in sides.get(name, {}).get("medians", {})]
     return ICEPRESS.name in done and len(done) > 1
 
 

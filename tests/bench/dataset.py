@@ -4,7 +4,7 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +14,9 @@ from tests.support.paths import CACHE
 from tests.support.warehouse import Table, Warehouse
 
 FOLDER = CACHE / "bench"
+CODEC_PROPERTY = "write.parquet.compression-codec"
 # On a table that names no codec, Iceberg Java writes gzip.
-CODEC = {"write.parquet.compression-codec": "zstd", "write.parquet.compression-level": "3"}
+CODEC = {CODEC_PROPERTY: "zstd", "write.parquet.compression-level": "3"}
 
 
 @dataclass(frozen=True)
@@ -64,17 +65,22 @@ def in_new_catalog(metadata_file: Path) -> Iterator[Table]:
 
 
 @contextmanager
-def writing_to_scratch(metadata_file: Path) -> Iterator[Table]:
+def writing_to_scratch(
+    metadata_file: Path, properties: Mapping[str, str] | None = None
+) -> Iterator[Table]:
     """The table with its location moved to a scratch warehouse, so that new files go there."""
     with scratch_warehouse() as warehouse:
         copy = warehouse.folder / "metadata" / metadata_file.name
         copy.parent.mkdir()
-        copy.write_text(moved(metadata_file, f"file://{warehouse.folder}"))
+        copy.write_text(moved(metadata_file, f"file://{warehouse.folder}", properties))
         yield warehouse.register("db.t", f"file://{copy}")
 
 
-def moved(metadata_file: Path, location: str) -> str:
-    """The file's JSON, for a table that writes to `location` with the benchmark's codec."""
+def moved(metadata_file: Path, location: str, more: Mapping[str, str] | None = None) -> str:
+    """The file's JSON, for a table that writes to `location` with the benchmark's codec.
+
+    `more` holds further table properties.
+    """
     metadata = json.loads(metadata_file.read_text())
-    properties = {**metadata.get("properties", {}), **CODEC}
+    properties = {**metadata.get("properties", {}), **CODEC, **(more or {})}
     return json.dumps(metadata | {"location": location, "properties": properties})

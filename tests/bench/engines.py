@@ -159,3 +159,4 @@ DUCKDB = Engine("duckdb", "DuckDB COPY", _duckdb, commits=False)
 
 ICEBERG_PEERS = (SPARK, PYICEBERG, WHEEL)
 PEERS = (*ICEBERG_PEERS, DUCKDB)
+ZSTD_PEERS = tuple(peer for peer in PEERS if peer.codec == ICEPRESS.codec)

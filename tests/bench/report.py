@@ -16,9 +16,8 @@ def whole(results: Results) -> str:
         "# Benchmarks",
         *(f"{machine}." for machine in machines),
         "Figures are medians, with the least and the most in brackets. Every run's outcome was"
-        f" checked. {WHEEL.name} writes Snappy, and all others zstd at level 3. Queries are"
-        " DuckDB's, and `before` is the table as it was. Spark's peak is that of its whole"
-        " session.",
+        f" checked. {WHEEL.name} writes Snappy, and all others zstd at level 3. `before` is the"
+        " table as it was. Spark's peak is that of its whole session.",
         *(section(name, entry) for name, entry in results.items()),
         *_costs(results),
         *_month_costs(results),

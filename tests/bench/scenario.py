@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from tests.bench.measure import Figures, NoResult
+from tests.bench.workload import Workload
 
 OURS = "icepress"
 MET, MISSED, NOT_MEASURED = "met", "MISSED", "not measured"
@@ -39,6 +40,8 @@ class Scenario:
     title: str
     sides: list[Side]
     targets: list[Target]
+    queried: Workload | None = None
+    """The workload whose queries are timed, on the outputs that the sides have kept."""
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,19 @@ from functools import partial
 
 from tests.bench import compaction_data, s3_compaction, vacuum_data, workload_data
 from tests.bench.compaction import (
-    FULL_SCAN,
     OPENED,
     OUTPUT_FILES,
     OUTPUT_MB,
     compact,
-    query_as_it_is,
+    compact_and_keep,
+    keep_as_it_is,
 )
 from tests.bench.dataset import Dataset
-from tests.bench.engines import DUCKDB, ICEBERG_PEERS, ICEPRESS, PEERS, SPARK, Engine
+from tests.bench.engines import DUCKDB, ICEBERG_PEERS, ICEPRESS, PEERS, SPARK, ZSTD_PEERS, Engine
 from tests.bench.measure import CPU, PEAK, WALL, Figures
 from tests.bench.month.scenarios import MONTH_SCENARIOS
 from tests.bench.planning import plan_with_icepress, plan_with_java
+from tests.bench.queries import figures as query_figures
 from tests.bench.s3_compaction import (
     READS_PER_FILE,
     compact_on_s3,
@@ -30,7 +31,7 @@ from tests.bench.start import FUNCTIONS, READY, ZIP_MB, start
 from tests.bench.vacuum import MANIFEST_READS, clean_up
 from tests.bench.workload import Order, Workload
 
-ONE_WEEK = "l_shipdate BETWEEN '1995-03-01' AND '1995-03-07'"
+ONE_WEEK = "l_shipdate BETWEEN DATE '1995-03-01' AND DATE '1995-03-07'"
 LINEITEM = Workload(compaction_data.LINEITEM, ONE_WEEK)
 TEN_TIMES = Workload(compaction_data.LINEITEM_TEN_TIMES, ONE_WEEK)
 TEN_TIMES_ON_S3 = Workload(s3_compaction.LINEITEM_TEN_TIMES_ON_S3, one_core=True)
@@ -38,6 +39,8 @@ HEALTHY = Workload(workload_data.HEALTHY, ONE_WEEK, options=("--min-input-files"
 # The generator writes lineitem by order key, on which neither of these depends.
 SHIPPED_PARTS = ("l_shipdate", "l_partkey")
 
+BEFORE = "before"
+THROUGH_ARROW = "icepress through Arrow"
 UNDER_1_GIB = Target(PEAK, 1024)
 # Linear growth is ten times; the rest allows for noise.
 LINEAR = 12
@@ -47,7 +50,11 @@ def names(engines: Iterable[Engine]) -> list[str]:
     return [engine.name for engine in engines]
 
 
-GOOD_OUTPUT = [Target(OUTPUT_MB, 1.1, names(PEERS)), Target(FULL_SCAN, 1, [SPARK.name])]
+GOOD_OUTPUT = [
+    Target(OUTPUT_MB, 1.1, names(PEERS)),
+    Target(query_figures.full_scan(query_figures.DUCKDB), 1, [SPARK.name]),
+    *(Target(figure, 1.1, names(ZSTD_PEERS)) for figure in query_figures.ALL),
+]
 BIN_PACKING = [Target(CPU, 1 / 2, names(ICEBERG_PEERS)), *GOOD_OUTPUT, UNDER_1_GIB]
 
 
@@ -55,16 +62,25 @@ def ours(name: str, workload: Workload) -> Side:
     return Side(name, partial(compact, ICEPRESS, workload))
 
 
-def against(
-    workload: Workload, *more: Side, peers: Sequence[Engine] = PEERS, slow: bool = False
-) -> list[Side]:
-    """icepress, `more`, the peers, and the table before any of them."""
-    return [
-        ours(ICEPRESS.name, workload),
-        *more,
-        *(Side(peer.name, partial(compact, peer, workload), peer.key, slow) for peer in peers),
-        Side("before", partial(query_as_it_is, workload), "before", once=True),
-    ]
+def through_arrow(workload: Workload) -> Side:
+    options = (*workload.options, "--rewrite-method", "arrow")
+    return ours(THROUGH_ARROW, replace(workload, options=options))
+
+
+def against_peers(
+    title: str,
+    workload: Workload,
+    targets: list[Target],
+    more: Sequence[Side] = (),
+    peers: Sequence[Engine] = PEERS,
+    slow: bool = False,
+) -> Scenario:
+    """icepress, `more`, the peers, and the table before any of them. All but `more` are queried."""
+    sides = [Side(ICEPRESS.name, partial(compact_and_keep, ICEPRESS, workload)), *more]
+    for peer in peers:
+        sides.append(Side(peer.name, partial(compact_and_keep, peer, workload), peer.key, slow))
+    sides.append(Side(BEFORE, partial(keep_as_it_is, BEFORE, workload), BEFORE, once=True))
+    return Scenario(title, sides, targets, queried=workload)
 
 
 def clean_up_scenario(title: str, command: str, dataset: Dataset) -> Scenario:
@@ -79,21 +95,22 @@ def clean_up_scenario(title: str, command: str, dataset: Dataset) -> Scenario:
 
 
 def clustering_scenario(order: Order, peers: Sequence[Engine], *targets: Target) -> Scenario:
-    return Scenario(
+    return against_peers(
         f"TPC-H lineitem in 600 zstd files, ordered by {order}",
-        against(replace(LINEITEM, order=order), peers=peers),
+        replace(LINEITEM, order=order),
         [Target(CPU, 1 / 3, [SPARK.name]), UNDER_1_GIB, *targets],
+        peers=peers,
     )
 
 
 def one_core_on_disk(scale: float) -> Figures:
-    return with_rates(compact(ICEPRESS, replace(TEN_TIMES, where=None, one_core=True), scale))
+    return with_rates(compact(ICEPRESS, replace(TEN_TIMES, one_core=True), scale))
 
 
 SCENARIOS = {
-    "lineitem": Scenario(
+    "lineitem": against_peers(
         "TPC-H lineitem in 600 zstd files, compacted into one",
-        against(LINEITEM),
+        LINEITEM,
         [
             Target(CPU, 2 / 3, [DUCKDB.name]),
             Target(CPU, 1 / 2.5, [DUCKDB.name]),
@@ -106,51 +123,49 @@ SCENARIOS = {
             *GOOD_OUTPUT,
         ],
     ),
-    "ten-times": Scenario(
+    "ten-times": against_peers(
         "Ten times lineitem, in 6,000 files",
-        against(TEN_TIMES, ours("a tenth", LINEITEM), slow=True),
+        TEN_TIMES,
         [Target(PEAK, 1.2, ["a tenth"]), *BIN_PACKING],
+        more=[ours("a tenth", LINEITEM)],
+        slow=True,
     ),
-    "tiny-files": Scenario(
+    "tiny-files": against_peers(
         "20,000 files of 20 KB in 500 partitions",
-        against(Workload(workload_data.TINY_FILES, "shop = 1 AND amount > 400", partition="shop")),
+        Workload(workload_data.TINY_FILES, "shop = 1 AND amount > 400", partition="shop"),
         BIN_PACKING,
     ),
-    "wide": Scenario(
+    "wide": against_peers(
         "200 columns in 200 files",
-        against(Workload(workload_data.WIDE, "id BETWEEN 5000 AND 6000")),
+        Workload(workload_data.WIDE, "id BETWEEN 5000 AND 6000"),
         BIN_PACKING,
     ),
-    "nested": Scenario(
+    "nested": against_peers(
         "Nested event logs with long strings, in 200 files",
-        against(Workload(workload_data.EVENT_LOGS, "level = 'error' AND id < 50000")),
+        Workload(workload_data.EVENT_LOGS, "level = 'error' AND id < 50000"),
         BIN_PACKING,
     ),
-    "spark-files": Scenario(
+    "spark-files": against_peers(
         "Lineitem in 600 files that Spark wrote",
-        against(Workload(workload_data.WRITTEN_BY_SPARK, ONE_WEEK)),
+        Workload(workload_data.WRITTEN_BY_SPARK, ONE_WEEK),
         BIN_PACKING,
     ),
-    "position-deletes": Scenario(
+    "position-deletes": against_peers(
         "Lineitem, with 2% of its rows deleted by position",
-        against(Workload(compaction_data.LINEITEM_WITH_DELETES, ONE_WEEK), ours("clean", LINEITEM)),
+        Workload(compaction_data.LINEITEM_WITH_DELETES, ONE_WEEK),
         [Target(CPU, 1.3, ["clean"]), *BIN_PACKING],
+        more=[ours("clean", LINEITEM)],
     ),
-    "deleted-keys": Scenario(
+    "deleted-keys": against_peers(
         "Lineitem, with 2% of its orders in ten equality delete files",
-        against(Workload(compaction_data.LINEITEM_WITH_DELETED_KEYS, ONE_WEEK)),
+        Workload(compaction_data.LINEITEM_WITH_DELETED_KEYS, ONE_WEEK),
         BIN_PACKING,
     ),
-    "healthy": Scenario(
+    "healthy": against_peers(
         "Three files of 100 MB that Spark wrote, each one row group",
-        against(
-            HEALTHY,
-            ours(
-                "icepress through Arrow",
-                replace(HEALTHY, options=(*HEALTHY.options, "--rewrite-method", "arrow")),
-            ),
-        ),
-        [Target(CPU, 1 / 10, ["icepress through Arrow"]), *BIN_PACKING],
+        HEALTHY,
+        [Target(CPU, 1 / 10, [THROUGH_ARROW]), *BIN_PACKING],
+        more=[through_arrow(HEALTHY)],
     ),
     "sort": clustering_scenario(Order(SHIPPED_PARTS), PEERS, *GOOD_OUTPUT),
     "s3": Scenario(

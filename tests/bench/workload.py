@@ -1,6 +1,7 @@
 """What is to be rewritten, and how."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.bench.dataset import Dataset
@@ -22,12 +23,14 @@ class Order:
 class Workload:
     dataset: Dataset
     where: str | None = None
-    """The condition of the filtered query. Without one, no query is timed."""
+    """The condition of the filtered query."""
     order: Order | None = None
     partition: str | None = None
     options: tuple[str, ...] = ()
     """For icepress. Every peer is told to rewrite all files."""
     one_core: bool = False
+    properties: Mapping[str, str] = field(default_factory=dict)
+    """What the table is given before it is rewritten."""
 
 
 @dataclass(frozen=True)
