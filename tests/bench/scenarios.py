@@ -98,7 +98,7 @@ def clustering_scenario(order: Order, peers: Sequence[Engine], *targets: Target)
     return against_peers(
         f"TPC-H lineitem in 600 zstd files, ordered by {order}",
         replace(LINEITEM, order=order),
-        [Target(CPU, 1 / 3, [SPARK.name]), UNDER_1_GIB, *targets],
+        [*targets, UNDER_1_GIB],
         peers=peers,
     )
 
@@ -148,7 +148,11 @@ SCENARIOS = {
     "spark-files": against_peers(
         "Lineitem in 600 files that Spark wrote",
         Workload(workload_data.WRITTEN_BY_SPARK, ONE_WEEK),
-        BIN_PACKING,
+        [
+            Target(CPU, 1 / 3.5, [DUCKDB.name]),
+            Target(OUTPUT_MB, 1.03, [DUCKDB.name]),
+            *BIN_PACKING,
+        ],
     ),
     "position-deletes": against_peers(
         "Lineitem, with 2% of its rows deleted by position",
@@ -167,7 +171,13 @@ SCENARIOS = {
         [Target(CPU, 1 / 10, [THROUGH_ARROW]), *BIN_PACKING],
         more=[through_arrow(HEALTHY)],
     ),
-    "sort": clustering_scenario(Order(SHIPPED_PARTS), PEERS, *GOOD_OUTPUT),
+    "sort": clustering_scenario(
+        Order(SHIPPED_PARTS),
+        PEERS,
+        Target(WALL, 0.8, [DUCKDB.name]),
+        Target(CPU, 1 / 4.5, [SPARK.name]),
+        *GOOD_OUTPUT,
+    ),
     "s3": Scenario(
         "Ten times lineitem on one core, through a proxy of 30 ms and 78 MB/s",
         [
@@ -209,7 +219,10 @@ SCENARIOS = {
         ],
     ),
     "zorder": clustering_scenario(
-        Order(SHIPPED_PARTS, zorder=True), [SPARK], Target(OPENED, 1 / 3)
+        Order(SHIPPED_PARTS, zorder=True),
+        [SPARK],
+        Target(CPU, 1 / 3, [SPARK.name]),
+        Target(OPENED, 1 / 3),
     ),
     "equality-deletes": Scenario(
         "Equality deletes over a 2 GB table of 100 million rows",
