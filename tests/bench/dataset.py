@@ -18,6 +18,8 @@ CODEC_PROPERTY = "write.parquet.compression-codec"
 # On a table that names no codec, Iceberg Java writes gzip.
 CODEC = {CODEC_PROPERTY: "zstd", "write.parquet.compression-level": "3"}
 
+_generated: set[Path] = set()
+
 
 @dataclass(frozen=True)
 class Generated:
@@ -31,17 +33,21 @@ class Dataset:
     name: str
     generate: Callable[[Path, float], Generated]
     """Takes an empty folder and the scale."""
+    depends_on_icepress: bool = False
+    """Whether the binary writes the files, so that each run of the benchmark makes them anew."""
 
     def load(self, scale: float) -> Generated:
         folder = FOLDER / f"{self.name}-{scale:g}"
         # Written last, so that an interrupted attempt starts again.
         index = folder / "dataset.json"
-        if not index.exists():
-            print(f"Generating {folder}, once", file=sys.stderr)
+        is_stale = self.depends_on_icepress and folder not in _generated
+        if is_stale or not index.exists():
+            print(f"Generating {folder}", file=sys.stderr)
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
             made = self.generate(folder, scale)
             index.write_text(json.dumps([str(made.metadata_file), made.facts]))
+            _generated.add(folder)
         metadata_file, facts = json.loads(index.read_text())
         return Generated(Path(metadata_file), facts)
 

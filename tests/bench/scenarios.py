@@ -17,6 +17,7 @@ from tests.bench.dataset import Dataset
 from tests.bench.engines import DUCKDB, ICEBERG_PEERS, ICEPRESS, PEERS, SPARK, ZSTD_PEERS, Engine
 from tests.bench.measure import CPU, PEAK, WALL, Figures
 from tests.bench.month.scenarios import MONTH_SCENARIOS
+from tests.bench.own_outputs import OWN_OUTPUTS
 from tests.bench.planning import plan_with_icepress, plan_with_java
 from tests.bench.queries import figures as query_figures
 from tests.bench.s3_compaction import (
@@ -36,6 +37,7 @@ LINEITEM = Workload(compaction_data.LINEITEM, ONE_WEEK)
 TEN_TIMES = Workload(compaction_data.LINEITEM_TEN_TIMES, ONE_WEEK)
 TEN_TIMES_ON_S3 = Workload(s3_compaction.LINEITEM_TEN_TIMES_ON_S3, one_core=True)
 HEALTHY = Workload(workload_data.HEALTHY, ONE_WEEK, options=("--min-input-files", "3"))
+MERGE = Workload(OWN_OUTPUTS)
 # The generator writes lineitem by order key, on which neither of these depends.
 SHIPPED_PARTS = ("l_shipdate", "l_partkey")
 
@@ -170,6 +172,11 @@ SCENARIOS = {
         HEALTHY,
         [Target(CPU, 1 / 10, [THROUGH_ARROW]), *BIN_PACKING],
         more=[through_arrow(HEALTHY)],
+    ),
+    "own-outputs": Scenario(
+        "Merging ten files of 20 MB that icepress wrote",
+        [ours(ICEPRESS.name, MERGE), through_arrow(MERGE)],
+        [Target(CPU, 1 / 5, [THROUGH_ARROW]), Target(OUTPUT_FILES, 1), UNDER_1_GIB],
     ),
     "sort": clustering_scenario(
         Order(SHIPPED_PARTS),
