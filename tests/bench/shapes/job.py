@@ -26,6 +26,7 @@ class Action(StrEnum):
 
     @property
     def takes_budget(self) -> bool:
+        """A command that takes none is held to each budget all the same."""
         return self not in (Action.MANIFESTS, Action.EXPIRE)
 
     @property

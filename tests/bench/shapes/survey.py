@@ -17,8 +17,6 @@ from tests.bench.shapes.trial import Caps, Ending, Trial, arguments_of, run_tria
 from tests.bench.shapes.workspace import Workspace
 
 BUDGETS = (256 * MIB, GIB)
-# What a command is held to if it takes no budget.
-DEFAULT_BUDGET = GIB
 MOST_BUDGETS = 1.5
 
 
@@ -97,11 +95,10 @@ def _compare(easy: Case, awkward: Case, settings: Settings) -> Iterator[Finding]
 
 
 def _run(case: Case, settings: Settings) -> Iterator[Finding]:
-    budgets = settings.budgets if case.job.action.takes_budget else [DEFAULT_BUDGET]
     with _folder_for(case, settings.keep) as folder:
         rng = Random(f"{case.kind} {case.seed} deletes")
         workspace = Workspace(folder, case.shape, case.job.deletes, rng)
-        for number, budget in enumerate(budgets):
+        for number, budget in enumerate(settings.budgets):
             if number > 0:
                 workspace.restore()
             script = None

@@ -15,6 +15,7 @@ from tests.bench.shapes.workspace import Workspace
 from tests.support.paths import binary
 
 NAMES_A_LIMIT = re.compile(r"\b(limit|budget)\b.*\d|\d.*\b(limit|budget)\b")
+LOCATION = re.compile(r"file://\S+")
 PROBLEM_CHARACTERS = 300
 
 
@@ -101,7 +102,8 @@ def _explain(output: str) -> tuple[Ending, str]:
         return Ending.KILLED, output.splitlines()[0]
     messages = _error_messages(report)
     for message in messages:
-        if not NAMES_A_LIMIT.search(message):
+        own_words = LOCATION.sub("", message)
+        if not NAMES_A_LIMIT.search(own_words):
             return Ending.FAILED, message
     return Ending.REFUSED, messages[0]
 
