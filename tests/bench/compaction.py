@@ -133,7 +133,7 @@ def _check_rows(scan: str, source: Generated) -> None:
 
 
 def _check_order(outputs: list[Path], order: Order) -> Figures:
-    if not order.zorder:
+    if not order.curve:
         require(is_sorted(outputs, order.columns), "it did not sort the rows")
         return {}
     shares = shares_opened(outputs, order.columns)

@@ -64,7 +64,10 @@ def _spark(job: Job) -> Figures:
         if not job.proxy:
             _warm_up(job.workload, job.scale, len(job.inputs))
         properties = job.storage | JAVA_S3 if job.proxy else {}
-        return spark.rewrite_data_files(job.table, properties, job.workload.order)
+        workload = job.workload
+        return spark.rewrite_data_files(
+            job.table, properties, workload.order, workload.spark_options
+        )
     except (PySparkException, Py4JJavaError) as error:
         raise NoResult(str(error).partition("\n\tat ")[0]) from error
 
@@ -75,9 +78,9 @@ def _warm_up(workload: Workload, scale: float, files: int) -> None:
     That is on all files in a new session, and on a fifth of them for each later workload.
     """
     if (workload.dataset.name, workload.order) not in _warm:
-        share = max(files // 5, 1) if _warm else None
+        options = {"max-files-to-rewrite": str(max(files // 5, 1))} if _warm else {}
         with writing_to_scratch(workload.dataset.load(scale).metadata_file) as table:
-            spark.rewrite_data_files(table, {}, workload.order, share)
+            spark.rewrite_data_files(table, {}, workload.order, options)
         _warm.add((workload.dataset.name, workload.order))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from tests.bench import compaction_data, s3_compaction, vacuum_data, workload_data
+from tests.bench import compaction_data, s3_compaction, skewed_data, vacuum_data, workload_data
 from tests.bench.compaction import (
     OPENED,
     OUTPUT_FILES,
@@ -19,6 +19,7 @@ from tests.bench.measure import CPU, PEAK, WALL, Figures
 from tests.bench.month.scenarios import MONTH_SCENARIOS
 from tests.bench.own_outputs import OWN_OUTPUTS
 from tests.bench.planning import plan_with_icepress, plan_with_java
+from tests.bench.pruning import FILES_OPENED, ROWS_OPENED, count_opened_files
 from tests.bench.queries import figures as query_figures
 from tests.bench.s3_compaction import (
     READS_PER_FILE,
@@ -40,6 +41,8 @@ HEALTHY = Workload(workload_data.HEALTHY, ONE_WEEK, options=("--min-input-files"
 MERGE = Workload(OWN_OUTPUTS)
 # The generator writes lineitem by order key, on which neither of these depends.
 SHIPPED_PARTS = ("l_shipdate", "l_partkey")
+HILBERT = Order(skewed_data.KEYS, curve="hilbert")
+ZORDER = Order(skewed_data.KEYS, curve="zorder")
 
 BEFORE = "before"
 THROUGH_ARROW = "icepress through Arrow"
@@ -103,6 +106,12 @@ def clustering_scenario(order: Order, peers: Sequence[Engine], *targets: Target)
         [*targets, UNDER_1_GIB],
         peers=peers,
     )
+
+
+def on_skewed_keys(name: str, engine: Engine, order: Order) -> Side:
+    """It runs once, since nothing that it is judged by is a time."""
+    workload = Workload(skewed_data.SKEWED, order=order)
+    return Side(name, partial(count_opened_files, engine, workload), engine.key, once=True)
 
 
 def one_core_on_disk(scale: float) -> Figures:
@@ -226,10 +235,22 @@ SCENARIOS = {
         ],
     ),
     "zorder": clustering_scenario(
-        Order(SHIPPED_PARTS, zorder=True),
+        Order(SHIPPED_PARTS, curve="zorder"),
         [SPARK],
         Target(CPU, 1 / 3, [SPARK.name]),
         Target(OPENED, 1 / 3),
+    ),
+    "hilbert": Scenario(
+        "Range filters on two skewed keys, after a rewrite into about 100 files",
+        [
+            on_skewed_keys("icepress by Hilbert order", ICEPRESS, HILBERT),
+            on_skewed_keys("icepress by z-order", ICEPRESS, ZORDER),
+            on_skewed_keys("Spark by Hilbert order", SPARK, HILBERT),
+        ],
+        [
+            Target(FILES_OPENED, 1, ["Spark by Hilbert order"]),
+            Target(ROWS_OPENED, 1, ["Spark by Hilbert order"]),
+        ],
     ),
     "equality-deletes": Scenario(
         "Equality deletes over a 2 GB table of 100 million rows",

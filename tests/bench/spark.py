@@ -56,12 +56,13 @@ def opened(warehouse: Warehouse, properties: Mapping[str, str] | None = None) ->
 
 
 def rewrite_data_files(
-    table: Table, properties: Mapping[str, str], order: object = None, at_most: int | None = None
+    table: Table, properties: Mapping[str, str], order: object, more_options: Mapping[str, str]
 ) -> Figures:
     """What the call costs the JVM. The peak is that of its whole life."""
     session, spark = _session(), opened(table.warehouse, properties)
-    limit = f", 'max-files-to-rewrite', '{at_most}'" if at_most else ""
-    options = f"options => map('rewrite-all', 'true'{limit})"
+    pairs = {"rewrite-all": "true", **more_options}.items()
+    listed = ", ".join(f"'{name}', '{value}'" for name, value in pairs)
+    options = f"options => map({listed})"
     call = f"CALL system.rewrite_data_files(table => '{table.name}'{_strategy(order)}, {options})"
 
     wall, cpu = time.perf_counter(), cpu_seconds(session.pid)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from tests.bench.dataset import Dataset
 from tests.bench.s3 import Proxy, Server
@@ -12,11 +13,12 @@ from tests.support.warehouse import Table
 @dataclass(frozen=True)
 class Order:
     columns: tuple[str, ...]
-    zorder: bool = False
+    curve: Literal["zorder", "hilbert"] | None = None
+    """Without one, the rows are sorted by one column after another."""
 
     def __str__(self) -> str:
         names = ", ".join(self.columns)
-        return f"zorder({names})" if self.zorder else names
+        return f"{self.curve}({names})" if self.curve else names
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Workload:
     partition: str | None = None
     options: tuple[str, ...] = ()
     """For icepress. Every peer is told to rewrite all files."""
+    spark_options: Mapping[str, str] = field(default_factory=dict)
     one_core: bool = False
     properties: Mapping[str, str] = field(default_factory=dict)
     """What the table is given before it is rewritten."""

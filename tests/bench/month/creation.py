@@ -28,7 +28,7 @@ def create(warehouse: Warehouse, table: MonthTable, now_ms: int) -> Table:
     if table.by_day:
         metadata["partition-specs"][0]["fields"] = [DAY_FIELD]
         metadata["last-partition-id"] = DAY_FIELD["field-id"]
-    if table.order and table.order.zorder:
+    if table.order and table.order.curve:
         # A table's sort order cannot express a z-order.
         metadata["properties"]["icepress.sort-order"] = str(table.order)
     elif table.order:

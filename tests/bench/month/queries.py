@@ -82,7 +82,7 @@ def _condition(design: MonthTable, now_ms: int) -> str:
     """A filter that the table's layout serves: on 1% of its keys, or else on the latest day."""
     if design.upserts:
         return _middle_share("id", upsert_table_rows(design), 0.01)
-    if design.order and design.order.zorder:
+    if design.order and design.order.curve:
         customers = _middle_share("customer", CUSTOMERS, 0.1)
         products = _middle_share("product", PRODUCTS, 0.1)
         return f"{customers} AND {products}"

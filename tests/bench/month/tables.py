@@ -33,7 +33,7 @@ class MonthTable:
 
 
 BY_CUSTOMER = Order(("customer",))
-BY_CUSTOMER_AND_PRODUCT = Order(("customer", "product"), zorder=True)
+BY_CUSTOMER_AND_PRODUCT = Order(("customer", "product"), curve="zorder")
 
 TABLES = {
     "month-appends": MonthTable("A month of appends"),
