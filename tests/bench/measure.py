@@ -93,3 +93,10 @@ def cpu_seconds(pid: int) -> float:
     """What a running process has used so far."""
     user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_mib(pid: int) -> float:
+    """The most memory that a running process has held so far."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    peak = dict(line.split(":", 1) for line in lines)["VmHWM"]
+    return int(peak.split()[0]) / 1024

@@ -24,6 +24,7 @@ from tests.support.manifests import DELETED
 SPEED, READS_PER_FILE = "Input MB a second", "GETs and HEADs per input file"
 SERVER_LOAD = "Share of a core that MinIO and the proxy took"
 OLD, NEW = f"s3://{s3.BUCKET}/old", f"s3://{s3.BUCKET}/new"
+STATE = f"s3://{s3.BUCKET}/state"
 METHODS = ("GET", "HEAD", "PUT", "POST", "DELETE")
 
 
@@ -81,11 +82,10 @@ def _watched(run: Callable[[], Figures], server: s3.Server, proxy: s3.Proxy) -> 
 
 @contextmanager
 def _job(workload: Workload, scale: float) -> Iterator[tuple[Job, s3.Server, s3.Proxy]]:
-    """A new server on the dataset's objects. All that a run writes is under `NEW`."""
+    """A new server on the dataset's objects. All that a run writes is under `NEW` or `STATE`."""
     source = workload.dataset.load(scale)
     objects = Path(source.facts["objects"])
-    remove_new = partial(shutil.rmtree, objects / s3.path_of(NEW)[1:], ignore_errors=True)
-    remove_new()
+    _remove_written(objects)
     for path in (objects / s3.BUCKET).rglob("*"):
         if path.is_file():
             path.read_bytes()
@@ -101,7 +101,12 @@ def _job(workload: Workload, scale: float) -> Iterator[tuple[Job, s3.Server, s3.
             job = Job(workload, scale, table, inputs, False, f"{NEW}/copy", server, proxy)
             yield job, server, proxy
     finally:
-        remove_new()
+        _remove_written(objects)
+
+
+def _remove_written(objects: Path) -> None:
+    for location in (NEW, STATE):
+        shutil.rmtree(objects / s3.path_of(location)[1:], ignore_errors=True)
 
 
 def _data_files(job: Job, server: s3.Server) -> Iterator[str]:

@@ -18,6 +18,8 @@ from tests.bench.engines import DUCKDB, ICEBERG_PEERS, ICEPRESS, PEERS, SPARK, Z
 from tests.bench.measure import CPU, PEAK, WALL, Figures
 from tests.bench.month.scenarios import MONTH_SCENARIOS
 from tests.bench.own_outputs import OWN_OUTPUTS
+from tests.bench.packages.rewrite_step import COMMAND_LINE, FUNCTION, time_rewrite_step
+from tests.bench.packages.wheel import PYTHON_WHEEL
 from tests.bench.planning import plan_with_icepress, plan_with_java
 from tests.bench.pruning import FILES_OPENED, ROWS_OPENED, count_opened_files
 from tests.bench.queries import figures as query_figures
@@ -233,6 +235,22 @@ SCENARIOS = {
             for figure, limit in ((READY, 100), (ZIP_MB, 20))
             for function in FUNCTIONS
         ],
+    ),
+    "zip": Scenario(
+        "The rewrite step for lineitem on one core, through the proxy",
+        [
+            Side(engine.name, partial(time_rewrite_step, engine))
+            for engine in (FUNCTION, COMMAND_LINE)
+        ],
+        [Target(CPU, 1.1, [COMMAND_LINE.name])],
+    ),
+    "wheel": Scenario(
+        "Compacting lineitem from Python",
+        [
+            Side(PYTHON_WHEEL.name, partial(compact, PYTHON_WHEEL, LINEITEM)),
+            ours("`icepress compact`", LINEITEM),
+        ],
+        [Target(CPU, 1.1, ["`icepress compact`"])],
     ),
     "zorder": clustering_scenario(
         Order(SHIPPED_PARTS, curve="zorder"),

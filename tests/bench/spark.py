@@ -7,13 +7,12 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from pyspark.sql import SparkSession
 
 from tests.bench import jvm
 from tests.bench.dataset import FOLDER
-from tests.bench.measure import CPU, PEAK, WALL, Figures, cpu_seconds, require
+from tests.bench.measure import CPU, PEAK, WALL, Figures, cpu_seconds, peak_mib, require
 from tests.support.rest_server import rest_jars
 from tests.support.warehouse import Table, Warehouse
 
@@ -71,9 +70,7 @@ def rewrite_data_files(
 
     _let_settle(session.pid)
     require(result.rewritten_data_files_count > 0, "it rewrote nothing")
-    lines = Path(f"/proc/{session.pid}/status").read_text().splitlines()
-    peak = dict(line.split(":", 1) for line in lines)["VmHWM"]
-    return {WALL: wall, CPU: cpu, PEAK: int(peak.split()[0]) / 1024} | session.start_up
+    return {WALL: wall, CPU: cpu, PEAK: peak_mib(session.pid)} | session.start_up
 
 
 def rewrite_by_default_rules(table: Table, order: object = None) -> None:

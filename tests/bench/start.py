@@ -1,46 +1,31 @@
 """How long a Lambda function takes from `exec` to its first poll for an event."""
 
-import os
 import socket
 import subprocess
 import tempfile
 import time
 from pathlib import Path
-from zipfile import ZipFile
 
+from tests.bench import zips
 from tests.bench.measure import Figures, NoResult, pinned, require
 from tests.bench.s3 import client_core
-from tests.support.cli import sealed_environment
 from tests.support.paths import REPOSITORY
 
 FUNCTIONS = sorted(folder.name for folder in (REPOSITORY / "functions").iterdir())
 READY, ZIP_MB, BINARY_MB = "Ready after ms", "Zip MB", "Unpacked MB"
 POLL = b"GET /2018-06-01/runtime/invocation/next "
 HANG_SECONDS = 30
-ENVIRONMENT = {
-    "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "1769",
-    "AWS_LAMBDA_FUNCTION_VERSION": "$LATEST",
-    "ICEPRESS_STATE": "s3://state",
-    "ICEPRESS_STACK": "icepress",
-}
 
 
 def start(function: str, _scale: float) -> Figures:
     """On one core, with the binary in the page cache."""
-    require("ICEPRESS_ZIP_DIR" in os.environ, "ICEPRESS_ZIP_DIR is not set")
-    archive = Path(os.environ["ICEPRESS_ZIP_DIR"], function, "bootstrap.zip")
-    require(archive.is_file(), f"{archive} is missing")
     with (
         tempfile.TemporaryDirectory() as folder,
-        ZipFile(archive) as unpacking,
         socket.create_server(("127.0.0.1", 0)) as runtime,
     ):
-        bootstrap = Path(unpacking.extract("bootstrap", folder))
-        bootstrap.chmod(0o755)
+        bootstrap = zips.unpack(function, Path(folder))
         runtime.settimeout(HANG_SECONDS)
-        environment = sealed_environment(Path(folder)) | ENVIRONMENT
-        environment["AWS_LAMBDA_FUNCTION_NAME"] = function
-        environment["AWS_LAMBDA_RUNTIME_API"] = f"127.0.0.1:{runtime.getsockname()[1]}"
+        environment = zips.environment(function, Path(folder), runtime.getsockname()[1])
         command = pinned([bootstrap], client_core())
 
         started = time.perf_counter()
@@ -60,6 +45,6 @@ def start(function: str, _scale: float) -> Figures:
         require(request.startswith(POLL), f"its first request was {request!r}")
         return {
             READY: seconds * 1000,
-            ZIP_MB: archive.stat().st_size / 1e6,
+            ZIP_MB: zips.zip_of(function).stat().st_size / 1e6,
             BINARY_MB: bootstrap.stat().st_size / 1e6,
         }
