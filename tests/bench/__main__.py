@@ -21,6 +21,9 @@ def main() -> int:
     if arguments.list:
         print(*chosen, sep="\n")
         return 0
+    if arguments.list_peers:
+        print(*peers_that_run(chosen, arguments.peers), sep="\n")
+        return 0
     out = arguments.out or FOLDER / f"results-{arguments.scale:g}"
     out.mkdir(parents=True, exist_ok=True)
     if arguments.report:
@@ -91,6 +94,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--out", type=Path, metavar="DIR", help=f"default: {FOLDER}/results-SCALE")
     add("--report", action="store_true", help="runs nothing, and reports the figures in --out")
     add("--list", action="store_true", help="runs nothing, and prints the scenarios that would run")
+    add("--list-peers", action="store_true", help="runs nothing, and prints the peers that would")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.scenarios) - {*SCENARIOS, *GROUPS}:
         parser.error(f"no scenario {', '.join(unknown)}: choose from {choices}")
@@ -110,6 +114,11 @@ def expand_groups(names: list[str]) -> list[str]:
     for name in names:
         scenarios += GROUPS.get(name, [name])
     return scenarios
+
+
+def peers_that_run(scenarios: list[str], wanted: list[str]) -> list[str]:
+    present = {side.peer for name in scenarios for side in SCENARIOS[name].sides}
+    return [peer for peer in wanted if peer in present]
 
 
 def measure(name: str, settings: Settings, arguments: argparse.Namespace, out: Path) -> bool:

@@ -1,30 +1,32 @@
 """How icepress and each peer are asked to rewrite a table."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import count
 
-from py4j.protocol import Py4JJavaError
 from pyiceberg.catalog.rest import RestCatalog
-from pyspark.errors import PySparkException
 
-from tests.bench import s3, spark
+from tests.bench import comet, iceberg_go, s3, spark
 from tests.bench.dataset import scratch_warehouse, writing_to_scratch
 from tests.bench.fingerprint import file_scan, literal, table_scan
-from tests.bench.measure import Figures, NoResult, measure_icepress, measure_peer, require
-from tests.bench.workload import Job, Order, Workload
+from tests.bench.measure import Figures, measure_icepress, measure_peer, require
+from tests.bench.workload import Job, Order
 from tests.support.paths import CACHE, local_path
 from tests.support.rest_server import rest_server
-from tests.support.warehouse import Warehouse
+from tests.support.warehouse import Table, Warehouse
 
 CHUNKS = "Chunks"
 VENV = CACHE / "bench-venv"
 JAVA_S3 = {"io-impl": "org.apache.iceberg.aws.s3.S3FileIO"}
 
+SparkCall = Callable[[Table, Mapping[str, str], object, Mapping[str, str]], Figures]
+"""`rewrite_data_files` in one of the sessions."""
+
 _servers = ExitStack()
-_warm: set[tuple[str, Order | None]] = set()
+_warm: defaultdict[SparkCall, set[tuple[str, Order | None]]] = defaultdict(set)
 _numbers = count()
 
 
@@ -42,6 +44,7 @@ def stop() -> None:
     """Ends what was started once for all runs."""
     _servers.close()
     spark.stop()
+    comet.stop()
 
 
 def _icepress(job: Job) -> Figures:
@@ -59,29 +62,26 @@ def _icepress(job: Job) -> Figures:
     return figures | {CHUNKS: report["chunks"]}
 
 
-def _spark(job: Job) -> Figures:
-    try:
-        if not job.proxy:
-            _warm_up(job.workload, job.scale, len(job.inputs))
-        properties = job.storage | JAVA_S3 if job.proxy else {}
-        workload = job.workload
-        return spark.rewrite_data_files(
-            job.table, properties, workload.order, workload.spark_options
-        )
-    except (PySparkException, Py4JJavaError) as error:
-        raise NoResult(str(error).partition("\n\tat ")[0]) from error
+def _spark(rewrite_data_files: SparkCall, job: Job) -> Figures:
+    workload = job.workload
+    if not job.proxy:
+        _warm_up(rewrite_data_files, job)
+    properties = job.storage | JAVA_S3 if job.proxy else {}
+    return rewrite_data_files(job.table, properties, workload.order, workload.spark_options)
 
 
-def _warm_up(workload: Workload, scale: float, files: int) -> None:
+def _warm_up(rewrite_data_files: SparkCall, job: Job) -> None:
     """The same call first, so that the JVM has compiled what it will run.
 
     That is on all files in a new session, and on a fifth of them for each later workload.
     """
-    if (workload.dataset.name, workload.order) not in _warm:
-        options = {"max-files-to-rewrite": str(max(files // 5, 1))} if _warm else {}
-        with writing_to_scratch(workload.dataset.load(scale).metadata_file) as table:
-            spark.rewrite_data_files(table, {}, workload.order, options)
-        _warm.add((workload.dataset.name, workload.order))
+    workload, warm = job.workload, _warm[rewrite_data_files]
+    if (workload.dataset.name, workload.order) in warm:
+        return
+    a_fifth = {"max-files-to-rewrite": str(max(len(job.inputs) // 5, 1))}
+    with writing_to_scratch(workload.dataset.load(job.scale).metadata_file) as table:
+        rewrite_data_files(table, {}, workload.order, a_fifth if warm else {})
+    warm.add((workload.dataset.name, workload.order))
 
 
 def _pyiceberg(job: Job) -> Figures:
@@ -154,12 +154,15 @@ def _bare(location: str) -> str:
 
 
 ICEPRESS = Engine("icepress", "icepress", _icepress)
-SPARK = Engine("spark", "Spark", _spark)
+SPARK = Engine("spark", "Spark", partial(_spark, spark.rewrite_data_files))
+COMET = Engine("comet", "Spark with Comet", partial(_spark, comet.rewrite_data_files))
+ICEBERG_GO = Engine("iceberg-go", "iceberg-go", iceberg_go.compact)
 PYICEBERG = Engine("pyiceberg", "PyIceberg", _pyiceberg)
 # It has no setting for the codec, and ignores the table's.
 WHEEL = Engine("iceberg-compaction", "iceberg-compaction", _wheel, codec="SNAPPY")
 DUCKDB = Engine("duckdb", "DuckDB COPY", _duckdb, commits=False)
 
-ICEBERG_PEERS = (SPARK, PYICEBERG, WHEEL)
+ICEBERG_PEERS = (SPARK, COMET, PYICEBERG, WHEEL, ICEBERG_GO)
 PEERS = (*ICEBERG_PEERS, DUCKDB)
+S3_PEERS = (SPARK, PYICEBERG, WHEEL, DUCKDB)
 ZSTD_PEERS = tuple(peer for peer in PEERS if peer.codec == ICEPRESS.codec)

@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -23,7 +24,12 @@ SPARK_JARS = Path(pyspark.__file__).with_name("jars") / "*"
 
 def class_path(*more: Path) -> str:
     """Our own classes, Iceberg's and those of `more`."""
-    return ":".join(map(str, [_classes().name, *jars(), *more]))
+    return class_path_of([*jars(), *more])
+
+
+def class_path_of(libraries: Sequence[Path]) -> str:
+    """Our own classes, and only these libraries."""
+    return ":".join(map(str, [_classes().name, *libraries]))
 
 
 @cache

@@ -34,6 +34,17 @@ def measure(
     core: int | None = None,
 ) -> tuple[Figures, dict[str, Any]]:
     """The command's cost, and the JSON that it printed."""
+    figures, printed = measure_process(command, scratch, environment, core)
+    return figures, json.loads(printed)
+
+
+def measure_process(
+    command: Sequence[object],
+    scratch: Path,
+    environment: Mapping[str, str] | None = None,
+    core: int | None = None,
+) -> tuple[Figures, str]:
+    """The command's cost, and its standard output."""
     file = scratch / "cost.json"
     stopwatch = [sys.executable, "-I", "-S", Path(__file__).with_name("stopwatch.py"), file]
     finished = subprocess.run(
@@ -51,7 +62,7 @@ def measure(
         CPU: cost["cpu_seconds"],
         PEAK: cost["peak_bytes"] / 2**20,
     }
-    return figures, json.loads(finished.stdout)
+    return figures, finished.stdout
 
 
 def measure_icepress(

@@ -14,7 +14,16 @@ from tests.bench.compaction import (
     keep_as_it_is,
 )
 from tests.bench.dataset import Dataset
-from tests.bench.engines import DUCKDB, ICEBERG_PEERS, ICEPRESS, PEERS, SPARK, ZSTD_PEERS, Engine
+from tests.bench.engines import (
+    DUCKDB,
+    ICEBERG_PEERS,
+    ICEPRESS,
+    PEERS,
+    S3_PEERS,
+    SPARK,
+    ZSTD_PEERS,
+    Engine,
+)
 from tests.bench.measure import CPU, PEAK, WALL, Figures
 from tests.bench.month.scenarios import MONTH_SCENARIOS
 from tests.bench.own_outputs import OWN_OUTPUTS
@@ -214,7 +223,7 @@ SCENARIOS = {
         "The requests that each engine makes for lineitem, through the same proxy",
         [
             Side(engine.name, partial(count_requests, engine), engine.key, once=True)
-            for engine in (ICEPRESS, *PEERS)
+            for engine in (ICEPRESS, *S3_PEERS)
         ],
         [Target(READS_PER_FILE, 1.1)],
     ),

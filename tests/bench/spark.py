@@ -4,15 +4,18 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from tests.bench import jvm
 from tests.bench.dataset import FOLDER
-from tests.bench.measure import CPU, PEAK, WALL, Figures, cpu_seconds, peak_mib, require
+from tests.bench.measure import CPU, PEAK, WALL, Figures, NoResult, cpu_seconds, peak_mib, require
 from tests.support.rest_server import rest_jars
 from tests.support.warehouse import Table, Warehouse
 
@@ -29,6 +32,9 @@ SETTINGS = {
     "spark.hadoop.fs.file.impl": "BareFileSystem",
 }
 
+_plugin_settings: dict[str, str] = {}
+_plugin_jars: list[Path] = []
+
 
 @dataclass(frozen=True)
 class _Session:
@@ -36,6 +42,12 @@ class _Session:
     pid: int
     start_up: Figures
     scratch: tempfile.TemporaryDirectory[str]
+
+
+def use_plugin(settings: Mapping[str, str], jars: Sequence[Path]) -> None:
+    """Must come before this process's session starts. The jars take the place of the usual ones."""
+    _plugin_settings.update(settings)
+    _plugin_jars.extend(jars)
 
 
 def opened(warehouse: Warehouse, properties: Mapping[str, str] | None = None) -> SparkSession:
@@ -65,7 +77,10 @@ def rewrite_data_files(
     call = f"CALL system.rewrite_data_files(table => '{table.name}'{_strategy(order)}, {options})"
 
     wall, cpu = time.perf_counter(), cpu_seconds(session.pid)
-    (result,) = spark.sql(call).collect()
+    try:
+        (result,) = spark.sql(call).collect()
+    except (PySparkException, Py4JJavaError) as error:
+        raise NoResult(str(error).partition("\n\tat ")[0]) from error
     wall, cpu = time.perf_counter() - wall, cpu_seconds(session.pid) - cpu
 
     _let_settle(session.pid)
@@ -108,13 +123,16 @@ def _session() -> _Session:
     os.environ.pop("SPARK_HOME", None)
     scratch = tempfile.TemporaryDirectory(prefix="spark-", dir=FOLDER)
     aws = (jar for jar in rest_jars() if jar.name.startswith("iceberg-aws-bundle-"))
+    class_path = jvm.class_path_of(_plugin_jars) if _plugin_jars else jvm.class_path(*aws)
     places = {
-        "spark.driver.extraClassPath": jvm.class_path(*aws),
+        "spark.driver.extraClassPath": class_path,
         "spark.local.dir": scratch.name,
         "spark.sql.warehouse.dir": scratch.name,
     }
     start = time.perf_counter()
-    spark = SparkSession.builder.config(map={**SETTINGS, **places}).getOrCreate()
+    spark = SparkSession.builder.config(
+        map={**SETTINGS, **_plugin_settings, **places}
+    ).getOrCreate()
     spark.sql("SELECT 1").collect()
     wall = time.perf_counter() - start
     assert spark._jvm is not None
