@@ -65,6 +65,8 @@ def _run_in_turns(timings: list[_Timing], warm_up_rounds: int, seconds: float) -
     deadline = time.perf_counter() + seconds * len(quick)
     rounds = 0
     while rounds < LEAST_ROUNDS or (rounds < MOST_ROUNDS and time.perf_counter() < deadline):
+        # A reader that is still getting faster would favour whoever always ran last.
+        quick.reverse()
         _run_round(quick)
         rounds += 1
     return rounds
