@@ -57,7 +57,7 @@ def _many_files(folder: Path, scale: float) -> Generated:
     manifests = [writer.write_manifest(files)]
     for number in range(1, round(FILES * scale / FILES_PER_PARTITION)):
         path = folder / "metadata" / f"{number}-m0.avro"
-        _copy_replacing(local_path(manifests[0]["manifest_path"]), path, first, _batch(number))
+        copy_replacing(local_path(manifests[0]["manifest_path"]), path, first, _batch(number))
         own = {"manifest_path": writer.location(path)}
         manifests.append(manifests[0] | own | {"manifest_length": path.stat().st_size})
     writer.commit("append", manifests)
@@ -77,7 +77,7 @@ def _partition_by_batch(metadata: Record) -> None:
     metadata["last-partition-id"] = 1000
 
 
-def _copy_replacing(source: Path, target: Path, old: str, new: str) -> None:
+def copy_replacing(source: Path, target: Path, old: str, new: str) -> None:
     """Swaps equally long strings in an Avro file's blocks. Encoding anew would take minutes."""
     with source.open("rb") as reading, target.open("wb") as writing:
         blocks = fastavro.block_reader(reading)

@@ -40,6 +40,7 @@ from tests.bench.s3_compaction import (
     with_rates,
 )
 from tests.bench.scenario import Scenario, Side, Target
+from tests.bench.shapes.scenario import SHAPES_SCENARIO
 from tests.bench.start import FUNCTIONS, READY, ZIP_MB, start
 from tests.bench.vacuum import MANIFEST_READS, clean_up
 from tests.bench.workload import Order, Workload
@@ -205,6 +206,7 @@ SCENARIOS = {
         Target(CPU, 1 / 4.5, [SPARK.name]),
         *GOOD_OUTPUT,
     ),
+    "shapes": SHAPES_SCENARIO,
     "s3": Scenario(
         "Ten times lineitem on one core, through a proxy of 30 ms and 78 MB/s",
         [

@@ -89,7 +89,8 @@ class Maintenance:
         fields = rng.sample(fields, min(len(fields), rng.randint(2, 3)))
         names = [".".join(f'"{part}"' for part in field.path) for field in fields]
         if strategy == "zorder":
-            return ["--sort-order", f"zorder({', '.join(names)})"]
+            curve = "hilbert" if len(names) == 3 else "zorder"
+            return ["--sort-order", f"{curve}({', '.join(names)})"]
         terms = []
         for field, name in zip(fields, names, strict=True):
             transform, width = rng.choice([("", 0)] * 4 + transforms_of(field.kind))

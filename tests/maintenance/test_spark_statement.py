@@ -1,6 +1,7 @@
 """The statement that EMR would be sent, run by real Spark."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -142,6 +143,16 @@ def test_z_order(emr: Site) -> None:
     rewritten(emr, table, "--rewrite-all", "--sort-order", "zorder(x, y)")
 
     assert ids(table) == [0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15]
+
+
+def test_hilbert_order(emr: Site) -> None:
+    sql, table = emr.warehouse.sql, emr.warehouse.table("db.curve")
+    sql("CREATE TABLE db.curve (id int, x int, y int) USING iceberg")
+    sql("INSERT INTO db.curve SELECT id, id DIV 4, id % 4 FROM range(0, 16, 1, 2)")
+
+    rewritten(emr, table, "--rewrite-all", "--sort-order", "hilbert(x, y)")
+
+    assert {abs(after - before) for before, after in pairwise(ids(table))} == {1, 4}
 
 
 def test_a_branch_is_not_taken_for_main(emr: Site) -> None:

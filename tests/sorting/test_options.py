@@ -245,6 +245,7 @@ def test_an_order_that_the_table_cannot_have_is_refused_by_name(untouched, order
         "bucket(4, k",
         "zorder()",
         "zorder(k, id), text",
+        "hilbert(k, id) DESC",
     ],
 )
 def test_bad_syntax_is_refused(untouched, order):

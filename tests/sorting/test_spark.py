@@ -17,7 +17,7 @@ FILTERS = ["small = 7", "place.city = '氷河'"]
 )
 def test_every_engine_reads_rows_of_every_type_after_a_spilled_run(warehouse, order):
     table = warehouse.create(samples.WIDE)
-    table.append(*(samples.wide(first, 300) for first in range(0, 900, 300)))
+    table.append(*(samples.wide(first, 900) for first in range(0, 2700, 900)))
     rows, options = table.rows(), ("--sort-order", order, *SPILLING, *target(table, 4))
     matching = {where: table.rows("duckdb", where, "id") for where in FILTERS}
 

@@ -15,12 +15,16 @@ use crate::options::ColumnOptions;
 use crate::order::{Extremes, Order};
 use crate::page::StoredPage;
 use crate::page_header::PageContent;
+use crate::splice::Splice;
 use crate::statistics::{self, PageSummary};
 use crate::values::Values;
 use crate::zstd_level_chooser::ZstdLevelChooser;
 
 /// Pages wait for compression until there are enough to share among cores.
 const MAX_PENDING_BYTES: usize = 2 << 20;
+
+/// About the memory that a page takes beside its bytes, with its bounds.
+const PAGE_SUMMARY_BYTES: usize = 192;
 
 /// An encoded data page, not yet compressed.
 pub(crate) struct UncompressedPage {
@@ -30,6 +34,8 @@ pub(crate) struct UncompressedPage {
     pub levels: usize,
     pub nulls: usize,
     pub extremes: Extremes,
+    /// The page of an input that has the same levels and values.
+    pub splice: Option<Splice>,
 }
 
 /// The size of what is being built.
@@ -56,6 +62,7 @@ pub(crate) struct ChunkBuilder {
     order: Order,
     /// A summary for each page of `stored`, and then for each page of `pending`.
     summaries: Vec<PageSummary>,
+    dictionary_page: Option<StoredPage>,
     stored: Vec<StoredPage>,
     pending: Vec<PendingPage>,
     size: ChunkSize,
@@ -79,6 +86,7 @@ impl ChunkBuilder {
             level_chooser,
             order,
             summaries: Vec::new(),
+            dictionary_page: None,
             stored: Vec::new(),
             pending: Vec::new(),
             size: ChunkSize::default(),
@@ -96,7 +104,13 @@ impl ChunkBuilder {
 
     /// The size that the compressed pages would have without compression.
     pub(crate) fn uncompressed_bytes(&self) -> usize {
-        self.stored.iter().map(|page| page.uncompressed_size).sum()
+        let pages = self.dictionary_page.iter().chain(&self.stored);
+        pages.map(|page| page.uncompressed_size).sum()
+    }
+
+    /// The memory that it takes to describe the pages.
+    pub(crate) fn summary_memory(&self) -> usize {
+        self.summaries.len() * PAGE_SUMMARY_BYTES
     }
 
     /// Whether any page is dictionary-encoded. Such pages come before all plain ones.
@@ -108,17 +122,8 @@ impl ChunkBuilder {
 
     /// Adds a page, and compresses the pending pages if there are enough.
     pub(crate) fn push(&mut self, page: UncompressedPage) -> Result<()> {
-        check_page_values(page.levels)?;
+        self.describe(&page, PageType::DATA_PAGE)?;
         let compression = self.level_chooser.choose(page.encoding, &page.body)?;
-
-        self.order.widen(&mut self.extremes, &page.extremes);
-        self.summaries.push(PageSummary {
-            encoding: page.encoding,
-            rows: page.rows,
-            levels: page.levels,
-            nulls: page.nulls,
-            bounds: statistics::stored_bounds(&self.column, self.order, &page.extremes),
-        });
         self.size.pending += page.body.len();
         self.pending.push(PendingPage {
             body: page.body,
@@ -131,8 +136,35 @@ impl ChunkBuilder {
         Ok(())
     }
 
+    /// Adds a page that is compressed already, and that `page` describes.
+    pub(crate) fn push_spliced(&mut self, page: &UncompressedPage, splice: Splice) -> Result<()> {
+        self.compress()?;
+        self.describe(page, splice.page_type())?;
+        self.size.compressed += splice.page.bytes.len();
+        self.stored.push(splice.page);
+        Ok(())
+    }
+
+    /// Compresses the dictionary that the pages so far refer to.
+    pub(crate) fn set_dictionary(
+        &mut self,
+        entries: &Values<Vec<u8>>,
+        compression: Compression,
+    ) -> Result<()> {
+        let content = PageContent::Dictionary {
+            entries: entries.len(),
+        };
+        let page = StoredPage::new(content, entries.bytes(), compression)?;
+        self.size.compressed += page.bytes.len();
+        self.dictionary_page = Some(page);
+        Ok(())
+    }
+
     /// Compresses the pending pages, in parallel.
     pub(crate) fn compress(&mut self) -> Result<()> {
+        if self.pending.is_empty() {
+            return Ok(());
+        }
         let store = |(page, summary): (PendingPage, &PageSummary)| {
             let content = PageContent::Data {
                 levels: summary.levels,
@@ -150,34 +182,30 @@ impl ChunkBuilder {
         Ok(())
     }
 
-    /// Finishes the chunk. `dictionary` is written only if a page refers to it.
+    /// Finishes the chunk. If any page refers to a dictionary, that must have been set.
     pub(crate) fn close(
         mut self,
-        dictionary: &Values<Vec<u8>>,
         bloom_filter: Option<Sbbf>,
         options: &ColumnOptions,
     ) -> Result<ClosedChunk> {
         self.compress()?;
 
         let mut pages = Vec::with_capacity(1 + self.stored.len());
-        let mut uncompressed_size = self.uncompressed_bytes();
+        let uncompressed_size = self.uncompressed_bytes();
         let mut dictionary_page_offset = None;
         let mut data_page_offset = 0;
-        if self.has_dictionary_pages() {
-            let entries = dictionary.len();
-            let content = PageContent::Dictionary { entries };
-            let page = StoredPage::new(content, dictionary.bytes(), options.compression)?;
-            uncompressed_size += page.uncompressed_size;
+        if let Some(page) = self.dictionary_page.take() {
             dictionary_page_offset = Some(0);
             data_page_offset = page.bytes.len() as i64;
             pages.push(page.bytes);
         }
-        let compressed_size = data_page_offset + self.size.compressed as i64;
+        let compressed_size = self.size.compressed as i64;
 
         let levels = self.summaries.iter().map(|page| page.levels as i64).sum();
         let nulls = self.summaries.iter().map(|page| page.nulls as u64).sum();
         let encoding_stats = self.encoding_stats();
         let mut encodings: Vec<_> = encoding_stats.iter().map(|stats| stats.encoding).collect();
+        encodings.dedup();
         // Levels are run-length encoded.
         encodings.push(Encoding::RLE);
 
@@ -214,6 +242,20 @@ impl ChunkBuilder {
         })
     }
 
+    fn describe(&mut self, page: &UncompressedPage, page_type: PageType) -> Result<()> {
+        check_page_values(page.levels)?;
+        self.order.widen(&mut self.extremes, &page.extremes);
+        self.summaries.push(PageSummary {
+            page_type,
+            encoding: page.encoding,
+            rows: page.rows,
+            levels: page.levels,
+            nulls: page.nulls,
+            bounds: statistics::stored_bounds(&self.column, self.order, &page.extremes),
+        });
+        Ok(())
+    }
+
     /// Counts the pages of each type and encoding, the dictionary page among them.
     fn encoding_stats(&self) -> Vec<PageEncodingStats> {
         let mut stats = Vec::new();
@@ -224,12 +266,18 @@ impl ChunkBuilder {
                 count: 1,
             });
         }
-        for run in self.summaries.chunk_by(|a, b| a.encoding == b.encoding) {
-            stats.push(PageEncodingStats {
-                page_type: PageType::DATA_PAGE,
-                encoding: run[0].encoding,
-                count: run.len() as i32,
-            });
+        for page in &self.summaries {
+            let of_its_kind = stats
+                .iter_mut()
+                .find(|it| it.page_type == page.page_type && it.encoding == page.encoding);
+            match of_its_kind {
+                Some(of_its_kind) => of_its_kind.count += 1,
+                None => stats.push(PageEncodingStats {
+                    page_type: page.page_type,
+                    encoding: page.encoding,
+                    count: 1,
+                }),
+            }
         }
         stats
     }

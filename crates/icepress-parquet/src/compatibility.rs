@@ -1,6 +1,7 @@
 //! Tells whether an input's column can be merged page by page into a column of the output.
 
 use parquet::basic::{ConvertedType, Encoding, LogicalType, TimeUnit};
+use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::ColumnDescriptor;
 
@@ -16,11 +17,29 @@ pub fn fits(input: &ColumnDescriptor, output: &ColumnDescriptor) -> bool {
     // The merge keeps each level in a byte.
     let levels_fit_a_byte = output.max_def_level() <= i16::from(u8::MAX);
 
+    definitions_fit && levels_fit_a_byte && differs_only_in_nulls(input, output)
+}
+
+/// Fails unless [`fits`] holds.
+pub(crate) fn check_fits(input: &ColumnDescriptor, output: &ColumnDescriptor) -> Result<()> {
+    if fits(input, output) {
+        return Ok(());
+    }
+    let message = format!("an input of column {} has another type", output.path());
+    Err(ParquetError::General(message))
+}
+
+/// Whether an input may have nulls, and fits an output that may not for as long as it has none.
+pub(crate) fn fits_without_nulls(input: &ColumnDescriptor, output: &ColumnDescriptor) -> bool {
+    input.max_def_level() == 1
+        && output.max_def_level() == 0
+        && differs_only_in_nulls(input, output)
+}
+
+fn differs_only_in_nulls(input: &ColumnDescriptor, output: &ColumnDescriptor) -> bool {
     input.physical_type() == output.physical_type()
         && Width::of(input) == Width::of(output)
-        && definitions_fit
         && input.max_rep_level() == output.max_rep_level()
-        && levels_fit_a_byte
         && Annotation::of(input) == Annotation::of(output)
 }
 

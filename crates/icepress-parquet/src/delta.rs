@@ -1,9 +1,11 @@
 //! Turns the delta encodings and split byte streams into plain values.
 //!
-//! Each function takes the number of values in the page, which must not be zero.
+//! A small page of deltas can stand for any amount of data, so it is decoded some values at a time.
+//! Each decoder is given the number of values in its page, which must not be zero.
 
-use std::ops::Range;
+use std::collections::VecDeque;
 
+use bytes::{Buf, Bytes};
 use parquet::errors::Result;
 
 use crate::error::damaged;
@@ -13,31 +15,237 @@ use crate::values::{LENGTH_PREFIX_BYTES, Width};
 
 const MAX_BLOCK_VALUES: u64 = i32::MAX as u64;
 const MAX_DELTA_BITS: usize = 64;
+/// How many lengths are decoded at a time.
+const LENGTHS_AT_A_TIME: usize = 1024;
 
-/// Decodes `DELTA_BINARY_PACKED` for a column of `INT32`.
-pub(crate) fn decode_int32(body: &[u8], count: usize) -> Result<Vec<u8>> {
-    let numbers = read_delta_packed(&mut Reader::new(body), count)?;
-    let to_plain = |number: i64| (number as i32).to_le_bytes();
-    Ok(numbers.into_iter().flat_map(to_plain).collect())
+/// What is left of some numbers in `DELTA_BINARY_PACKED`. Sums wrap, so the low half of each number
+/// is also right for a column of 32 bits.
+#[derive(Clone)]
+pub(crate) struct DeltaNumbers {
+    /// The bytes from the current miniblock on.
+    data: Bytes,
+    header: DeltaHeader,
+    values_left: usize,
+    /// The last number that was read, unless none was.
+    last: Option<i64>,
+    min_delta: i64,
+    /// The widths of the current miniblock, and of the later ones of its block.
+    bit_widths: Bytes,
+    /// How many numbers of the current miniblock have been read.
+    read_of_miniblock: usize,
 }
 
-/// Decodes `DELTA_BINARY_PACKED` for a column of `INT64`.
-pub(crate) fn decode_int64(body: &[u8], count: usize) -> Result<Vec<u8>> {
-    let numbers = read_delta_packed(&mut Reader::new(body), count)?;
-    Ok(numbers.into_iter().flat_map(i64::to_le_bytes).collect())
+/// What is left of some values in `DELTA_BYTE_ARRAY` or `DELTA_LENGTH_BYTE_ARRAY`.
+pub(crate) struct DeltaStrings {
+    /// How much each value shares with the one before it, unless the encoding shares nothing.
+    prefix_lengths: Option<DeltaNumbers>,
+    suffix_lengths: DeltaNumbers,
+    suffixes: Bytes,
+    /// The lengths of the next values, as far as they have been decoded.
+    next_lengths: VecDeque<Lengths>,
+    previous: Vec<u8>,
 }
 
-/// Decodes `DELTA_LENGTH_BYTE_ARRAY`: the lengths of all values, and then their bytes.
-pub(crate) fn decode_length_byte_array(body: &[u8], count: usize) -> Result<Vec<u8>> {
-    let prefix_lengths = vec![0; count];
-    read_suffixes(Reader::new(body), &prefix_lengths, Width::Variable)
+#[derive(Clone, Copy)]
+struct Lengths {
+    prefix: usize,
+    suffix: usize,
 }
 
-/// Decodes `DELTA_BYTE_ARRAY`, in which each value shares a prefix with the one before it.
-pub(crate) fn decode_byte_array(body: &[u8], count: usize, width: Width) -> Result<Vec<u8>> {
-    let mut reader = Reader::new(body);
-    let prefix_lengths = read_delta_packed(&mut reader, count)?;
-    read_suffixes(reader, &prefix_lengths, width)
+impl DeltaNumbers {
+    pub(crate) fn new(mut data: Bytes, count: usize) -> Result<Self> {
+        let mut reader = Reader::new(&data);
+        let header = DeltaHeader::read(&mut reader, count)?;
+        data.advance(data.len() - reader.rest().len());
+        Ok(Self {
+            data,
+            header,
+            values_left: count,
+            last: None,
+            min_delta: 0,
+            bit_widths: Bytes::new(),
+            read_of_miniblock: 0,
+        })
+    }
+
+    /// Decodes the next `count` numbers as plain values of `width`.
+    pub(crate) fn read_plain(&mut self, count: usize, width: Width) -> Result<Vec<u8>> {
+        let numbers = self.read(count)?.into_iter();
+        if width == Width::Fixed(size_of::<i32>()) {
+            let to_plain = |number: i64| (number as i32).to_le_bytes();
+            Ok(numbers.flat_map(to_plain).collect())
+        } else {
+            Ok(numbers.flat_map(i64::to_le_bytes).collect())
+        }
+    }
+
+    fn read(&mut self, count: usize) -> Result<Vec<i64>> {
+        if count > self.values_left {
+            return damaged("a page holds fewer values than its header says");
+        }
+        let mut numbers = Vec::with_capacity(count);
+        if count > 0 && self.last.is_none() {
+            self.last = Some(self.header.first_value);
+            self.values_left -= 1;
+            numbers.push(self.header.first_value);
+        }
+
+        while numbers.len() < count {
+            // A miniblock that no value needs has no body, so a block is not read before its use.
+            if self.bit_widths.is_empty() {
+                self.start_block()?;
+            }
+            self.read_miniblock(count - numbers.len(), &mut numbers)?;
+        }
+        Ok(numbers)
+    }
+
+    /// Passes over all the numbers, and returns the bytes that follow them.
+    fn into_rest(mut self) -> Result<Bytes> {
+        while self.values_left > 0 {
+            self.read(self.values_left.min(LENGTHS_AT_A_TIME))?;
+        }
+        Ok(self.data)
+    }
+
+    fn start_block(&mut self) -> Result<()> {
+        let mut reader = Reader::new(&self.data);
+        self.min_delta = reader.number()?;
+        let bit_widths = reader.take(self.header.miniblocks_per_block)?;
+        self.bit_widths = self.data.slice_ref(bit_widths);
+        self.data.advance(self.data.len() - reader.rest().len());
+        Ok(())
+    }
+
+    /// Appends at most `wanted` numbers of the current miniblock, and moves on if it has no more.
+    fn read_miniblock(&mut self, wanted: usize, numbers: &mut Vec<i64>) -> Result<()> {
+        let miniblock_values = self.header.values_per_miniblock;
+        let bit_width = usize::from(self.bit_widths[0]);
+        let start = self.read_of_miniblock;
+        let end = miniblock_values.min(start + wanted);
+        let packed = self.data.as_ref();
+        if bit_width > MAX_DELTA_BITS || packed.len() < (end * bit_width).div_ceil(8) {
+            return damaged("a page ends inside a block of deltas");
+        }
+
+        let mask = ((1u128 << bit_width) - 1) as u64;
+        let min_delta = self.min_delta;
+        let mut last = self.last.unwrap_or_default();
+        numbers.extend((start..end).map(|index| {
+            let delta = bits_from(packed, index * bit_width) & mask;
+            last = last.wrapping_add(min_delta).wrapping_add(delta as i64);
+            last
+        }));
+        self.last = Some(last);
+        self.values_left -= end - start;
+        self.read_of_miniblock = end;
+
+        if end == miniblock_values || self.values_left == 0 {
+            let miniblock_bytes = miniblock_values * bit_width / 8;
+            self.data.advance(self.data.len().min(miniblock_bytes));
+            self.bit_widths.advance(1);
+            self.read_of_miniblock = 0;
+        }
+        Ok(())
+    }
+}
+
+impl DeltaStrings {
+    /// Reads `DELTA_LENGTH_BYTE_ARRAY`: the lengths of all values, and then their bytes.
+    pub(crate) fn of_lengths(body: Bytes, count: usize) -> Result<Self> {
+        let suffix_lengths = DeltaNumbers::new(body, count)?;
+        Ok(Self {
+            prefix_lengths: None,
+            suffixes: suffix_lengths.clone().into_rest()?,
+            suffix_lengths,
+            next_lengths: VecDeque::new(),
+            previous: Vec::new(),
+        })
+    }
+
+    /// Reads `DELTA_BYTE_ARRAY`, in which each value shares a prefix with the one before it.
+    pub(crate) fn of_prefixes(body: Bytes, count: usize) -> Result<Self> {
+        let prefix_lengths = DeltaNumbers::new(body, count)?;
+        let without_prefixes = Self::of_lengths(prefix_lengths.clone().into_rest()?, count)?;
+        Ok(Self {
+            prefix_lengths: Some(prefix_lengths),
+            ..without_prefixes
+        })
+    }
+
+    /// How many of the next values it takes to reach `bytes`, or `max_count` if they do not.
+    pub(crate) fn count_within(&mut self, bytes: usize, max_count: usize) -> Result<usize> {
+        let mut total = 0;
+        for index in 0..max_count {
+            let Some(lengths) = self.lengths_at(index)? else {
+                break;
+            };
+            total += lengths.prefix + lengths.suffix;
+            if total >= bytes {
+                return Ok(index + 1);
+            }
+        }
+        Ok(max_count)
+    }
+
+    /// Decodes the next `count` values as plain ones of `width`.
+    pub(crate) fn read_plain(&mut self, count: usize, width: Width) -> Result<Vec<u8>> {
+        let mut plain = Vec::new();
+        for _ in 0..count {
+            let Some(Lengths { prefix, suffix }) = self.lengths_at(0)? else {
+                return damaged("a page holds fewer values than its header says");
+            };
+            self.next_lengths.pop_front();
+            if prefix > self.previous.len() {
+                return damaged("a value shares more than the one before it has");
+            }
+            if suffix > self.suffixes.len() {
+                return damaged("a value runs past the end of its page");
+            }
+
+            let length = prefix + suffix;
+            check_page_size(plain.len() + LENGTH_PREFIX_BYTES + length)?;
+            if width == Width::Variable {
+                plain.extend_from_slice(&(length as u32).to_le_bytes());
+            } else if width != Width::Fixed(length) {
+                return damaged("a value does not have its column's length");
+            }
+
+            self.previous.truncate(prefix);
+            self.previous.extend_from_slice(&self.suffixes[..suffix]);
+            self.suffixes.advance(suffix);
+            plain.extend_from_slice(&self.previous);
+        }
+        Ok(plain)
+    }
+
+    /// The lengths of the value that comes so many after the next, unless the page ends before it.
+    #[inline]
+    fn lengths_at(&mut self, index: usize) -> Result<Option<Lengths>> {
+        if index >= self.next_lengths.len() {
+            self.decode_more_lengths()?;
+        }
+        Ok(self.next_lengths.get(index).copied())
+    }
+
+    fn decode_more_lengths(&mut self) -> Result<()> {
+        let count = self.suffix_lengths.values_left.min(LENGTHS_AT_A_TIME);
+        let prefixes = match &mut self.prefix_lengths {
+            Some(lengths) => lengths.read(count)?,
+            None => vec![0; count],
+        };
+        let suffixes = self.suffix_lengths.read(count)?;
+
+        // Only the low 32 bits of a length count.
+        let to_length = |number: i64| number as u32 as usize;
+        for (prefix, suffix) in prefixes.into_iter().zip(suffixes) {
+            self.next_lengths.push_back(Lengths {
+                prefix: to_length(prefix),
+                suffix: to_length(suffix),
+            });
+        }
+        Ok(())
+    }
 }
 
 /// Decodes `BYTE_STREAM_SPLIT`: the first byte of every value, then the second, and so on. Each
@@ -55,42 +263,8 @@ pub(crate) fn join_byte_streams(body: &[u8], count: usize, size: usize) -> Resul
     Ok(plain)
 }
 
-/// Reads the lengths of the values' suffixes and then their bytes, and returns the whole values.
-fn read_suffixes(mut reader: Reader<'_>, prefix_lengths: &[i64], width: Width) -> Result<Vec<u8>> {
-    let suffix_lengths = read_delta_packed(&mut reader, prefix_lengths.len())?;
-    // Only the low 32 bits of a length count.
-    let to_length = |number: i64| number as u32 as usize;
-
-    let mut size = 0;
-    for (&prefix, &suffix) in prefix_lengths.iter().zip(&suffix_lengths) {
-        size += LENGTH_PREFIX_BYTES + to_length(prefix) + to_length(suffix);
-    }
-    let mut plain = Vec::with_capacity(check_page_size(size)?);
-
-    let mut previous: Range<usize> = 0..0;
-    for (&prefix, &suffix) in prefix_lengths.iter().zip(&suffix_lengths) {
-        let prefix = to_length(prefix);
-        let suffix = to_length(suffix);
-        if prefix > previous.len() {
-            return damaged("a value shares more than the one before it has");
-        }
-
-        let length = prefix + suffix;
-        if width == Width::Variable {
-            plain.extend_from_slice(&(length as u32).to_le_bytes());
-        } else if width != Width::Fixed(length) {
-            return damaged("a value does not have its column's length");
-        }
-
-        let start = plain.len();
-        plain.extend_from_within(previous.start..previous.start + prefix);
-        plain.extend_from_slice(reader.take(suffix)?);
-        previous = start..plain.len();
-    }
-    Ok(plain)
-}
-
 /// The start of a sequence in `DELTA_BINARY_PACKED`.
+#[derive(Clone, Copy)]
 struct DeltaHeader {
     miniblocks_per_block: usize,
     values_per_miniblock: usize,
@@ -122,43 +296,6 @@ impl DeltaHeader {
             first_value,
         })
     }
-}
-
-/// Reads `count` numbers in `DELTA_BINARY_PACKED`. Sums wrap, so the low half of each number is
-/// also right for a column of 32 bits.
-fn read_delta_packed(reader: &mut Reader<'_>, count: usize) -> Result<Vec<i64>> {
-    let header = DeltaHeader::read(reader, count)?;
-    let mut last = header.first_value;
-    let mut numbers = vec![last];
-
-    while numbers.len() < count {
-        let min_delta = reader.number()?;
-        let bit_widths = reader.take(header.miniblocks_per_block)?;
-
-        for &bit_width in bit_widths {
-            let bit_width = usize::from(bit_width);
-            let wanted = header.values_per_miniblock.min(count - numbers.len());
-            // A miniblock that no value needs has no body, and any width.
-            if wanted == 0 {
-                break;
-            }
-            let packed = reader.rest();
-            if bit_width > MAX_DELTA_BITS || packed.len() < (wanted * bit_width).div_ceil(8) {
-                return damaged("a page ends inside a block of deltas");
-            }
-
-            let mask = ((1u128 << bit_width) - 1) as u64;
-            numbers.extend((0..wanted).map(|index| {
-                let delta = bits_from(packed, index * bit_width) & mask;
-                last = last.wrapping_add(min_delta).wrapping_add(delta as i64);
-                last
-            }));
-
-            let miniblock_bytes = header.values_per_miniblock * bit_width / 8;
-            reader.take(packed.len().min(miniblock_bytes))?;
-        }
-    }
-    Ok(numbers)
 }
 
 /// Returns the 64 bits from `first_bit` on, reading zeros beyond the end of `packed`.

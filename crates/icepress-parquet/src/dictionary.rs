@@ -5,6 +5,7 @@
 //! value of a merge, so measure any change to them.
 
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use bytes::Bytes;
 use foldhash::fast::FixedState;
@@ -27,10 +28,10 @@ const HASH_MARK: u64 = 0xff << KEY_TOP_BYTE_SHIFT;
 
 /// The direct lookup of numbers may have this many slots, and some more for each entry. So it stays
 /// within a few times the size of the hash table.
-const BASE_NUMBER_SLOTS: usize = 1 << 14;
+const BASE_NUMBER_SLOTS: usize = 1 << 10;
 const NUMBER_SLOTS_PER_ENTRY: usize = 16;
 
-/// The dictionary of one column chunk of the output.
+/// The dictionary of one column chunk of the output, or the entries of a row buffer.
 pub(crate) struct Dictionary {
     values: Values<Vec<u8>>,
     table: HashTable<TableEntry>,
@@ -38,6 +39,8 @@ pub(crate) struct Dictionary {
     /// mostly such numbers, and this spares them the hash table.
     index_by_number: Vec<u32>,
     extreme_entries: ExtremeEntries,
+    /// Whether a value is looked up before it is added.
+    interns: bool,
 }
 
 /// What the hash table holds for a value. Packing brings it down to 12 bytes.
@@ -65,6 +68,7 @@ impl Dictionary {
             table: HashTable::new(),
             index_by_number: Vec::new(),
             extreme_entries: ExtremeEntries::default(),
+            interns: true,
         }
     }
 
@@ -90,21 +94,58 @@ impl Dictionary {
         self.values.memory() + self.table.allocation_size() + index_by_number
     }
 
-    /// Frees the lookup tables. Nothing may be interned afterwards.
-    pub(crate) fn seal(&mut self) {
+    /// The memory without the room that is reserved for more values.
+    pub(crate) fn used_memory(&self) -> usize {
+        self.memory() - self.values.memory() + self.values.used_memory()
+    }
+
+    /// Removes the entries of a dictionary that no longer interns. Room for as many stays.
+    pub(crate) fn clear(&mut self) {
+        self.values.clear_to_size();
+    }
+
+    /// Frees the lookup tables. From now on each value becomes a new entry, whatever is there.
+    pub(crate) fn stop_interning(&mut self) {
         self.table = HashTable::new();
         self.index_by_number = Vec::new();
+        self.interns = false;
+    }
+
+    /// Interns a range of the values of `source`, and appends their indices to `indices`.
+    #[inline]
+    pub(crate) fn intern_range(
+        &mut self,
+        source: &Values<Bytes>,
+        range: Range<usize>,
+        indices: &mut Vec<u32>,
+    ) {
+        if self.interns {
+            indices.reserve(range.len());
+            self.intern(source, range, |_, index| indices.push(index));
+        } else {
+            let first_index = self.values.len() as u32;
+            self.values.extend(source, range);
+            indices.extend(first_index..self.values.len() as u32);
+        }
     }
 
     /// Interns the values at these `positions` of `source`, and calls `found` with the position and
     /// the index of each.
     #[inline]
-    pub(crate) fn intern(
+    pub(crate) fn intern<B: AsRef<[u8]>>(
         &mut self,
-        source: &Values<Bytes>,
+        source: &Values<B>,
         positions: impl Iterator<Item = usize>,
         mut found: impl FnMut(usize, u32),
     ) {
+        if !self.interns {
+            for position in positions {
+                found(position, self.values.len() as u32);
+                self.values.push_encoded(source.encoded(position));
+            }
+            return;
+        }
+
         let bytes = source.bytes();
         // Each width has a loop of its own, tight enough for one lookup to start while others wait
         // for memory.
@@ -234,8 +275,6 @@ impl ExtremeEntries {
 #[derive(Default)]
 pub(crate) struct Renumbering {
     new_indices: Vec<u32>,
-    /// How many of `new_indices` are known.
-    known: usize,
 }
 
 impl Renumbering {
@@ -243,16 +282,17 @@ impl Renumbering {
     pub(crate) fn of_all(entries: &Values<Bytes>, dictionary: &mut Dictionary) -> Self {
         let mut new_indices = vec![UNKNOWN; entries.len()];
         dictionary.intern(entries, 0..entries.len(), |old, new| new_indices[old] = new);
-        Self {
-            known: new_indices.len(),
-            new_indices,
-        }
+        Self { new_indices }
+    }
+
+    pub(crate) fn memory(&self) -> usize {
+        size_of::<u32>() * self.new_indices.capacity()
     }
 
     /// Appends to `out` what `old_indices`, which refer to `entries`, are in `dictionary`.
-    pub(crate) fn apply(
+    pub(crate) fn apply<B: AsRef<[u8]>>(
         &mut self,
-        entries: &Values<Bytes>,
+        entries: &Values<B>,
         old_indices: &[u32],
         dictionary: &mut Dictionary,
         out: &mut Vec<u32>,
@@ -261,16 +301,22 @@ impl Renumbering {
         self.new_indices.resize(entries.len(), UNKNOWN);
         let new_indices = self.new_indices.as_mut_slice();
 
-        // The entries that a block is the first to use.
-        let mut queue = [0; BLOCK];
+        out.reserve(old_indices.len());
         for block in old_indices.chunks(BLOCK) {
-            if self.known == new_indices.len() {
-                break;
+            let start = out.len();
+            out.extend(block.iter().map(|&old| new_indices[old as usize]));
+            // A fold with no early exit vectorises.
+            let has_unknown = out[start..]
+                .iter()
+                .fold(false, |has, &new| has | (new == UNKNOWN));
+            if !has_unknown {
+                continue;
             }
 
             // This loop has no branch, because whether an entry is new cannot be predicted. Every
             // index is written to the end of the queue, but the queue grows only for a new one. The
             // `%` only spares a bounds check, and the `min` changes only `UNKNOWN`.
+            let mut queue = [0; BLOCK];
             let mut queued = 0;
             for &old in block {
                 let new = &mut new_indices[old as usize];
@@ -281,10 +327,10 @@ impl Renumbering {
 
             let positions = queue[..queued].iter().map(|&old| old as usize);
             dictionary.intern(entries, positions, |old, new| new_indices[old] = new);
-            self.known += queued;
+            for (new, &old) in out[start..].iter_mut().zip(block) {
+                *new = new_indices[old as usize];
+            }
         }
-
-        out.extend(old_indices.iter().map(|&old| new_indices[old as usize]));
     }
 }
 

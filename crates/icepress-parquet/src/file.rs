@@ -20,6 +20,13 @@ use crate::sink::{Placeholder, Sink};
 /// An estimate never expects compression to leave less than this share of the bytes.
 const MIN_COMPRESSION_RATIO: f64 = 0.1;
 
+/// About the memory that the writer holds for each column chunk and for each page, by the time that
+/// it writes the footer.
+const CHUNK_FOOTER_MEMORY: u64 = 1024;
+const PAGE_FOOTER_MEMORY: u64 = 96;
+/// The memory that each byte of a chunk's path and bounds takes then, or when the file is read.
+const TEXT_FOOTER_MEMORY: u64 = 8;
+
 /// A Parquet file that is being built. The caller decides where row groups end.
 pub struct FileMerger {
     writer: SerializedFileWriter<Sink>,
@@ -29,6 +36,7 @@ pub struct FileMerger {
     /// The share of their size that the unfinished pages and the dictionaries of the last row group
     /// kept when they were compressed.
     compression_ratio: f64,
+    footer_memory: u64,
 }
 
 /// What a finished file holds.
@@ -87,6 +95,7 @@ impl FileMerger {
             columns,
             totals,
             compression_ratio: 1.0,
+            footer_memory: 0,
         })
     }
 
@@ -133,10 +142,19 @@ impl FileMerger {
 
     /// The memory that the open row group takes.
     pub fn memory(&self) -> u64 {
-        self.columns
-            .iter()
-            .map(|column| column.memory() as u64)
-            .sum()
+        self.columns.iter().map(ColumnMerger::memory).sum()
+    }
+
+    /// The part of [`memory`](Self::memory) that is not yet compressed pages.
+    #[doc(hidden)]
+    pub fn working_memory(&self) -> u64 {
+        self.columns.iter().map(ColumnMerger::working_memory).sum()
+    }
+
+    /// About the memory that the footer and the page indexes take so far.
+    #[doc(hidden)]
+    pub fn footer_memory(&self) -> u64 {
+        self.footer_memory
     }
 
     /// Writes the open row group, unless it is empty.
@@ -202,6 +220,7 @@ impl FileMerger {
         // The pages bypass the writer, so whatever it has buffered must reach the sink first.
         self.writer.flush()?;
         for chunk in &mut chunks {
+            self.footer_memory += footer_memory_of(chunk);
             let pages = mem::take(&mut chunk.pages);
             self.writer.inner_mut().add_pages(pages);
         }
@@ -214,6 +233,18 @@ impl FileMerger {
         row_group.close()?;
         Ok(())
     }
+}
+
+fn footer_memory_of(chunk: &ClosedChunk) -> u64 {
+    let metadata = &chunk.result.metadata;
+    let mut text_bytes: usize = metadata.column_path().parts().iter().map(String::len).sum();
+    if let Some(statistics) = metadata.statistics() {
+        let bounds = [statistics.min_bytes_opt(), statistics.max_bytes_opt()];
+        text_bytes += bounds.into_iter().flatten().map(<[u8]>::len).sum::<usize>();
+    }
+    CHUNK_FOOTER_MEMORY
+        + PAGE_FOOTER_MEMORY * chunk.pages.len() as u64
+        + TEXT_FOOTER_MEMORY * text_bytes as u64
 }
 
 /// The sums and extremes of one leaf column's chunks.

@@ -4,6 +4,7 @@
 //! the rest of it counts groups of eight bit-packed values. If not, the rest counts the repeats of
 //! the one value that follows.
 
+use bytes::{Buf, Bytes};
 use parquet::errors::Result;
 
 use crate::error::damaged;
@@ -65,46 +66,96 @@ macro_rules! for_width {
     };
 }
 
-/// Replaces `out` with the first `count` values of `data`, which are `width` bits wide.
-pub(crate) fn decode<T: Word>(
-    mut data: &[u8],
+/// Reads values from their runs, as many at a time as are wanted.
+#[derive(Clone)]
+pub(crate) struct Decoder<T> {
+    data: Bytes,
     width: usize,
-    count: usize,
-    out: &mut Vec<T>,
-) -> Result<()> {
-    if width > T::BITS {
-        return damaged("a page's bit width is too large");
-    }
-    let unpack = for_width!(unpack, width);
+    /// What is left of the current run, if it is a repeated one.
+    repeats_left: usize,
+    repeated_value: T,
+    /// What is left of the current run, if it is a packed one.
+    groups_left: usize,
+    /// The values of the last group that were unpacked, and not yet wanted.
+    spare: Vec<T>,
+}
 
-    out.clear();
-    while out.len() < count {
-        let header = read_run_header(&mut data)?;
-        let is_packed = header as usize & PACKED_RUN != 0;
-        let wanted = count - out.len();
-
-        if is_packed {
-            let groups = (header >> 1) as usize;
-            let values = wanted.min(groups.saturating_mul(GROUP));
-            // Some writers leave out the padding of the last group.
-            if data.len() < (values * width).div_ceil(8) {
-                return damaged("a page ends inside a packed run");
-            }
-
-            let start = out.len();
-            out.resize(start + values.next_multiple_of(GROUP), T::default());
-            unpack(data, &mut out[start..]);
-            out.truncate(start + values);
-
-            let run_bytes = groups.saturating_mul(width);
-            data = &data[data.len().min(run_bytes)..];
-        } else {
-            let repeats = (header >> 1) as usize;
-            let value = read_repeated_value(&mut data, width)?;
-            out.resize(out.len() + repeats.min(wanted), T::narrow(value));
+impl<T: Word> Decoder<T> {
+    /// Starts to read `data`, whose values are `width` bits wide.
+    pub(crate) fn new(data: Bytes, width: usize) -> Result<Self> {
+        if width > T::BITS {
+            return damaged("a page's bit width is too large");
         }
+        Ok(Self {
+            data,
+            width,
+            repeats_left: 0,
+            repeated_value: T::default(),
+            groups_left: 0,
+            spare: Vec::new(),
+        })
     }
-    Ok(())
+
+    /// Replaces `out` with the next `count` values.
+    pub(crate) fn read(&mut self, count: usize, out: &mut Vec<T>) -> Result<()> {
+        out.clear();
+        out.extend(self.spare.drain(..count.min(self.spare.len())));
+
+        while out.len() < count {
+            if self.repeats_left == 0 && self.groups_left == 0 {
+                self.start_run()?;
+            }
+            let wanted = count - out.len();
+            if self.groups_left > 0 {
+                self.read_packed(wanted, out)?;
+            } else {
+                let repeats = wanted.min(self.repeats_left);
+                out.resize(out.len() + repeats, self.repeated_value);
+                self.repeats_left -= repeats;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn start_run(&mut self) -> Result<()> {
+        let mut rest = self.data.as_ref();
+        let header = read_run_header(&mut rest)? as usize;
+        if header & PACKED_RUN != 0 {
+            self.groups_left = header >> 1;
+        } else {
+            self.repeats_left = header >> 1;
+            self.repeated_value = T::narrow(read_repeated_value(&mut rest, self.width)?);
+        }
+        self.data.advance(self.data.len() - rest.len());
+        Ok(())
+    }
+
+    /// Appends at most `wanted` values of the current packed run to `out`.
+    #[inline(always)]
+    fn read_packed(&mut self, wanted: usize, out: &mut Vec<T>) -> Result<()> {
+        let values = wanted.min(self.groups_left.saturating_mul(GROUP));
+        // Some writers leave out the padding of the last group.
+        if self.data.len() < (values * self.width).div_ceil(8) {
+            return damaged("a page ends inside a packed run");
+        }
+
+        let groups = values.div_ceil(GROUP);
+        let start = out.len();
+        out.resize(start + groups * GROUP, T::default());
+        let unpack = for_width!(unpack, self.width);
+        unpack(&self.data, &mut out[start..]);
+
+        if values < groups * GROUP {
+            self.spare.extend(out.drain(start + values..));
+            if let Some(stored_values) = (self.data.len() * 8).checked_div(self.width) {
+                self.spare.truncate(stored_values - values);
+            }
+        }
+        self.groups_left -= groups;
+        self.data.advance(self.data.len().min(groups * self.width));
+        Ok(())
+    }
 }
 
 /// Appends `values`, none wider than `width` bits, to `out`.
@@ -278,12 +329,30 @@ mod tests {
 
             let mut bytes = Vec::new();
             encode(&values, width, &mut bytes);
-            let mut decoded = Vec::<u32>::new();
-            decode(&bytes, width, values.len(), &mut decoded).unwrap();
-            assert_eq!(decoded, values, "width {width}");
+            let bytes = Bytes::from(bytes);
+            let mut piece = Vec::<u32>::new();
+            for piece_length in [1, 13, 64, values.len()] {
+                let mut decoder = Decoder::new(bytes.clone(), width).unwrap();
+                for expected in values.chunks(piece_length) {
+                    decoder.read(expected.len(), &mut piece).unwrap();
+                    assert_eq!(piece, expected, "width {width}");
+                }
+            }
 
-            let first_half = &bytes[..bytes.len() / 2];
-            assert!(decode(first_half, width, values.len(), &mut decoded).is_err());
+            let first_half = bytes.slice(..bytes.len() / 2);
+            let mut decoder = Decoder::new(first_half, width).unwrap();
+            assert!(decoder.read(values.len(), &mut piece).is_err());
         }
+    }
+
+    #[test]
+    fn padding_that_was_left_out_is_not_read_as_values() {
+        let one_of_eight_bytes = Bytes::from_static(&[0b11, 7]);
+        let mut decoder = Decoder::<u8>::new(one_of_eight_bytes, 8).unwrap();
+        let mut values = Vec::new();
+
+        decoder.read(1, &mut values).unwrap();
+        assert_eq!(values, [7]);
+        assert!(decoder.read(1, &mut values).is_err());
     }
 }

@@ -1,28 +1,15 @@
-//! Decodes a data page of an input into levels, and either plain values or dictionary indices.
+//! A decoded stretch of an input's data page: levels, and either plain values or dictionary indices.
 
 use std::ops::Range;
 
 use arrow_buffer::BooleanBuffer;
 use bytes::Bytes;
-use parquet::basic::{Encoding, Type as PhysicalType};
-use parquet::errors::Result;
 use parquet::schema::types::ColumnDescriptor;
 
-use crate::error::damaged;
-use crate::values::{Values, Width};
-use crate::{delta, hybrid};
+use crate::values::Values;
 
-/// The parts of a data page of either version, decompressed but not decoded.
-pub(crate) struct EncodedPage {
-    pub levels: usize,
-    pub repetitions: Bytes,
-    pub definitions: Bytes,
-    pub values: Bytes,
-    /// The encoding of `values`.
-    pub encoding: Encoding,
-}
-
-/// A decoded data page, and a position in it. One page's buffers are reused for the next.
+/// A decoded stretch of a page, and a position in it. Most pages are one stretch. The buffers of
+/// one are reused for the next.
 pub(crate) struct InputPage {
     /// The repetition levels, or nothing if the column is not repeated.
     pub repetitions: Vec<u8>,
@@ -64,58 +51,26 @@ impl InputPage {
         }
     }
 
-    /// Decodes the levels of `encoded`, and moves to their start.
-    pub(crate) fn load_levels(
-        &mut self,
-        column: &ColumnDescriptor,
-        encoded: &EncodedPage,
-    ) -> Result<()> {
-        let count = encoded.levels;
-        decode_levels(
-            &encoded.repetitions,
-            column.max_rep_level(),
-            count,
-            &mut self.repetitions,
-        )?;
-        decode_levels(
-            &encoded.definitions,
-            column.max_def_level(),
-            count,
-            &mut self.definitions,
-        )?;
-        self.levels = count;
-        self.next_level = 0;
-        self.next_value = 0;
-        Ok(())
-    }
-
-    /// Decodes the values of `encoded`, whose levels must have been loaded.
-    pub(crate) fn load_values(
-        &mut self,
-        column: &ColumnDescriptor,
-        encoded: EncodedPage,
-        dictionary_entries: usize,
-    ) -> Result<()> {
-        let count = if self.max_definition == 0 {
-            self.levels
+    /// Moves to the start of `levels` levels that have just been decoded into this page. Returns the
+    /// number of their values.
+    pub(crate) fn restart(&mut self, levels: usize) -> usize {
+        let values = if self.max_definition == 0 {
+            levels
         } else {
             count_equal(&self.definitions, self.max_definition as u8)
         };
-        self.has_nulls = count < self.levels;
+        self.has_nulls = values < levels;
+        self.levels = levels;
+        self.next_level = 0;
+        self.next_value = 0;
+        values
+    }
 
-        if count == 0 {
-            self.plain = Some(parse_plain(column, Bytes::new(), 0)?);
-            return Ok(());
-        }
-        self.plain = match encoded.encoding {
-            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {
-                decode_indices(encoded.values, count, dictionary_entries, &mut self.indices)?;
-                None
-            }
-            Encoding::PLAIN => Some(parse_plain(column, encoded.values, count)?),
-            encoding => Some(decode_to_plain(column, encoding, encoded.values, count)?),
-        };
-        Ok(())
+    /// The memory that the page takes, beyond the bytes that it was decoded from.
+    pub(crate) fn memory(&self) -> usize {
+        let levels = self.repetitions.capacity() + self.definitions.capacity();
+        let indices = size_of::<u32>() * self.indices.capacity();
+        levels + indices + self.plain.as_ref().map_or(0, Values::offset_bytes)
     }
 
     /// Counts the rows that start in the page.
@@ -226,97 +181,8 @@ impl InputPage {
     }
 }
 
-/// Finds `count` plain values in `body`. Booleans are unpacked to a byte each.
-pub(crate) fn parse_plain(
-    column: &ColumnDescriptor,
-    mut body: Bytes,
-    count: usize,
-) -> Result<Values<Bytes>> {
-    if column.physical_type() == PhysicalType::BOOLEAN {
-        let bits = split(&mut body, count.div_ceil(8))?;
-        let mut booleans = vec![0; count.next_multiple_of(8)];
-        hybrid::unpack::<u8, 1>(&bits, &mut booleans);
-        body = booleans.into();
-    }
-    Values::parse(body, Width::of(column), count)
-}
-
-/// Decodes `count` values that are neither plain nor dictionary-encoded.
-fn decode_to_plain(
-    column: &ColumnDescriptor,
-    encoding: Encoding,
-    mut body: Bytes,
-    count: usize,
-) -> Result<Values<Bytes>> {
-    use PhysicalType::{BOOLEAN, BYTE_ARRAY, FIXED_LEN_BYTE_ARRAY, INT32, INT64};
-
-    let width = Width::of(column);
-    let plain = match (encoding, column.physical_type()) {
-        (Encoding::DELTA_BINARY_PACKED, INT32) => delta::decode_int32(&body, count)?,
-        (Encoding::DELTA_BINARY_PACKED, INT64) => delta::decode_int64(&body, count)?,
-        (Encoding::DELTA_LENGTH_BYTE_ARRAY, BYTE_ARRAY) => {
-            delta::decode_length_byte_array(&body, count)?
-        }
-        (Encoding::DELTA_BYTE_ARRAY, BYTE_ARRAY | FIXED_LEN_BYTE_ARRAY) => {
-            delta::decode_byte_array(&body, count, width)?
-        }
-        (Encoding::BYTE_STREAM_SPLIT, BOOLEAN) => return wrong_encoding(encoding),
-        (Encoding::BYTE_STREAM_SPLIT, _) => match width {
-            Width::Fixed(size) => delta::join_byte_streams(&body, count, size)?,
-            Width::Variable => return wrong_encoding(encoding),
-        },
-        (Encoding::RLE, BOOLEAN) => {
-            let runs = split_length_prefixed(&mut body)?;
-            let mut booleans = Vec::new();
-            hybrid::decode::<u8>(&runs, 1, count, &mut booleans)?;
-            booleans
-        }
-        _ => return wrong_encoding(encoding),
-    };
-    Values::parse(plain.into(), width, count)
-}
-
-fn wrong_encoding<T>(encoding: Encoding) -> Result<T> {
-    damaged(&format!(
-        "a page uses the encoding {encoding}, which its type cannot have"
-    ))
-}
-
-/// Replaces `out` with `count` indices, and fails unless all of them are in the dictionary.
-fn decode_indices(
-    mut body: Bytes,
-    count: usize,
-    dictionary_entries: usize,
-    out: &mut Vec<u32>,
-) -> Result<()> {
-    let bit_width = split(&mut body, 1)?[0];
-    hybrid::decode(&body, bit_width.into(), count, out)?;
-
-    // A fold with no early exit vectorises.
-    let greatest = out.iter().fold(0, |greatest, &index| index.max(greatest));
-    if greatest as usize >= dictionary_entries {
-        return damaged("a page refers to an entry that its dictionary lacks");
-    }
-    Ok(())
-}
-
-/// Replaces `out` with `count` levels, unless the column stores none.
-fn decode_levels(data: &[u8], max_level: i16, count: usize, out: &mut Vec<u8>) -> Result<()> {
-    if max_level == 0 {
-        return Ok(());
-    }
-    hybrid::decode(data, hybrid::bit_width(max_level as u32), count, out)?;
-
-    // A fold with no early exit vectorises.
-    let greatest = out.iter().fold(0, |greatest, &level| level.max(greatest));
-    if i16::from(greatest) > max_level {
-        return damaged("a page has a level that its schema does not allow");
-    }
-    Ok(())
-}
-
 /// Counts the levels that equal `wanted`.
-fn count_equal(levels: &[u8], wanted: u8) -> usize {
+pub(crate) fn count_equal(levels: &[u8], wanted: u8) -> usize {
     // Sums of a byte's width vectorise well, and the count of so short a block fits in one.
     const BLOCK: usize = 128;
     let count_in_block = |block: &[u8]| {
@@ -337,34 +203,4 @@ fn retain_ranges<T: Copy>(items: &mut Vec<T>, ranges: &[Range<usize>]) {
         end += range.len();
     }
     items.truncate(end);
-}
-
-/// Splits one kind of levels off the front of a data page of version 1.
-pub(crate) fn split_v1_levels(
-    body: &mut Bytes,
-    max_level: i16,
-    encoding: Encoding,
-) -> Result<Bytes> {
-    if max_level == 0 {
-        return Ok(Bytes::new());
-    }
-    if encoding != Encoding::RLE {
-        return damaged("a page's levels are not run-length encoded");
-    }
-    split_length_prefixed(body)
-}
-
-/// Splits `length` bytes off the front of a page's body.
-pub(crate) fn split(body: &mut Bytes, length: usize) -> Result<Bytes> {
-    if length > body.len() {
-        return damaged("a page is shorter than its header says");
-    }
-    Ok(body.split_to(length))
-}
-
-/// Splits a length of four bytes off the front of a page's body, and then that many bytes.
-fn split_length_prefixed(body: &mut Bytes) -> Result<Bytes> {
-    let prefix = split(body, size_of::<u32>())?;
-    let length = u32::from_le_bytes([prefix[0], prefix[1], prefix[2], prefix[3]]);
-    split(body, length as usize)
 }

@@ -6,7 +6,8 @@
 //!
 //! - A [`ChunkCursor`] reads one column chunk of one input.
 //! - A [`ColumnMerger`] takes rows from cursors, and builds one column of a row group. It can
-//!   instead copy a [`StoredChunk`] whole.
+//!   instead copy a [`StoredChunk`] whole. A plain page that fits the output is *spliced*, which is
+//!   to say that it is not compressed again.
 //! - A [`FileMerger`] holds a merger for each leaf column, and writes the file.
 //!
 //! This crate knows nothing of Iceberg, and does no I/O of its own. A size that an input claims is
@@ -19,10 +20,16 @@
 // Reading an input.
 mod compatibility;
 mod cursor;
+mod decoded_size;
 mod footer;
 mod indexes;
 mod input_page;
 mod page;
+mod page_decoder;
+
+// Putting rows in another order.
+mod row_buffer;
+mod scratch;
 
 // Building the output.
 mod chunk;
@@ -34,6 +41,7 @@ mod file;
 mod open_page;
 mod options;
 mod sink;
+mod splice;
 mod statistics;
 mod truncate;
 mod zstd_level_chooser;
@@ -48,6 +56,7 @@ mod thrift;
 
 // Used throughout.
 mod error;
+mod id;
 mod limits;
 mod order;
 mod values;
@@ -62,3 +71,14 @@ pub use limits::MAX_FOOTER_BYTES;
 pub use options::{BloomOptions, ColumnOptions};
 pub use page::Pages;
 pub use truncate::{lower_bound, upper_bound};
+
+// What icepress itself needs to sort rows and to keep to its memory budget. This is no part of the
+// crate's public API, and may change in any release.
+#[doc(hidden)]
+pub use {
+    cursor::Bookmark,
+    decoded_size::{Form, most_decoded_bytes},
+    row_buffer::RowBuffer,
+    scratch::ScratchChunk,
+    splice::MIN_SPLICED_PAGE_BYTES,
+};

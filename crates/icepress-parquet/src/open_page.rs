@@ -7,13 +7,16 @@ use crate::chunk::UncompressedPage;
 use crate::hybrid;
 use crate::input_page::{InputPage, Span};
 use crate::order::Extremes;
+use crate::splice::Splice;
 use crate::values::{Values, Width};
 
 /// Levels and values that are not yet encoded. The values are either all in `indices` or all in
 /// `plain`. One page's buffers are reused for the next.
 pub(crate) struct OpenPage {
     pub rows: usize,
-    levels: usize,
+    pub levels: usize,
+    /// The definition level at which there is a value.
+    max_definition: u8,
     repetitions: Vec<u8>,
     definitions: Vec<u8>,
     pub indices: Vec<u32>,
@@ -21,18 +24,22 @@ pub(crate) struct OpenPage {
     /// yet take their place.
     pub bytes_if_plain: usize,
     pub plain: Values<Vec<u8>>,
+    /// The page of an input that everything here has come from, if it can take this one's place.
+    pub splice: Option<Splice>,
 }
 
 impl OpenPage {
-    pub(crate) fn new(width: Width) -> Self {
+    pub(crate) fn new(column: &ColumnDescriptor) -> Self {
         Self {
             rows: 0,
             levels: 0,
+            max_definition: column.max_def_level() as u8,
             repetitions: Vec::new(),
             definitions: Vec::new(),
             indices: Vec::new(),
             bytes_if_plain: 0,
-            plain: Values::new(width),
+            plain: Values::new(Width::of(column)),
+            splice: None,
         }
     }
 
@@ -51,25 +58,49 @@ impl OpenPage {
     pub(crate) fn memory(&self) -> usize {
         let levels = self.repetitions.capacity() + self.definitions.capacity();
         let indices = size_of::<u32>() * self.indices.capacity();
-        levels + indices + self.plain.memory()
+        let splice = self.splice.as_ref().map_or(0, |it| it.page.bytes.len());
+        levels + indices + splice + self.plain.memory()
     }
 
-    /// Appends the levels of a span of `input`, but not its values. `max_definition` is that of the
-    /// output's column.
-    #[inline]
-    pub(crate) fn push_levels(&mut self, input: &InputPage, span: &Span, max_definition: i16) {
-        self.rows += span.rows;
-        self.levels += span.levels.len();
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.repetitions.shrink_to_fit();
+        self.definitions.shrink_to_fit();
+        self.indices.shrink_to_fit();
+        self.plain.shrink_to_fit();
+    }
 
-        if let Some(repetitions) = input.repetitions.get(span.levels.clone()) {
-            self.repetitions.extend_from_slice(repetitions);
-        }
-        if let Some(definitions) = input.definitions.get(span.levels.clone()) {
+    /// Whether this holds all of the page that is being spliced.
+    #[inline]
+    pub(crate) fn is_whole_splice(&self) -> bool {
+        let splice = self.splice.as_ref();
+        splice.is_some_and(|splice| splice.levels == self.levels)
+    }
+
+    /// Appends the levels of a span of `input`, but not its values.
+    #[inline]
+    pub(crate) fn push_levels(&mut self, input: &InputPage, span: &Span) {
+        let levels = span.levels.clone();
+        let repetitions = input.repetitions.get(levels.clone()).unwrap_or_default();
+        let definitions = input.definitions.get(levels.clone()).unwrap_or_default();
+        self.push_rows(span.rows, levels.len(), repetitions, definitions);
+    }
+
+    /// Appends so many levels, in which so many rows start. If there are no `definitions`, every
+    /// level has a value.
+    #[inline]
+    pub(crate) fn push_rows(
+        &mut self,
+        rows: usize,
+        levels: usize,
+        repetitions: &[u8],
+        definitions: &[u8],
+    ) {
+        self.rows += rows;
+        self.levels += levels;
+        self.repetitions.extend_from_slice(repetitions);
+        if self.max_definition > 0 {
             self.definitions.extend_from_slice(definitions);
-        }
-        if max_definition > 0 {
-            // An input that stores no levels has every value.
-            self.definitions.resize(self.levels, max_definition as u8);
+            self.definitions.resize(self.levels, self.max_definition);
         }
     }
 
@@ -89,6 +120,7 @@ impl OpenPage {
             levels: self.levels,
             nulls: self.levels - self.indices.len() - self.plain.len(),
             extremes,
+            splice: self.splice.take().filter(|it| it.levels == self.levels),
         };
 
         self.rows = 0;

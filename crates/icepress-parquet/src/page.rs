@@ -2,6 +2,7 @@
 //!
 //! [`Pages`] reads the pages of an input's column chunk. [`StoredPage`] makes a page of the output.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -45,12 +46,63 @@ impl Pages {
         if start + length > file.len() {
             return damaged("the footer places a column outside the file");
         }
-        Ok(Self {
+        Ok(Self::within(
+            file,
+            start..start + length,
+            chunk.compression(),
+        ))
+    }
+
+    /// Opens the pages that lie in these `bytes` of a file.
+    pub(crate) fn within<R: ChunkReader + 'static>(
+        file: Arc<R>,
+        bytes: Range<u64>,
+        compression: Compression,
+    ) -> Self {
+        Self {
             fetch: Box::new(move |offset, length| file.get_bytes(offset, length)),
-            compression: chunk.compression(),
-            next_offset: start,
-            end_offset: start + length,
-        })
+            compression,
+            next_offset: bytes.start,
+            end_offset: bytes.end,
+        }
+    }
+
+    pub(crate) fn codec(&self) -> Compression {
+        self.compression
+    }
+
+    /// The offset of the next page in the file.
+    pub(crate) fn offset(&self) -> u64 {
+        self.next_offset
+    }
+
+    /// Passes over the pages before `offset`.
+    pub(crate) fn seek(&mut self, offset: u64) -> Result<()> {
+        if !(self.next_offset..self.end_offset).contains(&offset) {
+            return damaged("a page was sought outside its column");
+        }
+        self.next_offset = offset;
+        Ok(())
+    }
+
+    pub(crate) fn is_at_dictionary(&self) -> Result<bool> {
+        let header = self.peek_header()?;
+        Ok(header.is_some_and(|header| header.kind == PageKind::Dictionary))
+    }
+
+    /// Reads and decompresses the next page. Its body is also returned as it is stored, unless the
+    /// page has opted out of the chunk's codec.
+    pub(crate) fn next_with_stored_body(&mut self) -> Result<Option<(Page, Option<Bytes>)>> {
+        let Some((header, stored)) = self.next_stored()? else {
+            return Ok(None);
+        };
+        let body = stored.slice(header.header_size..);
+        let page = match header.kind {
+            PageKind::Dictionary => self.dictionary_page(&header, &body)?,
+            PageKind::Data => self.data_page_v1(&header, &body)?,
+            PageKind::DataV2 => self.data_page_v2(&header, &body)?,
+        };
+        Ok(Some((page, header.is_compressed().then_some(body))))
     }
 
     /// Reads the next page's header, and the page as it is stored, header and all.
@@ -126,8 +178,7 @@ impl Pages {
         }
 
         // The levels are never compressed. The values are, unless the header says otherwise.
-        let is_compressed = header.field(v2_field::IS_COMPRESSED) != Some(0);
-        let buf = if is_compressed {
+        let buf = if header.is_compressed() {
             decompress(
                 self.compression,
                 body,
@@ -154,16 +205,8 @@ impl Pages {
 
 impl PageReader for Pages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
-        let Some((header, stored)) = self.next_stored()? else {
-            return Ok(None);
-        };
-        let body = stored.slice(header.header_size..);
-        let page = match header.kind {
-            PageKind::Dictionary => self.dictionary_page(&header, &body)?,
-            PageKind::Data => self.data_page_v1(&header, &body)?,
-            PageKind::DataV2 => self.data_page_v2(&header, &body)?,
-        };
-        Ok(Some(page))
+        let next = self.next_with_stored_body()?;
+        Ok(next.map(|(page, _stored_body)| page))
     }
 
     fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
@@ -211,14 +254,23 @@ impl StoredPage {
     pub(crate) fn new(content: PageContent, body: &[u8], compression: Compression) -> Result<Self> {
         check_page_size(body.len())?;
         compress(compression, body, |stored_body| {
-            let mut page = Vec::with_capacity(WRITTEN_HEADER_BYTES + stored_body.len());
-            write_header(content, body.len(), stored_body, &mut page);
-            let uncompressed_size = page.len() + body.len();
-            page.extend_from_slice(stored_body);
-            Self {
-                bytes: page.into(),
-                uncompressed_size,
-            }
+            Self::of_compressed(content, body.len(), stored_body)
         })
+    }
+
+    /// Puts a header with a checksum before a body that was compressed from `body_size` bytes.
+    pub(crate) fn of_compressed(
+        content: PageContent,
+        body_size: usize,
+        stored_body: &[u8],
+    ) -> Self {
+        let mut page = Vec::with_capacity(WRITTEN_HEADER_BYTES + stored_body.len());
+        write_header(content, body_size, stored_body, &mut page);
+        let uncompressed_size = page.len() + body_size;
+        page.extend_from_slice(stored_body);
+        Self {
+            bytes: page.into(),
+            uncompressed_size,
+        }
     }
 }

@@ -127,6 +127,11 @@ impl PageHeader {
         self.nested_fields[id]
     }
 
+    /// Whether the chunk's codec applies. A page of version 2 can say that it does not.
+    pub(crate) fn is_compressed(&self) -> bool {
+        self.kind != PageKind::DataV2 || self.field(v2_field::IS_COMPRESSED) != Some(0)
+    }
+
     /// The field `id` of the nested struct, which must be a count.
     pub(crate) fn count(&self, id: usize) -> Result<usize> {
         to_count(self.field(id))
@@ -141,11 +146,25 @@ impl PageHeader {
     }
 }
 
-/// What the header of an output's page says about its content. Data pages are of version 1.
+/// What the header of an output's page says about its content.
 #[derive(Clone, Copy)]
 pub(crate) enum PageContent {
-    Dictionary { entries: usize },
-    Data { levels: usize, encoding: Encoding },
+    Dictionary {
+        entries: usize,
+    },
+    /// A data page of version 1.
+    Data {
+        levels: usize,
+        encoding: Encoding,
+    },
+    /// A plain data page of version 2 with compressed values. Only a splice makes one.
+    PlainV2 {
+        levels: usize,
+        nulls: usize,
+        rows: usize,
+        definition_bytes: usize,
+        repetition_bytes: usize,
+    },
 }
 
 /// Appends the header of a page whose body of `uncompressed_size` bytes is stored as `stored_body`.
@@ -158,6 +177,7 @@ pub(crate) fn write_header(
     let kind = match content {
         PageContent::Dictionary { .. } => PageKind::Dictionary,
         PageContent::Data { .. } => PageKind::Data,
+        PageContent::PlainV2 { .. } => PageKind::DataV2,
     };
     let shared_fields = [
         kind as i32,
@@ -181,6 +201,23 @@ pub(crate) fn write_header(
                 level_encoding,
             ];
             thrift::write_struct((DATA_PAGE_HEADER - CRC) as u8, &fields, out);
+        }
+        PageContent::PlainV2 {
+            levels,
+            nulls,
+            rows,
+            definition_bytes,
+            repetition_bytes,
+        } => {
+            let fields = [
+                levels as i32,
+                nulls as i32,
+                rows as i32,
+                number_of(Encoding::PLAIN),
+                definition_bytes as i32,
+                repetition_bytes as i32,
+            ];
+            thrift::write_struct((DATA_PAGE_HEADER_V2 - CRC) as u8, &fields, out);
         }
     }
     out.push(thrift::STOP);

@@ -2,7 +2,9 @@
 //!
 //! Readers skip data by these bounds. So where readers disagree on an order, no bound is written.
 
-use parquet::basic::{BoundaryOrder, ConvertedType, Encoding, LogicalType, Type as PhysicalType};
+use parquet::basic::{
+    BoundaryOrder, ConvertedType, Encoding, LogicalType, PageType, Type as PhysicalType,
+};
 use parquet::data_type::{ByteArray, FixedLenByteArray};
 use parquet::errors::Result;
 use parquet::file::metadata::ColumnIndexBuilder;
@@ -21,6 +23,7 @@ const UUID_HALF_BYTES: usize = 8;
 
 /// What the metadata and the indexes say about one data page.
 pub(crate) struct PageSummary {
+    pub page_type: PageType,
     pub encoding: Encoding,
     pub rows: usize,
     pub levels: usize,

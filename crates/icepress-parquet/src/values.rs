@@ -1,5 +1,6 @@
 //! Values in Parquet's plain encoding, with random access. Booleans take a byte each here.
 
+use std::hint::black_box;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -11,6 +12,11 @@ use crate::error::damaged;
 
 /// The size of the length that precedes each value of variable width.
 pub(crate) const LENGTH_PREFIX_BYTES: usize = 4;
+
+/// Values are gathered in another way from a source of over this size, which misses the caches.
+const CACHED_SOURCE_BYTES: usize = 2 << 20;
+/// So many of its values are fetched from memory together.
+const GATHER_BLOCK: usize = 128;
 
 /// How many bytes each value of a column takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +94,7 @@ impl Values<Bytes> {
     /// Returns a copy of only the values in `ranges`.
     pub(crate) fn select(&self, ranges: &[Range<usize>]) -> Self {
         let mut kept = Values::new(self.width);
-        kept.data.reserve(self.data.len());
+        kept.data.reserve(self.byte_range(0..self.len).len());
         for range in ranges {
             kept.extend(self, range.clone());
         }
@@ -117,6 +123,21 @@ impl<B: AsRef<[u8]>> Values<B> {
 
     pub(crate) fn bytes(&self) -> &[u8] {
         self.data.as_ref()
+    }
+
+    /// The memory that it takes to know where each value starts.
+    pub(crate) fn offset_bytes(&self) -> usize {
+        size_of::<usize>() * self.offsets.capacity()
+    }
+
+    /// The size of the values at `indices`, as they are stored.
+    #[inline]
+    pub(crate) fn bytes_at(&self, indices: &[u32]) -> usize {
+        let size_of_value = |&index: &u32| self.encoded(index as usize).len();
+        match self.width {
+            Width::Fixed(size) => size * indices.len(),
+            Width::Variable => indices.iter().map(size_of_value).sum(),
+        }
     }
 
     /// A value as it is stored, with its length prefix if it has one.
@@ -167,8 +188,26 @@ impl Values<Vec<u8>> {
         self.len = 0;
     }
 
+    /// Removes the values, and keeps room for about as many as there were.
+    pub(crate) fn clear_to_size(&mut self) {
+        clear_to_size(&mut self.data);
+        clear_to_size(&mut self.offsets);
+        self.offsets.push(0);
+        self.len = 0;
+    }
+
     pub(crate) fn memory(&self) -> usize {
-        self.data.capacity() + size_of::<usize>() * self.offsets.capacity()
+        self.data.capacity() + self.offset_bytes()
+    }
+
+    /// The part of [`memory`](Self::memory) that holds values.
+    pub(crate) fn used_memory(&self) -> usize {
+        self.data.len() + size_of::<usize>() * self.offsets.len()
+    }
+
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.data.shrink_to_fit();
+        self.offsets.shrink_to_fit();
     }
 
     /// Appends a value as it is stored, with its length prefix if it has one.
@@ -202,6 +241,7 @@ impl Values<Vec<u8>> {
         match self.width {
             Width::Fixed(4) => self.gather_fixed::<4>(source.bytes(), indices),
             Width::Fixed(8) => self.gather_fixed::<8>(source.bytes(), indices),
+            _ if source.bytes().len() > CACHED_SOURCE_BYTES => self.gather_far(source, indices),
             _ => {
                 // Where values hardly repeat, a dictionary has them in the order of their rows. So
                 // each run of consecutive indices is copied at once.
@@ -209,6 +249,30 @@ impl Values<Vec<u8>> {
                     let first = run[0] as usize;
                     self.extend(source, first..first + run.len());
                 }
+            }
+        }
+    }
+
+    /// Gathers from a source that is not in the cache.
+    ///
+    /// A copy of a varying length waits for its bytes before the next can start. So each block's
+    /// values are first touched in a loop with no such wait, in which the misses overlap.
+    fn gather_far<B: AsRef<[u8]>>(&mut self, source: &Values<B>, indices: &[u32]) {
+        let bytes = source.bytes();
+        let mut ranges = Vec::with_capacity(GATHER_BLOCK);
+        for block in indices.chunks(GATHER_BLOCK) {
+            let range_of = |&index: &u32| source.byte_range(index as usize..index as usize + 1);
+            ranges.extend(block.iter().map(range_of));
+
+            let mut touched = 0;
+            for range in &ranges {
+                let value = &bytes[range.clone()];
+                touched ^= value.first().unwrap_or(&0) ^ value.last().unwrap_or(&0);
+            }
+            black_box(touched);
+
+            for range in ranges.drain(..) {
+                self.push_encoded(&bytes[range]);
             }
         }
     }
@@ -224,4 +288,12 @@ impl Values<Vec<u8>> {
         }
         self.len += indices.len();
     }
+}
+
+/// Empties a vector, and keeps room for about as many items as it had. Fresh memory is slow to
+/// touch, and the next use is likely to be as large as the last.
+pub(crate) fn clear_to_size<T>(items: &mut Vec<T>) {
+    let had = items.len();
+    items.clear();
+    items.shrink_to(2 * had);
 }

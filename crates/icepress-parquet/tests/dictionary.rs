@@ -31,8 +31,9 @@ fn random_numbers(count: u64, choices: u64) -> impl Iterator<Item = u64> {
     })
 }
 
+/// Numbers that take all their four bytes, however they are compressed.
 fn amounts(count: u64) -> ArrayRef {
-    let values = random_numbers(count, 50_000).map(|amount| amount as i32);
+    let values = random_numbers(count, 50_000).map(|amount| (amount * 0x9e37_79b9) as i32);
     Arc::new(Int32Array::from_iter_values(values))
 }
 
@@ -88,6 +89,21 @@ fn the_same_column_gets_a_dictionary_only_in_a_chunk_long_enough_to_repay_it() {
 
     let long = merge_and_open(amounts(200_000), &ColumnOptions::default());
     assert!(has_dictionary(&long));
+}
+
+#[test]
+fn values_that_the_codec_stores_in_less_room_get_no_dictionary() {
+    let ids = Arc::new(Int64Array::from_iter_values(
+        (0..200_000).map(|row| row / 4),
+    ));
+    let mut uncompressed = ColumnOptions::default();
+    uncompressed.compression = Compression::UNCOMPRESSED;
+
+    assert!(has_dictionary(&merge_and_open(ids.clone(), &uncompressed)));
+    assert!(!has_dictionary(&merge_and_open(
+        ids,
+        &ColumnOptions::default()
+    )));
 }
 
 #[test]

@@ -17,6 +17,10 @@ use crate::store::{MemoryStore, Store};
 /// Asks whether a commit or a batch of deletes may go ahead. An error says that it may not.
 type PermissionCheck = dyn Fn() -> BoxFuture<'static, Result<()>> + Send + Sync;
 
+/// How often a chunk or a commit is tried in one process. The store has made its own retries.
+const MAX_ATTEMPTS: u32 = 3;
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
 /// What every step needs from its surroundings. Cloning is cheap.
 #[derive(Clone)]
 pub struct Context {
@@ -26,6 +30,8 @@ pub struct Context {
     deadline_ms: Option<i64>,
     cancelled: Arc<AtomicBool>,
     permission_check: Option<Arc<PermissionCheck>>,
+    /// The size of the largest metadata that this process has the memory for, if that is known.
+    pub(crate) max_metadata_bytes: Option<u64>,
 }
 
 /// Time and randomness. A simulation supplies its own.
@@ -82,6 +88,7 @@ impl Context {
             progress: Arc::new(|_| {}),
             deadline_ms: None,
             cancelled: Arc::default(),
+            max_metadata_bytes: None,
             permission_check: None,
         }
     }
@@ -188,6 +195,29 @@ impl Context {
             store: Arc::new(MemoryStore::default()),
             ..self.clone()
         }
+    }
+
+    /// Refuses a table whose metadata is over `bytes`, without reading more than that.
+    #[doc(hidden)]
+    pub fn with_max_metadata_bytes(self, bytes: u64) -> Self {
+        Self {
+            max_metadata_bytes: Some(bytes),
+            ..self
+        }
+    }
+
+    /// Decides whether work that has failed `failures` times, last with this error, is tried again.
+    /// If so, this first waits a little.
+    pub(crate) async fn wait_to_retry(&self, error: &Error, failures: u32) -> bool {
+        let is_worth_it = error.kind() == ErrorKind::Transient
+            && failures < MAX_ATTEMPTS
+            && !self.is_past_deadline()
+            && self.check_cancelled().is_ok();
+        if is_worth_it {
+            tracing::warn!("trying again after: {error}");
+            self.ambient.sleep(RETRY_PAUSE * failures).await;
+        }
+        is_worth_it
     }
 
     /// The time, in milliseconds since the Unix epoch.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import fastavro
 
-from tests.bench.planning import _copy_replacing
+from tests.bench.planning import copy_replacing
 from tests.bench.shapes.data_files import DataFile
 from tests.bench.table_writer import Record, entry_schema, write_avro
 from tests.support.manifests import read_avro
@@ -29,7 +29,7 @@ def copy_with_files(
 
     source = local_path(manifest["manifest_path"])
     path = source.with_name(f"{number}-m0.avro")
-    _copy_replacing(source, path, batch_name(0), batch_name(number))
+    copy_replacing(source, path, batch_name(0), batch_name(number))
     return _describing(manifest, path), links
 
 

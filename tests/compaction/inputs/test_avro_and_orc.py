@@ -102,3 +102,14 @@ def test_position_delete_files_are_merged_into_parquet(lake: Lake, file_format: 
     compact(table, *WELL_SIZED)
 
     assert [(file.format, file.records) for file in table.deletes()] == [("parquet", 5)]
+
+
+@FORMATS
+def test_a_column_may_have_its_first_null_far_into_a_file(lake: Lake, file_format: str) -> None:
+    table = lake.create(2)
+    late_null = rows([500], region=None)
+    table.insert(rows(range(500)) + late_null + rows(range(501, 600)), file_format=file_format)
+
+    compact(table, "--rewrite-all")
+
+    assert [(file.format, file.records) for file in table.files()] == [("parquet", 600)]

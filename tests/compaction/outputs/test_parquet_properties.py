@@ -100,13 +100,13 @@ def test_row_groups_are_near_the_tables_size(warehouse, files, rows):
 
 @pytest.mark.parametrize(
     ("properties", "expected"),
-    [({}, [2**21, 402_848]), ({"write.parquet.row-group-size-bytes": "134217728"}, [2_500_000])],
+    [({}, [2**19, 475_712]), ({"write.parquet.row-group-size-bytes": "134217728"}, [1_000_000])],
     ids=["unset", "set"],
 )
 def test_row_groups_have_a_row_limit_unless_the_table_sizes_them(warehouse, properties, expected):
-    batch = pa.table({"id": pa.repeat(7, 500_000)})
+    batch = pa.table({"id": pa.repeat(7, 50_000)})
     table = warehouse.create(batch.schema)
-    table.append(*[batch] * 5)
+    table.append(*[batch] * 20)
     table.set_properties(properties)
 
     table.compact()

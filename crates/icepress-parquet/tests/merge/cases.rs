@@ -11,7 +11,7 @@ use parquet::basic::Compression;
 use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
 
-use crate::support::{InputFile, Method, footer, merge, write};
+use crate::support::{InputFile, Method, footer, merge, read_any, write};
 
 const APPEND: Method = Method::Append {
     runs_per_row_group: 100,
@@ -55,10 +55,13 @@ fn a_skipped_rows_value_is_nowhere_in_the_output() {
 }
 
 #[test]
-fn a_required_column_refuses_an_input_that_may_have_nulls() {
+fn a_required_column_takes_the_values_of_an_optional_one_and_refuses_its_nulls() {
     let input = text_file(vec![Some("a"), None]);
-    let error = merge_as(DataType::Utf8, input, vec![true; 2], APPEND).unwrap_err();
-    assert!(error.to_string().contains("another type"));
+    let error = merge_as(DataType::Utf8, input.clone(), vec![true; 2], APPEND).unwrap_err();
+    assert!(error.to_string().contains("has a null"));
+
+    let output = merge_as(DataType::Utf8, input, vec![true, false], APPEND).unwrap();
+    assert_eq!(read_any(&output), read_any(&text_file(vec!["a"])));
 }
 
 #[test]

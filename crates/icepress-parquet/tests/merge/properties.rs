@@ -17,9 +17,9 @@ use proptest::test_runner::{RngSeed, TestCaseResult};
 
 use crate::inputs::{Input, any_input, any_options};
 use crate::rows::{DOUBLE_LEAF, FLOAT_LEAF, LIST_LEAF, LONG_LEAF, TEXT_LEAF, schema};
-use crate::support::{InputFile, Method, footer, merge, read, read_part, write};
+use crate::support::{InputFile, Method, footer, merge, read, read_any, read_part, write};
 
-fn config() -> ProptestConfig {
+pub fn config() -> ProptestConfig {
     ProptestConfig {
         cases: 96,
         rng_seed: RngSeed::Fixed(7),
@@ -84,13 +84,13 @@ proptest! {
 }
 
 /// Reads and filters the inputs with Arrow.
-fn kept_rows(files: &[InputFile]) -> RecordBatch {
+pub fn kept_rows(files: &[InputFile]) -> RecordBatch {
     let mut batches = Vec::new();
     for file in files {
         let mask = file.kept.clone().into();
-        batches.push(filter_record_batch(&read(&file.bytes), &mask).unwrap());
+        batches.push(filter_record_batch(&read_any(&file.bytes), &mask).unwrap());
     }
-    concat_batches(&schema(), &batches).unwrap()
+    concat_batches(&batches[0].schema(), &batches).unwrap()
 }
 
 /// Returns each leaf's metadata as Arrow's writer makes it for `rows`, with whole bounds.

@@ -141,6 +141,13 @@ pub fn read(file: &Bytes) -> RecordBatch {
     read_to_end(open(file))
 }
 
+/// Reads every row of a file that has any columns, and finds its pages by their index.
+pub fn read_any(file: &Bytes) -> RecordBatch {
+    let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional);
+    let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(file.clone(), options);
+    read_to_end(builder.unwrap())
+}
+
 /// Reads `count` rows after the first `skipped`, which makes the reader seek by the offset index.
 pub fn read_part(file: &Bytes, skipped: usize, count: usize) -> RecordBatch {
     let selectors = vec![RowSelector::skip(skipped), RowSelector::select(count)];
@@ -155,7 +162,8 @@ fn open(file: &Bytes) -> ParquetRecordBatchReaderBuilder<Bytes> {
 }
 
 fn read_to_end(builder: ParquetRecordBatchReaderBuilder<Bytes>) -> RecordBatch {
+    let schema = builder.schema().clone();
     let reader = builder.build().unwrap();
     let batches: Vec<RecordBatch> = reader.map(|batch| batch.unwrap()).collect();
-    concat_batches(&schema(), &batches).unwrap()
+    concat_batches(&schema, &batches).unwrap()
 }

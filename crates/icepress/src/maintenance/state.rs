@@ -131,6 +131,22 @@ impl MaintenanceState {
         self.load_entry(name, entry).await
     }
 
+    /// Does what [`MaintenanceState::load_table_at`] does, unless the metadata's text is over
+    /// `max_bytes`.
+    pub async fn load_table_within(
+        &self,
+        name: &TableName,
+        metadata_location: &str,
+        max_bytes: u64,
+    ) -> Result<Option<LoadedTable>> {
+        let location = metadata_location.to_owned();
+        let table = TableMetadata::read_if_within(&self.context, location, max_bytes).await;
+        match table.transpose() {
+            Some(table) => self.with_key(name, table).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
     async fn load_entry(&self, name: &TableName, entry: Result<TableEntry>) -> Result<LoadedTable> {
         let mut is_gone = false;
         let mut catalogs_owner = None;
@@ -144,7 +160,19 @@ impl MaintenanceState {
                 Err(error)
             }
         };
+        Ok(LoadedTable {
+            is_gone,
+            catalogs_owner,
+            ..self.with_key(name, table).await?
+        })
+    }
 
+    /// Finds the key of a table that is in the catalog, given what came of reading it.
+    async fn with_key(
+        &self,
+        name: &TableName,
+        table: Result<TableMetadata>,
+    ) -> Result<LoadedTable> {
         let identity = match &table {
             Ok(table) => table.config.identity(),
             Err(error) if error.kind() == ErrorKind::Transient => return Err(error.clone()),
@@ -158,8 +186,8 @@ impl MaintenanceState {
 
         Ok(LoadedTable {
             key,
-            is_gone,
-            catalogs_owner,
+            is_gone: false,
+            catalogs_owner: None,
             table,
         })
     }

@@ -135,7 +135,7 @@ options! {
     Compact "strategy" strategy: Strategy = STRATEGY,
         default "auto" = defaults::STRATEGY;
 
-    /// Such as 'a DESC, bucket(16, b)' or 'zorder(a, b)'
+    /// Such as 'a DESC, bucket(16, b)', 'hilbert(a, b)' or 'zorder(a, b)'
     Compact "sort-order" sort_order: String = ORDER,
         default "the table's sort order";
 

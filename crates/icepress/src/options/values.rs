@@ -38,7 +38,7 @@ pub enum Method {
     /// Healthy row groups are copied, with the statistics that their writer gave them.
     #[default]
     Auto,
-    /// Pages are merged, and all statistics computed afresh.
+    /// Pages are merged or spliced, and all statistics computed afresh.
     Merge,
     /// Every value is decoded to Arrow, and encoded again.
     Arrow,

@@ -10,6 +10,9 @@ use super::error::{Error, OrCorrupt, Result};
 /// The largest file that [`Store::get`](crate::Store::get) reads. Metadata may also unzip to this.
 pub const MAX_WHOLE_FILE_BYTES: u64 = 1 << 30;
 
+/// The memory that what is kept of one manifest's entries takes.
+pub(crate) const MAX_MANIFEST_MEMORY: u64 = 1 << 30;
+
 /// The size of one block of an Avro file, decompressed.
 pub(crate) const MAX_AVRO_BLOCK_BYTES: u64 = 256 << 20;
 

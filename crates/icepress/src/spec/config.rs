@@ -10,6 +10,7 @@ use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
 use super::schema::{find_field, parse_schema};
+use super::schemas::Schemas;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::units::{parse_size, parse_switch};
 
@@ -31,15 +32,14 @@ const MISSING_FIELD_ID: i32 = 0;
 
 /// A table's schemas, specs and properties. A plan carries a copy, so that a rewrite needs no
 /// catalog.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TableConfig {
     pub format_version: u8,
     /// The table's UUID, which a version 1 table may lack.
     pub uuid: Option<String>,
     pub location: String,
     pub properties: BTreeMap<String, String>,
-    /// The current schema, then the others from newest to oldest, as the metadata spells them.
-    pub schemas: Vec<Json>,
+    pub schemas: Schemas,
     pub specs: Vec<PartitionSpec>,
     pub default_spec_id: i32,
     pub sort_orders: Vec<Json>,
@@ -47,7 +47,7 @@ pub(crate) struct TableConfig {
 }
 
 /// One of the ways in which a table's files are, or once were, partitioned.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct PartitionSpec {
     pub spec_id: i32,
@@ -55,7 +55,7 @@ pub(crate) struct PartitionSpec {
 }
 
 /// A field of a partition spec, which is a transform of a source column.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct PartitionField {
     pub name: String,
@@ -96,9 +96,7 @@ impl TableConfig {
             return Some("its format version changed");
         }
 
-        let planned_fields = planned.schemas.first().map(|schema| &schema["fields"]);
-        let is_planned = |schema: &Json| Some(&schema["fields"]) == planned_fields;
-        if !self.schemas.iter().any(is_planned) {
+        if !self.schemas.include_current_of(&planned.schemas) {
             return Some("the table does not have the schema that was planned");
         }
         None
@@ -143,22 +141,17 @@ impl TableConfig {
     /// The current schema. This fails as unsupported if the schema has a type that cannot be
     /// rewritten.
     pub(crate) fn current_schema(&self) -> Result<Schema> {
-        parse_schema(self.schemas.first().unwrap_or(&Json::Null))
+        parse_schema(self.schemas.current().unwrap_or(&Json::Null))
     }
 
     /// The newest schema that has all of these fields.
     pub(crate) fn schema_with(&self, field_ids: &[i32]) -> Option<&Json> {
-        self.schemas
-            .iter()
-            .find(|schema| field_ids.iter().all(|&id| find_field(schema, id).is_some()))
+        self.schemas.newest_with(field_ids)
     }
 
     /// The newest type of a primitive field outside lists and maps, even if it has been dropped.
     pub(crate) fn field_type(&self, field_id: i32) -> Option<PrimitiveType> {
-        let field = self
-            .schemas
-            .iter()
-            .find_map(|schema| find_field(schema, field_id))?;
+        let field = find_field(self.schema_with(&[field_id])?, field_id)?;
         match serde_json::from_value(field["type"].clone()).ok()? {
             Type::Primitive(primitive) => Some(primitive),
             _ => None,
@@ -167,7 +160,7 @@ impl TableConfig {
 
     /// Whether the current schema has this field outside lists and maps.
     pub(crate) fn has_field(&self, field_id: i32) -> bool {
-        let current = self.schemas.first();
+        let current = self.schemas.current();
         current.is_some_and(|schema| find_field(schema, field_id).is_some())
     }
 
@@ -230,9 +223,11 @@ impl TableConfig {
         Ok((age_ms, count))
     }
 
-    /// A copy for a plan, without the properties that writing does not need: they may hold secrets.
+    /// A copy for a plan, without the schemas and properties that writing does not need. Those
+    /// properties may hold secrets.
     pub(crate) fn for_writing(&self) -> Self {
         let mut copy = self.clone();
+        copy.schemas = self.schemas.without_superseded();
         copy.properties.retain(|key, _| {
             key.starts_with("write") || key.starts_with("schema.") || key == DICTIONARIES_KEY
         });

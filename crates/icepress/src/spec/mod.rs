@@ -4,7 +4,7 @@
 //!
 //! - [`value`], [`arrays`], [`column`], [`transform`] and [`partition`] are values and their types.
 //! - [`field_ids`] and [`summary_keys`] name the ids and keys that have a fixed meaning.
-//! - [`schema`] reads a schema from its JSON.
+//! - [`schema`] reads a schema from its JSON, and [`schemas`] holds all those of a table.
 //! - [`config`] is a table's schemas, partition specs and properties, and [`location`] is where
 //!   its new files go.
 //! - [`metadata`] is the whole metadata file, with its snapshots and refs.
@@ -22,6 +22,7 @@ pub(crate) mod manifest;
 pub(crate) mod metadata;
 pub(crate) mod partition;
 mod schema;
+pub(crate) mod schemas;
 pub(crate) mod summary_keys;
 pub(crate) mod transform;
 pub(crate) mod value;

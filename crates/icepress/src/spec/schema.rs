@@ -62,3 +62,15 @@ pub(super) fn find_field(of_struct: &Json, field_id: i32) -> Option<&Json> {
     }
     None
 }
+
+/// The ids of all the fields that [`find_field`] finds in a struct.
+pub(super) fn field_ids(of_struct: &Json) -> Vec<i32> {
+    let mut ids = Vec::new();
+    for field in of_struct["fields"].as_array().into_iter().flatten() {
+        if let Some(id) = field["id"].as_i64().and_then(|id| i32::try_from(id).ok()) {
+            ids.push(id);
+        }
+        ids.extend(field_ids(&field["type"]));
+    }
+    ids
+}

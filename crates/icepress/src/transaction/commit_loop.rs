@@ -125,7 +125,11 @@ impl Attempts<'_> {
                 return outcome;
             }
 
-            change.reload().await?;
+            while let Err(error) = change.reload().await {
+                if !retries.should_retry(&error) || !retries.wait_for_another(self.context).await {
+                    return Err(error);
+                }
+            }
             let table = change.table();
             if self.has_an_attempt(table) {
                 return Ok(CommitOutcome::Landed(self.earlier_attempt_in(table)));

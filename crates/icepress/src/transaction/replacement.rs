@@ -6,6 +6,7 @@
 //! copy of its own, so that live entries stay grouped as they were.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -14,8 +15,8 @@ use crate::runtime::error::{Error, Result};
 use crate::runtime::task::blocking;
 use crate::spec::config::TableConfig;
 use crate::spec::manifest::{
-    FileId, Manifest, ManifestEntry, ManifestFile, ManifestWriter, MetricsProjection, Scanner,
-    Status,
+    FileId, Manifest, ManifestEntry, ManifestFile, ManifestWriter, MetricsProjection, OpenManifest,
+    Scanner, Status,
 };
 
 /// The most manifests that one new manifest replaces. This is few enough that a commit has several
@@ -136,20 +137,25 @@ impl Recipe {
     }
 
     /// Copies the live entries of `source` to `writer`, with the removed ones as tombstones.
-    fn copy(&self, source: Manifest, snapshot_id: i64, writer: &mut ManifestWriter) -> Result<()> {
+    fn copy(
+        &self,
+        source: &OpenManifest<'_>,
+        snapshot_id: i64,
+        writer: &mut ManifestWriter,
+    ) -> Result<()> {
         let removed: HashSet<FileId<'_>> = self.entries.iter().map(EntryKey::file_id).collect();
-        for mut entry in source.entries {
+        source.for_each_live(&MetricsProjection::Everything, |mut entry| {
             if removed.contains(&entry.file.id()) {
                 if self.files_without_tombstones.contains(&entry.file.path) {
-                    continue;
+                    return Ok(());
                 }
                 entry.status = Status::Deleted;
                 entry.snapshot_id = snapshot_id;
             } else {
                 entry.status = Status::Existing;
             }
-            writer.add(&entry)?;
-        }
+            writer.add(&entry)
+        })?;
         Ok(())
     }
 }
@@ -226,34 +232,38 @@ impl Replacement {
     pub(super) async fn fill(
         &self,
         context: &Context,
-        table: &TableConfig,
+        table: &Arc<TableConfig>,
         scanner: &Scanner,
         snapshot_id: i64,
     ) -> Result<ManifestWriter> {
-        let reads: Vec<_> = self
-            .sources
-            .iter()
-            .map(|source| scanner.read(source, &MetricsProjection::Everything))
-            .collect();
-        let mut manifests = stream::iter(reads).buffered(CONCURRENT_READS);
+        let fetches: Vec<_> = self.sources.iter().map(|it| scanner.fetch(it)).collect();
+        let mut contents = stream::iter(fetches).buffered(CONCURRENT_READS);
 
         // The writer needs the unknown fields of a source, so it starts once the first is read.
         let mut open_writer = None;
         for (source, recipe) in self.sources.iter().zip(self.recipes.clone()) {
-            let manifest = manifests.try_next().await?.ok_or_else(unread_manifest)?;
-            let mut writer = match open_writer {
-                Some(writer) => writer,
-                None => ManifestWriter::new(
-                    context,
-                    table,
-                    source.spec_id,
-                    source.holds_deletes,
-                    Some(&manifest),
-                )?,
-            };
+            let content = contents.try_next().await?.ok_or_else(unread_manifest)?;
+            let context = context.clone();
+            let table = table.clone();
+            let source = source.clone();
 
             let copy = move || {
-                recipe.copy(manifest, snapshot_id, &mut writer)?;
+                let about_source = |error: Error| error.about(&source.path);
+                let manifest =
+                    OpenManifest::new(&table, &source, &content).map_err(about_source)?;
+                let mut writer = match open_writer {
+                    Some(writer) => writer,
+                    None => ManifestWriter::new(
+                        &context,
+                        &table,
+                        source.spec_id,
+                        source.holds_deletes,
+                        Some(&manifest.unknown),
+                    )?,
+                };
+                recipe
+                    .copy(&manifest, snapshot_id, &mut writer)
+                    .map_err(about_source)?;
                 Ok(writer)
             };
             open_writer = Some(blocking(copy).await?);

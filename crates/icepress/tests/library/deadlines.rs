@@ -2,11 +2,73 @@
 //! still get done, and come out as it does in one go.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use async_trait::async_trait;
 use icepress::maintenance::{MaintenanceState, Run, RunCoverage, Step, StepRunner};
-use icepress::{CleanupReports, Context, DraftPlan, Status};
+use icepress::{Ambient, CleanupReports, Context, DraftPlan, Status};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+use uuid::Uuid;
 
 use crate::demo::{Demo, options};
+
+/// A clock that moves only when it is told to, with the real ids.
+struct ManualClock {
+    now_ms: AtomicI64,
+    real: Context,
+}
+
+#[async_trait]
+impl Ambient for ManualClock {
+    fn now_ms(&self) -> i64 {
+        self.now_ms.load(Ordering::Relaxed)
+    }
+
+    async fn sleep(&self, _duration: Duration) {}
+
+    fn uuid(&self) -> Uuid {
+        self.real.ambient().uuid()
+    }
+}
+
+/// A context with ten seconds to its deadline, in which writing a batch of rows takes one.
+fn with_slow_writing(context: &Context) -> Context {
+    let now_ms = context.ambient().now_ms();
+    let clock = Arc::new(ManualClock {
+        now_ms: AtomicI64::new(now_ms),
+        real: context.clone(),
+    });
+    let context = context.clone().with_ambient(clock.clone());
+    context
+        .with_deadline_ms(now_ms + 10_000)
+        .with_progress(move |_| {
+            clock.now_ms.fetch_add(1000, Ordering::Relaxed);
+        })
+}
+
+/// The first column of some data files, in the order of its values.
+fn sorted_ids(demo: &Demo, names: impl Iterator<Item = String>) -> Vec<i64> {
+    let mut ids = Vec::new();
+    for name in names.filter(|name| name.ends_with(".parquet")) {
+        let file = File::open(demo.path(&format!("demo/{name}"))).unwrap();
+        for batch in ParquetRecordBatchReader::try_new(file, 1000).unwrap() {
+            ids.extend(
+                batch
+                    .unwrap()
+                    .column(0)
+                    .as_primitive::<Int64Type>()
+                    .values(),
+            );
+        }
+    }
+    ids.sort_unstable();
+    ids
+}
 
 /// How many of the table's files have each extension.
 async fn files_by_extension(demo: &Demo) -> BTreeMap<String, usize> {
@@ -72,6 +134,53 @@ async fn a_chunk_that_always_runs_late_commits_every_row_once() {
         assert_eq!(report.rows_written, 3000);
     };
     tokio::spawn(test).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sort_that_runs_late_while_it_writes_stops_and_later_parts_write_the_rest() {
+    let demo = Demo::new().await;
+    let Demo {
+        context, catalog, ..
+    } = &demo;
+    let inputs = demo.files().await;
+    let options = options(&[
+        ("sort-order", "amount DESC"),
+        ("target-file-size-bytes", "8000"),
+        ("max-chunk-size-bytes", "1MB"),
+        ("rewrite-all", "true"),
+        ("verify", "true"),
+    ]);
+    let draft = DraftPlan::new(context, catalog, &demo.name, &options, "run")
+        .await
+        .unwrap();
+    let plan = draft.store(context, &demo.path("plan")).await.unwrap();
+
+    let mut interruptions = 0;
+    loop {
+        let hurried = with_slow_writing(context);
+        let started_ms = hurried.ambient().now_ms();
+        let rewritten = plan.rewrite(&hurried, 0..1).await.unwrap();
+        assert!(rewritten.failures.is_empty(), "{:?}", rewritten.failures);
+        assert!(hurried.ambient().now_ms() - started_ms <= 10_000);
+        if rewritten.chunks_done == 1 {
+            break;
+        }
+        interruptions += 1;
+    }
+    assert!(interruptions >= 2, "{interruptions}");
+
+    assert!(
+        plan.rewrite(context, 0..plan.chunks())
+            .await
+            .unwrap()
+            .failures
+            .is_empty()
+    );
+    let report = plan.commit(context, catalog).await.unwrap();
+    assert_eq!(report.status, Status::Committed);
+    let outputs = &demo.files().await - &inputs;
+    let ids = sorted_ids(&demo, outputs.into_iter());
+    assert!(ids.into_iter().eq(0..120_000));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,22 +1,18 @@
 //! Merges small manifests into larger ones, whose entries are in the order of their partitions.
 
-use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashSet};
 
 use futures::FutureExt;
-use iceberg::spec::PrimitiveType;
 
+use super::joiner::Joiner;
 use crate::context::Context;
 use crate::runtime::error::{Error, Result};
-use crate::runtime::task::Lookahead;
+use crate::runtime::task::{Lookahead, blocking};
 use crate::spec::config::TableConfig;
-use crate::spec::manifest::{
-    Manifest, ManifestEntry, ManifestFile, ManifestList, ManifestWriter, MetricsProjection,
-    Scanner, Status,
-};
+use crate::spec::manifest::{ManifestFile, ManifestList, Scanner};
 use crate::transaction::snapshot_writer::SnapshotWriter;
 
-/// The stored bytes that one commit merges. Decoded, they take some twenty times as much.
+/// The stored bytes that one commit merges.
 const MAX_MERGE_BYTES: u64 = 20 << 20;
 
 /// New manifests, and the ones that they replace.
@@ -36,13 +32,6 @@ pub(super) struct Merge {
 struct Kind {
     holds_deletes: bool,
     spec_id: i32,
-}
-
-/// Manifests that have been read, and whose entries have the same unknown fields.
-struct Joined {
-    paths: Vec<String>,
-    /// The first of the manifests, with the entries of all.
-    manifest: Manifest,
 }
 
 /// Merges the small manifests of each kind of which `list` has at least `min_inputs`.
@@ -72,24 +61,18 @@ pub(super) async fn merge_small_manifests(
             sources.push(listed);
         }
 
-        for mut joined in read_and_join(scanner, &sources).await? {
-            let entries = take_sorted_entries(table, kind, &mut joined.manifest)?;
-            let entry_count = entries.len();
-            let start_manifest = || {
-                let source = Some(&joined.manifest);
-                ManifestWriter::new(context, table, kind.spec_id, kind.holds_deletes, source)
-            };
-            let filled = ManifestWriter::fill(entries.into_iter(), target_bytes, start_manifest)?;
-            if filled.len() >= joined.paths.len() {
+        let joiner = Joiner::new(context, table, kind.spec_id, target_bytes)?;
+        let joiner = read_into(joiner, scanner, &sources).await?;
+        for joined in blocking(move || joiner.finish()).await? {
+            if joined.manifests.len() >= joined.paths.len() {
                 continue;
             }
-
-            for manifest in filled {
+            for manifest in joined.manifests {
                 let listed = writer.add_manifest(table, manifest).await?;
                 merge.manifests.push(listed);
             }
             merge.sources.extend(joined.paths);
-            merge.entries += entry_count;
+            merge.entries += joined.entries;
         }
     }
     Ok(merge)
@@ -116,69 +99,31 @@ fn small_manifests<'a>(
     by_kind
 }
 
-/// Reads manifests of one kind. Fields that icepress does not know must pass through, so only
-/// manifests that have the same ones are joined.
-async fn read_and_join(scanner: &Scanner, sources: &[&ManifestFile]) -> Result<Vec<Joined>> {
-    let mut reads = Vec::new();
+/// Hands each of some manifests to a joiner, and fetches later ones meanwhile.
+async fn read_into(
+    mut joiner: Joiner,
+    scanner: &Scanner,
+    sources: &[&ManifestFile],
+) -> Result<Joiner> {
+    let mut fetches = Vec::new();
     for listed in sources {
-        let read = scanner.read(listed, &MetricsProjection::Everything);
-        reads.push((stored_bytes(listed), read.boxed()));
+        fetches.push((stored_bytes(listed), scanner.fetch(listed).boxed()));
     }
-    let mut reads = Lookahead::new(reads.into_iter(), MAX_MERGE_BYTES);
+    let mut contents = Lookahead::new(fetches.into_iter(), MAX_MERGE_BYTES);
 
-    let mut by_unknown_fields = BTreeMap::new();
-    for listed in sources {
-        let Some(mut manifest) = reads.next().await? else {
+    for &listed in sources {
+        let Some(content) = contents.next().await? else {
             return Err(Error::other(format!("{} was not read", listed.path)));
         };
-        let entries = std::mem::take(&mut manifest.entries);
-        let joined = by_unknown_fields
-            .entry(manifest.unknown_fields())
-            .or_insert(Joined {
-                paths: Vec::new(),
-                manifest,
-            });
-        joined.paths.push(listed.path.clone());
-        joined.manifest.entries.extend(entries);
+        let listed = listed.clone();
+        let add = move || {
+            let outcome = joiner.add(&listed, &content);
+            outcome.map_err(|error| error.about(&listed.path))?;
+            Ok(joiner)
+        };
+        joiner = blocking(add).await?;
     }
-    Ok(by_unknown_fields.into_values().collect())
-}
-
-/// Takes a manifest's entries, marked as existing, by partition and then by sequence number.
-fn take_sorted_entries(
-    table: &TableConfig,
-    kind: Kind,
-    manifest: &mut Manifest,
-) -> Result<Vec<ManifestEntry>> {
-    let fields = table.spec(kind.spec_id)?.fields.iter();
-    let types: Vec<_> = fields.filter_map(|it| it.result_type(table)).collect();
-
-    let mut entries = std::mem::take(&mut manifest.entries);
-    entries.sort_by(|left, right| {
-        compare_partitions(left, right, &types).then(left.sequence().cmp(&right.sequence()))
-    });
-    for entry in &mut entries {
-        entry.status = Status::Existing;
-    }
-    Ok(entries)
-}
-
-fn compare_partitions(
-    left: &ManifestEntry,
-    right: &ManifestEntry,
-    types: &[PrimitiveType],
-) -> Ordering {
-    let left_values = left.file.partition.values.iter();
-    let right_values = right.file.partition.values.iter();
-    for ((left, right), of_type) in left_values.zip(right_values).zip(types) {
-        let left = left.as_ref().and_then(|value| value.decode(of_type));
-        let right = right.as_ref().and_then(|value| value.decode(of_type));
-        match left.partial_cmp(&right) {
-            Some(Ordering::Equal) | None => {}
-            Some(order) => return order,
-        }
-    }
-    Ordering::Equal
+    Ok(joiner)
 }
 
 fn stored_bytes(listed: &ManifestFile) -> u64 {

@@ -1,8 +1,9 @@
 //! The step that merges small manifests. It changes no data file, and deletes none.
 //!
-//! [`merge`] chooses the manifests and writes their replacements. This file commits them as a
-//! `replace` snapshot, and again for as long as a merge leaves small manifests over.
+//! [`merge`] chooses the manifests and [`joiner`] makes their replacements. This file commits them
+//! as a `replace` snapshot, and again for as long as a merge leaves small manifests over.
 
+mod joiner;
 mod merge;
 
 use std::collections::{BTreeMap, HashSet};

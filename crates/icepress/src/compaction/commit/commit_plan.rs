@@ -53,12 +53,33 @@ pub(crate) async fn commit_plan(
     plan: &PlanHeader,
     mode: CommitMode,
 ) -> Result<PlanOutcome> {
-    let mut report = plan.report.clone();
-    if report.status == Status::NothingToDo {
+    if plan.report.status == Status::NothingToDo {
+        let report = plan.report.clone();
         let committed = CommittedFiles::Exactly(HashSet::new());
         return Ok(PlanOutcome { report, committed });
     }
 
+    // To give up at one failed read would throw away the work of every chunk.
+    let mut failures = 0;
+    let (table, results) = loop {
+        let checked = check_results(context, catalog, folder, plan).await;
+        failures += 1;
+        match checked {
+            Err(error) if context.wait_to_retry(&error, failures).await => {}
+            checked => break checked?,
+        }
+    };
+    commit_results(context, catalog, folder, plan, table, results, mode).await
+}
+
+/// Loads the table and the results of a plan's chunks, and checks those. This only reads.
+async fn check_results(
+    context: &Context,
+    catalog: &dyn Catalog,
+    folder: &PlanFolder,
+    plan: &PlanHeader,
+) -> Result<(TableMetadata, CheckedResults)> {
+    let mut report = plan.report.clone();
     let table = TableMetadata::load_own(context, catalog, &plan.table).await?;
     let (mut groups, mut failures) = results::collect(folder, plan).await?;
 
@@ -83,7 +104,7 @@ pub(crate) async fn commit_plan(
         failures,
         report,
     };
-    commit_results(context, catalog, folder, plan, table, results, mode).await
+    Ok((table, results))
 }
 
 /// Commits results that have been checked, starting from `table`.

@@ -22,5 +22,5 @@ pub(crate) use output_name::{OutputName, Sorted};
 pub(crate) use place::Place;
 pub(crate) use plan::{ChunkSummary, Conversion, FollowUp, PlanHeader};
 pub(crate) use plan_folder::PlanFolder;
-pub(crate) use result::{Cursor, Kept, Origin, Output, Part, RowMap};
+pub(crate) use result::{Cursor, InputRows, Kept, Origin, Output, Part, RowMap, Unwritten};
 pub(crate) use settings::{Settings, Tiers};

@@ -16,11 +16,17 @@ use crate::store::state_folder::inner_names;
 /// A place in a chunk's work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Cursor {
-    /// A chunk has one pass, unless its rows are partitioned afresh. Then it has one for each new
-    /// partition.
+    /// This goes up by one after each part that leaves or writes [`Unwritten`] rows. Where rows are
+    /// partitioned afresh, it counts from [`Cursor::ALL_PARTITIONS`].
     pub pass: usize,
     pub input: usize,
     pub row: u64,
+}
+
+impl Cursor {
+    /// The first pass of those that write to every new partition at once. The first release made a
+    /// pass for each new partition, and a lower number means the one with that place in their order.
+    pub(crate) const ALL_PARTITIONS: usize = 1 << 30;
 }
 
 /// What one attempt made of a chunk, from one cursor to the next.
@@ -37,12 +43,31 @@ pub(crate) struct Part {
     pub rows_deleted: Vec<(usize, u64)>,
     /// The number of each input that stays in the table, and why it does.
     pub kept: Vec<(usize, Kept)>,
+    /// What the next part is to write, in the place of the rows from `end` on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unwritten: Option<Unwritten>,
+}
+
+/// The rows that a sort took in, and that its deadline kept from being written.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Unwritten {
+    pub inputs: Vec<InputRows>,
+    /// Where the chunk goes on once these rows are written, unless that is its end.
+    pub then: Option<Cursor>,
+}
+
+/// The positions of some rows of one input.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct InputRows {
+    pub input: usize,
+    #[serde(with = "bitmap")]
+    pub rows: RoaringTreemap,
 }
 
 /// New data files, and where their rows came from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Output {
-    /// One file, or all those of a sorted pass.
+    /// One file, or all those of a sorted pass, which may be of several partitions.
     pub files: Vec<DataFile>,
     /// The sources of the rows. Unless the rows were sorted, this maps old positions to new.
     pub origins: Vec<Origin>,
@@ -155,6 +180,13 @@ impl Output {
 }
 
 impl Origin {
+    /// The positions of the rows in the range that were not dropped.
+    pub(crate) fn positions(&self) -> RoaringTreemap {
+        let mut rows = RoaringTreemap::new();
+        rows.insert_range(self.rows.clone());
+        rows - &self.dropped
+    }
+
     /// The number of rows in the range that were not dropped.
     pub(crate) fn written_rows(&self) -> u64 {
         let rows = self.rows.end.saturating_sub(self.rows.start);

@@ -30,7 +30,7 @@ pub(super) fn cut_into_chunks(
 
     let mut family = None;
     if let Some(order) = &settings.order
-        && order.is_z
+        && order.is_interleaved
     {
         let chunk_count = group.bytes().div_ceil(chunk_size.max(1));
         let key_ranges = cluster::key_ranges(&group.candidates);

@@ -179,7 +179,11 @@ fn add_edge_files(
     is_taken: &mut [bool],
     settings: &Settings,
 ) {
-    if settings.order.as_ref().is_none_or(|order| order.is_z) {
+    if settings
+        .order
+        .as_ref()
+        .is_none_or(|order| order.is_interleaved)
+    {
         return;
     }
 
@@ -235,14 +239,18 @@ pub(super) fn any_overlap_seriously(files: &[&KeyRange], settings: &Settings) ->
 
 /// How far a file overlaps another, if that is enough to matter.
 fn serious_overlap(file: &KeyRange, other: &KeyRange, settings: &Settings) -> Option<Shares> {
-    let is_z = settings.order.as_ref()?.is_z;
+    let is_interleaved = settings.order.as_ref()?.is_interleaved;
     let level = file.level.min(other.level);
-    let top_level = if is_z { TOP_Z_LEVEL } else { TOP_LEVEL };
+    let top_level = if is_interleaved {
+        TOP_Z_LEVEL
+    } else {
+        TOP_LEVEL
+    };
     if level >= top_level {
         return None;
     }
 
-    let least_threshold = if is_z && level > 0 {
+    let least_threshold = if is_interleaved && level > 0 {
         MIN_SHARE_OF_BOXES
     } else {
         0.0

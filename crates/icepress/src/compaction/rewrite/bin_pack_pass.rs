@@ -6,10 +6,10 @@
 use std::mem;
 use std::sync::Arc;
 
-use icepress_parquet::ColumnMerger;
+use icepress_parquet::Form;
 
 use super::chunk_rewriter::ChunkRewriter;
-use super::column_merge::{self, SegmentColumn, SegmentSlice};
+use super::column_merge::{self, MAX_BATCH_SLICES, SegmentSlice, UnfinishedColumn};
 use super::input_queue::InputQueue;
 use super::open_input::OpenInput;
 use super::output_writer::{MIN_ROW_BYTES, OutputWriter, VariantAnnotation};
@@ -17,19 +17,18 @@ use super::pass::Pass;
 use super::required_columns;
 use super::segment::{Segment, SegmentReader};
 use crate::compaction::model::{Cursor, Origin, Output, Part};
+use crate::data::read::parquet::RowSizes;
+use crate::data::write::OutputColumn;
 use crate::runtime::error::Result;
+use crate::runtime::task::blocking;
 use crate::spec::manifest::DataFile;
-
-/// The most slices in one batch. Each holds its file's parsed footer in memory.
-const MAX_BATCH_SLICES: usize = 256;
 
 /// Turns the segments of a pass into output files.
 struct BinPacker<'a> {
     rewriter: &'a Arc<ChunkRewriter>,
     writer: &'a mut OutputWriter,
     batch: Batch,
-    /// For each column, the rest of the segment in whose middle the last batch ended, if it did.
-    unfinished_columns: Vec<Option<SegmentColumn>>,
+    unfinished_columns: Vec<UnfinishedColumn>,
     /// Where the rows of the open file came from.
     origins: Vec<Origin>,
     outputs: Vec<Output>,
@@ -43,6 +42,8 @@ struct Batch {
     slices: Vec<SegmentSlice>,
     /// The slices' share of the size of their inputs.
     input_bytes: f64,
+    /// The decoded size of the slices, if rows are measured.
+    decoded_bytes: u64,
     /// The memory that is held by the segments that start in this batch.
     memory: u64,
     kept_rows: u64,
@@ -93,7 +94,7 @@ impl<'a> BinPacker<'a> {
             rewriter,
             writer,
             batch: Batch::default(),
-            unfinished_columns: rewriter.layout.columns.iter().map(|_| None).collect(),
+            unfinished_columns: UnfinishedColumn::for_each_column(rewriter),
             origins: Vec::new(),
             outputs: Vec::new(),
             input_shares,
@@ -129,12 +130,13 @@ impl<'a> BinPacker<'a> {
     async fn add_segment(&mut self, segment: Arc<Segment>) -> Result<()> {
         let input = &segment.input;
         let input_bytes = segment.bytes as f64 * self.input_shares[input.number];
-        if input.kept_within(segment.rows.clone()) == 0 {
+        if segment.kept_rows() == 0 {
             self.writer.skip_input_bytes(input_bytes as u64);
             return Ok(());
         }
 
         self.follow_variant_annotation(input).await?;
+        self.follow_required_columns(&segment).await?;
 
         if let Some(stored_bytes) = segment.bytes_if_healthy(self.rewriter) {
             self.merge_batch().await?;
@@ -143,6 +145,12 @@ impl<'a> BinPacker<'a> {
                     .copy_row_group(segment, input_bytes, stored_bytes)
                     .await;
             }
+        }
+
+        // A file's schema is fixed when it starts.
+        let starts_file = !self.writer.has_open_file() && self.batch.slices.is_empty();
+        if starts_file && self.writer.required_columns.is_none() {
+            self.writer.required_columns = required_columns::for_splicing(self.rewriter, &segment);
         }
         self.add_to_batches(segment, input_bytes).await
     }
@@ -158,23 +166,58 @@ impl<'a> BinPacker<'a> {
         Ok(())
     }
 
+    /// Ends the open file if it requires a column in which this segment may have a null, whatever
+    /// the manifest has said.
+    async fn follow_required_columns(&mut self, segment: &Segment) -> Result<()> {
+        let required = self.writer.required_columns.as_deref().unwrap_or_default();
+        if !required_columns::admit(self.rewriter, required, segment) {
+            self.end_file().await?;
+            self.writer.required_columns = Some(Vec::new());
+        }
+        Ok(())
+    }
+
     /// Adds a segment to the batch, in as many slices as it takes, and merges each full batch.
     async fn add_to_batches(&mut self, segment: Arc<Segment>, input_bytes: f64) -> Result<()> {
         let row_bytes = (input_bytes / segment.row_count() as f64).max(MIN_ROW_BYTES);
-        self.batch.memory += segment.bytes + segment.decoded_bytes;
+        let sizes = measure(self.rewriter, &segment).await?;
+        self.batch.memory += segment.memory();
 
-        let mut next_row = segment.rows.start;
+        // Cursors that cannot keep their pages decode them again for each batch.
+        let budget = self.rewriter.budget;
+        let max_input_bytes = if segment.page_memory() > budget.cursor_bytes() {
+            budget.large_batch_bytes()
+        } else {
+            budget.batch_bytes()
+        };
+
+        let mut next_row = segment.first_row;
         while next_row < segment.rows.end {
             let batch = &mut self.batch;
-            let room = self
-                .writer
-                .room_in_batch(row_bytes, batch.input_bytes, batch.kept_rows);
+            let room_in_output = self.writer.room_in_batch(
+                row_bytes,
+                batch.input_bytes,
+                batch.kept_rows,
+                max_input_bytes,
+            );
+            let first = next_row - segment.rows.start;
+            let bytes_free = budget
+                .decoded_batch_bytes()
+                .saturating_sub(batch.decoded_bytes);
+            let room_in_memory = match &sizes {
+                Some(sizes) => sizes.rows_within(first, bytes_free),
+                None => u64::MAX,
+            };
+            let room = room_in_output.min(room_in_memory);
             let taken = (segment.rows.end - next_row).min(room);
             let rows = next_row..next_row + taken;
             next_row = rows.end;
 
             let kept_rows = segment.input.kept_within(rows.clone());
             batch.input_bytes += taken as f64 * row_bytes;
+            if let Some(sizes) = &sizes {
+                batch.decoded_bytes += sizes.bytes_of(first..first + taken);
+            }
             batch.kept_rows += kept_rows;
             batch.slices.push(SegmentSlice {
                 segment: segment.clone(),
@@ -182,9 +225,11 @@ impl<'a> BinPacker<'a> {
                 kept_rows,
             });
 
-            let is_full = taken == room
+            let is_full = taken == room_in_output
+                || next_row < segment.rows.end
+                || batch.decoded_bytes >= budget.decoded_batch_bytes()
                 || batch.slices.len() >= MAX_BATCH_SLICES
-                || batch.memory >= self.rewriter.budget.batch_bytes();
+                || batch.memory >= budget.batch_bytes();
             if is_full {
                 self.merge_batch().await?;
                 let ended_file = self.writer.end_row_group_if_full().await?;
@@ -206,7 +251,7 @@ impl<'a> BinPacker<'a> {
 
         // A file's schema is fixed when it starts.
         if self.writer.required_columns.is_none() && !self.writer.has_open_file() {
-            let columns = required_columns::find(self.rewriter, &segment.input).await;
+            let columns = required_columns::for_copying(self.rewriter, &segment.input).await;
             self.writer.required_columns = Some(columns);
         }
 
@@ -214,8 +259,8 @@ impl<'a> BinPacker<'a> {
             .input
             .record_origin(segment.rows.clone(), &mut self.origins);
         let rows = segment.row_count();
-        let copy = move |rewriter: &ChunkRewriter, leaves: &mut [ColumnMerger]| {
-            column_merge::copy_row_group(rewriter, &segment, leaves)
+        let copy = move |rewriter: &ChunkRewriter, columns: Vec<OutputColumn<'_>>| {
+            column_merge::copy_row_group(rewriter, &segment, columns)
         };
         self.writer.append(rows, input_bytes, copy).await?;
 
@@ -237,8 +282,8 @@ impl<'a> BinPacker<'a> {
         }
 
         let mut unfinished = mem::take(&mut self.unfinished_columns);
-        let merge = move |rewriter: &ChunkRewriter, leaves: &mut [ColumnMerger]| {
-            column_merge::merge_batch(rewriter, &slices, leaves, &mut unfinished)?;
+        let merge = move |rewriter: &ChunkRewriter, columns: Vec<OutputColumn<'_>>| {
+            column_merge::merge_batch(rewriter, &slices, columns, &mut unfinished)?;
             Ok(unfinished)
         };
         self.unfinished_columns = self
@@ -271,4 +316,18 @@ impl<'a> BinPacker<'a> {
             row_map: None,
         });
     }
+}
+
+/// The decoded sizes of a segment's rows, if this attempt measures them.
+async fn measure(
+    rewriter: &Arc<ChunkRewriter>,
+    segment: &Arc<Segment>,
+) -> Result<Option<RowSizes>> {
+    if !rewriter.measures_rows {
+        return Ok(None);
+    }
+    let rewriter = rewriter.clone();
+    let segment = segment.clone();
+    let measure = move || segment.row_sizes(&rewriter, Form::Values, &[]);
+    blocking(measure).await.map(Some)
 }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use super::bad_files::BadFiles;
 use super::budget::Budget;
@@ -10,13 +11,14 @@ use super::chunk_deletes::ChunkDeletes;
 use super::output_locations::OutputLocations;
 use crate::compaction::model::order::Order;
 use crate::compaction::model::{
-    ChunkTask, Input, Kept, OutputName, Part, PlanHeader, Rewrite, Settings, Sorted,
+    ChunkTask, Cursor, Input, Kept, OutputName, Part, PlanHeader, Rewrite, Settings, Sorted,
 };
 use crate::compaction::sort::KeyRange;
 use crate::compaction::sort::row_map::RowMapRecorder;
 use crate::context::Context;
 use crate::data::read::{ColumnResolver, Opener};
 use crate::data::write::Layout;
+use crate::runtime::allowance::Allowance;
 use crate::runtime::error::Result;
 use crate::spec::config::TableConfig;
 use crate::spec::manifest::ManifestEntry;
@@ -32,6 +34,8 @@ pub(super) struct ChunkRewriter {
     pub layout: Layout,
     pub chunk: ChunkTask,
     pub budget: Budget,
+    /// What the cursors of the inputs may keep from one batch to the next.
+    pub cursor_memory: Allowance,
     pub opener: Opener,
     pub deletes: ChunkDeletes,
     pub output_locations: OutputLocations,
@@ -40,6 +44,13 @@ pub(super) struct ChunkRewriter {
     /// Whether each input is read to its end before it is used. Bad files seldom come alone, and
     /// each that showed later would cost another start.
     pub checks_inputs_before_use: bool,
+    /// Whether a batch has added far more to the output than its input had. The attempt then fails.
+    pub has_overrun: AtomicBool,
+    /// Whether all rows are measured before they are written, since an earlier attempt overran.
+    pub measures_rows: bool,
+    /// Whether the part goes on from one that the first release made, with a pass for each new
+    /// partition.
+    pub has_pass_per_partition: bool,
     /// The numbers of the inputs that claim to be in order, ascending. There are no more than can
     /// be open at once.
     presorted_inputs: Vec<usize>,
@@ -63,18 +74,26 @@ impl ChunkRewriter {
     ) -> Result<Self> {
         let table = plan.config.clone();
         let mut layout = Layout::new(&table)?;
+        if plan.settings.order.is_some() {
+            layout.use_sorted_row_groups();
+        }
         if chunk.is_overlay {
             layout.use_small_row_groups();
         }
+        layout.limit_bloom_filters(budget.bloom_filter_bytes());
         let opener = Opener {
             store: context.store.clone(),
             table: table.clone(),
             resolver: Arc::new(ColumnResolver::new(&table, &layout.columns)?),
             whole_file_bytes: budget.fetch_bytes(),
+            footer_memory: budget.footer_bytes(),
         };
 
-        // Repartitioning reads every input, wherever the part starts.
-        let first_input = if repartitions(&chunk) {
+        // Finding the passes of the new partitions reads every input, wherever the part starts.
+        let has_pass_per_partition = repartitions(&chunk)
+            && part.start != Cursor::default()
+            && part.start.pass < Cursor::ALL_PARTITIONS;
+        let first_input = if has_pass_per_partition {
             0
         } else {
             part.start.input
@@ -94,8 +113,10 @@ impl ChunkRewriter {
             output_name.mark_as_last_merge();
         }
         let presorted_inputs = match order {
-            Some(order) => choose_presorted_inputs(order, &chunk, first_input, budget),
-            None => Vec::new(),
+            Some(order) if !repartitions(&chunk) => {
+                choose_presorted_inputs(order, &chunk, first_input, budget)
+            }
+            _ => Vec::new(),
         };
 
         Ok(Self {
@@ -105,11 +126,15 @@ impl ChunkRewriter {
             layout,
             chunk,
             budget,
+            cursor_memory: Allowance::new(budget.cursor_bytes()),
             opener,
             deletes,
             output_locations: OutputLocations::new(output_name),
             left_out,
             checks_inputs_before_use: !bad_files.is_empty(),
+            has_overrun: AtomicBool::new(false),
+            measures_rows: false,
+            has_pass_per_partition,
             presorted_inputs,
             plan_folder: folder.clone(),
             row_map_prefix: format!("{}/maps", plan.id),
@@ -139,7 +164,9 @@ impl ChunkRewriter {
     /// Starts the row map of a sort pass that writes so many rows.
     pub(super) fn new_row_map_recorder(&self, rows: u64) -> RowMapRecorder {
         let stem = format!("{}/{}", self.row_map_prefix, self.context.new_id());
-        RowMapRecorder::new(rows, &self.plan_folder, stem, self.deletes_are_likely)
+        // Rows that only change their partitions keep their order, so their map is small.
+        let wants_map = self.deletes_are_likely || self.settings.order.is_none();
+        RowMapRecorder::new(rows, &self.plan_folder, stem, wants_map)
     }
 }
 
@@ -181,7 +208,7 @@ fn choose_presorted_inputs(
     budget: Budget,
 ) -> Vec<usize> {
     // A z-order's keys differ from pass to pass, with its sample.
-    if order.is_z {
+    if order.is_interleaved {
         return Vec::new();
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Every range of rows here is one of positions in the input file, as position deletes count them.
 
+use std::iter;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -123,23 +124,26 @@ impl OpenInput {
         })
     }
 
-    /// Reads the `wanted` rows as they are to be written: with every output column, without dropped
+    /// Reads some output columns of the `wanted` rows as they are to be written: without dropped
     /// rows, and with their lineage. Advancing the iterator blocks.
-    pub(super) fn live_rows(
-        self: &Arc<Self>,
-        rewriter: &Arc<ChunkRewriter>,
+    pub(super) fn live_rows<'a>(
+        &'a self,
+        rewriter: &'a ChunkRewriter,
+        columns: &'a [Column],
         wanted: Range<u64>,
-    ) -> Result<impl Iterator<Item = Result<RowBatch>> + Send + use<>> {
-        let input = self.clone();
-        let rewriter = rewriter.clone();
-        let end_row = wanted.end;
-
-        let batches = self.read(&rewriter.layout.columns, wanted.start)?;
-        let wanted_batches = batches.take_while(move |batch| match batch {
-            Ok(batch) => batch.rows.start < end_row,
-            Err(_) => true,
-        });
-        Ok(wanted_batches.map(move |batch| input.prepare_for_writing(&rewriter, batch?, end_row)))
+    ) -> Result<impl Iterator<Item = Result<Vec<ArrayRef>>> + 'a> {
+        let mut batches = self.read(columns, wanted.start)?;
+        let mut next_row = wanted.start;
+        Ok(iter::from_fn(move || {
+            // At the end of the input, one more step checks its number of rows.
+            if next_row >= wanted.end && wanted.end < self.rows.end {
+                return None;
+            }
+            Some(batches.next()?.and_then(|batch| {
+                next_row = batch.rows.end;
+                self.prepare_for_writing(rewriter, columns, batch, wanted.end)
+            }))
+        }))
     }
 
     /// A bit for each of these rows, set if the row is written. There is no mask if all are.
@@ -177,14 +181,14 @@ impl OpenInput {
             .collect()
     }
 
-    /// Cuts a batch of every output column off at `end_row`, and makes it what is to be written.
+    /// Cuts a batch of some output columns off at `end_row`, and makes it what is to be written.
     fn prepare_for_writing(
         &self,
         rewriter: &ChunkRewriter,
+        columns: &[Column],
         batch: RowBatch,
         end_row: u64,
-    ) -> Result<RowBatch> {
-        let columns = &rewriter.layout.columns;
+    ) -> Result<Vec<ArrayRef>> {
         let entry = rewriter.entry(self.number);
         let rows = batch.rows.start..batch.rows.end.min(end_row);
         let length = (rows.end - rows.start) as usize;
@@ -193,12 +197,12 @@ impl OpenInput {
         for (column, array) in columns.iter().zip(&mut arrays) {
             *array = with_lineage(column.id, array.slice(0, length), entry, rows.start);
         }
-        let arrays = self.without_dropped(rows.clone(), arrays)?;
+        let arrays = self.without_dropped(rows, arrays)?;
 
         for (column, array) in columns.iter().zip(&arrays) {
             check_required(column, array).map_err(|error| self.reader.explain(error))?;
         }
-        Ok(RowBatch { rows, arrays })
+        Ok(arrays)
     }
 }
 

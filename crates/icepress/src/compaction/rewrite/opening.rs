@@ -9,6 +9,7 @@ use super::chunk_rewriter::ChunkRewriter;
 use super::open_input::OpenInput;
 use super::pass::Pass;
 use super::row_lineage::is_lineage_field;
+use super::stretch::Stretch;
 use crate::compaction::model::{Input, Kept, Rewrite};
 use crate::data::read::parquet::RowGroup;
 use crate::data::read::{FileReader, Opener};
@@ -143,8 +144,13 @@ fn examine(
         deleted,
     });
     if rewriter.checks_inputs_before_use {
-        for batch in input.live_rows(rewriter, 0..u64::MAX)? {
-            batch?;
+        for stretch in Stretch::all_of(rewriter, &input.reader, input.rows.clone())? {
+            for columns in stretch.column_groups {
+                let columns = &rewriter.layout.columns[columns];
+                for batch in input.live_rows(rewriter, columns, stretch.rows.clone())? {
+                    batch?;
+                }
+            }
         }
     }
     Ok(Opened::ToRewrite(input))

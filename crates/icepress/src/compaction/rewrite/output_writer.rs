@@ -4,13 +4,15 @@
 //! estimated from their size in the input, at the ratio that has been seen so far.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use icepress_parquet::{ColumnMerger, FileMerger};
+use icepress_parquet::FileMerger;
 
 use super::chunk_rewriter::ChunkRewriter;
 use super::open_input::OpenInput;
 use super::uploader::{Delivery, Uploader};
 use crate::context::Progress;
+use crate::data::write::{OutputColumn, WorkingMemory};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::task::blocking;
 use crate::spec::column::Variants;
@@ -27,7 +29,11 @@ const MAX_ROW_GROUPS: usize = 32_000;
 /// The least that an input byte is expected to take in the output.
 const MIN_OUTPUT_RATIO: f64 = 0.01;
 
-/// Writes the data files of one partition, one after another.
+/// A row group whose column chunks are smaller than this on average is not ended only to free its
+/// dictionaries and open pages. A wide table would get a footer as large as its data.
+const MIN_CHUNK_BYTES: u64 = 64 << 10;
+
+/// Writes data files, one after another.
 pub(super) struct OutputWriter {
     rewriter: Arc<ChunkRewriter>,
     partition: Partition,
@@ -87,6 +93,14 @@ impl OutputWriter {
         }
     }
 
+    /// Makes the next files those of a partition that is to get so many input bytes. No file may be
+    /// open.
+    pub(super) fn start_partition(&mut self, partition: Partition, input_bytes: f64) {
+        self.partition = partition;
+        self.input_bytes_left = input_bytes;
+        self.files_left = 0;
+    }
+
     /// Notes that some input will not come after all.
     pub(super) fn skip_input_bytes(&mut self, bytes: u64) {
         self.input_bytes_left -= bytes as f64;
@@ -117,9 +131,15 @@ impl OutputWriter {
     }
 
     /// How many more rows of `row_bytes` each may join a batch that already has so many input bytes
-    /// and rows.
-    pub(super) fn room_in_batch(&self, row_bytes: f64, batch_bytes: f64, batch_rows: u64) -> u64 {
-        let bytes_free = self.batch_limit() - batch_bytes;
+    /// and rows. Memory allows it `max_bytes`.
+    pub(super) fn room_in_batch(
+        &self,
+        row_bytes: f64,
+        batch_bytes: f64,
+        batch_rows: u64,
+        max_bytes: u64,
+    ) -> u64 {
+        let bytes_free = self.batch_limit().min(max_bytes as f64) - batch_bytes;
         let by_size = (bytes_free / row_bytes).ceil().max(1.0) as u64;
 
         let row_group_rows = self.open_row_group_rows() + batch_rows;
@@ -128,12 +148,12 @@ impl OutputWriter {
     }
 
     /// Adds a batch of so many rows and input bytes to the open row group, in a new file if none is
-    /// open. `fill` adds the values to the leaf columns, on a thread where it may block.
+    /// open. `fill` adds the values to the columns, on a thread where it may block.
     pub(super) async fn append<T: Send + 'static>(
         &mut self,
         rows: u64,
         input_bytes: f64,
-        fill: impl FnOnce(&ChunkRewriter, &mut [ColumnMerger]) -> Result<T> + Send + 'static,
+        fill: impl FnOnce(&ChunkRewriter, Vec<OutputColumn<'_>>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let mut file = match self.file.take() {
             Some(file) => file,
@@ -144,8 +164,20 @@ impl OutputWriter {
 
         let rewriter = self.rewriter.clone();
         let (filled, file) = blocking(move || {
-            let filled = fill(&rewriter, file.merger.columns_mut())?;
-            Ok((filled, file))
+            let leaves = file.merger.columns_mut();
+            let budget = rewriter.budget;
+            let max_growth = if rewriter.measures_rows {
+                u64::MAX
+            } else {
+                budget.max_batch_growth()
+            };
+            let memory = WorkingMemory::of(leaves, budget.working_bytes(), max_growth);
+
+            let filled = fill(&rewriter, rewriter.layout.split(leaves, &memory));
+            if memory.is_overrun() {
+                rewriter.has_overrun.store(true, Ordering::Relaxed);
+            }
+            Ok((filled?, file))
         })
         .await?;
         self.file = Some(file);
@@ -212,7 +244,8 @@ impl OutputWriter {
         let nearly_the_limit = file_limit - file_limit / 16;
         let enough_bytes = nearly_the_limit.max(self.rewriter.settings.min_file_size);
         let is_file_full = file.merger.written_bytes() >= enough_bytes
-            || file.merger.row_groups() >= MAX_ROW_GROUPS;
+            || file.merger.row_groups() >= MAX_ROW_GROUPS
+            || self.is_footer_full(&file.merger);
 
         let file = self.file.insert(file);
         if is_file_full {
@@ -293,7 +326,23 @@ impl OutputWriter {
         file.merger.open_bytes() >= self.row_group_limit()
             || file.row_group_rows >= layout.row_group_rows
             || layout.is_bulky(&file.merger)
-            || file.merger.memory() >= self.rewriter.budget.row_group_memory()
+            || self.takes_too_much_memory(&file.merger)
+    }
+
+    /// Whether one more row group could make a footer that this budget would refuse to read.
+    fn is_footer_full(&self, file: &FileMerger) -> bool {
+        let of_one_row_group = file.footer_memory() / file.row_groups().max(1) as u64;
+        // The rest is for the schema.
+        file.footer_memory() + of_one_row_group > self.rewriter.budget.footer_bytes() / 4 * 3
+    }
+
+    fn takes_too_much_memory(&self, file: &FileMerger) -> bool {
+        let leaf_count = self.rewriter.layout.schema.num_columns() as u64;
+        let mut memory = file.memory();
+        if file.open_bytes() < leaf_count * MIN_CHUNK_BYTES {
+            memory -= file.working_memory();
+        }
+        memory >= self.rewriter.budget.row_group_memory()
     }
 
     /// Whether the open file can take so many more bytes. It may pass its limit by an eighth, but
@@ -375,14 +424,13 @@ impl OutputWriter {
             .row_group_limit()
             .saturating_sub(self.open_row_group_bytes()) as f64;
 
-        let input_bytes = match self.output_ratio() {
+        match self.output_ratio() {
             Some(ratio) => {
                 let output_bytes = (room / 2.0).max(whole_row_group / 32.0);
                 output_bytes / ratio
             }
             // The first batch is a small one, which shows the ratio.
             None => whole_row_group / 16.0,
-        };
-        input_bytes.min(rewriter.budget.batch_bytes() as f64)
+        }
     }
 }

@@ -9,22 +9,23 @@ use crate::spec::partition::Partition;
 /// The positions of some rows, by the number of their input. An input with no such row is absent.
 pub(super) type RowsByInput = BTreeMap<usize, RoaringTreemap>;
 
-/// The rows that go to one partition.
+/// Some rows of a chunk, and where they go.
 pub(super) struct Pass {
-    pub partition: Partition,
+    /// The partition of the new files, or `None` if each row goes to its own of the new spec.
+    pub partition: Option<Partition>,
     /// The rows of this pass, or `None` if it takes every row of the chunk.
     rows: Option<RowsByInput>,
 }
 
 impl Pass {
-    pub(super) fn of_all_rows(partition: Partition) -> Self {
+    pub(super) fn of_all_rows(partition: Option<Partition>) -> Self {
         Self {
             partition,
             rows: None,
         }
     }
 
-    pub(super) fn of_rows(partition: Partition, rows: RowsByInput) -> Self {
+    pub(super) fn of_rows(partition: Option<Partition>, rows: RowsByInput) -> Self {
         Self {
             partition,
             rows: Some(rows),

@@ -1,7 +1,7 @@
 //! Works out which partition of another spec each row of a chunk belongs to.
 //!
-//! The rows of each new partition are then written in a pass of their own, so memory does not grow
-//! with the number of partitions, but an input is read once for each that it has rows in.
+//! A sort by those partitions then writes them all in one pass. The first release made a pass for
+//! each of them, and a chunk that it began is finished in that way.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -25,19 +25,67 @@ use crate::spec::config::{PartitionField, PartitionSpec, TableConfig};
 use crate::spec::partition::Partition;
 use crate::spec::transform;
 
-/// The rows of one input that belong to one new partition.
-struct PartitionRows {
-    partition: Partition,
-    rows: RoaringTreemap,
+/// Numbers the new partitions, as it meets them.
+pub(super) struct Partitioner {
+    columns: Vec<Column>,
+    partitions: Vec<Partition>,
+    number_by_key: HashMap<Vec<u8>, u32>,
 }
 
-/// The passes of a chunk, in an order that every attempt agrees on. The inputs that cannot be
-/// rewritten go into `part.kept`.
+impl Partitioner {
+    pub(super) fn new(rewriter: &ChunkRewriter) -> Result<Self> {
+        let spec = rewriter.table.spec(rewriter.chunk.output_spec_id)?;
+        Ok(Self {
+            columns: source_columns(rewriter, spec)?,
+            partitions: Vec::new(),
+            number_by_key: HashMap::new(),
+        })
+    }
+
+    /// What must be read to tell a row's partition. There is at least one column.
+    pub(super) fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// The partitions that have been met, by their numbers.
+    pub(super) fn partitions(&self) -> &[Partition] {
+        &self.partitions
+    }
+
+    /// The number of each row's partition, given an array for each of the columns.
+    pub(super) fn numbers_of(
+        &mut self,
+        rewriter: &ChunkRewriter,
+        arrays: &[ArrayRef],
+    ) -> Result<Vec<u32>> {
+        let spec = rewriter.table.spec(rewriter.chunk.output_spec_id)?;
+        let row_count = arrays.first().map_or(0, |array| array.len());
+        let nulls: ArrayRef = Arc::new(BooleanArray::new_null(row_count));
+        let values = partition_values(spec, arrays.to_vec(), &nulls)?;
+
+        let mut numbers = Vec::with_capacity(row_count);
+        for (row, key) in partition_keys(&values, nulls)?.iter().enumerate() {
+            if let Some(&number) = self.number_by_key.get(key.data()) {
+                numbers.push(number);
+                continue;
+            }
+            let number = self.partitions.len() as u32;
+            let partition = partition_at(&rewriter.table, spec, &values, row)?;
+            self.partitions.push(partition);
+            self.number_by_key.insert(key.data().to_vec(), number);
+            numbers.push(number);
+        }
+        Ok(numbers)
+    }
+}
+
+/// A pass for each new partition, in an order that every attempt agrees on. The inputs that cannot
+/// be rewritten go into `part.kept`.
 pub(super) async fn passes(rewriter: &Arc<ChunkRewriter>, part: &mut Part) -> Result<Vec<Pass>> {
     let input_count = rewriter.chunk.inputs.len();
     let fetch = {
         let rewriter = rewriter.clone();
-        let all_rows = Arc::new(Pass::of_all_rows(Partition::default()));
+        let all_rows = Arc::new(Pass::of_all_rows(None));
         move |number| opening::fetch(&rewriter, &all_rows, number)
     };
     let mut inputs = Lookahead::new(
@@ -62,48 +110,38 @@ pub(super) async fn passes(rewriter: &Arc<ChunkRewriter>, part: &mut Part) -> Re
         let groups = blocking(move || group_by_partition(&rewriter, &input))
             .await
             .map_err(|error| reader.explain(error))?;
-        for group in groups {
-            let rows_by_input = rows_by_partition.entry(group.partition).or_default();
-            *rows_by_input.entry(number).or_default() |= group.rows;
+        for (partition, rows) in groups {
+            let rows_by_input = rows_by_partition.entry(partition).or_default();
+            *rows_by_input.entry(number).or_default() |= rows;
         }
     }
 
     Ok(rows_by_partition
         .into_iter()
-        .map(|(partition, rows)| Pass::of_rows(partition, rows))
+        .map(|(partition, rows)| Pass::of_rows(Some(partition), rows))
         .collect())
 }
 
 /// Groups the rows of an input, deleted ones too, by their new partitions. This blocks.
-fn group_by_partition(rewriter: &ChunkRewriter, input: &OpenInput) -> Result<Vec<PartitionRows>> {
-    let spec = rewriter.table.spec(rewriter.chunk.output_spec_id)?;
-    let columns = source_columns(rewriter, spec)?;
-
-    let mut groups: Vec<PartitionRows> = Vec::new();
-    let mut group_by_key: HashMap<Vec<u8>, usize> = HashMap::new();
-    for batch in input.read(&columns, 0)? {
+fn group_by_partition(
+    rewriter: &ChunkRewriter,
+    input: &OpenInput,
+) -> Result<Vec<(Partition, RoaringTreemap)>> {
+    let mut partitioner = Partitioner::new(rewriter)?;
+    let mut rows_by_number: Vec<RoaringTreemap> = Vec::new();
+    for batch in input.read(&partitioner.columns, 0)? {
         let batch = batch?;
-        let row_count = batch.arrays.first().map_or(0, |array| array.len());
-        let nulls: ArrayRef = Arc::new(BooleanArray::new_null(row_count));
-        let values = partition_values(spec, batch.arrays, &nulls)?;
-
-        for (row, key) in partition_keys(&values, nulls)?.iter().enumerate() {
-            let group = match group_by_key.get(key.data()) {
-                Some(&group) => group,
-                None => {
-                    let group = groups.len();
-                    groups.push(PartitionRows {
-                        partition: partition_at(&rewriter.table, spec, &values, row)?,
-                        rows: RoaringTreemap::new(),
-                    });
-                    group_by_key.insert(key.data().to_vec(), group);
-                    group
-                }
-            };
-            groups[group].rows.insert(batch.rows.start + row as u64);
+        let numbers = partitioner.numbers_of(rewriter, &batch.arrays)?;
+        rows_by_number.resize_with(partitioner.partitions.len(), RoaringTreemap::new);
+        for (row, number) in batch.rows.zip(numbers) {
+            rows_by_number[number as usize].insert(row);
         }
     }
-    Ok(groups)
+    Ok(partitioner
+        .partitions
+        .into_iter()
+        .zip(rows_by_number)
+        .collect())
 }
 
 /// The id of the field that must be read to compute a partition field, if any must.

@@ -1,15 +1,17 @@
 //! Finds the optional columns that an output file can store as required.
 //!
 //! Spark stores a column as required whenever its query can give no null. Such pages have no
-//! levels, so they can be copied only into a file that does the same. That file can take no null,
-//! so every input must do the same too.
+//! levels, so they can be copied or spliced only into a file that does the same. That file can take
+//! no null, so no input may have one.
 
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
+use icepress_parquet::MIN_SPLICED_PAGE_BYTES;
 
 use super::chunk_rewriter::ChunkRewriter;
 use super::open_input::OpenInput;
+use super::segment::{Segment, SegmentData};
 use crate::compaction::model::{Input, Rewrite};
 use crate::data::read::FileReader;
 
@@ -19,11 +21,8 @@ const CONCURRENT_FOOTERS: usize = 8;
 ///
 /// To find out costs a request for each input, so there are none if most inputs are too small to be
 /// copied.
-pub(super) async fn find(rewriter: &Arc<ChunkRewriter>, first: &OpenInput) -> Vec<usize> {
-    let all_columns = 0..rewriter.layout.columns.len();
-    let mut columns = stored_as_required(rewriter, &first.reader, all_columns);
-    // Row lineage is filled in through Arrow, as is everything if that is the method.
-    columns.retain(|&column| first.mergeable_leaves[column].is_some());
+pub(super) async fn for_copying(rewriter: &Arc<ChunkRewriter>, first: &OpenInput) -> Vec<usize> {
+    let mut columns = merged_as_required(rewriter, first);
 
     let later_inputs: Vec<Input> = rewriter.chunk.inputs[first.number + 1..]
         .iter()
@@ -44,6 +43,59 @@ pub(super) async fn find(rewriter: &Arc<ChunkRewriter>, first: &OpenInput) -> Ve
         columns.retain(|column| required_there.contains(column));
     }
     columns
+}
+
+/// The optional columns that the input of `first` stores as required, and in which the manifests
+/// show that no input has a null. Gives `None` if none of them has pages that are worth splicing.
+pub(super) fn for_splicing(rewriter: &ChunkRewriter, first: &Segment) -> Option<Vec<usize>> {
+    let input = &first.input;
+    let SegmentData::RowGroup(group, _) = &first.data else {
+        return None;
+    };
+    let row_group = input.reader.parquet()?.group(group);
+    let is_worth_splicing = |&column: &usize| {
+        let mut leaves = input.mergeable_leaves[column].iter().flatten();
+        leaves.any(|&leaf| {
+            let chunk = row_group.column(leaf);
+            chunk.uncompressed_size() >= MIN_SPLICED_PAGE_BYTES as i64
+                && rewriter.layout.has_codec(chunk.compression())
+        })
+    };
+
+    let mut columns = merged_as_required(rewriter, input);
+    columns.retain(|&column| has_no_nulls(rewriter, column));
+    columns.iter().any(is_worth_splicing).then_some(columns)
+}
+
+/// Whether a segment's own footer shows that it can go into a file that requires these columns.
+pub(super) fn admit(rewriter: &ChunkRewriter, columns: &[usize], segment: &Segment) -> bool {
+    let SegmentData::RowGroup(group, _) = &segment.data else {
+        return columns.is_empty();
+    };
+    let reader = &segment.input.reader;
+    let mut columns = columns.iter().map(|&it| &rewriter.layout.columns[it]);
+    columns.all(|column| reader.shows_no_nulls(group, column))
+}
+
+/// Whether the manifests say of each input that may be rewritten that it is Parquet, and has no
+/// null in a column.
+fn has_no_nulls(rewriter: &ChunkRewriter, column: usize) -> bool {
+    let Some(id) = rewriter.layout.columns[column].id else {
+        return false;
+    };
+    let inputs = rewriter.chunk.inputs.iter();
+    inputs
+        .filter(|input| input.rewrite != Rewrite::Never)
+        .map(|input| &input.entry.file)
+        .all(|file| file.has_format("parquet") && file.null_free.contains(id))
+}
+
+/// The optional columns that an input stores as required, in pages that are merged.
+fn merged_as_required(rewriter: &ChunkRewriter, input: &OpenInput) -> Vec<usize> {
+    // Row lineage is filled in through Arrow, as is everything if that is the method.
+    let all_columns = 0..rewriter.layout.columns.len();
+    let merged = all_columns.filter(|&column| input.mergeable_leaves[column].is_some());
+    stored_as_required(rewriter, &input.reader, merged)
 }
 
 /// Whether over half of the inputs are too small to be copied, counting the first, which is not.

@@ -1,4 +1,4 @@
-//! Cuts an open input into *segments*, which are what bin-packing merges or copies.
+//! Cuts an open input into *segments*, which are what a pass merges, copies or sorts.
 //!
 //! A segment of a Parquet file is a row group, and those of a large file are fetched ahead of their
 //! use. A segment of any other format is a batch of decoded rows.
@@ -6,16 +6,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, BooleanArray};
 use arrow_buffer::BooleanBuffer;
+use arrow_select::filter::filter;
+use icepress_parquet::Form;
 
 use super::chunk_rewriter::ChunkRewriter;
 use super::open_input::{OpenInput, wrong_row_count};
-use crate::data::read::parquet::RowGroup;
+use crate::data::read::parquet::{RowGroup, RowSizes};
 use crate::data::read::{Arrays, FileReader, Source};
 use crate::options::Method;
-use crate::runtime::error::Result;
+use crate::runtime::error::{OrCorrupt, Result};
 use crate::runtime::task::{Fetch, Lookahead, blocking};
+use crate::spec::column::Column;
 #[cfg(test)]
 use crate::testing::planted_bugs::Bug;
 
@@ -24,10 +27,11 @@ pub(super) struct Segment {
     pub input: Arc<OpenInput>,
     /// The positions of the rows in the input.
     pub rows: Range<u64>,
+    /// The rows before this position went into an earlier part, and count as dropped.
+    pub first_row: u64,
     /// The segment's share of the file's size, going by its number of rows.
     pub bytes: u64,
-    /// The memory that decoded rows hold, beyond `bytes`.
-    pub decoded_bytes: u64,
+    kept_rows: u64,
     /// Which rows are written, or `None` if all are.
     pub kept_mask: Option<BooleanBuffer>,
     pub data: SegmentData,
@@ -45,9 +49,9 @@ pub(super) enum SegmentData {
 
 /// Gives the segments of one input, in order.
 pub(super) struct SegmentReader {
+    rewriter: Arc<ChunkRewriter>,
     input: Arc<OpenInput>,
-    file_bytes: u64,
-    file_rows: u64,
+    first_row: u64,
     remaining: Remaining,
 }
 
@@ -79,6 +83,104 @@ struct SequentialReader {
 }
 
 impl Segment {
+    /// Makes a segment of some `rows` of an input, of which those from `first_row` on are wanted.
+    pub(super) fn new(
+        rewriter: &ChunkRewriter,
+        input: Arc<OpenInput>,
+        rows: Range<u64>,
+        first_row: u64,
+        data: SegmentData,
+    ) -> Self {
+        let file = &rewriter.entry(input.number).file;
+        let bytes = u128::from(file.bytes()) * u128::from(rows.end - rows.start)
+            / u128::from(file.rows().max(1));
+        let first_row = first_row.max(rows.start);
+
+        let mut kept_mask = input.kept_mask(rows.clone());
+        if first_row > rows.start {
+            let is_wanted: BooleanBuffer = rows.clone().map(|row| row >= first_row).collect();
+            kept_mask = Some(match kept_mask {
+                Some(is_live) => &is_live & &is_wanted,
+                None => is_wanted,
+            });
+        }
+        #[cfg(test)]
+        if Bug::WrongRowsDropped.is_planted() {
+            kept_mask = kept_mask.map(|mask| mask.iter().rev().collect());
+        }
+
+        Self {
+            kept_rows: input.kept_within(first_row..rows.end),
+            input,
+            rows,
+            first_row,
+            bytes: bytes as u64,
+            kept_mask,
+            data,
+        }
+    }
+
+    /// The number of rows that are written.
+    pub(super) fn kept_rows(&self) -> u64 {
+        self.kept_rows
+    }
+
+    /// About the memory that the segment holds.
+    pub(super) fn memory(&self) -> u64 {
+        self.bytes + self.data.decoded_bytes()
+    }
+
+    /// About the memory that a page of each leaf takes.
+    pub(super) fn page_memory(&self) -> u64 {
+        match (&self.data, self.input.reader.parquet()) {
+            (SegmentData::RowGroup(group, _), Some(file)) => {
+                file.sizes_by_footer(group).page_memory
+            }
+            _ => 0,
+        }
+    }
+
+    /// The memory that the rows take if pages that fit are held in `form`, and keys are made from
+    /// `key_columns`. The call blocks.
+    pub(super) fn row_sizes(
+        &self,
+        rewriter: &ChunkRewriter,
+        form: Form,
+        key_columns: &[Column],
+    ) -> Result<RowSizes> {
+        let SegmentData::RowGroup(group, source) = &self.data else {
+            return Ok(RowSizes::even(self.row_count(), self.data.decoded_bytes()));
+        };
+        let mergeable = &self.input.mergeable_leaves;
+        let stored_leaves = mergeable
+            .iter()
+            .flatten()
+            .flatten()
+            .map(|&leaf| (leaf, form));
+        let columns = rewriter.layout.columns.iter().zip(mergeable);
+        let decoded = columns.filter_map(|(column, leaves)| leaves.is_none().then_some(column));
+
+        let reader = &self.input.reader;
+        let tolerance = rewriter.budget.sort_batch_bytes();
+        reader
+            .row_sizes(
+                (source, group),
+                stored_leaves,
+                decoded.chain(key_columns),
+                tolerance,
+            )
+            .map_err(|error| reader.explain(error))
+    }
+
+    /// Removes the rows that are not written from an array that holds these `rows` of the segment.
+    pub(super) fn without_dropped(&self, rows: Range<u64>, array: ArrayRef) -> Result<ArrayRef> {
+        let Some(mask) = &self.kept_mask else {
+            return Ok(array);
+        };
+        let mask = mask.slice((rows.start - self.rows.start) as usize, array.len());
+        filter(&array, &BooleanArray::from(mask)).or_corrupt()
+    }
+
     pub(super) fn row_count(&self) -> u64 {
         self.rows.end - self.rows.start
     }
@@ -92,6 +194,10 @@ impl Segment {
             return None;
         };
         if self.kept_mask.is_some() || rewriter.settings.method != Method::Auto {
+            return None;
+        }
+        // A row group that is copied is one batch, and those of its columns that are merged can grow.
+        if rewriter.measures_rows {
             return None;
         }
 
@@ -132,7 +238,7 @@ impl SegmentData {
 }
 
 impl SegmentReader {
-    /// Reads the segments from `first_row` on, which is where an earlier segment ended.
+    /// Reads the segments that have rows from `first_row` on.
     pub(super) fn new(
         rewriter: &Arc<ChunkRewriter>,
         input: Arc<OpenInput>,
@@ -153,9 +259,9 @@ impl SegmentReader {
         };
 
         Self {
+            rewriter: rewriter.clone(),
             input,
-            file_bytes: file.bytes(),
-            file_rows: file.rows(),
+            first_row,
             remaining,
         }
     }
@@ -170,31 +276,18 @@ impl SegmentReader {
             Remaining::Fetched(groups) => groups.next().await,
             Remaining::Sequential(batches) => batches.next().await,
         };
-        let loaded = loaded.map_err(|error| reader.explain(error))?;
-        Ok(loaded.map(|loaded| self.make_segment(loaded)))
-    }
-
-    fn make_segment(&self, loaded: LoadedRows) -> Segment {
-        let LoadedRows { rows, data } = loaded;
-        let bytes = u128::from(self.file_bytes) * u128::from(rows.end - rows.start)
-            / u128::from(self.file_rows.max(1));
-
-        let kept_mask = self.input.kept_mask(rows.clone());
-        #[cfg(test)]
-        let kept_mask = if Bug::WrongRowsDropped.is_planted() {
-            kept_mask.map(|mask| (0..mask.len()).rev().map(|row| mask.value(row)).collect())
-        } else {
-            kept_mask
+        let Some(LoadedRows { rows, data }) = loaded.map_err(|error| reader.explain(error))? else {
+            return Ok(None);
         };
 
-        Segment {
-            input: self.input.clone(),
+        let input = self.input.clone();
+        Ok(Some(Segment::new(
+            &self.rewriter,
+            input,
             rows,
-            bytes: bytes as u64,
-            decoded_bytes: data.decoded_bytes(),
-            kept_mask,
+            self.first_row,
             data,
-        }
+        )))
     }
 }
 
@@ -206,7 +299,7 @@ impl SequentialReader {
             if rows.is_empty() || rows.end <= self.first_wanted_row {
                 continue;
             }
-            if rows.start < self.first_wanted_row || rows.end > self.file_rows {
+            if rows.end > self.file_rows {
                 return Err(wrong_row_count(self.file_rows));
             }
             let data = SegmentData::Arrays(arrays);
@@ -238,7 +331,7 @@ impl SequentialReader {
     }
 }
 
-/// The row groups of a Parquet input that start at `first_row` or later.
+/// The row groups of a Parquet input that have rows from `first_row` on.
 fn row_groups_from(
     rewriter: &Arc<ChunkRewriter>,
     input: &Arc<OpenInput>,
@@ -247,7 +340,7 @@ fn row_groups_from(
     let groups: Vec<RowGroup> = input
         .row_groups
         .iter()
-        .filter(|group| group.rows.start >= first_row)
+        .filter(|group| group.rows.end > first_row)
         .cloned()
         .collect();
     if matches!(input.reader.source, Source::Held(..)) {

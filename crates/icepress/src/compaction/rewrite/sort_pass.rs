@@ -1,91 +1,76 @@
-//! A pass that sorts.
+//! A pass that sorts: by an order, by the partitions of a new spec, or by both.
 //!
 //! The pass takes in inputs until the chunk ends, the disk budget is used up, or the time left is
 //! only enough to write what it has. What it leaves is another pass, and a later round merges the
-//! two.
+//! two. If the deadline passes all the same, it stops writing, and the next part takes the rows that
+//! are [`unwritten`].
 
-use std::iter;
-use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef};
-use icepress_parquet::ColumnMerger;
-use rayon::prelude::*;
-
 use super::chunk_rewriter::ChunkRewriter;
-use super::column_merge::{compress, leaves_by_column};
-use super::input_queue::InputQueue;
-use super::open_input::OpenInput;
 use super::output_writer::{MIN_ROW_BYTES, OutputWriter};
-use super::pass::Pass;
-use super::z_order_sample;
-use crate::compaction::model::order::Order;
+use super::pass::{Pass, RowsByInput};
+use super::repartition::Partitioner;
+use super::sort_keys::{KeyMaker, OrderKeys};
+use super::{sort_loader, unwritten, z_order_sample};
 use crate::compaction::model::{Cursor, Origin, Output, Part};
 use crate::compaction::sort::KeyEncoder;
 use crate::compaction::sort::row_map::RowMapRecorder;
-use crate::compaction::sort::sorter::{Block, Run, Sorter};
-use crate::context::Progress;
-use crate::runtime::error::Result;
+use crate::compaction::sort::sorter::SortedRows;
+use crate::data::write::OutputColumn;
+use crate::runtime::error::{Error, Result};
 use crate::runtime::task::blocking;
 use crate::spec::manifest::DataFile;
+use crate::spec::partition::Partition;
 
-/// A pass stops taking in rows at this many, since their ordinals have 32 bits.
-const MAX_ROWS: u64 = 1 << 31;
+/// A late pass finishes if that is expected to take no longer than this.
+const NEGLIGIBLE_MS: f64 = 1000.0;
 
-/// Cautious speeds for reading a presorted input, which is read only while the pass is written.
-const PRESORTED_VALUES_PER_MS: u64 = 8_000;
-const PRESORTED_BYTES_PER_MS: u64 = 40_000;
+/// What a pass has made.
+#[derive(Default)]
+pub(super) struct Sorted {
+    pub output: Option<Output>,
+    /// The rows that were taken in, and that the deadline kept from being written.
+    pub unwritten: RowsByInput,
+}
 
-/// Feeds the rows of a pass to the sorter, and decides when it has enough.
-struct SortLoader {
-    rewriter: Arc<ChunkRewriter>,
-    key_encoder: Arc<KeyEncoder>,
-    sorter: Sorter,
-    /// Where the rows came from, in the order of their ordinals.
-    origins: Vec<Origin>,
-    /// The rows so far, which is also the ordinal of the next.
+/// Writes sorted rows, and records where they go.
+struct SortWriter<'a> {
+    rewriter: &'a ChunkRewriter,
+    writer: &'a mut OutputWriter,
+    recorder: RowMapRecorder,
+    files: Vec<DataFile>,
+    /// The size that a row had in its input.
+    row_bytes: f64,
     rows: u64,
-    /// The share of the inputs' size that those rows have.
-    input_bytes: f64,
+    rows_written: u64,
+    /// How long it took to take in and sort the rows, and when that ended.
+    loading_ms: i64,
     started_ms: i64,
-    /// How many inputs were in order already, and are merged as they are.
-    presorted_inputs: usize,
-    /// How long reading the presorted inputs will take.
-    presorted_ms: u64,
 }
 
-/// A block of an input's live rows.
-struct InputBlock {
-    block: Block,
-    /// The position in the input at which the next block starts.
-    end_row: u64,
-}
-
-/// Sorts and writes the rows of a pass from `start` on. Sets `part.end` if it stops early.
+/// Sorts and writes the rows of a pass from `start` on. Sets `part.end` if it stops taking in rows
+/// before the end of the pass.
 pub(super) async fn run(
     rewriter: &Arc<ChunkRewriter>,
-    order: &Order,
     pass: Arc<Pass>,
     start: Cursor,
     writer: &mut OutputWriter,
     part: &mut Part,
-) -> Result<Vec<Output>> {
-    let sample = if order.is_z {
-        Some(z_order_sample::take(rewriter, order, start.input).await?)
-    } else {
-        None
-    };
-    let loader = SortLoader::new(rewriter, KeyEncoder::new(order, sample));
-    let loader = loader.load_inputs(pass, start, writer, part).await?;
+) -> Result<Sorted> {
+    let context = &rewriter.context;
+    let loading_started_ms = context.now_ms();
+    let key_maker = new_key_maker(rewriter, &pass, start).await?;
+    let loaded = sort_loader::load(rewriter, key_maker, pass.clone(), start, writer, part).await?;
 
-    let rows = loader.rows;
+    let rows = loaded.rows;
     tracing::debug!(
         "sorted {rows} rows: {} runs spilled, {} inputs merged as they were",
-        loader.sorter.spilled_runs,
-        loader.presorted_inputs
+        loaded.sorter.spilled_runs,
+        loaded.presorted_inputs
     );
     if rows == 0 {
-        return Ok(Vec::new());
+        return Ok(Sorted::default());
     }
 
     // The parts of a chunk overlap each other, and a later round must see that.
@@ -97,267 +82,162 @@ pub(super) async fn run(
         rewriter.output_locations.join_family(family);
     }
 
-    writer.input_bytes_left = loader.input_bytes;
-    let row_bytes = loader.input_bytes / rows as f64;
-    let mut recorder = rewriter.new_row_map_recorder(rows);
-    let sorter = loader.sorter;
+    let partitions = match loaded.key_maker.new_partitions() {
+        Some(partitions) => partitions,
+        None => vec![(pass.partition.clone().unwrap_or_default(), rows)],
+    };
+    let sorter = loaded.sorter;
     let sorted = blocking(move || sorter.finish()).await?;
 
-    let mut files = write_run(sorted, row_bytes, writer, &mut recorder).await?;
-    for file in &mut files {
-        file.sort_order_id = order.id.or(file.sort_order_id);
-    }
-    Ok(vec![Output {
-        files,
-        origins: loader.origins,
-        row_map: Some(recorder.finish().await?),
-    }])
+    let mut sort_writer = SortWriter {
+        rewriter,
+        writer,
+        recorder: rewriter.new_row_map_recorder(rows),
+        files: Vec::new(),
+        row_bytes: loaded.input_bytes / rows as f64,
+        rows,
+        rows_written: 0,
+        loading_ms: context.now_ms() - loading_started_ms,
+        started_ms: context.now_ms(),
+    };
+    sort_writer.write(sorted, partitions).await?;
+    sort_writer.finish(loaded.origins).await
 }
 
-/// Writes sorted rows, which took `row_bytes` each in their inputs, and records where they go.
-async fn write_run(
-    mut run: Run,
-    row_bytes: f64,
-    writer: &mut OutputWriter,
-    recorder: &mut RowMapRecorder,
-) -> Result<Vec<DataFile>> {
-    let mut files = Vec::new();
-    loop {
-        let (block, rest) = blocking(move || {
-            let block = run.next().transpose()?;
-            Ok((block, run))
+async fn new_key_maker(
+    rewriter: &Arc<ChunkRewriter>,
+    pass: &Pass,
+    start: Cursor,
+) -> Result<KeyMaker> {
+    let mut order_keys = None;
+    if let Some(order) = &rewriter.settings.order {
+        let sample = if order.is_interleaved {
+            Some(z_order_sample::take(rewriter, order, start.input).await?)
+        } else {
+            None
+        };
+        order_keys = Some(OrderKeys {
+            encoder: Arc::new(KeyEncoder::new(order, sample)),
+            columns: order.columns(&rewriter.table)?.into(),
+        });
+    }
+
+    let partitioner = match pass.partition {
+        Some(_) => None,
+        None => Some(Partitioner::new(rewriter)?),
+    };
+    Ok(KeyMaker::new(order_keys, partitioner))
+}
+
+impl SortWriter<'_> {
+    /// Writes so many rows to each partition in turn, unless the deadline comes between.
+    async fn write(
+        &mut self,
+        mut sorted: Box<dyn SortedRows>,
+        partitions: Vec<(Partition, u64)>,
+    ) -> Result<()> {
+        for (partition, rows) in partitions {
+            let input_bytes = rows as f64 * self.row_bytes;
+            self.writer.start_partition(partition, input_bytes);
+
+            let end = self.rows_written + rows;
+            while self.rows_written < end && !self.must_stop() {
+                sorted = self.write_batch(sorted, end - self.rows_written).await?;
+            }
+            if let Some(file) = self.writer.end_file().await? {
+                self.files.push(file);
+            }
+            if self.rows_written < end {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the next rows, of which there are no more than `max_rows`.
+    async fn write_batch(
+        &mut self,
+        mut sorted: Box<dyn SortedRows>,
+        max_rows: u64,
+    ) -> Result<Box<dyn SortedRows>> {
+        let budget = self.rewriter.budget;
+        let row_bytes = self.row_bytes.max(MIN_ROW_BYTES);
+        let room = self
+            .writer
+            .room_in_batch(row_bytes, 0.0, 0, budget.batch_bytes());
+
+        let (ordinals, mut sorted) = blocking(move || {
+            let ordinals =
+                sorted.select(room.min(max_rows) as usize, budget.decoded_batch_bytes())?;
+            Ok((ordinals, sorted))
         })
         .await?;
-        run = rest;
-        let Some(block) = block else {
-            break;
+        if ordinals.is_empty() {
+            let lost_rows = self.rows - self.rows_written;
+            return Err(Error::other(format!("the sort lost {lost_rows} rows")));
+        }
+        self.recorder.add(&ordinals).await?;
+
+        let rows = ordinals.len() as u64;
+        let fill = move |_: &ChunkRewriter, columns: Vec<OutputColumn<'_>>| {
+            sorted.write(columns)?;
+            Ok(sorted)
         };
+        let input_bytes = rows as f64 * self.row_bytes;
+        let sorted = self.writer.append(rows, input_bytes, fill).await?;
+        self.rows_written += rows;
 
-        recorder.add(block.ordinals().values()).await?;
-        write_block(&block, row_bytes, writer, &mut files).await?;
-    }
-
-    if let Some(file) = writer.end_file().await? {
-        files.push(file);
-    }
-    Ok(files)
-}
-
-/// Writes a block, in as many batches as it takes. The files that end meanwhile go into `files`.
-async fn write_block(
-    block: &Block,
-    row_bytes: f64,
-    writer: &mut OutputWriter,
-    files: &mut Vec<DataFile>,
-) -> Result<()> {
-    let mut next_row = 0;
-    while next_row < block.len() {
-        let room = writer.room_in_batch(row_bytes.max(MIN_ROW_BYTES), 0.0, 0);
-        let rows = room.min((block.len() - next_row) as u64);
-        let arrays: Vec<ArrayRef> = block
-            .arrays()
-            .iter()
-            .map(|array| array.slice(next_row, rows as usize))
-            .collect();
-        next_row += rows as usize;
-
-        let fill = move |rewriter: &ChunkRewriter, leaves: &mut [ColumnMerger]| {
-            encode(rewriter, arrays, leaves)
-        };
-        writer.append(rows, rows as f64 * row_bytes, fill).await?;
-        if let Some(file) = writer.end_row_group_if_full().await? {
-            files.push(file);
+        if let Some(file) = self.writer.end_row_group_if_full().await? {
+            self.files.push(file);
         }
-    }
-    Ok(())
-}
-
-/// Appends an array for each column to the leaves of the open row group, each on its own core.
-fn encode(
-    rewriter: &ChunkRewriter,
-    arrays: Vec<ArrayRef>,
-    leaves: &mut [ColumnMerger],
-) -> Result<()> {
-    leaves_by_column(rewriter, leaves)
-        .into_par_iter()
-        .zip(arrays)
-        .zip(&rewriter.layout.encoders)
-        .with_max_len(1)
-        .try_for_each(|((leaves, array), encoder)| {
-            encoder.append(array, leaves)?;
-            compress(leaves)
-        })
-}
-
-impl SortLoader {
-    fn new(rewriter: &Arc<ChunkRewriter>, key_encoder: KeyEncoder) -> Self {
-        Self {
-            rewriter: rewriter.clone(),
-            key_encoder: Arc::new(key_encoder),
-            sorter: Sorter::new(rewriter.budget.sort_bytes(), rewriter.budget.disk),
-            origins: Vec::new(),
-            rows: 0,
-            input_bytes: 0.0,
-            started_ms: rewriter.context.now_ms(),
-            presorted_inputs: 0,
-            presorted_ms: 0,
-        }
+        Ok(sorted)
     }
 
-    /// Takes in the inputs of a pass from `start` on. Sets `part.end` if it stops early.
-    async fn load_inputs(
-        mut self,
-        pass: Arc<Pass>,
-        start: Cursor,
-        writer: &mut OutputWriter,
-        part: &mut Part,
-    ) -> Result<Self> {
-        let rewriter = self.rewriter.clone();
-        let mut inputs = InputQueue::new(&rewriter, pass, start, part);
-        let on_kept = |bytes| rewriter.context.report(Progress::Advanced(bytes));
-        // An earlier pass of this part is work enough for a late one.
-        let is_late = start > part.start && rewriter.context.is_past_deadline();
-
-        loop {
-            let wants_to_stop = is_late || self.has_enough();
-            let Some((input, cursor)) = inputs.next(part, wants_to_stop, on_kept).await? else {
-                return Ok(self);
-            };
-            writer.variant_annotation = writer.variant_annotation_with(&input);
-
-            let load = {
-                let input = input.clone();
-                move || {
-                    let stopped_at = self.load_input(&input, cursor.row)?;
-                    Ok((self, stopped_at))
-                }
-            };
-            let (loader, stopped_at) = blocking(load)
-                .await
-                .map_err(|error| input.reader.explain(error))?;
-            self = loader;
-
-            part.end = stopped_at.map(|row| Cursor { row, ..cursor });
-            input.record_deleted_rows(cursor.row, part);
-        }
-    }
-
-    /// Takes in an input from `first_row` on, and gives the row at which it stopped if that was
-    /// early. This blocks.
-    fn load_input(&mut self, input: &Arc<OpenInput>, first_row: u64) -> Result<Option<u64>> {
-        let first_ordinal = self.rows as u32;
-        let mut rows = input.rows.start.max(first_row)..input.rows.end;
-        let kept_rows = input.kept_within(rows.clone());
-        let blocks = self.read_blocks(input, rows.start, first_ordinal)?;
-
-        let can_skip_sorting = self.rewriter.is_presorted(input.number)
-            && self.rows + kept_rows <= MAX_ROWS
-            && self.is_in_order(input)?;
-        if can_skip_sorting {
-            let run = blocks.map(|next| next.map(|next| next.block));
-            self.add_presorted(Box::new(run), input, kept_rows);
-        } else {
-            rows.end = self.add_unsorted(blocks, &rows)?;
-        }
-
-        let file = &self.rewriter.entry(input.number).file;
-        let row_bytes = file.bytes() as f64 / file.rows().max(1) as f64;
-        let rows_added = self.rows - u64::from(first_ordinal);
-        self.input_bytes += rows_added as f64 * row_bytes;
-        input.record_origin(rows.clone(), &mut self.origins);
-
-        let stopped_early = rows.end < input.rows.end;
-        Ok(stopped_early.then_some(rows.end))
-    }
-
-    /// Adds the run of an input that is in order. The run is not read until the pass is written.
-    fn add_presorted(&mut self, run: Run, input: &OpenInput, kept_rows: u64) {
-        self.sorter.add_run(run);
-        self.rows += kept_rows;
-        self.presorted_inputs += 1;
-
-        let values = kept_rows * self.rewriter.layout.schema.num_columns() as u64;
-        let bytes = self.rewriter.entry(input.number).file.bytes();
-        self.presorted_ms += values / PRESORTED_VALUES_PER_MS + bytes / PRESORTED_BYTES_PER_MS;
-    }
-
-    /// Adds the blocks that hold an input's `rows`, until the pass has enough. Gives the position
-    /// up to which they were added.
-    fn add_unsorted(
-        &mut self,
-        blocks: impl Iterator<Item = Result<InputBlock>>,
-        rows: &Range<u64>,
-    ) -> Result<u64> {
-        for next in blocks {
-            let InputBlock { block, end_row } = next?;
-            self.rewriter.context.check_cancelled()?;
-            self.rows += block.len() as u64;
-            self.sorter.add(block)?;
-            if end_row < rows.end && self.has_enough() {
-                return Ok(end_row);
-            }
-        }
-        Ok(rows.end)
-    }
-
-    /// Reads an input's live rows from `first_row` on, and gives them their keys and ordinals.
-    fn read_blocks(
-        &self,
-        input: &Arc<OpenInput>,
-        first_row: u64,
-        first_ordinal: u32,
-    ) -> Result<impl Iterator<Item = Result<InputBlock>> + Send + use<>> {
-        let rewriter = self.rewriter.clone();
-        let key_encoder = self.key_encoder.clone();
-        let mut next_ordinal = first_ordinal;
-
-        let batches = input.live_rows(&rewriter, first_row..u64::MAX)?;
-        Ok(batches.map(move |batch| {
-            let batch = batch?;
-            let keys = key_encoder.encode(&rewriter.layout.columns, &batch.arrays)?;
-            let block = Block::new(batch.arrays, next_ordinal, keys)?;
-            next_ordinal += block.len() as u32;
-            Ok(InputBlock {
-                block,
-                end_row: batch.rows.end,
-            })
-        }))
-    }
-
-    /// Reads an input's key columns to see whether it is in order. What a file says of its order is
-    /// only a reason to look.
-    fn is_in_order(&self, input: &OpenInput) -> Result<bool> {
-        let Some(order) = &self.rewriter.settings.order else {
-            return Ok(false);
-        };
-        let columns = order.columns(&self.rewriter.table)?;
-
-        let mut last_key = Vec::new();
-        for batch in input.read(&columns, 0)? {
-            let keys = self.key_encoder.encode(&columns, &batch?.arrays)?;
-            let continues_in_order = iter::once(last_key.as_slice())
-                .chain(keys.iter().flatten())
-                .is_sorted();
-            if !continues_in_order {
-                return Ok(false);
-            }
-            last_key = keys.value(keys.len() - 1).to_vec();
-        }
-        Ok(true)
-    }
-
-    /// Whether the pass should stop taking in rows, and write those that it has.
-    fn has_enough(&self) -> bool {
+    /// Whether the deadline has passed, with much still to write.
+    ///
+    /// The next part must load the other rows again. So this one first writes for as long as it
+    /// loaded, or the parts could spend all their time on that.
+    fn must_stop(&self) -> bool {
         let context = &self.rewriter.context;
-        // Merging and encoding take about half as long again as reading and spilling.
-        let loading_ms = context.now_ms() - self.started_ms;
-        let writing_ms = loading_ms * 3 / 2 + self.presorted_ms as i64;
-
-        if self.sorter.is_full() || self.rows >= MAX_ROWS {
-            return true;
+        // The numbers of such passes leave no room for one that writes what another has left.
+        if self.rewriter.has_pass_per_partition {
+            return false;
         }
-        // A late pass still joins two inputs, or fills its memory, or the rounds would get nowhere.
-        let has_made_progress = self.origins.len() > 1 || self.sorter.spilled_runs > 0;
-        has_made_progress && context.will_be_past_deadline(writing_ms)
+        if self.rows_written == 0 || !context.is_past_deadline() {
+            return false;
+        }
+        let writing_ms = context.now_ms() - self.started_ms;
+        let rows_left = self.rows - self.rows_written;
+        let ms_left = writing_ms as f64 * rows_left as f64 / self.rows_written as f64;
+        writing_ms >= self.loading_ms && ms_left > NEGLIGIBLE_MS
+    }
+
+    /// Makes the output, given where the rows that were taken in came from.
+    async fn finish(mut self, mut origins: Vec<Origin>) -> Result<Sorted> {
+        if let Some(order) = &self.rewriter.settings.order {
+            for file in &mut self.files {
+                file.sort_order_id = order.id.or(file.sort_order_id);
+            }
+        }
+
+        let mut unwritten = RowsByInput::new();
+        let row_map = if self.rows_written == self.rows {
+            self.recorder.finish().await?
+        } else {
+            let (row_map, is_written) = self.recorder.finish_early().await?;
+            (origins, unwritten) =
+                blocking(move || Ok(unwritten::take_from(origins, &is_written))).await?;
+            row_map
+        };
+
+        let output = Output {
+            files: self.files,
+            origins,
+            row_map: Some(row_map),
+        };
+        Ok(Sorted {
+            output: Some(output),
+            unwritten,
+        })
     }
 }

@@ -5,6 +5,8 @@
 //! table's. It shares nothing that decodes, moves, sorts or encodes a value.
 
 use std::fmt::Display;
+use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -15,8 +17,9 @@ use twox_hash::XxHash64;
 use super::chunk_rewriter::ChunkRewriter;
 use super::opening::{self, Opened};
 use super::pass::Pass;
+use super::stretch::Stretch;
 use crate::compaction::model::{Origin, Output};
-use crate::data::read::FileReader;
+use crate::data::read::{FileReader, Opener};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::task::blocking;
 use crate::spec::column::Column;
@@ -89,9 +92,9 @@ async fn digest_inputs(
         let rewriter = rewriter.clone();
         let rows = origin.rows.clone();
         let add_input = move || {
-            for batch in input.live_rows(&rewriter, rows)? {
-                rewriter.context.check_cancelled()?;
-                digest.add(&batch?.arrays)?;
+            for stretch in Stretch::all_of(&rewriter, &input.reader, rows)? {
+                let read = |columns| input.live_rows(&rewriter, columns, stretch.rows.clone());
+                digest.add_stretch(&rewriter, &stretch, read)?;
             }
             Ok(digest)
         };
@@ -101,19 +104,27 @@ async fn digest_inputs(
 }
 
 async fn digest_new_files(rewriter: &Arc<ChunkRewriter>, files: &[DataFile]) -> Result<Digest> {
+    // The writer has kept these footers within the budget, by its own estimate.
+    let opener = Opener {
+        footer_memory: u64::MAX,
+        ..rewriter.opener.clone()
+    };
     let mut digest = Digest::default();
     for file in files {
         let add_file = {
             let rewriter = rewriter.clone();
             move |reader: Arc<FileReader>| {
-                for arrays in reader.read(&rewriter.layout.columns)? {
-                    rewriter.context.check_cancelled()?;
-                    digest.add(&arrays?)?;
+                for stretch in Stretch::all_of(&rewriter, &reader, 0..u64::MAX)? {
+                    let read = |columns| match &stretch.row_group {
+                        Some(group) => reader.read_group(&reader.source, group, columns),
+                        None => reader.read(columns),
+                    };
+                    digest.add_stretch(&rewriter, &stretch, read)?;
                 }
                 Ok(digest)
             }
         };
-        let outcome = rewriter.opener.with(file, add_file).await;
+        let outcome = opener.with(file, add_file).await;
         digest = outcome.map_err(blame_no_file)?;
     }
     Ok(digest)
@@ -135,20 +146,57 @@ fn verification_failed(cause: impl Display) -> Error {
 }
 
 impl Digest {
-    /// Adds a batch of rows, as an array for each column.
-    fn add(&mut self, arrays: &[ArrayRef]) -> Result<()> {
-        let row_count = arrays.first().map_or(0, |array| array.len());
-        let mut row_hashes = vec![0; row_count];
-        self.columns.resize(arrays.len(), 0);
-        for (total, array) in self.columns.iter_mut().zip(arrays) {
+    /// Adds the rows of a stretch. `read` gives their batches in some of the columns.
+    fn add_stretch<'a, B: Iterator<Item = Result<Vec<ArrayRef>>>>(
+        &mut self,
+        rewriter: &'a ChunkRewriter,
+        stretch: &Stretch,
+        read: impl Fn(&'a [Column]) -> Result<B>,
+    ) -> Result<()> {
+        let all_columns = &rewriter.layout.columns;
+        // For each row, the hash of its values in the groups so far.
+        let mut row_hashes = Vec::new();
+
+        for group in &stretch.column_groups {
+            let is_last_group = group.end == all_columns.len();
+            let mut earlier_hashes = mem::take(&mut row_hashes).into_iter();
+            for arrays in read(&all_columns[group.clone()])? {
+                rewriter.context.check_cancelled()?;
+                let arrays = arrays?;
+                let row_count = arrays.first().map_or(0, |array| array.len());
+                let mut hashes: Vec<u64> = earlier_hashes.by_ref().take(row_count).collect();
+                hashes.resize(row_count, 0);
+
+                self.add_columns(group.clone(), &arrays, &mut hashes)?;
+                if is_last_group {
+                    self.add_whole_rows(&hashes);
+                } else {
+                    row_hashes.extend(hashes);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a batch of the columns with these numbers, and chains their hashes to those of the rows.
+    fn add_columns(
+        &mut self,
+        numbers: Range<usize>,
+        arrays: &[ArrayRef],
+        row_hashes: &mut [u64],
+    ) -> Result<()> {
+        self.columns.resize(self.columns.len().max(numbers.end), 0);
+        for (total, array) in self.columns[numbers].iter_mut().zip(arrays) {
             let hashes = hash_values(array)?;
             *total = total.wrapping_add(wrapping_sum(&hashes));
-            chain_each(&mut row_hashes, &hashes);
+            chain_each(row_hashes, &hashes);
         }
-
-        self.rows += row_count as u64;
-        self.whole_rows = self.whole_rows.wrapping_add(wrapping_sum(&row_hashes));
         Ok(())
+    }
+
+    fn add_whole_rows(&mut self, row_hashes: &[u64]) {
+        self.rows += row_hashes.len() as u64;
+        self.whole_rows = self.whole_rows.wrapping_add(wrapping_sum(row_hashes));
     }
 }
 
@@ -284,7 +332,9 @@ mod tests {
         let mut digest = Digest::default();
         for row in 0..rows.len() {
             let slices = arrays.clone().map(|array| array.slice(row, 1));
-            digest.add(&slices).unwrap();
+            let mut row_hash = [0];
+            digest.add_columns(0..3, &slices, &mut row_hash).unwrap();
+            digest.add_whole_rows(&row_hash);
         }
         digest
     }

@@ -50,7 +50,7 @@ impl KeyRange {
             rows: file.rows(),
             level,
             family,
-            is_z_order: order.is_z,
+            is_z_order: order.is_interleaved,
             spans,
         }
     }

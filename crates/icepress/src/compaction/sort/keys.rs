@@ -4,7 +4,8 @@ use std::slice;
 
 use arrow_array::{ArrayRef, BinaryArray};
 
-use super::ranks::{Ranks, Sample, interleave};
+use super::hilbert;
+use super::ranks::{RANK_BITS, Ranks, Sample, interleave};
 use super::row_format;
 use crate::compaction::model::order::{Order, SortField};
 use crate::runtime::error::{OrCorrupt, Result};
@@ -13,16 +14,18 @@ use crate::spec::column::Column;
 /// Makes the sort keys of one pass.
 pub(crate) struct KeyEncoder {
     fields: Vec<SortField>,
-    /// The ranks of each field, if the order is a z-order.
+    /// The ranks of each field, if the order is interleaved.
     z_order_ranks: Option<Vec<Ranks>>,
+    is_hilbert: bool,
 }
 
 impl KeyEncoder {
-    /// Makes an encoder. A z-order needs a sample of the rows, and any other order must have none.
+    /// Makes an encoder. An interleaved order needs a sample of the rows, and no other may have one.
     pub(crate) fn new(order: &Order, sample: Option<Sample>) -> Self {
         Self {
             fields: order.fields.clone(),
             z_order_ranks: sample.map(Sample::into_ranks),
+            is_hilbert: order.is_hilbert,
         }
     }
 
@@ -38,6 +41,9 @@ impl KeyEncoder {
             let values = row_format::encode(slice::from_ref(field), columns, arrays)?;
             let row_ranks = values.iter().map(|value| ranks.rank_of(value.data()));
             ranks_by_field.push(row_ranks.collect());
+        }
+        if self.is_hilbert {
+            hilbert::transform(&mut ranks_by_field, RANK_BITS);
         }
         Ok(interleave(&ranks_by_field))
     }

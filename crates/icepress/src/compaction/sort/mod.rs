@@ -3,7 +3,8 @@
 //! Sorting rows:
 //!
 //! - [`keys`] gives each row a key, whose bytes compare as the order says that the rows do. It
-//!   builds on [`row_format`], and for a z-order on [`ranks`].
+//!   builds on [`row_format`], and for a z-order on [`ranks`]. A Hilbert order is a z-order of
+//!   ranks that [`hilbert`] has transformed.
 //! - [`key_prefix`] turns the start of a key into a number, which is quicker to compare.
 //! - [`sorter`] sorts rows by their keys, within a memory and a disk budget.
 //! - [`row_map`] records where each row went, for the commit.
@@ -20,6 +21,7 @@
 //! - Each row that enters a sort comes out exactly once. The row map's recorder checks that.
 //! - The keys of a z-order depend on a sample, so only those of one pass can be compared.
 
+mod hilbert;
 mod key_prefix;
 mod key_range;
 mod keys;

@@ -14,7 +14,7 @@ use crate::compaction::model::order::Order;
 use crate::runtime::error::Result;
 use crate::spec::column::Column;
 
-const RANK_BITS: usize = 12;
+pub(super) const RANK_BITS: usize = 12;
 const RANK_COUNT: usize = 1 << RANK_BITS;
 const SAMPLED_ROWS_PER_RANK: u64 = 8;
 

@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use std::mem;
 use std::sync::Arc;
 
-use arrow_buffer::BooleanBufferBuilder;
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use roaring::RoaringTreemap;
 
 use crate::compaction::model::RowMap;
@@ -33,7 +33,7 @@ const MAX_PIECE_BYTES: usize = 2 * PIECE_BYTES;
 /// The most rows in a map, and in all the maps that a commit holds, which take four bytes for each.
 const MAX_ROWS: u64 = 128 << 20;
 
-/// A map costs about three bytes a row, so a larger pass keeps one only if deletes are likely.
+/// A map costs about three bytes a row, so a larger pass keeps one only if it is wanted.
 const ALWAYS_MAPPED_ROWS: u64 = 100_000;
 
 /// Stands for the position of a row that no piece has named yet.
@@ -73,13 +73,8 @@ struct InverseMap {
 
 impl RowMapRecorder {
     /// Starts the record of a sort of so many rows. The names of its pieces start with `stem`.
-    pub(crate) fn new(
-        rows: u64,
-        plan_folder: &StateFolder,
-        stem: String,
-        deletes_are_likely: bool,
-    ) -> Self {
-        let max_mapped_rows = if deletes_are_likely {
+    pub(crate) fn new(rows: u64, plan_folder: &StateFolder, stem: String, wants_map: bool) -> Self {
+        let max_mapped_rows = if wants_map {
             MAX_ROWS
         } else {
             ALWAYS_MAPPED_ROWS
@@ -111,12 +106,15 @@ impl RowMapRecorder {
         }
         self.unseen_rows -= ordinals.len() as u64;
 
-        if self.destination.is_some() {
-            self.piece
-                .extend(ordinals.iter().flat_map(|ordinal| ordinal.to_le_bytes()));
+        if self.destination.is_none() {
+            return Ok(());
         }
-        if self.piece.len() >= PIECE_BYTES {
-            self.store_piece().await?;
+        for block in ordinals.chunks(PIECE_ROWS) {
+            self.piece
+                .extend(block.iter().flat_map(|ordinal| ordinal.to_le_bytes()));
+            if self.piece.len() >= PIECE_BYTES {
+                self.store_piece().await?;
+            }
         }
         Ok(())
     }
@@ -131,6 +129,24 @@ impl RowMapRecorder {
         }
         self.store_piece().await?;
         Ok(self.map)
+    }
+
+    /// Ends the record of a sort that was not written to its end. Returns the map, and for each
+    /// ordinal whether its row has gone by. In the map, ordinals count only the rows that have.
+    pub(crate) async fn finish_early(mut self) -> Result<(RowMap, BooleanBuffer)> {
+        self.store_piece().await?;
+        let seen = self.seen.finish();
+
+        if let Some(Destination { plan_folder, .. }) = &self.destination {
+            for name in &self.map.pieces {
+                let location = join(&plan_folder.location, name);
+                let content = plan_folder.store.get(&location).await?;
+                let seen = seen.clone();
+                let renumbered = blocking(move || renumber_piece(&content, &seen)).await?;
+                plan_folder.store.put(&location, renumbered.into()).await?;
+            }
+        }
+        Ok((self.map, seen))
     }
 
     async fn store_piece(&mut self) -> Result<()> {
@@ -157,6 +173,37 @@ fn encode_piece(ordinals: &[u8]) -> io::Result<Vec<u8>> {
     encoder.include_checksum(true)?;
     encoder.write_all(ordinals)?;
     encoder.finish()
+}
+
+/// The ordinals of a stored piece, uncompressed.
+fn decode_piece(content: &[u8]) -> Result<Vec<u8>> {
+    let Some(frame) = content.strip_prefix(&[VERSION]) else {
+        return Err(Error::unsupported(
+            "it has a version that this icepress does not know",
+        ));
+    };
+    zstd::bulk::decompress(frame, MAX_PIECE_BYTES).or_corrupt()
+}
+
+/// Replaces each ordinal of a stored piece with the number of lower ones that are `seen`.
+fn renumber_piece(content: &[u8], seen: &BooleanBuffer) -> Result<Vec<u8>> {
+    let words: Vec<u64> = seen.bit_chunks().iter_padded().collect();
+    let mut seen_before_word = Vec::with_capacity(words.len());
+    let mut count = 0;
+    for word in &words {
+        seen_before_word.push(count);
+        count += word.count_ones();
+    }
+
+    let mut piece = decode_piece(content)?;
+    let (ordinals, _remainder) = piece.as_chunks_mut::<ORDINAL_BYTES>();
+    for stored in ordinals {
+        let ordinal = u32::from_le_bytes(*stored);
+        let word = (ordinal / u64::BITS) as usize;
+        let lower_bits = words[word] & ((1 << (ordinal % u64::BITS)) - 1);
+        *stored = (seen_before_word[word] + lower_bits.count_ones()).to_le_bytes();
+    }
+    encode_piece(&piece).map_err(Error::other)
 }
 
 impl RowMapReader {
@@ -231,13 +278,7 @@ impl RowMapReader {
 impl InverseMap {
     /// Decodes the map's next piece, as it is stored.
     fn add_piece(&mut self, content: &[u8]) -> Result<()> {
-        let Some(frame) = content.strip_prefix(&[VERSION]) else {
-            return Err(Error::unsupported(
-                "it has a version that this icepress does not know",
-            ));
-        };
-        let piece = zstd::bulk::decompress(frame, MAX_PIECE_BYTES).or_corrupt()?;
-
+        let piece = decode_piece(content)?;
         let (ordinals, _remainder) = piece.as_chunks::<ORDINAL_BYTES>();
         for &ordinal in ordinals {
             let ordinal = u32::from_le_bytes(ordinal) as usize;
@@ -250,5 +291,30 @@ impl InverseMap {
             self.next_position += 1;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::MemoryStore;
+
+    #[tokio::test]
+    async fn a_map_that_ends_early_counts_only_the_rows_that_were_written() {
+        let folder = StateFolder {
+            store: Arc::new(MemoryStore::default()),
+            location: "plan".to_owned(),
+        };
+        let mut recorder = RowMapRecorder::new(200, &folder, "map".to_owned(), true);
+        recorder.add(&[130, 7, 199, 64]).await.unwrap();
+
+        let (map, is_written) = recorder.finish_early().await.unwrap();
+
+        assert_eq!(Vec::from_iter(is_written.set_indices()), [7, 64, 130, 199]);
+        let mut reader = RowMapReader::new(&folder);
+        for (ordinal, position) in [(0, 1), (1, 3), (2, 0), (3, 2)] {
+            let followed = reader.follow(&map, 4, &[ordinal].into()).await.unwrap();
+            assert_eq!(followed, Some([position].into()));
+        }
     }
 }

@@ -51,7 +51,7 @@ impl StoredPlan {
 
     /// Sets the memory that rewriting uses when the plan's options do not say.
     pub fn with_default_memory_budget(mut self, bytes: u64) -> Self {
-        self.default_budget.memory = bytes;
+        self.default_budget = Budget::new(bytes, self.default_budget.disk);
         self
     }
 

@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 
 use super::{CONCURRENT_STATE_FILES, StoredPlan};
 use crate::compaction::model::{Kept, Part};
-use crate::compaction::rewrite::{Budget, rewrite_part, verify};
+use crate::compaction::rewrite::{Budget, PartStart, rewrite_part, verify};
 use crate::context::{Context, Progress};
 use crate::report::Failure;
 use crate::runtime::error::{Error, Result};
@@ -162,15 +162,17 @@ impl StoredPlan {
 impl<'a> ChunkRunner<'a> {
     fn new(plan: &'a StoredPlan, context: &'a Context) -> Self {
         let settings = &plan.header.settings;
-        let budget = Budget {
-            memory: settings.memory_budget.unwrap_or(plan.default_budget.memory),
-            disk: settings.disk_budget.unwrap_or(plan.default_budget.disk),
-        };
+        let budget = Budget::new(
+            settings
+                .memory_budget
+                .unwrap_or(plan.default_budget.whole_memory),
+            settings.disk_budget.unwrap_or(plan.default_budget.disk),
+        );
         Self {
             plan,
             context,
             budget,
-            memory: Semaphore::new(in_kibibytes(budget.memory) as usize),
+            memory: Semaphore::new(in_kibibytes(budget.whole_memory) as usize),
             has_begun: AtomicBool::new(false),
         }
     }
@@ -178,12 +180,20 @@ impl<'a> ChunkRunner<'a> {
     /// Waits until a chunk's share of the memory is free, and then works on the chunk.
     async fn run(&self, number: usize) -> ChunkOutcome {
         let header = &self.plan.header;
-        let is_sorted = header.settings.order.is_some();
+        let is_sorted = header.settings.order.is_some() || header.settings.output_spec_id.is_some();
         let (needed_memory, budget) = self.budget.share_of(&header.chunks[number], is_sorted);
         let _permits = self.memory.acquire_many(in_kibibytes(needed_memory)).await;
 
         let mut damaged_files = Vec::new();
-        let state = self.rewrite_chunk(number, budget, &mut damaged_files).await;
+        let mut failures = 0;
+        let state = loop {
+            let state = self.rewrite_chunk(number, budget, &mut damaged_files).await;
+            failures += 1;
+            match state {
+                Err(error) if self.context.wait_to_retry(&error, failures).await => {}
+                state => break state,
+            }
+        };
         ChunkOutcome {
             number,
             state,
@@ -203,14 +213,19 @@ impl<'a> ChunkRunner<'a> {
         let folder = &self.plan.folder;
         let header = &self.plan.header;
 
-        let Some(mut start) = folder.parts(header, number).await?.next else {
+        let mut published = folder.parts(header, number).await?;
+        let Some(cursor) = published.next else {
             context.report(Progress::Advanced(header.chunks[number].bytes));
             return Ok(ChunkState::AlreadyDone);
         };
 
+        let unwritten = published.parts.pop().and_then(|last| last.unwritten);
+        let mut start = PartStart { cursor, unwritten };
+        drop(published);
+
         while self.may_start_part() {
             context.check_cancelled()?;
-            let own_part = rewrite_part(context, folder, header, number, start, budget)
+            let own_part = rewrite_part(context, folder, header, number, &start, budget)
                 .boxed()
                 .await?;
             let part = self.publish(number, own_part).await?;
@@ -221,7 +236,12 @@ impl<'a> ChunkRunner<'a> {
                 }
             }
             match part.end {
-                Some(next) => start = next,
+                Some(cursor) => {
+                    start = PartStart {
+                        cursor,
+                        unwritten: part.unwritten,
+                    }
+                }
                 None => return Ok(ChunkState::Done),
             }
         }

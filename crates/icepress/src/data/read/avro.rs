@@ -2,7 +2,7 @@
 
 use arrow_avro::reader::ReaderBuilder;
 
-use super::batches::{Batches, SEQUENTIAL_BATCH_ROWS};
+use super::batches::{Batches, SEQUENTIAL_STEP_ROWS, join_steps};
 use super::source::Source;
 use super::stored_column::{ColumnResolver, FieldIds, StoredColumn};
 use crate::runtime::error::{OrCorrupt, Result};
@@ -15,7 +15,7 @@ pub(super) fn open(
 ) -> Result<(Vec<StoredColumn>, Batches)> {
     let stream = source.for_sequential_reads().stream(0);
     let reader = ReaderBuilder::new()
-        .with_batch_size(SEQUENTIAL_BATCH_ROWS)
+        .with_batch_size(SEQUENTIAL_STEP_ROWS)
         .build(stream)
         .or_corrupt()?;
 
@@ -24,7 +24,7 @@ pub(super) fn open(
     let ids = ids_of_children(&Node::parse(&schema)?);
     let columns = StoredColumn::of_file(reader.schema().fields(), &ids, resolver)?;
 
-    Ok((columns, Box::new(reader.map(OrCorrupt::or_corrupt))))
+    Ok((columns, join_steps(reader.map(OrCorrupt::or_corrupt))))
 }
 
 /// The field ids below a type. Only the fields of records have ids of their own.

@@ -2,6 +2,7 @@
 //!
 //! - `opener` fetches a file and gives a [`FileReader`], which is in `reader`.
 //! - `source` serves a file's bytes to the decoders.
+//! - `resumable` keeps a place in a column chunk, with as much memory as there is to spare.
 //! - [`parquet`], `orc` and `avro` decode one format each into `batches`, and `format` chooses one.
 //! - `stored_column` ties a file's columns to the table's, and `project` converts the values.
 //! - `identity` checks stored values against the file's partition.
@@ -22,6 +23,7 @@ mod orc;
 pub(crate) mod parquet;
 mod project;
 mod reader;
+mod resumable;
 mod sought;
 mod source;
 mod stored_column;
@@ -31,6 +33,7 @@ pub(crate) use format::is_readable;
 pub(crate) use nested::{null_depths, only_leaf, within_parent};
 pub(crate) use opener::Opener;
 pub(crate) use reader::FileReader;
+pub(crate) use resumable::ResumableCursor;
 pub(crate) use sought::SoughtValues;
 pub(crate) use source::Source;
 pub(crate) use stored_column::ColumnResolver;

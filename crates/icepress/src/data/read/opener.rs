@@ -5,7 +5,7 @@ use std::sync::Arc;
 use iceberg::spec::Transform;
 
 use super::format::FileFormat;
-use super::parquet::fetch_footer;
+use super::parquet::{check_footer_memory, fetch_footer};
 use super::project::Constants;
 use super::reader::{FetchedFile, FileReader};
 use super::source::Source;
@@ -25,6 +25,8 @@ pub(crate) struct Opener {
     /// A file up to this size is fetched whole, with one request. Of a larger one, about this much
     /// is held.
     pub whole_file_bytes: u64,
+    /// A Parquet file is refused if its footer would take more memory than this.
+    pub footer_memory: u64,
 }
 
 impl Opener {
@@ -74,6 +76,9 @@ impl Opener {
             fetch_footer(self.store.as_ref(), &file.path).await?
         };
         check_size(file, size)?;
+        if matches!(format, FileFormat::Parquet) {
+            check_footer_memory(&tail, self.footer_memory)?;
+        }
 
         let is_whole = tail.len() as u64 == size;
         let source = if is_whole {

@@ -16,7 +16,7 @@ use orc_rust::proto::r#type::Kind;
 use orc_rust::proto::{ColumnStatistics, Footer, PostScript, StripeFooter, Type};
 use prost::Message;
 
-use super::batches::{Batches, SEQUENTIAL_BATCH_ROWS};
+use super::batches::{Batches, SEQUENTIAL_STEP_ROWS, join_steps};
 use super::source::Source;
 use super::stored_column::{ColumnResolver, FieldIds, StoredColumn};
 use crate::runtime::error::{Error, OrCorrupt, Result};
@@ -62,10 +62,10 @@ pub(super) fn open(
         .collect();
     let reader = builder
         .with_schema(Arc::new(Schema::new(fields)))
-        .with_batch_size(SEQUENTIAL_BATCH_ROWS)
+        .with_batch_size(SEQUENTIAL_STEP_ROWS)
         .build();
     let batches = reader.map(|batch| batch.map_err(decoding_error));
-    Ok((columns, Box::new(batches)))
+    Ok((columns, join_steps(batches)))
 }
 
 /// Turns the library's error into ours. A timestamp that does not fit is no sign of damage.

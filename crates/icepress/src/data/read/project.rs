@@ -9,7 +9,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ListArray, MapArray, StructArray, new_null_array};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, FieldRef, Fields};
-use iceberg::spec::Literal;
+use iceberg::spec::{Literal, PrimitiveLiteral};
 
 use super::stored_column::{StoredColumn, locate};
 use crate::runtime::error::{Error, OrCorrupt, Result};
@@ -198,6 +198,20 @@ fn fill_absent(column: &Column, rows: usize, constants: &Constants) -> Result<Ar
         Some(default) => fill_with_default(column, default, rows, constants),
         None => fill_with_nulls(column, rows),
     }
+}
+
+/// About the memory that a row of a column takes if the file lacks it.
+pub(super) fn filler_bytes(column: &Column) -> u64 {
+    if !column.children.is_empty() {
+        return column.children.iter().map(filler_bytes).sum();
+    }
+    let value_bytes = match (&column.initial_default, column.field.data_type()) {
+        (_, DataType::FixedSizeBinary(length)) => *length as usize,
+        (Some(Literal::Primitive(PrimitiveLiteral::String(text))), _) => text.len(),
+        (Some(Literal::Primitive(PrimitiveLiteral::Binary(bytes))), _) => bytes.len(),
+        _ => 0,
+    };
+    value_bytes.max(size_of::<u64>()) as u64
 }
 
 fn fill_with_nulls(column: &Column, rows: usize) -> Result<ArrayRef> {

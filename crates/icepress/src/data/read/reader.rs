@@ -1,18 +1,21 @@
 //! An open file, from which the table's columns are read.
 
 use std::iter::once;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, new_empty_array};
 use arrow_schema::DataType;
 use bytes::Bytes;
+use icepress_parquet::Form;
+use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::batches::{Arrays, Batches};
 use super::format::{FileFormat, SequentialFormat};
 use super::identity;
-use super::parquet::{ParquetFile, RowGroup};
-use super::project::{Constants, project};
+use super::parquet::{ParquetFile, RowGroup, RowSizes, page_memory};
+use super::project::{Constants, filler_bytes, project};
 use super::sought::{SoughtValues, StoredChunk};
 use super::source::Source;
 use super::stored_column::{ColumnResolver, StoredColumn, locate};
@@ -132,6 +135,23 @@ impl FileReader {
         stored.is_required_leaf() && file.mergeable_leaves(column, stored, wanted).is_some()
     }
 
+    /// Whether the footer shows that a row group has no null in a column of a primitive type.
+    pub(crate) fn shows_no_nulls(&self, group: &RowGroup, column: &Column) -> bool {
+        let Some(stored) = self.find(column).ok().flatten() else {
+            return false;
+        };
+        if stored.is_required_leaf() {
+            return true;
+        }
+        let Some(Ok(footer)) = self.parquet().map(ParquetFile::with_statistics) else {
+            return false;
+        };
+        let [chunk] = &footer.row_group(group.number).columns()[stored.leaves.clone()] else {
+            return false;
+        };
+        chunk.statistics().and_then(Statistics::null_count_opt) == Some(0)
+    }
+
     /// The stored leaves whose pages can be merged into a column's. If there are none, the column
     /// must go through Arrow, and the call fails if its stored type cannot be converted.
     pub(crate) fn mergeable_leaves(
@@ -204,12 +224,11 @@ impl FileReader {
         roots.sort_unstable();
         roots.dedup();
 
-        let Some(file) = self.parquet() else {
-            return Err(Error::other("only Parquet files have row groups"));
-        };
+        let file = self.parquet().ok_or_else(no_row_groups)?;
         let stored: Vec<_> = roots.iter().map(|&at| &self.stored_columns[at]).collect();
+        let added_row_bytes = columns.iter().map(filler_bytes).sum();
         let batches = CountedBatches {
-            batches: file.batches(source, group, &stored)?,
+            batches: file.batches(source, group, &stored, added_row_bytes)?,
             rows_left: Some(group.row_count()),
         };
         self.projected(Box::new(batches), &roots, columns)
@@ -221,14 +240,11 @@ impl FileReader {
         group: &RowGroup,
         columns: &[Column],
     ) -> Result<Arrays> {
-        let Some(file) = self.parquet() else {
-            return Err(Error::other("only Parquet files have row groups"));
-        };
+        let file = self.parquet().ok_or_else(no_row_groups)?;
         let metadata = file.group(group);
         let mut largest_chunk = 0;
         for column in columns {
-            let leaves = self.find(column)?.map_or(0..0, |it| it.leaves.clone());
-            for leaf in leaves {
+            for leaf in self.leaves_of(column)? {
                 largest_chunk = largest_chunk.max(metadata.column(leaf).compressed_size() as u64);
             }
         }
@@ -236,6 +252,39 @@ impl FileReader {
         // The decoders share a window out among all of the row group's columns.
         let window_bytes = largest_chunk.saturating_mul(metadata.num_columns() as u64);
         self.read_group(&self.source.with_window_bytes(window_bytes), group, columns)
+    }
+
+    /// The memory that the rows of a row group take if some stored leaves are held in a form of
+    /// their own, and some columns are decoded.
+    /// No range of rows is over `tolerance` bytes larger than is said.
+    /// The call blocks.
+    pub(crate) fn row_sizes<'a>(
+        &self,
+        (source, group): (&Source, &RowGroup),
+        stored_leaves: impl Iterator<Item = (usize, Form)>,
+        decoded_columns: impl Iterator<Item = &'a Column>,
+        tolerance: u64,
+    ) -> Result<RowSizes> {
+        let mut leaves: Vec<_> = stored_leaves.collect();
+        let mut added_row_bytes = 0;
+        for column in decoded_columns {
+            leaves.extend(self.leaves_of(column)?.map(|leaf| (leaf, Form::Values)));
+            added_row_bytes += filler_bytes(column);
+        }
+
+        let source = source.part(1, leaves.len(), group.bytes.end);
+        let file = self.parquet().ok_or_else(no_row_groups)?;
+        let mut sizes = file.row_sizes(&source, group, leaves.into_iter(), tolerance)?;
+        sizes.add_to_each_row(added_row_bytes as f64);
+        Ok(sizes)
+    }
+
+    /// About the memory that a decoder of one column of a row group holds, beside its batch.
+    pub(crate) fn page_memory(&self, group: &RowGroup, column: &Column) -> Result<u64> {
+        let metadata = self.parquet().ok_or_else(no_row_groups)?.group(group);
+        let window_bytes = self.source.least_bytes_per_stream();
+        let of_leaf = |leaf| window_bytes + page_memory(metadata.column(leaf));
+        Ok(self.leaves_of(column)?.map(of_leaf).sum())
     }
 
     /// Whether a row group may hold one of the values that are sought in a column. The call blocks.
@@ -300,6 +349,11 @@ impl FileReader {
         Ok(found.map(|at| &self.stored_columns[at]))
     }
 
+    /// The stored leaves of one of the table's top-level columns. There are none if the file lacks it.
+    fn leaves_of(&self, column: &Column) -> Result<Range<usize>> {
+        Ok(self.find(column)?.map_or(0..0, |it| it.leaves.clone()))
+    }
+
     /// Fails if a column cannot be made from what the file stores, judging by the types alone.
     fn check_type(&self, column: &Column, stored: Option<&StoredColumn>) -> Result<()> {
         let no_rows = stored.map(|stored| new_empty_array(stored.field.data_type()));
@@ -314,6 +368,10 @@ impl FileReader {
         }
         Ok(())
     }
+}
+
+fn no_row_groups() -> Error {
+    Error::other("only Parquet files have row groups")
 }
 
 fn has_timestamps(column: &Column) -> bool {

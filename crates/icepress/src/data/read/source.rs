@@ -134,6 +134,14 @@ impl Source {
         self.part(2, SHARES_FOR_SMALLEST_WINDOWS, END_OF_FILE)
     }
 
+    /// The least that is held for each place at which this source is read.
+    pub(crate) fn least_bytes_per_stream(&self) -> u64 {
+        match self {
+            Self::Held(..) => 0,
+            Self::Remote(_) => MIN_WINDOW_BYTES,
+        }
+    }
+
     /// The first error that the store gave to this source or to another part of the same file.
     pub(super) fn store_error(&self) -> Option<Error> {
         match self {

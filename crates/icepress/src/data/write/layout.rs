@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use iceberg::spec::{PrimitiveType, Schema};
-use icepress_parquet::{ColumnOptions, FileMerger, FileSummary};
+use icepress_parquet::{ColumnMerger, ColumnOptions, FileMerger, FileSummary};
 use parquet::basic::Compression;
-use parquet::schema::types::{ColumnDescriptor, SchemaDescPtr, SchemaDescriptor};
+use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, SchemaDescPtr, SchemaDescriptor};
 
 use super::encoder::Encoder;
+use super::leaves::{OutputColumn, WorkingMemory};
 use super::metrics::file_metrics;
 use super::metrics_config::LeafConfig;
 use super::options::{data_file_options, options_by_field};
@@ -28,7 +29,9 @@ const UNSORTED_ORDER_ID: i32 = 0;
 const DEFAULT_ROW_GROUP_BYTES: u64 = 128 << 20;
 /// The most rows in a row group, for a table that says nothing of its row groups. Many readers give
 /// a row group to one thread.
-const DEFAULT_ROW_GROUP_ROWS: u64 = 1 << 21;
+const DEFAULT_ROW_GROUP_ROWS: u64 = 1 << 19;
+/// The most rows in a sorted row group, for such a table. Many readers skip nothing smaller.
+const SORTED_ROW_GROUP_ROWS: u64 = 1 << 17;
 /// The most small row groups that take the place of one.
 const MAX_SMALL_ROW_GROUPS_IN_ONE: u64 = 16;
 /// A row group is not made so small that its column chunks average less than this. Each adds to the
@@ -80,7 +83,7 @@ impl Layout {
 
         let leaf_configs = LeafConfig::of_leaves(table, &schema, &columns);
         let general_options = data_file_options(table)?;
-        let schema_json = table.schemas.first().map(ToString::to_string);
+        let schema_json = table.schemas.current().map(ToString::to_string);
 
         Ok(Self {
             leaves: leaf_ranges(&columns),
@@ -99,6 +102,13 @@ impl Layout {
         })
     }
 
+    /// Makes row groups the size that suits sorted rows, unless the table says what it wants.
+    pub(crate) fn use_sorted_row_groups(&mut self) {
+        if self.has_default_row_groups {
+            self.row_group_rows = SORTED_ROW_GROUP_ROWS;
+        }
+    }
+
     /// Makes row groups a fraction of their usual size, so that readers can skip more of a file.
     pub(crate) fn use_small_row_groups(&mut self) {
         let leaf_count = self.schema.num_columns().max(1) as u64;
@@ -109,7 +119,39 @@ impl Layout {
             .clamp(1, MAX_SMALL_ROW_GROUPS_IN_ONE);
 
         self.row_group_bytes /= count;
-        self.row_group_rows /= count;
+        if !self.has_default_row_groups {
+            self.row_group_rows /= count;
+        }
+    }
+
+    /// Makes the bloom filters of a row group start at no more than `bytes` together.
+    pub(crate) fn limit_bloom_filters(&mut self, bytes: u64) {
+        let options = self.options_by_field.values_mut();
+        let filters: Vec<_> = options.filter_map(|it| it.bloom.as_mut()).collect();
+        let share = (bytes as usize / filters.len().max(1)).max(1);
+        for filter in filters {
+            // A filter's size is rounded up to a power of two.
+            filter.max_bytes = filter.max_bytes.min(1 << share.ilog2());
+        }
+    }
+
+    /// The leaves of each column.
+    pub(crate) fn leaves_by_column(&self) -> Vec<Vec<ColumnDescPtr>> {
+        let leaves_in = |range: &Range<usize>| self.schema.columns()[range.clone()].to_vec();
+        self.leaves.iter().map(leaves_in).collect()
+    }
+
+    /// Splits the leaves of an open row group into those of each column.
+    pub(crate) fn split<'a>(
+        &self,
+        mut leaves: &'a mut [ColumnMerger],
+        memory: &'a WorkingMemory,
+    ) -> Vec<OutputColumn<'a>> {
+        let ranges = self.leaves.iter();
+        let of_columns = ranges.filter_map(|range| leaves.split_off_mut(..range.len()));
+        of_columns
+            .map(|leaves| OutputColumn { leaves, memory })
+            .collect()
     }
 
     /// Starts a data file. `required` lists optional columns that the file is to store without
@@ -236,6 +278,7 @@ mod tests {
         let table = history([], json!({"schema": schema, "properties": properties}));
 
         let mut layout = Layout::new(&table.config).unwrap();
+        layout.use_sorted_row_groups();
         layout.use_small_row_groups();
         (layout.row_group_bytes >> 20, layout.row_group_rows)
     }
@@ -243,8 +286,8 @@ mod tests {
     #[test]
     fn the_wider_a_table_is_the_less_its_row_groups_shrink() {
         assert_eq!(small_row_group(10, json!({})), (8, 131_072));
-        assert_eq!(small_row_group(2048, json!({})), (32, 524_288));
-        assert_eq!(small_row_group(5000, json!({})), (128, 2_097_152));
+        assert_eq!(small_row_group(2048, json!({})), (32, 131_072));
+        assert_eq!(small_row_group(5000, json!({})), (128, 131_072));
     }
 
     #[test]

@@ -86,7 +86,7 @@ impl<'a> TableModes<'a> {
             .and_then(|text| text.parse().ok())
             .unwrap_or(DEFAULT_MAX_INFERRED_COLUMNS);
         let mut inferred_ids = Vec::new();
-        if let Some(current_schema) = table.schemas.first() {
+        if let Some(current_schema) = table.schemas.current() {
             list_leaves_shallow_first(current_schema, &mut inferred_ids);
         }
         inferred_ids.truncate(max_inferred);

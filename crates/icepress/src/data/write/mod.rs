@@ -3,6 +3,7 @@
 //! - `layout` gathers the columns and the settings of new data files.
 //! - `options` and `column_switch` read the table properties that say how columns are encoded.
 //! - `encoder` turns Arrow arrays into pages.
+//! - `leaves` appends rows to the leaves of a column, within a limit on their memory.
 //! - `metrics_config` decides which metrics each column gets, and `metrics` fills them in.
 //!
 //! Every value reaches a file through the page merge of `icepress-parquet`, which alone keeps
@@ -11,10 +12,12 @@
 mod column_switch;
 mod encoder;
 mod layout;
+mod leaves;
 mod metrics;
 mod metrics_config;
 mod options;
 
 pub(crate) use encoder::Encoder;
 pub(crate) use layout::Layout;
+pub(crate) use leaves::{Leaves, OutputColumn, WorkingMemory};
 pub(crate) use options::delete_file_options;

@@ -82,24 +82,30 @@ impl Dialect {
         }
     }
 
-    /// Writes a sort order or a z-order as Spark's `rewrite_data_files` takes it.
+    /// Writes an order as Spark's `rewrite_data_files` takes it.
     pub(super) fn order(self, order: &Order, table: &TableConfig) -> Result<String> {
         let mut terms = Vec::new();
         for field in &order.fields {
             let column = self.column(field.source_id, table)?;
-            if !order.is_z {
+            if !order.is_interleaved {
                 terms.push(sort_term(field, column));
             } else if field.transform == Transform::Identity {
                 terms.push(column);
             } else {
-                return Err(Error::unsupported(
-                    "Spark's z-order takes only plain columns",
-                ));
+                let name = if order.is_hilbert {
+                    "Hilbert order"
+                } else {
+                    "z-order"
+                };
+                let message = format!("Spark's {name} takes only plain columns");
+                return Err(Error::unsupported(message));
             }
         }
 
         let terms = terms.join(", ");
-        if order.is_z {
+        if order.is_hilbert {
+            Ok(format!("hilbert({terms})"))
+        } else if order.is_interleaved {
             Ok(format!("zorder({terms})"))
         } else {
             Ok(terms)

@@ -54,6 +54,9 @@ pub(crate) struct DataFile {
     pub size: i64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metrics: Option<Box<Metrics>>,
+    /// What is kept of the null counts where `metrics` has only some columns.
+    #[serde(default, skip_serializing_if = "NullFreeColumns::is_empty")]
+    pub null_free: NullFreeColumns,
     #[serde(skip)]
     pub key_metadata: Option<Box<[u8]>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -73,6 +76,30 @@ pub(crate) struct DataFile {
     /// The encoded values of the fields that icepress does not know.
     #[serde(skip)]
     pub unknown: Box<[u8]>,
+}
+
+/// The columns whose null count is zero, as a bit for each field id. There is room for the ids of
+/// the first hundred columns, which are those that writers count unless they are told otherwise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct NullFreeColumns([u64; 2]);
+
+impl NullFreeColumns {
+    pub(super) fn insert(&mut self, field_id: i32) {
+        let field_id = field_id.cast_unsigned();
+        if let Some(word) = self.0.get_mut((field_id / u64::BITS) as usize) {
+            *word |= 1 << (field_id % u64::BITS);
+        }
+    }
+
+    pub(crate) fn contains(&self, field_id: i32) -> bool {
+        let field_id = field_id.cast_unsigned();
+        let word = self.0.get((field_id / u64::BITS) as usize);
+        word.is_some_and(|word| word & (1 << (field_id % u64::BITS)) != 0)
+    }
+
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// Values by field id, or `None` if the entry has no such map.
@@ -103,6 +130,32 @@ pub(crate) struct ColumnMetrics<'a> {
 /// path.
 pub(crate) type FileId<'a> = (&'a str, Option<i64>);
 
+impl Metrics {
+    fn memory(&self) -> usize {
+        let counts = [
+            &self.column_sizes,
+            &self.value_counts,
+            &self.null_counts,
+            &self.nan_counts,
+        ];
+        let mut bytes = size_of::<Self>() + counts.into_iter().map(memory_of_list).sum::<usize>();
+        for bounds in [&self.lower_bounds, &self.upper_bounds] {
+            let values = bounds.iter().flatten().map(|(_, value)| value.0.len());
+            bytes += memory_of_list(bounds) + values.sum::<usize>();
+        }
+        bytes
+    }
+}
+
+fn memory_of_list<T>(list: &Option<Vec<T>>) -> usize {
+    list.as_ref()
+        .map_or(0, |list| size_of::<T>() * list.capacity())
+}
+
+fn memory_of_value(value: &Value) -> usize {
+    size_of::<Value>() + value.0.len()
+}
+
 impl Content {
     pub(super) fn from_code(code: i64) -> Option<Self> {
         match code {
@@ -126,6 +179,25 @@ impl Status {
 }
 
 impl ManifestEntry {
+    /// About the memory that the entry takes.
+    pub(crate) fn memory(&self) -> u64 {
+        let file = &self.file;
+        let referenced = file.referenced_data_file.as_ref().map_or(0, String::len);
+        let texts = file.path.len() + file.format.len() + referenced;
+        let key_metadata = file.key_metadata.as_ref().map_or(0, |bytes| bytes.len());
+        let opaque = self.unknown.len() + file.unknown.len() + key_metadata;
+        let lists = memory_of_list(&file.split_offsets) + memory_of_list(&file.equality_ids);
+        let partition: usize = file
+            .partition
+            .values
+            .iter()
+            .flatten()
+            .map(memory_of_value)
+            .sum();
+        let metrics = file.metrics.as_deref().map_or(0, Metrics::memory);
+        (size_of::<Self>() + texts + opaque + lists + partition + metrics) as u64
+    }
+
     /// The data sequence number. An entry that has yet to inherit one is newer than all others.
     pub(crate) fn sequence(&self) -> i64 {
         self.sequence_number.unwrap_or(i64::MAX)

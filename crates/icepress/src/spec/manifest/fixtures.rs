@@ -17,12 +17,12 @@ use crate::spec::partition::Partition;
 use crate::spec::value::Value;
 use crate::store::MemoryStore;
 
-pub(super) fn context() -> Context {
+pub(crate) fn context() -> Context {
     Context::new(Arc::new(MemoryStore::default()))
 }
 
 /// A table that is partitioned by the int column `level`.
-pub(super) fn table(version: u8) -> TableConfig {
+pub(crate) fn table(version: u8) -> TableConfig {
     table_partitioned_by(version, "int")
 }
 
@@ -53,7 +53,7 @@ pub(super) fn int(number: i32) -> Value {
 }
 
 /// The entry of a data file of 100 bytes, in the partition `level=1`.
-pub(super) fn entry(status: Status, path: &str, rows: i64) -> ManifestEntry {
+pub(crate) fn entry(status: Status, path: &str, rows: i64) -> ManifestEntry {
     ManifestEntry {
         status,
         snapshot_id: 7,
@@ -75,7 +75,7 @@ pub(super) fn entry(status: Status, path: &str, rows: i64) -> ManifestEntry {
 }
 
 /// Writes a manifest for snapshot 8. Its commit has the sequence number 9, or 0 in version 1.
-pub(super) fn write_manifest(
+pub(crate) fn write_manifest(
     table: &TableConfig,
     entries: &[ManifestEntry],
 ) -> (Bytes, ManifestFile) {

@@ -23,7 +23,7 @@
 mod entry;
 mod field_ids;
 #[cfg(test)]
-mod fixtures;
+pub(crate) mod fixtures;
 mod list;
 mod manifest_file;
 mod names;
@@ -38,6 +38,7 @@ pub(crate) use entry::{Content, DataFile, FileId, ManifestEntry, Metrics, Status
 pub(crate) use list::ManifestList;
 pub(crate) use manifest_file::ManifestFile;
 pub(crate) use paths::{LiveFile, live_files};
-pub(crate) use read::{Manifest, MetricsProjection};
+pub(crate) use read::{Manifest, MetricsProjection, OpenManifest};
 pub(crate) use scan::Scanner;
-pub(crate) use write::ManifestWriter;
+pub(crate) use schema::UnknownFields;
+pub(crate) use write::{EncodedEntry, ManifestWriter};

@@ -4,7 +4,7 @@ use super::entry::{Content, Status};
 use super::field_ids::{data_file, manifest_entry};
 use super::manifest_file::ManifestFile;
 use super::names;
-use super::read::require_field;
+use super::read::{check_entry_memory, require_field};
 use crate::runtime::error::{Error, Result};
 use crate::spec::avro::{ContainerReader, Decoder, Field};
 
@@ -26,11 +26,13 @@ pub(crate) fn live_files(listed: &ManifestFile, content: &[u8]) -> Result<Vec<Li
     require_field(file_fields, data_file::FILE_PATH)?;
 
     let mut files = Vec::new();
+    let mut memory = 0;
     container.for_each(|decoder| {
         if let Some(file) = read_entry(decoder, entry_fields)? {
+            memory += (size_of::<LiveFile>() + file.path.len()) as u64;
             files.push(file);
         }
-        Ok(())
+        check_entry_memory(memory)
     })?;
     listed.check_whole(content.len(), files.len())?;
     Ok(files)

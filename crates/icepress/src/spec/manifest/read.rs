@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::entry::{ById, Content, DataFile, ManifestEntry, Metrics, Status};
+use super::entry::{ById, Content, DataFile, ManifestEntry, Metrics, NullFreeColumns, Status};
 use super::field_ids::{data_file, manifest_entry};
 use super::manifest_file::{Counts, ManifestFile};
 use super::names;
 use super::partition::{FieldMatch, PartitionReader};
 use super::schema::UnknownFields;
 use crate::runtime::error::{Error, Result};
+use crate::runtime::limits::{MAX_MANIFEST_MEMORY, check};
 use crate::spec::avro::{ContainerReader, Decoder, Field, Node};
 use crate::spec::config::{PartitionSpec, TableConfig};
 use crate::spec::value::Value;
@@ -33,7 +34,7 @@ pub(crate) struct Manifest {
     pub entries: Vec<ManifestEntry>,
     /// The counts of all entries, deleted ones too.
     pub counts: Counts,
-    pub(super) unknown: UnknownFields,
+    pub unknown: UnknownFields,
 }
 
 /// How much of each entry's metrics to keep. Metrics are most of an entry's size.
@@ -41,17 +42,28 @@ pub(crate) struct Manifest {
 pub(crate) enum MetricsProjection {
     Everything,
     /// The sizes, counts and bounds of these columns alone, and all the NaN counts of a large file.
-    /// Split offsets are left out.
+    /// Split offsets are left out. Of the other null counts, only which are zero is kept.
     Columns(Arc<[i32]>),
 }
 
-impl Manifest {
-    /// Decodes a manifest of any format version. `listed` is its record in the manifest list.
-    pub(crate) fn parse(
-        table: &TableConfig,
-        listed: &ManifestFile,
-        content: &[u8],
-        projection: &MetricsProjection,
+/// A manifest whose entries have not been decoded yet.
+pub(crate) struct OpenManifest<'a> {
+    table: &'a TableConfig,
+    listed: &'a ManifestFile,
+    container: ContainerReader<'a>,
+    content_bytes: usize,
+    schema: Node,
+    field_match: FieldMatch,
+    pub unknown: UnknownFields,
+}
+
+impl<'a> OpenManifest<'a> {
+    /// Reads the header of a manifest of any format version. `listed` is its record in the manifest
+    /// list.
+    pub(crate) fn new(
+        table: &'a TableConfig,
+        listed: &'a ManifestFile,
+        content: &'a [u8],
     ) -> Result<Self> {
         let container = ContainerReader::open(content)?;
         let schema = container.schema()?;
@@ -69,36 +81,78 @@ impl Manifest {
         }
         require_field(entry_fields, manifest_entry::STATUS)?;
 
-        let spec = table.spec(listed.spec_id)?;
-        let partition_fields = stored_partition_fields(file_fields, spec)?;
-        let mut reader = EntryReader {
-            listed,
-            projection,
-            partition: PartitionReader::new(table, spec, partition_fields, field_match)?,
-            next_row_id: listed.first_row_id,
-        };
-
-        let listed_files = listed.counts.map_or(0, |counts| counts.live_files());
-        let mut entries = Vec::with_capacity(listed_files.clamp(0, MAX_RESERVED_ENTRIES) as usize);
-        let mut counts = Counts::default();
-        container.for_each(|decoder| {
-            let entry = reader.read(decoder, entry_fields)?;
-            counts.add(&entry);
-            if entry.status != Status::Deleted {
-                entries.push(entry);
-            }
-            Ok(())
-        })?;
-        listed.check_whole(content.len(), entries.len())?;
-
         let unknown = UnknownFields {
             in_entry: names::unknown_fields(entry_fields, names::OF_ENTRY),
             in_file: names::unknown_fields(file_fields, names::OF_DATA_FILE),
         };
         Ok(Self {
+            table,
+            listed,
+            container,
+            content_bytes: content.len(),
+            schema,
+            field_match,
+            unknown,
+        })
+    }
+
+    /// Decodes one entry at a time, and hands those that are not marked deleted to `visit`. Returns
+    /// the counts of all. What `visit` has made is of no use if this fails, even at its very end.
+    pub(crate) fn for_each_live(
+        &self,
+        projection: &MetricsProjection,
+        mut visit: impl FnMut(ManifestEntry) -> Result<()>,
+    ) -> Result<Counts> {
+        let entry_fields = self.schema.fields()?;
+        let file_fields = require_field(entry_fields, manifest_entry::DATA_FILE)?.fields()?;
+        let spec = self.table.spec(self.listed.spec_id)?;
+        let partition_fields = stored_partition_fields(file_fields, spec)?;
+        let mut reader = EntryReader {
+            listed: self.listed,
+            projection,
+            partition: PartitionReader::new(self.table, spec, partition_fields, self.field_match)?,
+            next_row_id: self.listed.first_row_id,
+        };
+
+        let mut counts = Counts::default();
+        let mut live_entries = 0;
+        self.container.for_each(|decoder| {
+            let entry = reader.read(decoder, entry_fields)?;
+            counts.add(&entry);
+            if entry.status == Status::Deleted {
+                return Ok(());
+            }
+            live_entries += 1;
+            visit(entry)
+        })?;
+        self.listed.check_whole(self.content_bytes, live_entries)?;
+        Ok(counts)
+    }
+}
+
+impl Manifest {
+    /// Decodes a manifest of any format version. `listed` is its record in the manifest list.
+    pub(crate) fn parse(
+        table: &TableConfig,
+        listed: &ManifestFile,
+        content: &[u8],
+        projection: &MetricsProjection,
+    ) -> Result<Self> {
+        let manifest = OpenManifest::new(table, listed, content)?;
+
+        let listed_files = listed.counts.map_or(0, |counts| counts.live_files());
+        let mut entries = Vec::with_capacity(listed_files.clamp(0, MAX_RESERVED_ENTRIES) as usize);
+        let mut memory = 0;
+        let counts = manifest.for_each_live(projection, |entry| {
+            memory += entry.memory();
+            entries.push(entry);
+            check_entry_memory(memory)
+        })?;
+
+        Ok(Self {
             entries,
             counts,
-            unknown,
+            unknown: manifest.unknown,
         })
     }
 
@@ -107,6 +161,11 @@ impl Manifest {
     pub(crate) fn unknown_fields(&self) -> String {
         self.unknown.declarations()
     }
+}
+
+/// Fails if what has been kept of one manifest's entries takes too much memory.
+pub(super) fn check_entry_memory(bytes: u64) -> Result<()> {
+    check("the memory for its entries", bytes, MAX_MANIFEST_MEMORY)
 }
 
 /// The type of a field without which an Avro file is not a manifest.
@@ -269,7 +328,8 @@ impl EntryReader<'_> {
                     metrics.value_counts = read_counts(decoder, node, projection)?;
                 }
                 Some(data_file::NULL_VALUE_COUNTS) => {
-                    metrics.null_counts = read_counts(decoder, node, projection)?;
+                    metrics.null_counts =
+                        read_null_counts(decoder, node, projection, &mut file.null_free)?;
                 }
                 Some(data_file::NAN_VALUE_COUNTS) => {
                     metrics.nan_counts = if file.size >= COPYABLE_FILE_BYTES {
@@ -338,6 +398,36 @@ fn read_counts(
     read_by_id(decoder, node, projection, Decoder::long)
 }
 
+/// Reads the null counts of the projection, and notes every column whose count is zero.
+fn read_null_counts(
+    decoder: &mut Decoder<'_>,
+    node: &Node,
+    projection: &MetricsProjection,
+    null_free: &mut NullFreeColumns,
+) -> Result<ById<i64>> {
+    let MetricsProjection::Columns(kept_ids) = projection else {
+        return read_counts(decoder, node, projection);
+    };
+
+    let counts = decoder.array(node, |decoder, item| {
+        let (key, value) = key_and_value(decoder, item)?;
+        let count = decoder.int(key)?.zip(decoder.long(value)?);
+        if let Some((field_id, 0)) = count {
+            null_free.insert(field_id);
+        }
+        Ok(count.filter(|(field_id, _)| kept_ids.contains(field_id)))
+    })?;
+    Ok(counts.filter(|_| !kept_ids.is_empty()))
+}
+
+/// The types of the two parts of a map's next item.
+fn key_and_value<'a>(decoder: &mut Decoder<'_>, item: &'a Node) -> Result<(&'a Node, &'a Node)> {
+    let [key, value] = decoder.branch(item)?.fields()? else {
+        return Err(Error::corrupt("a map's item is not a key and a value"));
+    };
+    Ok((&key.node, &value.node))
+}
+
 fn read_bounds(
     decoder: &mut Decoder<'_>,
     node: &Node,
@@ -364,18 +454,16 @@ fn read_by_id<'a, T>(
     }
 
     decoder.array(node, |decoder, item| {
-        let [key, value] = decoder.branch(item)?.fields()? else {
-            return Err(Error::corrupt("a map's item is not a key and a value"));
-        };
-        let field_id = decoder.int(&key.node)?;
+        let (key, value) = key_and_value(decoder, item)?;
+        let field_id = decoder.int(key)?;
         if let Some(field_id) = field_id
             && let MetricsProjection::Columns(kept_ids) = projection
             && !kept_ids.contains(&field_id)
         {
-            decoder.skip(&value.node)?;
+            decoder.skip(value)?;
             return Ok(None);
         }
-        Ok(field_id.zip(read_value(decoder, &value.node)?))
+        Ok(field_id.zip(read_value(decoder, value)?))
     })
 }
 
@@ -627,7 +715,7 @@ mod tests {
         let source = parse_foreign(&listed(), &[stored, foreign_entry(ADDED, "b", 10)]).unwrap();
 
         let mut writer =
-            ManifestWriter::new(&context(), &table(3), 0, false, Some(&source)).unwrap();
+            ManifestWriter::new(&context(), &table(3), 0, false, Some(&source.unknown)).unwrap();
         for entry in &source.entries {
             writer.add(entry).unwrap();
         }

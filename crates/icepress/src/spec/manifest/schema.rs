@@ -16,15 +16,15 @@ use crate::spec::value::UUID_BYTES;
 static SCHEMA_TEXTS: Memo<Arc<str>> = Memo::new();
 
 /// The fields of a manifest that icepress does not know. They are written after the known ones.
-#[derive(Default)]
-pub(super) struct UnknownFields {
+#[derive(Clone, Default)]
+pub(crate) struct UnknownFields {
     pub in_entry: Vec<Field>,
     pub in_file: Vec<Field>,
 }
 
 impl UnknownFields {
     /// A text that is equal for fields that were declared alike.
-    pub(super) fn declarations(&self) -> String {
+    pub(crate) fn declarations(&self) -> String {
         format!(
             "{} {}",
             declarations(&self.in_entry),

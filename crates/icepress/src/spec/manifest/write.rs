@@ -5,7 +5,6 @@ use iceberg::spec::PrimitiveType;
 
 use super::entry::{ById, DataFile, ManifestEntry, Metrics, Status};
 use super::manifest_file::{Counts, FieldSummary, ManifestFile};
-use super::read::Manifest;
 use super::schema::{self, UnknownFields};
 use crate::context::Context;
 use crate::runtime::error::{Error, Result};
@@ -31,22 +30,35 @@ pub(crate) struct ManifestWriter {
     are_summaries_portable: bool,
 }
 
+/// An entry that waits to be written. It takes a fraction of the memory of a decoded one.
+pub(crate) struct EncodedEntry {
+    /// The entry's status, sequence number, partition and row count, and little else.
+    pub outline: ManifestEntry,
+    record: Box<[u8]>,
+}
+
+impl EncodedEntry {
+    pub(crate) fn memory(&self) -> u64 {
+        self.outline.memory() + self.record.len() as u64
+    }
+}
+
 impl ManifestWriter {
-    /// Starts a manifest. If it replaces one, `source` gives the unknown fields that its entries
+    /// Starts a manifest. If it replaces one, `unknown` gives the unknown fields that its entries
     /// have.
     pub(crate) fn new(
         context: &Context,
         table: &TableConfig,
         spec_id: i32,
         holds_deletes: bool,
-        source: Option<&Manifest>,
+        unknown: Option<&UnknownFields>,
     ) -> Result<Self> {
         let version = table.format_version;
         let spec = table.spec(spec_id)?;
         let partition_types = schema::partition_types(table, spec)?;
 
         let no_unknown_fields = UnknownFields::default();
-        let unknown = source.map_or(&no_unknown_fields, |source| &source.unknown);
+        let unknown = unknown.unwrap_or(&no_unknown_fields);
         let partition = schema::of_partition(spec, &partition_types)?;
         let avro_schema = schema::of_entry(version, partition, unknown)?;
 
@@ -108,24 +120,37 @@ impl ManifestWriter {
 
     /// Appends an entry, which must be of the manifest's spec.
     pub(crate) fn add(&mut self, entry: &ManifestEntry) -> Result<()> {
-        let partition = &entry.file.partition;
-        if partition.spec_id != self.spec_id || partition.values.len() != self.partition_types.len()
-        {
-            return Err(Error::corrupt(format!(
-                "the partition of {} does not fit its spec",
-                entry.file.path
-            )));
-        }
-
+        self.check_spec(entry)?;
         let out = self.container.record()?;
         write_entry(out, self.version, &self.partition_types, entry)
             .map_err(|error| error.about(&entry.file.path))?;
+        self.count(entry);
+        Ok(())
+    }
 
-        self.counts.add(entry);
-        if entry.status != Status::Deleted {
-            self.min_sequence_number = self.min_sequence_number.min(entry.sequence());
-        }
-        self.summarise(&partition.values);
+    /// Encodes an entry for this manifest, or for another that was started in the same way.
+    pub(crate) fn encode(&self, entry: ManifestEntry) -> Result<EncodedEntry> {
+        self.check_spec(&entry)?;
+        let mut encoder = Encoder::default();
+        write_entry(&mut encoder, self.version, &self.partition_types, &entry)
+            .map_err(|error| error.about(&entry.file.path))?;
+
+        let outline = ManifestEntry {
+            file: DataFile {
+                partition: entry.file.partition,
+                record_count: entry.file.record_count,
+                ..DataFile::default()
+            },
+            unknown: Box::default(),
+            ..entry
+        };
+        let record = encoder.out.into();
+        Ok(EncodedEntry { outline, record })
+    }
+
+    pub(crate) fn add_encoded(&mut self, entry: &EncodedEntry) -> Result<()> {
+        self.container.record()?.raw(&entry.record);
+        self.count(&entry.outline);
         Ok(())
     }
 
@@ -150,9 +175,30 @@ impl ManifestWriter {
         Ok((content, listed))
     }
 
-    fn has_room(&self, target_bytes: u64) -> bool {
+    pub(crate) fn has_room(&self, target_bytes: u64) -> bool {
         // Size shows only when a block ends, and the header alone may exceed a tiny target.
         self.container.has_no_block() || (self.container.len() as u64) < target_bytes
+    }
+
+    fn check_spec(&self, entry: &ManifestEntry) -> Result<()> {
+        let partition = &entry.file.partition;
+        if partition.spec_id != self.spec_id || partition.values.len() != self.partition_types.len()
+        {
+            return Err(Error::corrupt(format!(
+                "the partition of {} does not fit its spec",
+                entry.file.path
+            )));
+        }
+        Ok(())
+    }
+
+    /// Notes an entry that has been written, for the manifest's record in the list.
+    fn count(&mut self, entry: &ManifestEntry) {
+        self.counts.add(entry);
+        if entry.status != Status::Deleted {
+            self.min_sequence_number = self.min_sequence_number.min(entry.sequence());
+        }
+        self.summarise(&entry.file.partition.values);
     }
 
     /// Widens the summaries to cover one more partition.
@@ -179,7 +225,7 @@ fn header(table: &TableConfig, spec: &PartitionSpec) -> Result<Vec<(&'static str
         .iter()
         .filter_map(|field| field.source_id())
         .collect();
-    let schema = table.schema_with(&source_ids).or(table.schemas.first());
+    let schema = table.schema_with(&source_ids).or(table.schemas.current());
     let schema = schema.cloned().unwrap_or_default();
     let schema_id = schema["schema-id"].as_i64().unwrap_or(0);
     let spec_fields = serde_json::to_string(&spec.fields).map_err(Error::other)?;
@@ -344,7 +390,7 @@ mod tests {
         context, entry, extend, field_ids_in, header_in, int, records_in, table,
         table_partitioned_by, write_manifest,
     };
-    use crate::spec::manifest::{Content, MetricsProjection};
+    use crate::spec::manifest::{Content, Manifest, MetricsProjection};
 
     /// An entry with a different value in each field that a data file has in every version.
     fn full_entry() -> ManifestEntry {

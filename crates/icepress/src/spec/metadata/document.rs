@@ -3,32 +3,32 @@
 //! A member is parsed only when it is asked for, so one that icepress does not understand is
 //! written back as it came.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use flate2::read::MultiGzDecoder;
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
-use serde_json::value::RawValue;
 
 use crate::runtime::error::{Error, Result};
-use crate::runtime::limits::{MAX_WHOLE_FILE_BYTES, inflate};
+use crate::runtime::limits::inflate;
 use crate::spec::config::{PartitionSpec, TableConfig};
+use crate::spec::schemas::{Schemas, SharedText};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-/// The top-level members of a metadata file, each as its own text.
+/// The top-level members of a metadata file, each as its own text, which clones share.
 #[derive(Clone)]
-pub(crate) struct Document(pub IndexMap<String, Box<RawValue>>);
+pub(crate) struct Document(pub IndexMap<String, SharedText>);
 
 impl Document {
-    /// Splits a metadata file, which may be gzipped, into its members.
-    pub(super) fn parse(content: &[u8]) -> Result<Self> {
+    /// Splits a metadata file, which may be gzipped, into its members. Fails if it unzips to over
+    /// `max_bytes`.
+    pub(super) fn parse(content: &[u8], max_bytes: u64) -> Result<Self> {
         let mut unzipped = Vec::new();
         if content.starts_with(&GZIP_MAGIC) {
             let decoder = MultiGzDecoder::new(content);
-            inflate("it", decoder, MAX_WHOLE_FILE_BYTES, &mut unzipped)?;
+            inflate("it", decoder, max_bytes, &mut unzipped)?;
         }
         let text = if unzipped.is_empty() {
             content
@@ -135,27 +135,28 @@ impl Document {
         Ok(specs)
     }
 
-    /// The current schema, then the others from newest to oldest.
-    fn schemas(&self) -> Result<Vec<Json>> {
-        let schemas = self.get::<Vec<Json>>("schemas")?;
-        let current_id = self.get::<i64>("current-schema-id")?;
-        let (Some(mut schemas), Some(current_id)) = (schemas, current_id) else {
-            // Version 1 may have only its current schema.
-            return Ok(vec![self.require("schema")?]);
-        };
-
-        let id_of = |schema: &Json| schema["schema-id"].as_i64().unwrap_or(0);
-        schemas.sort_by_key(|schema| {
-            let id = id_of(schema);
-            let is_current = id == current_id;
-            Reverse((is_current, id))
-        });
-        if schemas.first().map(id_of) != Some(current_id) {
-            return Err(Error::corrupt(format!(
-                "the current schema, {current_id}, is missing"
-            )));
+    fn schemas(&self) -> Result<Schemas> {
+        let member = |key: &str| self.0.get(key).filter(|text| text.get() != "null");
+        if let Some(array) = member("schemas")
+            && let Some(current_id) = self.get("current-schema-id")?
+        {
+            return Schemas::of_array(array, current_id);
         }
-        Ok(schemas)
+
+        // Version 1 may have only its current schema.
+        match member("schema") {
+            Some(only) => Ok(Schemas::of_one(only)),
+            None => Err(Error::corrupt("the table metadata lacks `schema`")),
+        }
+    }
+}
+
+/// The size of a metadata file's text, as far as that can be told without unzipping it.
+pub(super) fn claimed_text_bytes(content: &[u8]) -> u64 {
+    // A gzip file ends with the size of its last member.
+    match content.last_chunk() {
+        Some(size) if content.starts_with(&GZIP_MAGIC) => u32::from_le_bytes(*size).into(),
+        _ => content.len() as u64,
     }
 }
 

@@ -1,11 +1,13 @@
 //! Loads a table's metadata through its catalog and its store.
 
+use super::document::claimed_text_bytes;
 use super::owner;
 use super::table_metadata::TableMetadata;
 use crate::catalog::{Catalog, TableEntry, TableName};
 use crate::context::Context;
-use crate::runtime::error::Result;
+use crate::runtime::error::{Error, Result};
 use crate::runtime::task::blocking;
+use crate::runtime::units::format_size;
 
 impl TableMetadata {
     /// Loads a table in order to change it. A table that has another owner is refused.
@@ -56,10 +58,41 @@ impl TableMetadata {
         Ok(table)
     }
 
+    /// Reads a metadata file with one request, unless its text is over `max_bytes`. No more than
+    /// that is fetched or unzipped.
+    pub(crate) async fn read_if_within(
+        context: &Context,
+        location: String,
+        max_bytes: u64,
+    ) -> Result<Option<Self>> {
+        let (content, size) = context.store.get_tail(&location, max_bytes).await?;
+        if size > max_bytes || claimed_text_bytes(&content) > max_bytes {
+            return Ok(None);
+        }
+        let parse = move || {
+            Self::parse_within(&location, &content, max_bytes)
+                .map_err(|error| error.about(&location))
+        };
+        blocking(parse).await.map(Some)
+    }
+
     /// Reads a metadata file, with no regard to any catalog or owner.
     pub(crate) async fn read(context: &Context, location: String) -> Result<Self> {
+        if let Some(max_bytes) = context.max_metadata_bytes {
+            let table = Self::read_if_within(context, location.clone(), max_bytes).await?;
+            return table.ok_or_else(|| too_large(&location, max_bytes));
+        }
+
         let content = context.store.get(&location).await?;
         blocking(move || Self::parse(&location, &content).map_err(|error| error.about(&location)))
             .await
     }
+}
+
+fn too_large(location: &str, max_bytes: u64) -> Error {
+    Error::refused(format!(
+        "{location} is over the limit of {} that the function's memory sets for metadata: raise \
+         MemorySize, or shrink it with `icepress expire` on a larger machine",
+        format_size(max_bytes)
+    ))
 }

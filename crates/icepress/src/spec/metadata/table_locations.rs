@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::Document;
 use crate::runtime::error::{Error, Result};
+use crate::runtime::limits::MAX_WHOLE_FILE_BYTES;
 use crate::spec::config::TableConfig;
 use crate::store::{Address, file_name, join, path_of};
 
@@ -27,7 +28,7 @@ impl TableLocations {
     /// The locations in the content of any metadata file, even that of a table that icepress cannot
     /// maintain.
     pub(crate) fn of_metadata(content: &[u8]) -> Result<Self> {
-        let document = Document::parse(content)?;
+        let document = Document::parse(content, MAX_WHOLE_FILE_BYTES)?;
         let location: String = document.require("location")?;
         Ok(Self::new(&location, &document.properties()?))
     }

@@ -9,6 +9,7 @@ use super::document::Document;
 use super::snapshot::{MAIN, Snapshot, SnapshotRef};
 use crate::catalog::TableEntry;
 use crate::runtime::error::{Error, Result};
+use crate::runtime::limits::MAX_WHOLE_FILE_BYTES;
 use crate::spec::config::TableConfig;
 
 /// The members of a metadata file that list statistics files.
@@ -43,7 +44,16 @@ pub(crate) struct Statistics {
 impl TableMetadata {
     /// Parses the content of the metadata file at `metadata_location`.
     pub(crate) fn parse(metadata_location: &str, content: &[u8]) -> Result<Self> {
-        let document = Document::parse(content)?;
+        Self::parse_within(metadata_location, content, MAX_WHOLE_FILE_BYTES)
+    }
+
+    /// Parses a metadata file, and fails if it unzips to over `max_bytes`.
+    pub(super) fn parse_within(
+        metadata_location: &str,
+        content: &[u8],
+        max_bytes: u64,
+    ) -> Result<Self> {
+        let document = Document::parse(content, max_bytes)?;
         let config = document.table_config()?;
         let refs = parse_refs(&document)?;
         let snapshots = document.get("snapshots")?.unwrap_or_default();

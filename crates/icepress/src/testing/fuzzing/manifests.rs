@@ -81,7 +81,7 @@ fn rewrite(context: &Context, listed: &ManifestFile, manifest: &Manifest) -> Res
         table,
         listed.spec_id,
         listed.holds_deletes,
-        Some(manifest),
+        Some(&manifest.unknown),
     )?;
     for entry in &manifest.entries {
         location::of_data(table, listed.spec_id, &entry.file.partition.values, "f")?;

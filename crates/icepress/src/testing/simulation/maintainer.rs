@@ -82,7 +82,18 @@ pub(super) fn random_options(world: &World) -> Options {
         ("delete-ratio-threshold", &["", "1"]),
         ("max-bytes-per-run", &["", "", "", "1000", "3000"]),
         ("max-chunk-size-bytes", &["", "", "6000"]),
-        ("sort-order", &["", "", "", "text DESC", "zorder(id, text)"]),
+        (
+            "sort-order",
+            &[
+                "",
+                "",
+                "",
+                "",
+                "text DESC",
+                "zorder(id, text)",
+                "hilbert(text, id)",
+            ],
+        ),
         ("rewrite-all", &["", "", "", "true"]),
         ("delete-file-threshold", &["", "", "1"]),
         ("equality-delete-file-threshold", &["", "1", "2"]),
@@ -361,7 +372,13 @@ impl Maintainer<'_> {
             .state()
             .pick(&[0, 150, 15 * MINUTE_MS, 15 * MINUTE_MS]);
         let deadline_ms = actor.context().now_ms() + time_ms;
-        let context = actor.context().with_deadline_ms(deadline_ms);
+        let mut context = actor.context().with_deadline_ms(deadline_ms);
+
+        // Writing rows takes no time by itself. Where it does, a sort can meet its deadline midway.
+        if time_ms < MINUTE_MS && self.world.state().one_in(2) {
+            let world = self.world.clone();
+            context = context.with_progress(move |_| world.state().spend(1000));
+        }
 
         let process = Process::new(actor.clone(), context, &self.run_id);
         actor.run_until_crash(Box::pin(work(process))).await

@@ -4,14 +4,14 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value as Json, json};
 
-use crate::runtime::error::{OrCorrupt, Result};
+use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::spec::metadata::Document;
 
 impl Document {
     /// Sets a member. An existing one keeps its place, and a new one goes last.
     pub(super) fn set(&mut self, key: &str, value: &impl Serialize) -> Result<()> {
         let text = to_raw_value(value).or_corrupt()?;
-        self.0.insert(key.to_owned(), text);
+        self.0.insert(key.to_owned(), text.into());
         Ok(())
     }
 
@@ -27,8 +27,15 @@ impl Document {
         item: &Json,
         max_length: usize,
     ) -> Result<()> {
-        let mut items: Vec<Box<RawValue>> = self.get(key)?.unwrap_or_default();
-        items.push(to_raw_value(item).or_corrupt()?);
+        let array = self.0.get(key).cloned();
+        let item = to_raw_value(item).or_corrupt()?;
+        let items: Option<Vec<&RawValue>> = match &array {
+            Some(array) => serde_json::from_str(array.get())
+                .map_err(|error| Error::corrupt(format!("`{key}` cannot be read: {error}")))?,
+            None => None,
+        };
+        let mut items = items.unwrap_or_default();
+        items.push(&item);
 
         let excess = items.len().saturating_sub(max_length);
         let kept = &items[excess..];

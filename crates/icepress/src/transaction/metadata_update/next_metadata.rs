@@ -14,10 +14,14 @@ use crate::spec::config::DELETE_AFTER_COMMIT_KEY;
 use crate::spec::location;
 use crate::spec::metadata::table_locations::{TableLocations, is_metadata_file, metadata_version};
 use crate::spec::metadata::{Document, TableMetadata};
+use crate::spec::schemas::SharedText;
 use crate::store::file_name;
 
 /// How many earlier files the metadata log keeps, unless the table's properties say.
 const DEFAULT_METADATA_LOG_LENGTH: i64 = 100;
+
+/// The quotes, the colon and the comma of one member of a JSON object.
+const PUNCTUATION_BYTES: usize = 4;
 
 /// A metadata file that is yet to be written.
 pub(crate) struct NextMetadata {
@@ -95,7 +99,12 @@ impl TableMetadata {
         document: &Document,
         request: Json,
     ) -> Result<NextMetadata> {
-        let mut content = serde_json::to_vec(&document.0).or_corrupt()?;
+        // A buffer that grew by doubling would take a large file's size several times over.
+        let size_of_member = |(key, text): (&String, &SharedText)| key.len() + text.get().len();
+        let size: usize = document.0.iter().map(size_of_member).sum();
+        let mut content = Vec::with_capacity(size + PUNCTUATION_BYTES * (document.0.len() + 1));
+        serde_json::to_writer(&mut content, &document.0).or_corrupt()?;
+
         let mut extension = "metadata.json";
         let codec = self.config.property("write.metadata.compression-codec");
         if codec.is_some_and(|codec| codec.eq_ignore_ascii_case("gzip")) {

@@ -2,6 +2,7 @@
 //! of the manifests that it removes entries from.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 
@@ -11,8 +12,8 @@ use crate::runtime::error::{Error, Result};
 use crate::spec::config::TableConfig;
 use crate::spec::location;
 use crate::spec::manifest::{
-    Content, FileId, Manifest, ManifestEntry, ManifestFile, ManifestList, ManifestWriter,
-    MetricsProjection, Scanner, Status,
+    Content, FileId, Manifest, ManifestEntry, ManifestFile, ManifestList, ManifestWriter, Scanner,
+    Status,
 };
 use crate::transaction::replacement::{Recipe, Replacement, Replacements};
 
@@ -118,6 +119,7 @@ impl SnapshotWriter {
     ) -> Result<()> {
         let context = &self.context.clone();
         let snapshot_id = self.snapshot_id;
+        let shared_table = &Arc::new(table.clone());
 
         let mut writes = Vec::new();
         for replacement in replacements {
@@ -127,7 +129,7 @@ impl SnapshotWriter {
             let path = self.claim_manifest(table);
             writes.push(async move {
                 let writer = replacement
-                    .fill(context, table, scanner, snapshot_id)
+                    .fill(context, shared_table, scanner, snapshot_id)
                     .await?;
                 let manifest = store_manifest(context, writer, path, snapshot_id).await?;
                 Ok::<_, Error>((replacement, manifest))
@@ -182,9 +184,7 @@ async fn plan_replacements(
         replacements.add(listed, manifest, recipe, if_gathered, target_bytes);
         Ok(())
     };
-    scanner
-        .scan(&touched, &MetricsProjection::Everything, visit)
-        .await?;
+    scanner.scan_without_metrics(&touched, visit).await?;
 
     if replacements.removed_entries != change.removed.len() {
         return Err(Error::corrupt("the snapshot lists a file more than once"));

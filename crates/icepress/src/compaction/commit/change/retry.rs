@@ -5,11 +5,10 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Value as Json, json};
-
 use super::{ChangeBuilder, CompactionChange};
 use crate::compaction::commit::validate::uses_dropped_column;
 use crate::runtime::error::Result;
+use crate::spec::config::TableConfig;
 use crate::spec::manifest::{
     Content, Manifest, ManifestEntry, ManifestFile, ManifestList, MetricsProjection,
 };
@@ -18,7 +17,7 @@ use crate::spec::partition::Partition;
 
 /// The head on which a change has been found to hold.
 pub(super) struct JudgedHead {
-    config: Json,
+    config: TableConfig,
     sequence_number: i64,
     manifests: HashSet<ManifestKey>,
     /// The paths of the files that the change removes.
@@ -68,7 +67,7 @@ impl ChangeBuilder<'_> {
 
         let removed_paths = change.files.removed_paths().into_iter();
         JudgedHead {
-            config: json!(table.config),
+            config: table.config.clone(),
             sequence_number: head.sequence_number,
             manifests: live_manifests(list).map(ManifestKey::of).collect(),
             removed_paths: removed_paths.map(str::to_owned).collect(),
@@ -88,7 +87,7 @@ impl ChangeBuilder<'_> {
         list: &ManifestList,
     ) -> Result<Option<JudgedHead>> {
         let manifests: HashSet<ManifestKey> = live_manifests(list).map(ManifestKey::of).collect();
-        if judged.config != json!(table.config) || !judged.manifests.is_subset(&manifests) {
+        if judged.config != table.config || !judged.manifests.is_subset(&manifests) {
             return Ok(None);
         }
 

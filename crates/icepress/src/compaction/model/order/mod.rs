@@ -19,13 +19,18 @@ pub(crate) use field::SortField;
 // The seeds of an order's fingerprint, which is stored, so they must not change.
 const LINEAR_ORDER_SEED: u64 = 0;
 const Z_ORDER_SEED: u64 = 1;
+const HILBERT_ORDER_SEED: u64 = 2;
 
-/// A sort order or a z-order.
+/// A sort order, a z-order or a Hilbert order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Order {
     pub fields: Vec<SortField>,
     /// Whether the fields are interleaved, and not compared one after another.
-    pub is_z: bool,
+    #[serde(rename = "is_z")]
+    pub is_interleaved: bool,
+    /// Whether an interleaved order follows the Hilbert curve. In all else it is a z-order.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_hilbert: bool,
     /// The id of the table's sort order that has the same fields, if there is one.
     pub id: Option<i32>,
 }
@@ -38,10 +43,12 @@ impl Order {
             return Ok(None);
         }
 
-        let mut is_z = strategy == Strategy::Zorder;
+        let mut is_interleaved = strategy == Strategy::Zorder;
+        let mut is_hilbert = false;
         let fields = if let Some(text) = &options.sort_order {
             let parsed = parse::parse(text, &table.current_schema()?)?;
-            is_z = is_z || parsed.is_z;
+            is_interleaved = is_interleaved || parsed.is_interleaved;
+            is_hilbert = parsed.is_hilbert;
             parsed.fields
         } else {
             match fields_of_default_order(table) {
@@ -52,12 +59,17 @@ impl Order {
             }
         };
 
-        let id = if is_z {
+        let id = if is_interleaved {
             None
         } else {
             id_of_declared_order(&fields, table)
         };
-        Ok(Some(Self { fields, is_z, id }))
+        Ok(Some(Self {
+            fields,
+            is_interleaved,
+            is_hilbert,
+            id,
+        }))
     }
 
     /// A hash that tells this order from others in the names of files, so it must not change.
@@ -69,7 +81,9 @@ impl Order {
             )
         };
         let text: String = self.fields.iter().map(spell).collect();
-        let seed = if self.is_z {
+        let seed = if self.is_hilbert {
+            HILBERT_ORDER_SEED
+        } else if self.is_interleaved {
             Z_ORDER_SEED
         } else {
             LINEAR_ORDER_SEED

@@ -1,4 +1,5 @@
-//! Reads `a DESC NULLS FIRST, bucket(16, b)` and `zorder(a, b)`, as Spark spells them.
+//! Reads `a DESC NULLS FIRST, bucket(16, b)`, `zorder(a, b)` and `hilbert(a, b)`, as Spark spells
+//! them.
 
 use iceberg::spec::{Schema, Transform, Type};
 use sqlparser::ast::{
@@ -10,11 +11,15 @@ use super::field::{SortField, can_apply};
 use crate::expr::sql::{Sql, is_column};
 use crate::runtime::error::Result;
 
+const Z_ORDER: &str = "zorder";
+const HILBERT: &str = "hilbert";
+
 /// What the text of the option `sort-order` says.
 pub(super) struct ParsedOrder {
     pub fields: Vec<SortField>,
-    /// Whether the text is a call of `zorder`.
-    pub is_z: bool,
+    /// Whether the text is a call of `zorder` or of `hilbert`.
+    pub is_interleaved: bool,
+    pub is_hilbert: bool,
 }
 
 /// A function call whose arguments are all plain expressions.
@@ -37,21 +42,24 @@ pub(super) fn parse(text: &str, schema: &Schema) -> Result<ParsedOrder> {
 
     let no_direction = OrderByOptions::default();
     for item in &items {
-        let Some(zorder) = Call::of(&item.expr).filter(|call| call.name == "zorder") else {
+        let Some(curve) = Call::of(&item.expr).filter(Call::is_curve) else {
             continue;
         };
-        if items.len() > 1 || item.options != no_direction || zorder.arguments.is_empty() {
-            return Err(sql.fault(
-                &item.expr,
-                "zorder(a, b) must be the whole order, and takes no direction",
-            ));
+        if items.len() > 1 || item.options != no_direction || curve.arguments.is_empty() {
+            let name = &curve.name;
+            let problem = format!("{name}(a, b) must be the whole order, and takes no direction");
+            return Err(sql.fault(&item.expr, &problem));
         }
 
         let mut fields = Vec::new();
-        for argument in zorder.arguments {
+        for argument in curve.arguments {
             fields.push(sort_field(&sql, argument, &no_direction)?);
         }
-        return Ok(ParsedOrder { fields, is_z: true });
+        return Ok(ParsedOrder {
+            fields,
+            is_interleaved: true,
+            is_hilbert: curve.name == HILBERT,
+        });
     }
 
     let mut fields = Vec::new();
@@ -60,7 +68,8 @@ pub(super) fn parse(text: &str, schema: &Schema) -> Result<ParsedOrder> {
     }
     Ok(ParsedOrder {
         fields,
-        is_z: false,
+        is_interleaved: false,
+        is_hilbert: false,
     })
 }
 
@@ -127,6 +136,10 @@ fn parse_width(expr: &Expr) -> Option<u32> {
 }
 
 impl<'a> Call<'a> {
+    fn is_curve(&self) -> bool {
+        self.name == Z_ORDER || self.name == HILBERT
+    }
+
     fn of(expr: &'a Expr) -> Option<Self> {
         let Expr::Function(function) = expr else {
             return None;

@@ -1,61 +1,98 @@
-//! An external sort of Arrow rows, within a memory and a disk budget.
+//! An external sort, within a memory and a disk budget.
 //!
-//! Rows travel in *blocks*, which gather in memory until it is full. They are then sorted into a
-//! *run*, which is *spilled* to disk. At the end all runs are merged.
+//! Only keys are compared and merged. Values stay in Parquet's own form, with their dictionaries,
+//! and follow their keys one column at a time, each on its own core.
 //!
-//! - [`block`] defines blocks and runs.
-//! - [`in_memory`] sorts the blocks that are in memory into a run.
-//! - [`spill`] writes a run to disk, and reads it back.
-//! - [`merge`] merges runs into one.
+//! Rows gather in memory until it is full. They are then sorted, and *spilled* as a *run*. At the
+//! end all runs are merged. Each row has an *ordinal*, which is its place in the sort's input.
 //!
-//! Rows with equal keys keep their order, which is that of their ordinals. The sorter does not
-//! refuse rows, so its caller keeps to the disk budget by stopping at [`Sorter::is_full`].
+//! - [`in_memory`] holds rows, and sorts them.
+//! - [`run`] defines runs.
+//! - [`spill`] makes a run of sorted rows, which it keeps in [`scratch`] space.
+//! - [`merge`] merges runs.
+//!
+//! Rows with equal keys keep the order of their ordinals. The sorter does not refuse rows, so its
+//! caller keeps to the disk budget by stopping at [`Sorter::is_full`].
 
-mod block;
 mod in_memory;
 mod merge;
+mod run;
+mod scratch;
 mod spill;
+#[cfg(test)]
+mod tests;
 
-use std::cmp::Reverse;
 use std::mem;
 
+use parquet::basic::Compression;
+use parquet::schema::types::ColumnDescPtr;
+
+use crate::data::write::OutputColumn;
+use crate::runtime::allowance::Allowance;
 use crate::runtime::error::Result;
-pub(crate) use block::{Block, Run};
-use spill::Spill;
+pub(crate) use in_memory::{Keys, UnsortedRows};
+use merge::Merge;
+pub(crate) use run::{KeyBlock, Run, RunColumn};
+use scratch::Scratch;
 
-/// At so many spills, the smaller half of them are merged into one. Each run that is open for the
-/// final merge holds a file, a decoder and a block.
-const MAX_SPILLS: usize = 64;
+/// The most runs that are spilled. Each takes a block of keys in the merge.
+const MAX_SPILLS: u64 = 1024;
+const MEMORY_PER_SPILL: u64 = 256 << 10;
+/// The memory that it takes to remember one leaf of one spill.
+const MEMORY_PER_SPILLED_LEAF: u64 = 512;
+/// However small the budget, so much may go to knowing the spills.
+const MIN_MEMORY_FOR_SPILLS: u64 = 64 << 20;
 
-/// With so many spills, the final merge needs the memory itself, so the last rows are spilled too.
-const MANY_SPILLS: usize = MAX_SPILLS / 8;
+/// The pages of a spill are of such a size that so many runs can each keep one for each leaf.
+const RUNS_WITH_OPEN_PAGES: u64 = 256;
+const MIN_PAGE_BYTES: u64 = 2 << 10;
+const MAX_PAGE_BYTES: u64 = 128 << 10;
 
-const MIN_BLOCK_BYTES: u64 = 128 << 10;
+/// Pages are not compressed while the spills stay within this size, and within an eighth of the disk
+/// budget. The system's cache takes them faster than any codec.
+const MAX_UNCOMPRESSED_BYTES: u64 = 1 << 30;
 
-/// Takes in blocks, and gives all their rows back as one run.
+/// However small the budget, the cursors of a merge may keep so much.
+const MIN_MERGE_MEMORY: u64 = 16 << 20;
+
+/// Takes in rows, and gives them back in the order of their keys.
 pub(crate) struct Sorter {
+    /// The leaves of each column.
+    columns: Vec<Vec<ColumnDescPtr>>,
     memory_budget: u64,
     disk_budget: u64,
-    /// The blocks that are in memory, and not yet sorted.
-    unsorted: Vec<Block>,
-    /// The memory that `unsorted` takes, with what sorting it will take.
-    unsorted_bytes: u64,
-    spills: Vec<Spill>,
-    presorted: Vec<Run>,
+    unsorted: UnsortedRows,
+    runs: Vec<Run>,
+    disk: Scratch,
     /// How many times the rows in memory have been spilled.
-    pub spilled_runs: usize,
+    pub spilled_runs: u64,
+}
+
+/// Rows that come out in order. They are first selected and then written, some at a time.
+pub(crate) trait SortedRows: Send {
+    /// Selects the next rows, and returns their ordinals. There are no more than `max_rows`, and
+    /// they take about `max_bytes` at most. There is at least one, unless none is left.
+    fn select(&mut self, max_rows: usize, max_bytes: u64) -> Result<Vec<u32>>;
+
+    /// Appends the rows that were last selected to the output's columns.
+    fn write(&mut self, columns: Vec<OutputColumn<'_>>) -> Result<()>;
 }
 
 impl Sorter {
-    /// Makes a sorter that may use so many bytes of memory and of disk.
-    pub(crate) fn new(memory_budget: u64, disk_budget: u64) -> Self {
+    /// Makes a sorter for columns that have these leaves. It may use so many bytes of memory and of
+    /// disk.
+    pub(crate) fn new(
+        columns: Vec<Vec<ColumnDescPtr>>,
+        memory_budget: u64,
+        disk_budget: u64,
+    ) -> Self {
         Self {
+            unsorted: UnsortedRows::new(&columns),
+            columns,
             memory_budget,
             disk_budget,
-            unsorted: Vec::new(),
-            unsorted_bytes: 0,
-            spills: Vec::new(),
-            presorted: Vec::new(),
+            runs: Vec::new(),
+            disk: Scratch::on_disk(),
             spilled_runs: 0,
         }
     }
@@ -65,158 +102,84 @@ impl Sorter {
         self.is_memory_full() && !self.has_room_to_spill()
     }
 
-    /// Adds rows in any order. If memory is full, the rows in it are spilled first.
-    pub(crate) fn add(&mut self, block: Block) -> Result<()> {
+    /// The rows in memory, to which more may be added. If memory is full, it is spilled first.
+    pub(crate) fn unsorted(&mut self) -> Result<&mut UnsortedRows> {
         if self.is_memory_full() {
-            self.spill()?;
+            self.spill_to_disk()?;
         }
-
-        let sorting_bytes = in_memory::BYTES_PER_ROW * block.len();
-        self.unsorted_bytes += (block.batch.get_array_memory_size() + sorting_bytes) as u64;
-        if block.len() > 0 {
-            self.unsorted.push(block);
-        }
-        Ok(())
+        Ok(&mut self.unsorted)
     }
 
     /// Adds rows that are in order already. They are not read until the end, and never spilled.
     pub(crate) fn add_run(&mut self, run: Run) {
-        self.presorted.push(run);
+        self.runs.push(run);
+    }
+
+    /// The memory that the pages and dictionaries of all runs may take while they are merged.
+    pub(crate) fn merge_memory(&self) -> u64 {
+        (self.memory_budget / 4 * 3).max(MIN_MERGE_MEMORY)
     }
 
     /// Gives every row that was added, in the order of their keys.
-    pub(crate) fn finish(mut self) -> Result<Run> {
-        if self.spills.len() >= MANY_SPILLS && self.has_room_to_spill() {
-            self.spill()?;
+    pub(crate) fn finish(mut self) -> Result<Box<dyn SortedRows>> {
+        if self.runs.is_empty() {
+            return Ok(Box::new(self.unsorted.sort()?));
         }
 
-        let mut runs = Vec::new();
-        if let Some(run) = self.sort_in_memory()? {
-            runs.push(run);
+        // The merge needs the memory, unless the last rows take little of it.
+        let is_small = self.unsorted.memory() <= self.memory_budget / 4;
+        if !is_small && self.has_room_to_spill() {
+            self.spill_to_disk()?;
+        } else if !self.unsorted.is_empty() {
+            self.spill(&Scratch::InMemory, Compression::LZ4_RAW)?;
         }
-        runs.extend(self.presorted);
-        for spill in self.spills {
-            runs.push(spill.read()?);
-        }
-        merge::merge(runs)
+
+        let memory = Allowance::new(self.merge_memory());
+        Ok(Box::new(Merge::new(self.runs, &self.columns, memory)?))
     }
 
     fn is_memory_full(&self) -> bool {
-        self.unsorted_bytes >= self.memory_budget
-    }
-
-    fn spilled_bytes(&self) -> u64 {
-        self.spills.iter().map(|spill| spill.bytes).sum()
+        !self.unsorted.is_empty() && self.unsorted.memory() >= self.memory_budget
     }
 
     fn has_room_to_spill(&self) -> bool {
-        let mut needed = self.spilled_bytes() + self.unsorted_bytes;
-        // Merging the smaller half of the spills takes their room twice for a while.
-        if self.spills.len() + 1 >= MAX_SPILLS {
-            needed += needed / 2;
-        }
-        needed <= self.disk_budget
+        let memory_per_spill = MEMORY_PER_SPILL + self.leaf_count() * MEMORY_PER_SPILLED_LEAF;
+        let memory_for_spills = (self.memory_budget / 4).max(MIN_MEMORY_FOR_SPILLS);
+        let max_spills = (memory_for_spills / memory_per_spill).min(MAX_SPILLS);
+
+        let needed_disk = self.disk.bytes() + self.unsorted.memory();
+        self.spilled_runs < max_spills && needed_disk <= self.disk_budget
     }
 
-    fn spill(&mut self) -> Result<()> {
-        if let Some(run) = self.sort_in_memory()? {
-            self.spills.push(Spill::write(run)?);
-            self.spilled_runs += 1;
-        }
-        if self.spills.len() >= MAX_SPILLS {
-            self.merge_smaller_spills()?;
-        }
+    fn leaf_count(&self) -> u64 {
+        self.columns.iter().map(|leaves| leaves.len() as u64).sum()
+    }
+
+    fn spill_to_disk(&mut self) -> Result<()> {
+        self.spilled_runs += 1;
+        let needed_disk = self.disk.bytes() + self.unsorted.memory();
+        // zstd would take less room than LZ4, but a quarter of the whole sort's time.
+        let codec = if needed_disk <= MAX_UNCOMPRESSED_BYTES.min(self.disk_budget / 8) {
+            Compression::UNCOMPRESSED
+        } else {
+            Compression::LZ4_RAW
+        };
+        self.spill(&self.disk.clone(), codec)
+    }
+
+    fn spill(&mut self, scratch: &Scratch, codec: Compression) -> Result<()> {
+        let unsorted = mem::replace(&mut self.unsorted, UnsortedRows::new(&[]));
+        let page_bytes = self.memory_budget / (self.leaf_count().max(1) * RUNS_WITH_OPEN_PAGES);
+        let format = spill::Format {
+            codec,
+            stripe_bytes: self.memory_budget / 2,
+            page_bytes: page_bytes.clamp(MIN_PAGE_BYTES, MAX_PAGE_BYTES) as usize,
+        };
+
+        let mut sorted = unsorted.sort()?;
+        self.runs.push(spill::write(&mut sorted, format, scratch)?);
+        self.unsorted = sorted.rows;
+        self.unsorted.clear();
         Ok(())
-    }
-
-    fn merge_smaller_spills(&mut self) -> Result<()> {
-        self.spills.sort_by_key(|spill| Reverse(spill.bytes));
-        let mut smaller = Vec::new();
-        for spill in self.spills.drain(MAX_SPILLS / 2..) {
-            smaller.push(spill.read()?);
-        }
-
-        let merged = merge::merge(smaller)?;
-        self.spills.push(Spill::write(merged)?);
-        Ok(())
-    }
-
-    /// Takes the rows that are in memory, if there are any, and sorts them into a run.
-    fn sort_in_memory(&mut self) -> Result<Option<Run>> {
-        let blocks = mem::take(&mut self.unsorted);
-        let total_bytes = mem::take(&mut self.unsorted_bytes);
-        if blocks.is_empty() {
-            return Ok(None);
-        }
-
-        // One block of each of the most spills that there can be takes a quarter of the memory.
-        let block_bytes = (self.memory_budget / (4 * MAX_SPILLS as u64)).max(MIN_BLOCK_BYTES);
-        in_memory::sort(blocks, total_bytes, block_bytes).map(Some)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::Arc;
-
-    use arrow_array::cast::AsArray;
-    use arrow_array::types::UInt64Type;
-    use arrow_array::{BinaryArray, UInt64Array};
-
-    use super::*;
-
-    /// Rows with few distinct keys, which differ only after their prefixes.
-    fn block(first_ordinal: u32, rows: u32) -> Block {
-        let values: Vec<u64> = (first_ordinal..first_ordinal + rows).map(value).collect();
-        let key = |value: &u64| [[0; 8], [0; 8], value.to_be_bytes()].concat();
-        let keys = BinaryArray::from_iter_values(values.iter().map(key));
-        Block::new(
-            vec![Arc::new(UInt64Array::from(values))],
-            first_ordinal,
-            keys,
-        )
-        .unwrap()
-    }
-
-    /// One of 256 values, scattered over the ordinals.
-    fn value(ordinal: u32) -> u64 {
-        u64::from(ordinal).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56
-    }
-
-    #[test]
-    fn more_runs_than_can_be_open_come_out_in_a_stable_order() {
-        let mut sorter = Sorter::new(16 << 10, u64::MAX);
-        for number in 0..150 {
-            sorter.add(block(number * 250, 250)).unwrap();
-        }
-        assert!(sorter.spilled_runs > 2 * MAX_SPILLS);
-        assert!(sorter.spills.len() < MAX_SPILLS);
-
-        let mut sorted = Vec::new();
-        for block in sorter.finish().unwrap().map(Result::unwrap) {
-            let values = block.arrays()[0].as_primitive::<UInt64Type>().values();
-            for (&value, &ordinal) in values.iter().zip(block.ordinals().values()) {
-                sorted.push((value, ordinal));
-            }
-        }
-
-        let mut expected: Vec<_> = (0..150 * 250)
-            .map(|ordinal| (value(ordinal), ordinal))
-            .collect();
-        expected.sort_unstable();
-        assert_eq!(sorted, expected);
-    }
-
-    #[test]
-    fn the_sorter_is_full_before_its_spills_exceed_the_disk_budget() {
-        let mut sorter = Sorter::new(1, 100_000);
-        let mut blocks = 0;
-        while !sorter.is_full() {
-            sorter.add(block(blocks * 100, 100)).unwrap();
-            blocks += 1;
-        }
-
-        let spilled = sorter.spilled_bytes();
-        assert!((50_000..=100_000).contains(&spilled), "{spilled}");
     }
 }

@@ -20,6 +20,8 @@ use crate::spec::manifest::{DataFile, ManifestEntry};
 
 /// A position delete file up to this size is fetched whole.
 const WHOLE_FILE_BYTES: u64 = 8 << 20;
+/// The most memory that the footer of a position delete file may take.
+const FOOTER_MEMORY: u64 = 256 << 20;
 /// How many bytes of delete files are fetched ahead.
 const LOOKAHEAD_BYTES: u64 = 2 * WHOLE_FILE_BYTES;
 
@@ -60,6 +62,7 @@ impl PositionReader {
             table,
             resolver: Arc::new(ColumnResolver::by_name(&columns()?)),
             whole_file_bytes: WHOLE_FILE_BYTES,
+            footer_memory: FOOTER_MEMORY,
         };
         Ok(Self {
             opener,

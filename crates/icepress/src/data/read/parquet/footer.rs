@@ -5,12 +5,15 @@ use icepress_parquet::{MAX_FOOTER_BYTES, read_footer};
 use parquet::file::metadata::ParquetMetaData;
 
 use crate::runtime::error::{Error, OrCorrupt, Result};
+use crate::runtime::units::format_size;
 use crate::store::Store;
 
 /// How much of a file's end is fetched first, which is enough for most footers.
 const TAIL_BYTES: u64 = 256 << 10;
 /// The size of what follows the footer: its length, and the magic bytes.
 const TRAILER_BYTES: usize = 8;
+/// About the memory that a parsed footer takes for each of its bytes.
+const MEMORY_PER_BYTE: u64 = 7;
 const MAGIC: &[u8] = b"PAR1";
 const ENCRYPTED_MAGIC: &[u8] = b"PARE";
 
@@ -34,6 +37,21 @@ pub(crate) async fn fetch_footer(store: &dyn Store, location: &str) -> Result<(B
         return store.get_tail(location, length).await;
     }
     Ok((tail, size))
+}
+
+/// Fails if the footer at the end of `tail` would take over `limit` bytes once it is parsed.
+pub(crate) fn check_footer_memory(tail: &[u8], limit: u64) -> Result<()> {
+    // A footer that is missing or cut off is left for `parse_footer` to report.
+    let length = length_with_trailer(tail).unwrap_or(0);
+    if length > tail.len() as u64 || length * MEMORY_PER_BYTE <= limit {
+        return Ok(());
+    }
+    Err(Error::unsupported(format!(
+        "the file's footer would take about {} of memory, which is over the limit of {}: raise \
+         memory-budget-bytes",
+        format_size(length * MEMORY_PER_BYTE),
+        format_size(limit)
+    )))
 }
 
 /// Parses the footer at the end of `tail`.

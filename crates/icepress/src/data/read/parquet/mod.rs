@@ -2,22 +2,24 @@
 //!
 //! - `footer` fetches and parses the footer.
 //! - `leaves` pairs the leaves of a table's column with those that a file stores.
-//! - `batch_size` chooses how many rows to decode at a time.
+//! - `row_sizes` tells how many rows can be decoded at a time, and `sizes` what else a row group
+//!   takes in memory.
 //! - `pages` gives Arrow's decoders their pages.
 //!
 //! Every [`RowGroup`] has at least one row, and lies within its file.
 
-mod batch_size;
 mod footer;
 mod leaves;
 mod pages;
+mod row_sizes;
+mod sizes;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use arrow_schema::{FieldRef, Fields};
 use bytes::Bytes;
-use icepress_parquet::{fits, has_mergeable_pages};
+use icepress_parquet::{Form, fits, has_mergeable_pages};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::arrow::{
     PARQUET_FIELD_ID_META_KEY, ProjectionMask, parquet_to_arrow_field_levels,
@@ -27,15 +29,18 @@ use parquet::basic::{LogicalType, Type as Physical};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type};
 
-use super::batches::Batches;
+use super::batches::{BATCH_BYTES, BATCH_TOLERANCE_BYTES, Batches, MAX_BATCH_ROWS};
 use super::source::Source;
 use super::stored_column::{ColumnResolver, FieldIds, StoredColumn, child_fields};
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::spec::column::Column;
-use batch_size::batch_rows;
+pub(super) use footer::check_footer_memory;
 pub(crate) use footer::{FooterStatistics, fetch_footer, parse_footer};
 use leaves::stored_leaves;
 use pages::GroupPages;
+use row_sizes::MeasuredChunks;
+pub(crate) use row_sizes::RowSizes;
+pub(super) use sizes::page_memory;
 
 /// An open Parquet file.
 pub(crate) struct ParquetFile {
@@ -123,19 +128,24 @@ impl ParquetFile {
         Some(leaves)
     }
 
-    /// Reads top-level columns, which must be in the file's order, from one row group.
+    /// Reads top-level columns, which must be in the file's order, from one row group. What the
+    /// caller makes of a batch takes `added_row_bytes` more for each row.
     pub(super) fn batches(
         &self,
         source: &Source,
         group: &RowGroup,
         roots: &[&StoredColumn],
+        added_row_bytes: u64,
     ) -> Result<Batches> {
         let metadata = self.group(group);
         let leaves: Vec<usize> = roots.iter().flat_map(|root| root.leaves.clone()).collect();
         let chunks: Vec<_> = leaves.iter().map(|&leaf| metadata.column(leaf)).collect();
 
         let source = source.part(leaves.len(), metadata.num_columns(), end_of(&chunks));
-        let batch_rows = batch_rows(&source, &chunks, group.row_count())?;
+        let forms = leaves.iter().map(|&leaf| (leaf, Form::Values));
+        let mut sizes = self.row_sizes(&source, group, forms, BATCH_TOLERANCE_BYTES)?;
+        sizes.add_to_each_row(added_row_bytes as f64);
+        let batch_rows = sizes.batch_rows(BATCH_BYTES, MAX_BATCH_ROWS) as usize;
 
         let schema = self.footer.file_metadata().schema_descr();
         let mask = ProjectionMask::leaves(schema, leaves);
@@ -150,6 +160,25 @@ impl ParquetFile {
             ParquetRecordBatchReader::try_new_with_row_groups(&levels, &pages, batch_rows, None)
                 .or_corrupt()?;
         Ok(Box::new(reader.map(OrCorrupt::or_corrupt)))
+    }
+
+    /// The decoded sizes of a row group's rows in some leaves, each held in its own form. No range of
+    /// rows is over `tolerance` bytes larger than they say. The call blocks.
+    pub(super) fn row_sizes(
+        &self,
+        source: &Source,
+        group: &RowGroup,
+        leaves: impl Iterator<Item = (usize, Form)>,
+        tolerance: u64,
+    ) -> Result<RowSizes> {
+        let metadata = self.group(group);
+        let chunks = leaves.map(|(leaf, form)| (metadata.column(leaf), form));
+        let measured = MeasuredChunks {
+            source,
+            chunks: chunks.collect(),
+            rows: group.row_count(),
+        };
+        measured.row_sizes(tolerance)
     }
 
     /// Whether the pages of a stored leaf, in every row group, can be merged into a `wanted` leaf.

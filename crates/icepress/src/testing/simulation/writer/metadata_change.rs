@@ -79,7 +79,7 @@ fn evolve_schema(state: &mut State, metadata: &mut Json, table: &TableMetadata) 
     // One new number serves as the id of the schema, and of the column if one is added.
     let id = metadata["last-column-id"].as_i64().unwrap() + 1;
 
-    let mut schema = table.config.schemas[0].clone();
+    let mut schema = table.config.schemas.current().unwrap().clone();
     let fields = schema["fields"].as_array_mut().unwrap();
     let has_spare_column = fields.len() > FIXED_COLUMNS;
     let choice = state.below(3);

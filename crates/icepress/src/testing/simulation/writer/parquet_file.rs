@@ -36,7 +36,10 @@ impl Column {
     /// The columns of the table's current schema.
     pub(super) fn all_of(table: &TableMetadata) -> Vec<Self> {
         let mut columns = Vec::new();
-        for field in table.config.schemas[0]["fields"].as_array().unwrap() {
+        for field in table.config.schemas.current().unwrap()["fields"]
+            .as_array()
+            .unwrap()
+        {
             let field_id = field["id"].as_i64().unwrap() as i32;
             let of_type = match field["type"].as_str().unwrap() {
                 "int" => ColumnType::Int,
