@@ -21,6 +21,12 @@ def noise(size: int, seed: int) -> list[bytes]:
     return [generator.randbytes(16 * 1024) for _ in range(size // (16 * 1024))]
 
 
+def cut_off(_request, forward):
+    whole = forward()
+    promise = {"Content-Length": str(len(whole.body)), "Connection": "close"}
+    return Reply(whole.status, whole.headers | promise, whole.body[:100])
+
+
 @pytest.fixture
 def big_table(lake: Lake) -> Table:
     """Its five files make an output that is uploaded in parts, under `SMALL_PARTS`."""
@@ -144,12 +150,6 @@ def test_an_archived_input_is_skipped_with_a_reason(icepress, lake, proxy):
 
 def test_slow_down_cut_off_bodies_and_lost_replies_are_retried(icepress, lake, proxy):
     table = lake.table()
-
-    def cut_off(_request, forward):
-        whole = forward()
-        promise = {"Content-Length": str(len(whole.body)), "Connection": "close"}
-        return Reply(whole.status, whole.headers | promise, whole.body[:100])
-
     proxy.on("GetObject", refuse(503, "SlowDown"), key=r"\.avro$", times=2)
     proxy.on("GetObject", cut_off, key=r"\.parquet$", times=1)
     for kind in (r"\.parquet$", r"\.avro$", r"\.metadata\.json$"):
@@ -158,6 +158,31 @@ def test_slow_down_cut_off_bodies_and_lost_replies_are_retried(icepress, lake, p
     icepress("compact", table.name)
 
     table.assert_compacted()
+
+
+def test_slow_down_on_every_request_for_a_while_is_ridden_out(icepress, lake, proxy):
+    table = lake.table()
+    # That is more than the SDK's own attempts at each of the five files.
+    proxy.on("GetObject", refuse(503, "SlowDown"), key=r"\.parquet$", times=26)
+
+    outcome = icepress("compact", table.name)
+
+    assert "trying again" not in outcome.stderr
+    table.assert_compacted()
+
+
+@pytest.mark.parametrize("is_output", [False, True], ids=["by-a-chunk", "by-the-commit"])
+def test_a_read_that_fails_in_every_attempt_of_the_store_loses_no_work(
+    icepress, lake, proxy, is_output
+):
+    table = lake.table(regions=("eu", "us"))
+    key = r"region=eu/icepress-" if is_output else re.escape(min(table.files()))
+    proxy.on("GetObject", cut_off, key=key, times=4)
+
+    outcome = icepress("compact", table.name)
+
+    assert "trying again" in outcome.stderr
+    table.assert_compacted(files=2)
 
 
 def test_keys_are_requested_exactly_as_manifests_spell_them(icepress, lake, proxy):

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use aws_sdk_s3::Client;
-use aws_sdk_s3::config::retry::RetryConfig;
+use aws_sdk_s3::config::retry::{RetryConfig, RetryPartition, TokenBucket};
 use aws_sdk_s3::config::{
     Builder, Credentials, IdentityCache, Region, RequestChecksumCalculation,
     ResponseChecksumValidation,
@@ -13,10 +13,11 @@ use icepress::{
 };
 use tokio::sync::OnceCell;
 
+use super::pace::{LeaveToPace, Pace};
 use crate::config::{Settings, service_property};
 use crate::error::Refusal;
 
-/// How often the SDK tries a request.
+/// How often the SDK tries a request that fails for another reason than throttling.
 const MAX_ATTEMPTS: u32 = 5;
 /// The region for a compatible store that is given none. A signature must name one.
 const FALLBACK_REGION: &str = "us-east-1";
@@ -29,6 +30,7 @@ pub(super) struct Access {
     pub properties: Arc<Properties>,
     /// Whether the client talks to S3 itself, and not to a compatible store.
     pub is_on_aws: bool,
+    pub pace: Pace,
     advice: Option<Arc<str>>,
 }
 
@@ -39,6 +41,7 @@ pub(super) struct Clients {
     /// The sources that are asked about each location. The first to answer wins.
     sources: Vec<Arc<dyn StorageAccess>>,
     own: OnceCell<Access>,
+    pace: Pace,
     cached: Mutex<Vec<CachedAccess>>,
 }
 
@@ -55,6 +58,7 @@ impl Clients {
             settings,
             sources,
             own: OnceCell::new(),
+            pace: Pace::default(),
             cached: Mutex::default(),
         }
     }
@@ -115,7 +119,14 @@ impl Clients {
     async fn connect(&self, properties: &Properties) -> Access {
         let sdk_config = self.settings.service_config("s3", properties).await;
         let retries = RetryConfig::standard().with_max_attempts(MAX_ATTEMPTS);
-        let mut config = Builder::from(&sdk_config).retry_config(retries);
+        // The SDK's own quota of retries is used up by one burst, with many requests in flight.
+        let no_quota = RetryPartition::custom("icepress-s3")
+            .token_bucket(TokenBucket::unlimited())
+            .build();
+        let mut config = Builder::from(&sdk_config)
+            .retry_config(retries)
+            .retry_partition(no_quota)
+            .retry_classifier(LeaveToPace);
 
         let endpoint_variable = std::env::var("AWS_ENDPOINT_URL_S3").ok();
         let endpoint = service_property(properties, "s3", "endpoint")
@@ -137,6 +148,7 @@ impl Clients {
             client: Client::from_conf(config.build()),
             properties: Arc::new(properties.clone()),
             is_on_aws,
+            pace: self.pace.clone(),
             advice: None,
         }
     }

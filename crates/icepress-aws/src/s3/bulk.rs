@@ -40,7 +40,8 @@ pub(super) async fn list_page(
     } else if let Some(after) = after {
         request = request.start_after(format!("{prefix}{after}"));
     }
-    let reply = request.send().await.map_err(|error| {
+    let outcome = access.pace.send(|| request.clone().send()).await;
+    let reply = outcome.map_err(|error| {
         let action = format!("list s3://{bucket}/{prefix}");
         access.explain(error, &action, "s3:ListBucket")
     })?;
@@ -103,7 +104,7 @@ async fn delete_together(objects: &[Object]) -> Option<Vec<Result<()>>> {
         .bucket(&first.bucket)
         .delete(delete.build().ok()?);
 
-    match request.send().await.map_err(Refusal::from) {
+    match first.access.pace.send(|| request.clone().send()).await {
         // The request succeeds even if every key fails.
         Ok(reply) => Some(outcomes_of(objects, reply.errors())),
         Err(refusal) if refuses_batches(&refusal) => None,

@@ -61,7 +61,7 @@ impl Object {
                 .bucket(&self.bucket)
                 .key(&self.key)
                 .set_range(range.clone());
-            let reply = match request.send().await.map_err(Refusal::from) {
+            let reply = match self.access.pace.send(|| request.clone().send()).await {
                 Ok(reply) => reply,
                 Err(refusal) if refusal.status == Some(RANGE_NOT_SATISFIABLE) => {
                     return Ok(Fetched::default());
@@ -114,7 +114,7 @@ impl Object {
             .head_object()
             .bucket(&self.bucket)
             .key(&self.key);
-        match request.send().await.map_err(Refusal::from) {
+        match self.access.pace.send(|| request.clone().send()).await {
             Ok(reply) => Ok(reply.storage_class.map(|class| class.to_string())),
             Err(refusal) => Err(self.read_error(refusal)),
         }
@@ -127,7 +127,7 @@ impl Object {
             .delete_object()
             .bucket(&self.bucket)
             .key(&self.key);
-        match request.send().await.map_err(Refusal::from) {
+        match self.access.pace.send(|| request.clone().send()).await {
             Ok(_) => Ok(()),
             Err(refusal) if refusal.code == "NoSuchKey" => Ok(()),
             Err(refusal) => Err(self.delete_error(refusal)),
@@ -164,22 +164,24 @@ impl Object {
         condition: &Condition,
         acl: Option<ObjectCannedAcl>,
     ) -> Result<(), Refusal> {
-        let request = self
-            .access
-            .client
-            .put_object()
-            .bucket(&self.bucket)
-            .key(&self.key)
-            .set_acl(acl)
-            .set_server_side_encryption(self.encryption_kind())
-            .set_ssekms_key_id(self.kms_key())
-            .body(content.into());
-        let request = match condition {
-            Condition::None => request,
-            Condition::Absent => request.if_none_match("*"),
-            Condition::Etag(etag) => request.if_match(etag),
+        let send = || {
+            let request = self
+                .access
+                .client
+                .put_object()
+                .bucket(&self.bucket)
+                .key(&self.key)
+                .set_acl(acl.clone())
+                .set_server_side_encryption(self.encryption_kind())
+                .set_ssekms_key_id(self.kms_key())
+                .body(content.clone().into());
+            match condition {
+                Condition::None => request.send(),
+                Condition::Absent => request.if_none_match("*").send(),
+                Condition::Etag(etag) => request.if_match(etag).send(),
+            }
         };
-        request.send().await?;
+        self.access.pace.send(send).await?;
         Ok(())
     }
 

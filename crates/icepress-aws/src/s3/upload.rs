@@ -135,10 +135,8 @@ impl Upload for MultipartUpload {
             .key(&object.key)
             .set_upload_id(self.id.clone())
             .multipart_upload(parts);
-        request
-            .send()
-            .await
-            .map_err(|error| object.write_error(error))?;
+        let outcome = object.access.pace.send(|| request.clone().send()).await;
+        outcome.map_err(|error| object.write_error(error))?;
         Ok(())
     }
 
@@ -158,7 +156,7 @@ impl Upload for MultipartUpload {
             .bucket(&object.bucket)
             .key(&object.key)
             .upload_id(id);
-        match request.send().await.map_err(Refusal::from) {
+        match object.access.pace.send(|| request.clone().send()).await {
             Ok(_) => Ok(()),
             Err(refusal) if refusal.code == "NoSuchUpload" => Ok(()),
             Err(refusal) => {
@@ -184,7 +182,8 @@ async fn create_upload(
         .set_acl(acl)
         .set_server_side_encryption(object.encryption_kind())
         .set_ssekms_key_id(object.kms_key());
-    Ok(request.send().await?.upload_id)
+    let reply = object.access.pace.send(|| request.clone().send()).await?;
+    Ok(reply.upload_id)
 }
 
 async fn upload_part(
@@ -194,20 +193,22 @@ async fn upload_part(
     content: Vec<u8>,
 ) -> Result<CompletedPart> {
     let algorithm = checksum_algorithm(&object);
-    let request = object
-        .access
-        .client
-        .upload_part()
-        .bucket(&object.bucket)
-        .key(&object.key)
-        .set_upload_id(upload_id)
-        .part_number(number)
-        .set_checksum_algorithm(algorithm.clone())
-        .body(content.into());
-    let reply = request
-        .send()
-        .await
-        .map_err(|error| object.write_error(error))?;
+    let content = Bytes::from(content);
+    let send = || {
+        object
+            .access
+            .client
+            .upload_part()
+            .bucket(&object.bucket)
+            .key(&object.key)
+            .set_upload_id(upload_id.clone())
+            .part_number(number)
+            .set_checksum_algorithm(algorithm.clone())
+            .body(content.clone().into())
+            .send()
+    };
+    let outcome = object.access.pace.send(send).await;
+    let reply = outcome.map_err(|error| object.write_error(error))?;
 
     let mut part = CompletedPart::builder()
         .part_number(number)
