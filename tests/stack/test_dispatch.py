@@ -1,6 +1,7 @@
 """Which tables dispatch starts, when, and how many at once."""
 
 import json
+import re
 import threading
 import time
 from typing import Any
@@ -16,6 +17,7 @@ from tests.support.cli import HANG_SECONDS
 
 # Dispatch keeps three for itself.
 ROOM = MAX_CONCURRENCY - 3
+MEMORY = "dispatch/memory.json"
 TABLE_LEASES = "^leases/(?!dispatch)"
 # So that it is never the rest between runs that keeps one from starting.
 EAGER = '[defaults]\nmin-interval = "0s"\n'
@@ -98,6 +100,44 @@ def test_a_table_whose_metadata_is_lost_stops_no_other_and_is_reported(
     (listed,) = operator("history", broken.name).report["tables"]
     assert [run["status"] for run in listed["runs"]] == ["failed"]
     assert lost in str(listed["runs"][0]["failure"])
+
+
+def test_large_metadata_is_read_alone_and_not_again_after_a_pass_has_died_of_it(
+    stack, lake, runs, proxy
+):
+    large, small = lake.table("large"), lake.table("small")
+    with large.edit_metadata() as metadata:
+        metadata["properties"]["comment"] = "x" * 5 * 2**20
+    metadata_key = re.escape(key_of(large.load().metadata_location))
+    while_reading = []
+
+    def note_memory(_request, forward):
+        while_reading.append(stack.get(MEMORY))
+        return forward()
+
+    # The first request only finds that the file is large.
+    proxy.on("GetObject", lambda _request, forward: forward(), key=metadata_key, times=1)
+    proxy.on("GetObject", note_memory, key=metadata_key, times=1)
+    assert tables_of(runs.of_a_sweep()) == [large.name, small.name]
+    large.assert_compacted()
+
+    # This is what the next pass would have found, had that one died.
+    stack.put(MEMORY, while_reading[0])
+    proxy.reset()
+    assert large.name in tables_of(runs.of_a_sweep())
+    triggers = {it["trigger"] for it in started(proxy) if it["table"] == large.name}
+    assert triggers == {"unreadable"}
+
+
+def test_metadata_that_would_fill_a_function_is_refused_by_name(stack, lake):
+    table = lake.table(files=1)
+    with table.edit_metadata() as metadata:
+        metadata["properties"]["comment"] = "x" * 22_000_000
+
+    with stack.reconfigured("plan", MemorySize=128):
+        execution = stack.run({"table": table.name})
+
+    assert "raise MemorySize" in execution.failed("Icepress.Refused")
 
 
 def test_an_unchanged_table_is_passed_over_without_reading_a_manifest(stack, lake, runs, proxy):

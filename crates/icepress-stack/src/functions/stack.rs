@@ -15,6 +15,10 @@ const WORKING_SHARE: f64 = 0.8;
 /// The share of a function's memory that a rewrite plans to use.
 const MEMORY_SHARE: f64 = 0.6;
 
+/// The share of a function's memory that a table's metadata may have. A commit holds it several
+/// times over.
+const METADATA_SHARE: f64 = 1.0 / 6.0;
+
 /// The least memory that Lambda gives a function.
 const MIN_MEMORY_MEGABYTES: i32 = 128;
 
@@ -39,7 +43,7 @@ pub struct Stack {
     /// When Lambda ends the invocation.
     pub(super) deadline_ms: i64,
     /// When the invocation stops taking on work.
-    working_until_ms: i64,
+    pub(super) working_until_ms: i64,
 }
 
 impl Stack {
@@ -80,9 +84,15 @@ impl Stack {
         let working_time_ms = (deadline_ms - now_ms) as f64 * WORKING_SHARE;
         let working_until_ms = now_ms + working_time_ms as i64;
         let megabytes = f64::from(memory_megabytes.max(MIN_MEMORY_MEGABYTES));
+        let max_metadata_bytes = (megabytes * METADATA_SHARE * 1e6) as u64;
+        let context = self
+            .context
+            .clone()
+            .with_max_metadata_bytes(max_metadata_bytes);
 
         Self {
-            context: self.context.clone().with_deadline_ms(working_until_ms),
+            state: MaintenanceState::new(&context, self.state.location()),
+            context: context.with_deadline_ms(working_until_ms),
             deadline_ms,
             working_until_ms,
             memory_budget: (megabytes * MEMORY_SHARE * 1e6) as u64,

@@ -35,6 +35,15 @@ pub(super) struct WatchedTable {
     pub due_since_ms: Option<i64>,
     /// The number of executions that have been started for the table.
     pub starts: u64,
+    /// When a pass began to read the table's large metadata, if that pass did not live to say more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reading_since_ms: Option<i64>,
+    /// When the table's large metadata last had its turn to be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_turn_ms: Option<i64>,
+    /// The table's metadata file, from when a pass finds it large until that pass reads it.
+    #[serde(skip)]
+    pub large_metadata_file: Option<String>,
 }
 
 /// An execution that dispatch started, and has not yet seen end.

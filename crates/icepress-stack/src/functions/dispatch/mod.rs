@@ -4,12 +4,13 @@
 //! *pass* over all notices, so that one process at a time decides what runs.
 //!
 //! - `notice` reads an invocation's event, and stores and gathers notices.
-//! - `pass` notes the runs that have ended, and assesses tables.
+//! - `pass` notes the runs that have ended, and `examination` finds the tables that are due.
 //! - `scheduler` starts the due tables for which there is room, through `executions`.
 //! - `memory` is what one pass leaves for the next, and `metrics` is what a pass reports.
 //!
 //! A pass deletes its notices only after it has saved its memory, so a pass that dies loses none.
 
+mod examination;
 mod executions;
 mod memory;
 mod metrics;

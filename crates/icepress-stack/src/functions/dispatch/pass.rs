@@ -1,12 +1,14 @@
 //! One pass: notes the runs that have ended, examines tables, and starts those that are due.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use icepress::maintenance::{
-    Assessment, Outcome, Pattern, Pauses, Policy, RunStart, Selection, TableKey, Trigger, hash,
+    DueReason, Outcome, Pattern, Pauses, Policy, RunStart, Selection, TableKey, Trigger, hash,
 };
-use icepress::{Catalog, Error, ErrorKind, Options, Result, Store, TableName};
+use icepress::{Error, ErrorKind, Result, Store, TableName};
 use serde_json::json;
 
 use super::executions::{ExecutionState, Executions};
@@ -17,21 +19,24 @@ use super::scheduler::Scheduler;
 use crate::functions::{Stack, monitor};
 
 const CONCURRENT_TABLES: usize = 16;
+const MAX_TIME_FOR_TABLE: Duration = Duration::from_secs(30);
 /// An unchanged table's metadata is read this often, to see whether snapshots have grown old.
 const SETTLED_MS: i64 = 23 * 3_600_000;
 /// How many of a table's latest runs are searched for the record of an execution that has ended.
 const RECENT_RUNS: usize = 8;
 
 /// What stays the same for all tables during a pass.
-struct Pass<'a> {
-    stack: &'a Stack,
+pub(super) struct Pass<'a> {
+    pub stack: &'a Stack,
     selection: Selection,
     executions: Executions,
-    policy: Policy,
-    pauses: Pauses,
-    now_ms: i64,
+    pub policy: Policy,
+    pub pauses: Pauses,
+    pub now_ms: i64,
+    /// When the work on single tables ends. The other half of the time is for starting executions.
+    pub examining_until_ms: i64,
     /// The metadata files of all tables by name, if this pass has listed them.
-    listed: HashMap<String, String>,
+    pub listed: HashMap<String, String>,
 }
 
 /// Makes one pass. The caller must hold the lease.
@@ -45,7 +50,7 @@ pub(super) async fn run(stack: &Stack) -> Result<PassCounts> {
         Executions::new(stack)
     )?;
     let mut memory: Memory = memory.unwrap_or_default();
-    let stored_memory = json!(memory);
+    let mut stored_memory = json!(memory);
     let manual_runs = count_manual_runs(&executions, &memory).await?;
     let mut pass = Pass {
         stack,
@@ -54,6 +59,7 @@ pub(super) async fn run(stack: &Stack) -> Result<PassCounts> {
         policy,
         pauses,
         now_ms: stack.now_ms(),
+        examining_until_ms: stack.now_ms().midpoint(stack.working_until_ms),
         listed: HashMap::new(),
     };
 
@@ -72,7 +78,9 @@ pub(super) async fn run(stack: &Stack) -> Result<PassCounts> {
     }
     pass.note_commits(&mut memory, notices.merged.tables);
     pass.forget_unselected(&mut memory);
-    let examined = pass.examine_tables(&mut memory).await;
+    let examined = pass.examine_small_tables(&mut memory).await;
+    pass.examine_large_tables(&mut memory, &mut stored_memory)
+        .await?;
 
     // The memory is saved even if a start fails, since it records the starts before that one.
     let started = pass.scheduler().start_due(&mut memory, manual_runs).await;
@@ -108,18 +116,34 @@ async fn count_manual_runs(executions: &Executions, memory: &Memory) -> Result<u
     Ok(arns.len() as u64)
 }
 
-/// Does some work for each of several tables. One table's error is logged and does not stop the
-/// others, and that table is tried again in the next pass.
-async fn run_for_tables(work: Vec<impl Future<Output = Result<()>>>) {
-    let mut outcomes = stream::iter(work).buffer_unordered(CONCURRENT_TABLES);
-    while let Some(outcome) = outcomes.next().await {
+impl Pass<'_> {
+    /// Does some work for each of several tables.
+    pub(super) async fn run_for_tables(&self, work: Vec<impl Future<Output = Result<()>>>) {
+        stream::iter(work)
+            .for_each_concurrent(CONCURRENT_TABLES, |work| self.run_for_table(work))
+            .await;
+    }
+
+    /// Does some work for one table. If that fails, panics or hangs, the pass goes on, and the table
+    /// is tried again in the next.
+    pub(super) async fn run_for_table(&self, work: impl Future<Output = Result<()>>) {
+        let left_ms = self.examining_until_ms - self.stack.now_ms();
+        if left_ms <= 0 {
+            return;
+        }
+        let allowed = Duration::from_millis(left_ms as u64).min(MAX_TIME_FOR_TABLE);
+        let guarded = AssertUnwindSafe(work).catch_unwind();
+        let Ok(ended) = tokio::time::timeout(allowed, guarded).await else {
+            return tracing::error!("the work on a table did not end in time");
+        };
+        let Ok(outcome) = ended else {
+            return tracing::error!("the work on a table stopped unexpectedly");
+        };
         if let Err(error) = outcome {
             tracing::error!("{error}");
         }
     }
-}
 
-impl Pass<'_> {
     async fn check_on_executions(&self, memory: &mut Memory) {
         let mut checks = Vec::new();
         for table in memory.tables.values_mut() {
@@ -127,7 +151,7 @@ impl Pass<'_> {
                 checks.push(self.check_on_execution(table));
             }
         }
-        run_for_tables(checks).await;
+        self.run_for_tables(checks).await;
     }
 
     /// Sees whether a table's execution has ended, and records it if it could not do so itself.
@@ -154,6 +178,8 @@ impl Pass<'_> {
         if !is_recorded {
             match failure {
                 Some(error) => self.record_lost_run(key, &run, error).await?,
+                // Dispatch could not foresee why this was declined, and would start it again at once.
+                None if run.trigger == DueReason::Unreadable.to_string() => {}
                 // The execution found the table busy, or a blackout.
                 None => table.look_now(run.occasion),
             }
@@ -230,74 +256,6 @@ impl Pass<'_> {
         memory
             .tables
             .retain(|name, table| table.running.is_some() || is_selected(name));
-    }
-
-    /// Examines each table whose time for that has come, and returns how many there are.
-    async fn examine_tables(&self, memory: &mut Memory) -> u64 {
-        let mut examinations = Vec::new();
-        for (name, table) in &mut memory.tables {
-            if table.needs_look(self.now_ms) {
-                examinations.push(self.examine(name, table));
-            }
-        }
-        let count = examinations.len() as u64;
-        run_for_tables(examinations).await;
-        count
-    }
-
-    /// Reads a table's metadata, and notes whether it is due, or when to examine it again.
-    async fn examine(&self, name: &str, table: &mut WatchedTable) -> Result<()> {
-        let Some((trigger, _)) = table.look else {
-            return Ok(());
-        };
-        if !self.stack.has_time() {
-            return Ok(());
-        }
-
-        let state = &self.stack.state;
-        let table_name: TableName = name.parse()?;
-        let metadata_file = match self.listed.get(name) {
-            Some(file) => Ok(file.clone()),
-            None => self.stack.catalog.metadata_location(&table_name).await,
-        };
-        let loaded = state
-            .load_table_at(&table_name, metadata_file.clone())
-            .await?;
-        let run_state = state.run_state(&loaded.key).await?;
-        let is_paused = self.pauses.on(&loaded.key).is_some();
-
-        table.key = Some(loaded.key.clone());
-        table.look = None;
-        table.settled = None;
-        let has_succeeded_since_due = table
-            .due_since_ms
-            .is_some_and(|since_ms| run_state.last_success_ms >= Some(since_ms));
-        if is_paused || loaded.is_gone || has_succeeded_since_due {
-            table.due_since_ms = None;
-        }
-        if is_paused {
-            return Ok(());
-        }
-
-        let options = self.policy.apply_under(&Options::default(), &table_name);
-        match loaded.assess(&options, &run_state, trigger, self.now_ms) {
-            Assessment::Due(due) => {
-                table.due = Some((trigger, due));
-                table.due_since_ms.get_or_insert(self.now_ms);
-            }
-            Assessment::DueAt(at_ms) | Assessment::PostponedUntil(at_ms) => {
-                table.look = Some((trigger, at_ms));
-            }
-            // Only a sweep looks for every kind of work, so only a sweep settles a table.
-            Assessment::NotDue if trigger == Trigger::Sweep => {
-                table.due_since_ms = None;
-                if let Ok(file) = metadata_file {
-                    table.settled = Some((file, self.now_ms));
-                }
-            }
-            Assessment::NotDue => {}
-        }
-        Ok(())
     }
 
     fn scheduler(&self) -> Scheduler<'_> {

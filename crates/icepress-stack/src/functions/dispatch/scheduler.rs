@@ -16,6 +16,7 @@ use crate::functions::{DEFAULT_RUN_CONCURRENCY, Stack};
 const HOUR_MS: i64 = 3_600_000;
 /// A run gets one function for each so many bytes that it may have to rewrite.
 const BYTES_PER_FUNCTION: u64 = 2 << 30;
+pub(super) const BYTES_FOR_FULL_WIDTH: u64 = DEFAULT_RUN_CONCURRENCY * BYTES_PER_FUNCTION;
 /// With each wait of this length a table's files count once more, so that small tables get their
 /// turn.
 const PRIORITY_STEP_MS: i64 = 10 * 60_000;

@@ -1,0 +1,188 @@
+//! Reads the metadata of the tables that a pass is to look at, and notes which are due.
+//!
+//! Metadata can be of any size. So large files are read one at a time, and a table that takes the
+//! function down does so only once in a day.
+
+use icepress::maintenance::{Assessment, LoadedTable, Trigger};
+use icepress::{Catalog, Error, ErrorKind, Options, Result, TableName};
+use serde_json::{Value as Json, json};
+
+use super::memory::{self, Memory, WatchedTable};
+use super::pass::Pass;
+use super::scheduler::BYTES_FOR_FULL_WIDTH;
+
+/// Tables whose metadata is over this size are read one at a time, after the others.
+const SMALL_METADATA_BYTES: u64 = 4 << 20;
+/// The largest metadata that the function has the memory for. A table with more is left to the
+/// sweep, which starts a run without asking whether one is due.
+const LARGE_METADATA_BYTES: u64 = 128 << 20;
+/// A table's metadata is not read again for this long after a pass has died of it.
+const SHUNNED_MS: i64 = 24 * 3_600_000;
+
+impl Pass<'_> {
+    /// Examines each table whose time for that has come, unless its metadata is large. Returns how
+    /// many there are of either size.
+    pub(super) async fn examine_small_tables(&self, memory: &mut Memory) -> u64 {
+        let mut examinations = Vec::new();
+        for (name, table) in &mut memory.tables {
+            if table.needs_look(self.now_ms) {
+                examinations.push(self.examine_if_small(name, table));
+            }
+        }
+        let count = examinations.len() as u64;
+        self.run_for_tables(examinations).await;
+        count
+    }
+
+    async fn examine_if_small(&self, name: &str, table: &mut WatchedTable) -> Result<()> {
+        let state = &self.stack.state;
+        let table_name: TableName = name.parse()?;
+        let metadata_file = match self.listed.get(name) {
+            Some(file) => Ok(file.clone()),
+            None => self.stack.catalog.metadata_location(&table_name).await,
+        };
+
+        let Ok(file) = metadata_file else {
+            let loaded = state.load_table_at(&table_name, metadata_file).await?;
+            return self.assess(table, &loaded, None).await;
+        };
+        let small = state.load_table_within(&table_name, &file, SMALL_METADATA_BYTES);
+        match small.await? {
+            Some(loaded) => self.assess(table, &loaded, Some(file)).await,
+            None => {
+                table.large_metadata_file = Some(file);
+                Ok(())
+            }
+        }
+    }
+
+    /// Examines the tables whose metadata has been found large, one at a time. The memory is saved
+    /// before each, so that if the pass dies, the next knows of which table.
+    pub(super) async fn examine_large_tables(
+        &self,
+        memory: &mut Memory,
+        stored: &mut Json,
+    ) -> Result<()> {
+        let mut large_tables = Vec::new();
+        for (name, table) in &mut memory.tables {
+            if let Some(file) = table.large_metadata_file.take() {
+                large_tables.push((table.last_turn_ms, name.clone(), file));
+            }
+        }
+
+        // There may not be time for all, so those that have waited longest go first.
+        large_tables.sort();
+        for (_, name, file) in large_tables {
+            if self.stack.now_ms() >= self.examining_until_ms {
+                break;
+            }
+            let table = memory.tables.entry(name.clone()).or_default();
+            table.last_turn_ms = Some(self.now_ms);
+            let died_ms = table.reading_since_ms;
+            if died_ms.is_some_and(|died_ms| self.now_ms - died_ms < SHUNNED_MS) {
+                self.run_for_table(self.assess_unread(&name, table)).await;
+                continue;
+            }
+
+            table.reading_since_ms = Some(self.now_ms);
+            self.stack.state.write(memory::FILE, memory).await?;
+            *stored = json!(memory);
+
+            let table = memory.tables.entry(name.clone()).or_default();
+            self.run_for_table(self.examine_large(&name, table, file))
+                .await;
+            table.reading_since_ms = None;
+        }
+        Ok(())
+    }
+
+    async fn examine_large(
+        &self,
+        name: &str,
+        table: &mut WatchedTable,
+        file: String,
+    ) -> Result<()> {
+        let table_name: TableName = name.parse()?;
+        let state = &self.stack.state;
+        match state
+            .load_table_within(&table_name, &file, LARGE_METADATA_BYTES)
+            .await?
+        {
+            Some(loaded) => self.assess(table, &loaded, Some(file)).await,
+            None => self.assess_unread(name, table).await,
+        }
+    }
+
+    /// Assesses a table whose metadata is too large, as one that cannot be read.
+    async fn assess_unread(&self, name: &str, table: &mut WatchedTable) -> Result<()> {
+        let message = format!(
+            "the metadata of {name} is too large for dispatch to read, so only the schedule starts \
+             its runs: expire snapshots sooner to shrink it"
+        );
+        tracing::warn!("{message}");
+
+        let unread = Err(Error::new(ErrorKind::Unsupported, message));
+        let loaded = self
+            .stack
+            .state
+            .load_table_at(&name.parse()?, unread)
+            .await?;
+        self.assess(table, &loaded, None).await?;
+
+        // Such a table is likely to have much work.
+        if let Some((_, due)) = &mut table.due {
+            due.bytes = BYTES_FOR_FULL_WIDTH;
+        }
+        Ok(())
+    }
+
+    /// Notes whether a table is due, or when to examine it again. It was read from `metadata_file`.
+    async fn assess(
+        &self,
+        table: &mut WatchedTable,
+        loaded: &LoadedTable,
+        metadata_file: Option<String>,
+    ) -> Result<()> {
+        let Some((trigger, _)) = table.look else {
+            return Ok(());
+        };
+        let state = &self.stack.state;
+        let run_state = state.run_state(&loaded.key).await?;
+        let is_paused = self.pauses.on(&loaded.key).is_some();
+
+        table.key = Some(loaded.key.clone());
+        table.look = None;
+        table.settled = None;
+        let has_succeeded_since_due = table
+            .due_since_ms
+            .is_some_and(|since_ms| run_state.last_success_ms >= Some(since_ms));
+        if is_paused || loaded.is_gone || has_succeeded_since_due {
+            table.due_since_ms = None;
+        }
+        if is_paused {
+            return Ok(());
+        }
+
+        let options = self
+            .policy
+            .apply_under(&Options::default(), &loaded.key.table);
+        match loaded.assess(&options, &run_state, trigger, self.now_ms) {
+            Assessment::Due(due) => {
+                table.due = Some((trigger, due));
+                table.due_since_ms.get_or_insert(self.now_ms);
+            }
+            Assessment::DueAt(at_ms) | Assessment::PostponedUntil(at_ms) => {
+                table.look = Some((trigger, at_ms));
+            }
+            // Only a sweep looks for every kind of work, so only a sweep settles a table.
+            Assessment::NotDue if trigger == Trigger::Sweep => {
+                table.due_since_ms = None;
+                if let Some(file) = metadata_file {
+                    table.settled = Some((file, self.now_ms));
+                }
+            }
+            Assessment::NotDue => {}
+        }
+        Ok(())
+    }
+}
