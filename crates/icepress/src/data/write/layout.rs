@@ -170,7 +170,12 @@ impl Layout {
 
     /// Whether a row group is too small to be kept as it is.
     pub(crate) fn is_tiny(&self, bytes: u64, rows: u64) -> bool {
-        bytes < self.row_group_bytes.div_ceil(3) && rows < self.row_group_rows.div_ceil(2)
+        let mut min_rows = self.row_group_rows.div_ceil(2);
+        if self.has_default_row_groups {
+            // What is enough for sorted rows is not worth merging.
+            min_rows = min_rows.min(SORTED_ROW_GROUP_ROWS);
+        }
+        bytes < self.row_group_bytes.div_ceil(3) && rows < min_rows
     }
 
     /// Whether the open row group is already as much as one reader's thread should decompress, and
