@@ -150,8 +150,8 @@ impl RowBuffer {
     }
 
     /// Says about how much memory each row would take if its values were decoded. What is the same
-    /// for all rows is returned, and the rest is added to `sizes`, which has a place for each row.
-    pub fn measure_rows(&self, sizes: &mut [u32]) -> u64 {
+    /// for all rows is returned. Any rest is added to `sizes`, which is given a place for each row.
+    pub fn measure_rows(&self, sizes: &mut Vec<u32>) -> u64 {
         let level_bytes = DECODED_LEVEL_BYTES as usize;
         let is_fixed = self.entries.values().width() != Width::Variable;
         let is_uniform = is_fixed || self.widest_value <= MAX_UNMEASURED_VALUE_BYTES;
@@ -159,6 +159,7 @@ impl RowBuffer {
             return (level_bytes + self.widest_value) as u64;
         }
 
+        sizes.resize(self.rows(), 0);
         for (row, size) in sizes.iter_mut().enumerate() {
             let levels = self.levels_of(row);
             let mut bytes = levels.len() * level_bytes;

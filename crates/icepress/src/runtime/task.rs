@@ -6,6 +6,7 @@
 //! - [`Lookahead`] runs many fetches ahead of their use, within a memory budget.
 
 use std::any::Any;
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::iter::Peekable;
@@ -14,6 +15,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{process, thread};
 
 use futures::future::BoxFuture;
+use rayon::iter::{ParallelBridge, ParallelIterator};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -70,6 +72,18 @@ fn thread_pool() -> Result<&'static ThreadPool> {
         threads,
     });
     Ok(threads)
+}
+
+/// Shares items among the cores, and starts with the largest. One that came last would leave the
+/// other cores idle.
+pub(crate) fn for_each_largest_first<T: Send>(
+    items: impl Iterator<Item = T>,
+    size_of: impl Fn(&T) -> u64,
+    work: impl Fn(T) -> Result<()> + Send + Sync,
+) -> Result<()> {
+    let mut items: Vec<T> = items.collect();
+    items.sort_by_cached_key(|item| Reverse(size_of(item)));
+    items.into_iter().par_bridge().try_for_each(work)
 }
 
 /// Runs work that computes, and may wait for the store. A decoder's panic becomes an error.

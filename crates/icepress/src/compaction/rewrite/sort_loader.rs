@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use arrow_array::Array;
 use icepress_parquet::Form;
-use rayon::prelude::*;
 
 use super::chunk_rewriter::ChunkRewriter;
 use super::column_merge::{MAX_BATCH_SLICES, SegmentSlice, UnfinishedColumn};
@@ -21,10 +20,10 @@ use super::presorted::PresortedInput;
 use super::segment::{Segment, SegmentReader};
 use super::sort_keys::{KeyMaker, KeyReader};
 use crate::compaction::model::{Cursor, Origin, Part};
-use crate::compaction::sort::sorter::{Keys, Sorter};
+use crate::compaction::sort::sorter::{Keys, Sorter, used_memory_of};
 use crate::context::Progress;
 use crate::runtime::error::{Error, Result};
-use crate::runtime::task::blocking;
+use crate::runtime::task::{blocking, for_each_largest_first};
 
 /// A pass stops taking in rows at this many, since their ordinals have 32 bits.
 const MAX_ROWS: u64 = 1 << 31;
@@ -247,14 +246,16 @@ impl SortLoader {
         };
         let load_keys = || batch.slices.iter().try_for_each(|it| key_loader.load(it));
 
-        let columns = unsorted.columns.par_iter_mut();
+        let columns = unsorted.columns.iter_mut();
         let columns = columns.zip(&mut self.unfinished_columns).enumerate();
         let load_columns = || {
-            columns
-                .with_max_len(1)
-                .try_for_each(|(column, (buffers, unfinished))| {
+            for_each_largest_first(
+                columns,
+                |(_, (buffers, _))| used_memory_of(buffers),
+                |(column, (buffers, unfinished))| {
                     unfinished.append_slices(rewriter, &batch.slices, column, buffers)
-                })
+                },
+            )
         };
 
         let (keys_outcome, columns_outcome) = rayon::join(load_keys, load_columns);

@@ -6,15 +6,15 @@
 use arrow_array::Array;
 use icepress_parquet::RowBuffer;
 use parquet::schema::types::ColumnDescPtr;
-use rayon::prelude::*;
 
 use super::SortedRows;
-use super::in_memory::buffers_for;
+use super::in_memory::{buffers_for, used_memory_of};
 use super::run::{KeyBlock, Run, RunColumn};
 use crate::compaction::sort::key_prefix::prefix_of;
 use crate::data::write::OutputColumn;
 use crate::runtime::allowance::{Allowance, Claim};
 use crate::runtime::error::{Error, Result};
+use crate::runtime::task::for_each_largest_first;
 
 /// Where runs take turns no more often than once in so many rows, their rows need no buffer. Whole
 /// pages of a presorted input can then be spliced.
@@ -49,6 +49,8 @@ struct MergedColumn {
     runs: Vec<Box<dyn RunColumn>>,
     /// Empty buffers that still have their dictionaries, if memory has allowed them to be kept.
     buffers: Option<(Vec<RowBuffer>, Claim)>,
+    /// The size of the rows that last went through the buffers.
+    last_buffered_bytes: u64,
 }
 
 /// How the selected rows get from the runs to the output.
@@ -69,6 +71,7 @@ impl Merge {
             leaves: leaves.clone(),
             runs: Vec::new(),
             buffers: None,
+            last_buffered_bytes: 0,
         };
         let mut columns: Vec<MergedColumn> = leaves_by_column.iter().map(new_column).collect();
 
@@ -171,14 +174,14 @@ impl SortedRows for Merge {
     fn write(&mut self, columns: Vec<OutputColumn<'_>>) -> Result<()> {
         let route = self.route();
         let memory = &self.memory;
-        columns
-            .into_par_iter()
-            .zip(&mut self.columns)
-            .with_max_len(1)
-            .try_for_each(|(mut output, column)| {
+        for_each_largest_first(
+            columns.into_iter().zip(&mut self.columns),
+            |(_, column)| column.last_buffered_bytes,
+            |(mut output, column)| {
                 column.write(&route, &mut output, memory)?;
                 output.compress().map_err(Error::other)
-            })
+            },
+        )
     }
 }
 
@@ -212,6 +215,7 @@ impl MergedColumn {
             .append_rows(&mut buffers, order)
             .map_err(Error::other)?;
 
+        self.last_buffered_bytes = used_memory_of(&buffers);
         for buffer in &mut buffers {
             buffer.clear();
         }

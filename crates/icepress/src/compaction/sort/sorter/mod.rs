@@ -30,7 +30,7 @@ use parquet::schema::types::ColumnDescPtr;
 use crate::data::write::OutputColumn;
 use crate::runtime::allowance::Allowance;
 use crate::runtime::error::Result;
-pub(crate) use in_memory::{Keys, UnsortedRows};
+pub(crate) use in_memory::{Keys, UnsortedRows, used_memory_of};
 use merge::Merge;
 pub(crate) use run::{KeyBlock, Run, RunColumn};
 use scratch::Scratch;

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, BinaryArray, RecordBatch, UInt32Array};
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::ArrowError;
@@ -21,13 +21,14 @@ use parquet::file::reader::ChunkReader;
 use parquet::schema::types::ColumnDescPtr;
 use rayon::prelude::*;
 
-use super::in_memory::SortedInMemory;
+use super::in_memory::{SortedInMemory, used_memory_of};
 use super::run::{KeyBlock, Run, RunColumn};
 use super::scratch::{Piece, Scratch, disk_error};
 use crate::data::read::ResumableCursor;
 use crate::data::write::Leaves;
 use crate::runtime::allowance::Allowance;
 use crate::runtime::error::{Error, Result};
+use crate::runtime::task::for_each_largest_first;
 
 /// The size of a block of keys, of which the merge holds one for each run.
 const KEY_BLOCK_BYTES: usize = 192 << 10;
@@ -65,23 +66,27 @@ pub(super) fn write(sorted: &mut SortedInMemory, format: Format, scratch: &Scrat
     let stripes = cut_into_stripes(sorted, format.stripe_bytes);
     let mut buffers = mem::take(&mut sorted.rows.columns);
 
-    let write_column = |buffers: &mut Vec<RowBuffer>| -> Result<Box<dyn RunColumn>> {
+    let mut columns: Vec<Vec<SpilledLeaf>> = buffers.iter().map(|_| Vec::new()).collect();
+    let write_column = |(buffers, column): (&mut Vec<RowBuffer>, &mut Vec<SpilledLeaf>)| {
         let leaves = buffers
             .par_iter_mut()
             .map(|buffer| write_leaf(buffer, &stripes, &sorted.order, format, scratch));
-        Ok(Box::new(SpilledColumn(leaves.collect::<Result<_>>()?)))
+        *column = leaves.collect::<Result<_>>()?;
+        Ok(())
     };
     let write_columns = || {
-        let columns = buffers.par_iter_mut().with_max_len(1);
-        columns.map(write_column).collect::<Result<_>>()
+        let pairs = buffers.iter_mut().zip(&mut columns);
+        for_each_largest_first(pairs, |(buffers, _)| used_memory_of(buffers), write_column)
     };
-    let (key_blocks, columns) = rayon::join(|| write_keys(sorted, scratch), write_columns);
+    let (key_blocks, columns_outcome) = rayon::join(|| write_keys(sorted, scratch), write_columns);
     sorted.rows.columns = buffers;
+    columns_outcome?;
 
     let keys = key_blocks?.into_iter().map(|piece| read_key_block(&piece));
+    let as_run_column = |leaves| Box::new(SpilledColumn(leaves)) as Box<dyn RunColumn>;
     Ok(Run {
         keys: Box::new(keys.map(|block| block.map_err(disk_error))),
-        columns: columns?,
+        columns: columns.into_iter().map(as_run_column).collect(),
     })
 }
 
@@ -124,25 +129,22 @@ fn write_leaf(
 
 fn write_keys(sorted: &SortedInMemory, scratch: &Scratch) -> Result<Vec<Piece>> {
     let block_rows = KEY_BLOCK_BYTES / (sorted.rows.keys.longest + KEY_BLOCK_BYTES_PER_ROW);
-    let write_block = |rows: &[u32]| {
-        let content = encode_key_block(sorted, rows).map_err(Error::other)?;
+    let block_rows = block_rows.max(1);
+    let rows = sorted.order.len();
+    let write_block = |start: usize| {
+        let block = sorted.key_block(start..rows.min(start + block_rows));
+        let content = encode_key_block(block).map_err(Error::other)?;
         scratch.put(&[content])
     };
-    let blocks = sorted.order.par_chunks(block_rows.max(1));
-    blocks.map(write_block).collect()
+    let starts = (0..rows).into_par_iter().step_by(block_rows);
+    starts.map(write_block).collect()
 }
 
-fn encode_key_block(sorted: &SortedInMemory, rows: &[u32]) -> Result<Bytes, ArrowError> {
-    let keys = &sorted.rows.keys;
-    let pick = |numbers: &[u32]| -> ArrayRef {
-        let picked = rows.iter().map(|&row| numbers[row as usize]);
-        Arc::new(UInt32Array::from_iter_values(picked))
-    };
-    let picked_keys = BinaryArray::from_iter_values(rows.iter().map(|&row| keys.get(row)));
+fn encode_key_block(block: KeyBlock) -> Result<Bytes, ArrowError> {
     let batch = RecordBatch::try_from_iter([
-        ("keys", Arc::new(picked_keys) as ArrayRef),
-        ("ordinals", pick(&keys.ordinals)),
-        ("sizes", pick(&sorted.sizes)),
+        ("keys", Arc::new(block.keys) as ArrayRef),
+        ("ordinals", Arc::new(block.ordinals)),
+        ("sizes", Arc::new(block.sizes)),
     ])?;
 
     let frame = FrameInfo::new().block_checksums(true);

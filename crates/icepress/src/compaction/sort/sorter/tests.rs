@@ -23,11 +23,21 @@ fn key_of(ordinal: u32) -> u64 {
     u64::from(ordinal).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56
 }
 
-/// Adds rows that hold their own ordinals, and whose keys differ only after their prefixes.
+/// A key that sorts as [`key_of`] does. Half of them fit in a prefix, and the others differ only
+/// after theirs.
+fn encoded_key_of(ordinal: u32) -> Vec<u8> {
+    let value = key_of(ordinal) as u8;
+    if value < 128 {
+        vec![0, value, 0]
+    } else {
+        [&[1; 16][..], &[value]].concat()
+    }
+}
+
+/// Adds rows that hold their own ordinals.
 fn add(sorter: &mut Sorter, layout: &Layout, first_ordinal: u32, rows: u32) {
     let ordinals = first_ordinal..first_ordinal + rows;
-    let key = |ordinal| [[0; 8], [0; 8], key_of(ordinal).to_be_bytes()].concat();
-    let keys = BinaryArray::from_iter_values(ordinals.clone().map(key));
+    let keys = BinaryArray::from_iter_values(ordinals.clone().map(encoded_key_of));
     let values: ArrayRef = Arc::new(Int64Array::from_iter_values(ordinals.map(i64::from)));
 
     let unsorted = sorter.unsorted().unwrap();
@@ -67,13 +77,16 @@ fn sorted_ordinals(sorter: Sorter, layout: &Layout) -> Vec<u32> {
 #[test]
 fn rows_come_out_in_a_stable_order_however_many_runs_there_are() {
     let layout = layout();
-    let mut expected: Vec<u32> = (0..150 * 500).collect();
+    // Ordinals have gaps where an input was in order already.
+    let first_ordinal = |number: u32| number * 500 + number / 7 * 33;
+    let ordinals = |number| (first_ordinal(number)..).take(500);
+    let mut expected: Vec<u32> = (0..150).flat_map(ordinals).collect();
     expected.sort_by_key(|&ordinal| key_of(ordinal));
 
-    for (memory, spills) in [(u64::MAX, 0..1), (4 << 20, 1..4), (16 << 10, 149..150)] {
+    for (memory, spills) in [(u64::MAX, 0..1), (2 << 20, 1..4), (16 << 10, 149..150)] {
         let mut sorter = Sorter::new(layout.leaves_by_column(), memory, u64::MAX);
         for number in 0..150 {
-            add(&mut sorter, &layout, number * 500, 500);
+            add(&mut sorter, &layout, first_ordinal(number), 500);
         }
         assert!(spills.contains(&sorter.spilled_runs), "{memory}");
         assert_eq!(sorted_ordinals(sorter, &layout), expected, "{memory}");
