@@ -228,3 +228,22 @@ def test_a_nested_identity_partition_field_that_files_lack_is_filled_in(
     compact(table, "--rewrite-all")
 
     assert {row["at"]["zone"] for row in table.read()} == {"north"}
+
+
+@pytest.mark.parametrize(
+    "options", [("--verify",), ("--sort-order", "inner.f7 DESC")], ids=["bin-packed", "sorted"]
+)
+def test_structs_that_are_too_wide_to_decode_at_once(lake: Lake, options: tuple[str, ...]) -> None:
+    wide = {f"f{number}": "string" if number % 2 else "long" for number in range(30)}
+    fields = {**wide, "nested": wide, "list": [wide]}
+    table = lake.create(2, everywhere(fields))
+    insert_samples(table, fields, 0)
+    with table.alter() as schema:
+        for parent in PARENTS:
+            schema.deleteColumn(path(parent, "f3")).moveFirst(path(parent, "f29"))
+            schema.addColumn(parent, "added", lake.type(wide))
+    del fields["f3"]
+    insert_samples(table, {**fields, "added": wide}, 30)
+    table.delete_positions([3, 33])
+
+    assert compact(table, "--rewrite-all", *options)["files_rewritten"] == 2

@@ -1,5 +1,6 @@
 //! A table's columns as trees, with the Arrow and Parquet types that icepress gives them.
 
+use std::mem;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef};
@@ -18,6 +19,9 @@ use crate::runtime::error::{Error, OrCorrupt, Result};
 const MAX_INT32_PRECISION: u32 = 9;
 /// The most digits of a decimal that Parquet stores in an `INT64`.
 const MAX_INT64_PRECISION: u32 = 18;
+
+/// The most leaves in a strip, unless it has a map. A decoder can hold megabytes for each.
+const MAX_STRIP_LEAVES: usize = 24;
 
 /// A column, or a field at any depth within one.
 #[derive(Clone, Debug)]
@@ -137,6 +141,37 @@ impl Column {
             .collect()
     }
 
+    /// Cuts a column of many leaves into *strips*, which can be decoded one after the other. Each is
+    /// the column with only some of the fields of its structs, and so has the same levels. Together
+    /// they have every leaf, in order.
+    pub(crate) fn strips(&self) -> Result<Vec<Self>> {
+        // A default names the fields of its struct by their places.
+        let can_be_cut =
+            matches!(self.kind, Kind::Struct | Kind::List) && self.initial_default.is_none();
+        if !can_be_cut || self.leaves().len() <= MAX_STRIP_LEAVES {
+            return Ok(vec![self.clone()]);
+        }
+
+        let mut strips = Vec::new();
+        let mut children = Vec::new();
+        let mut leaf_count = 0;
+        for child in &self.children {
+            for (number, of_child) in child.strips()?.into_iter().enumerate() {
+                let added_leaves = of_child.leaves().len();
+                let repeats_child = number > 0;
+                let is_full = leaf_count > 0 && leaf_count + added_leaves > MAX_STRIP_LEAVES;
+                if repeats_child || is_full {
+                    strips.push(self.with_children(mem::take(&mut children))?);
+                    leaf_count = 0;
+                }
+                children.push(of_child);
+                leaf_count += added_leaves;
+            }
+        }
+        strips.push(self.with_children(children)?);
+        Ok(strips)
+    }
+
     /// The field ids of the variants in the column, at any depth.
     pub(crate) fn variant_ids(&self) -> Vec<i32> {
         let mut ids = Vec::new();
@@ -167,6 +202,21 @@ impl Column {
             initial_default: None,
             children,
         })
+    }
+
+    fn with_children(&self, children: Vec<Self>) -> Result<Self> {
+        let nullability = if self.field.is_nullable() {
+            Nullability::Optional
+        } else {
+            Nullability::Required
+        };
+        Self::new(
+            self.id,
+            self.name(),
+            nullability,
+            self.kind.clone(),
+            children,
+        )
     }
 
     /// A column with the id, the name and the initial default of a schema's field.

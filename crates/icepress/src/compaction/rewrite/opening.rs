@@ -145,8 +145,8 @@ fn examine(
     });
     if rewriter.checks_inputs_before_use {
         for stretch in Stretch::all_of(rewriter, &input.reader, input.rows.clone())? {
-            for columns in stretch.column_groups {
-                let columns = &rewriter.layout.columns[columns];
+            for strips in stretch.strip_groups {
+                let columns = &rewriter.layout.strips[strips];
                 for batch in input.live_rows(rewriter, columns, stretch.rows.clone())? {
                     batch?;
                 }

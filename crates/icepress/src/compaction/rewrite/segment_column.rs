@@ -2,9 +2,10 @@
 //!
 //! A *column* is a top-level field of the table, and is named by its index in the output's layout.
 //! Parquet stores it as one *leaf* for each primitive field in it. Stored pages are used as they
-//! are if they fit the output. Otherwise the column is decoded to Arrow, and encoded as pages that
-//! do.
+//! are if they fit the output. Otherwise the column is decoded to Arrow, one
+//! [strip](Column::strips) at a time, and encoded as pages that do.
 
+use std::slice;
 use std::sync::Arc;
 
 use icepress_parquet::ChunkCursor;
@@ -14,9 +15,10 @@ use super::open_input::check_required;
 use super::row_lineage::with_lineage;
 use super::segment::{Segment, SegmentData};
 use crate::data::read::{Arrays, ResumableCursor};
-use crate::data::write::Leaves;
+use crate::data::write::{Encoder, Leaves};
 use crate::runtime::allowance::{Allowance, Claim};
 use crate::runtime::error::{Error, OrCorrupt, Result};
+use crate::spec::column::Column;
 
 /// The rows of one column of one segment that are still to be written.
 pub(super) struct SegmentColumn {
@@ -26,13 +28,14 @@ pub(super) struct SegmentColumn {
     rows_taken: u64,
     /// A cursor for each leaf, if the stored pages fit.
     stored_leaves: Vec<ResumableCursor>,
-    /// Otherwise Arrow's decoder, if memory has allowed it to stay open.
-    decoder: Option<(ArrowDecoder, Claim)>,
+    /// Otherwise Arrow's decoder for each strip, if memory has allowed it to stay open.
+    decoders: Vec<Option<(ArrowDecoder, Claim)>>,
 }
 
 struct ArrowDecoder {
-    /// Batches that each hold the one column.
+    /// Batches that each hold the one strip.
     batches: Arrays,
+    encoder: Encoder,
     /// The position in the input at which the next batch starts.
     next_row: u64,
     /// How many rows that are written were taken from an earlier decoder, and are still to come.
@@ -53,7 +56,7 @@ impl SegmentColumn {
             segment,
             column,
             rows_taken: 0,
-            decoder: None,
+            decoders: Vec::new(),
         }
     }
 
@@ -130,43 +133,61 @@ impl SegmentColumn {
         rows: u64,
         memory: &Allowance,
     ) -> Result<()> {
-        let mut decoder = match self.decoder.take() {
-            Some((decoder, _claim)) => decoder,
-            None => self.open_decoder(rewriter)?,
-        };
+        let strips = self.strips(rewriter);
+        self.decoders.resize_with(strips.len(), || None);
 
-        let mut rows_wanted = rows as usize;
-        while rows_wanted > 0 {
-            let available = decoder.cursors.first().map_or(0, ChunkCursor::rows_left);
-            if available == 0 {
-                self.encode_next_batch(rewriter, &mut decoder)?;
-                continue;
+        let mut first_leaf = 0;
+        for (number, strip) in strips.iter().enumerate() {
+            let mut decoder = match self.decoders[number].take() {
+                Some((decoder, _claim)) => decoder,
+                None => self.open_decoder(rewriter, strip)?,
+            };
+
+            let mut rows_wanted = rows as usize;
+            while rows_wanted > 0 {
+                let available = decoder.cursors.first().map_or(0, ChunkCursor::rows_left);
+                if available == 0 {
+                    self.encode_next_batch(rewriter, strip, &mut decoder)?;
+                    continue;
+                }
+
+                let taken = rows_wanted.min(available);
+                for (leaf, cursor) in (first_leaf..).zip(&mut decoder.cursors) {
+                    leaves.append(leaf, cursor, taken).or_corrupt()?;
+                }
+                rows_wanted -= taken;
             }
+            first_leaf += decoder.cursors.len();
 
-            let taken = rows_wanted.min(available);
-            for (leaf, cursor) in decoder.cursors.iter_mut().enumerate() {
-                leaves.append(leaf, cursor, taken).or_corrupt()?;
+            if rows < self.rows_left() {
+                let claim = memory.claim(decoder.page_bytes + decoder.batch_bytes);
+                self.decoders[number] = claim.map(|claim| (decoder, claim));
             }
-            rows_wanted -= taken;
-        }
-
-        if rows < self.rows_left() {
-            let claim = memory.claim(decoder.page_bytes + decoder.batch_bytes);
-            self.decoder = claim.map(|claim| (decoder, claim));
         }
         Ok(())
     }
 
-    fn open_decoder(&self, rewriter: &ChunkRewriter) -> Result<ArrowDecoder> {
+    /// The strips in which the column is decoded. One that has been decoded already is not cut.
+    fn strips<'a>(&self, rewriter: &'a ChunkRewriter) -> &'a [Column] {
+        match self.segment.data {
+            SegmentData::RowGroup(..) => rewriter.layout.strips_of(self.column),
+            _ => slice::from_ref(&rewriter.layout.columns[self.column]),
+        }
+    }
+
+    fn open_decoder(&self, rewriter: &ChunkRewriter, strip: &Column) -> Result<ArrowDecoder> {
         let segment = &self.segment;
         let reader = &segment.input.reader;
-        let columns = &rewriter.layout.columns[self.column..=self.column];
+        let encoder = match self.strips(rewriter) {
+            [_whole] => rewriter.layout.encoders[self.column].clone(),
+            _ => Encoder::new(strip)?,
+        };
 
         let mut page_bytes = 0;
         let batches: Arrays = match &segment.data {
             SegmentData::RowGroup(group, source) => {
-                page_bytes = reader.page_memory(group, &columns[0])?;
-                reader.read_group(source, group, columns)?
+                page_bytes = reader.page_memory(group, strip)?;
+                reader.read_group(source, group, slice::from_ref(strip))?
             }
             SegmentData::Arrays(arrays) => {
                 let only_batch = vec![arrays[self.column].clone()];
@@ -176,6 +197,7 @@ impl SegmentColumn {
         };
         Ok(ArrowDecoder {
             batches,
+            encoder,
             next_row: segment.rows.start,
             rows_to_skip: self.rows_taken,
             cursors: Vec::new(),
@@ -188,6 +210,7 @@ impl SegmentColumn {
     fn encode_next_batch(
         &self,
         rewriter: &ChunkRewriter,
+        strip: &Column,
         decoder: &mut ArrowDecoder,
     ) -> Result<()> {
         decoder.cursors.clear();
@@ -199,18 +222,17 @@ impl SegmentColumn {
         decoder.next_row = rows.end;
 
         let segment = &self.segment;
-        let field = &rewriter.layout.columns[self.column];
         let entry = rewriter.entry(segment.input.number);
-        let array = with_lineage(field.id, array, entry, rows.start);
+        let array = with_lineage(strip.id, array, entry, rows.start);
         let array = segment.without_dropped(rows, array)?;
-        check_required(field, &array)?;
+        check_required(strip, &array)?;
 
         let skipped = array.len().min(decoder.rows_to_skip as usize);
         decoder.rows_to_skip -= skipped as u64;
         if skipped < array.len() {
             decoder.batch_bytes = array.get_buffer_memory_size() as u64;
             let wanted = array.slice(skipped, array.len() - skipped);
-            decoder.cursors = rewriter.layout.encoders[self.column].encode(wanted)?;
+            decoder.cursors = decoder.encoder.encode(wanted)?;
         }
         Ok(())
     }

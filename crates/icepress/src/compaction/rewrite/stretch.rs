@@ -9,13 +9,13 @@ use crate::data::read::FileReader;
 use crate::data::read::parquet::RowGroup;
 use crate::runtime::error::Result;
 
-/// Some rows of a file, and the output columns that can be read of them together.
+/// Some rows of a file, and the strips of the output columns that can be read of them together.
 pub(super) struct Stretch {
     pub rows: Range<u64>,
     /// The row group that holds the rows, unless the file has none.
     pub row_group: Option<RowGroup>,
-    /// The numbers of the columns that each reading takes. Together they are all the columns.
-    pub column_groups: Vec<Range<usize>>,
+    /// The numbers of the strips that each reading takes. Together they are all the strips.
+    pub strip_groups: Vec<Range<usize>>,
 }
 
 impl Stretch {
@@ -26,11 +26,11 @@ impl Stretch {
         rows: Range<u64>,
     ) -> Result<Vec<Self>> {
         let Some(file) = reader.parquet() else {
-            let all_columns = 0..rewriter.layout.columns.len();
+            let all_strips = 0..rewriter.layout.strips.len();
             return Ok(vec![Self {
                 rows,
                 row_group: None,
-                column_groups: vec![all_columns],
+                strip_groups: vec![all_strips],
             }]);
         };
 
@@ -41,7 +41,7 @@ impl Stretch {
                 stretches.push(Self {
                     rows,
                     row_group: Some(group.clone()),
-                    column_groups: group_columns(rewriter, reader, group)?,
+                    strip_groups: group_strips(rewriter, reader, group)?,
                 });
             }
         }
@@ -49,24 +49,24 @@ impl Stretch {
     }
 }
 
-fn group_columns(
+fn group_strips(
     rewriter: &ChunkRewriter,
     reader: &FileReader,
     row_group: &RowGroup,
 ) -> Result<Vec<Range<usize>>> {
-    let columns = &rewriter.layout.columns;
+    let strips = &rewriter.layout.strips;
     let mut groups = Vec::new();
     let mut start = 0;
     let mut memory = 0;
-    for (number, column) in columns.iter().enumerate() {
-        let of_column = reader.page_memory(row_group, column)?;
-        if number > start && memory + of_column > rewriter.budget.cursor_bytes() {
+    for (number, strip) in strips.iter().enumerate() {
+        let of_strip = reader.page_memory(row_group, strip)?;
+        if number > start && memory + of_strip > rewriter.budget.cursor_bytes() {
             groups.push(start..number);
             start = number;
             memory = 0;
         }
-        memory += of_column;
+        memory += of_strip;
     }
-    groups.push(start..columns.len());
+    groups.push(start..strips.len());
     Ok(groups)
 }

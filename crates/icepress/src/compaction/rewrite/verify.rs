@@ -38,7 +38,7 @@ const SEED: u64 = 1;
 #[derive(Debug, Default, PartialEq)]
 struct Digest {
     rows: u64,
-    /// For each column, the sum of its values' hashes.
+    /// For each strip of a column, the sum of its values' hashes.
     columns: Vec<u64>,
     /// Tells rows apart whose columns hold the same values in other combinations.
     whole_rows: u64,
@@ -59,7 +59,7 @@ pub(super) async fn check(
     }
 
     let path = output.files.first().map_or("an output", |file| &file.path);
-    let difference = describe_difference(&read, &written, &rewriter.layout.columns);
+    let difference = describe_difference(&read, &written, &rewriter.layout.strips);
     Err(verification_failed(format!("{path} {difference}")))
 }
 
@@ -153,14 +153,14 @@ impl Digest {
         stretch: &Stretch,
         read: impl Fn(&'a [Column]) -> Result<B>,
     ) -> Result<()> {
-        let all_columns = &rewriter.layout.columns;
+        let strips = &rewriter.layout.strips;
         // For each row, the hash of its values in the groups so far.
         let mut row_hashes = Vec::new();
 
-        for group in &stretch.column_groups {
-            let is_last_group = group.end == all_columns.len();
+        for group in &stretch.strip_groups {
+            let is_last_group = group.end == strips.len();
             let mut earlier_hashes = mem::take(&mut row_hashes).into_iter();
-            for arrays in read(&all_columns[group.clone()])? {
+            for arrays in read(&strips[group.clone()])? {
                 rewriter.context.check_cancelled()?;
                 let arrays = arrays?;
                 let row_count = arrays.first().map_or(0, |array| array.len());

@@ -1,7 +1,7 @@
 //! An open file, from which the table's columns are read.
 
+use std::collections::BTreeMap;
 use std::iter::once;
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, new_empty_array};
@@ -54,17 +54,10 @@ struct ProjectedBatches {
     reader: Arc<FileReader>,
     batches: Batches,
     columns: Vec<Column>,
-    /// For each of the columns, where it is stored, or `None` if the file lacks it.
-    places: Vec<Option<Place>>,
-}
-
-/// Where a table's column is found.
-#[derive(Clone, Copy)]
-struct Place {
-    /// The column's number among the file's top-level columns.
-    in_file: usize,
-    /// The column's number among those that a batch holds.
-    in_batch: usize,
+    /// The stored columns that a batch holds.
+    roots: Vec<StoredColumn>,
+    /// For each of the columns, its place among those, or `None` if the file lacks it.
+    places: Vec<Option<usize>>,
 }
 
 /// The batches of a row group, which fail unless they hold as many rows as the footer says.
@@ -185,8 +178,7 @@ impl FileReader {
             Decoder::Parquet(file) => Ok(self.read_groups(file.row_groups.clone(), columns)),
             Decoder::Sequential(format) => {
                 let (_, batches) = format.open(&self.source, &self.resolver)?;
-                let all_roots: Vec<usize> = (0..self.stored_columns.len()).collect();
-                self.projected(batches, &all_roots, columns)
+                self.projected(batches, self.stored_columns.clone(), columns)
             }
         }
     }
@@ -215,23 +207,24 @@ impl FileReader {
         group: &RowGroup,
         columns: &[Column],
     ) -> Result<Arrays> {
-        let mut roots = Vec::new();
+        let mut wanted_by_root: BTreeMap<usize, Vec<&Column>> = BTreeMap::new();
         for column in columns {
             if let Some(at) = locate(column, &self.stored_columns)? {
-                roots.push(at);
+                wanted_by_root.entry(at).or_default().push(column);
             }
         }
-        roots.sort_unstable();
-        roots.dedup();
+        let mut roots = Vec::new();
+        for (at, wanted) in wanted_by_root {
+            roots.push(self.stored_columns[at].cut_to(&wanted)?);
+        }
 
         let file = self.parquet().ok_or_else(no_row_groups)?;
-        let stored: Vec<_> = roots.iter().map(|&at| &self.stored_columns[at]).collect();
         let added_row_bytes = columns.iter().map(filler_bytes).sum();
         let batches = CountedBatches {
-            batches: file.batches(source, group, &stored, added_row_bytes)?,
+            batches: file.batches(source, group, &roots, added_row_bytes)?,
             rows_left: Some(group.row_count()),
         };
-        self.projected(Box::new(batches), &roots, columns)
+        self.projected(Box::new(batches), roots, columns)
     }
 
     /// Reads a few columns of one row group of a Parquet file, and fetches little else.
@@ -268,7 +261,8 @@ impl FileReader {
         let mut leaves: Vec<_> = stored_leaves.collect();
         let mut added_row_bytes = 0;
         for column in decoded_columns {
-            leaves.extend(self.leaves_of(column)?.map(|leaf| (leaf, Form::Values)));
+            let of_column = self.leaves_of(column)?.into_iter();
+            leaves.extend(of_column.map(|leaf| (leaf, Form::Values)));
             added_row_bytes += filler_bytes(column);
         }
 
@@ -284,7 +278,7 @@ impl FileReader {
         let metadata = self.parquet().ok_or_else(no_row_groups)?.group(group);
         let window_bytes = self.source.least_bytes_per_stream();
         let of_leaf = |leaf| window_bytes + page_memory(metadata.column(leaf));
-        Ok(self.leaves_of(column)?.map(of_leaf).sum())
+        Ok(self.leaves_of(column)?.into_iter().map(of_leaf).sum())
     }
 
     /// Whether a row group may hold one of the values that are sought in a column. The call blocks.
@@ -318,27 +312,23 @@ impl FileReader {
         }))
     }
 
-    /// Turns batches into arrays of `columns`. `roots` are the numbers, ascending, of the file's
-    /// top-level columns that the batches hold.
+    /// Turns batches into arrays of `columns`. `roots` are the stored columns that they hold.
     fn projected(
         self: &Arc<Self>,
         batches: Batches,
-        roots: &[usize],
+        roots: Vec<StoredColumn>,
         columns: &[Column],
     ) -> Result<Arrays> {
         let mut places = Vec::new();
         for column in columns {
-            let place = locate(column, &self.stored_columns)?.and_then(|in_file| {
-                let in_batch = roots.binary_search(&in_file).ok()?;
-                Some(Place { in_file, in_batch })
-            });
-            places.push(place);
+            places.push(locate(column, &roots)?);
         }
 
         Ok(Box::new(ProjectedBatches {
             reader: self.clone(),
             batches,
             columns: columns.to_vec(),
+            roots,
             places,
         }))
     }
@@ -349,9 +339,12 @@ impl FileReader {
         Ok(found.map(|at| &self.stored_columns[at]))
     }
 
-    /// The stored leaves of one of the table's top-level columns. There are none if the file lacks it.
-    fn leaves_of(&self, column: &Column) -> Result<Range<usize>> {
-        Ok(self.find(column)?.map_or(0..0, |it| it.leaves.clone()))
+    /// The stored leaves that are read for a top-level column. There are none if the file lacks it.
+    fn leaves_of(&self, column: &Column) -> Result<Vec<usize>> {
+        match self.find(column)? {
+            Some(stored) => Ok(stored.cut_to(&[column])?.remaining_leaves()),
+            None => Ok(Vec::new()),
+        }
     }
 
     /// Fails if a column cannot be made from what the file stores, judging by the types alone.
@@ -363,8 +356,10 @@ impl FileReader {
 
     /// Reads all of a column, only to learn whether that fails.
     fn check_values(self: &Arc<Self>, column: &Column) -> Result<()> {
-        for arrays in self.read(std::slice::from_ref(column))? {
-            arrays?;
+        for strip in column.strips()? {
+            for arrays in self.read(&[strip])? {
+                arrays?;
+            }
         }
         Ok(())
     }
@@ -391,10 +386,7 @@ impl ProjectedBatches {
         let reader = &self.reader;
         let mut arrays = Vec::with_capacity(self.columns.len());
         for (column, place) in self.columns.iter().zip(&self.places) {
-            let stored = place.map(|place| {
-                let stored = &reader.stored_columns[place.in_file];
-                (stored, batch.column(place.in_batch))
-            });
+            let stored = place.map(|at| (&self.roots[at], batch.column(at)));
             let array = project(column, stored, batch.num_rows(), &reader.constants)?;
             identity::check(column, &array, &reader.constants)?;
             arrays.push(array);

@@ -123,6 +123,53 @@ impl StoredColumn {
         self.id == Some(field_id) || self.children.iter().any(|child| child.contains(field_id))
     }
 
+    /// This column with only those fields of its structs that the `wanted` columns have. Each
+    /// struct keeps at least one, whose levels tell where it is null. Only `children` is cut.
+    pub(super) fn cut_to(&self, wanted: &[&Column]) -> Result<Self> {
+        let all_are = |kind: Kind| wanted.iter().all(|column| column.kind == kind);
+        let mut wanted_of_children = vec![Vec::new(); self.children.len()];
+        match self.field.data_type() {
+            DataType::Struct(_) if all_are(Kind::Struct) => {
+                for child in wanted.iter().flat_map(|column| &column.children) {
+                    if let Some(at) = locate(child, &self.children)? {
+                        wanted_of_children[at].push(child);
+                    }
+                }
+            }
+            DataType::List(_) if all_are(Kind::List) => {
+                wanted_of_children[0].extend(wanted.iter().flat_map(|column| &column.children));
+            }
+            _ => return Ok(self.clone()),
+        }
+
+        let mut children = Vec::new();
+        for (child, wanted) in self.children.iter().zip(&wanted_of_children) {
+            if !wanted.is_empty() {
+                children.push(child.cut_to(wanted)?);
+            }
+        }
+        if children.is_empty()
+            && let Some(first) = self.children.first()
+        {
+            children.push(first.cut_to(&[])?);
+        }
+        Ok(Self {
+            id: self.id,
+            field: self.field.clone(),
+            leaves: self.leaves.clone(),
+            children,
+        })
+    }
+
+    /// The numbers of the leaves that are left in this column, which may have been cut.
+    pub(super) fn remaining_leaves(&self) -> Vec<usize> {
+        if self.children.is_empty() {
+            return self.leaves.clone().collect();
+        }
+        let children = self.children.iter();
+        children.flat_map(Self::remaining_leaves).collect()
+    }
+
     pub(super) fn is_required_leaf(&self) -> bool {
         self.children.is_empty() && !self.field.is_nullable()
     }

@@ -16,6 +16,7 @@ use crate::spec::column::{Column, parquet_schema};
 
 /// Turns arrays of one column into plain, uncompressed pages of the output's type. So every value
 /// reaches a file through the page merge, which alone keeps dictionaries and statistics.
+#[derive(Clone)]
 pub(crate) struct Encoder {
     schema: SchemaRef,
     options: ArrowWriterOptions,

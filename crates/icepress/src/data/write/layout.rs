@@ -45,6 +45,10 @@ pub(crate) struct Layout {
     pub columns: Vec<Column>,
     /// The numbers of each column's leaves.
     pub leaves: Vec<Range<usize>>,
+    /// The [strips](Column::strips) of all columns. Most columns are one strip.
+    pub strips: Vec<Column>,
+    /// The numbers of each column's strips.
+    strips_by_column: Vec<Range<usize>>,
     /// An encoder for each column.
     pub encoders: Vec<Encoder>,
     pub schema: SchemaDescPtr,
@@ -85,7 +89,17 @@ impl Layout {
         let general_options = data_file_options(table)?;
         let schema_json = table.schemas.current().map(ToString::to_string);
 
+        let mut strips = Vec::new();
+        let mut strips_by_column = Vec::new();
+        for column in &columns {
+            let first = strips.len();
+            strips.extend(column.strips()?);
+            strips_by_column.push(first..strips.len());
+        }
+
         Ok(Self {
+            strips,
+            strips_by_column,
             leaves: leaf_ranges(&columns),
             variant_ids: columns.iter().flat_map(Column::variant_ids).collect(),
             encoders: columns.iter().map(Encoder::new).collect::<Result<_>>()?,
@@ -100,6 +114,10 @@ impl Layout {
             schema_json: schema_json.unwrap_or_default(),
             columns,
         })
+    }
+
+    pub(crate) fn strips_of(&self, column: usize) -> &[Column] {
+        &self.strips[self.strips_by_column[column].clone()]
     }
 
     /// Makes row groups the size that suits sorted rows, unless the table says what it wants.

@@ -172,7 +172,7 @@ impl Sorter {
         let page_bytes = self.memory_budget / (self.leaf_count().max(1) * RUNS_WITH_OPEN_PAGES);
         let format = spill::Format {
             codec,
-            stripe_bytes: self.memory_budget / 2,
+            stripe_bytes: self.memory_budget / 4,
             page_bytes: page_bytes.clamp(MIN_PAGE_BYTES, MAX_PAGE_BYTES) as usize,
         };
 

@@ -134,11 +134,14 @@ impl ParquetFile {
         &self,
         source: &Source,
         group: &RowGroup,
-        roots: &[&StoredColumn],
+        roots: &[StoredColumn],
         added_row_bytes: u64,
     ) -> Result<Batches> {
         let metadata = self.group(group);
-        let leaves: Vec<usize> = roots.iter().flat_map(|root| root.leaves.clone()).collect();
+        let leaves: Vec<usize> = roots
+            .iter()
+            .flat_map(StoredColumn::remaining_leaves)
+            .collect();
         let chunks: Vec<_> = leaves.iter().map(|&leaf| metadata.column(leaf)).collect();
 
         let source = source.part(leaves.len(), metadata.num_columns(), end_of(&chunks));
