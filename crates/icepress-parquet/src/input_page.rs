@@ -1,4 +1,5 @@
-//! A decoded stretch of an input's data page: levels, and either plain values or dictionary indices.
+//! A decoded stretch of an input's data page: levels, and either plain values or dictionary
+//! indices.
 
 use std::ops::Range;
 
@@ -51,8 +52,8 @@ impl InputPage {
         }
     }
 
-    /// Moves to the start of `levels` levels that have just been decoded into this page. Returns the
-    /// number of their values.
+    /// Moves to the start of `levels` levels that have just been decoded into this page. Returns
+    /// the number of their values.
     pub(crate) fn restart(&mut self, levels: usize) -> usize {
         let values = if self.max_definition == 0 {
             levels

@@ -141,9 +141,9 @@ impl Column {
             .collect()
     }
 
-    /// Cuts a column of many leaves into *strips*, which can be decoded one after the other. Each is
-    /// the column with only some of the fields of its structs, and so has the same levels. Together
-    /// they have every leaf, in order.
+    /// Cuts a column of many leaves into *strips*, which can be decoded one after the other. Each
+    /// is the column with only some of the fields of its structs, and so has the same levels.
+    /// Together they have every leaf, in order.
     pub(crate) fn strips(&self) -> Result<Vec<Self>> {
         // A default names the fields of its struct by their places.
         let can_be_cut =

@@ -124,8 +124,8 @@ impl Pass<'_> {
             .await;
     }
 
-    /// Does some work for one table. If that fails, panics or hangs, the pass goes on, and the table
-    /// is tried again in the next.
+    /// Does some work for one table. If that fails, panics or hangs, the pass goes on, and the
+    /// table is tried again in the next.
     pub(super) async fn run_for_table(&self, work: impl Future<Output = Result<()>>) {
         let left_ms = self.examining_until_ms - self.stack.now_ms();
         if left_ms <= 0 {
@@ -178,7 +178,8 @@ impl Pass<'_> {
         if !is_recorded {
             match failure {
                 Some(error) => self.record_lost_run(key, &run, error).await?,
-                // Dispatch could not foresee why this was declined, and would start it again at once.
+                // Dispatch could not foresee why this was declined, and would start it again at
+                // once.
                 None if run.trigger == DueReason::Unreadable.to_string() => {}
                 // The execution found the table busy, or a blackout.
                 None => table.look_now(run.occasion),

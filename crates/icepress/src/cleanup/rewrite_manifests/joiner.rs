@@ -1,7 +1,8 @@
 //! Joins the entries of some manifests of one kind, one entry at a time.
 //!
-//! Entries wait to be put in the order of their partitions. A stored manifest can stand for hundreds
-//! of times its size, so when they take too much memory, those so far are sorted and written.
+//! Entries wait to be put in the order of their partitions. A stored manifest can stand for
+//! hundreds of times its size, so when they take too much memory, those so far are sorted and
+//! written.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;

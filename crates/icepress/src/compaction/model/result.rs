@@ -25,7 +25,8 @@ pub(crate) struct Cursor {
 
 impl Cursor {
     /// The first pass of those that write to every new partition at once. The first release made a
-    /// pass for each new partition, and a lower number means the one with that place in their order.
+    /// pass for each new partition, and a lower number means the one with that place in their
+    /// order.
     pub(crate) const ALL_PARTITIONS: usize = 1 << 30;
 }
 

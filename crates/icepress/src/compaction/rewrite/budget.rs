@@ -39,10 +39,11 @@ const MAX_SORT_BYTES: u64 = 8 << 30;
 
 /// The bytes of memory and of local disk that a rewrite may use.
 ///
-/// Two inputs (one in use, one ahead) take a sixth of the memory each, and two row groups (one open,
-/// one uploading) a fifth each. The keys of equality deletes take a quarter, and are gone before the
-/// rows are read. A sort holds two fifths, and has no row groups until it has done with its inputs.
-/// All of these count bytes as they are in memory, which can be any multiple of their stored size.
+/// Two inputs (one in use, one ahead) take a sixth of the memory each, and two row groups (one
+/// open, one uploading) a fifth each. The keys of equality deletes take a quarter, and are gone
+/// before the rows are read. A sort holds two fifths, and has no row groups until it has done with
+/// its inputs. All of these count bytes as they are in memory, which can be any multiple of their
+/// stored size.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Budget {
     memory: u64,

@@ -26,8 +26,8 @@
 //! - [`bin_pack_pass`] keeps rows in their order. It merges or copies pages with [`column_merge`].
 //!   [`required_columns`] lets it keep more of them as they are.
 //! - [`sort_pass`] sorts the rows. Its [`sort_loader`] takes them in with their [`sort_keys`], or
-//!   leaves them in a [`presorted`] input. For a z-order it first takes a [`z_order_sample`]. What a
-//!   deadline keeps it from writing is [`unwritten`].
+//!   leaves them in a [`presorted`] input. For a z-order it first takes a [`z_order_sample`]. What
+//!   a deadline keeps it from writing is [`unwritten`].
 //! - [`conversion_pass`] rewrites no data file. It turns equality deletes into position deletes.
 //!
 //! Writing the outputs:

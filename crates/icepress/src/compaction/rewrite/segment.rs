@@ -196,7 +196,8 @@ impl Segment {
         if self.kept_mask.is_some() || rewriter.settings.method != Method::Auto {
             return None;
         }
-        // A row group that is copied is one batch, and those of its columns that are merged can grow.
+        // A row group that is copied is one batch, and those of its columns that are merged can
+        // grow.
         if rewriter.measures_rows {
             return None;
         }

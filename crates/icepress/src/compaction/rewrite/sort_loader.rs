@@ -278,7 +278,8 @@ impl SortLoader {
         fits.then_some(presorted)
     }
 
-    /// Adds an input as a run, unless its keys are out of order. Returns whether it did. This blocks.
+    /// Adds an input as a run, unless its keys are out of order. Returns whether it did. This
+    /// blocks.
     fn try_to_add_run(
         &mut self,
         presorted: PresortedInput,

@@ -2,8 +2,8 @@
 //!
 //! The pass takes in inputs until the chunk ends, the disk budget is used up, or the time left is
 //! only enough to write what it has. What it leaves is another pass, and a later round merges the
-//! two. If the deadline passes all the same, it stops writing, and the next part takes the rows that
-//! are [`unwritten`].
+//! two. If the deadline passes all the same, it stops writing, and the next part takes the rows
+//! that are [`unwritten`].
 
 use std::sync::Arc;
 

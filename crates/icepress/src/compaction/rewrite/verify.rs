@@ -178,7 +178,8 @@ impl Digest {
         Ok(())
     }
 
-    /// Adds a batch of the columns with these numbers, and chains their hashes to those of the rows.
+    /// Adds a batch of the columns with these numbers, and chains their hashes to those of the
+    /// rows.
     fn add_columns(
         &mut self,
         numbers: Range<usize>,

@@ -20,7 +20,8 @@ pub(crate) struct KeyEncoder {
 }
 
 impl KeyEncoder {
-    /// Makes an encoder. An interleaved order needs a sample of the rows, and no other may have one.
+    /// Makes an encoder. An interleaved order needs a sample of the rows, and no other may have
+    /// one.
     pub(crate) fn new(order: &Order, sample: Option<Sample>) -> Self {
         Self {
             fields: order.fields.clone(),

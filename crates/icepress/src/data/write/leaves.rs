@@ -1,7 +1,8 @@
 //! The leaves of one column, as they take rows.
 //!
-//! An open page and a dictionary can take megabytes for each leaf, and a table can have thousands of
-//! leaves. So when those of a row group take too much together, each that is over its share shrinks.
+//! An open page and a dictionary can take megabytes for each leaf, and a table can have thousands
+//! of leaves. So when those of a row group take too much together, each that is over its share
+//! shrinks.
 //!
 //! Compressed pages cannot shrink. Those of one batch are about as large as its input, unless long
 //! values have lost a dictionary or a shared prefix. Such a batch *overruns*, and fails.

@@ -48,8 +48,8 @@ const RUNS_WITH_OPEN_PAGES: u64 = 256;
 const MIN_PAGE_BYTES: u64 = 2 << 10;
 const MAX_PAGE_BYTES: u64 = 128 << 10;
 
-/// Pages are not compressed while the spills stay within this size, and within an eighth of the disk
-/// budget. The system's cache takes them faster than any codec.
+/// Pages are not compressed while the spills stay within this size, and within an eighth of the
+/// disk budget. The system's cache takes them faster than any codec.
 const MAX_UNCOMPRESSED_BYTES: u64 = 1 << 30;
 
 /// However small the budget, the cursors of a merge may keep so much.

@@ -165,8 +165,8 @@ impl ParquetFile {
         Ok(Box::new(reader.map(OrCorrupt::or_corrupt)))
     }
 
-    /// The decoded sizes of a row group's rows in some leaves, each held in its own form. No range of
-    /// rows is over `tolerance` bytes larger than they say. The call blocks.
+    /// The decoded sizes of a row group's rows in some leaves, each held in its own form. No range
+    /// of rows is over `tolerance` bytes larger than they say. The call blocks.
     pub(super) fn row_sizes(
         &self,
         source: &Source,
