@@ -570,7 +570,7 @@ impl ColumnMerger {
         }
 
         if let Some(splice) = page.splice.take()
-            && splice.can_replace(&page, values.bytes().len())
+            && splice.agrees_with(page.rows, page.nulls, values.bytes().len())
         {
             values.clear();
             return self.chunk.push_spliced(&page, splice);

@@ -18,7 +18,7 @@ use crate::id::Id;
 use crate::input_page::{InputPage, Span};
 use crate::page::Pages;
 use crate::page_decoder::{PageDecoder, parse_dictionary};
-use crate::splice::{self, PlainPage};
+use crate::plain_page::{PlainPage, plain_content};
 use crate::values::Values;
 
 /// The memory that a level is counted as once it is decoded, beside its value.
@@ -290,7 +290,7 @@ impl ChunkCursor {
             return damaged("a column holds more values than the footer says");
         }
 
-        let content = splice::plain_content(&page);
+        let content = plain_content(&page);
         let uncompressed_size = page.buffer().len();
         let decoder = PageDecoder::new(&self.column, page)?;
         self.plain_page = match (stored_body, decoder.plain_value_bytes()) {

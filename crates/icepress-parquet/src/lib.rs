@@ -28,6 +28,7 @@ mod page;
 mod page_decoder;
 
 // Putting rows in another order.
+mod plain_page;
 mod row_buffer;
 mod scratch;
 

@@ -4,17 +4,15 @@
 //! their bounds. Only if the open page turns out to hold that one page, whole, does the stored page
 //! take its place. So a splice can be given up at any moment, and nothing is lost.
 
-use bytes::Bytes;
-use parquet::basic::{Compression, Encoding, PageType, Type as PhysicalType};
-use parquet::column::page::Page;
+use parquet::basic::{Compression, PageType, Type as PhysicalType};
 use parquet::schema::types::ColumnDescriptor;
 
-use crate::chunk::UncompressedPage;
 use crate::cursor::ChunkCursor;
 use crate::id::Id;
 use crate::options::ColumnOptions;
 use crate::page::StoredPage;
 use crate::page_header::PageContent;
+use crate::plain_page::PlainPage;
 
 /// A page of fewer bytes than this, before compression, is joined to its neighbours unless it is at
 /// least half full. Small pages compress and scan worse.
@@ -23,19 +21,6 @@ pub const MIN_SPLICED_PAGE_BYTES: usize = 64 << 10;
 /// A page may be so many times the size that the options ask for. Writers check it only now and
 /// then.
 const MAX_OVERSHOOT: usize = 2;
-
-/// A plain data page in an input.
-pub(crate) struct PlainPage {
-    /// What its header says.
-    pub content: PageContent,
-    /// The page without its header, compressed with `codec`.
-    pub stored_body: Bytes,
-    pub codec: Compression,
-    pub uncompressed_size: usize,
-    /// The size of what follows the levels.
-    pub value_bytes: usize,
-    pub levels: usize,
-}
 
 /// A page of an input, ready for the output.
 pub(crate) struct Splice {
@@ -78,17 +63,19 @@ impl Splice {
         })
     }
 
-    /// Whether the stored page says nothing but what `page` does, whose values take `value_bytes`.
-    pub(crate) fn can_replace(&self, page: &UncompressedPage, value_bytes: usize) -> bool {
+    /// Whether the stored page agrees with what was counted while it was decoded.
+    pub(crate) fn agrees_with(&self, rows: usize, nulls: usize, value_bytes: usize) -> bool {
         // Some writers leave bytes after the last value, which are no part of the table.
         if self.value_bytes != value_bytes {
             return false;
         }
         match self.content {
             // Writers and readers disagree on how to compress no values.
-            PageContent::PlainV2 { nulls, rows, .. } => {
-                nulls == page.nulls && rows == page.rows && value_bytes > 0
-            }
+            PageContent::PlainV2 {
+                nulls: claimed_nulls,
+                rows: claimed_rows,
+                ..
+            } => claimed_nulls == nulls && claimed_rows == rows && value_bytes > 0,
             _ => true,
         }
     }
@@ -107,29 +94,5 @@ impl PlainPage {
             && self.levels < options.page_rows / 2;
         let is_huge = self.uncompressed_size > options.page_bytes.saturating_mul(MAX_OVERSHOOT);
         !is_tiny && !is_huge
-    }
-}
-
-/// What the header of a data page says, given that the page is plain.
-pub(crate) fn plain_content(page: &Page) -> PageContent {
-    let levels = page.num_values() as usize;
-    match *page {
-        Page::DataPageV2 {
-            num_nulls,
-            num_rows,
-            def_levels_byte_len,
-            rep_levels_byte_len,
-            ..
-        } => PageContent::PlainV2 {
-            levels,
-            nulls: num_nulls as usize,
-            rows: num_rows as usize,
-            definition_bytes: def_levels_byte_len as usize,
-            repetition_bytes: rep_levels_byte_len as usize,
-        },
-        _ => PageContent::Data {
-            levels,
-            encoding: Encoding::PLAIN,
-        },
     }
 }

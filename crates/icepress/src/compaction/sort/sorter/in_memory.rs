@@ -11,8 +11,8 @@ use icepress_parquet::RowBuffer;
 use parquet::schema::types::ColumnDescPtr;
 use rayon::prelude::*;
 
-use super::SortedRows;
 use super::run::KeyBlock;
+use super::sorted_rows::SortedRows;
 use crate::compaction::sort::key_prefix::{PREFIX_BYTES, prefix_of};
 use crate::data::write::OutputColumn;
 use crate::runtime::error::{Error, Result};

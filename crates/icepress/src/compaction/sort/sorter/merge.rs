@@ -7,9 +7,9 @@ use arrow_array::Array;
 use icepress_parquet::RowBuffer;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::SortedRows;
 use super::in_memory::{buffers_for, used_memory_of};
 use super::run::{KeyBlock, Run, RunColumn};
+use super::sorted_rows::SortedRows;
 use crate::compaction::sort::key_prefix::prefix_of;
 use crate::data::write::OutputColumn;
 use crate::runtime::allowance::{Allowance, Claim};

@@ -18,6 +18,7 @@ mod in_memory;
 mod merge;
 mod run;
 mod scratch;
+mod sorted_rows;
 mod spill;
 #[cfg(test)]
 mod tests;
@@ -27,13 +28,13 @@ use std::mem;
 use parquet::basic::Compression;
 use parquet::schema::types::ColumnDescPtr;
 
-use crate::data::write::OutputColumn;
 use crate::runtime::allowance::Allowance;
 use crate::runtime::error::Result;
 pub(crate) use in_memory::{Keys, UnsortedRows, used_memory_of};
 use merge::Merge;
 pub(crate) use run::{KeyBlock, Run, RunColumn};
 use scratch::Scratch;
+pub(crate) use sorted_rows::SortedRows;
 
 /// The most runs that are spilled. Each takes a block of keys in the merge.
 const MAX_SPILLS: u64 = 1024;
@@ -66,16 +67,6 @@ pub(crate) struct Sorter {
     disk: Scratch,
     /// How many times the rows in memory have been spilled.
     pub spilled_runs: u64,
-}
-
-/// Rows that come out in order. They are first selected and then written, some at a time.
-pub(crate) trait SortedRows: Send {
-    /// Selects the next rows, and returns their ordinals. There are no more than `max_rows`, and
-    /// they take about `max_bytes` at most. There is at least one, unless none is left.
-    fn select(&mut self, max_rows: usize, max_bytes: u64) -> Result<Vec<u32>>;
-
-    /// Appends the rows that were last selected to the output's columns.
-    fn write(&mut self, columns: Vec<OutputColumn<'_>>) -> Result<()>;
 }
 
 impl Sorter {
