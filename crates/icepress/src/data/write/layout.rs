@@ -30,8 +30,9 @@ const DEFAULT_ROW_GROUP_BYTES: u64 = 128 << 20;
 /// The most rows in a row group, for a table that says nothing of its row groups. Many readers give
 /// a row group to one thread.
 const DEFAULT_ROW_GROUP_ROWS: u64 = 1 << 19;
-/// The most rows in a sorted row group, for such a table. Many readers skip nothing smaller.
-const SORTED_ROW_GROUP_ROWS: u64 = 1 << 17;
+/// The most rows in a sorted row group, for such a table. DuckDB skips nothing smaller, and
+/// Trino pays for each row group, even for one that it skips.
+const SORTED_ROW_GROUP_ROWS: u64 = 1 << 18;
 /// The most small row groups that take the place of one.
 const MAX_SMALL_ROW_GROUPS_IN_ONE: u64 = 16;
 /// A row group is not made so small that its column chunks average less than this. Each adds to the
@@ -191,7 +192,7 @@ impl Layout {
         let mut min_rows = self.row_group_rows.div_ceil(2);
         if self.has_default_row_groups {
             // What is enough for sorted rows is not worth merging.
-            min_rows = min_rows.min(SORTED_ROW_GROUP_ROWS);
+            min_rows = min_rows.min(SORTED_ROW_GROUP_ROWS / 2);
         }
         bytes < self.row_group_bytes.div_ceil(3) && rows < min_rows
     }
@@ -308,9 +309,9 @@ mod tests {
 
     #[test]
     fn the_wider_a_table_is_the_less_its_row_groups_shrink() {
-        assert_eq!(small_row_group(10, json!({})), (8, 131_072));
-        assert_eq!(small_row_group(2048, json!({})), (32, 131_072));
-        assert_eq!(small_row_group(5000, json!({})), (128, 131_072));
+        assert_eq!(small_row_group(10, json!({})), (8, 262_144));
+        assert_eq!(small_row_group(2048, json!({})), (32, 262_144));
+        assert_eq!(small_row_group(5000, json!({})), (128, 262_144));
     }
 
     #[test]
