@@ -28,6 +28,7 @@ JAVA_OPTIONS = (
     "--enable-native-access=ALL-UNNAMED",
 )
 SESSION = {"X-Trino-User": "test", "X-Trino-Catalog": "lake"}
+NO_NODE_YET = "No nodes available to run query"
 
 
 class QueryError(Exception):
@@ -43,6 +44,17 @@ class Trino:
 
     def __call__(self, statement: str) -> list[tuple[Any, ...]]:
         """Runs the statement to its end, and returns its rows."""
+        # A server that has just started takes some seconds to find that its node has the catalog.
+        deadline = time.monotonic() + HANG_SECONDS
+        while True:
+            try:
+                return self._run(statement)
+            except QueryError as error:
+                if NO_NODE_YET not in str(error) or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.5)
+
+    def _run(self, statement: str) -> list[tuple[Any, ...]]:
         rows: list[tuple[Any, ...]] = []
         request = Request(f"{self._url}/v1/statement", statement.encode(), SESSION)
         while True:
