@@ -326,6 +326,7 @@ impl OutputWriter {
         file.merger.open_bytes() >= self.row_group_limit()
             || file.row_group_rows >= layout.row_group_rows
             || layout.is_bulky(&file.merger)
+            || layout.has_many_values(file.merger.open_bytes(), file.row_group_rows)
             || self.takes_too_much_memory(&file.merger)
     }
 

@@ -33,6 +33,8 @@ const DEFAULT_ROW_GROUP_ROWS: u64 = 1 << 19;
 /// The most rows in a sorted row group, for such a table. DuckDB skips nothing smaller, and
 /// Trino pays for each row group, even for one that it skips.
 const SORTED_ROW_GROUP_ROWS: u64 = 1 << 18;
+/// As many values as one reader's thread should decode, counting one for each row of each leaf.
+const MANY_VALUES: u64 = 1 << 25;
 /// The most small row groups that take the place of one.
 const MAX_SMALL_ROW_GROUPS_IN_ONE: u64 = 16;
 /// A row group is not made so small that its column chunks average less than this. Each adds to the
@@ -205,6 +207,16 @@ impl Layout {
             && file.open_uncompressed_bytes() >= self.row_group_bytes
     }
 
+    /// Whether a row group already has as many values as one reader's thread should decode. It must
+    /// be large too, or a sparse table would get a footer out of proportion to its data.
+    pub(crate) fn has_many_values(&self, bytes: u64, rows: u64) -> bool {
+        let values = rows * self.schema.num_columns() as u64;
+        self.has_default_row_groups
+            && values >= MANY_VALUES
+            && bytes >= DEFAULT_ROW_GROUP_BYTES / 4
+            && !self.is_tiny(bytes, rows)
+    }
+
     /// Whether new files are compressed with this codec.
     pub(crate) fn has_codec(&self, codec: Compression) -> bool {
         self.general_options.has_codec(codec)
@@ -291,8 +303,7 @@ mod tests {
     use super::*;
     use crate::testing::samples::history;
 
-    /// The MiB and the rows of a small row group, in a table of so many columns.
-    fn small_row_group(columns: u32, properties: serde_json::Value) -> (u64, u64) {
+    fn layout_of(columns: u32, properties: serde_json::Value) -> Layout {
         let field = |id| {
             let name = format!("c{id}");
             json!({"id": id, "name": name, "type": "long", "required": false})
@@ -300,8 +311,12 @@ mod tests {
         let fields: Vec<_> = (1..=columns).map(field).collect();
         let schema = json!({"type": "struct", "fields": fields});
         let table = history([], json!({"schema": schema, "properties": properties}));
+        Layout::new(&table.config).unwrap()
+    }
 
-        let mut layout = Layout::new(&table.config).unwrap();
+    /// The MiB and the rows of a small row group, in a table of so many columns.
+    fn small_row_group(columns: u32, properties: serde_json::Value) -> (u64, u64) {
+        let mut layout = layout_of(columns, properties);
         layout.use_sorted_row_groups();
         layout.use_small_row_groups();
         (layout.row_group_bytes >> 20, layout.row_group_rows)
@@ -312,6 +327,22 @@ mod tests {
         assert_eq!(small_row_group(10, json!({})), (8, 262_144));
         assert_eq!(small_row_group(2048, json!({})), (32, 262_144));
         assert_eq!(small_row_group(5000, json!({})), (128, 262_144));
+    }
+
+    #[test]
+    fn a_wide_row_group_ends_early_unless_it_is_small_or_the_table_sizes_it() {
+        let wide = layout_of(200, json!({}));
+        assert!(wide.has_many_values(32 << 20, 168_000));
+        assert!(!wide.has_many_values(32 << 20, 167_000));
+        assert!(!wide.has_many_values(31 << 20, 400_000));
+
+        // A later compaction would not keep a row group of so few rows and bytes.
+        let wider = layout_of(1000, json!({}));
+        assert!(!wider.has_many_values(32 << 20, 40_000));
+        assert!(wider.has_many_values(43 << 20, 40_000));
+
+        let properties = json!({"write.parquet.row-group-size-bytes": "134217728"});
+        assert!(!layout_of(200, properties).has_many_values(100 << 20, 400_000));
     }
 
     #[test]
