@@ -1,12 +1,11 @@
 """The Python package's operations, options, results and errors."""
 
-import dataclasses
-import json
 import pickle
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.bindings.printed import as_printed
 from tests.support.aws.tables import SCHEMA
 from tests.support.bindings.python_package import icepress as icepress
 from tests.support.bindings.python_package import site as site
@@ -44,7 +43,7 @@ def test_results_have_every_field_and_value_of_the_command_lines_json(icepress, 
     ]
 
     for result, printed in pairs:
-        assert json.loads(json.dumps(dataclasses.asdict(result))) == printed
+        assert as_printed(result) == printed
         assert pickle.loads(pickle.dumps(result)) == result
     compaction, orphans, health = (result for result, _ in pairs)
     assert compaction.skipped[0].files == 6

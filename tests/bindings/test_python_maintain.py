@@ -2,12 +2,12 @@
 
 import dataclasses
 import fcntl
-import json
 import pickle
 from pathlib import Path
 
 import pytest
 
+from tests.bindings.printed import as_printed
 from tests.support.aws.proxy import json_reply
 from tests.support.bindings.python_package import icepress as icepress
 from tests.support.bindings.python_package import site as site
@@ -100,7 +100,7 @@ def test_a_dry_run_gives_the_command_lines_json_and_writes_nothing(icepress, sit
     # Without expiry, since the names of the files that a dry run imagines are random.
     report = icepress.maintain(table.load(), state=state, dry_run=True)
     (printed,) = site("--state", state, "maintain", "db.t", "--dry-run")["tables"]
-    fields = json.loads(json.dumps(dataclasses.asdict(report)))
+    fields = as_printed(report)
     assert list(fields.pop("cleanups").items()) == [(step, printed[step]) for step in STEPS]
     assert fields == printed
     assert {pickle.loads(pickle.dumps(report))} == {report}

@@ -14,7 +14,19 @@ returns a report whose status is "paused".
 """
 
 from icepress._errors import ConflictError, IcepressError, UnknownOutcomeError
-from icepress._maintain import compact, expire, inspect, maintain, remove_orphans, rewrite_manifests
+from icepress._maintain import (
+    compact,
+    compute_statistics,
+    erase,
+    expire,
+    expire_rows,
+    inspect,
+    maintain,
+    recompress,
+    remove_orphans,
+    rewrite_manifests,
+    tag,
+)
 from icepress._native import VERSION as _VERSION
 from icepress._reports import CleanupReport, CompactionReport, Inspection, MaintenanceReport
 from icepress._steps import Chunk, ChunkResult, Plan, commit, plan, rewrite
@@ -33,11 +45,16 @@ __all__ = [
     "UnknownOutcomeError",
     "commit",
     "compact",
+    "compute_statistics",
+    "erase",
     "expire",
+    "expire_rows",
     "inspect",
     "maintain",
     "plan",
+    "recompress",
     "remove_orphans",
     "rewrite",
     "rewrite_manifests",
+    "tag",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from datetime import timedelta
 
 from icepress._call import Option, Progress, location_as_text, options_as_text
@@ -32,6 +33,8 @@ def maintain(
     **options: Option,
 ) -> MaintenanceReport:
     """Does all that is due: it compacts, merges manifests, expires snapshots and removes orphans.
+
+    The lifecycle steps follow, but only those that an option such as `row_ttl` switches on.
 
     What `options` leave open comes from the table's properties, and then from the policy. `policy`
     is a policy file, on disk or in S3, which takes the place of the state folder's.
@@ -117,6 +120,85 @@ def rewrite_manifests(
     return _clean("rewrite_manifests", table, catalog, dry_run, state, options)
 
 
+def expire_rows(
+    table: TableLike,
+    *,
+    catalog: CatalogLike | None = None,
+    dry_run: bool = False,
+    state: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+    **options: Option,
+) -> CleanupReport:
+    """Removes the rows whose `row_ttl_column` is older than `row_ttl`.
+
+    Each of the two must be given as an option, or be a property of the table.
+    """
+    return _clean("expire_rows", table, catalog, dry_run, state, options, progress)
+
+
+def erase(
+    table: TableLike,
+    *,
+    catalog: CatalogLike | None = None,
+    within: timedelta | str | None = None,
+    dry_run: bool = False,
+    state: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+    **options: Option,
+) -> CleanupReport:
+    """Rewrites every file that holds a deleted row, and reports what still stores such rows.
+
+    It expires no snapshot and removes no tag, so read the report's `erasure.state`. `within` is the
+    time after a deletion by which its bytes must be gone.
+    """
+    options = {"erase_within": within, **options}
+    return _clean("erase", table, catalog, dry_run, state, options, progress)
+
+
+def tag(
+    table: TableLike,
+    *,
+    catalog: CatalogLike | None = None,
+    dry_run: bool = False,
+    state: str | os.PathLike[str] | None = None,
+    **options: Option,
+) -> CleanupReport:
+    """Tags the current snapshot for each period of `restore_points` that has no tag yet."""
+    return _clean("tag", table, catalog, dry_run, state, options)
+
+
+def recompress(
+    table: TableLike,
+    *,
+    catalog: CatalogLike | None = None,
+    dry_run: bool = False,
+    state: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+    **options: Option,
+) -> CleanupReport:
+    """Recompresses the partitions that have been quiet for `cold_after`, where that pays."""
+    return _clean("recompress", table, catalog, dry_run, state, options, progress)
+
+
+def compute_statistics(
+    table: TableLike,
+    *,
+    catalog: CatalogLike | None = None,
+    columns: Iterable[str] | str | None = None,
+    dry_run: bool = False,
+    state: str | os.PathLike[str] | None = None,
+    **options: Option,
+) -> CleanupReport:
+    """Counts each column's distinct values, and stores the counts for query planners.
+
+    `columns` limits the work to those names. As one text, it has commas between them.
+    """
+    if columns is not None and not isinstance(columns, str):
+        columns = ",".join(columns)
+    options = {"statistics_columns": columns, **options}
+    return _clean("compute_statistics", table, catalog, dry_run, state, options)
+
+
 def inspect(
     table: TableLike,
     *,
@@ -146,10 +228,13 @@ def _clean(
     dry_run: bool,
     state: str | os.PathLike[str] | None,
     options: dict[str, Option],
+    progress: Progress | None = None,
 ) -> CleanupReport:
     option_texts = options_as_text(options)
     state_folder = location_as_text(state)
-    reply = Target(table, catalog).change(op, dry_run, options=option_texts, state=state_folder)
+    reply = Target(table, catalog).change(
+        op, dry_run, progress, options=option_texts, state=state_folder
+    )
     return unless_failed(cleanup_report(reply))
 
 

@@ -87,8 +87,104 @@ class DeadFile:
 
 
 @dataclass(frozen=True)
+class ExpiredRows:
+    """The rows that were removed because their `column` was before the `cutoff`."""
+
+    column: str
+    cutoff: str
+    rows_removed: int
+    files_dropped: int
+    bytes_dropped: int
+
+
+@dataclass(frozen=True)
+class RewrittenFiles:
+    """The data files that a lifecycle step replaced, and those that it wrote."""
+
+    files_rewritten: int
+    bytes_rewritten: int
+    files_written: int
+    bytes_written: int
+    delete_files_removed: int
+    manifests_purged: int
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """A deletion of rows whose bytes are still stored."""
+
+    snapshot_id: int | None
+    deleted_at: str
+    evidence: str
+    rewritten_at: str | None
+    deadline: str | None
+
+
+@dataclass(frozen=True)
+class Holder:
+    """A snapshot, tag, branch, bucket version or file that still stores deleted rows."""
+
+    kind: str
+    name: str
+    snapshot_id: int | None
+    until: str | None
+    is_late: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """Whether the table's deleted rows are gone from storage. Times are RFC 3339 text, in UTC."""
+
+    state: str
+    """One of "erased", "pending", "held_back" and "overdue"."""
+    table_uuid: str
+    branch: str
+    snapshot_id: int | None
+    checked_at: str
+    icepress_version: str
+    within: str | None
+    erased_before: str | None
+    """Every deletion that was committed before this time is gone. None if no time is known yet."""
+    oldest_deletion: Deletion | None
+    holders: tuple[Holder, ...]
+    holder_count: int
+    unchecked: tuple[str, ...]
+    alarm_ms: int | None
+
+
+@dataclass(frozen=True)
+class RestorePoint:
+    """A tag that was made."""
+
+    name: str
+    snapshot_id: int
+    expires_ms: int
+
+
+@dataclass(frozen=True)
+class ColumnCount:
+    """An estimate of the number of distinct values in a column."""
+
+    name: str
+    distinct: int
+
+
+@dataclass(frozen=True)
+class DistinctCounts:
+    """The statistics of a snapshot. `path` is their Puffin file, and is None in a dry run."""
+
+    snapshot_id: int
+    path: str | None
+    is_incremental: bool
+    files_read: int
+    bytes_read: int
+    columns: tuple[ColumnCount, ...]
+
+
+@dataclass(frozen=True)
 class CleanupReport(_Report):
-    """What an expiry, an orphan removal or a manifest merge did. Only a dry run lists `files`."""
+    """What a clean-up or a lifecycle step did. Only a dry run lists `files`."""
 
     manifests_before: int
     manifests_after: int
@@ -99,6 +195,13 @@ class CleanupReport(_Report):
     bytes_deleted: int
     files: tuple[DeadFile, ...]
     deletion_lists: tuple[str, ...]
+    rows: ExpiredRows | None = None
+    rewrite: RewrittenFiles | None = None
+    erasure: Erasure | None = None
+    tags: tuple[RestorePoint, ...] = ()
+    distinct_counts: DistinctCounts | None = None
+    next_due_ms: int | None = None
+    """When the step next has work, even if no writer commits."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +214,7 @@ class RunFailure:
 
 @dataclass(frozen=True)
 class MaintenanceReport:
-    """What a whole run of maintenance did. The report of a step that it did not reach is None."""
+    """What a whole run of maintenance did. A step that is off or was not reached has None."""
 
     table: str
     status: str
@@ -122,7 +225,12 @@ class MaintenanceReport:
     expire: CleanupReport | None
     orphans: CleanupReport | None
     cleanups: Mapping[str, CleanupReport] = field(repr=False, hash=False)
-    """Every clean-up that the run reached, in order and by name, even one that has no field."""
+    """Every step after compaction that the run reached, in order and by name."""
+    expire_rows: CleanupReport | None = None
+    erase: CleanupReport | None = None
+    tag: CleanupReport | None = None
+    recompress: CleanupReport | None = None
+    statistics: CleanupReport | None = None
 
     def __str__(self) -> str:
         return self.message
@@ -162,6 +270,20 @@ class Snapshots:
 
 
 @dataclass(frozen=True)
+class RefLoad:
+    """A tag or a branch, and the files that it keeps though the maintained branch has lost them."""
+
+    name: str
+    kind: str
+    snapshot_id: int
+    expires_ms: int | None
+    files: int
+    bytes: int
+    bytes_alone: int
+    """The part of `bytes` that no other tag or branch keeps."""
+
+
+@dataclass(frozen=True)
 class RecentRuns:
     """The totals of the runs of the last thirty days, but for the table's first."""
 
@@ -190,6 +312,12 @@ class NextRun:
     manifests: CleanupReport | None = None
     expire: CleanupReport | None = None
     orphans: CleanupReport | None = None
+    lifecycle: Mapping[str, CleanupReport] = field(default_factory=dict, hash=False)
+    """The lifecycle steps that are switched on, in order and by name."""
+
+    def __setstate__(self, state: Json) -> None:
+        # An older release's pickle has no `lifecycle`, and unpickling calls no default factory.
+        vars(self).update({"lifecycle": {}, **state})
 
 
 @dataclass(frozen=True)
@@ -208,6 +336,7 @@ class Inspection:
     settings: tuple[Setting, ...]
     next_run: NextRun
     recent_runs: RecentRuns = RecentRuns()
+    refs: tuple[RefLoad, ...] = ()
 
 
 def compaction_report(reply: Json) -> CompactionReport:
@@ -215,8 +344,19 @@ def compaction_report(reply: Json) -> CompactionReport:
 
 
 def cleanup_report(reply: Json) -> CleanupReport:
-    files = read_all(DeadFile, reply["files"])
-    return _read(CleanupReport, reply, files=files, **_common_parts(reply))
+    # The JSON has each of the lifecycle steps' fields only if the step has something to put there.
+    return _read(
+        CleanupReport,
+        reply,
+        files=read_all(DeadFile, reply["files"]),
+        rows=_read_optional(ExpiredRows, reply.get("rows")),
+        rewrite=_read_optional(RewrittenFiles, reply.get("rewrite")),
+        erasure=_erasure(reply.get("erasure")),
+        tags=read_all(RestorePoint, reply.get("tags", [])),
+        distinct_counts=_distinct_counts(reply.get("distinct_counts")),
+        next_due_ms=reply.get("next_due_ms"),
+        **_common_parts(reply),
+    )
 
 
 def maintenance_report(reply: Json) -> MaintenanceReport:
@@ -235,6 +375,11 @@ def maintenance_report(reply: Json) -> MaintenanceReport:
         expire=cleanups.get("expire"),
         orphans=cleanups.get("orphans"),
         cleanups=cleanups,
+        expire_rows=cleanups.get("expire_rows"),
+        erase=cleanups.get("erase"),
+        tag=cleanups.get("tag"),
+        recompress=cleanups.get("recompress"),
+        statistics=cleanups.get("statistics"),
     )
 
 
@@ -249,6 +394,7 @@ def inspection(reply: Json) -> Inspection:
         settings=read_all(Setting, reply["settings"]),
         next_run=_next_run(reply["next_run"]),
         recent_runs=_read(RecentRuns, reply["recent_runs"]),
+        refs=read_all(RefLoad, reply.get("refs", [])),
     )
 
 
@@ -265,7 +411,25 @@ def _next_run(reply: Json) -> NextRun:
         manifests=cleanups.get("manifests"),
         expire=cleanups.get("expire"),
         orphans=cleanups.get("orphans"),
+        lifecycle=_cleanups_of(reply.get("lifecycle", {})),
     )
+
+
+def _erasure(item: Json | None) -> Erasure | None:
+    if item is None:
+        return None
+    return _read(
+        Erasure,
+        item,
+        oldest_deletion=_read_optional(Deletion, item["oldest_deletion"]),
+        holders=read_all(Holder, item["holders"]),
+    )
+
+
+def _distinct_counts(item: Json | None) -> DistinctCounts | None:
+    if item is None:
+        return None
+    return _read(DistinctCounts, item, columns=read_all(ColumnCount, item["columns"]))
 
 
 def _compaction_of(run: Json) -> CompactionReport | None:
@@ -288,17 +452,18 @@ def _cleanups_of(run: Json) -> dict[str, CleanupReport]:
 
 
 def _common_parts(reply: Json) -> dict[str, Any]:
-    snapshot_id = None
-    if reply["snapshot_id"] is not None:
-        snapshot_id = int(reply["snapshot_id"])
-
     # The JSON leaves `file` out of a failure that has none.
     failures = [{"file": None, **failure} for failure in reply["failures"]]
     return {
-        "snapshot_id": snapshot_id,
         "skipped": read_all(Skipped, reply["skipped"]),
         "failures": read_all(Failure, failures),
     }
+
+
+def _read_optional(kind: type[Record], item: Json | None) -> Record | None:
+    if item is None:
+        return None
+    return _read(kind, item)
 
 
 def _read(kind: type[Record], item: Json, **converted: object) -> Record:
@@ -308,5 +473,8 @@ def _read(kind: type[Record], item: Json, **converted: object) -> Record:
         if declared.name in converted:
             continue
         value = item[declared.name]
+        # The JSON has these as text, since many parsers would round them.
+        if declared.name == "snapshot_id" and value is not None:
+            value = int(value)
         values[declared.name] = tuple(value) if isinstance(value, list) else value
     return kind(**values)

@@ -86,6 +86,7 @@ public final class Icepress {
 
   /**
    * Does all that is due: it compacts, merges manifests, expires snapshots and removes orphans.
+   * The lifecycle steps follow, but only those that an option such as {@code row-ttl} switches on.
    *
    * <p>What the options leave open comes from the table's properties, and then from the policy. The
    * run holds the table's lease, and is recorded in the history. That a table was left alone is no
@@ -115,6 +116,37 @@ public final class Icepress {
   /** Merges small manifests. */
   public CleanupReport rewriteManifests(String table, Map<String, String> options) {
     return cleanUp("rewrite_manifests", table, options);
+  }
+
+  /**
+   * Removes the rows whose {@code row-ttl-column} is older than {@code row-ttl}. Each of the two
+   * must be among the options, or be a property of the table.
+   */
+  public CleanupReport expireRows(String table, Map<String, String> options) {
+    return cleanUp("expire_rows", table, options);
+  }
+
+  /**
+   * Rewrites every file that holds a deleted row, and reports what still stores such rows. It
+   * expires no snapshot and removes no tag, so read the report's {@link CleanupReport#erasure}.
+   */
+  public CleanupReport erase(String table, Map<String, String> options) {
+    return cleanUp("erase", table, options);
+  }
+
+  /** Tags the current snapshot for each period of {@code restore-points} that has no tag yet. */
+  public CleanupReport tag(String table, Map<String, String> options) {
+    return cleanUp("tag", table, options);
+  }
+
+  /** Recompresses the partitions that have been quiet for {@code cold-after}, where that pays. */
+  public CleanupReport recompress(String table, Map<String, String> options) {
+    return cleanUp("recompress", table, options);
+  }
+
+  /** Counts each column's distinct values, and stores the counts for query planners. */
+  public CleanupReport computeStatistics(String table, Map<String, String> options) {
+    return cleanUp("compute_statistics", table, options);
   }
 
   /** Tells a table's health, and what {@link #maintain} would do. It writes nothing. */

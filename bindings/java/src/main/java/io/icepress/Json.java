@@ -2,6 +2,7 @@ package io.icepress;
 
 import java.io.Serializable;
 import java.math.BigDecimal;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.HexFormat;
@@ -9,6 +10,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.OptionalLong;
 import java.util.StringJoiner;
 import java.util.function.Function;
 
@@ -41,6 +43,25 @@ final class Json implements Serializable {
 
   long number(String key) {
     return ((BigDecimal) fields.get(key)).longValue();
+  }
+
+  boolean flag(String key) {
+    return (Boolean) fields.get(key);
+  }
+
+  /** Reads a snapshot's id, which is text since many parsers would round it. */
+  OptionalLong optionalId(String key) {
+    return has(key) ? OptionalLong.of(Long.parseLong(text(key))) : OptionalLong.empty();
+  }
+
+  /** Reads a time that is written as RFC 3339 text. */
+  Optional<Instant> optionalTime(String key) {
+    return Optional.ofNullable(text(key)).map(Instant::parse);
+  }
+
+  /** Reads a time that is written as milliseconds since 1970. */
+  Optional<Instant> optionalTimeFromMillis(String key) {
+    return has(key) ? Optional.of(Instant.ofEpochMilli(number(key))) : Optional.empty();
   }
 
   Json object(String key) {

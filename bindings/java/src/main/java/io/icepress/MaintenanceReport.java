@@ -60,9 +60,34 @@ public final class MaintenanceReport implements Serializable {
     return json.optionalObject("orphans").map(CleanupReport::new);
   }
 
+  /** The removal of old rows, if it is switched on and the run reached it. */
+  public Optional<CleanupReport> expireRows() {
+    return json.optionalObject("expire_rows").map(CleanupReport::new);
+  }
+
+  /** The erasure of deleted rows, if it is switched on and the run reached it. */
+  public Optional<CleanupReport> erase() {
+    return json.optionalObject("erase").map(CleanupReport::new);
+  }
+
+  /** The tagging of restore points, if it is switched on and the run reached it. */
+  public Optional<CleanupReport> tag() {
+    return json.optionalObject("tag").map(CleanupReport::new);
+  }
+
+  /** The recompression of cold data, if it is switched on and the run reached it. */
+  public Optional<CleanupReport> recompress() {
+    return json.optionalObject("recompress").map(CleanupReport::new);
+  }
+
+  /** The counting of distinct values, if it is switched on and the run reached it. */
+  public Optional<CleanupReport> statistics() {
+    return json.optionalObject("statistics").map(CleanupReport::new);
+  }
+
   /**
-   * Every clean-up that the run reached, in order, by the name of its step. Later versions may add
-   * steps to {@code manifests}, {@code expire} and {@code orphans}.
+   * Every step after compaction that the run reached, in order, by its name in the JSON, such as
+   * {@code orphans} or {@code expire_rows}. Later versions may add steps.
    */
   public Map<String, CleanupReport> cleanups() {
     Map<String, CleanupReport> cleanups = new LinkedHashMap<>();

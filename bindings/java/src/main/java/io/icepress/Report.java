@@ -33,10 +33,7 @@ public abstract sealed class Report implements Serializable
 
   /** The last snapshot that was committed, if any was. */
   public OptionalLong snapshotId() {
-    if (!json.has("snapshot_id")) {
-      return OptionalLong.empty();
-    }
-    return OptionalLong.of(Long.parseLong(json.text("snapshot_id")));
+    return json.optionalId("snapshot_id");
   }
 
   /** What was left alone, and why. */
