@@ -16,6 +16,7 @@ Figures = dict[str, float]
 """By the heading that each has in the report."""
 
 WALL, CPU, PEAK = "Wall s", "CPU s", "Peak MiB"
+COST_FILE = "cost.json"
 
 
 class NoResult(Exception):
@@ -45,7 +46,7 @@ def measure_process(
     core: int | None = None,
 ) -> tuple[Figures, str]:
     """The command's cost, and its standard output."""
-    file = scratch / "cost.json"
+    file = scratch / COST_FILE
     stopwatch = [sys.executable, "-I", "-S", Path(__file__).with_name("stopwatch.py"), file]
     finished = subprocess.run(
         pinned([*stopwatch, *command], core),
@@ -63,6 +64,11 @@ def measure_process(
         PEAK: cost["peak_bytes"] / 2**20,
     }
     return figures, finished.stdout
+
+
+def bytes_read(scratch: Path) -> int:
+    """All that the last command measured in this folder read, by the kernel's count."""
+    return int(json.loads((scratch / COST_FILE).read_text())["read_bytes"])
 
 
 def measure_icepress(

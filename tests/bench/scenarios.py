@@ -14,6 +14,12 @@ from tests.bench.compaction import (
     keep_as_it_is,
 )
 from tests.bench.dataset import Dataset
+from tests.bench.distinct_counts import (
+    SHARE_READ,
+    count_after_append,
+    count_with_icepress,
+    count_with_spark,
+)
 from tests.bench.engines import (
     DUCKDB,
     ICEBERG_PEERS,
@@ -32,6 +38,7 @@ from tests.bench.packages.wheel import PYTHON_WHEEL
 from tests.bench.planning import plan_with_icepress, plan_with_java
 from tests.bench.pruning import FILES_OPENED, ROWS_OPENED, count_opened_files
 from tests.bench.queries import figures as query_figures
+from tests.bench.retention import DATA_FILES_OPENED, expire_rows
 from tests.bench.s3_compaction import (
     READS_PER_FILE,
     compact_on_s3,
@@ -58,6 +65,7 @@ ZORDER = Order(skewed_data.KEYS, curve="zorder")
 
 BEFORE = "before"
 THROUGH_ARROW = "icepress through Arrow"
+AFTER_APPEND = "icepress after a 1% append"
 UNDER_1_GIB = Target(PEAK, 1024)
 # Linear growth is ten times; the rest allows for noise.
 LINEAR = 12
@@ -299,6 +307,20 @@ SCENARIOS = {
     ),
     "orphans": clean_up_scenario(
         "Removing the 1% of orphans among 1,000,000 objects", "orphans", vacuum_data.MANY_OBJECTS
+    ),
+    "statistics": Scenario(
+        "Counting the distinct values in each column of lineitem",
+        [
+            Side(ICEPRESS.name, count_with_icepress),
+            Side(AFTER_APPEND, count_after_append, once=True),
+            Side(SPARK.name, count_with_spark, SPARK.key),
+        ],
+        [Target(CPU, 1 / 10, [SPARK.name]), Target(SHARE_READ, 0.03, of=AFTER_APPEND)],
+    ),
+    "expire-rows": Scenario(
+        "Dropping the oldest 40% of 1,000,000 files",
+        [Side(ICEPRESS.name, expire_rows)],
+        [UNDER_1_GIB, Target(DATA_FILES_OPENED, 0)],
     ),
     **MONTH_SCENARIOS,
 }

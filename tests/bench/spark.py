@@ -11,7 +11,7 @@ from pathlib import Path
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
+from pyspark.sql import Row, SparkSession
 
 from tests.bench import jvm
 from tests.bench.dataset import FOLDER
@@ -69,13 +69,24 @@ def opened(warehouse: Warehouse, properties: Mapping[str, str] | None = None) ->
 def rewrite_data_files(
     table: Table, properties: Mapping[str, str], order: object, more_options: Mapping[str, str]
 ) -> Figures:
-    """What the call costs the JVM. The peak is that of its whole life."""
-    session, spark = _session(), opened(table.warehouse, properties)
     pairs = {"rewrite-all": "true", **more_options}.items()
     listed = ", ".join(f"'{name}', '{value}'" for name, value in pairs)
     options = f"options => map({listed})"
     call = f"CALL system.rewrite_data_files(table => '{table.name}'{_strategy(order)}, {options})"
+    figures, result = _measure_call(opened(table.warehouse, properties), call)
+    require(result.rewritten_data_files_count > 0, "it rewrote nothing")
+    return figures
 
+
+def compute_table_stats(table: Table) -> Figures:
+    call = f"CALL system.compute_table_stats(table => '{table.name}')"
+    figures, _ = _measure_call(opened(table.warehouse), call)
+    return figures
+
+
+def _measure_call(spark: SparkSession, call: str) -> tuple[Figures, Row]:
+    """What the call costs the JVM, and its result. The peak is that of the JVM's whole life."""
+    session = _session()
     wall, cpu = time.perf_counter(), cpu_seconds(session.pid)
     try:
         (result,) = spark.sql(call).collect()
@@ -84,8 +95,7 @@ def rewrite_data_files(
     wall, cpu = time.perf_counter() - wall, cpu_seconds(session.pid) - cpu
 
     _let_settle(session.pid)
-    require(result.rewritten_data_files_count > 0, "it rewrote nothing")
-    return {WALL: wall, CPU: cpu, PEAK: peak_mib(session.pid)} | session.start_up
+    return {WALL: wall, CPU: cpu, PEAK: peak_mib(session.pid)} | session.start_up, result
 
 
 def rewrite_by_default_rules(table: Table, order: object = None) -> None:

@@ -15,6 +15,7 @@ HANG_SECONDS = 900
 
 
 def main(file: str, command: list[str]) -> int:
+    read_before = bytes_read()
     start = time.perf_counter()
     child = os.posix_spawn(command[0], command, os.environ)
     signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
@@ -24,9 +25,18 @@ def main(file: str, command: list[str]) -> int:
         "wall_seconds": time.perf_counter() - start,
         "cpu_seconds": usage.ru_utime + usage.ru_stime,
         "peak_bytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+        "read_bytes": bytes_read() - read_before,
     }
     Path(file).write_text(json.dumps(cost))
     return os.waitstatus_to_exitcode(status)
+
+
+def bytes_read() -> int:
+    """By this process and its finished children, cached or not. Only Linux counts them."""
+    if sys.platform != "linux":
+        return 0
+    lines = Path("/proc/self/io").read_text().splitlines()
+    return int(dict(line.split(": ") for line in lines)["rchar"])
 
 
 if __name__ == "__main__":
