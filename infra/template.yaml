@@ -401,6 +401,29 @@ Resources:
             Condition:
               StringLike: {kms:ViaService: s3.*}
 
+  BucketVersionsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Lets icepress name the old object versions that still hold erased rows. It cannot read or delete them.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: FindOldVersions
+            Effect: Allow
+            Action: [s3:GetBucketVersioning, s3:ListBucketVersions]
+            Resource: !Sub arn:${AWS::Partition}:s3:::${DataBucket}
+          - !If
+            - HasMoreBuckets
+            - Sid: FindMoreOldVersions
+              Effect: Allow
+              Action: [s3:GetBucketVersioning, s3:ListBucketVersions]
+              Resource: !Split
+                - ","
+                - !Sub
+                  - arn:*:s3:::${Buckets}
+                  - Buckets: !Join [",arn:*:s3:::", !Ref MoreDataBuckets]
+            - !Ref AWS::NoValue
+
   PlanFunction:
     Type: AWS::Serverless::Function
     Properties:
@@ -606,10 +629,11 @@ Resources:
   VacuumLoopFunction:
     Type: AWS::Serverless::Function
     Properties:
-      Description: Runs one step of clean-up, or starts or polls a job on Athena or EMR.
+      Description: Runs one clean-up or lifecycle step, or starts or polls a job on Athena or EMR.
       CodeUri: ../target/lambda/vacuum-loop/bootstrap.zip
       Role: !GetAtt VacuumLoopRole.Arn
       LoggingConfig: {LogGroup: !Ref VacuumLoopLogs}
+      # Lifecycle steps need rewrite-chunk's memory, but not its disk, since they never sort.
       Environment:
         Variables:
           ICEPRESS_ATHENA_WORKGROUP: !If [OwnsWorkGroup, !Ref OwnWorkGroup, !Ref AthenaWorkGroup]
@@ -635,6 +659,7 @@ Resources:
         - !Ref CommonFunctionPolicy
         - !Ref RunPolicy
         - !Ref BucketOwnerPolicy
+        - !Ref BucketVersionsPolicy
         - !If [HasKmsKey, !Ref EncryptPolicy, !Ref AWS::NoValue]
         - !If [HasExclusions, !Ref ExclusionsPolicy, !Ref AWS::NoValue]
         - !If [UsesAthena, !Ref AthenaPolicy, !Ref AWS::NoValue]
@@ -1158,7 +1183,7 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!If [OwnsTopic, !Ref OwnTopic, !Ref AlarmTopicArn]]
 
-  # These two keep their state while dispatch is silent.
+  # These three keep their state while dispatch is silent.
   SuspendedTablesAlarm:
     Type: AWS::CloudWatch::Alarm
     Condition: HasSchedule
@@ -1182,6 +1207,22 @@ Resources:
       AlarmDescription: A table has been due for 24 hours with no successful run. Find it with icepress status.
       Namespace: icepress
       MetricName: TablesOverdue
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+      AlarmActions: [!If [OwnsTopic, !Ref OwnTopic, !Ref AlarmTopicArn]]
+
+  ErasuresAtRiskAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasSchedule
+    Properties:
+      AlarmDescription: A table's deleted rows will outlast its erase-within, or have. dispatch's log names the table, and icepress erase --dry-run says what holds them.
+      Namespace: icepress
+      MetricName: ErasuresAtRisk
       Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
       Statistic: Maximum
       Period: 300
@@ -1239,6 +1280,7 @@ Resources:
             "title": "Tables", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
               ["icepress", "TablesWaiting", "Stack", "${AWS::StackName}"],
               ["icepress", "TablesOverdue", "Stack", "${AWS::StackName}"],
+              ["icepress", "ErasuresAtRisk", "Stack", "${AWS::StackName}"],
               ["icepress", "TablesSuspended", "Stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Longest run", "region": "${AWS::Region}", "stat": "Maximum", "period": 3600, "metrics": [

@@ -268,6 +268,22 @@ def test_compaction_can_delete_only_files_of_the_kinds_that_it_writes(stack):
     assert stack.grants("CommitRole")["s3:DeleteObject"] == own | metadata | manifests
 
 
+def test_only_vacuum_can_list_old_versions_and_no_role_can_read_or_delete_one(stack):
+    buckets = {f"arn:aws:s3:::{BUCKET}", f"arn:*:s3:::{SECOND_BUCKET}"}
+
+    on_versions = {
+        (role, action): resources
+        for role in roles(stack)
+        for action, resources in stack.grants(role).items()
+        if "Version" in action
+    }
+
+    assert on_versions == {
+        ("VacuumLoopRole", "s3:GetBucketVersioning"): buckets,
+        ("VacuumLoopRole", "s3:ListBucketVersions"): buckets,
+    }
+
+
 def test_only_the_named_tables_can_be_updated_and_only_by_commit_and_vacuum(stack):
     glue, table = f"arn:aws:glue:{REGION}:{ACCOUNT}", "arn:*:glue:*:*:table"
     tables = {f"{table}/db/*", f"{table}/web_?/events", f"{table}/db/ev*"}
@@ -399,7 +415,7 @@ def test_each_alarm_watches_its_own_stack_and_only_a_silent_dispatch_minds_missi
     }
     assert watched == {
         **dict.fromkeys(["ExecutionsFailed", "ExecutionsTimedOut"], machine),
-        **dict.fromkeys(["TablesSuspended", "TablesOverdue", "Dispatches"], own),
+        **dict.fromkeys(["TablesSuspended", "TablesOverdue", "ErasuresAtRisk", "Dispatches"], own),
         "ApproximateNumberOfMessagesVisible": queue,
     }
     for metric, alarm in alarms.items():

@@ -281,7 +281,7 @@ def test_history_metrics_dashboard_and_alarms_agree_on_what_was_done(
         **{"FilesDeleted": deleted, "BytesDeleted": run["bytes_deleted"]},
         **{"RunsSucceeded": 1, "RunsFailed": 1, "RunSeconds": seconds},
         **{"Dispatches": 1, "TablesStarted": 2},
-        **{"TablesWaiting": 0, "TablesSuspended": 0, "TablesOverdue": 0},
+        **{"TablesWaiting": 0, "TablesSuspended": 0, "TablesOverdue": 0, "ErasuresAtRisk": 0},
     }
     found = emulator.client("cloudwatch").get_dashboard(
         DashboardName=stack.outputs["DashboardName"]
