@@ -58,6 +58,46 @@ pub async fn run(session: &Session<'_>, command: &Command) -> Result<Answer> {
             Ok(run.clean_up(async |steps| steps.orphans().await).await)
         }
 
+        Command::ExpireRows {
+            table,
+            dry_run,
+            options,
+        } => {
+            let run = ManualRun::start(session, table, &options.0, dry_run.is_on).await?;
+            Ok(run.clean_up(async |steps| steps.expire_rows().await).await)
+        }
+        Command::Erase {
+            table,
+            dry_run,
+            options,
+        } => {
+            let run = ManualRun::start(session, table, &options.0, dry_run.is_on).await?;
+            Ok(run.clean_up(async |steps| steps.erase().await).await)
+        }
+        Command::Tag {
+            table,
+            dry_run,
+            options,
+        } => {
+            let run = ManualRun::start(session, table, &options.0, dry_run.is_on).await?;
+            Ok(run.clean_up(async |steps| steps.tag().await).await)
+        }
+        Command::Recompress {
+            table,
+            dry_run,
+            options,
+        } => {
+            let run = ManualRun::start(session, table, &options.0, dry_run.is_on).await?;
+            Ok(run.clean_up(async |steps| steps.recompress().await).await)
+        }
+        Command::Statistics {
+            table,
+            dry_run,
+            options,
+        } => {
+            let run = ManualRun::start(session, table, &options.0, dry_run.is_on).await?;
+            Ok(run.clean_up(async |steps| steps.statistics().await).await)
+        }
         Command::Plan {
             table,
             out,

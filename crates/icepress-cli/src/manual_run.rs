@@ -1,4 +1,4 @@
-//! `compact`, `manifests`, `expire` and `orphans`: one operation that a person asks for by name.
+//! One operation that a person asks for by name, such as `compact` or `expire`.
 //!
 //! Such a run obeys a pause, and is recorded in the history. No other restraint on unattended runs
 //! applies to it: no suspension, blackout, lease or daily cap.

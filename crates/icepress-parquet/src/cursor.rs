@@ -193,6 +193,38 @@ impl ChunkCursor {
         Ok(bytes)
     }
 
+    /// Gives `visit` each value of the rows that are left, as it is stored but for its length. An
+    /// entry of the dictionary is given once if any row uses it, and else not at all.
+    #[doc(hidden)]
+    pub fn visit_values(mut self, mut visit: impl FnMut(&[u8])) -> Result<()> {
+        let mut is_used = Vec::new();
+        while self.has_more(self.rows_left)? {
+            let span = self.take(self.rows_left, usize::MAX);
+            match (&self.page.plain, &self.dictionary) {
+                (Some(values), _) => {
+                    for index in span.values {
+                        visit(values.get(index));
+                    }
+                }
+                (None, Some(entries)) => {
+                    is_used.resize(entries.len(), false);
+                    for &index in &self.page.indices[span.values] {
+                        is_used[index as usize] = true;
+                    }
+                }
+                (None, None) => {}
+            }
+        }
+
+        let entries = self.dictionary.iter().flat_map(Values::iter);
+        for (entry, is_used) in entries.zip(is_used) {
+            if is_used {
+                visit(entry);
+            }
+        }
+        Ok(())
+    }
+
     /// The number of rows that the chunk stores, kept or not.
     #[inline]
     pub(crate) fn stored_rows(&self) -> usize {

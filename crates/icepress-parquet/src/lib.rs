@@ -26,9 +26,10 @@ mod indexes;
 mod input_page;
 mod page;
 mod page_decoder;
+mod plain_page;
+mod recompression;
 
 // Putting rows in another order.
-mod plain_page;
 mod row_buffer;
 mod scratch;
 
@@ -73,12 +74,13 @@ pub use options::{BloomOptions, ColumnOptions};
 pub use page::Pages;
 pub use truncate::{lower_bound, upper_bound};
 
-// What icepress itself needs to sort rows and to keep to its memory budget. This is no part of the
-// crate's public API, and may change in any release.
+// What icepress itself needs to sort and sample rows, and to keep to its memory budget. This is no
+// part of the crate's public API, and may change in any release.
 #[doc(hidden)]
 pub use {
     cursor::Bookmark,
     decoded_size::{Form, most_decoded_bytes},
+    recompression::recompressed_share,
     row_buffer::RowBuffer,
     scratch::ScratchChunk,
     splice::MIN_SPLICED_PAGE_BYTES,

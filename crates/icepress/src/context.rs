@@ -32,6 +32,8 @@ pub struct Context {
     permission_check: Option<Arc<PermissionCheck>>,
     /// The size of the largest metadata that this process has the memory for, if that is known.
     pub(crate) max_metadata_bytes: Option<u64>,
+    /// The memory that this process has for rewriting, if it differs from the option's default.
+    pub(crate) memory_budget: Option<u64>,
 }
 
 /// Time and randomness. A simulation supplies its own.
@@ -89,6 +91,7 @@ impl Context {
             deadline_ms: None,
             cancelled: Arc::default(),
             max_metadata_bytes: None,
+            memory_budget: None,
             permission_check: None,
         }
     }
@@ -202,6 +205,15 @@ impl Context {
     pub fn with_max_metadata_bytes(self, bytes: u64) -> Self {
         Self {
             max_metadata_bytes: Some(bytes),
+            ..self
+        }
+    }
+
+    /// Sets the memory that the steps after clean-up use, where the options do not say.
+    #[doc(hidden)]
+    pub fn with_memory_budget(self, bytes: u64) -> Self {
+        Self {
+            memory_budget: Some(bytes),
             ..self
         }
     }

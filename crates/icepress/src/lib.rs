@@ -43,6 +43,8 @@ mod compaction;
 
 mod cleanup;
 
+mod lifecycle;
+
 #[doc(hidden)]
 pub mod maintenance;
 
@@ -58,15 +60,16 @@ pub use catalog::{CatalogKind, SseType};
 pub use catalog::{StorageAccess, StorageOverrides, StorageSettings};
 pub use context::{Ambient, Context, Progress};
 pub use maintenance::Policy;
+pub use options::{AgeOrOff, RowTtlFrom};
 pub use options::{Engine, JobOrder, Method, OptionInfo, Options, OutputSpec, Rules, Strategy};
-pub use report::inspection;
 pub use report::{CleanupReport, CleanupReports, DeadFile, MaintenanceReport, Reason};
 pub use report::{Failure, JobReport, Report, Skipped, Status};
+pub use report::{inspection, steps};
 pub use runtime::error::{Error, ErrorKind, Result};
 pub use runtime::limits::MAX_WHOLE_FILE_BYTES;
 #[doc(hidden)]
 pub use store::S3Location;
-pub use store::{Listed, LocalStore, Store, StoreRouter, Upload};
+pub use store::{Listed, LocalStore, OldVersion, Store, StoreRouter, Upload};
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub use testing::fuzzing;

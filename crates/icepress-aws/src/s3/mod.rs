@@ -3,7 +3,8 @@
 //! `store` is the public [`S3Store`]: a router that sends S3's schemes to `s3_only` and all else to
 //! local disk. `access` chooses the client for a location, and `headers` the encryption and the ACL
 //! of a write. `object`, `upload` and `bulk` make the requests, at the `pace` that S3 allows.
-//! `storage_class` finds the objects that it costs extra to read.
+//! `storage_class` finds the objects that it costs extra to read, and `versions` those that a
+//! bucket keeps after they are deleted.
 //!
 //! A key is used byte for byte as its location spells it.
 
@@ -16,6 +17,7 @@ mod s3_only;
 mod storage_class;
 mod store;
 mod upload;
+mod versions;
 
 use icepress::S3Location;
 

@@ -8,7 +8,7 @@ use aws_sdk_s3::Client;
 use bytes::Bytes;
 use futures::future::try_join_all;
 use futures::stream::{self, BoxStream};
-use icepress::{Error, ErrorKind, Listed, Result, S3Location, Store, Upload};
+use icepress::{Error, ErrorKind, Listed, OldVersion, Result, S3Location, Store, Upload};
 
 use super::access::{Access, Clients};
 use super::bulk::{Page, delete_objects, list_page};
@@ -16,6 +16,7 @@ use super::headers::{Acl, Encryption, RefusingBuckets};
 use super::object::{Condition, Object};
 use super::storage_class::{self, ClassSource};
 use super::upload::{MIN_PART_BYTES, MultipartUpload};
+use super::versions::VersionListing;
 use crate::aws::Aws;
 
 /// Why a location that is not in S3 is refused.
@@ -114,6 +115,12 @@ impl S3OnlyStore {
         after: Option<&str>,
         token: Option<String>,
     ) -> Result<Page> {
+        let (access, bucket, prefix) = self.access_to_folder(folder).await?;
+        list_page(&access, bucket, &prefix, after, token).await
+    }
+
+    /// The client for a folder, with its bucket and the prefix of its keys.
+    async fn access_to_folder<'a>(&self, folder: &'a str) -> Result<(Access, &'a str, String)> {
         let S3Location { bucket, key } = parse(folder.trim_end_matches('/'))?;
         let prefix = if key.is_empty() {
             String::new()
@@ -124,7 +131,7 @@ impl S3OnlyStore {
             .clients
             .access_to(&format!("s3://{bucket}/{prefix}"))
             .await?;
-        list_page(&access, bucket, &prefix, after, token).await
+        Ok((access, bucket, prefix))
     }
 }
 
@@ -206,6 +213,15 @@ impl Store for S3OnlyStore {
     async fn create_in_parts(&self, location: &str, part_bytes: u64) -> Result<Box<dyn Upload>> {
         let object = self.object(location).await?;
         Ok(Box::new(MultipartUpload::new(object, part_bytes)))
+    }
+
+    fn old_versions<'a>(&'a self, folder: &'a str) -> BoxStream<'a, Result<Vec<OldVersion>>> {
+        let list_next = move |mut listing: VersionListing| async move {
+            let (access, bucket, prefix) = self.access_to_folder(folder).await?;
+            let page = listing.next_page(&access, bucket, &prefix).await?;
+            Ok(page.map(|versions| (versions, listing)))
+        };
+        Box::pin(stream::try_unfold(VersionListing::default(), list_next))
     }
 
     async fn cold_classes(&self, locations: &[String]) -> Result<Vec<Option<String>>> {

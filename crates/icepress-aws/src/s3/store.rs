@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use aws_sdk_s3::Client;
 use bytes::Bytes;
 use futures::stream::BoxStream;
-use icepress::{Listed, Result, S3Location, Store, StoreRouter, Upload};
+use icepress::{Listed, OldVersion, Result, S3Location, Store, StoreRouter, Upload};
 
 use super::s3_only::{ONLY_S3, S3OnlyStore};
 use crate::aws::Aws;
@@ -116,6 +116,10 @@ impl Store for S3Store {
 
     async fn create_in_parts(&self, location: &str, part_bytes: u64) -> Result<Box<dyn Upload>> {
         self.router.create_in_parts(location, part_bytes).await
+    }
+
+    fn old_versions<'a>(&'a self, folder: &'a str) -> BoxStream<'a, Result<Vec<OldVersion>>> {
+        self.router.old_versions(folder)
     }
 
     async fn cold_classes(&self, locations: &[String]) -> Result<Vec<Option<String>>> {

@@ -16,7 +16,10 @@ use icepress::TableName;
 use icepress::maintenance::Pattern;
 
 pub use option_flags::OptionFlags;
-use option_flags::{COMPACT, EXPIRE, MAINTAIN, MANIFESTS, ORPHANS, PLAN};
+use option_flags::{
+    COMPACT, ERASE, EXPIRE, EXPIRE_ROWS, MAINTAIN, MANIFESTS, ORPHANS, PLAN, RECOMPRESS,
+    STATISTICS, TAG,
+};
 
 const EXIT_STATUS: &str = "Exit status: 0 done or nothing to do, 1 failed, 2 usage, \
                            3 lost to a concurrent writer, 4 commit outcome unknown.";
@@ -72,7 +75,8 @@ pub enum Command {
         #[arg(long)]
         dir: Option<PathBuf>,
     },
-    /// Do what is due: compact, merge manifests, expire snapshots, remove orphans
+    /// Do what is due: compact, merge manifests, expire snapshots, remove orphans, and the steps
+    /// that are switched on
     #[command(mut_arg("patterns", required))]
     Maintain {
         #[command(flatten)]
@@ -149,6 +153,51 @@ pub enum Command {
         dry_run: DryRun,
         #[command(flatten)]
         options: OptionFlags<MANIFESTS>,
+    },
+    /// Remove the rows that are past their retention
+    ExpireRows {
+        /// db.name
+        table: TableName,
+        #[command(flatten)]
+        dry_run: DryRun,
+        #[command(flatten)]
+        options: OptionFlags<EXPIRE_ROWS>,
+    },
+    /// Rewrite the files that hold deleted rows, and report where those are still stored
+    Erase {
+        /// db.name
+        table: TableName,
+        #[command(flatten)]
+        dry_run: DryRun,
+        #[command(flatten)]
+        options: OptionFlags<ERASE>,
+    },
+    /// Tag the current snapshot as a restore point
+    Tag {
+        /// db.name
+        table: TableName,
+        #[command(flatten)]
+        dry_run: DryRun,
+        #[command(flatten)]
+        options: OptionFlags<TAG>,
+    },
+    /// Compress quiet partitions harder, where that pays
+    Recompress {
+        /// db.name
+        table: TableName,
+        #[command(flatten)]
+        dry_run: DryRun,
+        #[command(flatten)]
+        options: OptionFlags<RECOMPRESS>,
+    },
+    /// Count each column's distinct values, for query planners
+    Statistics {
+        /// db.name
+        table: TableName,
+        #[command(flatten)]
+        dry_run: DryRun,
+        #[command(flatten)]
+        options: OptionFlags<STATISTICS>,
     },
     /// Show a table's health, its settings, and what the next run would do
     #[command(mut_arg("patterns", required))]
@@ -286,6 +335,11 @@ impl Command {
             | Self::Plan { table, .. }
             | Self::Expire { table, .. }
             | Self::Orphans { table, .. }
+            | Self::ExpireRows { table, .. }
+            | Self::Erase { table, .. }
+            | Self::Tag { table, .. }
+            | Self::Recompress { table, .. }
+            | Self::Statistics { table, .. }
             | Self::Manifests { table, .. } => Some(table),
             _ => None,
         }

@@ -6,13 +6,18 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use icepress::{Operation, OptionInfo, Options};
 
 /// The operations that have options.
-const OPERATIONS: [Operation; 6] = [
+const OPERATIONS: [Operation; 11] = [
     Operation::Maintain,
     Operation::Compact,
     Operation::Manifests,
     Operation::Expire,
     Operation::Orphans,
     Operation::Plan,
+    Operation::ExpireRows,
+    Operation::Erase,
+    Operation::Tag,
+    Operation::Recompress,
+    Operation::Statistics,
 ];
 
 // Indexes into `OPERATIONS`. clap learns a command's flags from its types alone, and a const
@@ -23,6 +28,11 @@ pub(super) const MANIFESTS: usize = 2;
 pub(super) const EXPIRE: usize = 3;
 pub(super) const ORPHANS: usize = 4;
 pub(super) const PLAN: usize = 5;
+pub(super) const EXPIRE_ROWS: usize = 6;
+pub(super) const ERASE: usize = 7;
+pub(super) const TAG: usize = 8;
+pub(super) const RECOMPRESS: usize = 9;
+pub(super) const STATISTICS: usize = 10;
 
 /// A flag for each option of one of the [`OPERATIONS`], and the options that those flags set.
 pub struct OptionFlags<const OPERATION: usize>(pub Options);

@@ -50,12 +50,29 @@ pub fn facts(inspection: &Inspection) -> [Fact; 6] {
     ]
 }
 
-pub fn sheets(inspection: &Inspection) -> [Sheet; 3] {
-    [
-        file_sizes(inspection),
-        worst_partitions(inspection),
-        settings(inspection),
-    ]
+pub fn sheets(inspection: &Inspection) -> Vec<Sheet> {
+    let mut sheets = vec![file_sizes(inspection), worst_partitions(inspection)];
+    if !inspection.refs.is_empty() {
+        sheets.push(refs(inspection));
+    }
+    sheets.push(settings(inspection));
+    sheets
+}
+
+fn refs(inspection: &Inspection) -> Sheet {
+    let headings = &["ref", "kind", "expires", "files", "keeps", "alone"];
+    let mut sheet = Sheet::new("What refs keep beyond the current files", headings);
+    for load in &inspection.refs {
+        sheet.rows.push(vec![
+            load.name.clone(),
+            load.kind.to_owned(),
+            load.expires_ms.map_or("never".to_owned(), format_time),
+            load.files.to_string(),
+            format_size(load.bytes),
+            format_size(load.bytes_alone),
+        ]);
+    }
+    sheet
 }
 
 fn describe_data(inspection: &Inspection) -> String {

@@ -12,6 +12,9 @@ use serde_json::{Value as Json, json};
 use super::answer::{Answer, Exit, NO_TABLE_MATCHES};
 use super::text::word;
 
+/// The holders of an erasure that are shown to people. Those that are late come first.
+const MAX_HOLDERS_SHOWN: usize = 10;
+
 impl Answer {
     /// The answer for a compaction, or for its planning or its commit.
     pub fn of_report(report: &Report) -> Self {
@@ -61,6 +64,7 @@ impl Answer {
             let line = format!("  {reason:<14}{size:>11}  {}", file.path);
             answer.lines.push(line);
         }
+        answer.lines.extend(describe_findings(report));
         answer.lines.extend(describe_skipped(&report.skipped));
         for folder in &report.deletion_lists {
             let line = format!("  The deleted files are listed in {folder}");
@@ -209,6 +213,27 @@ fn steps_of(run: &MaintenanceReport) -> Vec<Answer> {
         steps.push(step);
     }
     steps
+}
+
+/// A line for each of the first holders of an erasure, and for each distinct count.
+fn describe_findings(report: &CleanupReport) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(erasure) = &report.erasure {
+        for holder in erasure.holders.iter().take(MAX_HOLDERS_SHOWN) {
+            let until = holder.until.as_ref();
+            let until = until.map_or(String::new(), |time| format!(", until {time}"));
+            let title = holder.title();
+            lines.push(format!("  Held by {title}{until}: {}", holder.detail));
+        }
+        let others = erasure.holder_count - lines.len() as u64;
+        if others > 0 {
+            lines.push(format!("  Held by {others} more, which --json names"));
+        }
+    }
+    for column in report.distinct_counts.iter().flat_map(|it| &it.columns) {
+        lines.push(format!("  {:>14}  {}", column.distinct, column.name));
+    }
+    lines
 }
 
 fn describe_failures(failures: &[Failure]) -> Vec<String> {

@@ -85,17 +85,19 @@ impl Stack {
         let working_until_ms = now_ms + working_time_ms as i64;
         let megabytes = f64::from(memory_megabytes.max(MIN_MEMORY_MEGABYTES));
         let max_metadata_bytes = (megabytes * METADATA_SHARE * 1e6) as u64;
+        let memory_budget = (megabytes * MEMORY_SHARE * 1e6) as u64;
         let context = self
             .context
             .clone()
-            .with_max_metadata_bytes(max_metadata_bytes);
+            .with_max_metadata_bytes(max_metadata_bytes)
+            .with_memory_budget(memory_budget);
 
         Self {
             state: MaintenanceState::new(&context, self.state.location()),
             context: context.with_deadline_ms(working_until_ms),
             deadline_ms,
             working_until_ms,
-            memory_budget: (megabytes * MEMORY_SHARE * 1e6) as u64,
+            memory_budget,
             ..self.clone()
         }
     }

@@ -9,6 +9,7 @@ use crate::catalog::{Catalog, TableName};
 use crate::cleanup::{Cleanup, CleanupStep, ExpireSnapshots, RemoveOrphans, RewriteManifests};
 use crate::compaction::plan::{Choice, DraftPlan, Priority, Request};
 use crate::context::Context;
+use crate::lifecycle::{Erase, ExpireRows, Recompress, Statistics, Tag};
 use crate::maintenance::{
     MANUAL_TRIGGER, MaintenanceState, NoExternalEngines, Policy, Run, RunCoverage, RunSettings,
     StepRunner, TableKey, default_state_folder, no_external_engine,
@@ -82,7 +83,8 @@ impl Table {
     }
 
     /// Does all that is due, as `icepress maintain` does: it compacts, merges manifests, expires
-    /// snapshots and removes orphans.
+    /// snapshots and removes orphans. Then it takes the further steps that are switched on, such as
+    /// row retention.
     ///
     /// What `options` leave open comes from the table's properties and then from the policy. The
     /// run does not start on a table that is paused or suspended, or in a blackout. It holds the
@@ -164,6 +166,31 @@ impl Table {
     /// Merges the table's small manifests.
     pub async fn rewrite_manifests(&self, options: &Options) -> CleanupReport {
         self.clean_up(&RewriteManifests, options).await
+    }
+
+    /// Removes the rows that are older than `row-ttl`. This is the one call that changes rows.
+    pub async fn expire_rows(&self, options: &Options) -> CleanupReport {
+        self.clean_up(&ExpireRows, options).await
+    }
+
+    /// Rewrites every file that holds a deleted row, and reports where such rows are still stored.
+    pub async fn erase(&self, options: &Options) -> CleanupReport {
+        self.clean_up(&Erase, options).await
+    }
+
+    /// Makes the tags that `restore-points` asks for, unless they exist.
+    pub async fn tag(&self, options: &Options) -> CleanupReport {
+        self.clean_up(&Tag, options).await
+    }
+
+    /// Compresses harder the partitions that have been quiet for `cold-after`, where that pays.
+    pub async fn recompress(&self, options: &Options) -> CleanupReport {
+        self.clean_up(&Recompress, options).await
+    }
+
+    /// Counts each column's distinct values, and stores the counts for query planners.
+    pub async fn compute_statistics(&self, options: &Options) -> CleanupReport {
+        self.clean_up(&Statistics, options).await
     }
 
     /// Tells the table's health, and what [`Table::maintain`] would do with these options. Nothing

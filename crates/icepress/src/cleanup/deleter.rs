@@ -31,6 +31,7 @@ use serde::{Deserialize, Serialize};
 
 use super::completion::Completion;
 use super::evidence::Evidence;
+use super::kept_files::KeptFiles;
 use super::reachable::{PathMatch, ReachableFiles};
 use super::work::Work;
 use crate::catalog::Neighbour;
@@ -328,6 +329,7 @@ async fn safe_to_delete(
     let evidence = Evidence::new(&work.table.config, &work.options);
 
     let mut safe = Vec::with_capacity(candidates.len());
+    let mut kept = Vec::new();
     for file in candidates {
         let verdict = judge_candidate(
             &file,
@@ -339,9 +341,15 @@ async fn safe_to_delete(
         match verdict {
             Verdict::Delete => safe.push(file),
             Verdict::Needed => {}
-            Verdict::Keep(reason) => reason.add_to(&mut work.report, &file.path, file.bytes),
+            Verdict::Keep(reason) => {
+                reason.add_to(&mut work.report, &file.path, file.bytes);
+                if !matches!(file.reason, Reason::Orphan | Reason::Metadata) {
+                    kept.push(file.path);
+                }
+            }
         }
     }
+    KeptFiles::add(work, kept).await?;
     Ok(safe)
 }
 

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 use crate::report::SkipReason;
 use crate::runtime::units::count_of;
 use crate::spec::metadata::Snapshot;
-use crate::spec::summary_keys::CONVERTED_KEY;
+use crate::spec::summary_keys::{CONVERTED_KEY, ROW_CUTOFF_KEY};
 
 // The keys that streaming writers put in a snapshot's summary.
 const FLINK_CHECKPOINT_KEY: &str = "flink.max-committed-checkpoint-id";
@@ -82,7 +82,8 @@ impl Dependant {
         }
 
         let operation = summary.get("operation").map(String::as_str);
-        if operation != Some("replace") && !summary.contains_key(CONVERTED_KEY) {
+        let is_own = summary.contains_key(CONVERTED_KEY) || summary.contains_key(ROW_CUTOFF_KEY);
+        if operation != Some("replace") && !is_own {
             dependants.push(Self::StreamingReader);
         }
         dependants

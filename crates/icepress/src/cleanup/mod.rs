@@ -20,6 +20,7 @@
 //! ```text
 //! tables/<table uuid>/expire.json, orphans.json     checkpoints
 //! tables/<table uuid>/manifests.json                what the kept manifests refer to
+//! tables/<table uuid>/kept.json                     dead files that could not be deleted
 //! tables/neighbours.json                            the listing that a sweep shares
 //! tables/<table uuid>/candidates/                   files that are about to be deleted
 //! deleted/<table uuid>/<time>-<id>/                 files that were deleted
@@ -35,6 +36,7 @@ mod dependants;
 mod evidence;
 mod expire_snapshots;
 mod guards;
+mod kept_files;
 mod manifest_index;
 mod neighbours;
 mod reachable;
@@ -46,14 +48,15 @@ mod runner;
 mod step;
 mod work;
 
-pub(crate) use expire_snapshots::ExpireSnapshots;
+pub(crate) use expire_snapshots::{ExpireSnapshots, has_files_to_delete};
+pub(crate) use kept_files::KeptFiles;
 pub(crate) use neighbours::SharedListing;
 pub(crate) use remove_orphans::RemoveOrphans;
 pub(crate) use retention::{Retention, expirable_snapshots, harm_of_athenas_vacuum};
 pub(crate) use rewrite_manifests::RewriteManifests;
 pub use runner::Cleanup;
-pub(crate) use step::CleanupStep;
-pub(crate) use work::replaced;
+pub(crate) use step::{CleanupStep, Scope};
+pub(crate) use work::{Ended, Work, replaced};
 
 /// Reads a file as each kind of checkpoint.
 #[cfg(any(test, fuzzing))]

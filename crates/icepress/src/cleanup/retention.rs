@@ -10,7 +10,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::dependants::{Dependant, Dependency, dependencies_of};
-use crate::options::{Options, defaults};
+use crate::options::{AgeOrOff, Options, defaults};
 use crate::runtime::error::Result;
 use crate::spec::metadata::{MAIN, Snapshot, SnapshotRef, TableMetadata};
 #[cfg(test)]
@@ -29,6 +29,8 @@ pub(crate) struct Retention {
     min_snapshots: u64,
     max_ref_age_ms: i64,
     checkpoint_age_ms: i64,
+    /// Whether `erase-within` is set.
+    has_erasure_deadline: bool,
     /// When each displaced snapshot was last displaced, by its id.
     displaced_at_ms: HashMap<i64, i64>,
 }
@@ -132,6 +134,7 @@ impl Retention {
             min_snapshots: explicit_count.unwrap_or(defaults::RETAIN_LAST),
             max_ref_age_ms: max_ref_age_ms.unwrap_or(i64::MAX),
             checkpoint_age_ms: checkpoint_age_ms(options),
+            has_erasure_deadline: AgeOrOff::millis(options.erase_within).is_some(),
             displaced_at_ms: displacement_times(table),
         })
     }
@@ -140,6 +143,37 @@ impl Retention {
     pub(crate) fn age_ms(&self) -> i64 {
         let default_age_ms = defaults::EXPIRE_OLDER_THAN.as_millis() as i64;
         self.explicit_age_ms.unwrap_or(default_age_ms)
+    }
+
+    /// How long snapshots are kept on a branch.
+    pub(crate) fn age_ms_on(&self, branch: Option<&SnapshotRef>) -> i64 {
+        let own_age_ms = branch.and_then(|branch| branch.max_snapshot_age_ms);
+        own_age_ms.unwrap_or(self.age_ms())
+    }
+
+    /// When a snapshot of a branch is old enough to expire.
+    pub(crate) fn aged_ms(&self, snapshot: &Snapshot, branch: Option<&SnapshotRef>) -> i64 {
+        let age_ms = self.age_ms_on(branch);
+        self.aging_since_ms(snapshot, age_ms).saturating_add(age_ms)
+    }
+
+    /// When a ref is old enough to be removed, if it ever is.
+    pub(crate) fn ref_end_ms(&self, table: &TableMetadata, name: &str) -> Option<i64> {
+        let reference = table.refs.get(name).filter(|_| name != MAIN)?;
+        let max_age_ms = reference.max_ref_age_ms.unwrap_or(self.max_ref_age_ms);
+        let snapshot = table.snapshot(reference.snapshot_id)?;
+        snapshot.timestamp_ms.checked_add(max_age_ms)
+    }
+
+    /// The snapshots that expire now, and a clause on the first job that holds others back.
+    pub(crate) fn expirable_and_held(
+        &self,
+        table: &TableMetadata,
+    ) -> (HashSet<i64>, Option<String>) {
+        let selection = self.select(table);
+        let first_job = selection.held_back.first();
+        let held = first_job.map(|(dependant, snapshots)| dependant.explain(*snapshots));
+        (selection.snapshot_ids, held)
     }
 
     /// How many snapshots are kept on a branch that has no count of its own.
@@ -214,7 +248,7 @@ impl Retention {
             reference,
             snapshots,
         } = kept_ref;
-        let age_ms = reference.max_snapshot_age_ms.unwrap_or(self.age_ms());
+        let age_ms = self.age_ms_on(Some(reference));
         let min_snapshots = reference
             .min_snapshots_to_keep
             .unwrap_or(self.min_snapshots);
@@ -275,8 +309,10 @@ impl Retention {
             return false;
         }
 
-        // Whoever sets an age has decided how far behind a reader may be.
-        let is_age_set = self.explicit_age_ms.is_some() || branch.max_snapshot_age_ms.is_some();
+        // Whoever sets an age, or a deadline for erasure, has decided how far behind a reader may be.
+        let is_age_set = self.explicit_age_ms.is_some()
+            || branch.max_snapshot_age_ms.is_some()
+            || self.has_erasure_deadline;
         if *dependant == Dependant::StreamingReader && is_age_set {
             return false;
         }
@@ -288,9 +324,13 @@ impl Retention {
         is_displaced && !self.has_aged(snapshot, age_ms)
     }
 
-    /// Whether a snapshot is past an age, counted from when it was displaced if it was. An age of
-    /// zero asks for everything to be freed, so it gives no grace period.
     fn has_aged(&self, snapshot: &Snapshot, age_ms: i64) -> bool {
+        self.is_older(self.aging_since_ms(snapshot, age_ms), age_ms)
+    }
+
+    /// The time from which a snapshot's age counts, which is when it was displaced if it was. An
+    /// age of zero asks for everything to be freed, so it gives no grace period.
+    fn aging_since_ms(&self, snapshot: &Snapshot, age_ms: i64) -> i64 {
         let mut since_ms = snapshot.timestamp_ms;
         if age_ms > 0
             && let Some(&displaced_at_ms) = self.displaced_at_ms.get(&snapshot.snapshot_id)
@@ -301,7 +341,7 @@ impl Retention {
         if Bug::NoGracePeriod.is_planted() {
             since_ms = snapshot.timestamp_ms;
         }
-        self.is_older(since_ms, age_ms)
+        since_ms
     }
 
     fn is_older(&self, time_ms: i64, age_ms: i64) -> bool {

@@ -14,7 +14,7 @@ use crate::catalog::{Catalog, TableName};
 use crate::context::Context;
 use crate::options::Options;
 use crate::report::{CleanupReport, CleanupReports, DeadFile, Reason, Report, Skipped, Status};
-use crate::runtime::error::Result;
+use crate::runtime::error::{ErrorKind, Result};
 use crate::spec::metadata::TableMetadata;
 use crate::spec::metadata::table_locations::TableLocations;
 use crate::store::{StateFolder, join};
@@ -141,7 +141,7 @@ impl<'a> Cleanup<'a> {
             let mut report = match reports.get(step.name()) {
                 None => self.new_report(),
                 Some(earlier) if earlier.status == Status::MoreRunsNeeded => earlier.clone(),
-                Some(ended) if stops_later_steps(ended) => break,
+                Some(ended) if stops_later_steps(step, ended) => break,
                 Some(_) => continue,
             };
             match self.begin(rehearsal.as_ref(), owner_check).await {
@@ -150,7 +150,7 @@ impl<'a> Cleanup<'a> {
             }
             owner_check = OwnerCheck::AlreadyMade;
 
-            let is_last = stops_later_steps(&report);
+            let is_last = stops_later_steps(step, &report);
             reports.set(step.name(), report);
             if is_last {
                 break;
@@ -298,11 +298,15 @@ impl<'a> Cleanup<'a> {
 }
 
 /// Whether a step ended in a way after which no later step may start.
-fn stops_later_steps(report: &CleanupReport) -> bool {
-    matches!(
-        report.status,
-        Status::MoreRunsNeeded | Status::Failed | Status::Unknown
-    )
+fn stops_later_steps(step: &dyn CleanupStep, report: &CleanupReport) -> bool {
+    match report.status {
+        Status::MoreRunsNeeded | Status::Unknown => true,
+        Status::Failed => {
+            let mut errors = report.failures.iter().map(|failure| &failure.error);
+            !step.fails_alone() || errors.any(|error| error.kind() == ErrorKind::Cancelled)
+        }
+        _ => false,
+    }
 }
 
 /// Why `maintain` does not take a step, as a sentence, if it does not.

@@ -26,6 +26,12 @@ pub(crate) trait CleanupStep: Sync {
     /// that bans deletion. The old metadata files that any commit may remove do not count.
     fn deletes_files(&self) -> bool;
 
+    /// Whether the later steps go on after this one has failed. That suits only a step that deletes
+    /// nothing, and that no step which deletes follows.
+    fn fails_alone(&self) -> bool {
+        false
+    }
+
     /// What the report says if the step found nothing to do.
     fn idle_message(&self) -> &'static str;
 

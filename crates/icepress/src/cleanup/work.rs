@@ -1,16 +1,27 @@
 //! What a step of clean-up works with, and the ways in which it can end.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::neighbours::{self, Asker, NeighbourFolders, Removal, SharedListing};
 use crate::catalog::{Catalog, Neighbour, TableName};
 use crate::context::Context;
-use crate::options::Options;
+use crate::data::read::{ColumnResolver, Opener};
+use crate::options::{Options, defaults};
 use crate::report::CleanupReport;
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::spec::metadata::TableMetadata;
+use crate::runtime::limits::MAX_WHOLE_FILE_BYTES;
+use crate::spec::column::Column;
+use crate::spec::metadata::{MAIN, Snapshot, TableMetadata};
 use crate::store::{Overlay, StateFolder, join};
+
+/// A step that only reads fetches a file whole if it is within the memory budget divided by this.
+const WHOLE_FILE_DIVISOR: u64 = 32;
+/// A parsed footer may take the memory budget divided by this, or else the least below.
+const FOOTER_DIVISOR: u64 = 3;
+const LEAST_FOOTER_MEMORY: u64 = 64 << 20;
 
 /// One step of clean-up in progress, on one table.
 pub(crate) struct Work<'a> {
@@ -60,12 +71,52 @@ pub(crate) fn replaced(name: &TableName) -> Error {
 }
 
 impl Work<'_> {
-    pub(super) fn is_dry_run(&self) -> bool {
+    pub(crate) fn is_dry_run(&self) -> bool {
         self.overlay.is_some()
     }
 
+    /// The branch that is maintained.
+    pub(crate) fn branch(&self) -> &str {
+        self.options.branch.as_deref().unwrap_or(defaults::BRANCH)
+    }
+
+    /// The newest snapshot of that branch. Only `main` may have none.
+    pub(crate) fn head(&self) -> Result<Option<Snapshot>> {
+        let branch = self.branch();
+        let head = self.table.head(branch)?;
+        if head.is_none() && branch != MAIN {
+            let message = format!("{} has no branch {branch}", self.name);
+            return Err(Error::new(ErrorKind::NotFound, message));
+        }
+        Ok(head.cloned())
+    }
+
+    /// The memory that a step may use to read and write data files.
+    pub(crate) fn memory_budget(&self) -> u64 {
+        let of_process = self.context.memory_budget;
+        let budget = self.options.memory_budget_bytes.or(of_process);
+        budget.unwrap_or(defaults::MEMORY_BUDGET_BYTES)
+    }
+
+    /// An opener for a step that reads some columns of several data files at once.
+    pub(crate) fn opener(&self) -> Result<Opener> {
+        let config = &self.table.config;
+        let schema = config.current_schema()?;
+        let fields = schema.as_struct().fields().iter();
+        let columns: Vec<Column> = fields.filter_map(|it| Column::of(it).ok()).collect();
+
+        let budget = self.memory_budget();
+        Ok(Opener {
+            store: self.context.store.clone(),
+            table: Arc::new(config.clone()),
+            resolver: Arc::new(ColumnResolver::new(config, &columns)?),
+            whole_file_bytes: (budget / WHOLE_FILE_DIVISOR).min(MAX_WHOLE_FILE_BYTES),
+            footer_memory: (budget / FOOTER_DIVISOR).max(LEAST_FOOTER_MEMORY),
+        })
+    }
+
     /// Moves on to the table's newest metadata.
-    pub(super) async fn refresh(&mut self) -> Result<()> {
+    pub(crate) async fn refresh(&mut self) -> Result<()> {
         let entry = self.catalog.entry(self.name).await?;
         if entry.metadata_location == self.table.metadata_location && entry.owner.is_none() {
             self.table.apply_catalog_entry(entry);
@@ -122,7 +173,7 @@ impl Work<'_> {
     }
 
     /// How work ends whose last attempt lost to a writer.
-    pub(super) fn lost(&self) -> Ended {
+    pub(crate) fn lost(&self) -> Ended {
         if self.context.is_past_deadline() {
             Ended::Interrupted
         } else {
@@ -141,13 +192,13 @@ impl Work<'_> {
     }
 
     /// A file of the table's state folder, if it is there.
-    pub(super) async fn recall<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+    pub(crate) async fn recall<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         self.state
             .read_if_present(&join(&self.state.location, name))
             .await
     }
 
-    pub(super) async fn save(
+    pub(crate) async fn save(
         &self,
         name: &str,
         checkpoint: &(impl Serialize + Sync),

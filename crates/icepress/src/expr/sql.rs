@@ -118,7 +118,8 @@ pub(crate) fn is_column(expr: &Expr) -> bool {
     matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
 }
 
-fn column_name(expr: &Expr) -> Option<String> {
+/// The name that an expression is, with dots between its parts, if it is one.
+pub(crate) fn column_name(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Identifier(name) => Some(name.value.clone()),
         Expr::CompoundIdentifier(parts) => {

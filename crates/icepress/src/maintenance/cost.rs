@@ -231,6 +231,35 @@ fn of_cleanup(table: TableFacts, report: &CleanupReport) -> Usage {
     if report.objects_listed > 0 {
         usage = usage + READ * (table.snapshots as f64 * READS_PER_KEPT_SNAPSHOT);
     }
+    usage + of_lifecycle_step(table, report)
+}
+
+/// The commits, the reading and the rewriting of row retention, erasure and the like.
+fn of_lifecycle_step(table: TableFacts, report: &CleanupReport) -> Usage {
+    let mut usage = Usage::NONE;
+    let has_dropped_files = report.rows.as_ref().is_some_and(|it| it.files_dropped > 0);
+    if has_dropped_files || !report.tags.is_empty() {
+        usage = usage + COMMIT;
+    }
+    if let Some(counts) = &report.distinct_counts {
+        let reading = Usage {
+            seconds: counts.bytes_read as f64 / NETWORK_BYTES_PER_SECOND,
+            ..Usage::NONE
+        };
+        usage = usage + COMMIT + READ * counts.files_read as f64 + reading;
+    }
+    if let Some(rewrite) = &report.rewrite {
+        let as_compaction = Report {
+            chunks: rewrite.files_written,
+            files_rewritten: rewrite.files_rewritten,
+            bytes_rewritten: rewrite.bytes_rewritten,
+            files_written: rewrite.files_written,
+            bytes_written: rewrite.bytes_written,
+            ..Report::default()
+        };
+        usage = usage + COMMIT + of_chunks(&as_compaction);
+        usage = usage + of_replaced_files(table, &as_compaction);
+    }
     usage
 }
 

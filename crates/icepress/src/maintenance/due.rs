@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::admission::rules_of_run;
 use super::{LoadedTable, TableRunState};
 use crate::cleanup::expirable_snapshots;
-use crate::options::{Options, Rules, defaults};
+use crate::lifecycle::is_deletion;
+use crate::options::{AgeOrOff, Options, Rules, defaults};
 use crate::runtime::error::Result;
 use crate::spec::metadata::{Snapshot, TableMetadata};
 
@@ -42,7 +43,8 @@ pub enum DueReason {
     New,
     /// A sweep found that writers have committed since the last run.
     Changed,
-    /// A sweep found that the last run failed, or left work undone, or that a last merge is due.
+    /// A sweep found that the last run failed, or left work undone, or that a last merge or a
+    /// lifecycle step is due.
     WorkLeft,
     /// A sweep found that the table's settings differ from those of the last run.
     Settings,
@@ -109,6 +111,25 @@ impl LoadedTable {
             files: 0,
             bytes: 0,
         })
+    }
+
+    /// From when a person must see to the table's erasure, if it has a deadline and deletions.
+    ///
+    /// The deletions that no run has seen count too, since a paused table has no runs.
+    pub fn erasure_alarm_ms(&self, options: &Options, run_state: &TableRunState) -> Option<i64> {
+        let (Ok(table), Ok(options)) = (self.table(), self.resolve(options)) else {
+            return run_state.erasure_alarm_ms;
+        };
+        let within_ms = AgeOrOff::millis(options.erase_within)?;
+        if options.observe == Some(true) {
+            return None;
+        }
+
+        let head = table.head(options.branch.as_deref().unwrap_or(defaults::BRANCH));
+        let unseen = snapshots_since_last_run(table, head.ok().flatten(), run_state);
+        let deletions = unseen.into_iter().filter(|it| is_deletion(it));
+        let deadlines = deletions.map(|it| it.timestamp_ms.saturating_add(within_ms));
+        deadlines.chain(run_state.erasure_alarm_ms).min()
     }
 
     fn try_assess(
@@ -215,6 +236,10 @@ impl Assessor<'_> {
         if self.needs_last_merge(last_success_ms)? {
             return Ok(Some(DueReason::WorkLeft));
         }
+        let next_due_ms = self.run_state.next_due_ms;
+        if next_due_ms.is_some_and(|due_ms| due_ms <= self.now_ms) {
+            return Ok(Some(DueReason::WorkLeft));
+        }
         if self.needs_cleanup(last_success_ms)? {
             return Ok(Some(DueReason::Cleanup));
         }
@@ -299,20 +324,23 @@ fn commits_since_last_run(
     head: Option<&Snapshot>,
     run_state: &TableRunState,
 ) -> Vec<Summary> {
+    let snapshots = snapshots_since_last_run(table, head, run_state).into_iter();
+    let of_writers = snapshots.filter(|snapshot| !snapshot.is_maintenance());
+    of_writers.map(Snapshot::summary).collect()
+}
+
+/// The snapshots that follow the head that the last run found, newest first.
+fn snapshots_since_last_run<'a>(
+    table: &'a TableMetadata,
+    head: Option<&Snapshot>,
+    run_state: &TableRunState,
+) -> Vec<&'a Snapshot> {
     let Some(head) = head else {
         return Vec::new();
     };
-    let ancestry_of = table.ancestry();
-    let mut summaries = Vec::new();
-    for snapshot in ancestry_of(head.snapshot_id) {
-        if run_state.head == Some(snapshot.snapshot_id.to_string()) {
-            break;
-        }
-        if !snapshot.is_maintenance() {
-            summaries.push(snapshot.summary());
-        }
-    }
-    summaries
+    let ancestors = table.ancestry()(head.snapshot_id).into_iter();
+    let is_new = |it: &&Snapshot| run_state.head != Some(it.snapshot_id.to_string());
+    ancestors.take_while(is_new).collect()
 }
 
 fn number_in(summary: &Summary, key: &str) -> Option<u64> {

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use chrono_tz::Tz;
 use iceberg::spec::Schema;
 use sqlparser::parser::Parser;
 
@@ -102,8 +103,13 @@ impl Options {
     /// When the blackout ends, if `now_ms` is within one.
     pub(crate) fn blackout_end_ms(&self, now_ms: i64) -> Option<i64> {
         let blackout = Blackout::parse(self.blackout.as_deref()?)?;
+        blackout.end_ms(self.zone(), now_ms)
+    }
+
+    /// The time zone of blackout hours and of restore points.
+    pub(crate) fn zone(&self) -> Tz {
         let zone = self.time_zone.as_deref().and_then(parse_zone);
-        blackout.end_ms(zone.unwrap_or(defaults::TIME_ZONE), now_ms)
+        zone.unwrap_or(defaults::TIME_ZONE)
     }
 }
 

@@ -74,6 +74,19 @@ pub(crate) const DUE_AFTER_COMMITS: u64 = 20;
 pub(crate) const DUE_AFTER: Duration = Duration::from_hours(6);
 pub(crate) const MIN_INTERVAL: Duration = Duration::from_mins(10);
 
+// Row retention, restore points, cold data and statistics.
+
+pub(crate) const ROW_TTL_MAX_SHARE: f64 = 0.5;
+/// The default of `row-ttl-lateness` is `row-ttl` divided by this, or else the least below.
+pub(crate) const ROW_TTL_LATENESS_DIVISOR: u32 = 10;
+/// With this lateness, the files of a table that is partitioned by day are never rewritten.
+pub(crate) const LEAST_ROW_TTL_LATENESS: Duration = days(1);
+pub(crate) const ERASE_LEAD: Duration = Duration::ZERO;
+pub(crate) const RESTORE_POINTS: &str = "none";
+pub(crate) const COLD_CODEC: &str = "zstd";
+pub(crate) const COLD_LEVEL: u64 = 15;
+pub(crate) const STATISTICS: bool = false;
+
 // Other engines.
 
 /// How long another engine's job may run before it is cancelled.

@@ -31,6 +31,16 @@ pub enum Operation {
     Expire,
     /// Removes orphans.
     Orphans,
+    /// Removes the rows that are past their retention.
+    ExpireRows,
+    /// Rewrites the files that hold deleted rows.
+    Erase,
+    /// Makes restore points.
+    Tag,
+    /// Compresses quiet partitions harder.
+    Recompress,
+    /// Counts distinct values for query planners.
+    Statistics,
 }
 
 /// What an option is about, which decides the operations that take it.
@@ -40,21 +50,29 @@ pub(super) enum Scope {
     Manifests,
     Expire,
     Orphans,
+    ExpireRows,
+    Erase,
+    Tag,
+    Recompress,
+    Statistics,
+    /// Rewriting data files, for any purpose.
+    Rewriting,
+    /// Telling where days begin.
+    Calendar,
     /// When a run of `maintain` starts, and which steps it takes.
     Maintain,
     /// Handing a compaction to another engine.
     Engine,
     /// The policy itself. No operation takes such an option.
     Policy,
-    /// Adding a snapshot.
+    /// Working on the head of a branch.
     Snapshots,
     /// Deleting files.
     Deletion,
 }
 
 impl OptionInfo {
-    /// Whether the option matters to `compact`, `plan`, `manifests`, `expire`, `orphans` or
-    /// `maintain`.
+    /// Whether the option matters to the command with this name, such as `compact` or `expire`.
     pub fn is_for(&self, operation: &str) -> bool {
         Operation::from_name(operation).is_some_and(|operation| self.applies_to(operation))
     }
@@ -72,13 +90,18 @@ impl OptionInfo {
 }
 
 impl Operation {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 11] = [
         Self::Maintain,
         Self::Compact,
         Self::Plan,
         Self::Manifests,
         Self::Expire,
         Self::Orphans,
+        Self::ExpireRows,
+        Self::Erase,
+        Self::Tag,
+        Self::Recompress,
+        Self::Statistics,
     ];
 
     /// The name of the operation's command.
@@ -90,6 +113,11 @@ impl Operation {
             Self::Manifests => "manifests",
             Self::Expire => "expire",
             Self::Orphans => "orphans",
+            Self::ExpireRows => "expire-rows",
+            Self::Erase => "erase",
+            Self::Tag => "tag",
+            Self::Recompress => "recompress",
+            Self::Statistics => "statistics",
         }
     }
 
@@ -103,17 +131,29 @@ impl Operation {
 impl Scope {
     /// The operations that take the options of this scope.
     fn operations(self) -> &'static [Operation] {
-        use Operation::{Compact, Expire, Maintain, Manifests, Orphans, Plan};
+        use Operation::{
+            Compact, Erase, Expire, ExpireRows, Maintain, Manifests, Orphans, Plan, Recompress,
+            Statistics, Tag,
+        };
 
         match self {
             Self::Compact => &[Maintain, Compact, Plan],
             Self::Manifests => &[Maintain, Manifests],
             Self::Expire => &[Maintain, Expire],
             Self::Orphans => &[Maintain, Orphans],
+            Self::ExpireRows => &[Maintain, ExpireRows],
+            Self::Erase => &[Maintain, Erase],
+            Self::Tag => &[Maintain, Tag],
+            Self::Recompress => &[Maintain, Recompress],
+            Self::Statistics => &[Maintain, Statistics],
+            Self::Rewriting => &[Maintain, Compact, Plan, ExpireRows, Erase, Recompress],
+            Self::Calendar => &[Maintain, Tag],
             Self::Maintain => &[Maintain],
             Self::Engine => &[Maintain, Compact],
             Self::Policy => &[],
-            Self::Snapshots => &[Maintain, Compact, Plan, Manifests],
+            Self::Snapshots => &[
+                Maintain, Compact, Plan, Manifests, ExpireRows, Erase, Tag, Recompress, Statistics,
+            ],
             Self::Deletion => &[Maintain, Expire, Orphans],
         }
     }

@@ -1,6 +1,7 @@
 //! Reads and shows each kind of value that an option can have.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -8,11 +9,19 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
 use super::blackout::{Blackout, parse_zone};
-use super::values::{Engine, JobOrder, Method, OutputSpec, Rules, Strategy};
+use super::restore_points::RestorePoints;
+use super::values::{AgeOrOff, Engine, JobOrder, Method, OutputSpec, RowTtlFrom, Rules, Strategy};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::units::{
     MAX_AGE, format_age, format_size, parse_age, parse_count, parse_size, parse_switch,
 };
+
+/// A shorter `row-ttl` is more likely a slip, such as `6m` for six months.
+const MIN_ROW_TTL: Duration = Duration::from_hours(1);
+
+/// The levels of the codec that has the most.
+const LEVELS: RangeInclusive<u64> = 1..=22;
+const COLD_CODECS: [&str; 3] = ["zstd", "gzip", "brotli"];
 
 /// How one kind of value is read from text, and shown.
 pub(super) struct Syntax<T> {
@@ -67,6 +76,13 @@ pub(super) const COUNT: Syntax<u64> = Syntax {
     is_usable: always,
 };
 
+pub(super) const LEVEL: Syntax<u64> = Syntax {
+    expected: "a whole number from 1 to 22",
+    parse: |text| parse_count(text).filter(|level| LEVELS.contains(level)),
+    is_usable: |level| LEVELS.contains(level),
+    ..COUNT
+};
+
 pub(super) const RATIO: Syntax<f64> = Syntax {
     value_name: Some("RATIO"),
     expected: "a number above 0 and at most 1",
@@ -81,6 +97,29 @@ pub(super) const AGE: Syntax<Duration> = Syntax {
     parse: parse_age,
     show: |&age| format_age(age),
     is_usable: |&age| age < MAX_AGE,
+};
+
+pub(super) const AGE_OR_OFF: Syntax<AgeOrOff> = Syntax {
+    value_name: Some("AGE"),
+    expected: "an age such as 30d, or `off`",
+    parse: parse_age_or_off,
+    show: show_age_or_off,
+    is_usable: |value| is_off_or_at_least(value, Duration::ZERO),
+};
+
+pub(super) const ROW_TTL: Syntax<AgeOrOff> = Syntax {
+    expected: "an age of at least an hour, such as 90d (`m` is a minute), or `off`",
+    parse: |text| parse_age_or_off(text).filter(|it| is_off_or_at_least(it, MIN_ROW_TTL)),
+    is_usable: |value| is_off_or_at_least(value, MIN_ROW_TTL),
+    ..AGE_OR_OFF
+};
+
+pub(super) const ROW_TTL_FROM: Syntax<RowTtlFrom> = Syntax {
+    value_name: Some("NAME"),
+    expected: "last-write or clock",
+    parse: parse_word,
+    show: show_word,
+    is_usable: always,
 };
 
 /// A flag that takes no value. A switch is off unless it is set.
@@ -129,6 +168,27 @@ pub(super) const HOURS: Syntax<String> = Syntax {
     value_name: Some("HOURS"),
     expected: "hours such as `22:00-06:00` or `mon-fri 08:00-18:00`, or `none`",
     parse: |text| Blackout::parse(text).map(|_| text.trim().to_lowercase()),
+    ..NAME
+};
+
+pub(super) const COLUMNS: Syntax<String> = Syntax {
+    value_name: Some("COLUMNS"),
+    ..ORDER
+};
+
+pub(super) const RESTORE_POINTS: Syntax<String> = Syntax {
+    value_name: Some("COUNTS"),
+    expected: "counts of hourly, daily, weekly, monthly or yearly tags, each given once, as in \
+               `7 daily, 12 monthly`, or `none`",
+    parse: |text| RestorePoints::parse(text).map(|_| text.trim().to_lowercase()),
+    is_usable: |text| RestorePoints::parse(text).is_some(),
+    ..NAME
+};
+
+pub(super) const COLD_CODEC: Syntax<String> = Syntax {
+    expected: "zstd, gzip or brotli",
+    parse: |text| Some(text.trim().to_lowercase()).filter(|name| COLD_CODECS.contains(&&**name)),
+    is_usable: |name| COLD_CODECS.contains(&name.as_str()),
     ..NAME
 };
 
@@ -205,6 +265,27 @@ fn always<T>(_: &T) -> bool {
 fn parse_ratio(text: &str) -> Option<f64> {
     let ratio: f64 = text.trim().parse().ok()?;
     (ratio > 0.0 && ratio <= 1.0).then_some(ratio)
+}
+
+fn parse_age_or_off(text: &str) -> Option<AgeOrOff> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "off" | "none" | "false" => Some(AgeOrOff::Off),
+        _ => parse_age(text).map(AgeOrOff::Age),
+    }
+}
+
+fn show_age_or_off(value: &AgeOrOff) -> String {
+    match value {
+        AgeOrOff::Off => "off".to_owned(),
+        AgeOrOff::Age(age) => format_age(*age),
+    }
+}
+
+fn is_off_or_at_least(value: &AgeOrOff, least: Duration) -> bool {
+    match value {
+        AgeOrOff::Off => true,
+        AgeOrOff::Age(age) => (least..MAX_AGE).contains(age),
+    }
 }
 
 fn parse_name(text: &str) -> Option<String> {

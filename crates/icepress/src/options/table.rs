@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use super::defaults;
 use super::info::{OptionInfo, Scope};
 use super::syntax;
-use super::values::{Engine, JobOrder, Method, OutputSpec, Rules, Strategy};
+use super::values::{AgeOrOff, Engine, JobOrder, Method, OutputSpec, RowTtlFrom, Rules, Strategy};
 use crate::runtime::error::Result;
 
 /// Joins an option's help and the words of its default.
@@ -63,6 +63,9 @@ macro_rules! options {
             /// runs set this.
             #[serde(default, skip_serializing_if = "std::ops::Not::not")]
             pub(crate) awaits_publication: bool,
+            /// The time that `now()` stands for in `where`, once a run has fixed it.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            pub(crate) now_ms: Option<i64>,
         }
 
         impl Options {
@@ -111,6 +114,7 @@ macro_rules! options {
                     $($field: self.$field.or(other.$field),)*
                     policy: None,
                     awaits_publication: self.awaits_publication || other.awaits_publication,
+                    now_ms: self.now_ms.or(other.now_ms),
                 }
             }
 
@@ -194,7 +198,7 @@ options! {
         default "true under the economical rules only";
 
     /// Read data files whose storage class charges for retrieval
-    Compact "read-cold-files" read_cold_files: bool = ON_OR_OFF,
+    Rewriting "read-cold-files" read_cold_files: bool = ON_OR_OFF,
         default "true under Spark's rules only";
 
     /// Move the rows of every other partition spec to this one
@@ -237,7 +241,7 @@ options! {
         default "no limit";
 
     /// The memory that one process uses for rewriting
-    Compact "memory-budget-bytes" memory_budget_bytes: u64 = POSITIVE_SIZE,
+    Rewriting "memory-budget-bytes" memory_budget_bytes: u64 = POSITIVE_SIZE,
         default "1 GiB" = defaults::MEMORY_BUDGET_BYTES;
 
     /// The room in the temporary folder that one process uses for sorting
@@ -245,7 +249,7 @@ options! {
         default "16 GiB" = defaults::DISK_BUDGET_BYTES;
 
     /// Read inputs and outputs again before the commit, and compare every value
-    Compact "verify" verify: bool = SWITCH,
+    Rewriting "verify" verify: bool = SWITCH,
         default "false";
 
     /// auto, merge (copy no row group) or arrow (decode every value)
@@ -314,8 +318,8 @@ options! {
     Maintain "blackout" blackout: String = HOURS,
         default "none";
 
-    /// The time zone of those hours
-    Maintain "time-zone" time_zone: String = ZONE,
+    /// The time zone of blackout hours, and of the periods of restore points
+    Calendar "time-zone" time_zone: String = ZONE,
         default "UTC" = defaults::TIME_ZONE.name();
 
     /// The most bytes of one table that are rewritten in a day, in UTC
@@ -377,6 +381,57 @@ options! {
     /// Where the job's SQL file is put, for emr-eks
     Engine "emr-script-folder" emr_script_folder: String = S3_FOLDER,
         default "emr/ in the state folder";
+
+    /// Remove the rows that are older than this, by row-ttl-column
+    ExpireRows "row-ttl" row_ttl: AgeOrOff = ROW_TTL,
+        default "off" = AgeOrOff::Off;
+
+    /// The date or timestamp column that gives a row its age
+    ExpireRows "row-ttl-column" row_ttl_column: String = NAME;
+
+    /// Count ages from the last-write to the table, or by the clock, which can empty a stalled table
+    ExpireRows "row-ttl-from" row_ttl_from: RowTtlFrom = ROW_TTL_FROM,
+        default "last-write" = RowTtlFrom::default();
+
+    /// Rewrite a file that also has newer rows once its oldest is this far past the cutoff
+    ExpireRows "row-ttl-lateness" row_ttl_lateness: Duration = AGE,
+        default "a tenth of row-ttl, or 1 day if that is more";
+
+    /// Remove no row if more than this share of the table's would go
+    ExpireRows "row-ttl-max-share" row_ttl_max_share: f64 = RATIO,
+        default "0.5" = defaults::ROW_TTL_MAX_SHARE;
+
+    /// The bytes of a deleted row are to be gone this long after its deletion
+    Erase "erase-within" erase_within: AgeOrOff = AGE_OR_OFF,
+        default "off" = AgeOrOff::Off;
+
+    /// Start erasing this much earlier, such as for the days that a bucket keeps old versions
+    Erase "erase-lead" erase_lead: Duration = AGE,
+        default "0s" = defaults::ERASE_LEAD;
+
+    /// The tags to keep, such as '7 daily, 12 monthly'
+    Tag "restore-points" restore_points: String = RESTORE_POINTS,
+        default "none" = defaults::RESTORE_POINTS;
+
+    /// Compress a partition harder once nothing has been added to it for this long
+    Recompress "cold-after" cold_after: AgeOrOff = AGE_OR_OFF,
+        default "off" = AgeOrOff::Off;
+
+    /// The codec of cold data: zstd, gzip or brotli
+    Recompress "cold-codec" cold_codec: String = COLD_CODEC,
+        default "zstd" = defaults::COLD_CODEC;
+
+    /// That codec's level. One that the codec lacks becomes its highest
+    Recompress "cold-level" cold_level: u64 = LEVEL,
+        default "15" = defaults::COLD_LEVEL;
+
+    /// Whether to keep distinct counts for query planners
+    Maintain "statistics" statistics: bool = ON_OR_OFF,
+        default "false" = defaults::STATISTICS;
+
+    /// The columns to count, with commas between them
+    Statistics "statistics-columns" statistics_columns: String = COLUMNS,
+        default "every top-level column of a primitive type";
 }
 
 #[cfg(test)]
@@ -385,7 +440,7 @@ mod tests {
     use crate::runtime::units::parse_size;
 
     /// The options whose default follows a rule, and so is not one value.
-    const DEFAULTS_BY_RULE: [&str; 12] = [
+    const DEFAULTS_BY_RULE: [&str; 14] = [
         "max-small-files",
         "convert-equality-deletes",
         "read-cold-files",
@@ -398,6 +453,8 @@ mod tests {
         "athena-workgroup",
         "athena-output",
         "emr-script-folder",
+        "row-ttl-lateness",
+        "statistics-columns",
     ];
 
     fn info(name: &str) -> &'static OptionInfo {

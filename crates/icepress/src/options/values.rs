@@ -1,5 +1,7 @@
 //! The types of the options whose value is one of a few words.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 /// How rows are laid out in the new files.
@@ -86,4 +88,37 @@ pub enum OutputSpec {
     Current,
     /// The spec with this id.
     Id(i32),
+}
+
+/// The age that switches a step on, or the word that overrides such an age from another source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum AgeOrOff {
+    /// The step is not taken.
+    Off,
+    /// The step is taken, with this age.
+    Age(Duration),
+}
+
+/// The moment from which row retention counts a row's age.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum RowTtlFrom {
+    /// The last commit that added rows, so that a table whose writer has stalled keeps its own.
+    #[default]
+    LastWrite,
+    /// The present.
+    Clock,
+}
+
+impl AgeOrOff {
+    /// The age that an option gives, in milliseconds, unless the option is unset or off.
+    pub(crate) fn millis(option: Option<Self>) -> Option<i64> {
+        match option? {
+            Self::Off => None,
+            Self::Age(age) => Some(age.as_millis() as i64),
+        }
+    }
 }

@@ -5,11 +5,17 @@ use serde::{Deserialize, Serialize};
 
 use super::outcome::{Failure, Skipped, Status};
 use super::skip_reason::SkipReason;
+use super::steps::{DistinctCounts, Erasure, ExpiredRows, NewTag, Rewrite};
 use crate::catalog::Neighbour;
 use crate::runtime::error::Error;
 use crate::runtime::units::{count_of, format_size};
 
-/// The outcome of merging manifests, expiring snapshots or removing orphans. In a dry run, the
+/// The holders of an erasure that a report keeps where it must fit in a payload.
+const MAX_HOLDERS_IN_PAYLOAD: usize = 50;
+/// The distinct counts that a report keeps there.
+const MAX_COLUMNS_IN_PAYLOAD: usize = 100;
+
+/// The outcome of one step other than compaction, such as expiring snapshots. In a dry run, the
 /// figures are those that a real run would give.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,7 +28,7 @@ pub struct CleanupReport {
     pub status: Status,
     /// What the step did, as a sentence.
     pub message: String,
-    /// The snapshot that merging manifests committed last.
+    /// The snapshot that the step committed last.
     pub snapshot_id: Option<String>,
     /// Live manifests before merging.
     pub manifests_before: u64,
@@ -46,6 +52,24 @@ pub struct CleanupReport {
     pub skipped: Vec<Skipped>,
     /// What went wrong.
     pub failures: Vec<Failure>,
+    /// What row retention removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<ExpiredRows>,
+    /// The files that row retention, erasure or recompression replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rewrite: Option<Rewrite>,
+    /// Which deleted rows are still stored, and where.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub erasure: Option<Box<Erasure>>,
+    /// The restore points that were made.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<NewTag>,
+    /// The statistics that were written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub distinct_counts: Option<DistinctCounts>,
+    /// When the step next has work even if no writer commits, in milliseconds since the Unix epoch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_due_ms: Option<i64>,
 }
 
 /// A file that nothing needs any more.
@@ -89,7 +113,8 @@ pub enum Reason {
 pub struct CleanupReports(IndexMap<String, Option<CleanupReport>>);
 
 impl CleanupReports {
-    /// The report of the step named `manifests`, `expire` or `orphans`, if the run reached it.
+    /// The report of a step, if the run reached it. The steps are `manifests`, `expire` and
+    /// `orphans`, and if switched on, `expire_rows`, `erase`, `tag`, `recompress` and `statistics`.
     pub fn get(&self, step: &str) -> Option<&CleanupReport> {
         self.0.get(step)?.as_ref()
     }
@@ -99,11 +124,17 @@ impl CleanupReports {
         self.0.values().flatten()
     }
 
-    /// Drops a dry run's lists of files, which have no bound.
+    /// Drops a dry run's lists of files, and shortens the other lists that have no bound.
     #[doc(hidden)]
     pub fn without_files(mut self) -> Self {
         for report in self.0.values_mut().flatten() {
             report.files.clear();
+            if let Some(erasure) = &mut report.erasure {
+                erasure.holders.truncate(MAX_HOLDERS_IN_PAYLOAD);
+            }
+            if let Some(counts) = &mut report.distinct_counts {
+                counts.columns.truncate(MAX_COLUMNS_IN_PAYLOAD);
+            }
         }
         self
     }
@@ -118,6 +149,10 @@ impl CleanupReports {
         self.0
             .iter()
             .filter_map(|(name, report)| Some((name.as_str(), report.as_ref()?)))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub(crate) fn set(&mut self, step: &str, report: CleanupReport) {
@@ -165,6 +200,11 @@ impl CleanupReport {
         }
     }
 
+    /// Notes a time at which the step has work. The earliest counts.
+    pub(crate) fn note_due_at(&mut self, time_ms: i64) {
+        self.next_due_ms = Some(self.next_due_ms.map_or(time_ms, |it| it.min(time_ms)));
+    }
+
     /// Adds a file that a dry run would delete.
     pub(crate) fn list(&mut self, file: DeadFile) {
         self.files_deleted += 1;
@@ -181,6 +221,13 @@ impl CleanupReport {
     /// Sets the status and the message of a step that has done all its work. `idle_message` serves
     /// if there was none.
     pub(crate) fn finish(&mut self, is_dry_run: bool, idle_message: &str) {
+        self.describe_end(is_dry_run, idle_message);
+        if let Some(erasure) = &self.erasure {
+            self.message = format!("{} {}", self.message, erasure.describe());
+        }
+    }
+
+    fn describe_end(&mut self, is_dry_run: bool, idle_message: &str) {
         let Some(changes) = self.describe_changes(is_dry_run) else {
             self.status = Status::NothingToDo;
             self.message = idle_message.to_owned();
@@ -217,6 +264,32 @@ impl CleanupReport {
             let manifests = format!("{before} manifests into {after}");
             add("merged", "would merge", manifests);
         }
+        if let Some(rows) = self.rows.as_ref().filter(|it| it.has_removed_any()) {
+            add("removed", "would remove", rows.describe());
+        }
+        if let Some(rewrite) = &self.rewrite {
+            if rewrite.files_rewritten > 0 {
+                let count = count_of(rewrite.files_rewritten, "file");
+                let size = format_size(rewrite.bytes_rewritten);
+                add("rewrote", "would rewrite", format!("{count} ({size})"));
+            }
+            if rewrite.delete_files_removed > 0 {
+                let files = count_of(rewrite.delete_files_removed, "delete file");
+                add("retired", "would retire", files);
+            }
+            if rewrite.manifests_purged > 0 {
+                let manifests = count_of(rewrite.manifests_purged, "manifest");
+                let object = format!("the entries of removed files from {manifests}");
+                add("purged", "would purge", object);
+            }
+        }
+        if !self.tags.is_empty() {
+            let names: Vec<&str> = self.tags.iter().map(|tag| tag.name.as_str()).collect();
+            add("tagged", "would tag", names.join(" and "));
+        }
+        if let Some(counts) = &self.distinct_counts {
+            add("counted", "would count", counts.describe());
+        }
         if self.snapshots_expired > 0 {
             let snapshots = count_of(self.snapshots_expired, "snapshot");
             add("expired", "would expire", snapshots);
@@ -233,6 +306,10 @@ impl CleanupReport {
                 files.push_str(" that no snapshot refers to");
             }
             add("deleted", "would delete", files);
+        }
+
+        if changes.is_empty() && self.erasure.is_some() && self.snapshot_id.is_some() {
+            changes.push("committed a snapshot that has no trace of deleted rows".to_owned());
         }
 
         let mut sentence = changes.join(", ");

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::cleanup::CleanupReport;
+use super::cleanup::{CleanupReport, CleanupReports};
 use super::compaction::Report;
 use crate::catalog::TableName;
 
@@ -26,6 +26,8 @@ pub struct Inspection {
     pub deletes: DeleteLoad,
     /// The number and the age of the table's snapshots.
     pub snapshots: Snapshots,
+    /// What each tag, and each branch but the maintained one, keeps in storage.
+    pub refs: Vec<RefLoad>,
     /// The bytes that the next run's expiry would free. Orphans are not counted.
     pub reclaimable_bytes: u64,
     /// What maintenance has written and cost lately.
@@ -94,6 +96,27 @@ pub struct Snapshots {
     pub expirable: u64,
 }
 
+/// The data files and delete files that a ref's snapshot has, and the maintained branch's head has
+/// not.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct RefLoad {
+    /// The ref's name.
+    pub name: String,
+    /// `tag` or `branch`.
+    pub kind: &'static str,
+    /// The ref's snapshot.
+    pub snapshot_id: String,
+    /// When expiry may remove the ref, in milliseconds since the Unix epoch, if it ever may.
+    pub expires_ms: Option<i64>,
+    /// The number of the files.
+    pub files: u64,
+    /// The size of the files.
+    pub bytes: u64,
+    /// The size of those that no other ref has.
+    pub bytes_alone: u64,
+}
+
 /// The totals of the runs of the last thirty days. A table's first run is left out, since it meets a
 /// backlog.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -137,8 +160,11 @@ pub struct NextRun {
     pub manifests: Option<CleanupReport>,
     /// The expiry that would follow the merge, with each file that it would delete.
     pub expire: Option<CleanupReport>,
-    /// The removal of orphans that would come last, with each file that it would delete.
+    /// The removal of orphans that would follow, with each file that it would delete.
     pub orphans: Option<CleanupReport>,
+    /// The further steps that are switched on, such as row retention.
+    #[serde(skip_serializing_if = "CleanupReports::is_empty")]
+    pub lifecycle: CleanupReports,
     /// An estimate of what the run would cost on AWS, in US dollars.
     pub estimated_cost_usd: f64,
 }

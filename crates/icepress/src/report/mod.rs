@@ -9,6 +9,7 @@ pub mod inspection;
 mod maintenance;
 mod outcome;
 mod skip_reason;
+pub mod steps;
 
 pub use cleanup::{CleanupReport, CleanupReports, DeadFile, Reason};
 pub use compaction::{JobReport, Report};

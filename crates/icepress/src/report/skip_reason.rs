@@ -19,7 +19,7 @@ pub(crate) enum SkipReason {
     OverlapElsewhere,
     /// The snapshot lists the file more than once.
     ListedTwice,
-    /// A writer added to the partition within `quiet-time`.
+    /// The partition was added to within `quiet-time`, or within `cold-after`.
     NotQuiet,
     /// A limit on the run, the day or the commit left the file for later.
     OverLimit,
@@ -68,6 +68,12 @@ pub(crate) enum SkipReason {
     UnknownFile,
     /// Another table of the catalog could not be listed or read, so the guards know less.
     UnreadNeighbour,
+    /// Neither its partition nor its bounds tell how old the file's rows are.
+    Unproven,
+    /// The policy names a column that the table does not have.
+    NoSuchColumn,
+    /// Compressing the file harder would save little.
+    DoesNotPay,
 }
 
 impl SkipReason {
@@ -106,6 +112,9 @@ impl SkipReason {
             Self::TooRecent => "too_recent",
             Self::UnknownFile => "unknown_file",
             Self::UnreadNeighbour => "unread_neighbour",
+            Self::Unproven => "unproven",
+            Self::NoSuchColumn => "no_such_column",
+            Self::DoesNotPay => "does_not_pay",
         }
     }
 }

@@ -90,6 +90,15 @@ impl Error {
         }
     }
 
+    /// Whether the same request may succeed if it is made again.
+    pub(crate) fn is_transient(&self) -> bool {
+        self.kind() == ErrorKind::Transient
+    }
+
+    pub(crate) fn is_lost_or_damaged(&self) -> bool {
+        matches!(self.kind(), ErrorKind::NotFound | ErrorKind::Corrupt)
+    }
+
     pub(crate) fn invalid(message: impl Display) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
     }

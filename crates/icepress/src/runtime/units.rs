@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chrono::DateTime;
+use chrono::{DateTime, SecondsFormat};
 
 /// Every age is under this, so that its milliseconds fit an `i64`, even added to a time.
 pub(crate) const MAX_AGE: Duration = Duration::from_millis(1 << 60);
@@ -66,6 +66,12 @@ pub fn format_age(age: Duration) -> String {
 pub fn format_time(time_ms: i64) -> String {
     let time = DateTime::from_timestamp_millis(time_ms).unwrap_or_default();
     time.format("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+/// Shows a time to the millisecond, such as `2026-12-31T20:15:00.000Z`.
+pub(crate) fn format_rfc3339(time_ms: i64) -> String {
+    let time = DateTime::from_timestamp_millis(time_ms).unwrap_or_default();
+    time.to_rfc3339_opts(SecondsFormat::Millis, true)
 }
 
 /// Shows a count with its noun, such as `1 file` or `2 files`.

@@ -9,6 +9,7 @@
 //!   its new files go.
 //! - [`metadata`] is the whole metadata file, with its snapshots and refs.
 //! - [`manifest`] is manifests and manifest lists, which are stored as [`avro`].
+//! - [`puffin`] is the files of statistics and of deletion vectors.
 //!
 //! Whatever icepress does not understand in these files passes through a rewrite unchanged.
 
@@ -21,7 +22,8 @@ pub(crate) mod location;
 pub(crate) mod manifest;
 pub(crate) mod metadata;
 pub(crate) mod partition;
-mod schema;
+pub(crate) mod puffin;
+pub(crate) mod schema;
 pub(crate) mod schemas;
 pub(crate) mod summary_keys;
 pub(crate) mod transform;

@@ -1,9 +1,20 @@
 //! Works with a table's schema as the metadata file spells it, in JSON.
 
-use iceberg::spec::Schema;
+use iceberg::spec::{NestedFieldRef, Schema};
 use serde_json::{Value as Json, json};
 
 use crate::runtime::error::{Error, Result};
+
+/// The top-level field with this name. If none has it exactly, one that alone has it in another
+/// case serves.
+pub(crate) fn top_level_field<'a>(schema: &'a Schema, name: &str) -> Option<&'a NestedFieldRef> {
+    let fields = || schema.as_struct().fields().iter();
+    if let Some(exact) = fields().find(|field| field.name == name) {
+        return Some(exact);
+    }
+    let mut alike = fields().filter(|field| field.name.eq_ignore_ascii_case(name));
+    alike.next().filter(|_| alike.next().is_none())
+}
 
 /// Loads a schema into the `iceberg` crate, which does not know every type.
 pub(super) fn parse_schema(schema: &Json) -> Result<Schema> {

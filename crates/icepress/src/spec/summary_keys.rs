@@ -44,3 +44,14 @@ pub(crate) const BYTES_EXAMINED_KEY: &str = "icepress.bytes-examined";
 
 /// How far the examination of data files for equality deletes has come.
 pub(crate) const BOOKMARK_KEY: &str = "icepress.bookmark";
+
+/// The date or time before which row retention has removed rows. Each of its snapshots has this
+/// entry, which tells it from a writer's `delete` or `overwrite`.
+pub(crate) const ROW_CUTOFF_KEY: &str = "icepress.row-cutoff";
+
+/// The sequence number up to which no deleted row is left in a snapshot's files or manifests.
+pub(crate) const ERASED_THROUGH_KEY: &str = "icepress.erased-through";
+
+/// The property of a theta sketch that marks it as one that icepress may extend. It has the type of
+/// the sketch's column.
+pub(crate) const OWN_SKETCH_KEY: &str = "icepress.type";

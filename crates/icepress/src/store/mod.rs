@@ -86,6 +86,12 @@ pub trait Store: Send + Sync {
         Ok(vec![None; locations.len()])
     }
 
+    /// Lists the versions that the store still keeps of deleted or overwritten files, at any depth
+    /// under `folder` and a slash, a page at a time. A store that keeps none gives no page.
+    fn old_versions<'a>(&'a self, _folder: &'a str) -> BoxStream<'a, Result<Vec<OldVersion>>> {
+        Box::pin(futures::stream::empty())
+    }
+
     /// Deletes a file. One that does not exist counts as deleted.
     async fn delete(&self, location: &str) -> Result<()>;
 
@@ -126,6 +132,32 @@ impl Listed {
             name,
             bytes,
             modified_ms,
+        }
+    }
+}
+
+/// A version of a file that has since been deleted or overwritten.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct OldVersion {
+    /// The file's location within the folder, with `/` between parts.
+    pub name: String,
+    /// The store's id for the version.
+    pub version_id: String,
+    /// When the version was written, in milliseconds since the Unix epoch.
+    pub written_ms: i64,
+    /// When the version was deleted or overwritten, in milliseconds since the Unix epoch.
+    pub replaced_ms: i64,
+}
+
+impl OldVersion {
+    /// Describes a version.
+    pub fn new(name: String, version_id: String, written_ms: i64, replaced_ms: i64) -> Self {
+        Self {
+            name,
+            version_id,
+            written_ms,
+            replaced_ms,
         }
     }
 }

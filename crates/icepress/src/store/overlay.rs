@@ -12,7 +12,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::address::Address;
 use super::memory::MemoryStore;
-use super::{Listed, Store, Upload, join};
+use super::{Listed, OldVersion, Store, Upload, join};
 use crate::runtime::error::{Error, ErrorKind, Result};
 
 /// A view of a real store with a dry run's changes on top. It refuses conditional writes and
@@ -100,6 +100,10 @@ impl Overlay {
 impl Store for Overlay {
     async fn get(&self, location: &str) -> Result<Bytes> {
         self.store_holding(location)?.get(location).await
+    }
+
+    fn old_versions<'a>(&'a self, folder: &'a str) -> BoxStream<'a, Result<Vec<OldVersion>>> {
+        self.real.old_versions(folder)
     }
 
     async fn cold_classes(&self, locations: &[String]) -> Result<Vec<Option<String>>> {

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 
 use super::local::LocalStore;
-use super::{Listed, Store, Upload};
+use super::{Listed, OldVersion, Store, Upload};
 use crate::runtime::error::{Error, Result};
 
 /// A store that is made of others, each of which serves some schemes. Cloning is cheap.
@@ -112,6 +112,13 @@ impl Store for StoreRouter {
     async fn create_in_parts(&self, location: &str, part_bytes: u64) -> Result<Box<dyn Upload>> {
         let store = self.store_for(location)?;
         store.create_in_parts(location, part_bytes).await
+    }
+
+    fn old_versions<'a>(&'a self, folder: &'a str) -> BoxStream<'a, Result<Vec<OldVersion>>> {
+        match self.store_for(folder) {
+            Ok(store) => store.old_versions(folder),
+            Err(error) => Box::pin(stream::iter([Err(error)])),
+        }
     }
 
     async fn cold_classes(&self, locations: &[String]) -> Result<Vec<Option<String>>> {

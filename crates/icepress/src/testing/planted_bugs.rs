@@ -16,6 +16,7 @@ pub(crate) enum Bug {
     DryRunIgnoresCompaction,
     ConversionIsReplace,
     UnexaminedFileOverlooked,
+    RetentionIgnoresNulls,
 }
 
 thread_local! {

@@ -172,8 +172,7 @@ impl Attempts<'_> {
     /// sets `write.metadata.delete-after-commit.enabled`. Other writers may have written them.
     async fn delete_obsolete_metadata(&self, update: &Update) {
         // Expiry queues them with its other files, so that they are judged and listed.
-        let is_expiry = update.summary().is_none();
-        if is_expiry {
+        if update.is_expiry() {
             return;
         }
         let obsolete = update.obsolete_metadata(self.catalog);

@@ -1,5 +1,5 @@
-//! Committing a change to a table. Compaction, manifest merging and expiry all go through
-//! [`commit`], which is the only code that moves a table's pointer.
+//! Committing a change to a table. Every step goes through [`commit`], which is the only code that
+//! moves a table's pointer.
 //!
 //! A [`Change`] says what to commit on top of the newest metadata. Around it, [`commit`] reloads
 //! the table, publishes, retries, settles a lost answer, and deletes what lost attempts wrote.
@@ -25,4 +25,5 @@ pub(crate) mod snapshot_writer;
 pub(crate) mod summary;
 
 pub(crate) use commit_loop::{Attempt, Change, CommitOutcome, commit};
+pub(crate) use metadata_update::NewRef;
 pub(crate) use publish::{Update, unknown_outcome_message};

@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 use std::time::Duration;
 
-use super::metadata_update::NextMetadata;
+use serde_json::Value as Json;
+
+use super::metadata_update::{NewRef, NextMetadata};
 use crate::catalog::{Catalog, Swap, TableName};
 use crate::context::Context;
 use crate::runtime::error::{Error, ErrorKind, Result};
@@ -22,7 +24,7 @@ pub(crate) struct Update {
     effect: Effect,
 }
 
-/// What an update does to the table's snapshots. After a lost answer, it is looked for there.
+/// What an update does to the table. After a lost answer, it is looked for there.
 enum Effect {
     AddsSnapshot {
         branch: String,
@@ -32,6 +34,9 @@ enum Effect {
         snapshot_ids: HashSet<i64>,
         ref_names: Vec<String>,
     },
+    AddsTags(Vec<NewRef>),
+    /// Gives a snapshot the statistics file at this location.
+    SetsStatistics(String),
 }
 
 /// What came of one request. An error in its place means that the table certainly did not change.
@@ -89,6 +94,36 @@ impl Update {
         })
     }
 
+    /// Adds tags, whose names no ref may have.
+    pub(crate) fn add_tags(
+        context: &Context,
+        table: &TableMetadata,
+        tags: &[NewRef],
+    ) -> Result<Self> {
+        Ok(Self {
+            next: table.with_tags(context, tags)?,
+            effect: Effect::AddsTags(tags.to_vec()),
+        })
+    }
+
+    /// Makes `entry` the statistics of the snapshot that it names, in the place of any others.
+    pub(crate) fn set_statistics(
+        context: &Context,
+        table: &TableMetadata,
+        entry: Json,
+    ) -> Result<Self> {
+        let path = entry["statistics-path"].as_str().unwrap_or_default();
+        let effect = Effect::SetsStatistics(path.to_owned());
+        Ok(Self {
+            next: table.with_statistics(context, entry)?,
+            effect,
+        })
+    }
+
+    pub(super) fn is_expiry(&self) -> bool {
+        matches!(self.effect, Effect::RemovesSnapshots { .. })
+    }
+
     /// The earlier metadata files that the table wants deleted once this update has landed.
     pub(crate) fn obsolete_metadata(&self, catalog: &dyn Catalog) -> Vec<String> {
         self.next.obsolete(catalog)
@@ -98,7 +133,7 @@ impl Update {
     pub(super) fn summary(&self) -> Option<&BTreeMap<String, String>> {
         match &self.effect {
             Effect::AddsSnapshot { snapshot, .. } => Some(&snapshot.summary),
-            Effect::RemovesSnapshots { .. } => None,
+            _ => None,
         }
     }
 
@@ -128,6 +163,8 @@ impl Update {
                 ref_names,
             } if catalog.writes_metadata() => trace_removal(snapshot_ids, ref_names, now),
             Effect::RemovesSnapshots { .. } => Trace::Absent,
+            Effect::AddsTags(tags) => trace_tags(tags, now),
+            Effect::SetsStatistics(path) => trace_statistics(path, now),
         };
 
         // A metadata log that goes back to the base would have our file in it.
@@ -255,6 +292,29 @@ fn trace_snapshot(
         Trace::Absent
     } else {
         Trace::Untraceable
+    }
+}
+
+/// Looks whether tags that were to be added are there.
+fn trace_tags(tags: &[NewRef], now: &TableMetadata) -> Trace {
+    let is_there = |tag: &NewRef| {
+        let found = now.refs.get(&tag.name);
+        found.is_some_and(|it| it.snapshot_id == tag.snapshot_id)
+    };
+    if tags.iter().all(is_there) {
+        Trace::Landed
+    } else {
+        Trace::Absent
+    }
+}
+
+/// Looks whether the table names a statistics file. If it did and no longer does, nothing needs the
+/// file, which is all that its absence is taken to mean.
+fn trace_statistics(path: &str, now: &TableMetadata) -> Trace {
+    match now.statistics() {
+        Ok(files) if files.iter().any(|file| file.statistics_path == path) => Trace::Landed,
+        Ok(_) => Trace::Absent,
+        Err(_) => Trace::Untraceable,
     }
 }
 

@@ -71,6 +71,7 @@ pub(crate) struct Totals {
 pub(crate) enum Operation {
     Replace,
     Overwrite,
+    Delete,
 }
 
 /// Iceberg's figures for the files that a snapshot adds and removes.
@@ -167,6 +168,7 @@ impl FileCounts {
         let operation = match operation {
             Operation::Replace => "replace",
             Operation::Overwrite => "overwrite",
+            Operation::Delete => "delete",
         };
         summary.insert(
             "changed-partition-count".to_owned(),

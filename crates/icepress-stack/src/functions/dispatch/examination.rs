@@ -8,7 +8,7 @@ use icepress::{Catalog, Error, ErrorKind, Options, Result, TableName};
 use serde_json::{Value as Json, json};
 
 use super::memory::{self, Memory, WatchedTable};
-use super::pass::Pass;
+use super::pass::{Pass, SETTLED_MS};
 use super::scheduler::BYTES_FOR_FULL_WIDTH;
 
 /// Tables whose metadata is over this size are read one at a time, after the others.
@@ -159,13 +159,14 @@ impl Pass<'_> {
         if is_paused || loaded.is_gone || has_succeeded_since_due {
             table.due_since_ms = None;
         }
+        let options = self
+            .policy
+            .apply_under(&Options::default(), &loaded.key.table);
+        table.erasure_alarm_ms = loaded.erasure_alarm_ms(&options, &run_state);
         if is_paused {
             return Ok(());
         }
 
-        let options = self
-            .policy
-            .apply_under(&Options::default(), &loaded.key.table);
         match loaded.assess(&options, &run_state, trigger, self.now_ms) {
             Assessment::Due(due) => {
                 table.due = Some((trigger, due));
@@ -178,7 +179,9 @@ impl Pass<'_> {
             Assessment::NotDue if trigger == Trigger::Sweep => {
                 table.due_since_ms = None;
                 if let Some(file) = metadata_file {
-                    table.settled = Some((file, self.now_ms));
+                    // A table with work at a known time counts as settled only until then.
+                    let due_ms = run_state.next_due_ms.unwrap_or(i64::MAX);
+                    table.settled = Some((file, self.now_ms.min(due_ms - SETTLED_MS)));
                 }
             }
             Assessment::NotDue => {}

@@ -41,6 +41,9 @@ pub(super) struct WatchedTable {
     /// When the table's large metadata last had its turn to be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_turn_ms: Option<i64>,
+    /// From when the table's erasure is held back or overdue, unless a run finds otherwise first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub erasure_alarm_ms: Option<i64>,
     /// The table's metadata file, from when a pass finds it large until that pass reads it.
     #[serde(skip)]
     pub large_metadata_file: Option<String>,

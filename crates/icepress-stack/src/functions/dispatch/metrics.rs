@@ -11,7 +11,7 @@ use crate::functions::monitor::{self, Metric};
 
 /// A table that has been due for longer than this, with no successful run, is overdue.
 const OVERDUE_MS: i64 = 24 * 3_600_000;
-/// The log names at most so many suspended tables, and as many overdue ones.
+/// The log names at most so many tables for each metric.
 const MAX_NAMES_LOGGED: usize = 50;
 
 /// How many tables a pass started, left waiting for room, and examined.
@@ -32,7 +32,11 @@ pub(super) fn emit(
 ) {
     let mut suspended = Vec::new();
     let mut overdue = Vec::new();
+    let mut at_risk = Vec::new();
     for (name, table) in &memory.tables {
+        if table.erasure_alarm_ms.is_some_and(|it| it <= now_ms) {
+            at_risk.push(name);
+        }
         let pause = table.key.as_ref().and_then(|key| pauses.on(key));
         if let Some(pause) = pause {
             if pause.status == Status::Suspended {
@@ -51,9 +55,11 @@ pub(super) fn emit(
         Metric::count("TablesWaiting", counts.waiting),
         Metric::count("TablesSuspended", suspended.len() as u64),
         Metric::count("TablesOverdue", overdue.len() as u64),
+        Metric::count("ErasuresAtRisk", at_risk.len() as u64),
     ];
     suspended.truncate(MAX_NAMES_LOGGED);
     overdue.truncate(MAX_NAMES_LOGGED);
-    let names = json!({"Suspended": suspended, "Overdue": overdue});
+    at_risk.truncate(MAX_NAMES_LOGGED);
+    let names = json!({"Suspended": suspended, "Overdue": overdue, "ErasureAtRisk": at_risk});
     monitor::emit(stack, &metrics, names);
 }

@@ -21,7 +21,7 @@ use crate::functions::{Stack, monitor};
 const CONCURRENT_TABLES: usize = 16;
 const MAX_TIME_FOR_TABLE: Duration = Duration::from_secs(30);
 /// An unchanged table's metadata is read this often, to see whether snapshots have grown old.
-const SETTLED_MS: i64 = 23 * 3_600_000;
+pub(super) const SETTLED_MS: i64 = 23 * 3_600_000;
 /// How many of a table's latest runs are searched for the record of an execution that has ended.
 const RECENT_RUNS: usize = 8;
 

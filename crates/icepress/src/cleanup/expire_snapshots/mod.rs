@@ -74,6 +74,11 @@ impl CleanupStep for ExpireSnapshots {
     }
 }
 
+/// Whether an expiry has removed snapshots, and has yet to delete all of their files.
+pub(crate) async fn has_files_to_delete(work: &Work<'_>) -> Result<bool> {
+    Ok(Checkpoint::load(work).await?.progress.is_some())
+}
+
 /// Lists and deletes the files of the checkpoint's snapshots, until the deadline.
 async fn delete_files(work: &mut Work<'_>, checkpoint: &mut Checkpoint) -> Result<Ended> {
     let Some(progress) = &mut checkpoint.progress else {

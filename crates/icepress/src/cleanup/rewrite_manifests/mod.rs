@@ -14,9 +14,9 @@ use super::step::{CleanupStep, Scope};
 use super::work::{Ended, Work};
 use crate::options::{Options, defaults};
 use crate::report::SkipReason;
-use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::error::Result;
 use crate::spec::manifest::{ManifestList, Scanner};
-use crate::spec::metadata::{MAIN, NewSnapshot, TableMetadata};
+use crate::spec::metadata::{NewSnapshot, TableMetadata};
 use crate::transaction::snapshot_writer::SnapshotWriter;
 use crate::transaction::{self, Attempt, Change, CommitOutcome, Update, summary};
 use merge::{Merge, merge_small_manifests};
@@ -95,8 +95,7 @@ struct Sources {
 
 impl<'a, 'w> ManifestRewrite<'a, 'w> {
     fn new(work: &'a mut Work<'w>, min_inputs: usize) -> Self {
-        let asked_branch = work.options.branch.as_deref();
-        let branch = asked_branch.unwrap_or(defaults::BRANCH).to_owned();
+        let branch = work.branch().to_owned();
         Self {
             work,
             branch,
@@ -166,12 +165,8 @@ impl Change for ManifestRewrite<'_, '_> {
     async fn build(&mut self, writer: &mut SnapshotWriter) -> Result<Attempt<Ended>> {
         let context = self.work.context;
         let branch = &self.branch;
-        let Some(head) = self.work.table.head(branch)?.cloned() else {
-            if branch == MAIN {
-                return Ok(Attempt::Stop(Ended::Finished));
-            }
-            let message = format!("{} has no branch {branch}", self.work.name);
-            return Err(Error::new(ErrorKind::NotFound, message));
+        let Some(head) = self.work.head()? else {
+            return Ok(Attempt::Stop(Ended::Finished));
         };
 
         let list = ManifestList::of_snapshot(context, &head).await?;

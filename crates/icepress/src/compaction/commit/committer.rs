@@ -194,6 +194,9 @@ fn find_parent<'t>(plan: &PlanHeader, table: &'t TableMetadata, now_ms: i64) -> 
     if let Some(fault) = table.config.disagreement_with(&plan.config) {
         return Ok(Parent::Unfit(fault.to_owned()));
     }
+    if !plan.settings.has_row_ttl_of(&table.config) {
+        return Ok(Parent::Unfit("its row retention was changed".to_owned()));
+    }
     if let Some(cause) = plan.settings.reason_to_wait(table, now_ms) {
         return Ok(Parent::Unfit(cause));
     }

@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 use roaring::RoaringTreemap;
 
 use crate::compaction::model::{
-    ChunkTask, Kept, Origin, Output, OutputName, Part, PlanFolder, PlanHeader,
+    ChunkTask, Kept, Origin, Output, OutputName, Part, PlanFolder, PlanHeader, Purpose,
 };
 use crate::compaction::plan::size_objection;
 use crate::context::Context;
@@ -111,6 +111,15 @@ impl Group {
         let settings = &plan.settings;
         let sizes: Vec<u64> = self.replaced().map(|entry| entry.file.bytes()).collect();
 
+        match settings.purpose {
+            Some(Purpose::Recompress { .. }) => {
+                let new_bytes: u64 = self.new_files().map(DataFile::bytes).sum();
+                return new_bytes < sizes.iter().sum();
+            }
+            Some(_) => return true,
+            None => {}
+        }
+
         let has_left_out = (0..self.inputs.len()).any(|input| self.is_left_out(input));
         let makes_fewer_files = self.new_files().count() < sizes.len();
         if !has_left_out || sizes.is_empty() || makes_fewer_files {
@@ -206,7 +215,8 @@ async fn load_group(folder: &PlanFolder, plan: &PlanHeader, chunks: Vec<usize>) 
     }
 
     let task = first_task.ok_or_else(|| Error::other("a group has no chunk"))?;
-    match GroupBuilder::build(&chunks, task, parts) {
+    let expires_rows = matches!(plan.settings.purpose, Some(Purpose::ExpireRows(_)));
+    match GroupBuilder::build(&chunks, task, parts, expires_rows) {
         Ok(group) => Ok(Loaded::Finished(group)),
         Err(error) => Ok(Loaded::Failed(Failure::of_chunk(chunks[0], error))),
     }
@@ -226,7 +236,13 @@ async fn why_unfinished(folder: &PlanFolder, plan: &PlanHeader, number: usize) -
 
 impl GroupBuilder {
     /// Makes a group of all the parts of some `chunks`, given the `task` of the first of them.
-    fn build(chunks: &[usize], task: ChunkTask, parts: Vec<Part>) -> Result<Group> {
+    /// Only a rewrite that `expires_rows` may leave out a row to which no delete file applies.
+    fn build(
+        chunks: &[usize],
+        task: ChunkTask,
+        parts: Vec<Part>,
+        expires_rows: bool,
+    ) -> Result<Group> {
         let input_count = task.inputs.len();
         let inputs = task.inputs.into_iter().map(|input| (input.entry, None));
         let oldest_start_ms = parts.iter().map(|part| part.started_ms).min();
@@ -249,7 +265,7 @@ impl GroupBuilder {
         for part in parts {
             builder.add_part(part)?;
         }
-        builder.finish()
+        builder.finish(expires_rows)
     }
 
     fn add_part(&mut self, part: Part) -> Result<()> {
@@ -310,7 +326,7 @@ impl GroupBuilder {
         Ok(written.len() - before)
     }
 
-    fn finish(mut self) -> Result<Group> {
+    fn finish(mut self, expires_rows: bool) -> Result<Group> {
         // One part, or one piece of a split file, can find a fault after another has written some
         // of the file's rows.
         for input in 0..self.group.inputs.len() {
@@ -334,7 +350,7 @@ impl GroupBuilder {
         }
 
         self.group.rows_deleted = self.deleted_rows.iter().sum();
-        if self.group.rows_deleted > 0 && self.group.deletes.is_empty() {
+        if self.group.rows_deleted > 0 && self.group.deletes.is_empty() && !expires_rows {
             return Err(self.mismatch("rows were deleted, but no delete file applies"));
         }
         Ok(self.group)

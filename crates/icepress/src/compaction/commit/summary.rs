@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::change::CompactionChange;
 use crate::compaction::bookmark::NO_BOOKMARK;
-use crate::compaction::model::PlanHeader;
+use crate::compaction::model::{PlanHeader, Purpose};
 use crate::spec::manifest::{Content, ManifestEntry};
 use crate::spec::metadata::Snapshot;
 use crate::spec::summary_keys::{
     BOOKMARK_KEY, BYTES_AFTER_KEY, BYTES_EXAMINED_KEY, BYTES_REWRITTEN_KEY, BYTES_WRITTEN_KEY,
     CONVERTED_KEY, DELETE_BYTES_WRITTEN_KEY, DELETE_FILES_AFTER_KEY, FILES_AFTER_KEY,
-    FILES_EXAMINED_KEY, OVERLAP_KEY, PLAN_ID_KEY, ROWS_DELETED_KEY, RUN_ID_KEY,
+    FILES_EXAMINED_KEY, OVERLAP_KEY, PLAN_ID_KEY, ROW_CUTOFF_KEY, ROWS_DELETED_KEY, RUN_ID_KEY,
 };
 #[cfg(test)]
 use crate::testing::planted_bugs::Bug;
@@ -54,7 +54,7 @@ impl ChangeCounts {
         let parents_summary = change.totals.correct(head.summary());
         let mut summary = self
             .for_iceberg
-            .summary(&parents_summary, operation_of(change));
+            .summary(&parents_summary, operation_of(plan, change));
 
         let Self { added, removed, .. } = self;
         let files_after = change.data_files + added.data_files - removed.data_files;
@@ -88,6 +88,9 @@ impl ChangeCounts {
         } else if change.ends_examination {
             summary.insert(BOOKMARK_KEY.to_owned(), NO_BOOKMARK.to_owned());
         }
+        if let Some(Purpose::ExpireRows(cutoff)) = &plan.settings.purpose {
+            summary.insert(ROW_CUTOFF_KEY.to_owned(), cutoff.to_string());
+        }
         summary.insert(PLAN_ID_KEY.to_owned(), plan.id.clone());
         summary.insert(RUN_ID_KEY.to_owned(), plan.run_id.clone());
         summary
@@ -99,12 +102,15 @@ impl ChangeCounts {
 /// Another engine may be rewriting a data file as it was before an equality delete, and count on
 /// that delete to apply to its output. It notices that position deletes have taken the delete's
 /// place only if they came in an `overwrite` or a `delete`. Otherwise the deleted rows come back.
-fn operation_of(change: &CompactionChange) -> Operation {
+///
+/// Row retention removes rows, which a `replace` may not.
+fn operation_of(plan: &PlanHeader, change: &CompactionChange) -> Operation {
     #[cfg(test)]
     if Bug::ConversionIsReplace.is_planted() {
         return Operation::Replace;
     }
-    if change.converts {
+    let expires_rows = matches!(plan.settings.purpose, Some(Purpose::ExpireRows(_)));
+    if change.converts || expires_rows {
         Operation::Overwrite
     } else {
         Operation::Replace

@@ -6,11 +6,13 @@
 //! ```
 //!
 //! The second form is for sorted files. The order, the family and the target size are hexadecimal.
-//! In the files of a partition's last merge, the attempt is followed by `-last`.
+//! In the files of a partition's last merge, the attempt is followed by `-last`. In recompressed
+//! files it is followed by `-cold`, which comes before any `-last`.
 
 use crate::store::file_name;
 
 const LAST_MERGE_MARK: &str = "-last";
+const COLD_MARK: &str = "-cold";
 
 /// What the names of one attempt's files share. The planner reads it back, to tell that rewriting
 /// the files again would gain nothing.
@@ -69,6 +71,16 @@ impl OutputName {
 
     pub(crate) fn is_of_last_merge(&self) -> bool {
         self.attempt.ends_with(LAST_MERGE_MARK)
+    }
+
+    /// Marks the name as that of recompressed files. This must come before any other mark.
+    pub(crate) fn mark_as_cold(&mut self) {
+        self.attempt.push_str(COLD_MARK);
+    }
+
+    /// Whether the file at a location was written by recompression.
+    pub(crate) fn is_cold(location: &str) -> bool {
+        Self::of(location).is_some_and(|name| name.attempt.contains(COLD_MARK))
     }
 
     /// The name of the attempt's file with this number, without an extension.

@@ -1,18 +1,25 @@
 //! Options with their defaults filled in, and the size rules that follow from them.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use iceberg::spec::{PrimitiveType, Transform};
 use serde::{Deserialize, Serialize};
 
 use super::order::Order;
-use crate::options::{JobOrder, Method, Options, OutputSpec, Rules, defaults};
+use super::output_name::OutputName;
+use super::purpose::Purpose;
+use crate::options::{AgeOrOff, JobOrder, Method, Options, OutputSpec, Rules, defaults};
 use crate::runtime::error::{Error, Result};
 use crate::spec::config::{PartitionField, TableConfig};
+use crate::spec::manifest::DataFile;
 use crate::spec::metadata::TableMetadata;
 
 /// Below this budget, the buffers that cannot shrink would exceed it anyway.
 const MIN_MEMORY_BUDGET: u64 = 1 << 20;
+/// A file under the target size divided by this is very small.
+const VERY_SMALL_DIVISOR: u64 = 8;
+
 /// Files take up a small remainder only while they stay below this multiple of the target.
 const MAX_SPREAD_RATIO: f64 = 1.1;
 /// An earlier count of sorted files stands while the estimate is within this many files of it.
@@ -61,6 +68,17 @@ pub(crate) struct Settings {
     /// Whether the commit also copies icepress's own small manifests into one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub gathers_manifests: bool,
+    /// Why the files are rewritten, unless it is to compact them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub purpose: Option<Purpose>,
+    /// Whether every value of a file that loses rows is decoded. A dictionary that is taken whole
+    /// may have a deleted value among its unused entries.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub leaves_no_trace: bool,
+    /// In a rewrite that removes rows, the table's `icepress.row-ttl*` properties. It is not
+    /// committed if they have changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row_ttl_properties: Option<BTreeMap<String, String>>,
 }
 
 /// The settings of the rule that merges only files of like size.
@@ -169,6 +187,9 @@ impl Settings {
             awaits_publication: options.awaits_publication,
             tiers,
             converts_equality_deletes,
+            purpose: None,
+            row_ttl_properties: None,
+            leaves_no_trace: AgeOrOff::millis(options.erase_within).is_some(),
             gathers_manifests: is_economical
                 && options
                     .manifest_merging
@@ -183,12 +204,68 @@ impl Settings {
         Ok(settings)
     }
 
+    /// The settings of a rewrite whose files the caller chooses. It keeps rows in their order, and
+    /// no rule of compaction adds a file to it or keeps one out.
+    pub(crate) fn for_purpose(
+        options: &Options,
+        table: &TableConfig,
+        purpose: Purpose,
+    ) -> Result<Self> {
+        let of_compaction = Self::new(options, table)?;
+        let options = options.resolve(table)?;
+
+        // The other purposes have a deadline, which a charge or a cap must not hold up.
+        let can_wait = matches!(purpose, Purpose::Recompress { .. });
+        let expires_rows = matches!(purpose, Purpose::ExpireRows(_));
+        let method = match purpose {
+            // Any other way would keep pages that have the right codec, at whatever level.
+            Purpose::Recompress { .. } => Method::Arrow,
+            _ => of_compaction.method,
+        };
+        Ok(Self {
+            filter: None,
+            order: None,
+            rewrite_all: false,
+            equality_delete_file_threshold: 1,
+            output_spec_id: None,
+            max_files_to_rewrite: None,
+            max_bytes_per_run: of_compaction.max_bytes_per_run.filter(|_| can_wait),
+            quiet_time_ms: 0,
+            max_table_size: None,
+            method,
+            tiers: None,
+            converts_equality_deletes: options.convert_equality_deletes.unwrap_or(true),
+            avoids_cold_files: !options.read_cold_files.unwrap_or(!can_wait),
+            leaves_no_trace: of_compaction.leaves_no_trace || purpose.is_erasure(),
+            row_ttl_properties: expires_rows.then(|| row_ttl_properties(table)),
+            purpose: Some(purpose),
+            ..of_compaction
+        })
+    }
+
     /// Why the branch must stay where it is for now, as a clause, if it must.
     pub(crate) fn reason_to_wait(&self, table: &TableMetadata, now_ms: i64) -> Option<String> {
         if !self.awaits_publication {
             return None;
         }
         table.unpublished_work(&self.branch, now_ms)
+    }
+
+    /// Whether the table still says of row retention what it did when rows were chosen to go.
+    pub(crate) fn has_row_ttl_of(&self, table: &TableConfig) -> bool {
+        let planned = self.row_ttl_properties.as_ref();
+        planned.is_none_or(|planned| *planned == row_ttl_properties(table))
+    }
+
+    /// Whether a file is a candidate for being small. To merge a recompressed file undoes its
+    /// compression, so that must be very small.
+    pub(crate) fn is_too_small(&self, file: &DataFile) -> bool {
+        file.bytes() < self.min_file_size
+            && (self.is_very_small(file) || !OutputName::is_cold(&file.path))
+    }
+
+    pub(crate) fn is_very_small(&self, file: &DataFile) -> bool {
+        file.bytes() < self.target_file_size / VERY_SMALL_DIVISOR
     }
 
     /// The number of files that are always worth merging. One file cannot be merged, whatever
@@ -288,6 +365,12 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+fn row_ttl_properties(table: &TableConfig) -> BTreeMap<String, String> {
+    let mut properties = table.properties.clone();
+    properties.retain(|key, _| key.replace('_', "-").starts_with("icepress.row-ttl"));
+    properties
 }
 
 /// The target size that the options give, else Iceberg's table property, else Athena's.

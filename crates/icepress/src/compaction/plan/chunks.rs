@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::cluster;
 use super::pack::{FileGroup, Work, split};
 use super::select::{Candidate, EqualityWork};
+use super::target;
 use crate::compaction::model::{ChunkTask, Input, Rewrite, Settings};
 use crate::data::deletes::{DeleteIndex, DeleteUnion};
 use crate::report::{Report, SkipReason};
@@ -38,8 +39,14 @@ pub(super) fn cut_into_chunks(
         cluster::arrange_for_z_order(&mut group.candidates, 0, order.fields.len());
     }
 
+    let lists = if settings.purpose.is_some() && group.work == Work::Rewrite {
+        target::keep_apart(group.candidates, settings, MAX_CHUNK_FILES)
+    } else {
+        split(group.candidates, chunk_size, MAX_CHUNK_FILES)
+    };
+
     let mut chunks = Vec::new();
-    for candidates in split(group.candidates, chunk_size, MAX_CHUNK_FILES) {
+    for candidates in lists {
         if overlaps_only_elsewhere(&candidates, settings) {
             for candidate in candidates {
                 candidate.skip(SkipReason::OverlapElsewhere, OVERLAP_ELSEWHERE, report);

@@ -7,7 +7,8 @@ use futures::FutureExt;
 use super::choice::Choice;
 use super::limits::RunSoFar;
 use super::round::{Priority, RoundPlanner};
-use super::survey::{Deletes, Survey};
+use super::survey::{Deletes, Narrowing, Survey};
+use super::target::Target;
 use crate::catalog::{Catalog, TableName};
 use crate::compaction::model::{ChunkTask, Conversion, FollowUp, PlanHeader, Rewrite, Settings};
 use crate::context::Context;
@@ -26,6 +27,8 @@ pub(crate) enum Request {
     Due(Priority),
     /// Only the caller's own files.
     Chosen(Choice),
+    /// A rewrite that is no compaction.
+    For(Target),
 }
 
 /// A plan that has not been stored. Making one writes nothing.
@@ -56,14 +59,26 @@ impl DraftPlan {
         run_id: &str,
         request: Request,
     ) -> Result<Self> {
-        let (priority, mut choice) = match request {
-            Request::Due(priority) => (priority, None),
-            Request::Chosen(choice) => (Priority::Rewriting, Some(choice)),
-        };
+        let mut priority = Priority::Rewriting;
+        let mut choice = None;
+        let mut target = None;
+        match request {
+            Request::Due(first) => priority = first,
+            Request::Chosen(chosen) => choice = Some(chosen),
+            Request::For(wanted) => target = Some(wanted),
+        }
         let table = TableMetadata::load_own(context, catalog, name).await?;
-        let settings = Settings::new(options, &table.config)?;
+        let mut config = table.config.for_writing();
+        let settings = match &target {
+            Some(Target { purpose, .. }) => {
+                purpose.adjust(&mut config);
+                Settings::for_purpose(options, &table.config, purpose.clone())?
+            }
+            None => Settings::new(options, &table.config)?,
+        };
+        let now_ms = options.now_ms.unwrap_or(context.now_ms());
         let filter = match &settings.filter {
-            Some(text) => Some(Filter::parse(text, &table.config)?),
+            Some(text) => Some(Filter::parse(text, &table.config, now_ms)?),
             None => None,
         };
         let head = table.head(&settings.branch)?;
@@ -79,7 +94,7 @@ impl DraftPlan {
             run_id: run_id.to_owned(),
             created_ms: context.now_ms(),
             table: name.clone(),
-            config: Arc::new(table.config.for_writing()),
+            config: Arc::new(config),
             snapshot_id: head.map_or(NO_SNAPSHOT_ID, |head| head.snapshot_id),
             sequence_number: head.map_or(0, |head| head.sequence_number),
             settings,
@@ -99,8 +114,12 @@ impl DraftPlan {
         };
 
         if let Some(head) = head {
+            let narrowing = Narrowing {
+                filter,
+                target: target.as_ref(),
+            };
             draft
-                .add_work(context, &table, head, filter, choice.as_mut(), priority)
+                .add_work(context, &table, head, narrowing, choice.as_mut(), priority)
                 .boxed()
                 .await?;
         }
@@ -165,7 +184,7 @@ impl DraftPlan {
         context: &Context,
         table: &TableMetadata,
         head: &Snapshot,
-        filter: Option<Filter>,
+        narrowing: Narrowing<'_>,
         mut choice: Option<&mut Choice>,
         priority: Priority,
     ) -> Result<()> {
@@ -175,7 +194,7 @@ impl DraftPlan {
             context,
             table,
             &deletes,
-            filter,
+            narrowing,
             choice.as_deref_mut(),
             header,
         );

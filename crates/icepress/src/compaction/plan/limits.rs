@@ -24,6 +24,10 @@ const MAX_PLAN_FILES: usize = 200_000;
 /// applies to.
 const MAX_PLAN_DELETES: usize = 300_000;
 
+/// The bytes that one commit takes on, of a rewrite that is no compaction. One process does all of
+/// that, and must be done long before its first results are too old to commit.
+const MAX_TARGETED_BYTES: u64 = 16 << 30;
+
 const OVER_LIMIT: &str = "left for later by max-files-to-rewrite, max-bytes-per-run or -day, or \
                           the size of one commit";
 
@@ -78,7 +82,11 @@ impl RunSoFar {
             return 0;
         }
         let limit = settings.max_bytes_per_run.unwrap_or(u64::MAX);
-        limit.saturating_sub(self.bytes_rewritten)
+        let left = limit.saturating_sub(self.bytes_rewritten);
+        match settings.purpose {
+            Some(_) => left.min(MAX_TARGETED_BYTES.max(settings.max_chunk_size)),
+            None => left,
+        }
     }
 }
 

@@ -8,7 +8,8 @@
 //! `draft` makes a [`DraftPlan`] with the other parts, in this order:
 //!
 //! 1. `survey` reads the snapshot, and asks `select` whether each data file is a candidate. A
-//!    caller can narrow the files with a [`Choice`]. `activity` notes which partitions are in use,
+//!    caller can narrow the files with a [`Choice`], or replace the rules with a [`Target`].
+//!    `activity` notes which partitions are in use,
 //!    and `holders` which files keep equality deletes alive.
 //! 2. `round` decides whether to rewrite, or to have `conversion` plan that of equality deletes.
 //!    Either way, `cold` finds the files that it costs extra to read.
@@ -35,6 +36,7 @@ mod round;
 mod samples;
 mod select;
 mod survey;
+mod target;
 mod tiers;
 
 pub(crate) use choice::Choice;
@@ -42,3 +44,4 @@ pub use draft::DraftPlan;
 pub(crate) use draft::Request;
 pub(crate) use pack::size_objection;
 pub(crate) use round::Priority;
+pub(crate) use target::Target;

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::holders::Holdings;
-use crate::compaction::model::Settings;
+use super::target::Target;
+use crate::compaction::model::{Purpose, Settings};
 use crate::compaction::sort::KeyRange;
 use crate::data::deletes::{DeleteIndex, EqualitySubset};
 use crate::data::read::is_readable;
@@ -61,6 +62,8 @@ pub(super) struct Selector<'a> {
     pub settings: &'a Settings,
     pub deletes: &'a DeleteIndex,
     pub filter: Option<Filter>,
+    /// What takes the place of the rules, in a rewrite that is no compaction.
+    pub target: Option<&'a Target>,
     /// Why no file of this table can be rewritten, if none can.
     pub unwritable: Option<String>,
     /// The snapshots of this run's earlier rounds.
@@ -140,6 +143,10 @@ impl Selector<'_> {
         holdings: &Holdings<'_>,
         report: &mut Report,
     ) -> Option<Candidate> {
+        if let Some(target) = self.target {
+            return self.select_for(target, entry, holdings, report);
+        }
+
         let file = &entry.file;
         if let Some(filter) = &self.filter
             && !filter.may_match(self.table, file)
@@ -190,8 +197,44 @@ impl Selector<'_> {
         })
     }
 
+    /// Returns a file as a candidate if the target wants it, and it can be rewritten.
+    fn select_for(
+        &self,
+        target: &Target,
+        entry: &ManifestEntry,
+        holdings: &Holdings<'_>,
+        report: &mut Report,
+    ) -> Option<Candidate> {
+        let file = &entry.file;
+        let is_wanted = target.paths.contains(&file.path);
+        let equality = match target.purpose {
+            Purpose::RetireEqualityDeletes => self.equality_work(entry, holdings),
+            _ => EqualityWork::None,
+        };
+        if !is_wanted && equality == EqualityWork::None {
+            return None;
+        }
+
+        if let Some(Objection { reason, detail }) = self.why_not_rewritable(entry) {
+            report.skip(reason, || detail, &file.path, file.bytes());
+            return None;
+        }
+        Some(Candidate {
+            entry: entry.clone(),
+            is_badly_sized: false,
+            qualifies_alone: is_wanted,
+            equality,
+            has_deletes_to_merge: false,
+            key_range: None,
+            overlaps_badly: false,
+            tier: None,
+            live_bytes: file.bytes(),
+            age_rank: 0,
+        })
+    }
+
     fn is_too_small(&self, entry: &ManifestEntry) -> bool {
-        entry.file.bytes() < self.settings.min_file_size
+        self.settings.is_too_small(&entry.file)
     }
 
     fn is_too_large(&self, entry: &ManifestEntry) -> bool {
@@ -383,7 +426,8 @@ mod tests {
                 table: &self.table,
                 settings: &self.settings,
                 deletes: &deletes,
-                filter: filter.map(|text| Filter::parse(text, &self.table).unwrap()),
+                filter: filter.map(|text| Filter::parse(text, &self.table, 0).unwrap()),
+                target: None,
                 unwritable: self.unwritable.clone(),
                 own_snapshots: HashSet::from([OWN_SNAPSHOT_ID]),
                 understood_specs: vec![0, 1],

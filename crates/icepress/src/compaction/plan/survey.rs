@@ -9,8 +9,9 @@ use super::activity::Activity;
 use super::choice::Choice;
 use super::holders::Holdings;
 use super::select::{Candidate, EqualityWork, Selector, UnreadableDeletes};
+use super::target::Target;
 use crate::compaction::bookmark::Cleared;
-use crate::compaction::model::{PlanHeader, Settings};
+use crate::compaction::model::{PlanHeader, Purpose, Settings};
 use crate::compaction::sort::OverlapStats;
 use crate::context::Context;
 use crate::data::deletes::position::{PositionCache, PositionReader};
@@ -41,6 +42,12 @@ pub(super) struct Deletes {
     list: ManifestList,
     pub index: DeleteIndex,
     cleared: Cleared,
+}
+
+/// What keeps a plan to some of a snapshot's files.
+pub(super) struct Narrowing<'a> {
+    pub filter: Option<Filter>,
+    pub target: Option<&'a Target>,
 }
 
 /// What a snapshot holds that a round could work on.
@@ -88,10 +95,11 @@ impl<'d> Survey<'d> {
         context: &Context,
         table: &TableMetadata,
         snapshot: &'d Deletes,
-        filter: Option<Filter>,
+        narrowing: Narrowing<'_>,
         choice: Option<&mut Choice>,
         header: &mut PlanHeader,
     ) -> Result<Self> {
+        let Narrowing { filter, target } = narrowing;
         let config = &table.config;
         let settings = &header.settings;
         let unwritable = why_unwritable(config)?;
@@ -102,7 +110,11 @@ impl<'d> Survey<'d> {
 
         let reader = PositionReader::new(context, Arc::new(config.clone()), HashSet::new())?;
         let mut positions = PositionCache::new(reader);
-        let liveness = Liveness::new(config, deletes, &mut positions, &[]).await;
+        let mut likely_dead = Vec::new();
+        if settings.purpose.as_ref().is_some_and(Purpose::is_erasure) {
+            likely_dead.extend(0..deletes.entries.len());
+        }
+        let liveness = Liveness::new(config, deletes, &mut positions, &likely_dead).await;
 
         let mut activity = Activity::new(table, settings, context.now_ms());
         for delete in &deletes.entries {
@@ -115,6 +127,7 @@ impl<'d> Survey<'d> {
             settings,
             deletes,
             filter,
+            target,
             unwritable,
             own_snapshots: snapshots_of_run(table, &header.run_id),
             understood_specs: config.understood_specs(),

@@ -42,7 +42,7 @@ pub(super) fn choose(
         if candidate.qualifies_alone {
             required.files += 1;
             required.bytes += candidate.live_bytes;
-        } else if candidate.bytes() < settings.min_file_size {
+        } else if settings.is_too_small(&candidate.entry.file) {
             small.push(candidate);
         }
     }

@@ -11,7 +11,8 @@ use super::chunk_deletes::ChunkDeletes;
 use super::output_locations::OutputLocations;
 use crate::compaction::model::order::Order;
 use crate::compaction::model::{
-    ChunkTask, Cursor, Input, Kept, OutputName, Part, PlanHeader, Rewrite, Settings, Sorted,
+    ChunkTask, Cursor, Input, Kept, OutputName, Part, PlanHeader, Purpose, Rewrite, Settings,
+    Sorted,
 };
 use crate::compaction::sort::KeyRange;
 use crate::compaction::sort::row_map::RowMapRecorder;
@@ -67,7 +68,7 @@ impl ChunkRewriter {
         context: &Context,
         folder: &StateFolder,
         plan: &PlanHeader,
-        chunk: ChunkTask,
+        mut chunk: ChunkTask,
         part: &Part,
         budget: Budget,
         bad_files: &BadFiles,
@@ -109,6 +110,22 @@ impl ChunkRewriter {
             sorted: order.map(|order| lineage_of_outputs(order, &chunk, &part.attempt)),
             target_file_size: plan.settings.target_file_size,
         };
+        if let Some(Purpose::Recompress { .. }) = plan.settings.purpose {
+            output_name.mark_as_cold();
+        }
+        // The rows of one file stay in their order, so its successors need no more sorting than it.
+        if plan.settings.purpose.is_some()
+            && let [only] = &chunk.inputs[..]
+        {
+            layout.claim_sort_order(only.entry.file.sort_order_id);
+            if let Some(name) = OutputName::of(&only.entry.file.path) {
+                output_name.sorted = name.sorted;
+                chunk.is_last_merge = name.is_of_last_merge();
+            }
+            if output_name.sorted.is_some() {
+                layout.use_sorted_row_groups();
+            }
+        }
         if chunk.is_last_merge {
             output_name.mark_as_last_merge();
         }

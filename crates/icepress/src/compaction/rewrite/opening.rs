@@ -10,7 +10,7 @@ use super::open_input::OpenInput;
 use super::pass::Pass;
 use super::row_lineage::is_lineage_field;
 use super::stretch::Stretch;
-use crate::compaction::model::{Input, Kept, Rewrite};
+use crate::compaction::model::{Input, Kept, Purpose, Rewrite};
 use crate::data::read::parquet::RowGroup;
 use crate::data::read::{FileReader, Opener};
 use crate::options::Method;
@@ -118,7 +118,7 @@ fn examine(
     let input = &rewriter.chunk.inputs[number];
     let ChunkRows { rows, row_groups } = rows_in_chunk(input, &reader)?;
     check_stores_a_table_column(rewriter, &reader)?;
-    let mergeable_leaves = find_mergeable_leaves(rewriter, &reader)?;
+    let mut mergeable_leaves = find_mergeable_leaves(rewriter, &reader)?;
 
     // A match counts even on a row that is already deleted: a rewrite that another engine planned
     // before that delete would still hold the row.
@@ -131,7 +131,14 @@ fn examine(
     let mut in_chunk = RoaringTreemap::new();
     in_chunk.insert_range(rows.clone());
     let in_pass = pass.rows_of(number).unwrap_or(&in_chunk);
-    let deleted = (matched | &deletes.positions[number]) & in_pass;
+    let mut deleted = matched | &deletes.positions[number];
+    if let Some(Purpose::ExpireRows(cutoff)) = &rewriter.settings.purpose {
+        deleted |= cutoff.old_rows(&rewriter.table, &reader)?;
+    }
+    if rewriter.settings.leaves_no_trace && !deleted.is_empty() {
+        mergeable_leaves.fill(None);
+    }
+    deleted &= in_pass;
     let dropped = (&in_chunk - in_pass) | &deleted;
 
     let input = Arc::new(OpenInput {

@@ -7,6 +7,7 @@
 //! - `index` finds the delete files that apply to a data file.
 //! - [`position`] reads and writes positional deletes, and [`vector`] encodes deletion vectors.
 //! - [`equality`] finds the rows that equality deletes match, using the hash sets of `keys`.
+//! - `expired` finds the rows that row retention removes.
 //! - `liveness` decides which delete files are still needed.
 //! - `lost_positions` notices position deletes that a later snapshot no longer has.
 //!
@@ -15,6 +16,7 @@
 //! number is lower than its own. See <https://iceberg.apache.org/spec/#scan-planning>.
 
 pub(crate) mod equality;
+mod expired;
 mod index;
 mod keys;
 mod liveness;
@@ -22,6 +24,7 @@ mod lost_positions;
 pub(crate) mod position;
 pub(crate) mod vector;
 
+pub(crate) use expired::RowCutoff;
 pub(crate) use index::{DeleteIndex, DeleteUnion, EqualitySubset};
 pub(crate) use liveness::Liveness;
 pub(crate) use lost_positions::LostPositions;

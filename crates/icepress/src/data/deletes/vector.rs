@@ -6,16 +6,14 @@
 use roaring::RoaringTreemap;
 use serde_json::json;
 
-use crate::VERSION;
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::spec::field_ids::ROW_POSITION_ID;
+use crate::spec::puffin::{self, Blob};
 
 const VECTOR_MAGIC: [u8; 4] = [0xd1, 0xd3, 0x39, 0x64];
-const PUFFIN_MAGIC: &[u8] = b"PFA1";
-const NO_FOOTER_FLAGS: [u8; 4] = [0; 4];
 
 /// Where the vector starts in a file that [`encode_file`] made.
-pub(crate) const OFFSET: i64 = PUFFIN_MAGIC.len() as i64;
+pub(crate) const OFFSET: i64 = puffin::MAGIC.len() as i64;
 
 /// Reads the deleted positions from the blob of a vector.
 pub(crate) fn decode(blob: &[u8]) -> Result<RoaringTreemap> {
@@ -42,34 +40,20 @@ pub(crate) fn decode(blob: &[u8]) -> Result<RoaringTreemap> {
 /// Returns a Puffin file that holds one vector, and the length of that vector's blob.
 pub(crate) fn encode_file(data_path: &str, positions: &RoaringTreemap) -> Result<(Vec<u8>, i64)> {
     let blob = encode_blob(positions)?;
-    let footer = json!({
-        "blobs": [{
-            "type": "deletion-vector-v1",
-            "fields": [ROW_POSITION_ID],
-            "snapshot-id": -1,
-            "sequence-number": -1,
-            "offset": OFFSET,
-            "length": blob.len(),
-            "properties": {
-                "referenced-data-file": data_path,
-                "cardinality": positions.len().to_string(),
-            },
-        }],
-        "properties": {"created-by": format!("icepress {VERSION}")},
-    })
-    .to_string();
-    let footer_length = (footer.len() as u32).to_le_bytes();
-
-    let parts = [
-        PUFFIN_MAGIC,
-        &blob,
-        PUFFIN_MAGIC,
-        footer.as_bytes(),
-        &footer_length,
-        &NO_FOOTER_FLAGS,
-        PUFFIN_MAGIC,
-    ];
-    Ok((parts.concat(), blob.len() as i64))
+    let length = blob.len() as i64;
+    let metadata = json!({
+        "type": "deletion-vector-v1",
+        "fields": [ROW_POSITION_ID],
+        "snapshot-id": -1,
+        "sequence-number": -1,
+        "properties": {
+            "referenced-data-file": data_path,
+            "cardinality": positions.len().to_string(),
+        },
+    });
+    let stored = blob.into();
+    let file = puffin::encode(&[Blob { metadata, stored }]);
+    Ok((file.content, length))
 }
 
 fn encode_blob(positions: &RoaringTreemap) -> Result<Vec<u8>> {

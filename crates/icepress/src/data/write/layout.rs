@@ -70,6 +70,8 @@ pub(crate) struct Layout {
     /// The metrics to record for each leaf.
     leaf_configs: Vec<LeafConfig>,
     schema_json: String,
+    /// The sort order that the files' entries claim.
+    sort_order_id: i32,
 }
 
 impl Layout {
@@ -115,12 +117,18 @@ impl Layout {
             general_options,
             leaf_configs,
             schema_json: schema_json.unwrap_or_default(),
+            sort_order_id: UNSORTED_ORDER_ID,
             columns,
         })
     }
 
     pub(crate) fn strips_of(&self, column: usize) -> &[Column] {
         &self.strips[self.strips_by_column[column].clone()]
+    }
+
+    /// Has the files claim a sort order, for rows that are in it already.
+    pub(crate) fn claim_sort_order(&mut self, sort_order_id: Option<i32>) {
+        self.sort_order_id = sort_order_id.unwrap_or(UNSORTED_ORDER_ID);
     }
 
     /// Makes row groups the size that suits sorted rows, unless the table says what it wants.
@@ -244,7 +252,7 @@ impl Layout {
             size: summary.bytes as i64,
             metrics: Some(Box::new(metrics)),
             split_offsets: Some(split_offsets),
-            sort_order_id: Some(UNSORTED_ORDER_ID),
+            sort_order_id: Some(self.sort_order_id),
             ..DataFile::default()
         }
     }

@@ -20,4 +20,4 @@ mod options;
 pub(crate) use encoder::Encoder;
 pub(crate) use layout::Layout;
 pub(crate) use leaves::{Leaves, OutputColumn, WorkingMemory};
-pub(crate) use options::delete_file_options;
+pub(crate) use options::{data_file_options, delete_file_options};

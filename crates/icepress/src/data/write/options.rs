@@ -26,7 +26,7 @@ const DEFAULT_BROTLI_LEVEL: i32 = 1;
 const MAX_BROTLI_LEVEL: i32 = 11;
 
 /// The options that the table sets for all columns of its data files.
-pub(super) fn data_file_options(table: &TableConfig) -> Result<ColumnOptions> {
+pub(crate) fn data_file_options(table: &TableConfig) -> Result<ColumnOptions> {
     options_under(table, "write.parquet")
 }
 

@@ -16,6 +16,12 @@ pub(crate) enum Filter {
         of_type: PrimitiveType,
         test: Test,
     },
+    /// A test of a bucket or of a truncated value. `field_id` is that of the partition field.
+    Partition {
+        field_id: i32,
+        of_type: PrimitiveType,
+        test: Test,
+    },
 }
 
 /// A test of one column's value.
@@ -46,6 +52,7 @@ impl Filter {
         match self {
             Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::field_ids).collect(),
             Self::Test { field_id, .. } => vec![*field_id],
+            Self::Partition { .. } => Vec::new(),
         }
     }
 }

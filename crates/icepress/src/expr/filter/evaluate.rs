@@ -36,6 +36,22 @@ impl Filter {
                 ValueSummary::of_metrics(file, *field_id, of_type).may_pass(test)
                     && partition_may_pass(table, file, *field_id, of_type, test)
             }
+            Self::Partition {
+                field_id,
+                of_type,
+                test,
+            } => {
+                let Ok(spec) = table.spec(file.partition.spec_id) else {
+                    return true;
+                };
+                let mut values = spec.fields.iter().zip(&file.partition.values);
+                // A file of a spec without the field may hold a row of any bucket.
+                let found = values.find(|(field, _)| {
+                    field.field_id == *field_id && field.transform() != Transform::Void
+                });
+                found
+                    .is_none_or(|(_, it)| ValueSummary::of_one(it.as_ref(), of_type).may_pass(test))
+            }
         }
     }
 }

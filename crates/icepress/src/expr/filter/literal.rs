@@ -75,7 +75,7 @@ fn epoch_nanos(text: &str) -> Option<i128> {
 }
 
 /// Parses a date, or a date and a time, in ISO order. Text without an offset is in UTC.
-fn utc_time(text: &str) -> Option<NaiveDateTime> {
+pub(super) fn utc_time(text: &str) -> Option<NaiveDateTime> {
     let text = text.trim().trim_end_matches(" UTC");
     // The first space stands between the date and the time, and any other means nothing.
     let text = text.replacen(' ', "T", 1).replace(' ', "");

@@ -1,11 +1,15 @@
 //! Turns an SQL condition into a [`Filter`].
 
+use std::ops::Deref;
+
 use iceberg::spec::{PrimitiveType, Schema};
 use sqlparser::ast::{BinaryOperator, Expr, InTarget, UnaryOperator, Value as SqlValue};
 
 use super::condition::{Comparison, Filter, Test};
 use super::literal;
-use crate::expr::sql::{ColumnRef, Sql, is_column};
+use super::partition_field::NamedField;
+use super::relative::{self, Moment};
+use crate::expr::sql::{ColumnRef, Sql, column_name, is_column};
 use crate::runtime::error::{Error, Result};
 use crate::spec::config::TableConfig;
 use crate::spec::value::Value;
@@ -21,10 +25,11 @@ enum Polarity {
 }
 
 impl Filter {
-    /// Parses a condition on the columns of a table's current schema.
-    pub(crate) fn parse(text: &str, table: &TableConfig) -> Result<Self> {
+    /// Parses a condition on a table's current columns and its partition fields. `now()` stands for
+    /// `now_ms`.
+    pub(crate) fn parse(text: &str, table: &TableConfig, now_ms: i64) -> Result<Self> {
         let schema = table.current_schema()?;
-        let sql = where_option(text, &schema);
+        let sql = Where::new(text, &schema, Some(table), now_ms);
         sql.condition(&sql.parse_condition()?, Polarity::Plain)
     }
 }
@@ -32,19 +37,37 @@ impl Filter {
 /// Refuses a condition that no table could accept, whatever its columns.
 pub(crate) fn check_form(text: &str) -> Result<()> {
     let empty_schema = Schema::builder().build().map_err(Error::other)?;
-    let sql = where_option(text, &empty_schema);
+    let any_time_ms = 0;
+    let sql = Where::new(text, &empty_schema, None, any_time_ms);
     sql.check_form(&sql.parse_condition()?)
 }
 
-fn where_option<'a>(text: &'a str, schema: &'a Schema) -> Sql<'a> {
-    Sql {
-        option: "where",
-        text,
-        schema,
+/// The text of a `where` option, and what its names stand for.
+struct Where<'a> {
+    sql: Sql<'a>,
+    /// The table whose partition fields can be named, if the condition is for one.
+    table: Option<&'a TableConfig>,
+    now_ms: i64,
+}
+
+impl<'a> Deref for Where<'a> {
+    type Target = Sql<'a>;
+
+    fn deref(&self) -> &Sql<'a> {
+        &self.sql
     }
 }
 
-impl Sql<'_> {
+impl<'a> Where<'a> {
+    fn new(text: &'a str, schema: &'a Schema, table: Option<&'a TableConfig>, now_ms: i64) -> Self {
+        let sql = Sql {
+            option: "where",
+            text,
+            schema,
+        };
+        Self { sql, table, now_ms }
+    }
+
     fn parse_condition(&self) -> Result<Expr> {
         self.parse("condition", |parser| parser.parse_expr())
     }
@@ -226,7 +249,10 @@ impl Sql<'_> {
             Polarity::Plain => Test::IsNull,
             Polarity::Negated => Test::IsNotNull,
         };
-        Ok(filter_on(self.column_ref(column)?, test))
+        match self.partition_field(column) {
+            Some(field) => Ok(field.null_test(test)),
+            None => Ok(filter_on(self.column_ref(column)?, test)),
+        }
     }
 
     fn compare(
@@ -236,7 +262,27 @@ impl Sql<'_> {
         constant: &Expr,
         polarity: Polarity,
     ) -> Result<Filter> {
+        let comparison = match polarity {
+            Polarity::Plain => comparison,
+            Polarity::Negated => comparison.negated(),
+        };
+        if let Some(field) = self.partition_field(column) {
+            let text = self.constant_text(constant)?;
+            return field.compare(comparison, &text).ok_or_else(|| {
+                let expected = field.example();
+                let problem =
+                    format!("{constant} is not a value of partition field {column}: {expected}");
+                self.fault(constant, &problem)
+            });
+        }
+
         let column_ref = self.column_ref(column)?;
+        if column_ref.of_type == PrimitiveType::Date
+            && let Some(moment) = self.moment(constant)?
+        {
+            return Ok(moment.compared_with_date(column_ref.field_id, comparison));
+        }
+
         let text = self.constant_text(constant)?;
         let Some(value) = literal::read(&text, &column_ref.of_type) else {
             let problem = format!(
@@ -245,12 +291,20 @@ impl Sql<'_> {
             );
             return Err(self.fault(constant, &problem));
         };
-
-        let comparison = match polarity {
-            Polarity::Plain => comparison,
-            Polarity::Negated => comparison.negated(),
-        };
         Ok(filter_on(column_ref, Test::Compare(comparison, value)))
+    }
+
+    /// The partition field that an expression names, unless a column has that name.
+    fn partition_field(&self, name: &Expr) -> Option<NamedField> {
+        if self.column_ref(name).is_ok() {
+            return None;
+        }
+        NamedField::find(self.table?, &column_name(name)?)
+    }
+
+    /// The time that an expression works out to, if it is one such as `current_date - 7`.
+    fn moment(&self, expr: &Expr) -> Result<Option<Moment>> {
+        relative::moment(expr, self.now_ms).map_err(|problem| self.fault(expr, problem))
     }
 
     /// The filter for `column LIKE pattern`, or for its negation. Only the text before the
@@ -283,6 +337,9 @@ impl Sql<'_> {
 
     /// The text of a constant, without its quotes, brackets, cast or type name.
     fn constant_text(&self, expr: &Expr) -> Result<String> {
+        if let Some(moment) = self.moment(expr)? {
+            return Ok(moment.to_string());
+        }
         match expr {
             Expr::Nested(inner)
             | Expr::Cast { expr: inner, .. }
@@ -385,13 +442,14 @@ mod tests {
             "NOT (a.b >= 1 OR 'x' = c)",
             "d BETWEEN DATE '2024-01-01' AND '2025-01-01'",
             "e IN (1)",
+            "d >= current_date - 7",
         ] {
             assert!(check_form(sound).is_ok(), "{sound}");
         }
         for unsound in [
             "lower(a) = 'x'",
             "a = b",
-            "d >= current_date - 7",
+            "d >= current_date - x",
             "a + 1",
             "a = NULL",
             "a = 1 AND f(b)",

@@ -7,6 +7,7 @@ mod settings;
 
 use super::history::TableRunState;
 use super::state::{LoadedTable, MaintenanceState};
+use crate::lifecycle::LIFECYCLE_STEPS;
 use crate::options::{Engine, Options, Rules, defaults};
 use crate::report::Status;
 use crate::runtime::error::Result;
@@ -103,6 +104,8 @@ fn settings_of_real_run(
         .put_off_since_ms
         .is_none_or(|since_ms| now_ms - since_ms < MAX_WAIT_MS);
 
+    let all_steps = LIFECYCLE_STEPS.iter();
+    let lifecycle_steps = all_steps.filter(|step| step.is_switched_on(resolved));
     RunSettings {
         options: Options {
             rules: Some(rules_of_run(resolved)),
@@ -117,5 +120,6 @@ fn settings_of_real_run(
         no_compaction,
         is_over_daily_cap,
         bytes_arrived: None,
+        lifecycle_steps: lifecycle_steps.map(|step| step.name().to_owned()).collect(),
     }
 }

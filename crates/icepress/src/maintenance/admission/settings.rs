@@ -24,4 +24,7 @@ pub struct RunSettings {
     /// The size of the files that writers have added since the last run, if that was counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bytes_arrived: Option<u64>,
+    /// The names of the lifecycle steps that are switched on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lifecycle_steps: Vec<String>,
 }

@@ -79,6 +79,9 @@ impl Dialect {
                 let column = self.column(*field_id, table)?;
                 self.predicate(&column, of_type, test)
             }
+            Filter::Partition { .. } => Err(Error::unsupported(
+                "where: only the native engine takes a bucket or truncate field by its name",
+            )),
         }
     }
 

@@ -60,7 +60,8 @@ impl ExternalStatement {
         };
         let resolved = loaded.resolve(asked)?;
         let settings = Settings::new(asked, &table.config)?;
-        let mut statement = Self::write_compaction(loaded, resolved, &settings)?;
+        let now_ms = asked.now_ms.unwrap_or(context.now_ms());
+        let mut statement = Self::write_compaction(loaded, resolved, &settings, now_ms)?;
 
         let mut draft = DraftPlan::new(context, catalog, name, asked, &context.new_id()).await?;
         if let Some(report) = statement.reason_not_to_start(&draft) {
@@ -80,6 +81,7 @@ impl ExternalStatement {
         loaded: &LoadedTable,
         resolved: Options,
         settings: &Settings,
+        now_ms: i64,
     ) -> Result<Self> {
         if settings.branch != MAIN {
             return Err(Error::unsupported(
@@ -90,7 +92,7 @@ impl ExternalStatement {
         let name = &loaded.key.table;
         let table = &loaded.table()?.config;
         let filter = match settings.filter.as_deref() {
-            Some(text) => Some(Filter::parse(text, table)?),
+            Some(text) => Some(Filter::parse(text, table, now_ms)?),
             None => None,
         };
 

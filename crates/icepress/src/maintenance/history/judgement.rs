@@ -42,6 +42,8 @@ pub struct Outcome<'a> {
     pub error: Option<Error>,
     /// Whether the run stopped at its last round or its deadline, and may have left work.
     pub work_may_remain: bool,
+    /// Whether a lifecycle step failed, and nothing before those did.
+    pub has_failed_only_in_lifecycle: bool,
 }
 
 /// One run's entry in a table's history.
@@ -75,6 +77,9 @@ pub struct RunRecord {
     pub files_deleted: u64,
     /// The size of the deleted files.
     pub bytes_deleted: u64,
+    /// The rows that row retention removed.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub rows_expired: u64,
     /// An estimate of what the run costs on the stack, in US dollars.
     pub estimated_cost_usd: f64,
     /// The first error, if the run failed.
@@ -156,6 +161,7 @@ impl Outcome<'_> {
             bytes_written: 0,
             files_deleted: 0,
             bytes_deleted: 0,
+            rows_expired: 0,
             estimated_cost_usd: cost::of_run(
                 start.facts,
                 paid_compaction,
@@ -176,6 +182,14 @@ impl Outcome<'_> {
             for cleanup in &self.cleanups {
                 record.files_deleted += cleanup.files_deleted;
                 record.bytes_deleted += cleanup.bytes_deleted;
+                if let Some(rows) = &cleanup.rows {
+                    record.rows_expired += rows.rows_removed;
+                }
+                if let Some(rewrite) = &cleanup.rewrite {
+                    record.files_compacted += rewrite.files_rewritten;
+                    record.bytes_compacted += rewrite.bytes_rewritten;
+                    record.bytes_written += rewrite.bytes_written;
+                }
             }
         }
         record
@@ -221,6 +235,14 @@ impl Outcome<'_> {
         }
 
         sentences.retain(|sentence| !sentence.is_empty());
+
+        // An error has no full stop of its own, and the steps after it may have gone on.
+        let before_last = sentences.len().saturating_sub(1);
+        for sentence in &mut sentences[..before_last] {
+            if !sentence.ends_with('.') {
+                sentence.push('.');
+            }
+        }
         sentences.join(" ")
     }
 
@@ -241,6 +263,10 @@ impl Outcome<'_> {
         }
         None
     }
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 /// The status that most needs attention, or [`Status::NothingToDo`] if there is none.

@@ -9,9 +9,13 @@ use super::ledger::Ledger;
 use super::start::{MANUAL_TRIGGER, RunStart};
 use crate::report::{Report, SkipReason, Skipped, Status};
 use crate::runtime::error::{Error, ErrorKind};
+use crate::spec::metadata::MAIN;
 
 const FAILURES_BEFORE_SUSPENSION: u64 = 4;
 const DAY_MS: i64 = 86_400_000;
+
+/// A lifecycle step that failed is tried again after this long, even if no writer commits.
+const LIFECYCLE_RETRY_MS: i64 = DAY_MS / 4;
 
 /// The reasons for which a compaction leaves files that a later run can take.
 const LEFT_FOR_LATER: [SkipReason; 3] = [
@@ -53,6 +57,12 @@ pub struct TableRunState {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(in crate::maintenance) has_small_files: bool,
     pub(in crate::maintenance) ledger: Ledger,
+    /// When a lifecycle step next has work even if no writer commits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_due_ms: Option<i64>,
+    /// From when the oldest pending erasure needs a person, as the last look at it found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(in crate::maintenance) erasure_alarm_ms: Option<i64>,
 }
 
 impl TableRunState {
@@ -83,6 +93,7 @@ impl TableRunState {
         let status = counted_status(record.status, outcome);
         self.note_other_owner(start, outcome);
         self.note_wait_for_publication(start, outcome, status);
+        self.note_erasure(start, outcome);
 
         if let Some(last_run) = &self.last_run
             && last_run.run == record.run
@@ -134,6 +145,25 @@ impl TableRunState {
         self.last_success_ms = Some(start.started_ms);
         self.head = start.head.clone();
         self.settings = start.settings.clone();
+
+        let due_times = outcome.cleanups.iter().filter_map(|it| it.next_due_ms);
+        let has_failed = outcome.has_failed_only_in_lifecycle;
+        let retry_ms = has_failed.then_some(start.started_ms + LIFECYCLE_RETRY_MS);
+        self.next_due_ms = due_times.chain(retry_ms).min();
+    }
+
+    /// A run by hand on another branch, or with no deadline, says nothing of the alarm.
+    fn note_erasure(&mut self, start: &RunStart, outcome: &Outcome<'_>) {
+        if outcome.settings.is_some_and(|it| it.is_dry_run) {
+            return;
+        }
+        for report in &outcome.cleanups {
+            if let Some(erasure) = &report.erasure
+                && (start.is_whole || (erasure.branch == MAIN && erasure.within.is_some()))
+            {
+                self.erasure_alarm_ms = erasure.alarm_ms;
+            }
+        }
     }
 
     fn note_other_owner(&mut self, start: &RunStart, outcome: &Outcome<'_>) {
@@ -172,8 +202,9 @@ fn counted_status(status: Status, outcome: &Outcome<'_>) -> Status {
             .is_some_and(Report::has_only_damaged_files);
 
     // Such a run did all that can be done. To suspend the table would only stop the compaction of
-    // its other files.
-    if only_left_out_damaged_files {
+    // its other files. Nor does a refusal to remove rows, say, stop the table's other maintenance.
+    let has_failed_alone = status == Status::Failed && outcome.has_failed_only_in_lifecycle;
+    if only_left_out_damaged_files || has_failed_alone {
         Status::Done
     } else {
         status
@@ -269,6 +300,7 @@ mod tests {
             bytes_written: 0,
             files_deleted: 0,
             bytes_deleted: 0,
+            rows_expired: 0,
             estimated_cost_usd: 0.0,
             failure: None,
             suspended: false,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::cleanup::Retention;
 use crate::maintenance::cost::TableFacts;
 use crate::maintenance::state::{LoadedTable, MaintenanceState, TableKey, hash};
-use crate::options::{Options, defaults};
+use crate::options::{AgeOrOff, Options, defaults};
 
 /// The trigger of a run that a person or a program asked for.
 pub const MANUAL_TRIGGER: &str = "manual";
@@ -172,8 +172,11 @@ fn leaves_work_out(options: &Options) -> bool {
         options.manifest_merging,
         options.expiry,
         options.orphan_removal,
+        options.statistics,
     ];
+    let ages = [options.row_ttl, options.erase_within, options.cold_after];
     switches.contains(&Some(false))
+        || ages.contains(&Some(AgeOrOff::Off))
         || options.filter.is_some()
         || options.branch.is_some()
         || options.observe == Some(true)

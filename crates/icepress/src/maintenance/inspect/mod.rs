@@ -1,12 +1,13 @@
 //! Describes a table's health, its settings, and what the next run would do. Nothing is written.
 //!
 //! This file puts an [`Inspection`] together. [`file_counts`] counts the table's files,
-//! [`settings`] explains its options, and [`next_run`] previews the next run. [`checkup`] has the
-//! checks of `doctor`.
+//! [`refs`] those that only its refs keep, [`settings`] explains its options, and [`next_run`]
+//! previews the next run. [`checkup`] has the checks of `doctor`.
 
 mod checkup;
 mod file_counts;
 mod next_run;
+mod refs;
 mod settings;
 
 pub use checkup::{Finding, Level};
@@ -42,6 +43,7 @@ impl MaintenanceState {
         let Preview { next_run, expiry } = preview_next_run(self, catalog, loaded, options).await?;
         let explained = explain(options, &table.config, &settings)?;
         let counts = FileCounts::of_branch(&self.context, table, &settings).await?;
+        let refs = refs::loads(&self.context, table, &loaded.resolve(options)?).await?;
         let worst_partitions = counts.worst_partitions(&table.config)?;
 
         Ok(Inspection {
@@ -53,6 +55,7 @@ impl MaintenanceState {
             worst_partitions,
             deletes: counts.deletes,
             snapshots: count_snapshots(table, expiry.snapshots),
+            refs,
             reclaimable_bytes: expiry.bytes,
             recent_runs: run_state.ledger.recent_runs(self.context.now_ms()),
             settings: explained,

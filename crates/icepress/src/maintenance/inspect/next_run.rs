@@ -2,6 +2,7 @@
 
 use crate::catalog::Catalog;
 use crate::cleanup::{Cleanup, CleanupStep, ExpireSnapshots, RemoveOrphans, RewriteManifests};
+use crate::lifecycle::LIFECYCLE_STEPS;
 use crate::maintenance::cost;
 use crate::maintenance::history::{MANUAL_TRIGGER, RunCoverage};
 use crate::maintenance::run::{NoExternalEngines, Run, StepRunner};
@@ -58,6 +59,12 @@ pub(super) async fn preview_next_run(
     };
 
     let report_of = |step: &dyn CleanupStep| reports.get(step.name()).cloned();
+    let mut lifecycle = CleanupReports::default();
+    for &step in LIFECYCLE_STEPS {
+        if let Some(report) = report_of(step) {
+            lifecycle.set(step.name(), report);
+        }
+    }
     let next_run = NextRun {
         message: describe(&run),
         estimated_cost_usd: match run.declined() {
@@ -68,6 +75,7 @@ pub(super) async fn preview_next_run(
         manifests: report_of(&RewriteManifests),
         expire: report_of(&ExpireSnapshots),
         orphans: report_of(&RemoveOrphans),
+        lifecycle,
     };
     Ok(Preview { next_run, expiry })
 }
@@ -110,9 +118,10 @@ fn describe(run: &Run) -> String {
         sentences.push("Athena's VACUUM would clean up, and what it deletes cannot be previewed.");
     }
 
-    // Expiry always has its say. The other steps have theirs only if they would do something.
+    // Expiry and erasure always have their say, and other steps only if they would do something.
     for (step, report) in cleanup.reports.by_step() {
-        if step == ExpireSnapshots.name() || report.status != Status::NothingToDo {
+        let has_its_say = step == ExpireSnapshots.name() || report.erasure.is_some();
+        if has_its_say || report.status != Status::NothingToDo {
             sentences.push(&report.message);
         }
     }

@@ -8,7 +8,7 @@ use toml_edit::{Document, Item, Key, TableLike, Value};
 use super::decode::decode;
 use super::model::{Entry, Policy};
 use crate::maintenance::Pattern;
-use crate::options::{FOR_ONE_RUN, Options};
+use crate::options::{AgeOrOff, FOR_ONE_RUN, Options, defaults};
 use crate::runtime::error::{Error, Result};
 
 /// The only value that the optional key `version` may have.
@@ -58,6 +58,7 @@ impl Policy {
         {
             let earlier = std::mem::take(&mut self.defaults);
             self.defaults = self.parse_options(table)?.over(earlier);
+            self.check_is_fit_for_many_tables(key, &self.defaults)?;
             return Ok(());
         }
         if name == "tables"
@@ -113,7 +114,25 @@ impl Policy {
                 return Err(self.error_at(key.span(), format!("{pattern} has an entry already")));
             }
             let options = self.parse_options(table)?;
+            if pattern.exact().is_none() {
+                self.check_is_fit_for_many_tables(key, &options)?;
+            }
             self.entries.push(Entry { pattern, options });
+        }
+        Ok(())
+    }
+
+    /// Refuses a section for many tables that removes rows by whichever column each may name, or
+    /// that lifts the guard on how many.
+    fn check_is_fit_for_many_tables(&self, key: &Key, options: &Options) -> Result<()> {
+        if AgeOrOff::millis(options.row_ttl).is_some() && options.row_ttl_column.is_none() {
+            let problem = "row-ttl removes rows, so a section for more than one table must also \
+                           have row-ttl-column";
+            return Err(self.error_at(key.span(), problem));
+        }
+        if options.row_ttl_max_share > Some(defaults::ROW_TTL_MAX_SHARE) {
+            let problem = "row-ttl-max-share can be raised only for a table that is named in full";
+            return Err(self.error_at(key.span(), problem));
         }
         Ok(())
     }

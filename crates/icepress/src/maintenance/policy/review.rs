@@ -11,11 +11,12 @@ use crate::catalog::TableName;
 use crate::cleanup::Retention;
 use crate::expr::filter::parse::check_form;
 use crate::maintenance::{LoadedTable, MaintenanceState};
-use crate::options::{Options, defaults};
+use crate::options::{AgeOrOff, Options, RestorePoints, defaults};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::units::{count_of, format_age, format_size};
 
 const SHORTEST_LIKELY_RETENTION: Duration = Duration::from_hours(1);
+const SHORTEST_LIKELY_LIFECYCLE_AGE: Duration = Duration::from_hours(3);
 const SMALLEST_LIKELY_TARGET_BYTES: u64 = 1 << 20;
 /// Few tables are compared at once, since each comparison keeps a table's metadata in memory.
 const CONCURRENT_TABLES: usize = 4;
@@ -82,6 +83,30 @@ fn review_section(heading: &str, options: &Options) -> Result<Vec<String>> {
             "In {heading}, target-file-size-bytes is {}, so files would be split into tiny ones. \
              Give a unit, as in `512MB`.",
             format_size(bytes)
+        ));
+    }
+    let ages = [
+        ("row-ttl", options.row_ttl),
+        ("erase-within", options.erase_within),
+        ("cold-after", options.cold_after),
+    ];
+    for (name, age) in ages {
+        if let Some(AgeOrOff::Age(age)) = age
+            && age < SHORTEST_LIKELY_LIFECYCLE_AGE
+        {
+            warnings.push(format!(
+                "In {heading}, {name} is only {}. `m` is a minute; a month is `30d`.",
+                format_age(age)
+            ));
+        }
+    }
+    let restore_points = RestorePoints::of(options.restore_points.as_deref());
+    if let Some(within_ms) = AgeOrOff::millis(options.erase_within)
+        && restore_points.lifetimes_ms().any(|it| it >= within_ms)
+    {
+        warnings.push(format!(
+            "In {heading}, restore-points keeps tags for longer than erase-within. They hold \
+             deleted rows past the deadline, since erasure removes no tag."
         ));
     }
     Ok(warnings)

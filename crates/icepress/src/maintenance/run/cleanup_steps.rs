@@ -4,7 +4,7 @@ use crate::cleanup::{CleanupStep, ExpireSnapshots, RemoveOrphans, RewriteManifes
 use crate::report::CleanupReports;
 
 /// Every step of clean-up, in the order in which a run takes them. The reports, the history, the
-/// command line, the stack and the bindings all follow this list.
+/// command line, the stack and the bindings all follow this list, and that of the lifecycle steps.
 ///
 /// Merging manifests leaves old ones for expiry to free, and expiry leaves less for orphan removal
 /// to read.

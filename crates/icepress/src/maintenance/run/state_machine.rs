@@ -148,6 +148,7 @@ impl<Job> Run<Job> {
     pub fn of_compaction(start: RunStart, settings: RunSettings) -> Self {
         let mut run = Self::new(start, settings.is_dry_run);
         run.settings = settings;
+        run.fix_the_present();
         run.phase = Phase::Planning;
         run.skip_cleanup("");
         run
@@ -218,8 +219,25 @@ impl<Job> Run<Job> {
         self.cleanup.engine = cleanup_engine.unwrap_or_default();
 
         self.phase = Phase::Planning;
+        self.fix_the_present();
+        if self.cleanup.engine != Engine::Native
+            && let Some(step) = self.settings.lifecycle_steps.first()
+        {
+            return self.fail(Error::invalid(format!(
+                "the step {step} is switched on, and needs the vacuum-engine native"
+            )));
+        }
         if let Some(why) = &self.settings.no_compaction {
             self.add_compaction(Report::idle(&self.table().to_string(), why));
+        }
+    }
+
+    /// Has `now()` in a `where` condition stand for the run's start, in every round.
+    fn fix_the_present(&mut self) {
+        let options = &mut self.settings.options;
+        let policys_filter = options.policy.as_ref().and_then(|it| it.filter.as_ref());
+        if options.filter.is_some() || policys_filter.is_some() {
+            options.now_ms = Some(self.start.started_ms);
         }
     }
 
@@ -396,7 +414,15 @@ impl<Job> Run<Job> {
             note,
             error: self.error.clone(),
             work_may_remain: self.work_may_remain || self.cleanup.reports.needs_more_runs(),
+            has_failed_only_in_lifecycle: self.has_failed_only_in_lifecycle(),
         }
+    }
+
+    /// The lifecycle steps are taken only if all before them went well.
+    fn has_failed_only_in_lifecycle(&self) -> bool {
+        let steps = self.settings.lifecycle_steps.iter();
+        let mut reports = steps.filter_map(|step| self.cleanup.reports.get(step));
+        self.error.is_none() && reports.any(|report| report.status == Status::Failed)
     }
 }
 

@@ -1,12 +1,15 @@
 //! The I/O of the steps that every driver of a [`Run`] takes in the same way.
 
+use futures::FutureExt;
+
 use super::cleanup_steps::CLEANUP_STEPS;
 use super::state_machine::Run;
 use crate::catalog::Catalog;
-use crate::cleanup::{Cleanup, SharedListing};
+use crate::cleanup::{Cleanup, CleanupStep, SharedListing};
 use crate::compaction::plan::{DraftPlan, Request};
 use crate::compaction::stored_plan::StoredPlan;
 use crate::context::Context;
+use crate::lifecycle::{Erase, ExpireRows, LIFECYCLE_STEPS, TakeNotes};
 use crate::maintenance::external::{ExternalStatement, Prepared};
 use crate::maintenance::history::{MANUAL_TRIGGER, RunRecord};
 use crate::maintenance::state::{LoadedTable, MaintenanceState};
@@ -105,21 +108,51 @@ impl StepRunner<'_> {
         } else {
             Some(SharedListing::Stored(self.state.location().to_owned()))
         };
-        let cleanup = Cleanup::new(
-            self.context,
-            self.catalog,
-            run.table(),
-            &settings.options,
-            self.state.location(),
-            self.run_id,
-        );
-        cleanup
-            .of_table(&run.key().identity)
-            .with_dry_run(settings.is_dry_run)
+        let cleanup = || {
+            let cleanup = Cleanup::new(
+                self.context,
+                self.catalog,
+                run.table(),
+                &settings.options,
+                self.state.location(),
+                self.run_id,
+            );
+            cleanup
+                .of_table(&run.key().identity)
+                .with_dry_run(settings.is_dry_run)
+        };
+
+        let is_first_turn = run.cleanup().rounds == 0;
+        let is_on =
+            |step: &dyn CleanupStep| settings.lifecycle_steps.iter().any(|it| it == step.name());
+        if is_first_turn && (is_on(&Erase) || is_on(&ExpireRows)) && !settings.is_dry_run {
+            let no_reports = CleanupReports::default();
+            let notes = cleanup();
+            notes.run_due_steps(&[&TakeNotes], no_reports).boxed().await;
+        }
+
+        let reports = cleanup()
             .after(run.compaction())
             .sharing(shared_listing)
             .run_due_steps(CLEANUP_STEPS, run.cleanup().reports.clone())
-            .await
+            .await;
+
+        let has_ended_well = |step: &&dyn CleanupStep| {
+            let status = reports.get(step.name()).map(|report| report.status);
+            !matches!(
+                status,
+                None | Some(Status::MoreRunsNeeded | Status::Failed | Status::Unknown)
+            )
+        };
+        if !CLEANUP_STEPS.iter().all(has_ended_well) {
+            return reports;
+        }
+
+        // A dry run takes these on the table as it is. A previewed compaction's files are made up,
+        // and have no bounds or rows to judge.
+        let mut steps = LIFECYCLE_STEPS.to_vec();
+        steps.retain(|&step| is_on(step));
+        cleanup().run_due_steps(&steps, reports).boxed().await
     }
 
     /// Takes [`Step::Finish`](super::Step::Finish): says how the run ended, and puts it in the

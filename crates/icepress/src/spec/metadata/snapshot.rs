@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::document::with_text_values;
-use crate::spec::summary_keys::CONVERTED_KEY;
+use crate::spec::summary_keys::{CONVERTED_KEY, ERASED_THROUGH_KEY, ROW_CUTOFF_KEY};
 
 /// The name of the branch that is at a table's current snapshot.
 pub(crate) const MAIN: &str = "main";
@@ -53,10 +53,26 @@ impl Snapshot {
             .is_some_and(|operation| operation == "replace")
     }
 
-    /// Whether the snapshot is known to change no row, and so is no writer's. That is a `replace`,
-    /// or icepress's conversion of equality deletes.
-    pub(crate) fn is_maintenance(&self) -> bool {
+    /// Whether the snapshot is known to change no row. That is a `replace`, or icepress's
+    /// conversion of equality deletes.
+    pub(crate) fn changes_no_row(&self) -> bool {
         self.only_replaces() || self.summary_entry(CONVERTED_KEY).is_some()
+    }
+
+    /// Whether the snapshot is no writer's: it changes no row, or icepress's row retention made it.
+    pub(crate) fn is_maintenance(&self) -> bool {
+        self.changes_no_row() || self.summary_entry(ROW_CUTOFF_KEY).is_some()
+    }
+
+    /// Whether the snapshot ends an erasure. No statistics from before it are carried past it, since
+    /// a sketch keeps hashes of some values, against which a guess could be tested.
+    pub(crate) fn ends_erasure(&self) -> bool {
+        self.summary_entry(ERASED_THROUGH_KEY).is_some()
+    }
+
+    /// A number in the summary, if it has one under this key.
+    pub(crate) fn figure(&self, key: &str) -> Option<u64> {
+        self.summary_entry(key)?.parse().ok()
     }
 
     /// The value that the summary has under a key.

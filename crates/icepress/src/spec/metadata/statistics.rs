@@ -2,11 +2,12 @@
 //!
 //! Spark takes distinct counts only from an entry for the very snapshot that it scans. Trino takes
 //! those of the nearest ancestor that has any, and stops at one that has expired. So an entry is
-//! carried to each snapshot that icepress commits, which changes no row, and to a kept snapshot
+//! carried to each snapshot that icepress commits, and to a kept snapshot
 //! before its own expires.
 //!
 //! A carried entry shares its file with the first, and its blobs still name the snapshot that was
-//! measured. Partition statistics count files, so they are not carried.
+//! measured. Partition statistics count files, so they are not carried. Nothing is carried past the
+//! end of an erasure.
 
 use std::collections::HashSet;
 
@@ -14,6 +15,7 @@ use serde_json::Value as Json;
 
 use super::{MAIN, TableMetadata};
 use crate::runtime::error::Result;
+use crate::spec::summary_keys::OWN_SKETCH_KEY;
 
 impl TableMetadata {
     /// The entry for a new snapshot that has the rows of `parent_id`, if that has statistics.
@@ -58,7 +60,7 @@ impl TableMetadata {
                 .map(|snapshot| snapshot.snapshot_id)
                 .collect();
             let kept_count = ids.iter().take_while(|id| !expiring.contains(id)).count();
-            let (kept, cut_off) = ids.split_at(kept_count);
+            let kept = &ids[..kept_count];
 
             let has_entry =
                 |&id: &i64| entry_of(&entries, id).is_some() || entry_of(&rescued, id).is_some();
@@ -66,21 +68,28 @@ impl TableMetadata {
                 continue;
             }
 
-            let mut source = cut_off.iter().find_map(|&id| entry_of(&entries, id));
+            let erasure = ancestors.iter().position(|it| it.ends_erasure());
+            let since_erasure = erasure.map_or(ids.len(), |depth| depth + 1);
+            let cut_off = ids.get(kept_count..since_erasure).unwrap_or_default();
+            let mut source = cut_off
+                .iter()
+                .find_map(|&id| entry_of(&entries, id))
+                .cloned();
             // If the table would be left with no statistics at all, `main` takes the last entry.
-            if source.is_none() && name == MAIN && are_all_expiring {
-                source = entries.last();
+            if source.is_none() && name == MAIN && are_all_expiring && erasure.is_none() {
+                source = entries.last().map(of_another_line);
             }
             if let Some(entry) = source
                 && let Some(&oldest_kept) = kept.last()
             {
-                rescued.push(carried_to(entry, oldest_kept));
+                rescued.push(carried_to(&entry, oldest_kept));
             }
         }
         Ok(rescued)
     }
 
-    fn table_statistics(&self) -> Result<Vec<Json>> {
+    /// The entries of the metadata's `statistics`, as they are stored.
+    pub(crate) fn table_statistics(&self) -> Result<Vec<Json>> {
         Ok(self.document.get("statistics")?.unwrap_or_default())
     }
 }
@@ -90,6 +99,18 @@ fn entry_of(entries: &[Json], snapshot_id: i64) -> Option<&Json> {
     entries
         .iter()
         .rfind(|entry| entry["snapshot-id"] == snapshot_id)
+}
+
+/// A copy of an entry that may not describe a branch's rows, so that no pass extends its sketches.
+fn of_another_line(entry: &Json) -> Json {
+    let mut entry = entry.clone();
+    let blobs = entry.get_mut("blob-metadata").and_then(Json::as_array_mut);
+    for blob in blobs.into_iter().flatten() {
+        if let Some(properties) = blob.get_mut("properties").and_then(Json::as_object_mut) {
+            properties.shift_remove(OWN_SKETCH_KEY);
+        }
+    }
+    entry
 }
 
 /// A copy of an entry, for another snapshot.

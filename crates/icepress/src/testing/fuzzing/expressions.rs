@@ -31,7 +31,7 @@ pub fn expressions(data: &[u8]) {
 }
 
 fn use_as_filter(text: &str) {
-    let Ok(filter) = Filter::parse(text, &TABLE.config) else {
+    let Ok(filter) = Filter::parse(text, &TABLE.config, 0) else {
         return;
     };
     for spec_id in 0..SPECS {

@@ -7,8 +7,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde_json::json;
 
 use super::jobs::{self, Queries};
+use super::lifecycle;
 use super::reader::{Lineage, LiveRow, Manifests, Reader, Row, entries_of, fetch};
 use super::world::{DAY_MS, HOUR_MS, Objects};
+use crate::spec::manifest::Content;
 use crate::spec::metadata::{MAIN, Snapshot, TableMetadata};
 
 /// No snapshot of the main branch may expire before this age. Maintainers keep a day of history, by
@@ -41,12 +43,19 @@ struct CheckedSnapshot {
     /// The snapshot's data files, delete files, manifests and manifest list.
     files: Vec<String>,
     lineages: Lineages,
+    /// The rows of its data files, deleted ones too.
+    stored_rows: u64,
 }
 
 impl Judge {
     /// Whether the table needs this file, as of the last commit.
     pub(super) fn needs(&self, location: &str) -> bool {
         self.needed.contains(location)
+    }
+
+    /// The rows of a snapshot's data files, deleted ones too.
+    pub(super) fn stored_rows(&self, snapshot_id: i64) -> u64 {
+        self.checked[&snapshot_id].stored_rows
     }
 
     /// Checks the commit that has moved the table to the metadata file at `location`.
@@ -63,7 +72,8 @@ impl Judge {
         if let Some(before) = self.current.take()
             && !is_by_writer
         {
-            check_refs_are_kept(&before, &table)?;
+            check_refs_are_kept(&before, &table, now_ms)?;
+            lifecycle::check_new_refs(&before, &table)?;
             check_young_snapshots_are_kept(&before, &table, now_ms)?;
             check_config_is_kept(&before, &table)?;
             jobs::check_restarts(&before, &table, now_ms)?;
@@ -74,11 +84,14 @@ impl Judge {
         for snapshot in &table.snapshots {
             let id = snapshot.snapshot_id;
             if !self.checked.contains_key(&id) {
-                self.check_snapshot(objects, &table, snapshot)
+                self.check_snapshot(objects, &table, snapshot, now_ms)
                     .map_err(|violation| format!("snapshot {id}: {violation}"))?;
             }
             self.needed.extend(self.checked[&id].files.iter().cloned());
         }
+        let statistics = table.statistics().map_err(|error| error.to_string())?;
+        self.needed
+            .extend(statistics.into_iter().map(|file| file.statistics_path));
         self.current = Some(table);
 
         for file in &self.needed {
@@ -107,6 +120,7 @@ impl Judge {
         objects: &Objects,
         table: &TableMetadata,
         snapshot: &Snapshot,
+        now_ms: i64,
     ) -> Result<(), String> {
         let id = snapshot.snapshot_id;
         let manifests = self.reader.manifests(objects, table, snapshot)?;
@@ -119,9 +133,12 @@ impl Judge {
 
         let is_by_maintainer = !self.model.contains_key(&id);
         if is_by_maintainer && let Some(parent_id) = snapshot.parent_snapshot_id {
-            self.model.insert(id, self.model[&parent_id].clone());
-            let parent_lineages = &self.checked[&parent_id].lineages;
-            if lineages != *parent_lineages {
+            let parents_rows = &self.model[&parent_id];
+            let rows = lifecycle::rows_after_retention(snapshot, parents_rows, &live_rows, now_ms);
+            let mut parent_lineages = self.checked[&parent_id].lineages.clone();
+            parent_lineages.retain(|id, _| rows.contains_key(id));
+            self.model.insert(id, rows);
+            if lineages != parent_lineages {
                 return Err(format!(
                     "its ids and their lineage are {lineages:?}, \
                      and its parent's {parent_lineages:?}"
@@ -131,7 +148,13 @@ impl Judge {
         check_rows(table, &live_rows, &self.model[&id])?;
 
         let files = files_of(snapshot, &manifests);
-        self.checked.insert(id, CheckedSnapshot { files, lineages });
+        let data = entries.iter().filter(|it| it.file.content == Content::Data);
+        let checked = CheckedSnapshot {
+            files,
+            lineages,
+            stored_rows: data.map(|entry| entry.file.rows()).sum(),
+        };
+        self.checked.insert(id, checked);
         Ok(())
     }
 }
@@ -174,10 +197,18 @@ fn check_rows(table: &TableMetadata, live_rows: &[LiveRow], model: &Rows) -> Res
     Ok(())
 }
 
-/// A maintainer must leave every ref where it was, except that it may add one snapshot to main.
-fn check_refs_are_kept(before: &TableMetadata, after: &TableMetadata) -> Result<(), String> {
+/// A maintainer must leave every ref where it was, except that it may add one snapshot to main,
+/// and remove a restore point that is spent.
+fn check_refs_are_kept(
+    before: &TableMetadata,
+    after: &TableMetadata,
+    now_ms: i64,
+) -> Result<(), String> {
     for (name, old_ref) in &before.refs {
         let new_ref = after.refs.get(name);
+        if new_ref.is_none() && lifecycle::is_spent_tag(name, now_ms) {
+            continue;
+        }
         let Some(snapshot) = new_ref.and_then(|new_ref| after.snapshot(new_ref.snapshot_id)) else {
             return Err(format!("the ref {name}, or its snapshot, is gone"));
         };

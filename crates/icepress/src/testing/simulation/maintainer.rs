@@ -4,6 +4,7 @@
 //! as on the stack, and each of its turns may crash, run late, run twice, or run twice at once.
 
 use super::actor::Actor;
+use super::lifecycle;
 use super::world::{DAY_MS, HOUR_MS, MINUTE_MS, World};
 use crate::compaction::stored_plan::StoredPlan;
 use crate::context::Context;
@@ -128,6 +129,9 @@ pub(super) fn random_options(world: &World) -> Options {
             options.set(name, text).unwrap();
         }
     }
+    if state.has_lifecycle {
+        lifecycle::add_options(&mut state, &mut options);
+    }
     options.verify = state.verifies.or(options.verify);
     state.note(format!("options {}", serde_json::json!(options)));
     options
@@ -192,6 +196,13 @@ impl Maintainer<'_> {
             .is_some_and(|it| it.delete_files_converted > 0)
         {
             self.world.state().tally.conversions += 1;
+        }
+
+        for report in run.cleanup().reports.reports() {
+            let tally = &mut self.world.state().tally;
+            let rows = report.rows.as_ref();
+            tally.row_expiries += u64::from(rows.is_some_and(|it| it.rows_removed > 0));
+            tally.tags += report.tags.len() as u64;
         }
 
         let finish = async |process: Process| process.runner().finish(&run).await;

@@ -9,6 +9,7 @@
 mod actor;
 mod jobs;
 mod judge;
+mod lifecycle;
 mod maintainer;
 mod reader;
 mod settle;
@@ -84,6 +85,19 @@ fn simulate(seed: u64, bug: Option<Bug>, verifies: Option<bool>) -> State {
 
 #[test]
 fn no_fault_loses_a_row_or_leaks_a_file() {
+    simulate_all(0);
+}
+
+#[test]
+fn no_fault_lets_a_lifecycle_step_lose_a_row_in_date_or_a_tag() {
+    let total = simulate_all(lifecycle::SEED_BIT);
+    if SEEDS.is_none() {
+        assert!(total.erasures > 0 && total.row_expiries > 0 && total.tags > 0);
+    }
+}
+
+/// Runs the seeds with these bits set in each, and fails if any breaks a rule.
+fn simulate_all(seed_bits: u64) -> Tally {
     let seeds = SEEDS.clone().unwrap_or(QUICK_SEEDS);
     let mut failures = Vec::new();
     let mut total = Tally::default();
@@ -93,7 +107,7 @@ fn no_fault_loses_a_row_or_leaks_a_file() {
             violation,
             tally,
             ..
-        } = simulate(seed, None, None);
+        } = simulate(seed | seed_bits, None, None);
         total.add(&tally);
         let Some(violation) = violation else { continue };
         if seeds.end - seeds.start == 1 {
@@ -107,6 +121,7 @@ fn no_fault_loses_a_row_or_leaks_a_file() {
     }
     println!("seeds {seeds:?}: {total:?}");
     assert!(failures.is_empty(), "these seeds failed: {failures:?}");
+    total
 }
 
 #[test]
@@ -142,22 +157,26 @@ fn a_seed_gives_one_history_and_it_has_every_kind_of_event() {
 fn every_planted_bug_is_caught() {
     for (bug, first_seed, symptom) in [
         (Bug::WrongSequenceNumber, 8, "snapshot"),
-        (Bug::NoCheckForNewDeletes, 12, "snapshot"),
-        (Bug::CleanUpAfterUnknownCommit, 26, "the table needs"),
+        (Bug::NoCheckForNewDeletes, 39, "snapshot"),
+        (Bug::CleanUpAfterUnknownCommit, 35, "the table needs"),
         (Bug::DeleteFileDroppedEarly, 8, "snapshot"),
         (Bug::ExpiryIgnoresTags, 0, "the ref tag-"),
         (Bug::WrongRowsDropped, 2, "snapshot"),
-        (Bug::NoGracePeriod, 0, "under a query"),
+        (Bug::NoGracePeriod, 2, "under a query"),
         (
             Bug::ExpiryIgnoresCheckpoints,
             0,
             "would not find its checkpoint",
         ),
         (Bug::DryRunIgnoresCompaction, 9, "the dry run did not list"),
-        (Bug::ConversionIsReplace, 95, "snapshot"),
+        (Bug::ConversionIsReplace, 292, "snapshot"),
         (Bug::UnexaminedFileOverlooked, 9, "snapshot"),
+        (Bug::RetentionIgnoresNulls, lifecycle::SEED_BIT, "snapshot"),
     ] {
-        let first_seed = SEEDS.as_ref().map_or(first_seed, |seeds| seeds.start);
+        let seed_bits = first_seed & lifecycle::SEED_BIT;
+        let first_seed = SEEDS
+            .as_ref()
+            .map_or(first_seed, |seeds| seeds.start | seed_bits);
         let mut seeds = first_seed..first_seed + 500;
         let caught =
             seeds.find_map(|seed| Some((seed, simulate(seed, Some(bug), Some(false)).violation?)));

@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 
 use super::actor::Actor;
+use super::lifecycle;
 use super::maintainer::{Process, random_options};
 use super::world::{DAY_MS, Objects, TABLE_LOCATION, World};
 use crate::maintenance::{NoExternalEngines, Run};
@@ -12,6 +13,9 @@ use crate::report::Status;
 
 /// The most runs that an unchanged table may take to come to rest.
 const MAX_RUNS: usize = 5;
+
+/// The runs that it may take beyond those, while its rows grow old and are erased.
+const LIFECYCLE_RUNS: usize = 4;
 
 pub(super) async fn settle(world: &World) {
     if world.state().violation.is_some() {
@@ -24,13 +28,17 @@ pub(super) async fn settle(world: &World) {
     options.max_files_to_rewrite = None;
     options.max_bytes_per_run = None;
     options.allow_mass_deletion = Some(true);
+    // A restore point is made each day, whether or not the table has changed.
+    options.restore_points = None;
 
     // One run meets the table while some of its history is still young.
     let time_ms = world.state().pick(&[0, DAY_MS / 2, 2 * DAY_MS]);
     world.advance_clock(time_ms).await;
     maintain_as_previewed(world, &options, "early").await;
 
-    for number in 0..MAX_RUNS {
+    let has_lifecycle = world.state().has_lifecycle;
+    let max_runs = MAX_RUNS + if has_lifecycle { LIFECYCLE_RUNS } else { 0 };
+    for number in 0..max_runs {
         world.advance_clock(4 * DAY_MS).await;
         let pointer_before = world.state().pointer.clone();
         maintain_as_previewed(world, &options, &format!("last{number}")).await;
@@ -38,7 +46,7 @@ pub(super) async fn settle(world: &World) {
             return check_nothing_is_leaked(world);
         }
     }
-    let violation = "maintenance still commits in its fifth run on an unchanged table";
+    let violation = "maintenance still commits after many runs on an unchanged table";
     world.state().record_violation(violation.to_owned());
 }
 
@@ -67,6 +75,7 @@ async fn maintain_as_previewed(world: &World, options: &Options, run_id: &str) {
     let done = maintain(world, options, run_id, false).await;
     check_all_went_well(world, &preview);
     check_all_went_well(world, &done);
+    lifecycle::check_erasure(&mut world.state(), &done.cleanup().reports);
     check_deleted_files_were_listed(world, &before, &preview);
 }
 
@@ -111,7 +120,9 @@ fn check_deleted_files_were_listed(world: &World, before: &Objects, preview: &Ru
     let mut state = world.state();
     for file in before.keys() {
         let was_deleted = file.starts_with(TABLE_LOCATION) && !state.objects.contains_key(file);
-        if was_deleted && !listed.contains(file) {
+        // A dry run does not foresee which files the lifecycle steps push out of the metadata log.
+        let is_excused = state.has_lifecycle && file.ends_with(".metadata.json");
+        if was_deleted && !is_excused && !listed.contains(file) {
             state.record_violation(format!("the dry run did not list {file}"));
         }
     }

@@ -6,6 +6,7 @@ use super::next_metadata::NextMetadata;
 use crate::context::Context;
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::spec::metadata::{Document, MAIN, NewSnapshot, TableMetadata};
+use crate::spec::summary_keys::ERASED_THROUGH_KEY;
 
 impl TableMetadata {
     /// Makes the metadata that has one more snapshot, as the head of `branch`.
@@ -26,6 +27,7 @@ impl TableMetadata {
         let mut refs: Map<String, Json> = document.get("refs")?.unwrap_or_default();
         updates.push(move_branch(&mut refs, branch, snapshot.snapshot_id)?);
         if let Some(parent_id) = snapshot.parent_snapshot_id
+            && !snapshot.summary.contains_key(ERASED_THROUGH_KEY)
             && let Some(entry) = self.statistics_inherited(parent_id, snapshot.snapshot_id)?
         {
             updates.push(document.add_statistics(entry)?);

@@ -73,7 +73,7 @@ impl TableMetadata {
 
 /// Removes from an array the items that are about these snapshots. Returns the snapshot id of each
 /// item that it removed, in the array's order.
-fn remove_items(
+pub(super) fn remove_items(
     document: &mut Document,
     key: &str,
     snapshot_ids: &HashSet<i64>,

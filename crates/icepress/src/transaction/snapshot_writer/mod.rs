@@ -14,6 +14,7 @@ mod manifests;
 
 use std::collections::{HashMap, HashSet};
 
+use bytes::Bytes;
 use roaring::RoaringTreemap;
 
 use super::metadata_update::NextMetadata;
@@ -23,6 +24,7 @@ use crate::context::Context;
 use crate::data::deletes::position;
 use crate::runtime::error::Result;
 use crate::spec::config::TableConfig;
+use crate::spec::location;
 use crate::spec::manifest::{Content, DataFile, ManifestEntry, ManifestFile, ManifestList};
 
 /// What the UUID in the names of our manifests and lists starts with. Some stores take only Java's
@@ -140,6 +142,20 @@ impl SnapshotWriter {
         };
         self.delete_files.insert(data_file.path.clone(), written);
         Ok(file)
+    }
+
+    /// Writes a statistics file for a snapshot, and returns its location.
+    pub(crate) async fn write_statistics(
+        &mut self,
+        table: &TableConfig,
+        snapshot_id: i64,
+        content: Bytes,
+    ) -> Result<String> {
+        let number = self.next_number();
+        let name = format!("{snapshot_id}-{number}-{}.stats", self.commit_id);
+        let path = self.claim(location::of_metadata(table, &name));
+        self.context.store.put(&path, content).await?;
+        Ok(path)
     }
 
     /// Notes that this attempt adds files that an earlier one may have written.

@@ -38,6 +38,8 @@ pub(super) struct DeadDeleteRemover<'a> {
     pub projection: &'a MetricsProjection,
     pub scanner: &'a mut Scanner,
     pub positions: &'a mut PositionCache,
+    /// Whether every shared position delete file is read, so that no dead one stays.
+    pub is_thorough: bool,
 }
 
 /// What a rewrite found out about a data file that stays.
@@ -116,7 +118,11 @@ impl DeadDeleteRemover<'_> {
         let cleared = self.cleared;
         let is_cleared_delete = cleared.delete_files_of(index);
 
-        let likely_dead = likely_dead(index, accepted);
+        let likely_dead = if self.is_thorough {
+            (0..index.entries.len()).collect()
+        } else {
+            likely_dead(index, accepted)
+        };
         let mut after_bookmark =
             Liveness::new(self.table, index, self.positions, &likely_dead).await;
         let mut before_bookmark = after_bookmark.clone();

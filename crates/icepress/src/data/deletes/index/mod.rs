@@ -91,6 +91,19 @@ impl DeleteIndex {
         Self::new(table, entries)
     }
 
+    /// An index of only the delete files that may apply to some data files.
+    pub(crate) fn applying_to(&self, table: &TableConfig, data: &[&ManifestEntry]) -> Result<Self> {
+        let mut numbers = BTreeSet::new();
+        let mut union = DeleteUnion::new(self);
+        for entry in data {
+            numbers.extend(self.own_positional(entry));
+            numbers.extend(union.more_shared(entry));
+            numbers.extend(union.more_equality(entry));
+        }
+        let entries = numbers.into_iter().map(|number| &self.entries[number]);
+        Self::new(table, entries.cloned().collect())
+    }
+
     /// Every column that is part of an equality delete's key.
     pub(crate) fn key_ids(&self) -> BTreeSet<i32> {
         self.entries

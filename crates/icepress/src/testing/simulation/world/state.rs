@@ -7,6 +7,7 @@ use super::objects::{Object, Objects, TABLE_LOCATION};
 use super::time::DAY_MS;
 use crate::spec::metadata::TableMetadata;
 use crate::testing::simulation::judge::Judge;
+use crate::testing::simulation::lifecycle::SEED_BIT;
 
 /// What the clock shows when a simulation begins.
 const START_MS: i64 = 20_000 * DAY_MS;
@@ -25,6 +26,8 @@ pub(crate) struct State {
     pub fault_odds: u64,
     /// How many times each maintainer runs, which sets the length of the simulation.
     pub runs: u64,
+    /// Whether the maintainers also take the lifecycle steps.
+    pub has_lifecycle: bool,
     pub tally: Tally,
     pub judge: Judge,
     /// One line for each event, in order.
@@ -54,6 +57,12 @@ pub(crate) struct Tally {
     pub deletes: u64,
     /// Runs that converted equality deletes.
     pub conversions: u64,
+    /// Runs that removed rows past their retention.
+    pub row_expiries: u64,
+    /// Runs that made a restore point.
+    pub tags: u64,
+    /// Runs whose claim to have erased everything was checked.
+    pub erasures: u64,
 }
 
 impl Tally {
@@ -63,6 +72,9 @@ impl Tally {
         self.commits += more.commits;
         self.deletes += more.deletes;
         self.conversions += more.conversions;
+        self.row_expiries += more.row_expiries;
+        self.tags += more.tags;
+        self.erasures += more.erasures;
     }
 }
 
@@ -71,6 +83,7 @@ impl State {
         let mut state = Self {
             random: seed,
             verifies,
+            has_lifecycle: seed & SEED_BIT != 0,
             now_ms: START_MS,
             ..Self::default()
         };

@@ -10,7 +10,8 @@ use crate::testing::simulation::world::{State, TABLE_LOCATION};
 /// How many different names the tags have.
 const TAGS: u64 = 3;
 
-/// The schema's first columns, `id`, `part` and `text`, never change.
+/// The schema's first columns, `id`, `part` and `text`, never change. Nor does `day`, which may
+/// follow them.
 const FIXED_COLUMNS: usize = 3;
 
 #[derive(Clone, Copy)]
@@ -81,12 +82,13 @@ fn evolve_schema(state: &mut State, metadata: &mut Json, table: &TableMetadata) 
 
     let mut schema = table.config.schemas.current().unwrap().clone();
     let fields = schema["fields"].as_array_mut().unwrap();
-    let has_spare_column = fields.len() > FIXED_COLUMNS;
+    let spare = FIXED_COLUMNS + usize::from(state.has_lifecycle);
+    let has_spare_column = fields.len() > spare;
     let choice = state.below(3);
     if choice == 0 && has_spare_column {
-        fields.remove(FIXED_COLUMNS);
+        fields.remove(spare);
     } else if choice == 1 && has_spare_column {
-        fields[FIXED_COLUMNS]["type"] = "long".into();
+        fields[spare]["type"] = "long".into();
     } else {
         fields.push(json!({"id": id, "name": format!("c{id}"), "required": false, "type": "int"}));
     }

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Int32Array, Int64Array, RecordBatch, StringArray};
+use arrow_array::{ArrayRef, Date32Array, Int32Array, Int64Array, RecordBatch, StringArray};
 use arrow_schema::{Field, Schema};
 use parquet::arrow::{ArrowWriter, PARQUET_FIELD_ID_META_KEY};
 
 use crate::spec::manifest::Metrics;
 use crate::spec::metadata::TableMetadata;
 use crate::spec::value::Value;
+use crate::testing::simulation::lifecycle::DAY;
 use crate::testing::simulation::reader::{Cell, ID, PATH, POSITION, Row};
 
 /// Row groups are tiny, since a file of several can be split, and left in the middle.
@@ -23,6 +24,7 @@ pub(super) struct Column {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ColumnType {
+    Date,
     Int,
     Long,
     String,
@@ -42,6 +44,7 @@ impl Column {
         {
             let field_id = field["id"].as_i64().unwrap() as i32;
             let of_type = match field["type"].as_str().unwrap() {
+                "date" => ColumnType::Date,
                 "int" => ColumnType::Int,
                 "string" => ColumnType::String,
                 _ => ColumnType::Long,
@@ -54,6 +57,10 @@ impl Column {
     fn array(self, rows: &[Row]) -> ArrayRef {
         let cells = rows.iter().map(|row| row.get(&self.field_id));
         match self.of_type {
+            ColumnType::Date => {
+                let days = cells.map(|cell| cell.map(|cell| cell.number() as i32));
+                Arc::new(Date32Array::from_iter(days))
+            }
             ColumnType::Int => {
                 let ints = cells.map(|cell| cell.map(|cell| cell.number() as i32));
                 Arc::new(Int32Array::from_iter(ints))
@@ -97,14 +104,32 @@ pub(super) fn encode(columns: &[Column], rows: &[Row]) -> Vec<u8> {
     writer.into_inner().unwrap()
 }
 
-/// The metrics of a file of these rows. They describe only the `id` column.
-pub(super) fn metrics(rows: &[Row]) -> Metrics {
+/// The metrics of a file of these rows. They describe only the columns `id` and `day`.
+pub(super) fn metrics(columns: &[Column], rows: &[Row]) -> Metrics {
     let ids = rows.iter().filter_map(|row| row.get(&ID)).map(Cell::number);
     let to_bounds = |id: i64| vec![(ID, Value(id.to_le_bytes().into()))];
-    Metrics {
+    let mut metrics = Metrics {
         null_counts: Some(vec![(ID, 0)]),
         lower_bounds: ids.clone().min().map(to_bounds),
         upper_bounds: ids.max().map(to_bounds),
         ..Metrics::default()
+    };
+
+    if columns.iter().any(|it| it.of_type == ColumnType::Date) {
+        let days = rows
+            .iter()
+            .filter_map(|row| row.get(&DAY))
+            .map(Cell::number);
+        let nulls = (rows.len() - days.clone().count()) as i64;
+        let to_bound = |day: i64| (DAY, Value((day as i32).to_le_bytes().into()));
+        let lower = days.clone().min().map(to_bound);
+        let upper = days.max().map(to_bound);
+        metrics
+            .null_counts
+            .get_or_insert_default()
+            .push((DAY, nulls));
+        metrics.lower_bounds.get_or_insert_default().extend(lower);
+        metrics.upper_bounds.get_or_insert_default().extend(upper);
     }
+    metrics
 }

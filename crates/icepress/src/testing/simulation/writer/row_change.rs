@@ -7,6 +7,7 @@ use super::snapshot::PendingSnapshot;
 use super::table::{BY_PART, PART, UNPARTITIONED, by_partition, part_of};
 use crate::spec::manifest::{Content, DataFile};
 use crate::spec::partition::Partition;
+use crate::testing::simulation::lifecycle;
 use crate::testing::simulation::reader::{Cell, ID, LiveRow, PATH, POSITION, Row};
 use crate::testing::simulation::world::{State, World};
 
@@ -109,8 +110,10 @@ fn overwrite(snapshot: &mut PendingSnapshot<'_>, data_file: &str, live_rows: &[L
 /// Adds a row of random values for each id, in one data file for each partition.
 fn insert(snapshot: &mut PendingSnapshot<'_>, ids: &[i64]) {
     let columns = Column::all_of(&snapshot.table);
+    let has_days = snapshot.world.state().has_lifecycle;
+    let day = has_days.then(|| lifecycle::draw_day(&mut snapshot.world.state()));
     for &id in ids {
-        let row = draw_row(&mut snapshot.world.state(), id, &columns);
+        let row = draw_row(&mut snapshot.world.state(), id, day, &columns);
         snapshot.rows.insert(id, row);
     }
 
@@ -125,7 +128,7 @@ fn insert(snapshot: &mut PendingSnapshot<'_>, ids: &[i64]) {
 }
 
 /// Draws the values of a row. Apart from `id` and `part`, one in five is null.
-fn draw_row(state: &mut State, id: i64, columns: &[Column]) -> Row {
+fn draw_row(state: &mut State, id: i64, day: Option<i64>, columns: &[Column]) -> Row {
     let mut row = Row::new();
     for column in columns {
         let number = state.below(5) as i64;
@@ -135,6 +138,8 @@ fn draw_row(state: &mut State, id: i64, columns: &[Column]) -> Row {
             Cell::Number(part_of(id))
         } else if number == 0 {
             continue;
+        } else if let Some(day) = day.filter(|_| column.of_type == ColumnType::Date) {
+            Cell::Number(day + number / 3)
         } else if column.of_type == ColumnType::String {
             Cell::Text(format!("{:x}", state.roll()))
         } else {

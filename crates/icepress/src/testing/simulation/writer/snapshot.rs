@@ -100,7 +100,7 @@ impl<'a> PendingSnapshot<'a> {
         let file = DataFile {
             format: "PARQUET".to_owned(),
             record_count: rows.len() as i64,
-            metrics: Some(parquet_file::metrics(rows).into()),
+            metrics: Some(parquet_file::metrics(columns, rows).into()),
             ..file
         };
         self.add_file(file, parquet_file::encode(columns, rows));

@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::spec::partition::Partition;
 use crate::spec::value::Value;
 use crate::testing::simulation::jobs::CHECKPOINT_AGE_MS;
+use crate::testing::simulation::lifecycle::DAY;
 use crate::testing::simulation::reader::ID;
 use crate::testing::simulation::world::{TABLE_LOCATION, World};
 
@@ -37,12 +38,18 @@ pub(crate) fn create(world: &World) {
     let deletes_old_metadata = state.one_in(2);
     let previous_versions = state.pick(&["2", "100"]);
 
-    let fields = json!([
-        {"id": ID, "name": "id", "required": true, "type": "long"},
-        {"id": PART, "name": "part", "required": false, "type": "int"},
-        {"id": 3, "name": "text", "required": false, "type": "string"},
-        {"id": 4, "name": "c4", "required": false, "type": "int"},
-    ]);
+    let mut fields = vec![
+        json!({"id": ID, "name": "id", "required": true, "type": "long"}),
+        json!({"id": PART, "name": "part", "required": false, "type": "int"}),
+        json!({"id": 3, "name": "text", "required": false, "type": "string"}),
+        json!({"id": 4, "name": "c4", "required": false, "type": "int"}),
+    ];
+    if state.has_lifecycle {
+        fields.insert(
+            3,
+            json!({"id": DAY, "name": "day", "required": false, "type": "date"}),
+        );
+    }
     let partition_field = json!({
         "name": "part",
         "transform": "identity",
@@ -62,7 +69,7 @@ pub(crate) fn create(world: &World) {
         "last-sequence-number": 0,
         "next-row-id": 0,
         "last-updated-ms": state.now_ms,
-        "last-column-id": 4,
+        "last-column-id": fields.len(),
         "current-schema-id": 0,
         "schemas": [{"type": "struct", "schema-id": 0, "fields": fields}],
         "default-spec-id": spec_id,
