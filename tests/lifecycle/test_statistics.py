@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from tests.support.cleanup.tables import Subject, create
+from tests.support.cleanup.tables import DAY_MS, Subject, create
 from tests.support.cli import Icepress
 from tests.support.java.samples import EVERY_TYPE, PRIMITIVES, sample_rows
 from tests.support.java.tables import Lake, rows
@@ -199,6 +199,23 @@ def test_rows_that_were_rolled_back_are_not_counted(lake: Lake) -> None:
     assert_sketches_hold_the_live_values(table)
 
 
+def test_the_sketches_of_a_removed_branch_are_no_base_for_main(lake: Lake) -> None:
+    table = hundred_rows(lake)
+    table.java().manageSnapshots().createBranch("audit", table.head()).commit()
+    table.insert(rows(range(100, 150)))
+    table.branch = "audit"
+    table.insert(rows([500]))
+    compute(table, "--branch", "audit")
+    table.branch = "main"
+    table.java().manageSnapshots().removeBranch("audit").commit()
+    table.run("expire", "--older-than", "0s")
+    table.insert(rows([150]))
+
+    compute(table)
+
+    assert_sketches_hold_the_live_values(table)
+
+
 @pytest.mark.parametrize("kind", ["position", "vector", "equality", "whole-file"])
 def test_it_starts_again_after_many_deletes(lake: Lake, kind: str) -> None:
     table = hundred_rows(lake, 3 if kind == "vector" else 2)
@@ -319,6 +336,31 @@ def test_it_commits_through_a_rest_catalog(lake: Lake) -> None:
         table.insert(rows([100], "north"))
         assert icepress("statistics", table.name).report["distinct_counts"]["is_incremental"]
         assert_sketches_hold_the_live_values(table)
+
+
+def test_maintain_counts_once_a_day_when_the_metadata_lists_many_sketches(lake: Lake) -> None:
+    def maintain() -> dict[str, Any]:
+        (report,) = table.run("maintain", "--statistics=true").report["tables"]
+        return dict(report["statistics"])
+
+    table = create(lake)
+    table.insert(rows([1]))
+    table.insert(rows([2]))
+    maintain()
+    table.insert(rows([3]))
+    assert maintain()["status"] == "done"
+    measured_ms = table.snapshot()["timestamp-ms"]
+    with table.edit_metadata() as metadata:
+        metadata["statistics"][0]["blob-metadata"] *= 1400
+    table.insert(rows([4]))
+
+    report = maintain()
+
+    assert (report["status"], report["next_due_ms"]) == ("nothing_to_do", measured_ms + DAY_MS)
+    table.date(*[1.1] * len(table.snapshots()))
+    assert maintain()["status"] == "done"
+    table.insert(rows([5]))
+    compute(table)
 
 
 def test_a_dry_run_changes_nothing(lake: Lake) -> None:

@@ -10,6 +10,7 @@ from py4j.java_gateway import JavaGateway
 from tests.support.cleanup.tables import Subject, create
 from tests.support.cli import Icepress
 from tests.support.java.tables import Lake, rows
+from tests.support.lifecycle.sketches import planned_distinct_counts
 from tests.support.paths import local_path
 from tests.support.rest_server import rest_server
 from tests.support.warehouse import Warehouse
@@ -48,24 +49,6 @@ def table(lake: Lake) -> Subject:
     lake.warehouse.sql(f"CALL system.compute_table_stats('{made.name}')")
     assert planned_distinct_counts(made) == DISTINCT
     return made
-
-
-def planned_distinct_counts(table: Subject) -> dict[str, int]:
-    """What Spark's cost-based optimizer knows of each column."""
-    spark = table.warehouse.spark
-    spark.conf.set("spark.sql.cbo.enabled", "true")
-    try:
-        plan = spark.table(table.name)._jdf.queryExecution().optimizedPlan()
-        columns = plan.stats().attributeStats().iterator()
-    finally:
-        spark.conf.unset("spark.sql.cbo.enabled")
-    counts = {}
-    while columns.hasNext():
-        column = columns.next()
-        distinct = column._2().distinctCount()
-        if distinct.isDefined():
-            counts[column._1().name()] = int(str(distinct.get()))
-    return counts
 
 
 def assert_only_the_head_has(table: Subject, blobs: list[dict[str, object]]) -> None:

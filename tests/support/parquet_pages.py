@@ -31,14 +31,14 @@ def data_pages(path: Path, column: str) -> list[DataPage]:
         chunk = footer.row_group(group).column(footer.schema.names.index(column))
         end = stream.seek(first_byte(chunk)) + chunk.total_compressed_size
         while stream.tell() < end:
-            header = _struct(stream)
+            header = thrift_struct(stream)
             stream.read(header[COMPRESSED_SIZE])
             if details := header.get(DATA_PAGE) or header.get(DATA_PAGE_V2):
                 pages.append(DataPage(details[1], header[UNCOMPRESSED_SIZE]))
     return pages
 
 
-def _struct(stream: BytesIO) -> dict[int, Any]:
+def thrift_struct(stream: BytesIO) -> dict[int, Any]:
     fields: dict[int, Any] = {}
     number = 0
     while tag := stream.read(1)[0]:
@@ -49,7 +49,7 @@ def _struct(stream: BytesIO) -> dict[int, Any]:
         elif kind == BINARY:
             fields[number] = stream.read(_varint(stream))
         elif kind == STRUCT:
-            fields[number] = _struct(stream)
+            fields[number] = thrift_struct(stream)
         else:
             fields[number] = {TRUE: True, FALSE: False}[kind]
     return fields

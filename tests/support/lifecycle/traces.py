@@ -24,8 +24,8 @@ from tests.support.parquet_pages import (
     COMPRESSED_SIZE,
     DATA_PAGE_V2,
     UNCOMPRESSED_SIZE,
-    _struct,
     first_byte,
+    thrift_struct,
 )
 
 # Field numbers of PageHeader and of DataPageHeaderV2 in parquet.thrift.
@@ -126,7 +126,7 @@ def _pages(content: bytes, chunk: pq.ColumnChunkMetaData) -> Iterator[tuple[str,
     stream = BytesIO(content)
     end = stream.seek(first_byte(chunk)) + chunk.total_compressed_size
     while stream.tell() < end:
-        header = _struct(stream)
+        header = thrift_struct(stream)
         page = stream.read(header[COMPRESSED_SIZE])
         details = header.get(DATA_PAGE_V2, {})
         if chunk.compression != "UNCOMPRESSED" and details.get(IS_COMPRESSED, True):

@@ -309,7 +309,7 @@ impl Retention {
             return false;
         }
 
-        // Whoever sets an age, or a deadline for erasure, has decided how far behind a reader may be.
+        // Whoever sets an age or a deadline for erasure has decided how late a reader may be.
         let is_age_set = self.explicit_age_ms.is_some()
             || branch.max_snapshot_age_ms.is_some()
             || self.has_erasure_deadline;

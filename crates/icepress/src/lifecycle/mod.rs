@@ -8,9 +8,9 @@
 //! - [`statistics`] counts distinct values for query planners.
 //!
 //! Each is a [`CleanupStep`](crate::cleanup::CleanupStep), and [`steps`] has their order. None
-//! deletes a file that a snapshot has had: that is left to expiry. They share [`rewrite`], which has
-//! compaction's code replace data files, and [`edit`], which commits a change to manifests alone. A run takes [`notes`] for two of
-//! them before it expires snapshots.
+//! deletes a file that a snapshot has had: that is left to expiry. They share [`rewrite`], which
+//! has compaction's code replace data files, and [`edit`], which commits a change to manifests
+//! alone. A run takes [`notes`] for two of them before it expires snapshots.
 //!
 //! What they remember is in the table's state folder:
 //!

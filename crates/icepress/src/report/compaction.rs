@@ -84,6 +84,9 @@ pub struct Report {
     /// The job, if another engine did the work.
     #[serde(flatten)]
     pub job: Option<JobReport>,
+    /// Those of a round's `rows_deleted` that were before the cutoff of row retention.
+    #[serde(skip)]
+    pub(crate) rows_expired: u64,
     /// Whether planning again may find more to do.
     #[serde(skip)]
     pub(crate) work_may_remain: bool,

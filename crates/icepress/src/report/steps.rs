@@ -19,7 +19,7 @@ pub struct ExpiredRows {
     pub column: String,
     /// The date, or the time in UTC, before which a row is too old.
     pub cutoff: String,
-    /// The rows that left the table's files. Those that delete files had removed already count too.
+    /// The rows before the cutoff that left the table's files, even if already deleted.
     pub rows_removed: u64,
     /// The data files that were removed whole.
     pub files_dropped: u64,
@@ -161,8 +161,8 @@ pub enum Evidence {
     Snapshot,
     /// Delete files whose snapshots had expired. The time is the latest possible.
     DeleteFiles,
-    /// Snapshots expired unseen, or were rolled back, so rows may have been deleted. The time is that
-    /// of the last look at the table before, or if there was none, the latest possible.
+    /// Snapshots expired unseen, or were rolled back, so rows may have been deleted. The time is
+    /// that of the last look at the table before, or if there was none, the latest possible.
     MissingHistory,
 }
 

@@ -20,6 +20,9 @@ pub(crate) const BYTES_WRITTEN_KEY: &str = "icepress.bytes-written";
 /// The rows of the replaced files that had been deleted, and so were left out.
 pub(crate) const ROWS_DELETED_KEY: &str = "icepress.rows-deleted";
 
+/// Those of the rows left out that were before the cutoff, in a rewrite for row retention.
+pub(crate) const ROWS_EXPIRED_KEY: &str = "icepress.rows-expired";
+
 /// The number of live data files in a snapshot.
 pub(crate) const FILES_AFTER_KEY: &str = "icepress.files-after";
 

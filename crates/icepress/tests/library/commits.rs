@@ -18,9 +18,25 @@ enum Kind {
     Compaction,
     ManifestMerge,
     Expiry,
+    RowRetention,
+    Tag,
+    Statistics,
 }
 
-const KINDS: [Kind; 3] = [Kind::Compaction, Kind::ManifestMerge, Kind::Expiry];
+const KINDS: [Kind; 6] = [
+    Kind::Compaction,
+    Kind::ManifestMerge,
+    Kind::Expiry,
+    Kind::RowRetention,
+    Kind::Tag,
+    Kind::Statistics,
+];
+
+/// The demo writes 240 files of 500 rows.
+const DEMO_ROWS: u64 = 240 * 500;
+
+/// An hour into 2 January 2026, the second of the demo's days.
+const CUTOFF_MS: i64 = 1_767_315_600_000;
 
 /// What a catalog does with one attempt.
 #[derive(Clone, Copy)]
@@ -155,8 +171,15 @@ impl Kind {
     fn success(self) -> Status {
         match self {
             Self::Compaction => Status::Committed,
-            Self::ManifestMerge | Self::Expiry => Status::Done,
+            _ => Status::Done,
         }
+    }
+
+    fn adds_snapshot(self) -> bool {
+        matches!(
+            self,
+            Self::Compaction | Self::ManifestMerge | Self::RowRetention
+        )
     }
 }
 
@@ -176,7 +199,16 @@ async fn try_commit(kind: Kind, answers: &[Answer]) -> Trial {
     let files_before = demo.files().await;
     let metadata_before = demo.metadata_location().await;
 
-    let options = options(&[("max-files-to-rewrite", "6"), ("expire-older-than", "0s")]);
+    let row_ttl = format!("{}s", (demo.context.ambient().now_ms() - CUTOFF_MS) / 1000);
+    let options = options(&[
+        ("max-files-to-rewrite", "6"),
+        ("expire-older-than", "0s"),
+        ("row-ttl", &row_ttl),
+        ("row-ttl-column", "happened_at"),
+        ("row-ttl-from", "clock"),
+        ("restore-points", "7 daily"),
+        ("statistics-columns", "kind"),
+    ]);
     let status = match kind {
         Kind::Compaction => table
             .compact(&options)
@@ -184,22 +216,35 @@ async fn try_commit(kind: Kind, answers: &[Answer]) -> Trial {
             .map_or(Status::Failed, |it| it.status),
         Kind::ManifestMerge => table.rewrite_manifests(&options).await.status,
         Kind::Expiry => table.expire(&options).await.status,
+        Kind::RowRetention => table.expire_rows(&options).await.status,
+        Kind::Tag => table.tag(&options).await.status,
+        Kind::Statistics => table.compute_statistics(&options).await.status,
     };
 
     let files_after = demo.files().await;
-    check_every_live_file_is_there(&demo, &files_after).await;
+    let has_table_changed = demo.metadata_location().await != metadata_before;
+    let rows = rows_of_live_files(&demo, &files_after).await;
+    if kind == Kind::RowRetention && has_table_changed {
+        assert!(
+            (DEMO_ROWS / 2..DEMO_ROWS).contains(&rows),
+            "{rows} rows are left"
+        );
+    } else {
+        assert_eq!(rows, DEMO_ROWS);
+    }
     let attempts = catalog.script.lock().unwrap().attempts;
     Trial {
         status,
         attempts,
-        has_table_changed: demo.metadata_location().await != metadata_before,
+        has_table_changed,
         added_files: &files_after - &files_before,
         deleted_files: &files_before - &files_after,
     }
 }
 
-/// Planning reads the metadata and every manifest, and this plan names every data file.
-async fn check_every_live_file_is_there(demo: &Demo, files: &BTreeSet<String>) {
+/// Counts the table's rows, and checks that each live file is among `files`. Planning reads the
+/// metadata and every manifest, and this plan names every data file.
+async fn rows_of_live_files(demo: &Demo, files: &BTreeSet<String>) -> u64 {
     let mut options = Options::default();
     options.rewrite_all = Some(true);
     let plan = demo.table().await.plan(&options).await.unwrap();
@@ -216,7 +261,7 @@ async fn check_every_live_file_is_there(demo: &Demo, files: &BTreeSet<String>) {
             rows += input["file"]["record_count"].as_u64().unwrap();
         }
     }
-    assert_eq!(rows, 240 * 500, "the demo writes 240 files of 500 rows");
+    rows
 }
 
 fn count_ending(files: &BTreeSet<String>, ending: &str) -> usize {
@@ -237,8 +282,14 @@ async fn throttled_and_beaten_attempts_are_repeated_and_leave_nothing_behind() {
             "{kind:?}"
         );
         let manifest_lists = trial.added_files.iter().filter(|it| it.contains("/snap-"));
-        let expected = if kind == Kind::Expiry { 0 } else { 1 };
+        let expected = usize::from(kind.adds_snapshot());
         assert_eq!(manifest_lists.count(), expected, "{kind:?}");
+        let expected = usize::from(kind == Kind::Statistics);
+        assert_eq!(
+            count_ending(&trial.added_files, ".stats"),
+            expected,
+            "{kind:?}"
+        );
     }
 }
 
@@ -317,7 +368,7 @@ async fn nothing_is_deleted_or_repeated_while_the_outcome_is_unknown() {
             "{kind:?}"
         );
         let wrote_manifests = count_ending(&trial.added_files, ".avro") > 0;
-        assert_eq!(wrote_manifests, kind != Kind::Expiry, "{kind:?}");
+        assert_eq!(wrote_manifests, kind.adds_snapshot(), "{kind:?}");
         let wrote_data = count_ending(&trial.added_files, ".parquet") > 0;
         assert_eq!(wrote_data, kind == Kind::Compaction, "{kind:?}");
     }

@@ -10,7 +10,7 @@ use crate::report::{Failure, Report, Status};
 use crate::spec::summary_keys::{
     BYTES_AFTER_KEY, BYTES_EXAMINED_KEY, BYTES_REWRITTEN_KEY, BYTES_WRITTEN_KEY, CONVERTED_KEY,
     DELETE_BYTES_WRITTEN_KEY, DELETE_FILES_AFTER_KEY, FILES_AFTER_KEY, FILES_EXAMINED_KEY,
-    OVERLAP_KEY, ROWS_DELETED_KEY,
+    OVERLAP_KEY, ROWS_DELETED_KEY, ROWS_EXPIRED_KEY,
 };
 use crate::transaction::unknown_outcome_message;
 
@@ -68,6 +68,7 @@ fn take_figures(report: &mut Report, summary: &BTreeMap<String, String>) {
     report.bytes_rewritten = figure(BYTES_REWRITTEN_KEY);
     report.bytes_written = figure(BYTES_WRITTEN_KEY);
     report.rows_deleted = figure(ROWS_DELETED_KEY);
+    report.rows_expired = figure(ROWS_EXPIRED_KEY);
     report.delete_bytes_written = figure(DELETE_BYTES_WRITTEN_KEY);
     report.delete_files_converted = figure(CONVERTED_KEY);
     report.files_examined = figure(FILES_EXAMINED_KEY);

@@ -130,6 +130,7 @@ fn made_up_group(context: &Context, plan: &PlanHeader, number: usize, chunk: Chu
         deletes: chunk.deletes,
         outputs: vec![output],
         rows_deleted: 0,
+        rows_expired: 0,
         written,
         started_ms: context.now_ms(),
         was_interrupted: false,

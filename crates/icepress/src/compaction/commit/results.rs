@@ -36,6 +36,8 @@ pub(crate) struct Group {
     pub deletes: Vec<ManifestEntry>,
     pub outputs: Vec<Output>,
     pub rows_deleted: u64,
+    /// Those of the deleted rows that were before the cutoff of row retention.
+    pub rows_expired: u64,
     /// Every file that the group's parts wrote.
     pub written: Vec<DataFile>,
     /// When the group's oldest part was started.
@@ -165,6 +167,7 @@ impl Group {
         let reason = format!("its new files also held rows of {}", entry.file.path);
 
         self.outputs.clear();
+        self.rows_expired = 0;
         for (_, kept) in &mut self.inputs {
             if kept.is_none() {
                 *kept = Some(Kept::Unfit(reason.clone()));
@@ -252,6 +255,7 @@ impl GroupBuilder {
             deletes: task.deletes,
             outputs: Vec::new(),
             rows_deleted: 0,
+            rows_expired: 0,
             written: parts.iter().flat_map(Part::written).cloned().collect(),
             started_ms: oldest_start_ms.unwrap_or_default(),
             was_interrupted: parts.len() > chunks.len(),
@@ -286,6 +290,8 @@ impl GroupBuilder {
             self.check_has_input(input)?;
             self.deleted_rows[input] += rows.min(MAX_FILE_ROWS);
         }
+        let rows_expired = part.rows_expired.unwrap_or(0);
+        self.group.rows_expired = self.group.rows_expired.saturating_add(rows_expired);
         for output in part.outputs {
             self.add_output(output)?;
         }
@@ -350,7 +356,15 @@ impl GroupBuilder {
         }
 
         self.group.rows_deleted = self.deleted_rows.iter().sum();
-        if self.group.rows_deleted > 0 && self.group.deletes.is_empty() && !expires_rows {
+        let may_have_expired = if expires_rows {
+            self.group.rows_deleted
+        } else {
+            0
+        };
+        if self.group.rows_expired > may_have_expired {
+            return Err(self.mismatch("more rows expired than row retention left out"));
+        }
+        if self.group.rows_deleted > self.group.rows_expired && self.group.deletes.is_empty() {
             return Err(self.mismatch("rows were deleted, but no delete file applies"));
         }
         Ok(self.group)

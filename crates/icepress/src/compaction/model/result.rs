@@ -42,6 +42,9 @@ pub(crate) struct Part {
     pub outputs: Vec<Output>,
     /// The number of each input with deleted rows, and how many of those this part passed over.
     pub rows_deleted: Vec<(usize, u64)>,
+    /// How many of all those rows were before the cutoff, in a rewrite for row retention.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows_expired: Option<u64>,
     /// The number of each input that stays in the table, and why it does.
     pub kept: Vec<(usize, Kept)>,
     /// What the next part is to write, in the place of the rows from `end` on.

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use super::cluster;
 use super::pack::{FileGroup, Work, split};
 use super::select::{Candidate, EqualityWork};
-use super::target;
-use crate::compaction::model::{ChunkTask, Input, Rewrite, Settings};
+use crate::compaction::model::{ChunkTask, Input, OutputName, Rewrite, Settings};
 use crate::data::deletes::{DeleteIndex, DeleteUnion};
 use crate::report::{Report, SkipReason};
+use crate::spec::manifest::DataFile;
 
 /// Bounds a chunk's requests, and the size of its file in the plan.
 const MAX_CHUNK_FILES: usize = 20_000;
@@ -40,7 +40,7 @@ pub(super) fn cut_into_chunks(
     }
 
     let lists = if settings.purpose.is_some() && group.work == Work::Rewrite {
-        target::keep_apart(group.candidates, settings, MAX_CHUNK_FILES)
+        keep_apart(group.candidates, settings)
     } else {
         split(group.candidates, chunk_size, MAX_CHUNK_FILES)
     };
@@ -79,6 +79,24 @@ pub(super) fn cut_into_chunks(
         chunks.push(vec![chunk]);
     }
     chunks
+}
+
+/// Splits the files of a rewrite that is no compaction. One that is sorted, or not very small, gets
+/// a chunk of its own, since files that were joined without sorting would span more keys. The
+/// others share chunks of up to the target size.
+fn keep_apart(candidates: Vec<Candidate>, settings: &Settings) -> Vec<Vec<Candidate>> {
+    let can_share =
+        |it: &Candidate| settings.is_very_small(&it.entry.file) && !is_sorted(&it.entry.file);
+    let (shared, apart): (Vec<_>, Vec<_>) = candidates.into_iter().partition(can_share);
+
+    let mut lists = split(shared, settings.target_file_size, MAX_CHUNK_FILES);
+    lists.extend(apart.into_iter().map(|candidate| vec![candidate]));
+    lists
+}
+
+fn is_sorted(file: &DataFile) -> bool {
+    let claims_order = file.sort_order_id.is_some_and(|id| id != 0);
+    claims_order || OutputName::of(&file.path).is_some_and(|name| name.sorted.is_some())
 }
 
 /// The most bytes to put in each chunk of a group, so that the last is not much smaller than the

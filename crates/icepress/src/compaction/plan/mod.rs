@@ -9,8 +9,8 @@
 //!
 //! 1. `survey` reads the snapshot, and asks `select` whether each data file is a candidate. A
 //!    caller can narrow the files with a [`Choice`], or replace the rules with a [`Target`].
-//!    `activity` notes which partitions are in use,
-//!    and `holders` which files keep equality deletes alive.
+//!    `activity` notes which partitions are in use, and `holders` which files keep equality deletes
+//!    alive.
 //! 2. `round` decides whether to rewrite, or to have `conversion` plan that of equality deletes.
 //!    Either way, `cold` finds the files that it costs extra to read.
 //! 3. `pack` makes the file groups. Under the economical rules, `tiers` tells it which small files

@@ -34,6 +34,8 @@ pub(super) struct OpenInput {
     pub dropped: RoaringTreemap,
     /// The deleted rows that this chunk and pass account for.
     pub deleted: RoaringTreemap,
+    /// Those of the deleted rows that are before the cutoff of row retention.
+    pub expired: RoaringTreemap,
 }
 
 /// A stretch of an input, decoded.
@@ -70,6 +72,10 @@ impl OpenInput {
         let deleted = count_within(&self.deleted, first_row..end_row);
         if deleted > 0 {
             part.rows_deleted.push((self.number, deleted));
+        }
+        let expired = count_within(&self.expired, first_row..end_row);
+        if expired > 0 {
+            *part.rows_expired.get_or_insert(0) += expired;
         }
     }
 

@@ -131,10 +131,11 @@ fn examine(
     let mut in_chunk = RoaringTreemap::new();
     in_chunk.insert_range(rows.clone());
     let in_pass = pass.rows_of(number).unwrap_or(&in_chunk);
-    let mut deleted = matched | &deletes.positions[number];
+    let mut expired = RoaringTreemap::new();
     if let Some(Purpose::ExpireRows(cutoff)) = &rewriter.settings.purpose {
-        deleted |= cutoff.old_rows(&rewriter.table, &reader)?;
+        expired = cutoff.old_rows(&rewriter.table, &reader)? & in_pass;
     }
+    let mut deleted = matched | &deletes.positions[number] | &expired;
     if rewriter.settings.leaves_no_trace && !deleted.is_empty() {
         mergeable_leaves.fill(None);
     }
@@ -149,6 +150,7 @@ fn examine(
         mergeable_leaves,
         dropped,
         deleted,
+        expired,
     });
     if rewriter.checks_inputs_before_use {
         for stretch in Stretch::all_of(rewriter, &input.reader, input.rows.clone())? {

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 
-use super::MARGIN_MS;
 use super::ledger::{Batch, Ledger, Stage, Versions};
 use super::snapshot_holders::Outlook;
 use crate::cleanup::{KeptFiles, Scope, Work, has_files_to_delete};
@@ -20,6 +19,9 @@ use crate::runtime::error::{ErrorKind, Result};
 use crate::runtime::units::{format_age, format_rfc3339};
 use crate::spec::metadata::table_locations::{TableLocations, is_metadata_file};
 use crate::store::{join, path_of};
+
+/// The time that is allowed for rewriting, and for runs that come late.
+pub(super) const MARGIN_MS: i64 = 2 * DAY_MS;
 
 /// The most old versions that a report names, and the most that the ledger remembers.
 const MAX_NAMED_VERSIONS: usize = 10_000;

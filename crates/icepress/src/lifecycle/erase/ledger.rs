@@ -212,8 +212,8 @@ impl Ledger {
         Ok(first.map(|entry| entry.timestamp_ms))
     }
 
-    /// Takes in a table that has no head. If it was replaced by an empty one, all its rows have been
-    /// deleted, and there is nothing to rewrite.
+    /// Takes in a table that has no head. If it was replaced by an empty one, all its rows have
+    /// been deleted, and there is nothing to rewrite.
     fn note_no_head(&mut self, work: &Work<'_>) -> Result<()> {
         let snapshots = &work.table.snapshots;
         let is_news =

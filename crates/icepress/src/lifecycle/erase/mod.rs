@@ -22,11 +22,9 @@ use crate::cleanup::{CleanupStep, Ended, Retention, Scope, Work};
 use crate::options::{AgeOrOff, Options, RestorePoints, defaults};
 use crate::runtime::error::Result;
 use crate::runtime::units::format_time;
+use audit::MARGIN_MS;
 use ledger::Ledger;
 pub(crate) use ledger::is_deletion;
-
-/// The time that is allowed for rewriting, and for runs that come late.
-const MARGIN_MS: i64 = 2 * DAY_MS;
 
 /// Erases deleted rows.
 pub(crate) struct Erase;

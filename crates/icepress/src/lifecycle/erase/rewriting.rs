@@ -157,7 +157,7 @@ impl Deletes {
         entries.filter(move |entry| entry.sequence() <= sequence_number)
     }
 
-    /// The paths of the data files that `is_wanted` accepts, and that have rows deleted by position.
+    /// The paths of the data files that `is_wanted` accepts and that have position deletes.
     async fn files_with_positions(
         &self,
         work: &Work<'_>,

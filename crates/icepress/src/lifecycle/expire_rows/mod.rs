@@ -167,7 +167,7 @@ async fn rewrite_straddlers(
         };
         match rewrite::round(work, ExpireRows.name(), target).await? {
             Round::Committed(round) => {
-                work.report.rows.get_or_insert_default().rows_removed += round.rows_deleted;
+                work.report.rows.get_or_insert_default().rows_removed += round.rows_expired;
                 let has_done_all = round.files_rewritten == paths.len() as u64;
                 if has_done_all || round.files_rewritten == 0 {
                     return Ok(Ended::Finished);

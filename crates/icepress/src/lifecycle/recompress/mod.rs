@@ -108,7 +108,7 @@ impl CleanupStep for Recompress {
         let mut checkpoint = stored.unwrap_or_default();
         checkpoint.purpose = Some(purpose.clone());
 
-        // The wait is short of the interval, so that a run which comes once an interval never misses.
+        // The wait is short of the interval, so that runs at that interval never miss it.
         let now_ms = work.context.now_ms();
         let wait_ms = cold_after_ms.min(DAY_MS) / 10 * 9;
         if scope == Scope::OnlyWhatIsDue

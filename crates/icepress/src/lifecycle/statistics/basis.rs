@@ -1,7 +1,8 @@
 //! Finds the earlier sketches that a pass can extend, and the files that they do not cover.
 //!
-//! Only our own sketches are extended. Trino adds each of its inserts to the stored sketch and names
-//! the newest snapshot, whatever other engines wrote in between, so its claim cannot be relied on.
+//! Only our own sketches are extended. Trino adds each of its inserts to the stored sketch and
+//! names the newest snapshot, whatever other engines wrote in between, so its claim cannot be
+//! relied on.
 //!
 //! A sketch cannot forget a value. So each of ours records how many rows have been removed since
 //! its first pass, and is given up once that is too many.
@@ -39,6 +40,8 @@ pub(super) struct Basis {
     pub list: ManifestList,
     /// The location of the file that the sketches are from.
     pub path: Option<String>,
+    /// The time of the snapshot that our last pass measured, unless that has expired.
+    pub last_measured_ms: Option<i64>,
     /// The sketches to extend, by field id.
     pub sketches: HashMap<i32, CompactThetaSketch>,
     /// The sketches cover every row of a file with this data sequence number or a lower one.
@@ -103,6 +106,9 @@ impl Basis {
         }
 
         let list = ManifestList::of_snapshot(work.context, snapshot).await?;
+        let last_measured = earlier
+            .as_ref()
+            .and_then(|it| work.table.snapshot(it.measured_id));
         let mut basis = Self {
             wear: Wear {
                 started_ms: work.context.now_ms(),
@@ -112,6 +118,7 @@ impl Basis {
             },
             list,
             path: None,
+            last_measured_ms: last_measured.map(|it| it.timestamp_ms),
             sketches: HashMap::new(),
             sequence_number,
             later_ids: since.iter().map(|it| it.snapshot_id).collect(),

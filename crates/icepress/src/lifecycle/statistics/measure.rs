@@ -163,7 +163,7 @@ impl Measurement {
         Ok(())
     }
 
-    /// Starts to read some files. Each gives sketches of its live rows, with their columns' numbers.
+    /// Starts to read some files. Each gives sketches of its live rows, by column number.
     async fn read_batch(
         &self,
         work: &Work<'_>,

@@ -14,14 +14,20 @@ mod sketch;
 use async_trait::async_trait;
 use iceberg::spec::Type;
 
+use super::DAY_MS;
 use crate::cleanup::{CleanupStep, Ended, Scope, Work};
 use crate::options::{Options, defaults};
 use crate::report::steps::DistinctCounts;
 use crate::runtime::error::{Error, Result};
+use crate::runtime::units::format_time;
 use crate::spec::column::Column;
 use crate::spec::schema::top_level_field;
 use basis::Basis;
 use measure::Measurement;
+
+/// Each pass lists its sketches in the metadata file, which every commit of a writer copies. They
+/// stay there until their snapshot expires. This many take about a mebibyte.
+const MANY_LISTED_BLOBS: usize = 4000;
 
 /// Counts distinct values.
 pub(crate) struct Statistics;
@@ -71,6 +77,17 @@ impl CleanupStep for Statistics {
             measure::remove_checkpoint(work).await?;
             return self.run(work, scope).await;
         };
+        if scope == Scope::OnlyWhatIsDue
+            && progress.is_none()
+            && let Some(due_ms) = put_off_until_ms(work, &basis)?
+        {
+            work.report.note_due_at(due_ms);
+            return Ok(Ended::Idle(format!(
+                "Counting is put off until {}, since the metadata lists many statistics.",
+                format_time(due_ms)
+            )));
+        }
+
         let mut measurement = Measurement::start(work, snapshot, columns, basis, progress).await?;
         let mut counts = DistinctCounts {
             snapshot_id: measurement.snapshot.snapshot_id.to_string(),
@@ -92,6 +109,19 @@ impl CleanupStep for Statistics {
         work.report.distinct_counts = Some(counts);
         Ok(Ended::Finished)
     }
+}
+
+/// When the next pass is due, if that is not now. A table that lists many blobs gets one a day.
+fn put_off_until_ms(work: &Work<'_>, basis: &Basis) -> Result<Option<i64>> {
+    let entries = work.table.table_statistics()?;
+    let blob_lists = entries
+        .iter()
+        .filter_map(|it| it["blob-metadata"].as_array());
+    if blob_lists.map(Vec::len).sum::<usize>() < MANY_LISTED_BLOBS {
+        return Ok(None);
+    }
+    let due_ms = basis.last_measured_ms.map(|it| it.saturating_add(DAY_MS));
+    Ok(due_ms.filter(|&due_ms| due_ms > work.context.now_ms()))
 }
 
 /// The columns that the options name, or else every top-level one of a primitive type.

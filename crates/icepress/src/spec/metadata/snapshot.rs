@@ -64,8 +64,8 @@ impl Snapshot {
         self.changes_no_row() || self.summary_entry(ROW_CUTOFF_KEY).is_some()
     }
 
-    /// Whether the snapshot ends an erasure. No statistics from before it are carried past it, since
-    /// a sketch keeps hashes of some values, against which a guess could be tested.
+    /// Whether the snapshot ends an erasure. No statistics from before it are carried past it,
+    /// since a sketch keeps hashes of some values, against which a guess could be tested.
     pub(crate) fn ends_erasure(&self) -> bool {
         self.summary_entry(ERASED_THROUGH_KEY).is_some()
     }

@@ -2,8 +2,7 @@
 //!
 //! Spark takes distinct counts only from an entry for the very snapshot that it scans. Trino takes
 //! those of the nearest ancestor that has any, and stops at one that has expired. So an entry is
-//! carried to each snapshot that icepress commits, and to a kept snapshot
-//! before its own expires.
+//! carried to each snapshot that icepress commits, and to a kept snapshot before its own expires.
 //!
 //! A carried entry shares its file with the first, and its blobs still name the snapshot that was
 //! measured. Partition statistics count files, so they are not carried. Nothing is carried past the

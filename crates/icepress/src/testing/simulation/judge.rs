@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde_json::json;
 
 use super::jobs::{self, Queries};
-use super::lifecycle;
-use super::reader::{Lineage, LiveRow, Manifests, Reader, Row, entries_of, fetch};
+use super::lifecycle_rules;
+use super::reader::{Lineage, LiveRow, Manifests, Reader, Row, Rows, entries_of, fetch};
 use super::world::{DAY_MS, HOUR_MS, Objects};
 use crate::spec::manifest::Content;
 use crate::spec::metadata::{MAIN, Snapshot, TableMetadata};
@@ -16,9 +16,6 @@ use crate::spec::metadata::{MAIN, Snapshot, TableMetadata};
 /// No snapshot of the main branch may expire before this age. Maintainers keep a day of history, by
 /// clocks that are off by at most an hour.
 const KEPT_MS: i64 = DAY_MS - HOUR_MS;
-
-/// A snapshot's rows, by their `id` column.
-pub(crate) type Rows = BTreeMap<i64, Row>;
 
 /// The lineage of a snapshot's rows, by their `id` column.
 type Lineages = BTreeMap<i64, Option<Lineage>>;
@@ -73,7 +70,7 @@ impl Judge {
             && !is_by_writer
         {
             check_refs_are_kept(&before, &table, now_ms)?;
-            lifecycle::check_new_refs(&before, &table)?;
+            lifecycle_rules::check_new_refs(&before, &table)?;
             check_young_snapshots_are_kept(&before, &table, now_ms)?;
             check_config_is_kept(&before, &table)?;
             jobs::check_restarts(&before, &table, now_ms)?;
@@ -134,7 +131,8 @@ impl Judge {
         let is_by_maintainer = !self.model.contains_key(&id);
         if is_by_maintainer && let Some(parent_id) = snapshot.parent_snapshot_id {
             let parents_rows = &self.model[&parent_id];
-            let rows = lifecycle::rows_after_retention(snapshot, parents_rows, &live_rows, now_ms);
+            let rows =
+                lifecycle_rules::rows_after_retention(snapshot, parents_rows, &live_rows, now_ms);
             let mut parent_lineages = self.checked[&parent_id].lineages.clone();
             parent_lineages.retain(|id, _| rows.contains_key(id));
             self.model.insert(id, rows);
@@ -206,7 +204,7 @@ fn check_refs_are_kept(
 ) -> Result<(), String> {
     for (name, old_ref) in &before.refs {
         let new_ref = after.refs.get(name);
-        if new_ref.is_none() && lifecycle::is_spent_tag(name, now_ms) {
+        if new_ref.is_none() && lifecycle_rules::is_spent_tag(name, now_ms) {
             continue;
         }
         let Some(snapshot) = new_ref.and_then(|new_ref| after.snapshot(new_ref.snapshot_id)) else {

@@ -10,6 +10,7 @@ mod actor;
 mod jobs;
 mod judge;
 mod lifecycle;
+mod lifecycle_rules;
 mod maintainer;
 mod reader;
 mod settle;
@@ -90,7 +91,7 @@ fn no_fault_loses_a_row_or_leaks_a_file() {
 
 #[test]
 fn no_fault_lets_a_lifecycle_step_lose_a_row_in_date_or_a_tag() {
-    let total = simulate_all(lifecycle::SEED_BIT);
+    let total = simulate_all(world::LIFECYCLE_SEED_BIT);
     if SEEDS.is_none() {
         assert!(total.erasures > 0 && total.row_expiries > 0 && total.tags > 0);
     }
@@ -171,9 +172,13 @@ fn every_planted_bug_is_caught() {
         (Bug::DryRunIgnoresCompaction, 9, "the dry run did not list"),
         (Bug::ConversionIsReplace, 292, "snapshot"),
         (Bug::UnexaminedFileOverlooked, 9, "snapshot"),
-        (Bug::RetentionIgnoresNulls, lifecycle::SEED_BIT, "snapshot"),
+        (
+            Bug::RetentionIgnoresNulls,
+            world::LIFECYCLE_SEED_BIT,
+            "snapshot",
+        ),
     ] {
-        let seed_bits = first_seed & lifecycle::SEED_BIT;
+        let seed_bits = first_seed & world::LIFECYCLE_SEED_BIT;
         let first_seed = SEEDS
             .as_ref()
             .map_or(first_seed, |seeds| seeds.start | seed_bits);

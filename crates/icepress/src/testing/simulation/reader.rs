@@ -60,6 +60,9 @@ impl Cell {
 /// The values of a row that are not null, by field id.
 pub(crate) type Row = BTreeMap<i32, Cell>;
 
+/// A snapshot's rows, by their `id` column.
+pub(crate) type Rows = BTreeMap<i64, Row>;
+
 /// The lineage that a row has in format version 3.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Lineage {

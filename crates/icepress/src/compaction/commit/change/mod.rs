@@ -42,6 +42,8 @@ pub(super) struct CompactionChange {
     pub files: FileChanges,
     /// Whether the change converts equality deletes.
     pub converts: bool,
+    /// The rows that the change removes because they are before the cutoff of row retention.
+    pub rows_expired: u64,
     /// How far data files have been examined for equality deletes, if some are left.
     pub bookmark: Option<Bookmark>,
     /// Whether an earlier snapshot's bookmark has served its purpose.
@@ -313,6 +315,7 @@ impl CompactionChange {
             self.add_file(file, carried.sequence_number);
         }
 
+        self.rows_expired += group.rows_expired;
         self.was_overtaken |= accepted.was_overtaken;
         for (number, (input, kept)) in group.inputs.iter().enumerate() {
             let is_sound = accepted.sound.binary_search(&number).is_ok();

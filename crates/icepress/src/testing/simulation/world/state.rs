@@ -7,7 +7,9 @@ use super::objects::{Object, Objects, TABLE_LOCATION};
 use super::time::DAY_MS;
 use crate::spec::metadata::TableMetadata;
 use crate::testing::simulation::judge::Judge;
-use crate::testing::simulation::lifecycle::SEED_BIT;
+
+/// In a simulation whose seed has this bit set, the maintainers also take the lifecycle steps.
+pub(crate) const LIFECYCLE_SEED_BIT: u64 = 1 << 62;
 
 /// What the clock shows when a simulation begins.
 const START_MS: i64 = 20_000 * DAY_MS;
@@ -83,7 +85,7 @@ impl State {
         let mut state = Self {
             random: seed,
             verifies,
-            has_lifecycle: seed & SEED_BIT != 0,
+            has_lifecycle: seed & LIFECYCLE_SEED_BIT != 0,
             now_ms: START_MS,
             ..Self::default()
         };

@@ -10,7 +10,7 @@ use parquet::arrow::{ArrowWriter, PARQUET_FIELD_ID_META_KEY};
 use crate::spec::manifest::Metrics;
 use crate::spec::metadata::TableMetadata;
 use crate::spec::value::Value;
-use crate::testing::simulation::lifecycle::DAY;
+use crate::testing::simulation::lifecycle_rules::DAY;
 use crate::testing::simulation::reader::{Cell, ID, PATH, POSITION, Row};
 
 /// Row groups are tiny, since a file of several can be split, and left in the middle.

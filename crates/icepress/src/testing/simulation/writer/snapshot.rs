@@ -13,7 +13,7 @@ use crate::spec::manifest::{
 use crate::spec::metadata::{MAIN, NewSnapshot, TableMetadata};
 use crate::testing::simulation::actor::Actor;
 use crate::testing::simulation::jobs::STREAMING_WRITERS;
-use crate::testing::simulation::judge::Rows;
+use crate::testing::simulation::reader::Rows;
 use crate::testing::simulation::reader::{DecodedManifest, LiveRow, Manifests, Row, entries_of};
 use crate::testing::simulation::world::{TABLE_LOCATION, World};
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::spec::partition::Partition;
 use crate::spec::value::Value;
 use crate::testing::simulation::jobs::CHECKPOINT_AGE_MS;
-use crate::testing::simulation::lifecycle::DAY;
+use crate::testing::simulation::lifecycle_rules::DAY;
 use crate::testing::simulation::reader::ID;
 use crate::testing::simulation::world::{TABLE_LOCATION, World};
 

@@ -1,0 +1,1 @@
+"""Row retention, erasure, restore points, recompression and statistics, on local tables."""
