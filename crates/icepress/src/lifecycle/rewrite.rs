@@ -20,7 +20,7 @@ const MAX_PLAN_AGE_MS: i64 = 10 * 3_600_000;
 /// What came of one round of rewriting.
 pub(super) enum Round {
     /// A snapshot was committed, which this report describes. Some files may be left.
-    Committed(Report),
+    Committed(Box<Report>),
     /// Nothing could be committed. This is why files were left alone.
     Stuck(Vec<Skipped>),
     /// The step must end here, in this way. A dry run always does.
@@ -189,7 +189,7 @@ fn conclude(work: &mut Work<'_>, report: Report) -> Result<Round> {
     }
 
     if report.snapshot_id.is_some() {
-        return Ok(Round::Committed(report));
+        return Ok(Round::Committed(Box::new(report)));
     }
     work.report.skipped.extend(report.skipped.clone());
     Ok(Round::Stuck(report.skipped))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use datasketches::theta::{CompactThetaSketch, ThetaUnion, ThetaUnionBuilder};
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
 use super::basis::Basis;
 use super::sketch;
@@ -40,6 +41,8 @@ pub(super) struct Measurement {
     deletes: DeleteIndex,
     /// For each column, the values so far.
     unions: Vec<ThetaUnion>,
+    /// For each column, a recent theta of its union, from which each new file's sketch starts.
+    thetas: watch::Sender<Vec<f64>>,
     has_checkpoint: bool,
 }
 
@@ -111,6 +114,7 @@ impl Measurement {
         }
 
         let mut measurement = Self {
+            thetas: watch::Sender::new(vec![1.0; columns.len()]),
             snapshot,
             columns,
             basis,
@@ -129,6 +133,7 @@ impl Measurement {
     /// Reads the files that are left. Returns false if the deadline came first.
     pub(super) async fn read_files(&mut self, work: &Work<'_>) -> Result<bool> {
         let opener = work.opener()?;
+        self.pass_on_thetas();
         while self.files_done < self.files.len() {
             let end = self.files.len().min(self.files_done + BATCH_FILES);
             let batch = &self.files[self.files_done..end];
@@ -140,6 +145,10 @@ impl Measurement {
                     self.unions[number].update(&sketch).or_corrupt()?;
                 }
                 self.files_done += 1;
+                // A theta falls ever more slowly, so it is passed on ever less often.
+                if self.files_done.is_power_of_two() {
+                    self.pass_on_thetas();
+                }
 
                 if self.files_done < self.files.len() && work.context.is_past_deadline() {
                     work.save(CHECKPOINT_FILE, &self.progress()).await?;
@@ -161,6 +170,11 @@ impl Measurement {
             remove_checkpoint(work).await?;
         }
         Ok(())
+    }
+
+    fn pass_on_thetas(&self) {
+        let thetas = self.sketches().map(|sketch| sketch.theta());
+        self.thetas.send_replace(thetas.collect());
     }
 
     /// Starts to read some files. Each gives sketches of its live rows, by column number.
@@ -192,11 +206,13 @@ impl Measurement {
 
             let opener = opener.clone();
             let equality = equality.clone();
+            let thetas = self.thetas.subscribe();
             let file = entry.file.clone();
             let read = move |reader: Arc<FileReader>| {
                 let deleted = positions | equality.matches(number, &entry, &reader)?;
                 let (numbers, columns): (Vec<usize>, Vec<Column>) = columns.into_iter().unzip();
-                let sketches = sketch::of_file(&reader, &columns, &deleted)?;
+                let thetas: Vec<f64> = numbers.iter().map(|&it| thetas.borrow()[it]).collect();
+                let sketches = sketch::of_file(&reader, &columns, &thetas, &deleted)?;
                 Ok(numbers.into_iter().zip(sketches).collect())
             };
             let reading = async move { opener.with(&file, read).await };

@@ -31,9 +31,13 @@ struct Sketcher {
 }
 
 /// A sketch for each of these columns, of the rows that are not deleted. The call blocks.
+///
+/// A sketch keeps only the hashes below its *theta*, which is a share of their range. `thetas` has
+/// that of the union that each sketch will join, so that no time goes on hashes that it would drop.
 pub(super) fn of_file(
     reader: &Arc<FileReader>,
     columns: &[Column],
+    thetas: &[f64],
     deleted: &RoaringTreemap,
 ) -> Result<Vec<CompactThetaSketch>> {
     let schema = SchemaDescriptor::new(parquet_schema(columns)?);
@@ -44,7 +48,7 @@ pub(super) fn of_file(
         let leaves = reader.mergeable_leaves(column, wanted)?;
         match (reader.parquet(), leaves.as_deref()) {
             (Some(file), Some(&[leaf])) => {
-                let mut sketcher = Sketcher::new(column)?;
+                let mut sketcher = Sketcher::new(column, thetas[number])?;
                 decoding(|| sketcher.add_pages(reader, file, leaf, deleted))?;
                 sketches[number] = Some(sketcher.finish());
             }
@@ -53,10 +57,9 @@ pub(super) fn of_file(
     }
 
     let decoded: Vec<Column> = to_decode.iter().map(|&it| columns[it].clone()).collect();
-    for (number, sketch) in to_decode
-        .into_iter()
-        .zip(of_arrays(reader, &decoded, deleted)?)
-    {
+    let thetas: Vec<f64> = to_decode.iter().map(|&it| thetas[it]).collect();
+    let decoded_sketches = of_arrays(reader, &decoded, &thetas, deleted)?;
+    for (number, sketch) in to_decode.into_iter().zip(decoded_sketches) {
         sketches[number] = Some(sketch);
     }
     Ok(sketches.into_iter().flatten().collect())
@@ -66,12 +69,17 @@ pub(super) fn of_file(
 fn of_arrays(
     reader: &Arc<FileReader>,
     columns: &[Column],
+    thetas: &[f64],
     deleted: &RoaringTreemap,
 ) -> Result<Vec<CompactThetaSketch>> {
     if columns.is_empty() {
         return Ok(Vec::new());
     }
-    let mut sketchers: Vec<Sketcher> = columns.iter().map(Sketcher::new).collect::<Result<_>>()?;
+    let mut sketchers = Vec::new();
+    for (column, &theta) in columns.iter().zip(thetas) {
+        sketchers.push(Sketcher::new(column, theta)?);
+    }
+
     let mut first_row = 0;
     for arrays in reader.read(columns)? {
         let arrays = arrays?;
@@ -103,9 +111,12 @@ fn live_mask(deleted: &RoaringTreemap, rows: Range<u64>) -> Option<BooleanBuffer
 }
 
 impl Sketcher {
-    fn new(column: &Column) -> Result<Self> {
+    fn new(column: &Column, theta: f64) -> Result<Self> {
+        // Rounded down, the theta would leave out hashes that the union keeps.
+        let theta = (theta as f32).next_up().min(1.0);
+        let builder = ThetaSketchBuilder::default().sampling_probability(theta);
         Ok(Self {
-            sketch: ThetaSketchBuilder::default().build().or_corrupt()?,
+            sketch: builder.build().or_corrupt()?,
             is_decimal: matches!(column.kind, Kind::Primitive(PrimitiveType::Decimal { .. })),
         })
     }
@@ -206,13 +217,22 @@ fn without_padding(mut number: &[u8]) -> &[u8] {
 #[cfg(test)]
 mod tests {
     use arrow_array::{Decimal128Array, Float64Array, Int32Array, Int64Array, StringArray};
+    use datasketches::theta::ThetaUnionBuilder;
 
     use super::*;
     use crate::spec::column::Nullability;
 
     fn sketch_of(of_type: PrimitiveType, values: impl Array + 'static) -> CompactThetaSketch {
+        sketch_below(1.0, of_type, values)
+    }
+
+    fn sketch_below(
+        theta: f64,
+        of_type: PrimitiveType,
+        values: impl Array + 'static,
+    ) -> CompactThetaSketch {
         let column = Column::primitive(1, "c", Nullability::Optional, of_type).unwrap();
-        let mut sketcher = Sketcher::new(&column).unwrap();
+        let mut sketcher = Sketcher::new(&column, theta).unwrap();
         let array: ArrayRef = Arc::new(values);
         sketcher.add_array(&array, None).unwrap();
         sketcher.finish()
@@ -277,6 +297,25 @@ mod tests {
         let longs = Int64Array::from_iter_values(0..1_000_000);
         let sketch = sketch_of(PrimitiveType::Long, longs);
         assert_eq!(sketch.estimate().round(), 1_003_909.0);
+    }
+
+    #[test]
+    fn to_start_from_the_unions_theta_gives_the_sketch_of_all_the_values() {
+        let mut union = ThetaUnionBuilder::default().build().unwrap();
+        let mut hashes_offered = 0;
+        for file in 0..40 {
+            // Every second file repeats the one before it, and leaves the theta as it is.
+            let end = (file / 2 + 1) * 3000;
+            let longs = Int64Array::from_iter_values(end - 3000..end);
+            let theta = union.to_sketch(true).theta();
+            let sketch = sketch_below(theta, PrimitiveType::Long, longs);
+            hashes_offered += sketch.num_retained();
+            union.update(&sketch).unwrap();
+
+            let whole = sketch_of(PrimitiveType::Long, Int64Array::from_iter_values(0..end));
+            assert_eq!(union.to_sketch(true).serialize(), whole.serialize());
+        }
+        assert!(hashes_offered < 40 * 3000 / 3);
     }
 
     #[test]
