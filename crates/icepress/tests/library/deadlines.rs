@@ -11,7 +11,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use async_trait::async_trait;
 use icepress::maintenance::{MaintenanceState, Run, RunCoverage, Step, StepRunner};
-use icepress::{Ambient, CleanupReports, Context, DraftPlan, Status};
+use icepress::{
+    Ambient, CleanupReport, CleanupReports, Context, DraftPlan, Options, Status, Table,
+};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use uuid::Uuid;
 
@@ -80,11 +82,15 @@ async fn files_by_extension(demo: &Demo) -> BTreeMap<String, usize> {
     counts
 }
 
+async fn compact(demo: &Demo, options: &Options) {
+    let report = demo.table().await.compact(options).await.unwrap();
+    assert_eq!(report.status, Status::Committed);
+}
+
 /// Compacts, and then cleans up under `context`. Gives the turns that the clean-up took too.
 async fn maintain(demo: &Demo, context: &Context) -> (CleanupReports, u64) {
     let options = options(&[("expire-older-than", "0s"), ("compaction", "false")]);
-    let report = demo.table().await.compact(&options).await.unwrap();
-    assert_eq!(report.status, Status::Committed);
+    compact(demo, &options).await;
 
     let state = MaintenanceState::new(context, &demo.path("state"));
     let loaded = state.load_table(&demo.catalog, &demo.name).await.unwrap();
@@ -104,6 +110,28 @@ async fn maintain(demo: &Demo, context: &Context) -> (CleanupReports, u64) {
         run.add_cleanup(reports);
     }
     (run.cleanup().reports.clone(), run.cleanup().rounds)
+}
+
+/// Takes a step past its deadline again and again until it ends. Gives each turn's report.
+async fn late_turns(
+    demo: &Demo,
+    step: impl AsyncFn(&Table) -> CleanupReport,
+) -> Vec<CleanupReport> {
+    let late = demo.context.clone().with_deadline_ms(0);
+    let table = demo
+        .table_through(late, Arc::new(demo.catalog.clone()))
+        .await;
+
+    let mut reports = Vec::new();
+    loop {
+        assert!(reports.len() < 50, "the step makes no progress");
+        let report = step(&table).await;
+        let has_ended = report.status != Status::MoreRunsNeeded;
+        reports.push(report);
+        if has_ended {
+            return reports;
+        }
+    }
 }
 
 // Spawning also shows that the steps can move between threads.
@@ -213,4 +241,62 @@ async fn a_clean_up_that_always_runs_late_deletes_what_an_unhurried_one_does() {
         );
     };
     tokio::spawn(test).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn statistics_that_always_run_late_give_the_counts_of_unhurried_ones() {
+    let counts = |report: &CleanupReport| -> Vec<_> {
+        let columns = &report.distinct_counts.as_ref().unwrap().columns;
+        columns
+            .iter()
+            .map(|it| (it.name.clone(), it.distinct))
+            .collect()
+    };
+    let options = options(&[]);
+    let unhurried = Demo::new().await;
+    let expected = unhurried.table().await.compute_statistics(&options).await;
+
+    // Each turn reads one file, so the same rows are first put in fewer files.
+    let hurried = Demo::new().await;
+    compact(&hurried, &options).await;
+    let step = async |table: &Table| table.compute_statistics(&options).await;
+    let turns = late_turns(&hurried, step).await;
+
+    assert!(turns.len() >= 3, "{} turns", turns.len());
+    assert_eq!(counts(&expected).len(), 4);
+    assert_eq!(counts(turns.last().unwrap()), counts(&expected));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn row_retention_that_always_runs_late_removes_each_old_row_once() {
+    const NOON_OF_THE_SECOND_DAY_MS: i64 = 1_767_355_200_000;
+    let demo = Demo::new().await;
+    // The first day's files are wholly old. In this order, all of the second day's straddle noon.
+    let order = [("sort-order", "amount"), ("target-file-size-bytes", "50KB")];
+    compact(&demo, &options(&order)).await;
+
+    let age_ms = demo.context.ambient().now_ms() - NOON_OF_THE_SECOND_DAY_MS;
+    let options = options(&[
+        ("row-ttl", &format!("{}s", age_ms / 1000)),
+        ("row-ttl-column", "happened_at"),
+        ("row-ttl-from", "clock"),
+        ("row-ttl-lateness", "0s"),
+        ("row-ttl-max-share", "0.6"),
+    ]);
+    let before = demo.files().await;
+    let turns = late_turns(&demo, async |table| table.expire_rows(&options).await).await;
+
+    assert!(turns.len() >= 4, "{} turns", turns.len());
+    assert_eq!(turns.last().unwrap().status, Status::Done);
+    let figures = turns.iter().filter_map(|it| it.rows.as_ref());
+    assert_eq!(figures.map(|it| it.rows_removed).sum::<u64>(), 60_000);
+
+    // The second day has every third run of 500 ids, and its afternoon has those from 60,000.
+    let afternoon = (60_000..120_000).filter(|id| id / 500 % 3 == 1);
+    let outputs = &demo.files().await - &before;
+    assert!(
+        sorted_ids(&demo, outputs.into_iter())
+            .into_iter()
+            .eq(afternoon)
+    );
 }
