@@ -1,19 +1,17 @@
 """When `maintain` expires snapshots, and how little an expiry has to read."""
 
 import json
-import subprocess
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 
-from tests.support.cleanup.runs import state_folder
+from tests.support.cleanup.runs import maintain_at, state_folder
 from tests.support.cleanup.tables import Subject, create, days_ago, overwritten
-from tests.support.cli import HANG_SECONDS, sealed_environment
 from tests.support.disk import damaged
 from tests.support.java.tables import Lake, rows
-from tests.support.paths import binary, local_path
+from tests.support.paths import local_path
 from tests.support.reports import Report
 
 ALL_BUT_THE_LAST = ("--older-than", "0s", "--retain-last")
@@ -34,19 +32,8 @@ def expiry_of_maintain(table: Subject, *options: object) -> Report:
 
 def expiry_after(table: Subject, hours: float, *options: str) -> Report:
     """The expiry of a `maintain` whose clock is this far ahead."""
-    warehouse = table.warehouse
-    now_ms = days_ago(-hours / 24)
-    arguments = [warehouse.uri, table.name, state_folder(warehouse), str(now_ms), *options]
-    outcome = subprocess.run(
-        [binary("examples/maintain_at"), *arguments],
-        env=sealed_environment(warehouse.icepress.home),
-        capture_output=True,
-        encoding="utf-8",
-        timeout=HANG_SECONDS,
-        check=False,
-    )
-    assert outcome.returncode == 0, outcome.stderr
-    return dict(json.loads(outcome.stdout)["report"]["expire"])
+    report = maintain_at(table.warehouse, table.name, days_ago(-hours / 24), *options)
+    return dict(report["expire"])
 
 
 def assert_put_off(report: Report) -> None:

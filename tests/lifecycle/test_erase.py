@@ -1,7 +1,6 @@
 """`icepress erase` and `erase-within`, judged by a search of every file and by Iceberg Java."""
 
 import json
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 from pyiceberg.io.pyarrow import schema_to_pyarrow
 
-from tests.support.cleanup.runs import state_folder
+from tests.support.cleanup.runs import maintain_at, state_folder
 from tests.support.cleanup.tables import DAY_MS, Subject, create, days_ago
-from tests.support.cli import HANG_SECONDS, sealed_environment
 from tests.support.java.tables import Lake, rows
 from tests.support.lifecycle.erasure import (
     BLOOM_FILTER,
@@ -30,7 +28,6 @@ from tests.support.lifecycle.erasure import (
     with_the_secret,
 )
 from tests.support.lifecycle.traces import Trace, places
-from tests.support.paths import binary
 from tests.support.reports import Report
 
 IN_ANY_DATA_FILE = {"row", "footer", "page index", "bloom filter", "manifest"}
@@ -371,18 +368,7 @@ class Calendar:
 
     def maintain(self, day: float) -> dict[str, Any]:
         """The report of the step `erase`, in a `maintain` on that day."""
-        warehouse = self.table.warehouse
-        arguments = [warehouse.uri, self.table.name, state_folder(warehouse), str(self.moment(day))]
-        outcome = subprocess.run(
-            [binary("examples/maintain_at"), *arguments, *self.options],
-            env=sealed_environment(warehouse.icepress.home),
-            capture_output=True,
-            encoding="utf-8",
-            timeout=HANG_SECONDS,
-            check=False,
-        )
-        assert outcome.returncode == 0, outcome.stderr
-        report = json.loads(outcome.stdout)["report"]
+        report = maintain_at(self.table.warehouse, self.table.name, self.moment(day), *self.options)
         assert report["failure"] is None
         return dict(report["erase"])
 

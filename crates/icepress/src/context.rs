@@ -221,7 +221,7 @@ impl Context {
     /// Decides whether work that has failed `failures` times, last with this error, is tried again.
     /// If so, this first waits a little.
     pub(crate) async fn wait_to_retry(&self, error: &Error, failures: u32) -> bool {
-        let is_worth_it = error.kind() == ErrorKind::Transient
+        let is_worth_it = error.is_transient()
             && failures < MAX_ATTEMPTS
             && !self.is_past_deadline()
             && self.check_cancelled().is_ok();

@@ -1,13 +1,15 @@
 """Runs a command, and holds what it reports and records against what happened on disk."""
 
 import json
+import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tests.support.cli import HANG_SECONDS, sealed_environment
 from tests.support.disk import sizes
-from tests.support.paths import local_path
+from tests.support.paths import binary, local_path
 from tests.support.reports import Report
 from tests.support.warehouse import Warehouse
 
@@ -34,6 +36,21 @@ class Run:
 
 def state_folder(warehouse: Warehouse) -> Path:
     return warehouse.root / "state"
+
+
+def maintain_at(warehouse: Warehouse, table: str, now_ms: int, *options: str) -> Report:
+    """The report of a `maintain` whose clock shows this time."""
+    arguments = [warehouse.uri, table, str(state_folder(warehouse)), str(now_ms), *options]
+    outcome = subprocess.run(
+        [binary("examples/maintain_at"), *arguments],
+        env=sealed_environment(warehouse.icepress.home),
+        capture_output=True,
+        encoding="utf-8",
+        timeout=HANG_SECONDS,
+        check=False,
+    )
+    assert outcome.returncode == 0, outcome.stderr
+    return dict(json.loads(outcome.stdout)["report"])
 
 
 def run(warehouse: Warehouse, *arguments: object, expect: int | None = 0) -> Run:

@@ -104,7 +104,8 @@ impl VersionListing {
                 && !event.is_latest
             {
                 let replaced_ms = later.map_or(event.time_ms, |(_, time_ms)| time_ms);
-                let (name, id) = (name.to_owned(), id.to_owned());
+                let name = name.to_owned();
+                let id = id.to_owned();
                 old.push(OldVersion::new(name, id, event.time_ms, replaced_ms));
             }
         }

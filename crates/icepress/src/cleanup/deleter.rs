@@ -466,7 +466,7 @@ fn positions_to_retry(outcomes: &[Result<()>]) -> Vec<usize> {
     let mut positions = Vec::new();
     for (position, outcome) in outcomes.iter().enumerate() {
         if let Err(error) = outcome
-            && error.kind() == ErrorKind::Transient
+            && error.is_transient()
         {
             positions.push(position);
         }

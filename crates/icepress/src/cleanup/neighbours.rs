@@ -142,7 +142,7 @@ fn holds_for_every_table(neighbour: &Neighbour) -> bool {
 async fn with_folders(context: &Context, neighbours: Vec<Neighbour>) -> Result<Vec<Neighbour>> {
     let add_folders = |neighbour: Neighbour| async move {
         match folders_in_metadata(context, &neighbour).await {
-            Err(error) if error.kind() == ErrorKind::Transient => Err(error),
+            Err(error) if error.is_transient() => Err(error),
             folders => Ok(neighbour.with_folders(folders)),
         }
     };

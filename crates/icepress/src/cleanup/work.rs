@@ -12,16 +12,13 @@ use crate::data::read::{ColumnResolver, Opener};
 use crate::options::{Options, defaults};
 use crate::report::CleanupReport;
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::runtime::limits::MAX_WHOLE_FILE_BYTES;
+use crate::runtime::limits::{MAX_WHOLE_FILE_BYTES, footer_memory};
 use crate::spec::column::Column;
 use crate::spec::metadata::{MAIN, Snapshot, TableMetadata};
 use crate::store::{Overlay, StateFolder, join};
 
 /// A step that only reads fetches a file whole if it is within the memory budget divided by this.
 const WHOLE_FILE_DIVISOR: u64 = 32;
-/// A parsed footer may take the memory budget divided by this, or else the least below.
-const FOOTER_DIVISOR: u64 = 3;
-const LEAST_FOOTER_MEMORY: u64 = 64 << 20;
 
 /// One step of clean-up in progress, on one table.
 pub(crate) struct Work<'a> {
@@ -111,7 +108,7 @@ impl Work<'_> {
             table: Arc::new(config.clone()),
             resolver: Arc::new(ColumnResolver::new(config, &columns)?),
             whole_file_bytes: (budget / WHOLE_FILE_DIVISOR).min(MAX_WHOLE_FILE_BYTES),
-            footer_memory: (budget / FOOTER_DIVISOR).max(LEAST_FOOTER_MEMORY),
+            footer_memory: footer_memory(budget),
         })
     }
 

@@ -17,6 +17,13 @@ use crate::store::join;
 /// An older plan is given up, since its first results would soon be too old to commit.
 const MAX_PLAN_AGE_MS: i64 = 10 * 3_600_000;
 
+/// The reasons for which a round leaves files that a later one may take.
+pub(super) const LEFT_FOR_LATER: [SkipReason; 3] = [
+    SkipReason::OverLimit,
+    SkipReason::LostToWriter,
+    SkipReason::AwaitingPublication,
+];
+
 /// What came of one round of rewriting.
 pub(super) enum Round {
     /// A snapshot was committed, which this report describes. Some files may be left.
@@ -55,7 +62,6 @@ pub(super) async fn round(work: &mut Work<'_>, step: &str, target: Target) -> Re
 
 async fn plan(work: &Work<'_>, target: Target) -> Result<DraftPlan> {
     let options = options_of(work);
-    let is_erasure = target.purpose.is_erasure();
     let request = Request::For(target);
     let Work {
         context,
@@ -76,7 +82,7 @@ async fn plan(work: &Work<'_>, target: Target) -> Result<DraftPlan> {
         )));
     }
     // Only an erasure has reason to commit for the sake of dead delete files alone.
-    if draft.chunks.is_empty() && !is_erasure {
+    if draft.chunks.is_empty() && !draft.header.settings.erases() {
         draft.header.report.status = Status::NothingToDo;
     }
     Ok(draft)
@@ -125,7 +131,7 @@ async fn rewrite_in_parts(work: &Work<'_>, step: &str, target: Target) -> Result
     }
     // The finished chunks keep until the step is taken again.
     let mut errors = rewritten.failures.into_iter().map(|it| it.error);
-    if let Some(error) = errors.find(|it| it.kind() == ErrorKind::Transient) {
+    if let Some(error) = errors.find(Error::is_transient) {
         return Err(error);
     }
 

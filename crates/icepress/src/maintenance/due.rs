@@ -117,7 +117,10 @@ impl LoadedTable {
     ///
     /// The deletions that no run has seen count too, since a paused table has no runs.
     pub fn erasure_alarm_ms(&self, options: &Options, run_state: &TableRunState) -> Option<i64> {
-        let (Ok(table), Ok(options)) = (self.table(), self.resolve(options)) else {
+        let Ok(table) = self.table() else {
+            return run_state.erasure_alarm_ms;
+        };
+        let Ok(options) = self.resolve(options) else {
             return run_state.erasure_alarm_ms;
         };
         let within_ms = AgeOrOff::millis(options.erase_within)?;

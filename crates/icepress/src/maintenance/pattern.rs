@@ -7,7 +7,7 @@ use std::str::FromStr;
 use wildmatch::WildMatch;
 
 use crate::catalog::{Catalog, TableName};
-use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::error::{Error, Result};
 
 /// dbt makes tables with these names beside a model, and drops or renames them moments later.
 const DBT_TEMPORARY_TABLES: [&str; 5] = [
@@ -169,7 +169,7 @@ impl Selection {
         for namespace in self.namespaces(catalog).await? {
             let listed = match catalog.tables(&namespace).await {
                 Ok(listed) => listed,
-                Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+                Err(error) if error.is_transient() => return Err(error),
                 // One closed database must not stop the work on all others.
                 Err(error) => {
                     tracing::warn!("{error}");

@@ -175,7 +175,7 @@ impl MaintenanceState {
     ) -> Result<LoadedTable> {
         let identity = match &table {
             Ok(table) => table.config.identity(),
-            Err(error) if error.kind() == ErrorKind::Transient => return Err(error.clone()),
+            Err(error) if error.is_transient() => return Err(error.clone()),
             Err(_) => self.identity_of_unreadable_table(name).await?,
         };
         let key = TableKey {

@@ -1,7 +1,7 @@
 //! The most that untrusted input may claim.
 //!
-//! Each limit is far above real use, and bounds what a damaged file can cost. The limits on Parquet
-//! files are in `icepress-parquet`.
+//! Each limit is far above real use, and bounds what a damaged file can cost. Most limits on
+//! Parquet files are in `icepress-parquet`.
 
 use std::io::Read;
 
@@ -42,6 +42,14 @@ pub(crate) const MAX_SQL_OPERATORS: u64 = 500;
 
 /// How deep the SQL parser may recurse.
 pub(crate) const MAX_SQL_DEPTH: usize = 24;
+
+/// However small the memory budget, the footer of a Parquet file may take this much.
+const MIN_FOOTER_MEMORY: u64 = 64 << 20;
+
+/// The memory that the parsed footer of a Parquet file may take, under a memory budget.
+pub(crate) fn footer_memory(memory_budget: u64) -> u64 {
+    (memory_budget / 3).max(MIN_FOOTER_MEMORY)
+}
 
 /// Fails if an amount is over its limit. `what` names the amount in the message.
 #[inline]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::context::Context;
-use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::error::{Error, Result};
 use crate::runtime::units::parse_count;
 use crate::spec::config::TableConfig;
 
@@ -42,7 +42,7 @@ impl Retries {
     /// Whether an attempt that certainly failed, with this error, is worth repeating.
     pub(super) fn should_retry(&mut self, error: &Error) -> bool {
         self.errors += 1;
-        error.kind() == ErrorKind::Transient && self.errors <= MAX_TRANSIENT_ERRORS
+        error.is_transient() && self.errors <= MAX_TRANSIENT_ERRORS
     }
 
     /// Waits a random while before another attempt. Gives false at once if there is to be none.

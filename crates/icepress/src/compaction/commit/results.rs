@@ -15,7 +15,7 @@ use crate::compaction::plan::size_objection;
 use crate::context::Context;
 use crate::data::read::parquet::{FooterStatistics, fetch_footer, parse_footer};
 use crate::report::Failure;
-use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::error::{Error, Result};
 use crate::runtime::limits::MAX_FILE_ROWS;
 use crate::runtime::task::blocking;
 use crate::spec::manifest::{DataFile, ManifestEntry};
@@ -218,8 +218,7 @@ async fn load_group(folder: &PlanFolder, plan: &PlanHeader, chunks: Vec<usize>) 
     }
 
     let task = first_task.ok_or_else(|| Error::other("a group has no chunk"))?;
-    let expires_rows = matches!(plan.settings.purpose, Some(Purpose::ExpireRows(_)));
-    match GroupBuilder::build(&chunks, task, parts, expires_rows) {
+    match GroupBuilder::build(&chunks, task, parts, plan.settings.expires_rows()) {
         Ok(group) => Ok(Loaded::Finished(group)),
         Err(error) => Ok(Loaded::Failed(Failure::of_chunk(chunks[0], error))),
     }
@@ -423,7 +422,7 @@ pub(super) async fn verify(
     for (group, outcome) in std::mem::take(groups).into_iter().zip(outcomes) {
         match outcome {
             Ok(()) => groups.push(group),
-            Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+            Err(error) if error.is_transient() => return Err(error),
             Err(error) => failures.push(Failure::of_chunk(group.number, error)),
         }
     }

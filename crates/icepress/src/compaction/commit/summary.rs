@@ -111,8 +111,7 @@ fn operation_of(plan: &PlanHeader, change: &CompactionChange) -> Operation {
     if Bug::ConversionIsReplace.is_planted() {
         return Operation::Replace;
     }
-    let expires_rows = matches!(plan.settings.purpose, Some(Purpose::ExpireRows(_)));
-    if change.converts || expires_rows {
+    if change.converts || plan.settings.expires_rows() {
         Operation::Overwrite
     } else {
         Operation::Replace

@@ -251,6 +251,16 @@ impl Settings {
         table.unpublished_work(&self.branch, now_ms)
     }
 
+    /// Whether the rewrite is for row retention, and so changes rows.
+    pub(crate) fn expires_rows(&self) -> bool {
+        matches!(self.purpose, Some(Purpose::ExpireRows(_)))
+    }
+
+    /// Whether the rewrite is a stage of an erasure.
+    pub(crate) fn erases(&self) -> bool {
+        self.purpose.as_ref().is_some_and(Purpose::is_erasure)
+    }
+
     /// Whether the table still says of row retention what it did when rows were chosen to go.
     pub(crate) fn has_row_ttl_of(&self, table: &TableConfig) -> bool {
         let planned = self.row_ttl_properties.as_ref();

@@ -11,7 +11,7 @@ use super::holders::Holdings;
 use super::select::{Candidate, EqualityWork, Selector, UnreadableDeletes};
 use super::target::Target;
 use crate::compaction::bookmark::Cleared;
-use crate::compaction::model::{PlanHeader, Purpose, Settings};
+use crate::compaction::model::{PlanHeader, Settings};
 use crate::compaction::sort::OverlapStats;
 use crate::context::Context;
 use crate::data::deletes::position::{PositionCache, PositionReader};
@@ -111,7 +111,7 @@ impl<'d> Survey<'d> {
         let reader = PositionReader::new(context, Arc::new(config.clone()), HashSet::new())?;
         let mut positions = PositionCache::new(reader);
         let mut likely_dead = Vec::new();
-        if settings.purpose.as_ref().is_some_and(Purpose::is_erasure) {
+        if settings.erases() {
             likely_dead.extend(0..deletes.entries.len());
         }
         let liveness = Liveness::new(config, deletes, &mut positions, &likely_dead).await;

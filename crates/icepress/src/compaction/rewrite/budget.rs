@@ -2,7 +2,7 @@
 
 use crate::compaction::model::ChunkSummary;
 use crate::options::defaults;
-use crate::runtime::limits::MAX_WHOLE_FILE_BYTES;
+use crate::runtime::limits::{MAX_WHOLE_FILE_BYTES, footer_memory};
 
 const MIB: u64 = 1 << 20;
 
@@ -32,8 +32,6 @@ const MAX_PRESORTED_INPUTS: u64 = 32;
 /// However small the budget, open pages and dictionaries may take this much, and so may cursors.
 const MIN_WORKING_BYTES: u64 = 16 * MIB;
 const MIN_SORT_BATCH_BYTES: u64 = MIB / 4;
-/// However small the budget, the footer of a file may take this much.
-const MIN_FOOTER_MEMORY: u64 = 64 * MIB;
 /// A sort holds no more than this, since its buffers count in 32 bits.
 const MAX_SORT_BYTES: u64 = 8 << 30;
 
@@ -162,7 +160,7 @@ impl Budget {
 
     /// The memory for the footer of an input, or of an output.
     pub(super) fn footer_bytes(self) -> u64 {
-        (self.whole_memory / 3).max(MIN_FOOTER_MEMORY)
+        footer_memory(self.whole_memory)
     }
 
     /// The memory for the keys of equality deletes.

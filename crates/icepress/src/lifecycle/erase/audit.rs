@@ -12,9 +12,10 @@ use super::ledger::{Batch, Ledger, Stage, Versions};
 use super::snapshot_holders::Outlook;
 use crate::cleanup::{KeptFiles, Scope, Work, has_files_to_delete};
 use crate::lifecycle::DAY_MS;
+use crate::lifecycle::rewrite::LEFT_FOR_LATER;
 use crate::options::AgeOrOff;
+use crate::report::Skipped;
 use crate::report::steps::{Deletion, Erasure, ErasureState, Holder, HolderKind};
-use crate::report::{SkipReason, Skipped};
 use crate::runtime::error::{ErrorKind, Result};
 use crate::runtime::units::{format_age, format_rfc3339};
 use crate::spec::metadata::table_locations::{TableLocations, is_metadata_file};
@@ -32,13 +33,6 @@ const MAX_FILES_FOUND: usize = 10;
 
 /// How far the store's clock may be ahead of ours.
 const CLOCK_SKEW_MS: i64 = 5 * 60_000;
-
-/// The reasons to leave a file that pass by themselves.
-const PASSING_REASONS: [SkipReason; 3] = [
-    SkipReason::AwaitingPublication,
-    SkipReason::LostToWriter,
-    SkipReason::OverLimit,
-];
 
 const UNCHECKED: [&str; 3] = [
     "Files that no snapshot has, such as those of failed writes or of an expiry that deleted \
@@ -224,7 +218,7 @@ impl Found {
 
     /// Adds the files that the step has had to leave in the head.
     fn add_unrewritten(&mut self, skipped: &[Skipped]) {
-        for files in skipped.iter().filter(|it| !it.is_any(&PASSING_REASONS)) {
+        for files in skipped.iter().filter(|it| !it.is_any(&LEFT_FOR_LATER)) {
             for path in &files.examples {
                 self.add(HolderKind::File, path, true, &files.detail);
             }

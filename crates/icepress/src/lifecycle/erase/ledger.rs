@@ -270,8 +270,9 @@ impl Ledger {
 
     /// Closes the waiting batch at the head, whose deletions must have been noted.
     pub(super) fn start_rewriting(&mut self, work: &Work<'_>) -> Result<()> {
-        if let (Some(head), Some(look), Some(batch)) =
-            (work.head()?, self.seen, self.batches.last_mut())
+        if let Some(head) = work.head()?
+            && let Some(look) = self.seen
+            && let Some(batch) = self.batches.last_mut()
         {
             batch.stage = Stage::Rewriting(Rewriting {
                 through: head.sequence_number,

@@ -88,8 +88,10 @@ impl AgeJudge {
 
     /// Whether the partition summary of a manifest shows that none of its rows is old.
     pub(super) fn rules_out(&self, table: &TableConfig, manifest: &ManifestFile) -> bool {
-        let (Ok(spec), Some(summaries)) = (table.spec(manifest.spec_id), &manifest.partitions)
-        else {
+        let Ok(spec) = table.spec(manifest.spec_id) else {
+            return false;
+        };
+        let Some(summaries) = &manifest.partitions else {
             return false;
         };
         spec.fields.iter().zip(summaries).any(|(field, summary)| {

@@ -124,17 +124,18 @@ impl Dropping<'_> {
                 break;
             }
             let visit = |listed: &ManifestFile, manifest: &Manifest| {
-                let mut old = manifest.entries.iter().filter(|entry| {
+                let old = manifest.entries.iter().filter(|entry| {
                     let file = &entry.file;
                     self.survey.has_as_old(file) && self.judge.age_of(config, file) == Age::Old
                 });
-                let Some(first) = old.next() else {
+                let mut old = old.peekable();
+                if old.peek().is_none() {
                     self.other_manifests.insert(listed.path.clone());
                     return Ok(());
-                };
+                }
 
                 let room = MAX_FILES - files.removed.len();
-                for entry in [first].into_iter().chain(old).take(room) {
+                for entry in old.take(room) {
                     self.dropped.add(&entry.file);
                     files.removed.push(entry.clone());
                 }

@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::DAY_MS;
-use super::rewrite::{self, Round};
+use super::rewrite::{self, LEFT_FOR_LATER, Round};
 use crate::cleanup::{CleanupStep, Ended, Scope, Work};
 use crate::compaction::model::Purpose;
 use crate::compaction::plan::Target;
@@ -26,13 +26,6 @@ const CHECKPOINT_FILE: &str = "cold.json";
 
 /// A round takes no further partition once it has this many bytes.
 const ROUND_BYTES: u64 = 12 << 30;
-
-/// The reasons for which a round leaves files that a later one may take.
-const LEFT_FOR_LATER: [SkipReason; 3] = [
-    SkipReason::OverLimit,
-    SkipReason::LostToWriter,
-    SkipReason::AwaitingPublication,
-];
 
 /// Compresses quiet partitions harder.
 pub(crate) struct Recompress;

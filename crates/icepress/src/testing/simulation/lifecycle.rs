@@ -42,9 +42,11 @@ pub(super) fn add_options(state: &mut State, options: &mut Options) {
 /// If a run on a quiet table says that all is erased, the branch's history has no row that its head
 /// lacks.
 pub(super) fn check_erasure(state: &mut State, reports: &CleanupReports) {
-    let erasure = reports.get("erase").and_then(|it| it.erasure.as_ref());
+    let Some(erasure) = reports.get("erase").and_then(|it| it.erasure.as_ref()) else {
+        return;
+    };
     let table = state.table();
-    let (Some(erasure), Some(head)) = (erasure, table.head(MAIN).unwrap()) else {
+    let Some(head) = table.head(MAIN).unwrap() else {
         return;
     };
     if erasure.state != ErasureState::Erased {

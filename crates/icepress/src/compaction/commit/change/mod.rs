@@ -15,7 +15,7 @@ use super::results::Group;
 use super::validate::{Accepted, ConflictCause, Head, Validation};
 use crate::compaction::bookmark::{Bookmark, Cleared};
 use crate::compaction::model::order::Order;
-use crate::compaction::model::{Conversion, Kept, PlanFolder, PlanHeader, Purpose};
+use crate::compaction::model::{Conversion, Kept, PlanFolder, PlanHeader};
 use crate::compaction::sort::OverlapStats;
 use crate::compaction::sort::row_map::RowMapReader;
 use crate::context::Context;
@@ -213,7 +213,6 @@ impl<'a> ChangeBuilder<'a> {
             }
             change.ends_examination = has_examined && !cleared.is_empty();
 
-            let purpose = self.plan.settings.purpose.as_ref();
             let mut remover = DeadDeleteRemover {
                 table: config,
                 list,
@@ -222,7 +221,7 @@ impl<'a> ChangeBuilder<'a> {
                 projection: &projection,
                 scanner: &mut self.scanner,
                 positions: &mut self.positions,
-                is_thorough: purpose.is_some_and(Purpose::is_erasure),
+                is_thorough: self.plan.settings.erases(),
             };
             remover
                 .remove(&accepted, &mut change.files, &mut change.bookmark)
