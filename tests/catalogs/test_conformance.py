@@ -7,6 +7,7 @@ from pathlib import Path
 from uuid import uuid4
 
 import pytest
+from pyiceberg.table.statistics import StatisticsFile
 from pyiceberg.table.update import SetSnapshotRefUpdate
 
 from tests.support.aws.tables import Table
@@ -212,10 +213,8 @@ def test_statistics_and_a_restore_point_are_added_to_the_current_snapshot(site):
     assert [it.snapshot_id for it in metadata.refs.values()] == [head, head]
 
 
-def test_statistics_outlast_a_later_commit(site, request):
-    if request.node.callspec.params["site"] == "seaweedfs":
-        reason = "SeaweedFS 4.18 drops the statistics at any commit that does not set them"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+@pytest.mark.parametrize("site", [*KINDS, "s3tables"], indirect=True)
+def test_statistics_outlast_a_later_commit(site):
     table = site.table(files=1)
     site("statistics", table.name, "--columns", "id")
     before = table.load().metadata.statistics
@@ -223,6 +222,25 @@ def test_statistics_outlast_a_later_commit(site, request):
     site("tag", table.name, "--restore-points", "1 daily")
 
     assert table.load().metadata.statistics == before != []
+
+
+@pytest.mark.parametrize("site", ["seaweedfs"], indirect=True)
+def test_seaweedfs_drops_statistics_at_a_later_commit_with_no_help_from_icepress(site):
+    """This is why the test of statistics that outlast a commit leaves SeaweedFS out."""
+    table = site.table(files=1)
+    statistics = StatisticsFile(
+        snapshot_id=history(table)[-1],
+        statistics_path=f"{table.load().location()}/metadata/own.stats",
+        file_size_in_bytes=5,
+        file_footer_size_in_bytes=1,
+        blob_metadata=[],
+    )
+    table.load().update_statistics().set_statistics(statistics).commit()
+    assert table.load().metadata.statistics == [statistics]
+
+    table.load().transaction().set_properties(team="sales").commit_transaction()
+
+    assert table.load().metadata.statistics == []
 
 
 @where_files_can_be_deleted
