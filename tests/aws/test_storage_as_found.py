@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs
 
 import pytest
@@ -20,6 +21,8 @@ S3_OPERATIONS = (
 # This budget gives parts of 8 MiB.
 EVERYTHING = ("--memory-budget-bytes", "256MiB", "--expire-older-than", "0s")
 ROLE = f"arn:aws:iam::{ACCOUNT}:role/lake-access"
+# A request to STS has neither a key nor a target, so the proxy takes it for a listing.
+TO_STS = "ListObjects"
 
 
 def properties(*pairs: str) -> list[str]:
@@ -192,17 +195,16 @@ def test_pyicebergs_role_is_for_the_data_alone(icepress, table, proxy, analyst, 
     assert len(requests_for_a_role(proxy)) == 1
 
 
-def test_a_role_that_may_not_be_assumed_is_named_and_not_gone_round(icepress, table, proxy):
+def deny_the_role(request, _forward):
     denial = f"User: visitor is not authorized to perform: sts:AssumeRole on resource: {ROLE}"
     error = f"<Error><Code>AccessDenied</Code><Message>{denial}</Message></Error>"
+    reply = error_reply(request, 403, "AccessDenied")
+    reply.body = f"<ErrorResponse>{error}</ErrorResponse>".encode()
+    return reply
 
-    def deny(request, _forward):
-        reply = error_reply(request, 403, "AccessDenied")
-        reply.body = f"<ErrorResponse>{error}</ErrorResponse>".encode()
-        return reply
 
-    # A request to STS has neither a key nor a target, as a listing has none.
-    proxy.on("ListObjects", deny)
+def test_a_role_that_may_not_be_assumed_is_named_and_not_gone_round(icepress, table, proxy):
+    proxy.on(TO_STS, deny_the_role)
 
     role = properties(f"client.assume-role.arn={ROLE}")
     (failure,) = icepress(*role, "compact", table.name, expect=1).report["failures"]
@@ -211,6 +213,33 @@ def test_a_role_that_may_not_be_assumed_is_named_and_not_gone_round(icepress, ta
     assert ROLE in failure["message"]
     assert "trust policy" in failure["message"]
     assert signers(proxy, "glue") == set()
+
+
+def test_nothing_expires_if_the_role_is_denied_just_as_the_other_tables_are_listed(
+    icepress, table, proxy, analyst
+):
+    table.overwrite()
+    before = table.objects()
+    denials = [deny_the_role]
+
+    def sts(request, forward):
+        if credential_of(request)[3] != "sts":
+            return forward()
+        if proxy.seen("GetDatabases") and denials:
+            return denials.pop()(request, forward)
+        # Keys that are about to run out are asked for again at each request.
+        soon = datetime.now(UTC) + timedelta(seconds=5)
+        reply = forward()
+        reply.body = re.sub(rb"(?<=<Expiration>)[^<]*", f"{soon:%FT%TZ}".encode(), reply.body)
+        return reply
+
+    proxy.on(TO_STS, sts)
+    role = properties(f"client.assume-role.arn={ROLE}")
+
+    report = icepress(*role, "expire", table.name, "--older-than", "0s", expect=1).report
+
+    assert "trust policy" in report["message"]
+    assert table.objects() == before
 
 
 def test_a_directory_bucket_is_refused_before_any_request_to_it(icepress, table, proxy):

@@ -4,10 +4,12 @@ import time
 
 import pytest
 
+from tests.catalogs.keeping import with_dead_files
 from tests.support.aws.proxy import after
 from tests.support.catalogs.access import CREDENTIAL, Keys, OAuth, bearer, form
 from tests.support.catalogs.gateway import error_reply
 from tests.support.catalogs.sites import properties
+from tests.support.ownership import CHANGES
 
 SIGNED_IN = {"ICEPRESS_CATALOG_CREDENTIAL": CREDENTIAL}
 
@@ -46,6 +48,36 @@ def test_a_token_that_expires_mid_run_is_renewed_without_a_refusal(rest, gateway
     _, renewed = oauth.issued
     assert [bearer(request) for request in gateway.seen("CommitTable")] == [renewed]
     table.assert_compacted()
+
+
+@pytest.mark.parametrize(
+    ("operation", "place"),
+    [("ListNamespaces", "/namespaces"), ("ListTables", "/other/"), ("LoadTable", "/twin")],
+)
+def test_nothing_is_deleted_if_no_token_can_be_had_to_ask_about_a_neighbour(
+    rest, gateway, operation, place
+):
+    """The neighbour is the same table, and the next request would get a token again."""
+    table = with_dead_files(rest)
+    rest.table("other.t", files=0)
+    rest.catalog.register_table("other.twin", table.load().metadata_location)
+    before = table.objects()
+    oauth = OAuth()
+    refusals = [error_reply(401, "who?")]
+
+    def gate(request):
+        if request.operation == operation and place in request.target and not oauth.revoked:
+            oauth.revoke_all()
+        if request.operation == "GetToken" and oauth.revoked and refusals:
+            return refusals.pop()
+        return oauth(request)
+
+    gateway.gate = gate
+
+    report = rest("expire", table.name, *CHANGES["expire"], env=SIGNED_IN, expect=1)
+
+    assert "cannot get an OAuth2 token" in report["message"]
+    assert (table.objects(), gateway.seen("CommitTable")) == (before, [])
 
 
 @pytest.mark.parametrize("status", [401, 419])

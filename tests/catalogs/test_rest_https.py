@@ -5,10 +5,12 @@ from contextlib import closing
 
 import pytest
 
+from tests.catalogs.keeping import with_dead_files
 from tests.support.aws.proxy import Reply
 from tests.support.catalogs.access import OAuth
 from tests.support.catalogs.https import Authority, HttpsFront
 from tests.support.catalogs.sites import properties
+from tests.support.ownership import CHANGES
 
 on_s3 = pytest.mark.parametrize("rest", ["rest-on-s3"], indirect=True)
 
@@ -80,6 +82,28 @@ def test_an_s3_that_is_not_trusted_is_tried_once(rest, s3):
 
     assert "ssl.cabundle" in report["message"]
     assert (s3.connections, s3.requests) == (1, [])
+
+
+@pytest.mark.parametrize("command", ["expire", "orphans"])
+@pytest.mark.parametrize("operation", ["LoadTable", "ListTables"])
+def test_nothing_is_deleted_if_only_a_neighbour_meets_an_untrusted_server(
+    rest, gateway, catalog, command, operation
+):
+    """So it may be with one bad server behind a balancer. The neighbour is the same table."""
+    table = with_dead_files(rest)
+    rest.table("other.t", files=0)
+    rest.catalog.register_table("other.twin", table.load().metadata_location)
+    before = table.objects()
+
+    def to_the_untrusted_server(request, _forward):
+        return Reply(307, {"Location": catalog.url + request.target}, b"")
+
+    gateway.on(operation, to_the_untrusted_server, key="/other/tables")
+
+    report = rest(command, table.name, *CHANGES[command], expect=1)
+
+    assert "ssl.cabundle" in report["message"]
+    assert (table.objects(), gateway.seen("CommitTable")) == (before, [])
 
 
 @pytest.mark.parametrize("content", [None, "no certificate"], ids=["missing", "not PEM"])

@@ -3,6 +3,7 @@
 import json
 import platform
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 from uuid import uuid4
 
@@ -27,6 +28,7 @@ from tests.support.aws.stack import (
     write_zips,
 )
 from tests.support.aws.tables import BUCKET, PREFIX, Lake
+from tests.support.catalogs.sites import Servers
 from tests.support.cli import Icepress
 from tests.support.paths import binary
 
@@ -55,6 +57,13 @@ def stack(emulator: Emulator, tmp_path_factory: pytest.TempPathFactory) -> Itera
     talkative = "warn,icepress=info,lambda_runtime=trace"
     with deployed.with_variables("rewrite-chunk", "commit", "vacuum-loop", RUST_LOG=talkative):
         yield deployed
+
+
+@pytest.fixture(scope="module")
+def catalog_servers(lake: Lake) -> Iterator[Servers]:
+    """For the tests of a stack on another catalog than Glue."""
+    with closing(Servers(lake)) as opened:
+        yield opened
 
 
 @pytest.fixture(autouse=True)

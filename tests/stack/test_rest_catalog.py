@@ -6,26 +6,28 @@ right to the data, so only the keys that the catalog vends can reach it.
 
 import json
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from urllib.parse import quote_plus
 from uuid import uuid4
 
 import pytest
 
 from tests.support.aws.emulator import wait_for
-from tests.support.aws.fixtures import through_proxy
-from tests.support.aws.stack import FUNCTIONS, Runs, Stack, tables_of
+from tests.support.aws.stack import FUNCTIONS, Stack, tables_of
 from tests.support.aws.tables import Table
 from tests.support.catalogs.access import CLIENT_ID, Keys, OAuth, admit_only, vend, when_asked
 from tests.support.catalogs.gateway import Gateway, refuse
 from tests.support.catalogs.sites import Servers, Site, open_site_on
-from tests.support.cli import HANG_SECONDS, Icepress
+from tests.support.cli import HANG_SECONDS
 from tests.support.reports import by_table, findings
 
 API_KEY = "api-key-5c1e"
 VENDED = Keys()
+# How many tables dispatch loads side by side, and how long it waits before it puts one off.
+LOADS_AT_ONCE = 16
+FIRST_PATIENCE_SECONDS = 3
 FREE_EVERYTHING = """
 [defaults]
 expire-older-than = "0s"
@@ -58,12 +60,6 @@ class Secret:
 
     def store(self, text: str) -> None:
         self._manager.put_secret_value(SecretId=self.arn, SecretString=text)
-
-
-@pytest.fixture(scope="module")
-def catalog_servers(lake) -> Iterator[Servers]:
-    with closing(Servers(lake)) as opened:
-        yield opened
 
 
 @pytest.fixture(scope="module")
@@ -101,16 +97,6 @@ def rest(catalog_servers: Servers, secret: Secret, proxy, tmp_path) -> Iterator[
 @pytest.fixture
 def gateway(catalog_servers: Servers) -> Gateway:
     return catalog_servers.gateway
-
-
-@pytest.fixture
-def runs(stack: Stack) -> Runs:
-    return Runs(stack)
-
-
-@pytest.fixture
-def operator(stack: Stack, proxy, tmp_path) -> Icepress:
-    return through_proxy(proxy, tmp_path, "--stack", stack.name)
 
 
 def hold(gateway: Gateway, secret: Secret, table: Table) -> threading.Event:
@@ -234,6 +220,25 @@ def test_warm_functions_pick_up_a_rotated_secret(stack, rest, runs, secret):
     table.assert_clean()
 
 
+def test_a_warm_function_deletes_nothing_while_a_new_secret_is_refused(stack, rest, secret):
+    """Its old token still serves for the table itself, but it could not look for a second name."""
+    stack.put("policy.toml", FREE_EVERYTHING)
+    stack.run({"table": rest.table("db.warming").name}).succeeded()
+    table = rest.table("db.shared")
+    rest.catalog.register_table("db.twin", table.load().metadata_location)
+    before = table.objects()
+    secret.store(json.dumps({"credential": f"{CLIENT_ID}:not-yet-valid"}))
+
+    try:
+        run = stack.run({"table": table.name})
+    finally:
+        secret.store(secret.text)
+
+    run.failed("Icepress.AccessDenied")
+    table.assert_compacted()
+    assert before.items() <= table.objects().items()
+
+
 def test_a_secret_that_is_no_json_object_fails_a_run_and_is_not_quoted(stack, rest, secret):
     table, mistake = rest.table("db.locked", files=0), f"{CLIENT_ID}:typed-in-bare"
     secret.rotate()
@@ -271,6 +276,29 @@ def test_a_table_that_hangs_on_loading_delays_the_start_of_no_other(
     # The same sweep starts the slow table, once that has answered.
     assert tables_of(runs.new()) == [hanging.name]
     hanging.assert_compacted()
+
+
+def test_if_every_table_is_slow_to_load_the_later_ones_are_waited_for_at_once(
+    stack, rest, gateway, secret
+):
+    stack.put("policy.toml", DELETE_NOTHING)
+    names = [f"t{number:02}" for number in range(2 * LOADS_AT_ONCE)]
+    for name in names:
+        rest.table(f"db.{name}", files=0)
+    first_loads = set()
+
+    def gate(request):
+        if request.operation == "LoadTable" and request.key not in first_loads:
+            first_loads.add(request.key)
+            time.sleep(FIRST_PATIENCE_SECONDS + 0.5)
+        return secret.oauth(request)
+
+    gateway.gate = gate
+
+    assert stack.sweep()["examined"] == len(names)
+
+    loads = [len(gateway.seen("LoadTable", key=f"/{name}$")) for name in names]
+    assert (loads[0], loads[-1]) == (2, 1)
 
 
 def test_a_table_that_always_fails_to_load_gets_a_run_that_says_so(stack, rest, gateway, runs):

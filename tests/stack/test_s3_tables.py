@@ -5,16 +5,13 @@ Every test here also fails if a function asks a table's storage for a listing or
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import closing
 
 import pytest
 
-from tests.support.aws.fixtures import through_proxy
 from tests.support.aws.proxy import Request, first
-from tests.support.aws.stack import FUNCTIONS, Runs, Stack, tables_of
+from tests.support.aws.stack import FUNCTIONS, Stack, tables_of
 from tests.support.catalogs.s3_tables import COMMIT, TABLE_BUCKET, S3Tables, compaction, retention
 from tests.support.catalogs.sites import Servers, Site, open_site_on
-from tests.support.cli import Icepress
 from tests.support.reports import by_table, findings
 
 ADMINISTRATOR = "test"
@@ -64,12 +61,6 @@ def key_id_of(function: dict) -> str:
 
 
 @pytest.fixture(scope="module")
-def catalog_servers(lake) -> Iterator[Servers]:
-    with closing(Servers(lake)) as opened:
-        yield opened
-
-
-@pytest.fixture(scope="module")
 def service(catalog_servers: Servers) -> S3Tables:
     return catalog_servers.s3_tables
 
@@ -101,16 +92,6 @@ def s3_tables(catalog_servers: Servers, rights: Rights, proxy, tmp_path) -> Iter
         catalog_servers.s3_tables.allows = rights.allow
         yield site
     assert rights.denied == []
-
-
-@pytest.fixture
-def runs(stack: Stack) -> Runs:
-    return Runs(stack)
-
-
-@pytest.fixture
-def operator(stack: Stack, proxy, tmp_path) -> Icepress:
-    return through_proxy(proxy, tmp_path, "--stack", stack.name)
 
 
 def test_a_sweep_does_every_step_but_deletes_no_file_and_a_second_starts_nothing(

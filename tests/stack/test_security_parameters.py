@@ -365,14 +365,17 @@ def test_a_secret_in_a_parameter_is_refused_and_not_repeated(emulator, name, val
     assert not re.fullmatch(cfn_yaml.load(TEMPLATE)["Parameters"][name]["AllowedPattern"], value)
 
 
-def test_the_script_and_the_template_take_the_same_properties():
+def test_the_script_the_template_and_the_functions_take_the_same_properties():
     pattern = cfn_yaml.load(TEMPLATE)["Parameters"]["CatalogProperties"]["AllowedPattern"]
     script = (REPOSITORY / "infra/deploy").read_text()
+    source = (REPOSITORY / "crates/icepress-stack/src/lake.rs").read_text()
 
     of_script = re.findall(r"CATALOG_KEYS=\(([^)]*)\)", script)[0].split()
     of_template = re.findall(r"\(\(([^)]*)\)", pattern)[0].replace("\\", "").split("|")
+    of_functions = re.findall(r"PUBLIC_KEYS: .* = \[([^]]*)\]", source)[0]
 
     assert of_script == of_template
+    assert sorted(of_script) == re.findall(r'"(.*)"', of_functions)
     assert re.fullmatch(pattern, ",".join(f"{name}=a=b c" for name in of_script))
 
 

@@ -54,10 +54,7 @@ pub async fn catalog_of(aws: &Aws) -> Result<Option<Arc<dyn Catalog>>> {
         return Ok(None);
     };
     let catalog: Arc<dyn Catalog> = match kind {
-        CatalogKind::Glue => {
-            let catalog_id = properties.get("glue.id").map(str::to_owned);
-            Arc::new(GlueCatalog::new(aws).await?.with_catalog_id(catalog_id)?)
-        }
+        CatalogKind::Glue => Arc::new(GlueCatalog::of_properties(aws).await?),
         CatalogKind::Sqlite => {
             let uri = properties.get("uri").unwrap_or_default();
             Arc::new(SqliteCatalog::open(uri, properties.get("name")).await?)

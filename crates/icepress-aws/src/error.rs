@@ -1,5 +1,6 @@
 //! From the SDK's errors to ours, with the remedy where one is known.
 
+use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use icepress::{Error, ErrorKind};
@@ -40,6 +41,8 @@ pub struct Refusal {
     bucket_region: Option<String>,
     detail: String,
     is_unreachable: bool,
+    /// Whether there were no credentials for the request, or the server's certificate was refused.
+    is_unsent: bool,
 }
 
 /// A failure that the user can mend.
@@ -80,12 +83,16 @@ impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E, Htt
             _ => false,
         };
 
+        let is_unsent =
+            status.is_none() && (lacks_credentials(&error) || is_certificate_refusal(&detail));
+
         Self {
             status,
             code: error.code().unwrap_or_default().to_owned(),
             bucket_region: bucket_region.map(str::to_owned),
             detail,
             is_unreachable,
+            is_unsent,
         }
     }
 }
@@ -99,6 +106,7 @@ impl Refusal {
             bucket_region: None,
             detail: format!("{code}: {}", message.unwrap_or_default()),
             is_unreachable: code == "ServiceUnavailable",
+            is_unsent: false,
             code,
         }
     }
@@ -124,6 +132,14 @@ impl Refusal {
 
     /// The error for a request that would have done `action`, and that IAM knows as `permission`.
     pub fn into_error(self, action: &str, permission: &str) -> Error {
+        let error = self.explain(action, permission);
+        if self.is_unsent {
+            return error.unsent();
+        }
+        error
+    }
+
+    fn explain(&self, action: &str, permission: &str) -> Error {
         let message = format!("cannot {action}: {}", self.detail.trim_end_matches('.'));
         if let Some(Diagnosis { kind, remedy }) = self.diagnose(permission) {
             return Error::new(kind, format!("{message}; {remedy}"));
@@ -209,4 +225,10 @@ pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     }
     causes.dedup();
     causes.join(": ")
+}
+
+/// Whether a request failed because its credentials could not be had.
+fn lacks_credentials(error: &(dyn std::error::Error + 'static)) -> bool {
+    let mut causes = std::iter::successors(Some(error), |cause| cause.source());
+    causes.any(|cause| cause.is::<CredentialsError>())
 }

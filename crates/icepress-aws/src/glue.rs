@@ -61,6 +61,13 @@ impl GlueCatalog {
         })
     }
 
+    /// Opens the catalog of the account that the property `glue.id` names, or else the caller's.
+    #[doc(hidden)]
+    pub async fn of_properties(aws: &Aws) -> Result<Self> {
+        let catalog_id = aws.properties().get("glue.id").map(str::to_owned);
+        Self::new(aws).await?.with_catalog_id(catalog_id)
+    }
+
     /// Uses another account's catalog, given its twelve digits.
     pub fn with_catalog_id(self, catalog_id: Option<String>) -> Result<Self> {
         if let Some(id) = &catalog_id
@@ -233,7 +240,7 @@ impl Catalog for GlueCatalog {
         let mut neighbours = Vec::new();
         let databases = match self.namespaces().await {
             Ok(databases) => databases,
-            Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+            Err(error) if error.is_unanswered() => return Err(error),
             Err(error) => {
                 neighbours.push(Neighbour::unlisted(None, error));
                 vec![name.namespace().to_owned()]
@@ -244,7 +251,7 @@ impl Catalog for GlueCatalog {
         for database in databases {
             let tables = match self.list(&database).await {
                 Ok(tables) => tables,
-                Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+                Err(error) if error.is_unanswered() => return Err(error),
                 Err(error) => {
                     neighbours.push(Neighbour::unlisted(Some(&database), error));
                     continue;

@@ -121,16 +121,15 @@ impl Client {
     /// its error is not a transient one. `action` completes "cannot ...".
     pub(crate) async fn get_page<T: DeserializeOwned>(&self, url: &str, action: &str) -> Result<T> {
         let sent = self.read_with_retries(url, AccessDelegation::None).await;
-        let reply = sent.map_err(|error| cannot(action, error.kind(), &error))?;
+        let reply = sent.map_err(|error| cannot(action, error))?;
 
         let is_broken = reply.status == 500;
         parse(reply).map_err(|error| {
-            let kind = if is_broken {
-                ErrorKind::Other
+            if is_broken {
+                cannot(action, Error::new(ErrorKind::Other, error))
             } else {
-                error.kind()
-            };
-            cannot(action, kind, &error)
+                cannot(action, error)
+            }
         })
     }
 
@@ -164,8 +163,7 @@ impl Client {
         action: &str,
     ) -> Result<T> {
         let sent = self.read_with_retries(url, delegation).await;
-        sent.and_then(parse)
-            .map_err(|error| cannot(action, error.kind(), &error))
+        sent.and_then(parse).map_err(|error| cannot(action, error))
     }
 
     /// The first outcome of a read that is not a transient failure, or else the last.
@@ -239,6 +237,7 @@ impl Client {
         self.token
             .token_for(&self.http, &self.settings, request, refused)
             .await
+            .map_err(Error::unsent)
     }
 
     /// Sends a request, and again wherever a redirect that may be followed says. An error means
@@ -266,7 +265,8 @@ impl Client {
             request.set_bearer_token(token);
         }
         if let Some(signer) = &self.signer {
-            sign(signer.as_ref(), &self.settings, &mut request).await?;
+            let signed = sign(signer.as_ref(), &self.settings, &mut request).await;
+            signed.map_err(Error::unsent)?;
         }
 
         match self.http.send(&request).await {
@@ -361,8 +361,9 @@ fn parse<T: DeserializeOwned>(reply: Reply) -> Result<T> {
     })
 }
 
-fn cannot(action: &str, kind: ErrorKind, cause: &Error) -> Error {
-    Error::new(kind, format!("cannot {action}: {cause}"))
+fn cannot(action: &str, cause: Error) -> Error {
+    let message = format!("cannot {action}: {cause}");
+    cause.with_message(message)
 }
 
 fn check_uri(uri: &str) -> Result<()> {

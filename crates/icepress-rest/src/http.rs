@@ -247,7 +247,7 @@ fn unanswered(error: reqwest::Error) -> Error {
 
     // The handshake failed, so nothing was sent, and it would fail again.
     if is_certificate_refusal(&message) {
-        return Error::new(ErrorKind::Other, format!("{message}; {UNTRUSTED_REMEDY}"));
+        return Error::new(ErrorKind::Other, format!("{message}; {UNTRUSTED_REMEDY}")).unsent();
     }
     Error::new(ErrorKind::Transient, message)
 }

@@ -11,7 +11,8 @@
 // - `urls` builds the protocol's URLs, and `answer` reads the answer to loading a table.
 // - `token` and `signer` authorise a request.
 // - `client` puts these together, repeats reads, and words failures.
-// - `vended`, `listing` and `commit` keep storage credentials, find tables, and change a table.
+// - `vended` keeps storage credentials, and `commit` changes a table.
+// - `listing` finds tables, and `loader` asks where each keeps its files.
 // - `catalog` is the `Catalog` that is made of them.
 //
 // Two rules hold throughout. A commit is sent again only after the server has refused its token,
@@ -24,6 +25,7 @@ mod clock;
 mod commit;
 mod http;
 mod listing;
+mod loader;
 mod redirect;
 mod signer;
 mod token;

@@ -1,29 +1,21 @@
 //! Finds a catalog's namespaces and tables, and where each table keeps its files.
 //!
 //! A namespace that cannot be listed, or a table that cannot be loaded, hides only itself. A
-//! transient failure fails the whole listing, so that it can be tried again. Only if it is the load
-//! of one of a few tables is it given as that table's, so that the caller can go on without it.
+//! request for a list that the catalog has not answered fails the whole listing.
 
-use std::collections::{HashMap, HashSet, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::{HashSet, VecDeque};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use futures::{StreamExt, stream};
 use icepress::{Error, ErrorKind, Neighbour, Result, TableName};
 use serde::Deserialize;
 
-use crate::client::{AccessDelegation, Client};
+use crate::client::Client;
+use crate::loader::{Freshness, Identifier, ListedTable, Loader, lock};
 use crate::urls::levels_of;
 
-const CONCURRENT_LOADS: usize = 8;
-/// How long the outcome of loading a table may be reused.
-const CACHE_LIFE: Duration = Duration::from_mins(5);
 /// How long a walk through the namespaces may be reused, to find the spellings of one of them.
 const NAMESPACES_LIFE: Duration = Duration::from_mins(1);
-/// How long a listing waits for one of its tables.
-const PATIENCE: Duration = Duration::from_secs(30);
-/// If more tables than this are silent, the fault is the catalog's, and may pass.
-const MAX_SILENT_TABLES: usize = 3;
 
 /// A namespace, level by level.
 type Namespace = Vec<String>;
@@ -31,24 +23,9 @@ type Namespace = Vec<String>;
 /// Lists one catalog.
 pub(crate) struct Lister {
     client: Arc<Client>,
-    /// What recent loads gave, by the table's URL.
-    cache: Mutex<HashMap<String, CachedTable>>,
+    loader: Loader,
     /// What the latest walk through the namespaces found, and when.
     namespaces: Mutex<Option<(Instant, Vec<Namespace>)>>,
-}
-
-struct CachedTable {
-    loaded_at: Instant,
-    description: Neighbour,
-    is_silent: bool,
-}
-
-/// Whether the outcome of a recent load will do. Without that, a run on all tables would load every
-/// one for each of the others.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Freshness {
-    Recent,
-    Current,
 }
 
 /// What some listings gave.
@@ -63,17 +40,10 @@ struct Unlisted {
     cause: Error,
 }
 
-/// A table that has been listed, and then loaded.
-struct ListedTable {
-    identifier: Identifier,
-    description: Neighbour,
-    /// Whether the load hung, or failed in a way that may pass.
-    is_silent: bool,
-}
-
 /// The tables of a catalog, as one of them sees them.
 struct Surroundings {
-    own_location: Option<String>,
+    /// The table itself, if it is listed.
+    own: Option<Neighbour>,
     others: Vec<Neighbour>,
 }
 
@@ -86,17 +56,11 @@ struct Page {
     next_page_token: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct Identifier {
-    namespace: Namespace,
-    name: String,
-}
-
 impl Lister {
     pub(crate) fn new(client: Arc<Client>) -> Self {
         Self {
+            loader: Loader::new(client.clone()),
             client,
-            cache: Mutex::default(),
             namespaces: Mutex::default(),
         }
     }
@@ -153,7 +117,7 @@ impl Lister {
                 stand_ins.extend(listing.unlisted.into_iter().map(Unlisted::into_stand_in));
                 listing.found
             }
-            Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+            Err(error) if error.is_unanswered() => return Err(error),
             Err(error) => {
                 stand_ins.push(Neighbour::unlisted(None, error));
                 vec![levels_of(table.namespace())]
@@ -163,7 +127,7 @@ impl Lister {
         let mut surroundings = self
             .surroundings(table, &namespaces, Freshness::Recent)
             .await?;
-        if surroundings.shares_location() {
+        if surroundings.may_share_location() {
             // The other may be this table under another name, which only current metadata tells.
             surroundings = self
                 .surroundings(table, &namespaces, Freshness::Current)
@@ -195,14 +159,8 @@ impl Lister {
                 .iter()
                 .position(|other| other.name.eq_ignore_ascii_case(&name));
         }
-        let own_location = match own_index {
-            Some(index) => others.remove(index).location,
-            None => None,
-        };
-        Ok(Surroundings {
-            own_location,
-            others,
-        })
+        let own = own_index.map(|index| others.remove(index));
+        Ok(Surroundings { own, others })
     }
 
     /// The namespaces that have this name, whatever the case of its letters.
@@ -238,11 +196,11 @@ impl Lister {
                     found.extend_from_slice(&children);
                     unsearched.extend(children);
                 }
+                Err(error) if error.is_unanswered() => return Err(error),
                 Err(error) => match error.kind() {
                     // The parent has just been dropped, or this catalog's namespaces do not nest
                     // and it says so with a 400.
                     ErrorKind::NotFound | ErrorKind::InvalidInput => {}
-                    ErrorKind::Transient => return Err(error),
                     _ => unlisted.push(Unlisted {
                         namespace: format!("{}.*", parent.join(".")),
                         cause: error,
@@ -274,33 +232,11 @@ impl Lister {
         namespaces: &[Namespace],
         freshness: Freshness,
     ) -> Result<Listing<ListedTable>> {
-        let Listing {
-            found: identifiers,
-            unlisted,
-        } = self.identifiers(namespaces).await?;
-        lock(&self.cache).retain(|_, cached| cached.loaded_at.elapsed() < CACHE_LIFE);
-
-        let mut loads = stream::iter(identifiers)
-            .map(|identifier| self.load_table(identifier, freshness))
-            .buffer_unordered(CONCURRENT_LOADS);
-        let mut found = Vec::new();
-        let mut silent_tables = 0;
-        while let Some(loaded) = loads.next().await {
-            let Some(table) = loaded? else {
-                continue;
-            };
-            silent_tables += usize::from(table.is_silent);
-            if silent_tables > MAX_SILENT_TABLES {
-                lock(&self.cache).retain(|_, cached| !cached.is_silent);
-                let name = table.description.name;
-                let message = format!("the catalog does not answer for {name} and other tables");
-                return Err(Error::new(ErrorKind::Transient, message));
-            }
-            found.push(table);
-        }
-
-        found.sort_by(|a, b| a.description.name.cmp(&b.description.name));
-        Ok(Listing { found, unlisted })
+        let listed = self.identifiers(namespaces).await?;
+        Ok(Listing {
+            found: self.loader.load_all(listed.found, freshness).await?,
+            unlisted: listed.unlisted,
+        })
     }
 
     /// Lists the tables of some namespaces.
@@ -310,9 +246,9 @@ impl Lister {
         for namespace in namespaces {
             match self.identifiers_in(namespace).await {
                 Ok(listed) => found.extend(listed),
+                Err(error) if error.is_unanswered() => return Err(error),
                 Err(error) => match error.kind() {
                     ErrorKind::NotFound => {}
-                    ErrorKind::Transient => return Err(error),
                     _ => unlisted.push(Unlisted {
                         namespace: namespace.join("."),
                         cause: error,
@@ -331,60 +267,6 @@ impl Lister {
             identifiers.extend(page.identifiers.unwrap_or_default());
         }
         Ok(identifiers)
-    }
-
-    /// Loads a table that has been listed, unless it has been dropped since.
-    async fn load_table(
-        &self,
-        identifier: Identifier,
-        freshness: Freshness,
-    ) -> Result<Option<ListedTable>> {
-        let url = self
-            .client
-            .urls()
-            .table_in(&identifier.namespace, &identifier.name);
-        if let Some(cached) = lock(&self.cache).get(&url)
-            && (freshness == Freshness::Recent || cached.is_silent)
-        {
-            return Ok(Some(ListedTable {
-                identifier,
-                description: cached.description.clone(),
-                is_silent: cached.is_silent,
-            }));
-        }
-
-        let name = format!("{}.{}", identifier.namespace.join("."), identifier.name);
-        let patience = PATIENCE.min(self.client.timeout);
-        let load = self.client.load_table(&url, AccessDelegation::None, &name);
-        let answer = tokio::time::timeout(patience, load).await;
-        let answer = answer.unwrap_or_else(|_| Err(hung(&name, patience)));
-        let is_silent = answer
-            .as_ref()
-            .is_err_and(|it| it.kind() == ErrorKind::Transient);
-
-        let description = match answer {
-            Ok(loaded) => {
-                let folders = loaded.metadata.folders();
-                Neighbour::new(name, loaded.metadata.location, loaded.metadata_location)
-                    .with_folders(Ok(folders))
-            }
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            // One table that is hidden or silent must not stop the work on all others.
-            Err(error) => Neighbour::new(name, None, None).with_folders(Err(error)),
-        };
-        if is_silent || description.metadata_location.is_some() {
-            let cached = CachedTable {
-                loaded_at: Instant::now(),
-                description: description.clone(),
-                is_silent,
-            };
-            lock(&self.cache).insert(url, cached);
-        }
-        Ok(Some(ListedTable {
-            identifier,
-            description,
-            is_silent,
-        }))
     }
 
     /// Every page of a listing. `url_of` gives the URL for a page's token, and `action` completes
@@ -413,12 +295,6 @@ impl Lister {
     }
 }
 
-impl Identifier {
-    fn table_name(&self) -> Option<TableName> {
-        TableName::listed(&self.namespace.join("."), &self.name)
-    }
-}
-
 impl Unlisted {
     fn into_stand_in(self) -> Neighbour {
         Neighbour::unlisted(Some(&self.namespace), self.cause)
@@ -426,24 +302,35 @@ impl Unlisted {
 }
 
 impl Surroundings {
-    /// Whether another table has the very location of this one.
-    fn shares_location(&self) -> bool {
-        self.own_location.is_some()
-            && self
-                .others
-                .iter()
-                .any(|other| other.location == self.own_location)
+    /// Whether another table has the very location of this one, or this one's load has failed.
+    fn may_share_location(&self) -> bool {
+        let Some(own) = &self.own else {
+            return false;
+        };
+        own.location.is_none() || self.others.iter().any(|it| it.location == own.location)
     }
 }
 
-/// Warns of a table whose load has not ended in time, and gives the error for it.
-fn hung(name: &str, patience: Duration) -> Error {
-    let seconds = patience.as_secs_f64();
-    let message = format!("cannot load {name}: no answer came in {seconds} s");
-    tracing::warn!("{message}");
-    Error::new(ErrorKind::Transient, message)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    fn table_at(location: Option<&str>) -> Neighbour {
+        Neighbour::new("db.t".to_owned(), location.map(str::to_owned), None)
+    }
+
+    #[test]
+    fn a_table_whose_own_load_failed_may_share_any_location() {
+        let may_share = |own_location| {
+            let surroundings = Surroundings {
+                own: Some(table_at(own_location)),
+                others: vec![table_at(Some("s3://lake/a")), table_at(None)],
+            };
+            surroundings.may_share_location()
+        };
+
+        assert!(may_share(None));
+        assert!(may_share(Some("s3://lake/a")));
+        assert!(!may_share(Some("s3://lake/b")));
+    }
 }

@@ -113,8 +113,7 @@ async fn check_service_maintenance(lake: &Aws, table: &TableName) -> Result<Find
 }
 
 async fn check_optimizers(lake: &Aws, table: &TableName) -> Result<Finding> {
-    let catalog_id = lake.properties().get("glue.id").map(str::to_owned);
-    let glue = GlueCatalog::new(lake).await?.with_catalog_id(catalog_id)?;
+    let glue = GlueCatalog::of_properties(lake).await?;
     let (glue_table, _) = glue.get(table).await?;
     let catalog_id = glue_table.catalog_id.or(glue.catalog_id.clone());
 

@@ -202,7 +202,8 @@ impl Access {
         if error.kind() == ErrorKind::AccessDenied
             && let Some(advice) = &self.advice
         {
-            return Error::new(ErrorKind::AccessDenied, format!("{error}. {advice}"));
+            let message = format!("{error}. {advice}");
+            return error.with_message(message);
         }
         error
     }

@@ -51,10 +51,7 @@ impl StackCatalog {
         } else if settings.table_bucket_arn.is_some() {
             Kind::Aws(Arc::new(S3TablesCatalog::new(lake).await?))
         } else {
-            let catalog_id = properties.get("glue.id").map(str::to_owned);
-            Kind::Aws(Arc::new(
-                GlueCatalog::new(lake).await?.with_catalog_id(catalog_id)?,
-            ))
+            Kind::Aws(Arc::new(GlueCatalog::of_properties(lake).await?))
         };
         Ok(Self {
             kind,
@@ -100,7 +97,10 @@ impl StackCatalog {
                 request(Arc::new(current.catalog)).await
             }
             Ok(_) => Err(denial),
-            Err(error) => Err(Error::new(denial.kind(), format!("{denial}; {error}"))),
+            Err(error) => {
+                let message = format!("{denial}; {error}");
+                Err(denial.with_message(message))
+            }
         }
     }
 
@@ -168,7 +168,8 @@ impl Catalog for StackCatalog {
         // A denied listing is no error here, but a stand-in that the guards may pass over. So the
         // secret must not be one that has since been rotated.
         if let Kind::Rest(connection) = &self.kind {
-            connection.open(Duration::ZERO).await?;
+            let opened = connection.open(Duration::ZERO).await;
+            opened.map_err(Error::unsent)?;
         }
         self.ask(|it| async move { it.neighbours(table).await })
             .await

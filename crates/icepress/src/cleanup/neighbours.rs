@@ -157,7 +157,7 @@ async fn with_folders(context: &Context, neighbours: Vec<Neighbour>) -> Result<V
             return Ok(neighbour);
         }
         match folders_in_metadata(context, &neighbour).await {
-            Err(error) if error.is_transient() => Err(error),
+            Err(error) if error.is_unanswered() => Err(error),
             folders => Ok(neighbour.with_folders(folders)),
         }
     };

@@ -143,7 +143,7 @@ impl Work<'_> {
     pub(super) async fn list_neighbours(&mut self, removal: Removal<'_>) -> Result<&[Neighbour]> {
         let listed = self.find_neighbours(NeighbourFolders::FromCatalog, removal);
         let neighbours = match listed.await {
-            Err(error) if error.kind() == ErrorKind::AccessDenied => {
+            Err(error) if error.kind() == ErrorKind::AccessDenied && !error.is_unanswered() => {
                 vec![Neighbour::unlisted(None, error)]
             }
             listed => listed?,

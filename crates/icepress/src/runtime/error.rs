@@ -16,6 +16,9 @@ pub struct Error {
     /// The data or delete file that was being read, if one was.
     #[serde(skip)]
     file: Option<Box<str>>,
+    /// Whether a request failed before its service could judge it.
+    #[serde(skip)]
+    is_unsent: bool,
 }
 
 /// The kinds of error that a caller may want to tell apart.
@@ -51,12 +54,36 @@ impl Error {
             kind,
             message: message.to_string(),
             file: None,
+            is_unsent: false,
         }
     }
 
     /// The kind of error.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// The same error in other words.
+    #[doc(hidden)]
+    pub fn with_message(self, message: String) -> Self {
+        Self { message, ..self }
+    }
+
+    /// Marks the failure of a request that never reached its service, because no credentials could
+    /// be had for it or the server's certificate was refused.
+    #[doc(hidden)]
+    pub fn unsent(self) -> Self {
+        Self {
+            is_unsent: true,
+            ..self
+        }
+    }
+
+    /// Whether the service has yet to judge the request. Whatever its kind, such an error says
+    /// nothing of what was asked for, so no guard may take that to be hidden, broken or absent.
+    #[doc(hidden)]
+    pub fn is_unanswered(&self) -> bool {
+        self.is_transient() || self.is_unsent
     }
 
     /// Puts the name of what was being worked on before the message, unless it is there already.

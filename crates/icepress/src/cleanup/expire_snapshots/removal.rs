@@ -138,26 +138,10 @@ impl Change for SnapshotRemoval<'_, '_> {
         let update =
             Update::remove_snapshots(work.context, table, expired_ids, &selection.ref_names)?;
 
-        let mut files = Vec::new();
-        for statistics in table.statistics()? {
-            if expired_ids.contains(&statistics.snapshot_id) {
-                files.push(DeadFile {
-                    path: statistics.statistics_path,
-                    reason: Reason::Statistics,
-                    bytes: statistics.file_size_in_bytes,
-                });
-            }
-        }
-        for path in update.obsolete_metadata(work.catalog) {
-            files.push(DeadFile {
-                path,
-                reason: Reason::Metadata,
-                bytes: 0,
-            });
-        }
-
         // Where a table bans deletion and not expiry, its catalog's service deletes the files.
         if table.deletion_ban().is_none() {
+            let obsolete_metadata = update.obsolete_metadata(work.catalog);
+            let files = dead_files(table, expired_ids, obsolete_metadata)?;
             self.checkpoint
                 .progress
                 .get_or_insert_with(|| ExpiryProgress::new(work.context))
@@ -170,6 +154,32 @@ impl Change for SnapshotRemoval<'_, '_> {
         self.ref_names = selection.ref_names;
         Ok(Attempt::Publish(Box::new(update)))
     }
+}
+
+/// The statistics files of the expired snapshots, and the metadata files that leave the log.
+fn dead_files(
+    table: &TableMetadata,
+    expired_ids: &HashSet<i64>,
+    obsolete_metadata: Vec<String>,
+) -> Result<Vec<DeadFile>> {
+    let mut files = Vec::new();
+    for statistics in table.statistics()? {
+        if expired_ids.contains(&statistics.snapshot_id) {
+            files.push(DeadFile {
+                path: statistics.statistics_path,
+                reason: Reason::Statistics,
+                bytes: statistics.file_size_in_bytes,
+            });
+        }
+    }
+    for path in obsolete_metadata {
+        files.push(DeadFile {
+            path,
+            reason: Reason::Metadata,
+            bytes: 0,
+        });
+    }
+    Ok(files)
 }
 
 fn removal_of(selection: &Selection) -> Removal<'_> {

@@ -144,6 +144,7 @@ impl MarkerFolder {
                 let files = first_page.unwrap_or_default();
                 Ok(files.iter().any(|file| (self.is_own_file)(&file.name)))
             }
+            Err(error) if error.is_unanswered() => Err(error),
             Err(error) => match error.kind() {
                 ErrorKind::AccessDenied => self.has_known_file(store, folder).await,
                 // The bucket of a table's location can be gone, if its files are written elsewhere.
@@ -160,7 +161,7 @@ impl MarkerFolder {
             };
             // To a caller who may not list, S3 answers that a missing file is denied.
             let is_missing = matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AccessDenied);
-            if !is_missing {
+            if !is_missing || error.is_unanswered() {
                 return Err(error);
             }
         }
