@@ -183,9 +183,9 @@ impl Kind {
     }
 }
 
-/// Makes one kind of commit to a new table, and checks that the table is still whole.
-async fn try_commit(kind: Kind, answers: &[Answer]) -> Trial {
-    let demo = Demo::new().await;
+/// Makes one kind of commit, checks that the table is still whole, and puts it back as it was.
+async fn try_commit(demo: &Demo, kind: Kind, answers: &[Answer]) -> Trial {
+    let backup = demo.back_up().await;
     let catalog = Arc::new(ScriptedCatalog {
         real: demo.catalog.clone(),
         script: Mutex::new(Script {
@@ -223,7 +223,7 @@ async fn try_commit(kind: Kind, answers: &[Answer]) -> Trial {
 
     let files_after = demo.files().await;
     let has_table_changed = demo.metadata_location().await != metadata_before;
-    let rows = rows_of_live_files(&demo, &files_after).await;
+    let rows = rows_of_live_files(demo, &files_after).await;
     if kind == Kind::RowRetention && has_table_changed {
         assert!(
             (DEMO_ROWS / 2..DEMO_ROWS).contains(&rows),
@@ -233,6 +233,7 @@ async fn try_commit(kind: Kind, answers: &[Answer]) -> Trial {
         assert_eq!(rows, DEMO_ROWS);
     }
     let attempts = catalog.script.lock().unwrap().attempts;
+    demo.restore(backup).await;
     Trial {
         status,
         attempts,
@@ -270,9 +271,10 @@ fn count_ending(files: &BTreeSet<String>, ending: &str) -> usize {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn throttled_and_beaten_attempts_are_repeated_and_leave_nothing_behind() {
+    let demo = Demo::new().await;
     for kind in KINDS {
         let answers = [Answer::Throttle, Answer::Conflict, Answer::Throttle];
-        let trial = try_commit(kind, &answers).await;
+        let trial = try_commit(&demo, kind, &answers).await;
 
         assert_eq!(trial.status, kind.success(), "{kind:?}");
         assert_eq!(trial.attempts, 4, "{kind:?}");
@@ -295,13 +297,14 @@ async fn throttled_and_beaten_attempts_are_repeated_and_leave_nothing_behind() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_commit_that_certainly_failed_leaves_the_tables_folder_as_it_was() {
+    let demo = Demo::new().await;
     for kind in KINDS {
         for (answer, status, attempts) in [
             (Answer::Deny, Status::Failed, 1),
             (Answer::Throttle, Status::Failed, 5),
             (Answer::Conflict, Status::Conflict, 51),
         ] {
-            let trial = try_commit(kind, &[answer; 100]).await;
+            let trial = try_commit(&demo, kind, &[answer; 100]).await;
 
             assert_eq!(
                 (trial.status, trial.attempts),
@@ -317,13 +320,14 @@ async fn a_commit_that_certainly_failed_leaves_the_tables_folder_as_it_was() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_commit_that_landed_is_recognised_whatever_the_answer() {
+    let demo = Demo::new().await;
     for kind in KINDS {
         for answer in [
             Answer::LandSilently,
             Answer::LandButConflict,
             Answer::ThrottleButLandLater,
         ] {
-            let trial = try_commit(kind, &[answer]).await;
+            let trial = try_commit(&demo, kind, &[answer]).await;
 
             assert_eq!(
                 (trial.status, trial.attempts),
@@ -337,9 +341,10 @@ async fn a_commit_that_landed_is_recognised_whatever_the_answer() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_attempt_that_overtakes_the_next_keeps_its_files_whatever_that_one_is_told() {
+    let demo = Demo::new().await;
     for kind in KINDS {
         for second in [Answer::Conflict, Answer::Deny, Answer::Silence] {
-            let trial = try_commit(kind, &[Answer::ThrottleButLandBeforeNext, second]).await;
+            let trial = try_commit(&demo, kind, &[Answer::ThrottleButLandBeforeNext, second]).await;
 
             assert_eq!(
                 (trial.status, trial.attempts),
@@ -353,8 +358,9 @@ async fn an_attempt_that_overtakes_the_next_keeps_its_files_whatever_that_one_is
 
 #[tokio::test(flavor = "multi_thread")]
 async fn nothing_is_deleted_or_repeated_while_the_outcome_is_unknown() {
+    let demo = Demo::new().await;
     for kind in KINDS {
-        let trial = try_commit(kind, &[Answer::Silence]).await;
+        let trial = try_commit(&demo, kind, &[Answer::Silence]).await;
 
         assert_eq!(
             (trial.status, trial.attempts),

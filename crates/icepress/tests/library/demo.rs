@@ -1,6 +1,7 @@
 //! The demo's table in a scratch folder, for tests to work on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
@@ -12,6 +13,9 @@ pub struct Demo {
     pub catalog: SqliteCatalog,
     pub name: TableName,
 }
+
+/// The content of each of a demo's files at one moment, by its path.
+pub struct Backup(BTreeMap<String, Vec<u8>>);
 
 impl Demo {
     pub async fn new() -> Self {
@@ -58,6 +62,40 @@ impl Demo {
             .await
             .unwrap();
         listed.into_iter().map(|file| file.name).collect()
+    }
+
+    pub async fn back_up(&self) -> Backup {
+        let mut paths = vec![self.path("catalog.db")];
+        for name in self.files().await {
+            paths.push(self.path(&format!("demo/{name}")));
+        }
+
+        let mut contents = BTreeMap::new();
+        for path in paths {
+            let content = fs::read(&path).unwrap();
+            contents.insert(path, content);
+        }
+        Backup(contents)
+    }
+
+    /// Puts the table and its catalog back, which is much quicker than to make them again.
+    pub async fn restore(&self, backup: Backup) {
+        for name in self.files().await {
+            let path = self.path(&format!("demo/{name}"));
+            if !backup.0.contains_key(&path) {
+                fs::remove_file(path).unwrap();
+            }
+        }
+        for (path, content) in backup.0 {
+            if fs::read(&path).ok().as_ref() != Some(&content) {
+                fs::write(path, content).unwrap();
+            }
+        }
+
+        let state = self.path("state");
+        if fs::exists(&state).unwrap() {
+            fs::remove_dir_all(state).unwrap();
+        }
     }
 }
 
