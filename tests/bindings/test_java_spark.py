@@ -22,6 +22,8 @@ from tests.support.paths import local_path
 from tests.support.spark import JAVA_OPTIONS
 from tests.support.warehouse import Table, Warehouse
 
+pytestmark = pytest.mark.slow
+
 SECRET = "never-to-be-seen"
 PROGRAM = """import io.icepress.*;
 public class Example {

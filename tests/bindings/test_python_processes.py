@@ -167,6 +167,7 @@ def test_the_command_is_the_whole_command_line(icepress, site):
     table.assert_compacted()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", range(len(EXAMPLES)))
 def test_each_example_of_the_manual_compacts_the_table(site, number):
     site.catalog = SqlCatalog("default", uri=site.address)

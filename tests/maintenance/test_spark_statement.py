@@ -13,6 +13,8 @@ from tests.maintenance.quoting import HOSTILE, literal
 from tests.maintenance.site import Site, Small
 from tests.support.warehouse import Table, Warehouse
 
+pytestmark = pytest.mark.slow
+
 EMR = ("--engine", "emr-ec2", "--emr-cluster-id", "j-1", "--dry-run")
 # Each column's type, and its value in the `low` and in the `high` file as Spark spells them.
 COLUMNS = {

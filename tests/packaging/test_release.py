@@ -16,6 +16,8 @@ from tests.support.aws.stack import FUNCTIONS, Stack, run_program
 from tests.support.cli import HANG_SECONDS, sealed_environment
 from tests.support.paths import REPOSITORY
 
+pytestmark = pytest.mark.slow
+
 # The least that a release can hold, for tests that look at little of it.
 SMALL = ["--architecture=arm64", "--without=wheel", "--without=jar"]
 

@@ -15,6 +15,7 @@ def table(lake: Lake) -> Table:
     return lake.table(files=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("operation", "code"),
     [
@@ -49,6 +50,7 @@ def test_losing_every_commit_to_writers_ends_the_run_and_is_no_failure(stack, ta
     assert 1 < len(athena.queries) < 50
 
 
+@pytest.mark.slow
 def test_throttled_queries_without_end_fail_the_run_with_athenas_reason(stack, table, athena):
     athena.endings = [failed("ThrottlingException: Rate exceeded")] * 50
 
@@ -75,6 +77,7 @@ def test_any_other_ending_fails_the_run_with_athenas_reason(stack, table, athena
     assert len(athena.queries) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "error", "named"),
     [
@@ -93,6 +96,7 @@ def test_a_query_that_cannot_start_fails_the_run_but_keeps_the_compaction(
     table.assert_compacted()
 
 
+@pytest.mark.slow
 def test_a_query_that_never_ends_is_stopped_when_the_loop_gives_up(stack, table, athena):
     athena.endings = [{"State": "RUNNING"}]
 

@@ -130,6 +130,7 @@ def plain(deployments: tuple[Future[Stack], Future[Stack]]) -> Stack:
     return deployments[1].result()
 
 
+@pytest.mark.slow
 def test_the_functions_are_built_for_the_architecture_that_is_deployed(second, build_folder):
     assert (build_folder / "arguments").read_text().startswith("lambda build --release")
     assert "--arm64" in (build_folder / "arguments").read_text().split()

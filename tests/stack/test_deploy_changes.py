@@ -27,6 +27,8 @@ from tests.support.aws.stack import (
 from tests.support.aws.tables import BUCKET
 from tests.support.paths import REPOSITORY, binary
 
+pytestmark = pytest.mark.slow
+
 ARTIFACTS = "own-artifacts"
 REQUIRED = {"Tables": "db.*", "DataBucket": BUCKET}
 POLICY = "[defaults]\nexpiry = false\n"

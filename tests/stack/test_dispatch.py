@@ -102,6 +102,7 @@ def test_a_table_whose_metadata_is_lost_stops_no_other_and_is_reported(
     assert lost in str(listed["runs"][0]["failure"])
 
 
+@pytest.mark.slow
 def test_large_metadata_is_read_alone_and_not_again_after_a_pass_has_died_of_it(
     stack, lake, runs, proxy
 ):
@@ -164,6 +165,7 @@ def test_a_change_of_policy_needs_no_deployment_and_makes_an_unchanged_table_due
     table.assert_compacted()
 
 
+@pytest.mark.slow
 def test_the_worst_tables_start_first_and_the_rest_wait_for_room(stack, lake, runs, proxy):
     # Neither in the order of their names nor against it.
     files = {"a": 30, "b": 70, "c": 10, "d": 50, "e": 20, "f": 60, "g": 40}
@@ -261,6 +263,7 @@ def test_a_sweep_that_finds_dispatch_busy_is_not_lost(stack, lake, runs, proxy):
     assert tables_of(runs.new()) == [table.name], replies
 
 
+@pytest.mark.slow
 def test_a_burst_of_50_commit_events_leads_to_one_run_and_its_own_commit_to_none(stack, lake, runs):
     stack.put("policy.toml", EAGER)
     table = lake.table(files=50)

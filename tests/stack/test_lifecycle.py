@@ -154,6 +154,7 @@ def test_an_erasure_goes_on_from_its_plan_after_a_deadline(stack, lake, runs, pr
     assert [key for key in stack.state() if "/plans/" in key] == []
 
 
+@pytest.mark.slow
 def test_the_metric_counts_a_table_whose_erasure_a_tag_holds_back(stack, lake, runs, operator):
     stack.put("policy.toml", POLICY)
     table = lake.table("held", files=1)

@@ -10,6 +10,7 @@ from collections import Counter
 from typing import Any
 from uuid import UUID
 
+import pytest
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.typedef import Record
 
@@ -71,6 +72,7 @@ def list_copies(proxy: Proxy, model: Table) -> None:
     proxy.on("StartExecution", start)
 
 
+@pytest.mark.slow
 def test_5000_due_tables_are_a_backlog_and_each_execution_is_told_only_of_its_own(
     stack, lake, runs, proxy
 ):

@@ -50,6 +50,7 @@ def metrics(stack: Stack, function: str, since: float) -> Counter[str]:
     return sums
 
 
+@pytest.mark.slow
 def test_of_20_tables_19_are_maintained_and_the_broken_one_is_suspended_until_resumed(
     stack, lake, runs, operator, messages
 ):

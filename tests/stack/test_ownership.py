@@ -34,6 +34,7 @@ def test_a_run_is_skipped_and_nobody_is_alarmed(stack, lake, messages, marker, o
     assert messages() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sign", ["file", "property", "glue"])
 def test_an_owned_table_is_not_started_again_at_every_sweep(
     stack, lake, runs, proxy, operator, messages, sign

@@ -123,6 +123,7 @@ def report(java: jvm.Jvm, to: Any, *tables: str, operation: str = "append") -> N
         to.report(commit.tableName(table).build())
 
 
+@pytest.mark.slow
 def test_a_write_from_spark_has_dispatch_start_a_run(writer, emulator, stack, lake, runs):
     stack.put("policy.toml", "[defaults]\ndue-after-commits = 5\n")
     table = lake.table(files=4)

@@ -206,6 +206,7 @@ def test_every_function_uses_the_secret_and_the_vended_keys_and_none_gives_them_
         assert [place for place, text in texts.items() if word in text] == [], word
 
 
+@pytest.mark.slow
 def test_warm_functions_pick_up_a_rotated_secret(stack, rest, runs, secret):
     stack.put("policy.toml", FREE_EVERYTHING)
     rest.table("db.before")
@@ -278,6 +279,7 @@ def test_a_table_that_hangs_on_loading_delays_the_start_of_no_other(
     hanging.assert_compacted()
 
 
+@pytest.mark.slow
 def test_if_every_table_is_slow_to_load_the_later_ones_are_waited_for_at_once(
     stack, rest, gateway, secret
 ):

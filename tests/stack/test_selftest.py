@@ -82,6 +82,7 @@ def test_a_sound_stack_passes_and_is_left_as_it_was(
     assert messages() == []
 
 
+@pytest.mark.slow
 def test_wrong_rights_are_named_and_raise_no_alarm(
     stack: Stack, runs: Runs, messages: Messages
 ) -> None:
@@ -107,6 +108,7 @@ def test_wrong_rights_are_named_and_raise_no_alarm(
     assert inventory(stack) == before
 
 
+@pytest.mark.slow
 def test_a_signal_during_a_rewrite_leaves_nothing(stack: Stack, runs: Runs, proxy: Proxy) -> None:
     before = inventory(stack)
     process = start(stack, SCRATCH)
@@ -120,6 +122,7 @@ def test_a_signal_during_a_rewrite_leaves_nothing(stack: Stack, runs: Runs, prox
     assert inventory(stack) == before
 
 
+@pytest.mark.slow
 def test_it_refuses_to_work_on_or_in_a_table(stack: Stack, lake: Lake) -> None:
     table = lake.table(files=1)
     before = inventory(stack)
@@ -130,6 +133,7 @@ def test_it_refuses_to_work_on_or_in_a_table(stack: Stack, lake: Lake) -> None:
     assert inventory(stack) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "phrase"),
     [

@@ -14,7 +14,7 @@ CYCLE = 3
 EAGER = ("--min-input-files", 2)
 
 
-@pytest.mark.parametrize("version", [2, 3], ids=["v2", "v3"])
+@pytest.mark.parametrize("version", [2, pytest.param(3, marks=pytest.mark.slow)], ids=["v2", "v3"])
 def test_twenty_compactions_land_and_the_rows_equal_the_writers_model(
     lake: Lake, version: int
 ) -> None:
