@@ -238,6 +238,8 @@ def test_nothing_expires_if_the_role_is_denied_just_as_the_other_tables_are_list
 
     report = icepress(*role, "expire", table.name, "--older-than", "0s", expect=1).report
 
+    # The SDK remembers a denial for a while, so a later request would fail too.
+    assert report["message"].startswith("cannot list the tables of db")
     assert "trust policy" in report["message"]
     assert table.objects() == before
 
