@@ -135,6 +135,7 @@ def test_a_write_from_spark_has_dispatch_start_a_run(writer, emulator, stack, la
     assert run.succeeded()["compaction"]["files_rewritten"] == 5
 
 
+@pytest.mark.slow
 def test_writes_go_on_while_the_queue_hangs(writer, emulator, lake, queue):
     table = lake.table(files=0)
     spark = in_glue(writer, emulator, {URL: queue.queue_url, **PATIENT})
@@ -147,6 +148,7 @@ def test_writes_go_on_while_the_queue_hangs(writer, emulator, lake, queue):
     assert queue.tables() == [table.name]
 
 
+@pytest.mark.slow
 def test_a_write_succeeds_with_the_queue_down(writer, emulator, lake, tmp_path):
     table = lake.table("unheard", files=0)
     nobody = sealed_environment(tmp_path)["AWS_ENDPOINT_URL"]
