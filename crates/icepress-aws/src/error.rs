@@ -217,18 +217,19 @@ impl Diagnosis {
 
 /// An error and everything behind it, on one line.
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let mut causes = Vec::new();
-    let mut next = Some(error);
-    while let Some(cause) = next {
-        causes.push(cause.to_string());
-        next = cause.source();
-    }
+    let mut causes: Vec<String> = chain(error).map(ToString::to_string).collect();
     causes.dedup();
     causes.join(": ")
 }
 
 /// Whether a request failed because its credentials could not be had.
 fn lacks_credentials(error: &(dyn std::error::Error + 'static)) -> bool {
-    let mut causes = std::iter::successors(Some(error), |cause| cause.source());
-    causes.any(|cause| cause.is::<CredentialsError>())
+    chain(error).any(|cause| cause.is::<CredentialsError>())
+}
+
+/// An error, and then each error that lies behind it.
+fn chain<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |cause| cause.source())
 }

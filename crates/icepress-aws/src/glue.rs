@@ -3,11 +3,8 @@
 //! A table's pointer is its parameter `metadata_location`. An update names the version of the table
 //! that it was made from, so Glue refuses it if another writer came first. It is sent only once.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 use aws_sdk_glue::config::retry::RetryConfig;
-use aws_sdk_glue::config::timeout::TimeoutConfig;
 use aws_sdk_glue::types::{Table, TableInput};
 use aws_sdk_glue::{Client, Config};
 use icepress::{
@@ -17,10 +14,10 @@ use icepress::{
 use crate::aws::Aws;
 use crate::error::Refusal;
 use crate::lake_formation::Governed;
+use crate::pointer::{left_alone, update_timeouts};
 
 const METADATA_LOCATION: &str = "metadata_location";
 const ACCOUNT_ID_DIGITS: usize = 12;
-const UPDATE_TIMEOUT: Duration = Duration::from_secs(60);
 /// The answers after which an update certainly was not applied. After any other, nobody knows.
 const DEFINITE_REFUSALS: [&str; 7] = [
     "AccessDeniedException",
@@ -165,12 +162,9 @@ impl GlueCatalog {
     ) -> Result<(), Refusal> {
         // A retry of an update that had landed would be told of a conflict, and its files cleaned
         // up.
-        let timeouts = TimeoutConfig::builder()
-            .operation_timeout(UPDATE_TIMEOUT)
-            .build();
         let only_once = Config::builder()
             .retry_config(RetryConfig::disabled())
-            .timeout_config(timeouts);
+            .timeout_config(update_timeouts());
 
         let request = self
             .client
@@ -270,10 +264,7 @@ impl Catalog for GlueCatalog {
     async fn swap(&self, name: &TableName, base: &str, new: &str) -> Result<Swap> {
         let (table, current) = self.get(name).await?;
         if let Some(evidence) = other_owner(&table) {
-            return Err(Error::new(
-                ErrorKind::Refused,
-                format!("{name} is left alone, because {evidence}"),
-            ));
+            return Err(left_alone(name, evidence));
         }
         if current != base {
             return Ok(Swap::Conflict);

@@ -7,7 +7,8 @@
 //   with the `role` that is to be assumed and the `http_client` to use.
 // - `lake_formation` vends credentials for registered tables, and `sigv4` signs REST requests.
 // - `aws` is the handle that a store and its catalogs share.
-// - `s3` is the store, and `glue`, `rest_catalog` and `s3_tables` are the catalogs.
+// - `s3` is the store, and `glue`, `rest_catalog` and `s3_tables` are the catalogs. `pointer` has
+//   what two of those share.
 // - `connect` chooses among them.
 //
 // The store knows no catalog. It learns of other credentials only by asking a `StorageAccess`.
@@ -18,6 +19,7 @@ mod error;
 mod glue;
 mod http_client;
 mod lake_formation;
+mod pointer;
 mod rest_catalog;
 mod role;
 mod s3;

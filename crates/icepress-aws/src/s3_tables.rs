@@ -13,7 +13,6 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use aws_sdk_s3tables::config::retry::RetryConfig;
-use aws_sdk_s3tables::config::timeout::TimeoutConfig;
 use aws_sdk_s3tables::config::{Builder, Region};
 use aws_sdk_s3tables::operation::get_table::GetTableOutput as Table;
 use aws_sdk_s3tables::types::{
@@ -25,8 +24,8 @@ use icepress::{Catalog, Error, ErrorKind, Neighbour, Result, Swap, TableEntry, T
 use crate::aws::Aws;
 use crate::config::table_bucket_region;
 use crate::error::Refusal;
+use crate::pointer::{left_alone, update_timeouts};
 
-const UPDATE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long the service's settings for a table may be reused.
 const SETTINGS_LIFE: Duration = Duration::from_mins(1);
 const HOUR_MS: i64 = 3_600_000;
@@ -142,12 +141,9 @@ impl S3TablesCatalog {
         new: &str,
     ) -> Result<(), Refusal> {
         // A retry of an update that had landed would be told of a conflict.
-        let timeouts = TimeoutConfig::builder()
-            .operation_timeout(UPDATE_TIMEOUT)
-            .build();
         let only_once = Config::builder()
             .retry_config(RetryConfig::disabled())
-            .timeout_config(timeouts);
+            .timeout_config(update_timeouts());
 
         let request = self
             .client
@@ -203,10 +199,7 @@ impl Catalog for S3TablesCatalog {
     async fn swap(&self, name: &TableName, base: &str, new: &str) -> Result<Swap> {
         let (table, current) = self.get(name).await?;
         if let Some(evidence) = other_owner(&table.r#type, table.managed_by_service()) {
-            return Err(Error::new(
-                ErrorKind::Refused,
-                format!("{name} is left alone, because {evidence}"),
-            ));
+            return Err(left_alone(name, &evidence));
         }
         if current != base {
             return Ok(Swap::Conflict);

@@ -63,7 +63,7 @@ impl Error {
         self.kind
     }
 
-    /// The same error in other words.
+    /// Replaces the error's message, and keeps its kind and its marks.
     #[doc(hidden)]
     pub fn with_message(self, message: String) -> Self {
         Self { message, ..self }
@@ -91,10 +91,8 @@ impl Error {
         if self.message.contains(subject) {
             return self;
         }
-        Self {
-            message: format!("{subject}: {}", self.message),
-            ..self
-        }
+        let message = format!("{subject}: {}", self.message);
+        self.with_message(message)
     }
 
     /// Marks an error as one that was met in reading a data or delete file, and names that file.
