@@ -1,12 +1,13 @@
 """Compaction by Athena and by EMR, polled from the state machine. Both are scripted."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pytest
 
-from tests.support.aws.athena import SUCCEEDED, failed
+from tests.support.aws.athena import SUCCEEDED, failed, with_athena
 from tests.support.aws.emulator import wait_for
-from tests.support.aws.proxy import Forward, Proxy, Reply, Request, json_reply
+from tests.support.aws.proxy import Forward, Proxy, Reply, Request, json_reply, refuse
 from tests.support.aws.stack import CLUSTER, Stack
 from tests.support.aws.state_machine import Walker, invoke
 from tests.support.aws.tables import Lake, Table
@@ -53,8 +54,28 @@ def cluster(proxy: Proxy) -> Cluster:
 
 
 @pytest.fixture
+def stop_events(stack: Stack) -> Iterator[None]:
+    with stack.sending_stop_events():
+        yield
+
+
+@pytest.fixture
 def table(lake: Lake, proxy: Proxy) -> Table:
     return lake.table()
+
+
+def stop(stack: Stack, execution_arn: str) -> None:
+    stack.emulator.client("stepfunctions").stop_execution(executionArn=execution_arn)
+
+
+def tell_of_stop(stack: Stack, execution_arn: str) -> str:
+    """Gives the function the event that the rule sends for an execution that ended early."""
+    event = {"source": "aws.states", "detail": {"executionArn": execution_arn, "status": "ABORTED"}}
+    return invoke(stack, "VacuumLoopFunctionArn", event)["message"]
+
+
+def job_records(stack: Stack) -> list[str]:
+    return [key for key in stack.state() if key.startswith("jobs/")]
 
 
 def test_athena_optimizes_in_rounds_and_the_clean_up_follows(stack, lake, proxy, athena):
@@ -126,32 +147,32 @@ def test_a_pause_cancels_the_step(stack, table, proxy, cluster, operator):
 
     assert summary["status"] == "paused"
     assert [request.json["StepIds"] for request in proxy.seen("CancelSteps")] == [["s-0"]]
+    assert job_records(stack) == []
 
 
-def test_a_step_that_outlasts_its_timeout_is_cancelled(stack, table, proxy, cluster):
+def test_a_step_that_outlasts_its_timeout_is_cancelled_once(stack, table, proxy, cluster):
     cluster.statuses = [{"State": "RUNNING"}]
 
-    stack.run({"table": table.name, **ON_EMR, "engine_timeout": "1s"}).failed(
-        "Icepress.LimitReached"
-    )
+    execution = stack.run({"table": table.name, **ON_EMR, "engine_timeout": "1s"})
+    cluster.statuses = [{"State": "CANCEL_PENDING"}]
+    tell_of_stop(stack, execution.arn)
 
+    execution.failed("Icepress.LimitReached")
     assert [request.json["StepIds"] for request in proxy.seen("CancelSteps")] == [["s-0"]]
 
 
-def stop(stack: Stack, execution_arn: str) -> None:
-    stack.emulator.client("stepfunctions").stop_execution(executionArn=execution_arn)
+def test_a_step_that_its_run_could_not_cancel_is_cancelled_at_the_event(stack, table, proxy):
+    proxy.on("CancelSteps", refuse(400, "AccessDeniedException"), times=1)
+    Cluster(proxy).statuses = [{"State": "RUNNING"}]
+
+    execution = stack.run({"table": table.name, **ON_EMR, "engine_timeout": "1s"})
+
+    assert "s-0 may still be running" in execution.failed("Icepress.LimitReached")
+    assert tell_of_stop(stack, execution.arn).startswith("Cancelled s-0")
+    assert job_records(stack) == []
 
 
-def tell_of_stop(stack: Stack, execution_arn: str) -> str:
-    """Gives the function the rule's event, as Lambda does again after a failure."""
-    event = {"source": "aws.states", "detail": {"executionArn": execution_arn, "status": "ABORTED"}}
-    return invoke(stack, "VacuumLoopFunctionArn", event)["message"]
-
-
-def job_records(stack: Stack) -> list[str]:
-    return [key for key in stack.state() if key.startswith("jobs/")]
-
-
+@pytest.mark.usefixtures("stop_events")
 def test_stopping_an_execution_cancels_its_step(stack, table, proxy, cluster):
     cluster.statuses = [{"State": "RUNNING"}]
     arn = stack.start({"table": table.name, **ON_EMR})
@@ -164,6 +185,21 @@ def test_stopping_an_execution_cancels_its_step(stack, table, proxy, cluster):
     assert "no job" in tell_of_stop(stack, arn)
 
 
+@pytest.mark.usefixtures("stop_events")
+def test_stopping_an_execution_cancels_its_query(stack, lake, proxy, athena):
+    athena.endings = [{"State": "RUNNING"}]
+    arn = stack.start(with_athena(lake.table(files=1)))
+    wait_for(lambda: athena.seen("GetQueryExecution"))
+    assert not athena.seen("StopQueryExecution")
+
+    stop(stack, arn)
+
+    wait_for(lambda: job_records(stack) == [])
+    stopped = [request.json["QueryExecutionId"] for request in athena.seen("StopQueryExecution")]
+    assert set(stopped) == {"query-0"}
+
+
+@pytest.mark.usefixtures("stop_events")
 def test_stopping_an_execution_cancels_its_vacuum_even_at_the_second_try(stack, table, athena):
     athena.endings = [{"State": "RUNNING"}]
     athena.refuse("StopQueryExecution", "AccessDeniedException", "Not now", times=1)
@@ -193,6 +229,7 @@ def test_a_step_that_starts_after_the_stop_was_told_is_cancelled(stack, table, p
 
     request = wait_for(lambda: proxy.seen("CancelSteps"))[0]
     assert (request.json["StepIds"], told) == (["s-0"], ["The execution left no job running."])
+    wait_for(lambda: job_records(stack) == [])
 
 
 def test_a_job_that_has_ended_leaves_nothing_to_cancel(stack, table, proxy, cluster):

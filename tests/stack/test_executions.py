@@ -157,9 +157,7 @@ def test_a_dry_run_says_what_it_would_do_and_writes_nothing(stack, lake, athena)
 )
 def test_wrong_input_fails_at_once_and_names_the_right_key(stack, proxy, value, named):
     assert named in stack.run(value).failed("Icepress.InvalidInput")
-    # After any failure, vacuum-loop looks whether the execution has left a job running.
-    others = [it for it in proxy.requests if it not in proxy.seen("GetObject", key="^jobs/")]
-    assert others == []
+    assert proxy.requests == []
 
 
 def test_a_damaged_file_stays_the_others_are_committed_and_the_run_fails(

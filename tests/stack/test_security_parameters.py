@@ -286,7 +286,9 @@ def test_vacuum_loop_hears_of_its_own_stacks_executions_that_end_early(emulator,
     assert [it["Condition"] for it in policy["Statement"]] == [
         {"ArnLike": {"AWS:SourceArn": rule["Arn"]}}
     ]
-    assert "StoppedRunsRule" in resolve(**COMMON, ScheduleExpression="")["Resources"]
+    # It is on even where the schedule is off.
+    without_schedule = resolve(**COMMON, ScheduleExpression="")["Resources"]
+    assert "State" not in without_schedule["StoppedRunsRule"]["Properties"]
 
 
 @pytest.mark.parametrize("catalog", CATALOGS)

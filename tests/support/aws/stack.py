@@ -236,6 +236,7 @@ class Stack:
         """Makes a stack that was just deployed fit to run in a test."""
         self._lift_bucket_policy()
         self._hold_schedules()
+        self._hold_stop_events()
         return self
 
     def _lift_bucket_policy(self) -> None:
@@ -259,6 +260,20 @@ class Stack:
             found = self.schedules[name] = scheduler.get_schedule(Name=self.resources[name])
             kept = ("Name", "ScheduleExpression", "FlexibleTimeWindow", "Target")
             scheduler.update_schedule(**{key: found[key] for key in kept}, State="DISABLED")
+
+    def _hold_stop_events(self) -> None:
+        """An event comes after its execution has ended, and so could reach into the next test."""
+        if rule := self.resources.get("StoppedRunsRule"):
+            self.emulator.client("events").disable_rule(Name=rule)
+
+    @contextmanager
+    def sending_stop_events(self) -> Iterator[None]:
+        """Lets the rule tell vacuum-loop of executions that end early, as it does when deployed."""
+        self.emulator.client("events").enable_rule(Name=self.resources["StoppedRunsRule"])
+        try:
+            yield
+        finally:
+            self._hold_stop_events()
 
     @cached_property
     def description(self) -> dict[str, Any]:
@@ -421,7 +436,8 @@ class Stack:
         def ended() -> dict[str, Any] | None:
             machines = self.emulator.client("stepfunctions")
             found = machines.describe_execution(executionArn=execution_arn)
-            return None if found["status"] == "RUNNING" else found
+            # The emulator sets the status before the output or the error, and this date last.
+            return found if "stopDate" in found else None
 
         found = wait_for(ended)
         output = json.loads(found["output"]) if found["status"] == "SUCCEEDED" else None

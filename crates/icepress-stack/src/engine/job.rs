@@ -45,7 +45,7 @@ pub struct EngineJob {
     seed: String,
     /// The number of attempts that have ended. Each next attempt needs a token of its own.
     ended: u64,
-    /// Whether the latest attempt has not been seen to end.
+    /// Whether the latest attempt has been neither seen to end nor cancelled.
     pub is_running: bool,
     /// Whether a start may have landed though it seemed to fail.
     is_in_doubt: bool,
@@ -99,7 +99,9 @@ impl EngineJob {
 
     /// Cancels the attempt that is running. Returns what became of it, as the end of a sentence, or
     /// an empty string if none can have been running.
-    pub async fn cancel(&self, engines: &Engines) -> String {
+    ///
+    /// If the engine refuses, the attempt still counts as running.
+    pub async fn cancel(&mut self, engines: &Engines) -> String {
         let Some(id) = self.running_id() else {
             if self.is_in_doubt {
                 return "; a start got no answer, so a job may still be running".to_owned();
@@ -107,7 +109,10 @@ impl EngineJob {
             return String::new();
         };
         match self.stop(engines, &id).await {
-            Ok(()) => format!("; {id} was cancelled"),
+            Ok(()) => {
+                self.is_running = false;
+                format!("; {id} was cancelled")
+            }
             Err(error) => format!("; {id} may still be running: {error}"),
         }
     }

@@ -175,6 +175,9 @@ async fn advance(
     }
     if !was_running && job.is_running && running_job::remember(stack, execution_arn, job).await {
         let fate = job.cancel(&stack.engines()).await;
+        if !job.is_running {
+            running_job::forget(stack, execution_arn).await;
+        }
         let message = format!("the execution was stopped{fate}");
         return Err(Error::new(ErrorKind::Cancelled, message).into());
     }
