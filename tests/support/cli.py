@@ -89,16 +89,23 @@ class Icepress:
 
 
 def sealed_environment(home: Path) -> dict[str, str]:
-    """An environment from which neither the user's settings nor AWS can be reached."""
+    """An environment from which neither the user's settings nor a cloud can be reached."""
+    nowhere = f"127.0.0.1:{_refusing_socket().getsockname()[1]}"
     return {
         "PATH": os.environ["PATH"],
         "HOME": str(home),
         "TMPDIR": str(home),
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{_refusing_socket().getsockname()[1]}",
+        "AWS_ENDPOINT_URL": f"http://{nowhere}",
         "AWS_ACCESS_KEY_ID": "test",
         "AWS_SECRET_ACCESS_KEY": "test",
         "AWS_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
+        "STORAGE_EMULATOR_HOST": f"http://{nowhere}",
+        "GCE_METADATA_HOST": nowhere,
+        "GCE_METADATA_IP": nowhere,
+        "AZURE_STORAGE_ENDPOINT": f"http://{nowhere}",
+        "AZURE_AUTHORITY_HOST": f"http://{nowhere}",
+        "IDENTITY_ENDPOINT": f"http://{nowhere}",
     }
 
 
