@@ -19,7 +19,7 @@ use crate::s3_tables::S3TablesCatalog;
 pub struct Connection {
     /// A context whose store reaches S3 and local disk.
     pub context: Context,
-    /// The catalog, which is SQLite, Glue, REST or S3 Tables.
+    /// The catalog, which is SQLite, PostgreSQL, Glue, REST or S3 Tables.
     pub catalog: Option<Arc<dyn Catalog>>,
 }
 
@@ -59,6 +59,12 @@ pub async fn catalog_of(aws: &Aws) -> Result<Option<Arc<dyn Catalog>>> {
             let uri = properties.get("uri").unwrap_or_default();
             Arc::new(SqliteCatalog::open(uri, properties.get("name")).await?)
         }
+        #[cfg(feature = "postgres")]
+        CatalogKind::Postgres => {
+            Arc::new(icepress_postgres::PostgresCatalog::open(properties).await?)
+        }
+        #[cfg(not(feature = "postgres"))]
+        CatalogKind::Postgres => return Err(Error::left_out("a PostgreSQL catalog", "postgres")),
         CatalogKind::Rest => Arc::new(RestCatalog::open(aws).await?),
         CatalogKind::S3Tables => Arc::new(S3TablesCatalog::new(aws).await?),
     };

@@ -1,6 +1,6 @@
 //! Turns the global flags into a catalog's properties, and back into flags for a printed command.
 
-use icepress::{Error, ErrorKind, Properties, Result};
+use icepress::{Error, ErrorKind, PostgresUri, Properties, Result};
 
 use crate::args::{Global, non_blank};
 use crate::pyiceberg;
@@ -69,6 +69,7 @@ pub fn flags_of(
     state_folder: &str,
     stacks_region: Option<&str>,
 ) -> Vec<String> {
+    let mut flags = Vec::new();
     let mut pairs = Vec::new();
     if let Some(stack) = non_blank(&global.stack) {
         pairs.push(("--stack", Some(stack)));
@@ -80,7 +81,12 @@ pub fn flags_of(
         {
             catalog = Some(format!("sqlite:///{path}"));
         }
-        pairs.push(("--catalog", catalog));
+        let is_by_name = catalog.as_deref().is_some_and(is_name);
+        if !is_by_name && let Ok(uri) = PostgresUri::of(properties) {
+            flags.extend(["--catalog".to_owned(), uri.without_secrets()]);
+        } else {
+            pairs.push(("--catalog", catalog));
+        }
         pairs.push(("--catalog-name", non_blank(&global.catalog_name)));
         pairs.push(("--catalog-id", non_blank(&global.catalog_id)));
         pairs.push(("--state", Some(state_folder.to_owned())));
@@ -98,7 +104,6 @@ pub fn flags_of(
         }
     }
 
-    let mut flags = Vec::new();
     for (flag, value) in pairs {
         if let Some(value) = value.filter(|value| !may_hold_a_secret(value)) {
             flags.extend([flag.to_owned(), value]);

@@ -35,8 +35,9 @@ pub fn catalog_named(name: &str) -> Result<Properties> {
         (Err(_), Some(kind)) => format!("has the type `{kind}`, or a uri, that icepress lacks"),
         (Err(_), None) => "has a kind of uri that icepress lacks".to_owned(),
     };
-    let message =
-        format!("PyIceberg's catalog {name} {fault}: Glue, REST and SQLite are supported");
+    let message = format!(
+        "PyIceberg's catalog {name} {fault}: Glue, REST, PostgreSQL and SQLite are supported"
+    );
     Err(Error::new(ErrorKind::InvalidInput, message))
 }
 
@@ -135,7 +136,8 @@ fn not_found(name: &str, file: Option<&Path>, catalogs: &Catalogs) -> Error {
     };
     let message = format!(
         "there is no catalog {name} in {place} or in PyIceberg's variables{known}: use such a \
-         name, `glue`, a REST catalog's URL, or sqlite:////absolute/catalog.db"
+         name, `glue`, a REST catalog's URL, postgresql://host/database or \
+         sqlite:////absolute/catalog.db"
     );
     Error::new(ErrorKind::InvalidInput, message)
 }

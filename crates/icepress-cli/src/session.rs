@@ -117,8 +117,8 @@ impl<'a> Session<'a> {
                 None => Err(Error::new(
                     ErrorKind::InvalidInput,
                     "no catalog is named: give --stack, or --catalog or ICEPRESS_CATALOG as \
-                     `glue`, a REST catalog's URL, sqlite:////absolute/catalog.db or a name in \
-                     .pyiceberg.yaml",
+                     `glue`, a REST catalog's URL, postgresql://host/database, \
+                     sqlite:////absolute/catalog.db or a name in .pyiceberg.yaml",
                 )),
             }
         };

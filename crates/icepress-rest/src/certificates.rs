@@ -1,5 +1,7 @@
 //! The certificate authorities that are trusted beside the system's.
 
+use std::sync::{Arc, LazyLock};
+
 use icepress::{Error, ErrorKind, Properties, Result};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
@@ -9,10 +11,21 @@ use rustls::pki_types::pem::PemObject;
 pub const UNTRUSTED_REMEDY: &str =
     "if a private authority signed it, name that authority's PEM file in ssl.cabundle";
 
+/// The certificates that the system trusts. Reading them is slow, so it is done once.
+static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
+    let found = rustls_native_certs::load_native_certs();
+    for error in &found.errors {
+        tracing::debug!("cannot read some of the system's root certificates: {error}");
+    }
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(found.certs);
+    Arc::new(roots)
+});
+
 /// Certificates of private authorities, each of which has been found usable.
 pub struct PrivateAuthorities {
     pem: Vec<u8>,
-    pub(crate) roots: RootCertStore,
+    roots: RootCertStore,
 }
 
 impl PrivateAuthorities {
@@ -42,6 +55,20 @@ impl PrivateAuthorities {
         &self.pem
     }
 
+    /// The system's authorities, and any private ones.
+    pub fn beside_the_systems(private: Option<Self>) -> Arc<RootCertStore> {
+        let mut roots = SYSTEM_ROOTS.clone();
+        if let Some(private) = private {
+            Arc::make_mut(&mut roots).extend(private.roots.roots);
+        }
+        roots
+    }
+
+    /// These authorities, and no others.
+    pub fn alone(self) -> Arc<RootCertStore> {
+        Arc::new(self.roots)
+    }
+
     fn of_properties(properties: &Properties) -> Result<Option<Self>> {
         if let Some(pem) = properties.get("ssl.ca-certificates") {
             return Self::parse(pem.into(), "ssl.ca-certificates").map(Some);
@@ -51,7 +78,8 @@ impl PrivateAuthorities {
             .transpose()
     }
 
-    fn read(path: &str, setting: &str) -> Result<Self> {
+    /// The certificates in a file. `setting` is what names the file, for messages.
+    pub fn read(path: &str, setting: &str) -> Result<Self> {
         let source = format!("{path} ({setting})");
         match std::fs::read(path) {
             Ok(pem) => Self::parse(pem, &source),

@@ -1,26 +1,15 @@
 //! One HTTP request, sent once. Nothing here logs a header or a body.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use icepress::{Error, ErrorKind, MAX_WHOLE_FILE_BYTES, Result};
 use reqwest::header::{HeaderValue, LOCATION};
 use reqwest::{Url, redirect, retry};
+use rustls::ClientConfig;
 use rustls::crypto::aws_lc_rs;
-use rustls::{ClientConfig, RootCertStore};
 
 use crate::certificates::{PrivateAuthorities, UNTRUSTED_REMEDY, is_certificate_refusal};
-
-/// The certificates that the system trusts. Reading them is slow, so it is done once.
-static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
-    let found = rustls_native_certs::load_native_certs();
-    for error in &found.errors {
-        tracing::debug!("cannot read some of the system's root certificates: {error}");
-    }
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(found.certs);
-    Arc::new(roots)
-});
 
 /// An HTTP client that goes through the proxy that the environment names, if it names one.
 pub(crate) struct Http {
@@ -209,10 +198,7 @@ fn location_of(response: &reqwest::Response) -> Option<Url> {
 /// The provider of cryptography is named here, because the process's default one is for the
 /// program to choose, and not for a library.
 fn tls_config(authorities: Option<PrivateAuthorities>) -> Result<ClientConfig> {
-    let mut roots = SYSTEM_ROOTS.clone();
-    if let Some(authorities) = authorities {
-        Arc::make_mut(&mut roots).extend(authorities.roots.roots);
-    }
+    let roots = PrivateAuthorities::beside_the_systems(authorities);
 
     let provider = Arc::new(aws_lc_rs::default_provider());
     let mut config = ClientConfig::builder_with_provider(provider)

@@ -1,8 +1,9 @@
 //! Apache Iceberg table maintenance with no cluster.
 //!
 //! Open a [`Table`], and maintain it in this process. To spread a compaction over many processes,
-//! see [`distributed`]. The crate `icepress-rest` adds REST catalogs, and `icepress-aws` adds those
-//! as well as S3 and Glue.
+//! see [`distributed`]. The crate `icepress-rest` adds REST catalogs, `icepress-postgres` adds
+//! PostgreSQL, and `icepress-object-store` adds Google Cloud Storage and Azure. `icepress-aws` adds
+//! all of those, as well as S3 and Glue.
 //!
 //! ```no_run
 //! # async fn example() -> icepress::Result<()> {
@@ -56,7 +57,9 @@ mod testing;
 pub use api::{Table, create_demo_table, distributed};
 pub use catalog::{Catalog, Neighbour, Properties, SqliteCatalog, Swap, TableEntry, TableName};
 #[doc(hidden)]
-pub use catalog::{CatalogKind, SseType};
+pub use catalog::{CatalogKind, PostgresUri, SseType};
+#[doc(hidden)]
+pub use catalog::{SQL_COLUMNS, SqlCatalog, SqlDatabase, SqlRow};
 pub use catalog::{StorageAccess, StorageOverrides, StorageSettings};
 pub use context::{Ambient, Context, Progress};
 pub use maintenance::Policy;

@@ -42,15 +42,15 @@ pub struct Cli {
 // The flags that every command takes.
 #[derive(Args)]
 pub struct Global {
-    /// `glue`, a REST catalog's URL, a table bucket's ARN, sqlite:////absolute/catalog.db, or a
-    /// name in .pyiceberg.yaml
+    /// `glue`, a REST catalog's URL, a table bucket's ARN, postgresql://host/database,
+    /// sqlite:////absolute/catalog.db, or a name in .pyiceberg.yaml
     #[arg(long, global = true, env = "ICEPRESS_CATALOG", hide_env_values = true)]
     pub catalog: Option<String>,
-    /// Which catalog, if an SQLite file holds several
+    /// Which catalog, if an SQL database holds several
     #[arg(long, global = true, value_name = "NAME")]
     pub catalog_name: Option<String>,
-    /// A setting of the catalog or of S3, such as warehouse=lake. Secrets are better kept in
-    /// ICEPRESS_CATALOG_CREDENTIAL or ICEPRESS_CATALOG_TOKEN
+    /// A setting of the catalog or of its storage, such as warehouse=lake. Secrets are better kept
+    /// in ICEPRESS_CATALOG_CREDENTIAL, ICEPRESS_CATALOG_TOKEN or PGPASSWORD
     #[arg(long, global = true, value_name = "KEY=VALUE")]
     pub catalog_property: Vec<String>,
     /// The account that owns the Glue catalog, if it is not yours

@@ -6,8 +6,8 @@ use icepress::maintenance::{
     ExternalEngines, Finding, LoadedTable, NoExternalEngines, PolicySource, Selection,
 };
 use icepress::{
-    Catalog, CatalogKind, Context, Error, ErrorKind, LocalStore, Properties, Result, SqliteCatalog,
-    Store, TableName,
+    Catalog, CatalogKind, Context, Error, LocalStore, Properties, Result, SqliteCatalog, Store,
+    TableName,
 };
 use serde_json::Value as Json;
 
@@ -21,7 +21,7 @@ pub struct Backend {
 impl Backend {
     pub async fn open(global: &Global, properties: &Properties) -> Result<Self> {
         if non_blank(&global.stack).is_some() {
-            return Err(left_out("--stack", "aws"));
+            return Err(Error::left_out("--stack", "aws"));
         }
         Ok(Self {
             properties: properties.clone(),
@@ -53,11 +53,11 @@ impl Backend {
     }
 
     pub async fn start_execution(&self, _: &Context, _: &TableName, _: &Json) -> Result<String> {
-        Err(left_out("--stack", "aws"))
+        Err(Error::left_out("--stack", "aws"))
     }
 
     pub async fn output_of_execution(&self, _: &Context, _: &str) -> Result<Json> {
-        Err(left_out("--stack", "aws"))
+        Err(Error::left_out("--stack", "aws"))
     }
 
     /// Opens the catalog, if one is named.
@@ -65,20 +65,27 @@ impl Backend {
         let properties = &self.properties;
         match CatalogKind::of(properties)? {
             None => Ok(None),
-            Some(CatalogKind::Glue) => Err(left_out("the Glue catalog", "aws")),
-            Some(CatalogKind::S3Tables) => Err(left_out("S3 Tables", "aws")),
+            Some(CatalogKind::Glue) => Err(Error::left_out("the Glue catalog", "aws")),
+            Some(CatalogKind::S3Tables) => Err(Error::left_out("S3 Tables", "aws")),
             Some(CatalogKind::Sqlite) => {
                 let uri = properties.get("uri").unwrap_or_default();
                 let catalog = SqliteCatalog::open(uri, properties.get("name")).await?;
                 Ok(Some(Arc::new(catalog)))
             }
+            #[cfg(feature = "postgres")]
+            Some(CatalogKind::Postgres) => {
+                let catalog = icepress_postgres::PostgresCatalog::open(properties).await?;
+                Ok(Some(Arc::new(catalog)))
+            }
+            #[cfg(not(feature = "postgres"))]
+            Some(CatalogKind::Postgres) => Err(Error::left_out("a PostgreSQL catalog", "postgres")),
             #[cfg(feature = "rest")]
             Some(CatalogKind::Rest) => {
                 let catalog = icepress_rest::RestCatalog::open(properties.clone()).await?;
                 Ok(Some(Arc::new(catalog)))
             }
             #[cfg(not(feature = "rest"))]
-            Some(CatalogKind::Rest) => Err(left_out("a REST catalog", "rest")),
+            Some(CatalogKind::Rest) => Err(Error::left_out("a REST catalog", "rest")),
         }
     }
 
@@ -89,12 +96,4 @@ impl Backend {
     pub fn engines(&self, _state_folder: &str, _waiting: Waiting) -> impl ExternalEngines + use<> {
         NoExternalEngines
     }
-}
-
-fn left_out(what: &str, feature: &str) -> Error {
-    let message = format!(
-        "{what} needs the Cargo feature `{feature}`, and this icepress was built without it: \
-         build it again without --no-default-features"
-    );
-    Error::new(ErrorKind::Unsupported, message)
 }

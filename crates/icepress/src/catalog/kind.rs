@@ -1,7 +1,7 @@
 //! Tells from a catalog's properties which catalog they name.
 
 use super::properties::Properties;
-use super::sql::SqliteCatalog;
+use super::sql::{PostgresUri, SqliteCatalog};
 use crate::runtime::error::{Error, ErrorKind, Result};
 
 /// The kinds of catalog that properties can name.
@@ -9,6 +9,7 @@ use crate::runtime::error::{Error, ErrorKind, Result};
 pub enum CatalogKind {
     Glue,
     Sqlite,
+    Postgres,
     Rest,
     S3Tables,
 }
@@ -23,18 +24,20 @@ impl CatalogKind {
         }
 
         let is_sqlite = uri.starts_with("sqlite:") || uri.starts_with("jdbc:sqlite:");
+        let is_postgres = PostgresUri::has_scheme(&uri);
         let is_http = uri.starts_with("http://") || uri.starts_with("https://");
         match type_name.as_deref() {
             Some("glue") => Ok(Some(Self::Glue)),
             Some("s3tables") => Ok(Some(Self::S3Tables)),
             None if uri.starts_with("arn:") => Ok(Some(Self::S3Tables)),
             None | Some("sql" | "jdbc") if is_sqlite => Ok(Some(Self::Sqlite)),
+            None | Some("sql" | "jdbc") if is_postgres => Ok(Some(Self::Postgres)),
             None | Some("rest") if is_http => Ok(Some(Self::Rest)),
             // The URI is not repeated, since it may hold a password.
             _ => Err(Error::new(
                 ErrorKind::InvalidInput,
                 "this kind of catalog is not supported: use `glue`, a REST catalog's URL, a table \
-                 bucket's ARN, or sqlite:////absolute/catalog.db",
+                 bucket's ARN, postgresql://host/database or sqlite:////absolute/catalog.db",
             )),
         }
     }
@@ -51,6 +54,9 @@ impl Properties {
         let uri = self.get("uri")?;
         if let Some(file) = SqliteCatalog::file_of(uri) {
             return SqliteCatalog::identity_of(file);
+        }
+        if PostgresUri::has_scheme(uri) {
+            return PostgresUri::of(self).ok().map(|uri| uri.identity());
         }
 
         let may_hold_a_secret = uri.contains(['@', '?']);

@@ -24,7 +24,7 @@ pub(crate) use file::FileCatalog;
 pub use kind::CatalogKind;
 pub use neighbour::Neighbour;
 pub use properties::{Properties, SseType};
-pub use sql::SqliteCatalog;
+pub use sql::{PostgresUri, SQL_COLUMNS, SqlCatalog, SqlDatabase, SqlRow, SqliteCatalog};
 pub use storage_access::{StorageAccess, StorageOverrides, StorageSettings};
 pub use table_name::TableName;
 

@@ -12,7 +12,8 @@ impl MaintenanceState {
     }
 
     /// Works out those flags from the state folder and the identity of the catalog, which is a REST
-    /// catalog's URL and warehouse, or the path of an SQLite file, or nothing for Glue.
+    /// catalog's URL and warehouse, a PostgreSQL database's URI, the path of an SQLite file, or
+    /// nothing for Glue.
     pub(crate) fn reached_as_from_a_library(self) -> Self {
         let identity = self.catalog.as_str();
         let mut flags = vec!["--catalog".to_owned()];

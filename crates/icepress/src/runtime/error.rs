@@ -58,6 +58,15 @@ impl Error {
         }
     }
 
+    /// The error for something that this build lacks, and that a Cargo feature would add.
+    #[doc(hidden)]
+    pub fn left_out(what: &str, feature: &str) -> Self {
+        Self::unsupported(format!(
+            "{what} needs the Cargo feature `{feature}`, and this icepress was built without it: \
+             build it again without --no-default-features"
+        ))
+    }
+
     /// The kind of error.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -1,12 +1,14 @@
-//! The `iceberg_tables` table that PyIceberg's SQL catalog and Java's JDBC catalog share.
+//! The SQL catalog in an SQLite file.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Row, params};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params, params_from_iter};
 
+use super::shared::{DEFAULT_NAME, SQL_COLUMNS, SqlCatalog, SqlDatabase, SqlRow};
 #[cfg(target_os = "linux")]
 use super::sqlite_lock;
 use crate::catalog::{Catalog, Neighbour, Swap, TableName};
@@ -16,17 +18,16 @@ use crate::runtime::task::on_disk_thread;
 /// How long a query waits for another's lock on the file.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The name of a catalog in a file that holds none yet.
-const DEFAULT_NAME: &str = "default";
-
 /// Whether this process may hold another copy of SQLite.
 static HAS_OTHER_SQLITE: AtomicBool = AtomicBool::new(false);
 
 /// A catalog in an SQLite file.
 #[derive(Clone, Debug)]
-pub struct SqliteCatalog {
+pub struct SqliteCatalog(SqlCatalog<SqliteFile>);
+
+#[derive(Clone, Debug)]
+struct SqliteFile {
     path: PathBuf,
-    name: String,
 }
 
 /// What came of some work on the database.
@@ -62,20 +63,10 @@ impl SqliteCatalog {
             return Err(Error::new(ErrorKind::NotFound, message));
         }
 
-        let mut catalog = Self {
+        let file = SqliteFile {
             path: path.to_owned(),
-            name: String::new(),
         };
-        let names = catalog.catalog_names().await?;
-        let Some(name) = choose_name(name, &names) else {
-            return Err(Error::invalid(format!(
-                "{} holds the catalogs {}: choose one with --catalog-name",
-                path.display(),
-                names.join(", ")
-            )));
-        };
-        catalog.name = name.to_owned();
-        Ok(catalog)
+        SqlCatalog::open(file, name).await.map(Self)
     }
 
     /// Says that this process may hold another copy of SQLite, as the hosts of the bindings do.
@@ -106,13 +97,12 @@ impl SqliteCatalog {
         std::fs::File::create_new(path)
             .map_err(|error| Error::other(format!("cannot create {}: {error}", path.display())))?;
 
-        let catalog = Self {
+        let database = SqliteFile {
             path: path.to_owned(),
-            name: DEFAULT_NAME.to_owned(),
         };
         let table = table.clone();
         let location = metadata_location.to_owned();
-        let fill = move |db: &Connection, catalog_name: &str| {
+        let fill = move |db: &Connection| {
             db.execute_batch(
                 "CREATE TABLE iceberg_tables (
                     catalog_name VARCHAR(255) NOT NULL,
@@ -124,26 +114,48 @@ impl SqliteCatalog {
             )?;
             db.execute(
                 "INSERT INTO iceberg_tables VALUES (?, ?, ?, ?, NULL)",
-                params![catalog_name, table.namespace(), table.name(), location],
+                params![DEFAULT_NAME, table.namespace(), table.name(), location],
             )
         };
-        catalog.query(fill).await?;
-        Ok(catalog)
+        database.query(fill).await?;
+
+        let name = DEFAULT_NAME.to_owned();
+        Ok(Self(SqlCatalog { database, name }))
+    }
+}
+
+#[async_trait]
+impl Catalog for SqliteCatalog {
+    fn identity(&self) -> Option<String> {
+        self.0.identity()
     }
 
-    /// The names of all catalogs in the file.
-    async fn catalog_names(&self) -> Result<Vec<String>> {
-        self.query(|db, _| {
-            let sql = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1";
-            db.prepare(sql)?.query_map([], |row| row.get(0))?.collect()
-        })
-        .await
+    async fn metadata_location(&self, table: &TableName) -> Result<String> {
+        self.0.metadata_location(table).await
     }
 
+    async fn namespaces(&self) -> Result<Vec<String>> {
+        self.0.namespaces().await
+    }
+
+    async fn tables(&self, namespace: &str) -> Result<Vec<(TableName, String)>> {
+        self.0.tables(namespace).await
+    }
+
+    async fn neighbours(&self, table: &TableName) -> Result<Vec<Neighbour>> {
+        self.0.neighbours(table).await
+    }
+
+    async fn swap(&self, table: &TableName, base: &str, new: &str) -> Result<Swap> {
+        self.0.swap(table, base, new).await
+    }
+}
+
+impl SqliteFile {
     /// Does work for which one failure is as good as another.
     async fn query<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Connection, &str) -> rusqlite::Result<T> + Send + 'static,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
         match self.attempt(work).await {
             QueryOutcome::Done(value) => Ok(value),
@@ -153,20 +165,19 @@ impl SqliteCatalog {
         }
     }
 
-    /// Opens the file on a thread that may block, and gives `work` the connection and the name of
-    /// the catalog.
+    /// Opens the file on a thread that may block, and gives `work` the connection.
     async fn attempt<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Connection, &str) -> rusqlite::Result<T> + Send + 'static,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> QueryOutcome<T> {
-        let catalog = self.clone();
-        let outcome = on_disk_thread(move || Ok(catalog.attempt_blocking(work))).await;
+        let file = self.clone();
+        let outcome = on_disk_thread(move || Ok(file.attempt_blocking(work))).await;
         outcome.unwrap_or_else(QueryOutcome::Crashed)
     }
 
     fn attempt_blocking<T>(
         &self,
-        work: impl FnOnce(&Connection, &str) -> rusqlite::Result<T>,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> QueryOutcome<T> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE;
 
@@ -179,14 +190,14 @@ impl SqliteCatalog {
             if lock.is_some() {
                 // With this VFS, SQLite takes no lock of its own. Ours outlives the connection.
                 let opened = Connection::open_with_flags_and_vfs(&self.path, flags, "unix-none");
-                return self.outcome_of(opened.and_then(|db| work(&db, &self.name)));
+                return self.outcome_of(opened.and_then(|db| work(&db)));
             }
         }
 
         let opened = Connection::open_with_flags(&self.path, flags);
         self.outcome_of(opened.and_then(|db| {
             db.busy_timeout(LOCK_TIMEOUT)?;
-            work(&db, &self.name)
+            work(&db)
         }))
     }
 
@@ -202,92 +213,28 @@ impl SqliteCatalog {
             }
             _ => ErrorKind::Other,
         };
-        let path = self.path.display();
         QueryOutcome::Failed(Error::new(
             kind,
-            format!("cannot use {path} as an Iceberg catalog: {error}"),
+            format!("cannot use {self} as an Iceberg catalog: {error}"),
         ))
     }
 }
 
 #[async_trait]
-impl Catalog for SqliteCatalog {
+impl SqlDatabase for SqliteFile {
     fn identity(&self) -> Option<String> {
-        Self::identity_of(&self.path)
+        SqliteCatalog::identity_of(&self.path)
     }
 
-    async fn metadata_location(&self, table: &TableName) -> Result<String> {
-        let wanted = table.clone();
-        let find = move |db: &Connection, catalog_name: &str| {
-            let sql = "SELECT metadata_location FROM iceberg_tables
-                WHERE catalog_name = ? AND table_namespace = ? AND table_name = ?";
-            let key = params![catalog_name, wanted.namespace(), wanted.name()];
-            let row = db.query_row(sql, key, |row| row.get::<_, Option<String>>(0));
-            // A row with no location counts as no row.
-            Ok(row.optional()?.flatten())
-        };
-        self.query(find).await?.ok_or_else(|| {
-            Error::new(
-                ErrorKind::NotFound,
-                format!("there is no table {table} in {}", self.path.display()),
-            )
-        })
+    async fn select(&self, sql: &'static str, parameters: &[&str]) -> Result<Vec<SqlRow>> {
+        let parameters = params_from_iter(owned(parameters));
+        self.query(move |db| db.prepare(sql)?.query_map(parameters, texts_in)?.collect())
+            .await
     }
 
-    async fn namespaces(&self) -> Result<Vec<String>> {
-        self.query(|db, catalog_name| {
-            let sql = "SELECT DISTINCT table_namespace FROM iceberg_tables WHERE catalog_name = ?";
-            db.prepare(sql)?
-                .query_map([catalog_name], |row| row.get(0))?
-                .collect()
-        })
-        .await
-    }
-
-    async fn tables(&self, namespace: &str) -> Result<Vec<(TableName, String)>> {
-        let namespace = namespace.to_owned();
-        self.query(move |db, catalog_name| {
-            let sql = "SELECT * FROM iceberg_tables
-                WHERE catalog_name = ? AND table_namespace = ? COLLATE NOCASE";
-            let mut statement = db.prepare(sql)?;
-            let mut tables = Vec::new();
-            for row in statement.query_map(params![catalog_name, namespace], table_in)? {
-                if let Some(table) = row? {
-                    tables.push(table);
-                }
-            }
-            Ok(tables)
-        })
-        .await
-    }
-
-    async fn neighbours(&self, table: &TableName) -> Result<Vec<Neighbour>> {
-        let table = table.clone();
-        self.query(move |db, catalog_name| {
-            let sql = "SELECT table_namespace || '.' || table_name, metadata_location
-                FROM iceberg_tables
-                WHERE NOT (catalog_name = ? AND table_namespace = ? AND table_name = ?)";
-            let key = params![catalog_name, table.namespace(), table.name()];
-            let neighbour_in = |row: &Row<'_>| Ok(Neighbour::new(row.get(0)?, None, row.get(1)?));
-            db.prepare(sql)?.query_map(key, neighbour_in)?.collect()
-        })
-        .await
-    }
-
-    async fn swap(&self, table: &TableName, base: &str, new: &str) -> Result<Swap> {
-        let table = table.clone();
-        let base = base.to_owned();
-        let new = new.to_owned();
-        let count_rows_changed = move |db: &Connection, catalog_name: &str| {
-            let sql = "UPDATE iceberg_tables
-                SET metadata_location = ?1, previous_metadata_location = ?2
-                WHERE catalog_name = ?3 AND table_namespace = ?4 AND table_name = ?5
-                    AND metadata_location = ?2";
-            db.execute(
-                sql,
-                params![new, base, catalog_name, table.namespace(), table.name()],
-            )
-        };
+    async fn update(&self, sql: &'static str, parameters: &[&str]) -> Result<Swap> {
+        let parameters = params_from_iter(owned(parameters));
+        let count_rows_changed = move |db: &Connection| db.execute(sql, parameters);
 
         match self.attempt(count_rows_changed).await {
             QueryOutcome::Done(0) => Ok(Swap::Conflict),
@@ -300,31 +247,26 @@ impl Catalog for SqliteCatalog {
     }
 }
 
-/// The catalog to use among those that a file holds, unless the caller must choose again.
-fn choose_name<'a>(asked: Option<&'a str>, known: &'a [String]) -> Option<&'a str> {
-    if let Some(asked) = asked {
-        let is_usable = known.is_empty() || known.iter().any(|name| name == asked);
-        return if is_usable { Some(asked) } else { None };
-    }
-    match known {
-        [] => Some(DEFAULT_NAME),
-        [only] => Some(only),
-        _ => None,
+impl fmt::Display for SqliteFile {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.display().fmt(out)
     }
 }
 
-/// The name and the metadata file in a row, if it is that of a table which can be maintained.
-fn table_in(row: &Row<'_>) -> rusqlite::Result<Option<(TableName, String)>> {
-    // Only newer catalogs have views, and the column that marks them.
-    let kind = row.get::<_, String>("iceberg_type");
-    let is_view = kind.is_ok_and(|kind| kind == "VIEW");
+fn owned(texts: &[&str]) -> Vec<String> {
+    texts.iter().map(|text| text.to_string()).collect()
+}
 
-    let namespace: String = row.get("table_namespace")?;
-    let name: String = row.get("table_name")?;
-    let table = TableName::listed(&namespace, &name);
-    let metadata_location: Option<String> = row.get("metadata_location")?;
-    if is_view {
-        return Ok(None);
+fn texts_in(row: &Row<'_>) -> rusqlite::Result<SqlRow> {
+    let mut texts = SqlRow::new();
+    for column in SQL_COLUMNS {
+        match row.get(column) {
+            Ok(Some(text)) => {
+                texts.insert(column, text);
+            }
+            Ok(None) | Err(rusqlite::Error::InvalidColumnName(_)) => {}
+            Err(error) => return Err(error),
+        }
     }
-    Ok(table.zip(metadata_location))
+    Ok(texts)
 }
