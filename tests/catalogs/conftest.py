@@ -36,6 +36,12 @@ def gateway(rest: Site) -> Gateway:
 
 
 @pytest.fixture
+def postgresql(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Site]:
+    with open_site(getattr(request, "param", "postgresql"), request.config, tmp_path) as opened:
+        yield opened
+
+
+@pytest.fixture
 def s3_tables(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Site]:
     """It fails a test in which a table's storage was so much as asked to list or delete."""
     with open_site("s3tables", request.config, tmp_path) as opened:

@@ -1,6 +1,6 @@
 """What the command line does in the same way on every catalog.
 
-Those are SQLite, Glue, two REST catalogs (Iceberg Java's and SeaweedFS) and S3 Tables.
+Those are SQLite, PostgreSQL, Glue, two REST catalogs (Iceberg Java's and SeaweedFS) and S3 Tables.
 """
 
 from pathlib import Path

@@ -72,6 +72,39 @@ install_seaweedfs() {
         --override-channels --channel conda-forge seaweedfs=4.18
 }
 
+# tests/support/catalogs/postgresql.py names the folder. The server refuses to run as root, and
+# finds its files by their absolute paths. So root's copy goes where any user can read it.
+install_postgresql() {
+    local version=18.6 folder=$cache
+    ((EUID == 0)) && folder=/var/cache/icepress
+    local prefix=$folder/postgresql-$version
+    [[ -x $prefix/bin/postgres ]] && return
+    need micromamba "micromamba, which fetches PostgreSQL"
+    echo "Fetching PostgreSQL into $prefix" >&2
+    (umask 022 && micromamba create --yes --quiet --prefix "$prefix" \
+        --override-channels --channel conda-forge "postgresql=$version")
+}
+
+# The emulator of Azure's blob storage. tests/support/stores/azure.py names the folder.
+install_azurite() {
+    local package=azurite@3.35.0
+    local prefix=$cache/npm/$package
+    need npm Node.js
+    [[ -f $prefix/node_modules/.package-lock.json ]] && return
+    echo "Installing Azurite into $prefix" >&2
+    npm install --prefix "$prefix" --ignore-scripts --no-audit --no-fund --loglevel error "$package"
+}
+
+# An emulator of Google Cloud Storage. tests/support/stores/gcs.py names the folder.
+install_fake_gcs_server() {
+    local version=1.56.1
+    local folder=$cache/fake-gcs-server-$version
+    [[ -x $folder/fake-gcs-server ]] && return
+    need go "Go, which builds fake-gcs-server"
+    echo "Building fake-gcs-server into $folder" >&2
+    GOBIN=$folder go install "github.com/fsouza/fake-gcs-server@v$version"
+}
+
 # Trino's server, with Iceberg as its only plugin. Exports the folder as ICEPRESS_TRINO_HOME.
 install_trino() {
     local version=476

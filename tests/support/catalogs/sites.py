@@ -17,11 +17,13 @@ from uuid import uuid4
 import pytest
 from pyiceberg.catalog import Catalog
 from pyiceberg.catalog.rest import RestCatalog
+from pyiceberg.catalog.sql import SqlCatalog
 
 from tests.support.aws.emulator import REGION, Emulator
 from tests.support.aws.proxy import Proxy
 from tests.support.aws.tables import BUCKET, SCHEMA, Lake, Table
 from tests.support.catalogs.gateway import Gateway
+from tests.support.catalogs.postgresql import Database, Postgresql
 from tests.support.catalogs.s3_tables import TABLE_BUCKET, S3Tables
 from tests.support.catalogs.seaweed import Seaweed
 from tests.support.cli import Icepress, Outcome, Running
@@ -30,7 +32,7 @@ from tests.support.paths import local_path
 from tests.support.rest_server import rest_server
 from tests.support.warehouse import Warehouse
 
-KINDS = ("sqlite", "glue", "rest")
+KINDS = ("sqlite", "postgresql", "glue", "rest")
 
 
 class Servers:
@@ -86,6 +88,10 @@ class Servers:
     def gateway(self) -> Gateway:
         port = int(self.rest_url.rpartition(":")[2])
         return self._open.enter_context(closing(Gateway(port)))
+
+    @cached_property
+    def postgresql(self) -> Postgresql:
+        return self._open.enter_context(closing(Postgresql()))
 
     @cached_property
     def seaweed(self) -> Seaweed:
@@ -175,6 +181,29 @@ class Site:
         for namespace in sorted(self._namespaces - {"db"}, reverse=True):
             if self.catalog.namespace_exists(namespace):
                 self.catalog.drop_namespace(namespace)
+
+
+class PostgresqlSite(Site):
+    def __init__(self, database: Database, root: Path, servers: Servers, is_on_s3: bool) -> None:
+        self.database = database
+        storage = servers.aws.catalog.properties if is_on_s3 else {}
+        catalog = SqlCatalog("lake", uri=database.uri("postgresql+psycopg2"), **storage)
+        super().__init__(catalog, database.uri(), root, servers)
+        self.is_on_s3 = is_on_s3
+
+    def endpoints(self) -> dict[str, str]:
+        return {**super().endpoints(), **self.database.server.no_default_server()}
+
+    def at(
+        self,
+        address: str,
+        *arguments: object,
+        expect: int | None = 0,
+        env: Mapping[str, str] | None = None,
+    ) -> Outcome:
+        """Runs the command line with another `--catalog`."""
+        icepress = Icepress(self.root / "home", "--catalog", address, "--json")
+        return icepress(*arguments, expect=expect, env={**self.endpoints(), **(env or {})})
 
 
 class SeaweedSite(Site):
@@ -280,7 +309,10 @@ class BucketTable(S3Table):
 
 
 def open_site(kind: str, config: pytest.Config, root: Path) -> AbstractContextManager[Site]:
-    """An empty catalog of one of `KINDS`, or `rest-on-s3`, `seaweedfs` or `s3tables`."""
+    """An empty catalog.
+
+    `kind` is one of `KINDS`, or `postgresql-on-s3`, `rest-on-s3`, `seaweedfs` or `s3tables`.
+    """
     return open_site_on(Servers.of(config), kind, root)
 
 
@@ -290,6 +322,10 @@ def open_site_on(servers: Servers, kind: str, root: Path) -> Iterator[Site]:
         with closing(Warehouse(root)) as warehouse:
             yield Site(warehouse.catalog, warehouse.uri, root, servers)
         return
+    if kind in ("postgresql", "postgresql-on-s3"):
+        with _postgresql_site(servers, root, is_on_s3=kind != "postgresql") as opened:
+            yield opened
+        return
     site = _served_site(servers, kind, root)
     try:
         yield site
@@ -297,6 +333,16 @@ def open_site_on(servers: Servers, kind: str, root: Path) -> Iterator[Site]:
         site.clear()
     if isinstance(site, S3TablesSite):
         assert not site.service.refused, site.service.refused
+
+
+@contextmanager
+def _postgresql_site(servers: Servers, root: Path, is_on_s3: bool) -> Iterator[Site]:
+    if is_on_s3:
+        servers.aws_proxy.reset()
+    with servers.postgresql.database() as database:
+        site = PostgresqlSite(database, root, servers, is_on_s3)
+        with closing(site.catalog):
+            yield site
 
 
 def _served_site(servers: Servers, kind: str, root: Path) -> Site:
