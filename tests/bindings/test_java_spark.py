@@ -15,6 +15,7 @@ from tests.support.aws.emulator import wait_for
 from tests.support.bindings import java_build, jvm
 from tests.support.catalogs.access import CLIENT_SECRET, CREDENTIAL, Keys, OAuth, admit_only, vend
 from tests.support.catalogs.gateway import amend
+from tests.support.catalogs.postgresql import OWNER, PASSWORD
 from tests.support.catalogs.sites import open_site
 from tests.support.cli import Icepress
 from tests.support.java.jvm import SPARK_JARS, javac
@@ -185,6 +186,26 @@ def test_executors_sign_in_to_a_rest_catalog_and_use_the_keys_it_vends(cluster, 
 
         table.assert_compacted(files=2)
     assert cluster.logs_with(CLIENT_SECRET, keys.secret, *oauth.issued) == []
+
+
+def test_only_the_driver_signs_in_to_postgresql(cluster, request, tmp_path):
+    with open_site("postgresql", request.config, tmp_path) as site:
+        table = site.table(files=2, regions=("eu", "us"))
+        properties = {
+            "type": "jdbc",
+            "uri": site.database.jdbc_uri(),
+            "jdbc.user": OWNER,
+            "jdbc.password": PASSWORD,
+            "warehouse": f"file://{tmp_path}",
+        }
+        cluster.add_catalog("lake", properties)
+
+        cluster.action("lake.db.t").option("min-input-files", "2").execute()
+
+        table.assert_compacted(files=2)
+        # One connection is for the plan, and one for the commit.
+        assert sum("application_name=icepress" in it for it in site.database.log_of(OWNER)) == 2
+    assert cluster.logs_with(PASSWORD) == []
 
 
 def test_a_paused_table_is_not_committed_to_and_the_error_says_so(cluster, warehouse):

@@ -3,14 +3,14 @@
 `maintain` does all that is due on a table, and the other functions each do one part of that.
 
 `table` is a PyIceberg table, or a name such as "sales.orders" together with `catalog`: a PyIceberg
-catalog, a mapping of catalog properties, "glue", or the URI of a SQLite or REST catalog.
+catalog, a mapping of catalog properties, "glue", or the URI of a SQL or REST catalog.
 
 Options are those of the command line, with underscores. A value is text, a number, a bool or a
 timedelta; None leaves the option unset.
 
-`state` is the state folder, on disk or in S3, which by default is `icepress` in the user's state
-directory. While a table is paused there, a call that would commit or delete changes nothing, and
-returns a report whose status is "paused".
+`state` is the state folder, on disk or in object storage, which by default is `icepress` in the
+user's state directory. While a table is paused there, a call that would commit or delete changes
+nothing, and returns a report whose status is "paused".
 """
 
 from icepress._errors import ConflictError, IcepressError, UnknownOutcomeError

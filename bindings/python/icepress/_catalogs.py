@@ -8,6 +8,7 @@ from __future__ import annotations
 import base64
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Union
+from urllib.parse import quote, urlencode
 
 from icepress._errors import IcepressError
 
@@ -17,6 +18,14 @@ if TYPE_CHECKING:
 CatalogLike = Union["Catalog", Mapping[str, Any], str]
 
 KEYS = ("access-key-id", "secret-access-key", "session-token")
+STORAGE_PREFIXES = ("s3.", "gcs.", "adls.")
+# How the properties begin in which a REST catalog vends credentials.
+VENDED_PREFIXES = (
+    *(f"s3.{name}" for name in KEYS),
+    "gcs.oauth2.token",
+    "adls.sas-token",
+    "adls.token",
+)
 # The engine finds these by itself, and then also renews them.
 MACHINE_ROLES = ("iam-role", "container-role", "assume-role-with-web-identity")
 
@@ -35,23 +44,22 @@ def catalog_properties(catalog: CatalogLike) -> dict[str, str]:
         return {**_translated(catalog.properties, manager), "type": "rest"}
     kind = type(catalog).__name__
     if is_pyiceberg(catalog, "Catalog"):
-        raise _unsupported(f"icepress works on SQLite, Glue and REST catalogs, not on a {kind}")
+        raise _unsupported(f"icepress works on SQL, Glue and REST catalogs, not on a {kind}")
     raise TypeError(f"catalog must be a PyIceberg catalog, a mapping or a URI, not {kind}")
 
 
 def storage_properties(file_io: Mapping[str, Any], is_rest: bool) -> dict[str, str]:
-    """The S3 settings of a table's FileIO.
+    """The storage settings of a table's FileIO.
 
     It also holds the table's own properties, so no other key is taken: one could name a catalog.
     """
     given = _translated({key: value for key, value in file_io.items() if key != "auth"})
     shared = {f"s3.{name}": given.get(f"client.{name}") for name in (*KEYS, "region")}
     found = {key: value for key, value in shared.items() if value is not None}
-    found.update((key, value) for key, value in given.items() if key.startswith("s3."))
+    found.update((key, value) for key, value in given.items() if key.startswith(STORAGE_PREFIXES))
     if is_rest:
         # These may be vended keys, which the engine must fetch by itself so as to renew them.
-        for name in KEYS:
-            found.pop(f"s3.{name}", None)
+        return {key: value for key, value in found.items() if not key.startswith(VENDED_PREFIXES)}
     return found
 
 
@@ -100,14 +108,45 @@ def _of_auth(auth: Mapping[str, Any], manager: Any) -> dict[str, str]:
 
 def _of_sql(catalog: Any) -> dict[str, str]:
     database = catalog.engine.url.get_backend_name()
-    if database != "sqlite":
-        raise _unsupported(f"of SQL catalogs, icepress works on SQLite, not on {database}")
+    if database == "sqlite":
+        uri = _sqlite_uri(catalog.engine)
+    elif database == "postgresql":
+        uri = _postgresql_uri(catalog.engine.url)
+    else:
+        raise _unsupported(
+            f"of SQL catalogs, icepress works on SQLite and PostgreSQL, not on {database}"
+        )
+    return {"type": "sql", "uri": uri, "name": catalog.name}
+
+
+def _sqlite_uri(engine: Any) -> str:
     # The URI may be relative to a folder that the process has since left.
-    with catalog.engine.connect() as connection:
+    with engine.connect() as connection:
         file = connection.exec_driver_sql("PRAGMA database_list").first().file
     if not file:
         raise _unsupported("icepress cannot open a catalog that is in memory: keep it in a file")
-    return {"type": "sql", "uri": f"sqlite:///{file}", "name": catalog.name}
+    return f"sqlite:///{file}"
+
+
+def _postgresql_uri(url: Any) -> str:
+    """Encodes every part anew, because SQLAlchemy takes URIs that libpq would read otherwise.
+
+    It allows a bare `/` or `?` in a password, and reads `+` in a parameter as a space.
+    """
+    login = quote(url.username or "", safe="")
+    if url.password:
+        login += ":" + quote(url.password, safe="")
+
+    host = url.host or ""
+    server = f"[{host}]" if ":" in host else host
+    if url.port:
+        server += f":{url.port}"
+
+    authority = f"{login}@{server}" if login else server
+    uri = f"postgresql://{authority}/{quote(url.database or '', safe='')}"
+    if url.query:
+        uri += "?" + urlencode(url.query, doseq=True, quote_via=quote)
+    return uri
 
 
 def _of_glue(catalog: Any) -> dict[str, str]:

@@ -37,7 +37,7 @@ def maintain(
     The lifecycle steps follow, but only those that an option such as `row_ttl` switches on.
 
     What `options` leave open comes from the table's properties, and then from the policy. `policy`
-    is a policy file, on disk or in S3, which takes the place of the state folder's.
+    is a policy file, on disk or in object storage, which takes the place of the state folder's.
 
     The run holds the table's lease, and is recorded in the history. That a table was left alone is
     no error: the report's status then says why, with a word such as "paused" or "busy".
@@ -85,7 +85,7 @@ def expire(
 ) -> CleanupReport:
     """Removes old snapshots, and deletes the files that only they needed.
 
-    `state` is the folder, on disk or in S3, for checkpoints and the lists of deleted files.
+    `state` is the folder, on disk or in object storage, for checkpoints and lists of deleted files.
     """
     options = {"expire_older_than": _age(older_than), **options}
     return _clean("expire", table, catalog, dry_run, state, options)
@@ -102,7 +102,7 @@ def remove_orphans(
 ) -> CleanupReport:
     """Deletes the old files in the table's location that its metadata does not name.
 
-    `state` is the folder, on disk or in S3, for checkpoints and the lists of deleted files.
+    `state` is the folder, on disk or in object storage, for checkpoints and lists of deleted files.
     """
     options = {"orphans_older_than": _age(older_than), **options}
     return _clean("remove_orphans", table, catalog, dry_run, state, options)

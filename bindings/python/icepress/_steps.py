@@ -73,7 +73,7 @@ def rewrite(
 ) -> ChunkResult:
     """Writes one chunk's new files, which no reader sees until they are committed.
 
-    `catalog` gives the storage settings. Without it, they come from the usual AWS variables.
+    `catalog` gives the storage settings. Without it, they come from the cloud's usual variables.
     """
     _require("chunk", chunk, Chunk)
     properties = {} if catalog is None else catalog_properties(catalog)

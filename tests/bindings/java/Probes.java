@@ -34,6 +34,11 @@ public final class Probes {
     return new ObjectInputStream(new ByteArrayInputStream(bytes)).readObject();
   }
 
+  /** Those of a catalog's properties that the Spark action sends to its executors. */
+  public static Map<String, String> forWorkers(Map<String, String> properties) {
+    return CatalogProperties.forWorkers(properties);
+  }
+
   /** Reads a reply to {@code maintain} that the test has made. */
   public static MaintenanceReport maintenanceReport(String reply) {
     return new MaintenanceReport(Json.parse(reply));

@@ -4,6 +4,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.regex.Pattern;
 
 /** Turns the properties of an Iceberg Java catalog into those of the native library. */
 final class CatalogProperties {
@@ -16,6 +17,9 @@ final class CatalogProperties {
   private static final List<String> IDENTITIES =
       List.of("client.credentials-provider", "client.factory", "s3.client-factory-impl");
   private static final String ROLE_FACTORY = "org.apache.iceberg.aws.AssumeRoleAwsClientFactory";
+  private static final Pattern SQL_URI =
+      Pattern.compile("\\s*(jdbc|sqlite|postgres|postgresql)[:+]", Pattern.CASE_INSENSITIVE);
+  private static final List<String> STORAGE_PREFIXES = List.of("s3.", "client.", "gcs.", "adls.");
 
   private CatalogProperties() {}
 
@@ -52,11 +56,14 @@ final class CatalogProperties {
     return properties;
   }
 
-  /** What another machine needs for a rewrite. It cannot open a SQLite file, which vends nothing anyway. */
+  /**
+   * What another machine needs for a rewrite. A SQL catalog vends nothing, so it is left out: the
+   * machine may be unable to reach it, and should not be sent the database's password.
+   */
   static HashMap<String, String> forWorkers(Map<String, String> properties) {
     HashMap<String, String> kept = new HashMap<>(properties);
-    if (properties.getOrDefault("uri", "").matches("(jdbc|sqlite):.*")) {
-      kept.keySet().removeIf(key -> !key.startsWith("s3.") && !key.startsWith("client."));
+    if (SQL_URI.matcher(properties.getOrDefault("uri", "")).lookingAt()) {
+      kept.keySet().removeIf(key -> STORAGE_PREFIXES.stream().noneMatch(key::startsWith));
     }
     return kept;
   }

@@ -43,8 +43,8 @@ public final class Icepress {
   }
 
   /**
-   * Takes the properties of a Glue, REST or SQLite catalog, under Iceberg's names. For {@link
-   * #rewrite}, those of the storage are enough, and there may be none.
+   * Takes the properties of a Glue, REST, PostgreSQL or SQLite catalog, under Iceberg's names. For
+   * {@link #rewrite}, those of the storage are enough, and there may be none.
    */
   public static Icepress forCatalog(Map<String, String> properties) {
     ProgressListener noListener = (done, total) -> {};
@@ -58,9 +58,9 @@ public final class Icepress {
   }
 
   /**
-   * A copy that uses this state folder, on disk or in S3. The folder has pauses, the stored policy,
-   * leases, the history, checkpoints and the lists of deleted files. By default it is {@code
-   * icepress} in the user's state directory.
+   * A copy that uses this state folder, on disk or in object storage. The folder has pauses, the
+   * stored policy, leases, the history, checkpoints and the lists of deleted files. By default it
+   * is {@code icepress} in the user's state directory.
    */
   public Icepress withStateFolder(String location) {
     Objects.requireNonNull(location);
@@ -68,8 +68,8 @@ public final class Icepress {
   }
 
   /**
-   * A copy whose {@link #maintain} and {@link #inspect} read this policy file, on disk or in S3, in
-   * place of the state folder's. The file is read at each call, and must exist.
+   * A copy whose {@link #maintain} and {@link #inspect} read this policy file, on disk or in object
+   * storage, in place of the state folder's. The file is read at each call, and must exist.
    */
   public Icepress withPolicyFile(String location) {
     Objects.requireNonNull(location);
