@@ -1,9 +1,10 @@
-//! Checks that S3, or a compatible store, keeps the promises of the `Store` trait.
+//! Checks that a cloud's store, or a compatible one, keeps the promises of the `Store` trait.
 //!
-//! Usage: `store_conformance s3://bucket/an/empty/folder`
+//! Usage: `store_conformance s3://bucket/an/empty/folder [KEY=VALUE ...]`
 //!
-//! Credentials and the endpoint are found as the AWS CLI finds them. The program prints one line
-//! for each promise that is broken, and then fails if there was any. It leaves files in the folder.
+//! The folder may be in Google Cloud Storage or Azure too. The pairs are catalog properties, such
+//! as `gcs.service.host`. The program prints one line for each promise that is broken, and then
+//! fails if there was any. It leaves files in the folder.
 
 #[path = "../../icepress/src/store/conformance/suite/mod.rs"]
 mod suite;
@@ -13,15 +14,21 @@ use std::process::ExitCode;
 use futures::TryStreamExt;
 // The suite takes these four from here.
 use icepress::{ErrorKind, Listed, Result, Store};
-use icepress_aws::{Aws, S3Store};
+use icepress_aws::{Aws, Properties, S3Store};
 
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
     let Some(folder) = std::env::args().nth(1) else {
-        eprintln!("usage: store_conformance s3://bucket/an/empty/folder");
+        eprintln!("usage: store_conformance s3://bucket/an/empty/folder [KEY=VALUE ...]");
         return Ok(ExitCode::FAILURE);
     };
-    let store = S3Store::new(Aws::default());
+    let mut properties = Properties::default();
+    for pair in std::env::args().skip(2) {
+        let (key, value) = pair.split_once('=').unwrap_or((&pair, ""));
+        properties = properties.with(key, value);
+    }
+    let aws = Aws::with_properties(properties);
+    let store = S3Store::new(aws.clone()).with_other_clouds(&aws);
 
     let first_page = store.list(&folder, None).try_next().await?;
     if first_page.is_some_and(|files| !files.is_empty()) {

@@ -17,7 +17,7 @@ use crate::s3_tables::S3TablesCatalog;
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Connection {
-    /// A context whose store reaches S3 and local disk.
+    /// A context whose store reaches S3, Google Cloud Storage, Azure and local disk.
     pub context: Context,
     /// The catalog, which is SQLite, PostgreSQL, Glue, REST or S3 Tables.
     pub catalog: Option<Arc<dyn Catalog>>,
@@ -30,7 +30,8 @@ impl Connection {
         PrivateAuthorities::check(&properties)?;
         let aws = Aws::with_properties(properties.checked()?);
         let catalog = catalog_of(&aws).await?;
-        let context = Context::new(Arc::new(S3Store::new(aws)));
+        let store = S3Store::new(aws.clone()).with_other_clouds(&aws);
+        let context = Context::new(Arc::new(store));
         Ok(Self { context, catalog })
     }
 

@@ -13,7 +13,7 @@ use aws_sdk_lakeformation::Client;
 use aws_sdk_lakeformation::operation::get_temporary_glue_table_credentials::GetTemporaryGlueTableCredentialsOutput as TableCredentials;
 use aws_sdk_lakeformation::types::{Permission, PermissionType};
 use icepress::{
-    Error, ErrorKind, Properties, Result, S3Location, StorageAccess, StorageOverrides,
+    Error, ErrorKind, ObjectLocation, Properties, Result, StorageAccess, StorageOverrides,
     StorageSettings, TableName,
 };
 use serde::{Deserialize, Serialize};
@@ -97,7 +97,7 @@ impl Registry {
 
     /// The grant of the table with the longest folder that holds a location.
     fn grant_for(&self, location: &str) -> Option<Arc<Grant>> {
-        let location = S3Location::parse(location)?;
+        let location = ObjectLocation::parse(location)?;
         let mut best = None;
         let mut best_length = 0;
         let grants = self.grants();

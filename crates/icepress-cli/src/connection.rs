@@ -1,12 +1,12 @@
 //! Turns the global flags into a catalog's properties, and back into flags for a printed command.
 
-use icepress::{Error, ErrorKind, PostgresUri, Properties, Result};
+use icepress::{Cloud, Error, ErrorKind, PostgresUri, Properties, Result};
 
 use crate::args::{Global, non_blank};
 use crate::pyiceberg;
 
 /// The properties that say where a catalog and its files are, and that are never secret.
-const PUBLIC_PROPERTIES: [&str; 15] = [
+const PUBLIC_PROPERTIES: [&str; 24] = [
     "type",
     "uri",
     "name",
@@ -22,6 +22,15 @@ const PUBLIC_PROPERTIES: [&str; 15] = [
     "signing-name",
     "signing-region",
     "namespace-separator",
+    "host",
+    "no-auth",
+    "project-id",
+    "user-project",
+    "account-name",
+    "account-host",
+    "anon",
+    "blob-storage-authority",
+    "blob-storage-scheme",
 ];
 
 /// The catalog's properties: from `--catalog`, then from the flags that have names of their own,
@@ -126,5 +135,6 @@ fn is_name(catalog: &str) -> bool {
 }
 
 fn may_hold_a_secret(value: &str) -> bool {
-    value.contains("://") && value.contains(['@', '?'])
+    // A location on Azure has an `@` after its container.
+    Cloud::of(value).is_none() && value.contains("://") && value.contains(['@', '?'])
 }

@@ -14,6 +14,7 @@ pub(crate) fn now() -> SystemTime {
     UNIX_EPOCH + Duration::from_millis(now_ms.unsigned_abs())
 }
 
-pub(crate) async fn sleep(duration: Duration) {
+/// Waits, by the real clock.
+pub async fn sleep(duration: Duration) {
     REAL_WORLD.ambient().sleep(duration).await;
 }

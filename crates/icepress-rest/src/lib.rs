@@ -36,6 +36,8 @@ mod webhook;
 pub use catalog::RestCatalog;
 #[doc(hidden)]
 pub use certificates::{PrivateAuthorities, UNTRUSTED_REMEDY, is_certificate_refusal};
+#[doc(hidden)]
+pub use clock::sleep;
 pub use signer::{Signer, UnsignedRequest};
 pub use vended::VendedCredentials;
 #[doc(hidden)]

@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use icepress::{
-    ErrorKind, Properties, Result, S3Location, StorageAccess, StorageOverrides, StorageSettings,
-    TableName,
+    Cloud, ErrorKind, ObjectLocation, Properties, Result, StorageAccess, StorageOverrides,
+    StorageSettings, TableName,
 };
 
 use crate::answer::LoadedTable;
@@ -34,6 +34,7 @@ pub struct VendedCredentials {
 /// The properties with which the files under some folders are reached.
 #[derive(PartialEq)]
 struct Scope {
+    cloud: Cloud,
     folders: Vec<String>,
     properties: Properties,
 }
@@ -101,7 +102,7 @@ impl VendedCredentials {
     ///
     /// Where several tables' prefixes tie, as when each is vended keys for the whole bucket, any
     /// could be the wrong one. So the table that was loaded last wins.
-    fn grant_for(&self, location: S3Location<'_>) -> Option<Arc<Grant>> {
+    fn grant_for(&self, location: ObjectLocation<'_>) -> Option<Arc<Grant>> {
         let mut best = None;
         let mut best_length = 0;
         let grants = self.grants();
@@ -116,7 +117,7 @@ impl VendedCredentials {
         best.cloned()
     }
 
-    async fn renew_if_due(&self, location: S3Location<'_>) -> Result<()> {
+    async fn renew_if_due(&self, location: ObjectLocation<'_>) -> Result<()> {
         let due_grant = || self.grant_for(location).filter(|grant| grant.is_due());
         if due_grant().is_none() {
             return Ok(());
@@ -138,7 +139,7 @@ impl VendedCredentials {
 #[async_trait]
 impl StorageAccess for VendedCredentials {
     async fn settings_for(&self, location: &str) -> Result<Option<Arc<StorageSettings>>> {
-        let Some(location) = S3Location::parse(location) else {
+        let Some(location) = ObjectLocation::parse(location) else {
             return Ok(None);
         };
         self.renew_if_due(location).await?;
@@ -155,11 +156,13 @@ impl fmt::Debug for VendedCredentials {
 
 impl Grant {
     fn new(catalog: &Arc<Client>, table: &TableName, scope: Scope) -> Result<Self> {
-        let advice = if has_keys(&scope.properties) {
+        let advice = if has_keys(&scope) {
             Some(format!(
                 "The keys for {table} came from the catalog or its properties"
             ))
-        } else if scope.properties.is("s3.remote-signing-enabled", "true") {
+        } else if scope.cloud == Cloud::Aws
+            && scope.properties.is("s3.remote-signing-enabled", "true")
+        {
             Some(format!(
                 "The catalog offers remote signing for {table}, which icepress cannot use, so your \
                  own AWS credentials were tried: have it vend credentials, or give \
@@ -172,7 +175,7 @@ impl Grant {
         Ok(Self {
             catalog: catalog.clone(),
             table: table.clone(),
-            renew_at: renewal_time(&scope.properties)?,
+            renew_at: renewal_time(&scope)?,
             scope,
             settings: Arc::new(StorageSettings::new(overrides, advice)),
         })
@@ -183,37 +186,46 @@ impl Grant {
     }
 }
 
-/// One scope for each of the answer's credentials for S3. If the table's or the catalog's settings
-/// say anything of S3, one more covers the rest of the table's folders.
 fn scopes_of(loaded: &LoadedTable, catalog_settings: &Properties) -> Vec<Scope> {
-    let table_folders = loaded.all_folders();
     let table_settings = loaded.config.over(catalog_settings);
+    let in_cloud = |cloud| scopes_in(cloud, loaded, &table_settings);
+    Cloud::ALL.into_iter().flat_map(in_cloud).collect()
+}
+
+/// One scope for each of the answer's credentials for a cloud. If the table's or the catalog's
+/// settings say anything of that cloud, one more covers the rest of the table's folders there.
+fn scopes_in(cloud: Cloud, loaded: &LoadedTable, table_settings: &Properties) -> Vec<Scope> {
+    let mut table_folders = loaded.all_folders();
+    table_folders.retain(|folder| Cloud::of(folder) == Some(cloud));
 
     let mut scopes = Vec::new();
     for credential in loaded.storage_credentials.iter().flatten() {
-        if !credential.prefix.starts_with("s3") {
+        let scheme = credential.prefix.split(':').next().unwrap_or_default();
+        if Cloud::of_scheme(scheme) != Some(cloud) {
             continue;
         }
-        let prefix = S3Location::parse(&credential.prefix);
+        let prefix = ObjectLocation::parse(&credential.prefix);
         let folders = if prefix.is_some_and(|prefix| !prefix.bucket.is_empty()) {
             vec![credential.prefix.clone()]
         } else {
-            // A bare `s3` stands for all of the table's files.
+            // A bare scheme stands for all of the table's files.
             table_folders.clone()
         };
         scopes.push(Scope {
+            cloud,
             folders,
-            properties: credential.config.over(&table_settings),
+            properties: credential.config.over(table_settings),
         });
     }
 
     let mut uncovered = table_folders;
     uncovered.retain(|folder| !is_covered(folder, &scopes));
-    let has_s3_settings = table_settings.under("s3.").next().is_some();
-    if has_s3_settings && !uncovered.is_empty() {
+    let has_settings = table_settings.under(keys_of(cloud).prefix).next().is_some();
+    if has_settings && !uncovered.is_empty() {
         scopes.push(Scope {
+            cloud,
             folders: uncovered,
-            properties: table_settings,
+            properties: table_settings.clone(),
         });
     }
     scopes
@@ -221,38 +233,76 @@ fn scopes_of(loaded: &LoadedTable, catalog_settings: &Properties) -> Vec<Scope> 
 
 /// Whether one of the scopes holds the files in a folder.
 fn is_covered(folder: &str, scopes: &[Scope]) -> bool {
-    let Some(folder) = S3Location::parse(folder) else {
+    let folder = format!("{}/", folder.trim_end_matches('/'));
+    let Some(inside) = ObjectLocation::parse(&folder) else {
         return false;
-    };
-    let key = format!("{}/", folder.key.trim_end_matches('/'));
-    let inside = S3Location {
-        bucket: folder.bucket,
-        key: &key,
     };
     scopes
         .iter()
         .any(|scope| inside.longest_prefix_len(&scope.folders).is_some())
 }
 
-/// Whether the properties hold a whole key for S3.
-fn has_keys(properties: &Properties) -> bool {
+/// How the keys of a cloud's properties start. Those for Azure may go on with an account.
+struct PropertyKeys {
+    prefix: &'static str,
+    /// The key of a temporary token.
+    token: &'static str,
+    /// The key of the time at which that token ends, in milliseconds since the Unix epoch.
+    token_end: &'static str,
+}
+
+fn keys_of(cloud: Cloud) -> PropertyKeys {
+    match cloud {
+        Cloud::Aws => PropertyKeys {
+            prefix: "s3.",
+            token: "s3.session-token",
+            token_end: "s3.session-token-expires-at-ms",
+        },
+        Cloud::Google => PropertyKeys {
+            prefix: "gcs.",
+            token: "gcs.oauth2.token",
+            token_end: "gcs.oauth2.token-expires-at",
+        },
+        Cloud::Azure => PropertyKeys {
+            prefix: "adls.",
+            token: "adls.sas-token",
+            token_end: "adls.sas-token-expires-at-ms",
+        },
+    }
+}
+
+fn has_token(scope: &Scope) -> bool {
+    let mut tokens = scope.properties.under(keys_of(scope.cloud).token);
+    tokens.any(|(_, token)| !token.trim().is_empty())
+}
+
+/// Whether a scope has a token, or a whole key for S3.
+fn has_keys(scope: &Scope) -> bool {
+    if scope.cloud != Cloud::Aws {
+        return has_token(scope);
+    }
     ["s3", "client"].iter().any(|source| {
-        let id = properties.get(&format!("{source}.access-key-id"));
-        let secret = properties.get(&format!("{source}.secret-access-key"));
+        let id = scope.properties.get(&format!("{source}.access-key-id"));
+        let secret = scope.properties.get(&format!("{source}.secret-access-key"));
         id.is_some() && secret.is_some()
     })
 }
 
-/// When to renew the keys in these properties, if they are temporary. An upload keeps the keys that
-/// it began with, so they are renewed after a third of their life.
-fn renewal_time(properties: &Properties) -> Result<Option<SystemTime>> {
-    let end_ms = properties.number("s3.session-token-expires-at-ms")?;
+/// When to renew the keys of a scope, if they are temporary. An upload keeps the keys that it began
+/// with, so they are renewed after a third of their life.
+fn renewal_time(scope: &Scope) -> Result<Option<SystemTime>> {
+    let end_key = keys_of(scope.cloud).token_end;
+    let mut ends_ms = Vec::new();
+    for (account, _) in scope.properties.under(end_key) {
+        ends_ms.extend(scope.properties.number(&format!("{end_key}{account}"))?);
+    }
+    let end_ms = ends_ms.into_iter().min();
     let end = end_ms.and_then(|end_ms| UNIX_EPOCH.checked_add(Duration::from_millis(end_ms)));
 
     let now = clock::now();
     let life = if let Some(end) = end {
         end.duration_since(now).unwrap_or_default()
-    } else if properties.get("s3.session-token").is_some() {
+    } else if has_token(scope) {
         ASSUMED_LIFE
     } else {
         return Ok(None);

@@ -71,7 +71,7 @@ pub use report::{inspection, steps};
 pub use runtime::error::{Error, ErrorKind, Result};
 pub use runtime::limits::MAX_WHOLE_FILE_BYTES;
 #[doc(hidden)]
-pub use store::S3Location;
+pub use store::{Cloud, ObjectLocation, S3Location};
 pub use store::{Listed, LocalStore, OldVersion, Store, StoreRouter, Upload};
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]

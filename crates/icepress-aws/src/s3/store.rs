@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use aws_sdk_s3::Client;
 use bytes::Bytes;
 use futures::stream::BoxStream;
-use icepress::{Listed, OldVersion, Result, S3Location, Store, StoreRouter, Upload};
+use icepress::{Cloud, Listed, OldVersion, Result, Store, StoreRouter, Upload};
 
 use super::s3_only::{ONLY_S3, S3OnlyStore};
 use crate::aws::Aws;
@@ -44,6 +44,23 @@ impl S3Store {
         Self::from_parts(self.s3, self.other_routes)
     }
 
+    /// Also reaches Google Cloud Storage and Azure, as far as the Cargo features have them, with
+    /// the properties of `aws` and the credentials that its catalogs vend.
+    #[doc(hidden)]
+    #[cfg(any(feature = "azure", feature = "gcs"))]
+    pub fn with_other_clouds(self, aws: &Aws) -> Self {
+        let vended = Some(aws.vended.clone() as _);
+        let routes =
+            icepress_object_store::with_routes(self.other_routes, aws.properties(), vended);
+        Self::from_parts(self.s3, routes)
+    }
+
+    #[doc(hidden)]
+    #[cfg(not(any(feature = "azure", feature = "gcs")))]
+    pub fn with_other_clouds(self, _aws: &Aws) -> Self {
+        self
+    }
+
     /// Refuses local locations. A Lambda function's disk is gone after it returns, so a table must
     /// not be pointed at it.
     #[doc(hidden)]
@@ -67,7 +84,7 @@ impl S3Store {
     fn from_parts(s3: S3OnlyStore, other_routes: StoreRouter) -> Self {
         let router = other_routes
             .clone()
-            .with_route(&S3Location::SCHEMES, Arc::new(s3.clone()));
+            .with_route(Cloud::Aws.schemes(), Arc::new(s3.clone()));
         Self {
             s3,
             other_routes,
@@ -122,6 +139,10 @@ impl Store for S3Store {
 
     async fn cold_classes(&self, locations: &[String]) -> Result<Vec<Option<String>>> {
         self.router.cold_classes(locations).await
+    }
+
+    fn check_name(&self, location: &str) -> Result<()> {
+        self.router.check_name(location)
     }
 
     async fn delete(&self, location: &str) -> Result<()> {

@@ -33,8 +33,9 @@ impl Backend {
         let aws = Aws::with_properties(properties.clone());
         let kms_key = non_blank(&global.kms_key);
         let Some(stack_name) = non_blank(&global.stack) else {
+            let store = S3Store::new(aws.clone()).with_other_clouds(&aws);
             return Ok(Self {
-                store: S3Store::new(aws.clone()).with_kms_key(kms_key),
+                store: store.with_kms_key(kms_key),
                 lake: aws.clone(),
                 aws,
                 stack: None,

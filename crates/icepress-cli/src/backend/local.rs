@@ -1,4 +1,4 @@
-//! The backend of a build without AWS: local disk, with the SQLite or a REST catalog.
+//! The backend of a build without AWS: local disk and SQLite, and what other features add.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use icepress::maintenance::{
     ExternalEngines, Finding, LoadedTable, NoExternalEngines, PolicySource, Selection,
 };
 use icepress::{
-    Catalog, CatalogKind, Context, Error, LocalStore, Properties, Result, SqliteCatalog, Store,
+    Catalog, CatalogKind, Context, Error, Properties, Result, SqliteCatalog, Store, StoreRouter,
     TableName,
 };
 use serde_json::Value as Json;
@@ -16,6 +16,9 @@ use crate::args::{Global, non_blank};
 
 pub struct Backend {
     properties: Properties,
+    /// What a REST catalog hands out for the store.
+    #[cfg(feature = "rest")]
+    vended: Arc<icepress_rest::VendedCredentials>,
 }
 
 impl Backend {
@@ -25,11 +28,17 @@ impl Backend {
         }
         Ok(Self {
             properties: properties.clone(),
+            #[cfg(feature = "rest")]
+            vended: Arc::default(),
         })
     }
 
     pub fn store(&self) -> Arc<dyn Store> {
-        Arc::new(LocalStore::default())
+        let router = StoreRouter::default();
+        #[cfg(any(feature = "azure", feature = "gcs"))]
+        let router =
+            icepress_object_store::with_routes(router, &self.properties, Some(self.vended.clone()));
+        Arc::new(router)
     }
 
     pub fn stack_state_folder(&self) -> Option<String> {
@@ -81,7 +90,9 @@ impl Backend {
             Some(CatalogKind::Postgres) => Err(Error::left_out("a PostgreSQL catalog", "postgres")),
             #[cfg(feature = "rest")]
             Some(CatalogKind::Rest) => {
-                let catalog = icepress_rest::RestCatalog::open(properties.clone()).await?;
+                let vended = self.vended.clone();
+                let catalog =
+                    icepress_rest::RestCatalog::open_with(properties.clone(), None, vended).await?;
                 Ok(Some(Arc::new(catalog)))
             }
             #[cfg(not(feature = "rest"))]

@@ -1,8 +1,8 @@
 //! The stores, catalogs and engines that this build of the command has.
 //!
-//! With the Cargo feature `aws`, which is on by default, it has all of them. Without it, it has
-//! local disk and the SQLite catalog, and with the feature `rest` a REST catalog too. That build
-//! compiles no AWS SDK. Both kinds of [`Backend`] have the same methods.
+//! Each is a Cargo feature, and all are on by default. With none, the command has local disk and
+//! the SQLite catalog. A build without `aws` compiles no AWS SDK, and so has a [`Backend`] of its
+//! own, with the same methods.
 
 #[cfg(feature = "aws")]
 mod aws;

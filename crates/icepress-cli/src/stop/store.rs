@@ -113,6 +113,10 @@ impl Store for WatchedStore {
         self.watch_pages(folder, self.store.old_versions(folder))
     }
 
+    fn check_name(&self, location: &str) -> Result<()> {
+        self.store.check_name(location)
+    }
+
     async fn delete(&self, location: &str) -> Result<()> {
         self.stop.check_time_for_removals()?;
         let request = self.store.delete(location);

@@ -41,12 +41,15 @@ impl Properties {
     }
 
     /// These properties, with those of `fallback` that they lack. If these have a key for S3, it
-    /// does not take the session token of another.
+    /// does not take the session token of another. Nor does a token for Google take another's end.
     #[doc(hidden)]
     pub fn over(&self, fallback: &Self) -> Self {
         let mut merged = fallback.0.clone();
         if self.get("s3.access-key-id").is_some() {
             merged.retain(|key, _| !key.starts_with("s3.session-token"));
+        }
+        if self.get("gcs.oauth2.token").is_some() {
+            merged.remove("gcs.oauth2.token-expires-at");
         }
         merged.extend(self.0.clone());
         Self(merged)

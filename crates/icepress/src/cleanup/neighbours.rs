@@ -23,7 +23,7 @@ use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::task::blocking;
 use crate::spec::metadata::table_locations::TableLocations;
 use crate::spec::metadata::{Snapshot, SnapshotRef, TableMetadata};
-use crate::store::{StateFolder, join};
+use crate::store::{Cloud, StateFolder, join};
 
 const MAX_AGE_MS: i64 = 10 * 60_000;
 /// Allows for the clocks of writers, and for the time that a commit takes to land.
@@ -130,7 +130,7 @@ pub(super) async fn list(
 
     let mut neighbours = asker.catalog.neighbours(asker.name).await?;
     if folders == NeighbourFolders::FromCatalogAndMetadata {
-        neighbours = with_folders(asker.context, neighbours).await?;
+        neighbours = with_folders(asker, neighbours).await?;
     }
     if let Some(shared) = asker.shared_listing
         && neighbours.iter().all(holds_for_every_table)
@@ -151,18 +151,27 @@ fn holds_for_every_table(neighbour: &Neighbour) -> bool {
 }
 
 /// Adds to each neighbour the folders that its metadata names, or why they are not known.
-async fn with_folders(context: &Context, neighbours: Vec<Neighbour>) -> Result<Vec<Neighbour>> {
+async fn with_folders(asker: &Asker<'_>, neighbours: Vec<Neighbour>) -> Result<Vec<Neighbour>> {
     let add_folders = |neighbour: Neighbour| async move {
         if neighbour.folders.is_some() {
             return Ok(neighbour);
         }
-        match folders_in_metadata(context, &neighbour).await {
-            Err(error) if error.is_unanswered() => Err(error),
+        let may_lack_credentials = is_in_another_cloud(&neighbour, asker.table);
+        match folders_in_metadata(asker.context, &neighbour).await {
+            Err(error) if error.is_transient() => Err(error),
+            Err(error) if error.is_unanswered() && !may_lack_credentials => Err(error),
             folders => Ok(neighbour.with_folders(folders)),
         }
     };
     let lookups = stream::iter(neighbours).map(add_folders);
     lookups.buffered(CONCURRENT_READS).try_collect().await
+}
+
+/// Whether a neighbour's metadata is in another cloud than a table is. Nobody can be expected to
+/// have credentials for every cloud that a catalog names.
+fn is_in_another_cloud(neighbour: &Neighbour, table: &TableMetadata) -> bool {
+    let theirs = neighbour.metadata_location.as_deref().and_then(Cloud::of);
+    theirs.is_some() && theirs != Cloud::of(&table.config.location)
 }
 
 /// The folders that a neighbour's metadata names. One with no metadata file has none.

@@ -62,6 +62,8 @@ pub(crate) enum SkipReason {
     OutsideTable,
     /// The path could be another spelling of a file that the table needs.
     Ambiguous,
+    /// No request of the store's can name the file exactly.
+    UnnameableKey,
     /// The file may belong to a write in progress.
     TooRecent,
     /// No Iceberg writer would have left such a file.
@@ -109,6 +111,7 @@ impl SkipReason {
             Self::StreamingReader => "streaming_reader",
             Self::OutsideTable => "outside_table",
             Self::Ambiguous => "ambiguous",
+            Self::UnnameableKey => "unnameable_key",
             Self::TooRecent => "too_recent",
             Self::UnknownFile => "unknown_file",
             Self::UnreadNeighbour => "unread_neighbour",

@@ -5,11 +5,12 @@ use std::fmt;
 use std::path::{MAIN_SEPARATOR, Path};
 
 use super::local::path_of;
+use super::object_location::ObjectLocation;
 
 /// The length of an escape such as `%2F`.
 const ESCAPE_LEN: usize = 3;
 
-/// A location, split so that its spellings compare equal: `s3`, `s3a` and `s3n` are one scheme, and
+/// A location, split so that its spellings compare equal: the schemes of one cloud are one, and
 /// a `file:` URI is its path. The path is left as it is.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Address<'a> {
@@ -35,13 +36,12 @@ impl<'a> Address<'a> {
             Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
             None => ("", rest),
         };
-        let scheme = scheme.to_ascii_lowercase();
-        let scheme = match scheme.as_str() {
-            "s3a" | "s3n" => "s3",
-            other => other,
+        let origin = match ObjectLocation::parse(&format!("{scheme}://{host}")) {
+            Some(bucket) => bucket.origin(),
+            None => format!("{}://{host}", scheme.to_ascii_lowercase()),
         };
         Self {
-            origin: format!("{scheme}://{host}"),
+            origin,
             path: path.into(),
         }
     }
@@ -62,6 +62,18 @@ impl<'a> Address<'a> {
         } else {
             rest.strip_prefix('/')
         }
+    }
+
+    /// This address in the bucket of `other`, if the two buckets could be one. It is for finding
+    /// doubts, and never names a file.
+    pub(crate) fn as_if_beside(mut self, other: &Address<'_>) -> Self {
+        if let Some(ours) = ObjectLocation::parse(&self.origin)
+            && let Some(theirs) = ObjectLocation::parse(&other.origin)
+            && ours.may_share_bucket_with(&theirs)
+        {
+            self.origin.clone_from(&other.origin);
+        }
+        self
     }
 
     /// The path with every difference removed that some tool takes for none: doubled slashes,
@@ -136,6 +148,17 @@ mod tests {
         assert_eq!(Address::of("file:///lake/f"), Address::of("/lake/f"));
         assert_ne!(Address::of("s3://lake/t//f"), Address::of("s3://lake/t/f"));
         assert_eq!(Address::of("file://host/lake/f").origin, "file://host");
+    }
+
+    #[test]
+    fn azures_schemes_and_hosts_are_spellings_and_a_missing_account_is_a_doubt() {
+        let file = Address::of("abfss://c@lake.dfs.core.windows.net/f");
+        let in_other_account = || Address::of("abfss://c@pond.dfs.core.windows.net/f");
+
+        assert_eq!(Address::of("wasb://c@Lake.blob.core.windows.net/f"), file);
+        assert_ne!(Address::of("abfs://c/f"), file);
+        assert_eq!(Address::of("abfs://c/f").as_if_beside(&file), file);
+        assert_eq!(in_other_account().as_if_beside(&file), in_other_account());
     }
 
     #[test]

@@ -203,7 +203,7 @@ pub(crate) fn path_of(location: &str) -> Result<PathBuf> {
     }
     if is_scheme(scheme) && rest.starts_with('/') {
         return Err(Error::unsupported(format!(
-            "cannot reach {location}: only local files and S3 are supported"
+            "cannot reach {location}: this icepress has no store for `{scheme}:`"
         )));
     }
     Ok(location.into())

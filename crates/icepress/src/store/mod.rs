@@ -11,14 +11,15 @@
 //! - `overlay`, which lets a dry run change another store in appearance only;
 //! - `router`, which passes each call to the store for its location's scheme.
 //!
-//! Beside them, `address` compares locations, `s3_location` splits those in S3, and `state_folder`
-//! reads and writes icepress's own files.
+//! Beside them, `address` compares locations, `object_location` and `s3_location` split those in a
+//! cloud, and `state_folder` reads and writes icepress's own files.
 
 mod address;
 #[cfg(test)]
 mod conformance;
 mod local;
 mod memory;
+mod object_location;
 mod overlay;
 mod router;
 mod s3_location;
@@ -36,6 +37,7 @@ pub(crate) use address::Address;
 pub use local::LocalStore;
 pub(crate) use local::{open_lock_file, path_of};
 pub(crate) use memory::MemoryStore;
+pub use object_location::{Cloud, ObjectLocation};
 pub(crate) use overlay::Overlay;
 pub use router::StoreRouter;
 pub use s3_location::S3Location;
@@ -92,6 +94,12 @@ pub trait Store: Send + Sync {
         Box::pin(futures::stream::empty())
     }
 
+    /// Fails if no request of this store's can name exactly this location. Such a file may be
+    /// listed, but every other call for it is an error.
+    fn check_name(&self, _location: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Deletes a file. One that does not exist counts as deleted.
     async fn delete(&self, location: &str) -> Result<()>;
 
@@ -106,6 +114,9 @@ pub trait Store: Send + Sync {
 
     /// Lists the files at any depth under `folder` and a slash, a page at a time, in the byte order
     /// of their names. With `after`, it lists only those whose names follow it.
+    ///
+    /// A store with real folders may sort `/` before every other character, if it then does so for
+    /// `after` too.
     fn list<'a>(
         &'a self,
         folder: &'a str,

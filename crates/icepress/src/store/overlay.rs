@@ -143,6 +143,10 @@ impl Store for Overlay {
         Err(unsupported_write(location))
     }
 
+    fn check_name(&self, location: &str) -> Result<()> {
+        self.real.check_name(location)
+    }
+
     async fn delete(&self, location: &str) -> Result<()> {
         if self.mark_deleted(location).await? {
             self.changes().discarded.push(location.to_owned());

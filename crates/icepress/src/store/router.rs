@@ -132,6 +132,13 @@ impl Store for StoreRouter {
         Ok(classes)
     }
 
+    fn check_name(&self, location: &str) -> Result<()> {
+        match self.route_index(location) {
+            Some(index) => self.routes[index].store.check_name(location),
+            None => Ok(()),
+        }
+    }
+
     async fn delete(&self, location: &str) -> Result<()> {
         self.store_for(location)?.delete(location).await
     }

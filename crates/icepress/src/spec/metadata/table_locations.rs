@@ -111,9 +111,11 @@ fn stays_inside(folder: &str, real_folders: &[PathBuf]) -> bool {
 /// A function that tells whether a file lies in one of these folders of other tables.
 ///
 /// Metadata chooses its own [`TableLocations`], and so could claim a whole warehouse. A folder
-/// around the table's own `location` tells nothing, and is passed over.
-pub(crate) fn within_others(location: &str, folders: &[&str]) -> impl Fn(&str) -> bool + use<> {
-    let own_key = loose_key(location);
+/// around the table's own location tells nothing, and is passed over.
+pub(crate) fn within_others(own_location: &str, folders: &[&str]) -> impl Fn(&str) -> bool + use<> {
+    let location = own_location.to_owned();
+    let loose_key = move |other: &str| loose_key(other, &location);
+    let own_key = loose_key(own_location);
     let other_keys: HashSet<Vec<u8>> = folders
         .iter()
         .map(|folder| loose_key(folder))
@@ -128,9 +130,9 @@ pub(crate) fn within_others(location: &str, folders: &[&str]) -> impl Fn(&str) -
 }
 
 /// A location's origin and loose path, ending in a slash. The key of a folder is a prefix of the
-/// keys of all that lies in it.
-fn loose_key(location: &str) -> Vec<u8> {
-    let address = Address::of(location);
+/// keys of all that lies in it. A bucket that could be that of `own_location` counts as that.
+fn loose_key(location: &str, own_location: &str) -> Vec<u8> {
+    let address = Address::of(location).as_if_beside(&Address::of(own_location));
     let mut key = [address.origin.as_bytes(), &address.loose_path()].join(&b'/');
     if !key.ends_with(b"/") {
         key.push(b'/');
