@@ -17,6 +17,7 @@ SOURCES = [
     JAVA_PROGRAMS / "Catalogs.java",
     JAVA_PROGRAMS / "Json.java",
     JAVA_PROGRAMS / "Reader.java",
+    JAVA_PROGRAMS / "VariantJson.java",
     *Path(__file__).with_name("java").glob("*.java"),
 ]
 SPARK_JARS = Path(pyspark.__file__).with_name("jars") / "*"

@@ -1,13 +1,16 @@
 """The audits find each kind of wrong statistic, when it is put in on purpose."""
 
 import json
+import math
 import struct
 from pathlib import Path
 
 import pytest
 
 from tests.support.disk import rewrite_avro
+from tests.support.java.shapes import ZM, line, point
 from tests.support.java.tables import JavaTable, Lake
+from tests.support.java.variants import NULL, typed
 from tests.support.paths import local_path
 from tests.support.warehouse import Warehouse
 
@@ -62,7 +65,10 @@ class Footer:
         self.column = self.chunk.getMeta_data()
         self.index = self._read("ColumnIndex", self.chunk.getColumn_index_offset())
         self.offsets = self._read("OffsetIndex", self.chunk.getOffset_index_offset())
-        self.page = self.offsets.getPage_locations()[1]
+
+    @property
+    def page(self):
+        return self.offsets.getPage_locations()[1]
 
     def empty_bloom_filter(self) -> None:
         end = self.column.getBloom_filter_offset() + self.column.getBloom_filter_length()
@@ -140,6 +146,12 @@ def test_a_wrong_footer_or_page_index_is_found(table, fault):
     ],
 )
 def test_a_wrong_manifest_entry_is_found(table, name, value, fault):
+    edit_entries(table, name, value)
+
+    assert fault in snapshot_faults(table)
+
+
+def edit_entries(table: JavaTable, name: str, value: object) -> None:
     if isinstance(value, dict) and name != "partition":
         value = [{"key": key, "value": it} for key, it in value.items()]
     manifests = table.manifests()
@@ -151,7 +163,76 @@ def test_a_wrong_manifest_entry_is_found(table, name, value, fault):
         manifest["manifest_length"] = path.stat().st_size
     rewrite_avro(local_path(table.snapshot()["manifest-list"]), lambda _: manifests)
 
-    assert fault in snapshot_faults(table)
+
+def one_column(lake: Lake, kind: str, values: list[object], layout: object = None) -> JavaTable:
+    """A file of Java's, in which the first column has the id 1 and these values."""
+    table = lake.create(3, {"only": kind, "id": "long!"})
+    table.insert()
+    rows = [{"only": value, "id": id_} for id_, value in enumerate(values)]
+    table.insert(rows, layouts={"only": layout})
+    return table
+
+
+def int8_bound(path: str, number: int) -> dict[int, bytes]:
+    """The bounds of the first column: a variant's metadata, and an object with one field."""
+    metadata = bytes([0x11, 1, 0, len(path)]) + path.encode()
+    return {1: metadata + bytes([0x02, 1, 0, 0, 2, 0x0C, number])}
+
+
+def test_a_wrong_or_missing_bound_of_a_variant_is_found(lake):
+    two, five = typed("int8", 2), typed("int8", 5)
+    values = [{"a": two, "b": two}, {"a": five, "b": "text"}, {"a": NULL}, None]
+    table = one_column(lake, "variant", values, {"a": "int8", "b": "int8"})
+    assert snapshot_faults(table) == ""
+
+    for name, value, fault in [
+        ("lower_bounds", int8_bound("$['a']", 3), "lower bound of $['a'] rules out {$int8=2}"),
+        ("upper_bounds", int8_bound("$['a']", 4), "upper bound of $['a'] rules out {$int8=5}"),
+        ("upper_bounds", int8_bound("$['b']", 2), "upper bound of $['b'] rules out text"),
+        ("lower_bounds", {}, "lacks the bound by which Spark knows a shredded file"),
+        ("null_value_counts", {1: 3}, "field 1: the null count is given as 3, but is 1"),
+    ]:
+        assert fault not in snapshot_faults(table)
+        edit_entries(table, name, value)
+        assert fault in snapshot_faults(table)
+
+
+def corner(*coordinates: float) -> dict[int, bytes]:
+    return {1: struct.pack(f"<{len(coordinates)}d", *coordinates)}
+
+
+def test_wrong_statistics_of_a_geometry_are_found(lake):
+    table = one_column(lake, "geometry", [point(1, 2).hex(), point(3, 4, 5, 6, code=1 + ZM).hex()])
+    # Java's one fault is to give the least and greatest bytes.
+    assert all("shapes have no order" in fault for fault in snapshot_faults(table).split("\n"))
+
+    for lower, upper, fault in [
+        (corner(1.5, 2), corner(3, 4), "rules out x = 1.0"),
+        (corner(1, 2), corner(3, 3), "rules out y = 4.0"),
+        (corner(1, 2, 0), corner(3, 4, 0), "rules out z = 5.0"),
+        (corner(1, 2, math.nan, 0), corner(3, 4, math.nan, 0), "rules out m = 6.0"),
+        ({1: point(1, 2)}, corner(3, 4), "the bounds are not two points"),
+    ]:
+        edit_entries(table, "lower_bounds", lower)
+        edit_entries(table, "upper_bounds", upper)
+        assert fault in snapshot_faults(table)
+
+    footer = Footer(lake, table.data_files()[0].path)
+    footer.column.getGeospatial_statistics().setGeospatial_types([2]).getBbox().setXmax(2.0)
+    footer.store()
+    assert "only: the box rules out x = 3.0" in snapshot_faults(table)
+    assert "the list of types lacks some of [1, 3001]" in snapshot_faults(table)
+
+
+def test_a_box_that_a_curved_edge_leaves_is_found(lake):
+    table = one_column(lake, "geography", [line((170, 70), (-170, 70)).hex()])
+    edit_entries(table, "lower_bounds", corner(170, 70))
+    edit_entries(table, "upper_bounds", corner(-170, 71))
+    assert "rules out" not in snapshot_faults(table)
+
+    edit_entries(table, "upper_bounds", corner(-170, 70))
+
+    assert "rules out y = 70.2" in snapshot_faults(table)
 
 
 def test_a_digest_ignores_the_order_of_rows_but_not_the_sign_of_a_zero(lake):

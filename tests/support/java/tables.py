@@ -106,9 +106,20 @@ class JavaTable(Table):
         change = self.lake.jvm.Change(self.java(), self.branch).format(file_format)
         return change if spec_id is None else change.spec(spec_id)
 
-    def insert(self, *batches: list[Row], omit: Sequence[str] = (), **options: Any) -> None:
-        """Each batch becomes one file per partition."""
+    def insert(
+        self,
+        *batches: list[Row],
+        omit: Sequence[str] = (),
+        layouts: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        """Each batch becomes one file per partition. Only variants in `layouts` are shredded.
+
+        Without `layouts`, Java chooses them itself if the table asks for shredding.
+        """
         change = self.change(**options)
+        if layouts is not None:
+            change.shredding(json.dumps(layouts))
         for batch in batches:
             change.insert(json.dumps(batch), list(omit))
         change.commit()

@@ -114,13 +114,16 @@ public final class Audit {
   }
 
   private static boolean hasMetrics(Type type) {
-    return type.isPrimitiveType() && type.typeId() != Type.TypeID.UNKNOWN;
+    return type.isVariantType() || type.isPrimitiveType() && type.typeId() != Type.TypeID.UNKNOWN;
   }
 
   private Expression equal(Types.NestedField field, Object value) {
     String name = schema.findColumnName(field.fieldId());
     if (value == null) {
       return Expressions.isNull(name);
+    } else if (field.type().isVariantType() || Shapes.isSpatial(field.type())) {
+      // No filter compares these. EntryAudit checks their bounds.
+      return Expressions.notNull(name);
     } else if (value instanceof Number number && Double.isNaN(number.doubleValue())) {
       return Expressions.isNaN(name);
     } else if (field.type().typeId() == Type.TypeID.TIMESTAMP_NANO) {

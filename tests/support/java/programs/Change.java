@@ -29,13 +29,16 @@ import org.apache.iceberg.data.BaseDeleteLoader;
 import org.apache.iceberg.data.GenericFileWriterFactory;
 import org.apache.iceberg.data.InternalRecordWrapper;
 import org.apache.iceberg.data.Record;
+import org.apache.iceberg.data.parquet.GenericParquetWriter;
 import org.apache.iceberg.deletes.BaseDVFileWriter;
 import org.apache.iceberg.deletes.PositionDelete;
 import org.apache.iceberg.deletes.PositionDeleteIndex;
 import org.apache.iceberg.encryption.EncryptedOutputFile;
 import org.apache.iceberg.expressions.Expressions;
+import org.apache.iceberg.io.DataWriter;
 import org.apache.iceberg.io.InputFile;
 import org.apache.iceberg.io.OutputFileFactory;
+import org.apache.iceberg.parquet.Parquet;
 import org.apache.iceberg.parquet.ParquetUtil;
 import org.apache.iceberg.types.TypeUtil;
 
@@ -50,6 +53,7 @@ public final class Change {
   private final Map<String, FileScanTask> targets = new HashMap<>();
   private FileFormat format = FileFormat.PARQUET;
   private Map<String, String> properties = Map.of();
+  private JsonNode layouts;
   private PartitionSpec spec;
 
   public Change(Table table, String branch) {
@@ -72,6 +76,15 @@ public final class Change {
   /** Settings for the file writers, which win over the table's. */
   public Change properties(Map<String, String> settings) {
     properties = Map.copyOf(settings);
+    return this;
+  }
+
+  /**
+   * Shreds variants as this JSON object says, whatever the table asks for. It has the names of
+   * columns, each with one of `Layouts`. Java by itself shreds none that is inside another column.
+   */
+  public Change shredding(String layoutsByColumn) throws IOException {
+    layouts = Json.parse(layoutsByColumn);
     return this;
   }
 
@@ -99,10 +112,9 @@ public final class Change {
   public Change insert(String rows, List<String> omitted) throws IOException {
     Schema whole = table.schema();
     Schema schema = omitted.isEmpty() ? whole : TypeUtil.selectNot(whole, Set.copyOf(ids(omitted)));
-    var factory = writers().dataSchema(schema).build();
     for (var group : byPartition(rows).entrySet()) {
       StructLike partition = spec.fields().isEmpty() ? null : group.getKey();
-      var writer = factory.newDataWriter(newFile(spec, partition), spec, partition);
+      var writer = newDataWriter(schema, partition);
       try (writer) {
         group.getValue().forEach(row -> writer.write(Json.toRecord(schema.asStruct(), row)));
       }
@@ -254,6 +266,23 @@ public final class Change {
       groups.computeIfAbsent(key.copy(), copy -> new ArrayList<>()).add(row);
     }
     return groups;
+  }
+
+  private DataWriter<Record> newDataWriter(Schema schema, StructLike partition) throws IOException {
+    EncryptedOutputFile file = newFile(spec, partition);
+    if (layouts == null || format != FileFormat.PARQUET) {
+      return writers().dataSchema(schema).build().newDataWriter(file, spec, partition);
+    }
+    return Parquet.writeData(file)
+        .forTable(table)
+        .schema(schema)
+        .setAll(properties)
+        .withSpec(spec)
+        .withPartition(partition)
+        .createWriterFunc(GenericParquetWriter::create)
+        .variantShreddingFunc(
+            (id, name) -> Layouts.toTypedValue(layouts.path(schema.findColumnName(id))))
+        .build();
   }
 
   private GenericFileWriterFactory.Builder writers() {

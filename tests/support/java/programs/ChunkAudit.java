@@ -62,6 +62,9 @@ final class ChunkAudit {
       findings.require(bounded || whole.min() == null || mayLackBounds(), "lacks bounds");
       checkStatistics(statistics, whole, findings.in("statistics"));
     }
+    if (stated.isSetGeospatial_statistics()) {
+      new Shapes(whole).checkStatistics(stated.geospatial_statistics, findings);
+    }
     if (stated.isSetSize_statistics()) {
       checkSizes(stated.size_statistics);
     }
@@ -152,8 +155,11 @@ final class ChunkAudit {
     };
   }
 
-  /** Beside a NaN, among UUIDs of both signs, and where no short value is an upper bound. */
+  /** Of shapes, beside a NaN, among UUIDs of both signs, and with no short upper bound. */
   private boolean mayLackBounds() {
+    if (Shapes.typeOf(whole) != null) {
+      return true;
+    }
     if (!(whole.max() instanceof Binary max)) {
       return whole.nans() > 0;
     }
@@ -189,7 +195,9 @@ final class ChunkAudit {
     Object bound = leaf.decode(bytes);
     Object real = side < 0 ? leaf.min() : leaf.max();
     String what = side < 0 ? "the min" : "the max";
-    if (Leaf.isNaN(bound)) {
+    if (Shapes.typeOf(leaf) != null) {
+      here.require(false, what + " is given, but shapes have no order");
+    } else if (Leaf.isNaN(bound)) {
       // Readers must ignore it.
       here.require(leaf.nans() > 0, what + " is NaN, and no value is");
     } else if (here.require(real != null, what + " is given where there is no value")) {

@@ -18,8 +18,10 @@ import org.apache.iceberg.TableProperties;
 import org.apache.iceberg.deletes.PositionDeleteIndex;
 import org.apache.iceberg.shaded.org.apache.parquet.format.ColumnChunk;
 import org.apache.iceberg.shaded.org.apache.parquet.io.api.Binary;
+import org.apache.iceberg.shaded.org.apache.parquet.schema.GroupType;
 import org.apache.iceberg.types.Conversions;
 import org.apache.iceberg.types.Type;
+import org.apache.iceberg.types.TypeUtil;
 import org.apache.iceberg.types.Types;
 import org.apache.iceberg.util.BinaryUtil;
 import org.apache.iceberg.util.ByteBuffers;
@@ -59,9 +61,20 @@ final class EntryAudit {
     }
     for (ParquetAudit.Column column : content.columns) {
       var id = column.leaf().column().getPrimitiveType().getId();
-      // The two parts of a variant have no ids.
+      // The parts of a variant have no ids.
       if (id != null) {
         checkColumn(id.intValue(), column, findings.in("entry of field " + id));
+      }
+    }
+    checkVariants(ParquetAudit.schemaOf(path));
+  }
+
+  private void checkVariants(GroupType stored) throws IOException {
+    for (Types.NestedField field : TypeUtil.indexById(table.schema().asStruct()).values()) {
+      int id = field.fieldId();
+      GroupType group = Layouts.find(stored, id);
+      if (field.type().isVariantType() && group != null) {
+        new VariantAudit(table, file, id, findings.in("entry of field " + id)).check(group);
       }
     }
   }
@@ -83,6 +96,14 @@ final class EntryAudit {
     checkCount("the null count", get(file.nullValueCounts(), id), leaf.nulls(), counted, here);
     checkCount(
         "the NaN count", get(file.nanValueCounts(), id), leaf.nans(), counted && isReal, here);
+
+    if (Shapes.isSpatial(type)) {
+      findings.count("spatial columns");
+      // Java's types are equal even if their reference systems differ in case.
+      here.same("the annotation", String.valueOf(Shapes.typeOf(leaf)), type.toString());
+      new Shapes(leaf).checkBounds(get(file.lowerBounds(), id), get(file.upperBounds(), id), here);
+      return;
+    }
 
     int width = mode instanceof MetricsModes.Truncate cut ? cut.length() : Integer.MAX_VALUE;
     boolean bounded = counted && mode != MetricsModes.Counts.get() && !hasBothSigns(type, leaf);
@@ -111,7 +132,7 @@ final class EntryAudit {
     return isPath ? Types.StringType.get() : Types.LongType.get();
   }
 
-  private static void checkCount(String what, Long stated, long real, boolean due, Findings here) {
+  static void checkCount(String what, Long stated, long real, boolean due, Findings here) {
     if (due || stated != null) {
       here.same(what, stated, (Object) real);
     }
@@ -166,7 +187,7 @@ final class EntryAudit {
             .equals(Conversions.<Number>fromByteBuffer(type, stated).doubleValue());
   }
 
-  private static <T> T get(Map<Integer, T> metric, int id) {
+  static <T> T get(Map<Integer, T> metric, int id) {
     return metric == null ? null : metric.get(id);
   }
 

@@ -19,16 +19,11 @@ import org.apache.iceberg.data.Record;
 import org.apache.iceberg.types.Type;
 import org.apache.iceberg.types.Types;
 import org.apache.iceberg.util.ByteBuffers;
-import org.apache.iceberg.variants.ShreddedObject;
-import org.apache.iceberg.variants.ValueArray;
 import org.apache.iceberg.variants.Variant;
-import org.apache.iceberg.variants.VariantMetadata;
-import org.apache.iceberg.variants.VariantValue;
-import org.apache.iceberg.variants.Variants;
 
 /**
  * Rows as JSON, in which they travel to and from Python without loss. Floats, decimals and times
- * are text, bytes are hexadecimal, and a map is a list of pairs.
+ * are text, bytes are hexadecimal, and a map is a list of pairs. VariantJson spells variants.
  */
 final class Json {
   private static final ObjectMapper MAPPER = new ObjectMapper();
@@ -110,38 +105,8 @@ final class Json {
         }
         yield map;
       }
-      case VARIANT -> {
-        List<String> names = new ArrayList<>();
-        collectNames(node, names);
-        VariantMetadata metadata = Variants.metadata(names.stream().distinct().sorted().toList());
-        yield Variant.of(metadata, toVariant(metadata, node));
-      }
+      case VARIANT -> VariantJson.toVariant(node);
       default -> throw new IllegalArgumentException("no value has the type " + type);
-    };
-  }
-
-  private static void collectNames(JsonNode node, List<String> names) {
-    node.fieldNames().forEachRemaining(names::add);
-    node.forEach(child -> collectNames(child, names));
-  }
-
-  private static VariantValue toVariant(VariantMetadata metadata, JsonNode node) {
-    return switch (node.getNodeType()) {
-      case OBJECT -> {
-        ShreddedObject object = Variants.object(metadata);
-        node.properties().forEach(e -> object.put(e.getKey(), toVariant(metadata, e.getValue())));
-        yield object;
-      }
-      case ARRAY -> {
-        ValueArray array = Variants.array();
-        node.forEach(element -> array.add(toVariant(metadata, element)));
-        yield array;
-      }
-      case NUMBER ->
-          node.isIntegralNumber() ? Variants.of(node.asLong()) : Variants.of(node.asDouble());
-      case BOOLEAN -> Variants.of(node.asBoolean());
-      case STRING -> Variants.of(node.asText());
-      default -> Variants.ofNull();
     };
   }
 
@@ -169,7 +134,7 @@ final class Json {
         }
         yield pairs;
       }
-      case VARIANT -> Variant.toString((Variant) value);
+      case VARIANT -> VariantJson.fromVariant((Variant) value);
       default -> value.toString();
     };
   }

@@ -5,7 +5,9 @@ import java.nio.ByteOrder;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.iceberg.shaded.org.apache.parquet.ParquetReadOptions;
@@ -14,9 +16,11 @@ import org.apache.iceberg.shaded.org.apache.parquet.conf.HadoopParquetConfigurat
 import org.apache.iceberg.shaded.org.apache.parquet.format.ColumnChunk;
 import org.apache.iceberg.shaded.org.apache.parquet.format.FileMetaData;
 import org.apache.iceberg.shaded.org.apache.parquet.format.RowGroup;
+import org.apache.iceberg.shaded.org.apache.parquet.format.SchemaElement;
 import org.apache.iceberg.shaded.org.apache.parquet.format.Util;
 import org.apache.iceberg.shaded.org.apache.parquet.hadoop.ParquetFileReader;
 import org.apache.iceberg.shaded.org.apache.parquet.io.LocalInputFile;
+import org.apache.iceberg.shaded.org.apache.parquet.schema.MessageType;
 
 /** Decodes a Parquet file, and holds its footer, page indexes and bloom filters against it. */
 public final class ParquetAudit {
@@ -36,8 +40,7 @@ public final class ParquetAudit {
     this.unindexed = unindexed;
     bytes = Files.readAllBytes(path);
     footer = footerOf(bytes);
-    var options = ParquetReadOptions.builder(new HadoopParquetConfiguration(HADOOP)).build();
-    try (var reader = ParquetFileReader.open(new LocalInputFile(path), options)) {
+    try (var reader = open(path)) {
       for (ColumnDescriptor column : reader.getFileMetaData().getSchema().getColumns()) {
         columns.add(new Column(new Leaf(column, new ArrayList<>()), new ArrayList<>()));
       }
@@ -55,6 +58,24 @@ public final class ParquetAudit {
     return findings.print();
   }
 
+  /** The annotation of each spatial column as it is stored, with no default filled in, as JSON. */
+  public static String spatialAnnotations(String path) throws IOException {
+    Map<String, String> annotations = new HashMap<>();
+    for (SchemaElement column : footerOf(Files.readAllBytes(Path.of(path))).schema) {
+      var annotation = column.logicalType;
+      if (annotation != null && (annotation.isSetGEOMETRY() || annotation.isSetGEOGRAPHY())) {
+        annotations.put(String.valueOf(column.field_id), annotation.getFieldValue().toString());
+      }
+    }
+    return Json.print(annotations);
+  }
+
+  static MessageType schemaOf(Path path) throws IOException {
+    try (var reader = open(path)) {
+      return reader.getFileMetaData().getSchema();
+    }
+  }
+
   static List<ByteBuffer> unindexedChunks(Path path) throws IOException {
     byte[] bytes = Files.readAllBytes(path);
     return footerOf(bytes).row_groups.stream()
@@ -62,6 +83,11 @@ public final class ParquetAudit {
         .filter(chunk -> !chunk.isSetColumn_index_offset())
         .map(chunk -> contentOf(bytes, chunk))
         .toList();
+  }
+
+  private static ParquetFileReader open(Path path) throws IOException {
+    var options = ParquetReadOptions.builder(new HadoopParquetConfiguration(HADOOP)).build();
+    return ParquetFileReader.open(new LocalInputFile(path), options);
   }
 
   private static FileMetaData footerOf(byte[] bytes) throws IOException {
