@@ -3,10 +3,12 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use http::header::AUTHORIZATION;
 use http::{HeaderMap, Method};
 use icepress::Error;
 use object_store::ObjectStore;
 use object_store::client::{HttpRequest, HttpRequestBody, HttpService};
+use percent_encoding::percent_decode_str;
 
 use crate::failure::Failure;
 use crate::service::Service;
@@ -23,6 +25,8 @@ pub(crate) struct Bucket {
     advice: Option<String>,
     /// When and why the search for credentials last failed.
     credentials_failure: Mutex<Option<(Instant, Failure)>>,
+    /// The tokens of the latest request, which a gateway's error may repeat.
+    secrets: Mutex<Vec<String>>,
 }
 
 pub(crate) struct Answer {
@@ -36,6 +40,7 @@ impl Bucket {
             service,
             advice,
             credentials_failure: Mutex::default(),
+            secrets: Mutex::default(),
         }
     }
 
@@ -65,6 +70,7 @@ impl Bucket {
     /// The error for a request that would have done `verb` to a location.
     pub(crate) fn explain(&self, failure: Failure, verb: &str, location: &str) -> Error {
         let advice = self.advice.as_deref().unwrap_or(self.service.advice());
+        let failure = failure.without(&lock(&self.secrets));
         failure.into_error(&format!("{verb} {location}"), advice)
     }
 
@@ -85,7 +91,7 @@ impl Bucket {
     }
 
     async fn authorised(&self, method: Method, url: &str) -> Result<HttpRequest, Failure> {
-        if let Some((failed_at, failure)) = &*self.credentials_failure()
+        if let Some((failed_at, failure)) = &*lock(&self.credentials_failure)
             && failed_at.elapsed() < REST_AFTER_FAILURE
         {
             return Err(failure.clone());
@@ -98,17 +104,40 @@ impl Bucket {
 
         let signing = self.service.authorise(&mut request);
         let cause = match tokio::time::timeout(CREDENTIALS_TIMEOUT, signing).await {
-            Ok(Ok(())) => return Ok(request),
+            Ok(Ok(())) => {
+                *lock(&self.secrets) = secrets_in(&request);
+                return Ok(request);
+            }
             Ok(Err(error)) => Failure::from(error).to_string(),
             Err(_) => format!("no answer came in {} s", CREDENTIALS_TIMEOUT.as_secs()),
         };
         let failure = Failure::NoCredentials(cause);
-        *self.credentials_failure() = Some((Instant::now(), failure.clone()));
+        *lock(&self.credentials_failure) = Some((Instant::now(), failure.clone()));
         Err(failure)
     }
+}
 
-    fn credentials_failure(&self) -> MutexGuard<'_, Option<(Instant, Failure)>> {
-        let guard = self.credentials_failure.lock();
-        guard.unwrap_or_else(PoisonError::into_inner)
+/// A request's bearer token, and the signature of its SAS token with and without its escapes.
+fn secrets_in(request: &HttpRequest) -> Vec<String> {
+    let mut secrets = Vec::new();
+    if let Some(header) = request.headers().get(AUTHORIZATION)
+        && let Some((_scheme, token)) = header.to_str().unwrap_or_default().split_once(' ')
+    {
+        secrets.push(token.to_owned());
     }
+    let mut pairs = request.uri().query().unwrap_or_default().split('&');
+    if let Some(signature) = pairs.find_map(|pair| pair.strip_prefix("sig=")) {
+        secrets.push(signature.to_owned());
+        secrets.push(
+            percent_decode_str(signature)
+                .decode_utf8_lossy()
+                .into_owned(),
+        );
+    }
+    secrets.retain(|secret| !secret.is_empty());
+    secrets
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -48,6 +48,16 @@ impl Failure {
         }
     }
 
+    /// Hides these secrets wherever the service's answer repeats one.
+    pub(crate) fn without(mut self, secrets: &[String]) -> Self {
+        if let Self::Refused { body, .. } = &mut self {
+            for secret in secrets {
+                body.message = body.message.replace(secret, "[hidden]");
+            }
+        }
+        self
+    }
+
     pub(crate) fn is_transient(&self) -> bool {
         self.kind() == ErrorKind::Transient
     }

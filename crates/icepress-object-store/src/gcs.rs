@@ -89,7 +89,7 @@ impl Gcs {
             let project = HeaderValue::from_str(project)
                 .map_err(|_| invalid("the project that is to pay has no valid name"))?;
             transport.headers.insert("x-goog-user-project", project);
-            transport.headers_under = url.clone();
+            transport.headers_under = format!("{endpoint}/");
         }
 
         let objects = builder

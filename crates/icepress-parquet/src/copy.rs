@@ -17,7 +17,7 @@ use crate::compatibility::{fits, has_mergeable_pages};
 use crate::error::damaged;
 use crate::indexes::{PageLocation, read_bloom_filter, read_column_index, read_offset_index};
 use crate::options::ColumnOptions;
-use crate::order::{Bounds, Extremes, Order};
+use crate::order::{Bounds, Extremes, Order, is_spatial};
 use crate::page::Pages;
 use crate::page_header::PageKind;
 use crate::values::Width;
@@ -72,7 +72,9 @@ impl<R: ChunkReader + 'static> StoredChunk<'_, R> {
         let can_copy = fits(chunk.column_descr(), column)
             && chunk.column_descr().max_def_level() == column.max_def_level()
             && has_mergeable_pages(chunk)
-            && meets_options(chunk, options);
+            && meets_options(chunk, options)
+            // Java gives these a least and a greatest value, which the spec forbids.
+            && !is_spatial(column);
         if !can_copy {
             return Ok(None);
         }

@@ -59,6 +59,8 @@ impl Order {
             (DOUBLE, _) => Ok(Self::Double),
             (BOOLEAN | BYTE_ARRAY | FIXED_LEN_BYTE_ARRAY, SortOrder::UNSIGNED) => Ok(Self::Bytes),
             (FIXED_LEN_BYTE_ARRAY, SortOrder::SIGNED) if !is_half_float => Ok(Self::SignedBytes),
+            // These have no order, so the bounds that are found by this one are not stored.
+            (BYTE_ARRAY, _) if is_spatial(column) => Ok(Self::Bytes),
             _ => {
                 let path = column.path();
                 let what = format!("the page merge cannot write the type of column {path}");
@@ -157,6 +159,14 @@ impl Order {
             nans: 0,
         }
     }
+}
+
+/// Whether a column holds geometries or geographies.
+pub(crate) fn is_spatial(column: &ColumnDescriptor) -> bool {
+    matches!(
+        column.logical_type_ref(),
+        Some(LogicalType::Geometry { .. } | LogicalType::Geography { .. })
+    )
 }
 
 /// Returns the first eight bytes of `value` as a number, padded with zeros. Where two heads differ,

@@ -12,7 +12,7 @@ use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::schema::types::ColumnDescriptor;
 
-use crate::order::{Bounds, Extremes, Number, Order};
+use crate::order::{Bounds, Extremes, Number, Order, is_spatial};
 use crate::truncate::{lower_bound, upper_bound};
 
 /// The length to which the footer and the column index cut strings and binary values.
@@ -38,8 +38,8 @@ pub(crate) fn stored_bounds(
     order: Order,
     extremes: &Extremes,
 ) -> Option<Bounds> {
-    // Engines order NaN differently.
-    if extremes.nans > 0 {
+    // Engines order NaN differently, and a geometry has no order.
+    if extremes.nans > 0 || is_spatial(column) {
         return None;
     }
     let exact = extremes.range.as_ref()?;

@@ -28,8 +28,13 @@ pub(crate) fn describe(error: tokio_postgres::Error) -> Error {
         None => error.to_string(),
     };
     if is_certificate_refusal(&message) {
-        let remedy = "sslrootcert must name the PEM file of the authority that signed it, and \
-                      with sslmode=verify-full it must be for the host's name";
+        let remedy = if message.contains("UnsupportedCertVersion") {
+            "It is of X.509 version 1, which cannot be checked: issue it again, with a \
+             subjectAltName"
+        } else {
+            "sslrootcert must name the PEM file of the authority that signed it, and with \
+             sslmode=verify-full its subjectAltName must have the host's name"
+        };
         return Error::new(ErrorKind::AccessDenied, format!("{message}. {remedy}"));
     }
     if message.ends_with("password missing") {

@@ -6,7 +6,8 @@
 // The parts, from the bottom up:
 //
 // - `error` words the server's failures, and says which of them prove that nothing changed.
-// - `tls` and `settings` turn a URI's parameters into those of a connection.
+// - `tls` and `settings` turn a URI's parameters into those of a connection, and `verifier`
+//   checks the server's certificate.
 // - `pool` opens connections, and keeps them for later statements.
 // - `database` runs the statements of `icepress`'s SQL catalog, and `catalog` is that catalog.
 //
@@ -17,5 +18,6 @@ mod error;
 mod pool;
 mod settings;
 mod tls;
+mod verifier;
 
 pub use catalog::PostgresCatalog;

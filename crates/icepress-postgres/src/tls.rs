@@ -5,15 +5,13 @@ use std::sync::Arc;
 
 use icepress::{Error, ErrorKind, PostgresUri, Properties, Result};
 use icepress_rest::PrivateAuthorities;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{
-    WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
-};
+use rustls::ClientConfig;
+use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+
+use crate::verifier::{Trusted, Verifier};
 
 /// The value of `sslrootcert` that stands for the system's authorities.
 const SYSTEM: &str = "system";
@@ -29,15 +27,6 @@ pub(crate) enum TlsMode {
     VerifyCa,
     /// Also checks that the certificate is for the host.
     VerifyFull,
-}
-
-/// Checks as much of a server's certificate as the mode asks for.
-#[derive(Debug)]
-struct Verifier {
-    /// Who may have signed the certificate. With none, anyone may.
-    authorities: Option<Arc<RootCertStore>>,
-    checks_host: bool,
-    algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl TlsMode {
@@ -66,11 +55,11 @@ pub(crate) fn client_config(
     // The process's default provider is for the program to choose, and not for a library.
     let provider = Arc::new(aws_lc_rs::default_provider());
     let verifier = Verifier {
-        authorities: authorities(mode, uri, properties)?,
+        trusted: trusted(mode, uri, properties)?,
         checks_host: mode == TlsMode::VerifyFull,
         algorithms: provider.signature_verification_algorithms,
     };
-    let builder = ClientConfig::builder_with_provider(provider)
+    let builder = ClientConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()
         .map_err(|error| Error::new(ErrorKind::Other, error))?
         .dangerous()
@@ -85,26 +74,32 @@ pub(crate) fn client_config(
         .map_err(|error| unusable(certificate_file, "sslcert", error))?;
     let key = PrivateKeyDer::from_pem_file(key_file)
         .map_err(|error| unusable(key_file, "sslkey", error))?;
-    builder
-        .with_client_auth_cert(chain, key)
-        .map_err(|error| unusable(certificate_file, "sslcert", error))
+    let key = provider.key_provider.load_private_key(key);
+    let key = key.map_err(|error| unusable(key_file, "sslkey", error))?;
+    // The certificate is for the server to judge. rustls would refuse one of X.509 version 1.
+    let identity = SingleCertAndKey::from(CertifiedKey::new(chain, key));
+    Ok(builder.with_client_cert_resolver(Arc::new(identity)))
 }
 
 /// Who may have signed the server's certificate, if that is to be checked.
-fn authorities(
-    mode: TlsMode,
-    uri: &PostgresUri,
-    properties: &Properties,
-) -> Result<Option<Arc<RootCertStore>>> {
+fn trusted(mode: TlsMode, uri: &PostgresUri, properties: &Properties) -> Result<Option<Trusted>> {
     match (mode, uri.get("sslrootcert")) {
         (TlsMode::Disable | TlsMode::Prefer, _) | (TlsMode::Require, None) => Ok(None),
         (_, None | Some(SYSTEM)) => {
             let private = PrivateAuthorities::of(properties)?;
-            Ok(Some(PrivateAuthorities::beside_the_systems(private)))
+            Ok(Some(Trusted {
+                authorities: PrivateAuthorities::beside_the_systems(private),
+                certificates: Vec::new(),
+            }))
         }
         (_, Some(file)) => {
             let private = PrivateAuthorities::read(file, "sslrootcert")?;
-            Ok(Some(private.alone()))
+            Ok(Some(Trusted {
+                certificates: CertificateDer::pem_slice_iter(private.pem())
+                    .flatten()
+                    .collect(),
+                authorities: private.alone(),
+            }))
         }
     }
 }
@@ -113,52 +108,4 @@ fn unusable(file: &str, parameter: &str, cause: impl Display) -> Error {
     let message =
         format!("cannot use {file} ({parameter}), which must be unencrypted PEM: {cause}");
     Error::new(ErrorKind::InvalidInput, message)
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        host: &ServerName<'_>,
-        _ocsp_response: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some(authorities) = &self.authorities {
-            let certificate = ParsedCertificate::try_from(certificate)?;
-            verify_server_cert_signed_by_trust_anchor(
-                &certificate,
-                authorities,
-                intermediates,
-                now,
-                self.algorithms.all,
-            )?;
-            if self.checks_host {
-                verify_server_name(&certificate, host)?;
-            }
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
 }

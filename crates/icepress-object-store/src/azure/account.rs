@@ -62,7 +62,7 @@ impl Account {
     ) -> Result<Self> {
         refuse_any_of(properties, &["adls.token-credential-provider"])?;
 
-        let mut single = SingleAccount::of(properties, variable);
+        let mut single = SingleAccount::of(properties, variable)?;
         let Some(name) = location
             .account()
             .map(str::to_lowercase)
@@ -108,11 +108,14 @@ impl Account {
 }
 
 impl SingleAccount {
-    fn of(properties: &Properties, variable: Variables<'_>) -> Self {
+    fn of(properties: &Properties, variable: Variables<'_>) -> Result<Self> {
         let property = |key: &str| properties.get(key).map(str::to_owned);
         let text = property("adls.connection-string");
         let text = text.or_else(|| variable("AZURE_STORAGE_CONNECTION_STRING"));
-        let mut connection = parts_of_connection_string(&text.unwrap_or_default());
+        let mut connection = match text {
+            Some(text) => parts_of_connection_string(&text)?,
+            None => HashMap::new(),
+        };
 
         let mut single = Self {
             name: property("adls.account-name").or(property("adls.auth.shared-key.account.name")),
@@ -149,7 +152,7 @@ impl SingleAccount {
             .or_else(|| account_in(single.endpoint.as_deref()?))
             .or_else(|| variable("AZURE_STORAGE_ACCOUNT_NAME"))
             .map(|name| name.to_lowercase());
-        single
+        Ok(single)
     }
 }
 
@@ -250,10 +253,17 @@ fn account_in(endpoint: &str) -> Option<String> {
 }
 
 /// The parts of `AccountName=lake;AccountKey=...`, by their names in lower case.
-fn parts_of_connection_string(text: &str) -> HashMap<String, String> {
+fn parts_of_connection_string(text: &str) -> Result<HashMap<String, String>> {
     let pairs = text.split(';').filter_map(|part| part.split_once('='));
     let pairs = pairs.map(|(name, value)| (name.trim().to_lowercase(), value.trim().to_owned()));
-    pairs.collect()
+    let parts: HashMap<_, _> = pairs.collect();
+    if !parts.contains_key("accountname") && !parts.contains_key("blobendpoint") {
+        return Err(invalid(
+            "adls.connection-string, or AZURE_STORAGE_CONNECTION_STRING, must have AccountName=... \
+             or BlobEndpoint=...; a URL goes in adls.connection-string.<account>",
+        ));
+    }
+    Ok(parts)
 }
 
 #[cfg(test)]

@@ -18,12 +18,12 @@ use crate::catalog::{SqliteCatalog, TableName};
 use crate::context::{Ambient, Context};
 use crate::data::write::Layout;
 use crate::runtime::error::{Error, OrCorrupt, Result};
-use crate::spec::column::Variants;
 use crate::spec::location;
 use crate::spec::manifest::{
     DataFile, ManifestEntry, ManifestFile, ManifestList, ManifestWriter, Status,
 };
 use crate::spec::metadata::{MAIN, NewSnapshot, TableMetadata};
+use crate::spec::parquet_types::Variants;
 use crate::spec::partition::Partition;
 use crate::spec::value::Value;
 use crate::store::path_of;

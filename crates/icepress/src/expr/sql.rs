@@ -64,7 +64,11 @@ impl Sql<'_> {
                 of_type: of_type.clone(),
             });
         }
-        let problem = format!("column {name} is nested or repeated, so it cannot be used here");
+        let kind = match *field.field_type {
+            Type::Variant(_) => "a variant, a geometry or a geography",
+            _ => "nested or repeated",
+        };
+        let problem = format!("column {name} is {kind}, so it cannot be used here");
         Err(self.fault(expr, &problem))
     }
 

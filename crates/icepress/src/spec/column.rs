@@ -1,24 +1,17 @@
-//! A table's columns as trees, with the Arrow and Parquet types that icepress gives them.
+//! A table's columns as trees, with the Arrow types that icepress gives them.
 
+use std::collections::HashMap;
 use std::mem;
-use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef};
 use iceberg::arrow::type_to_arrow_type;
 use iceberg::spec::{Literal, NestedField, PrimitiveType, StructType, Type};
-use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
-use parquet::schema::types::{Type as ParquetType, TypePtr};
 
-use super::avro::legal_name;
 use super::config::TableConfig;
 use super::schema::parse_schema;
-use super::value::UUID_BYTES;
+use super::shredding::{METADATA, Shredding, TYPED_VALUE, VALUE, VariantType};
+use super::spatial::SpatialType;
 use crate::runtime::error::{Error, OrCorrupt, Result};
-
-/// The most digits of a decimal that Parquet stores in an `INT32`.
-const MAX_INT32_PRECISION: u32 = 9;
-/// The most digits of a decimal that Parquet stores in an `INT64`.
-const MAX_INT64_PRECISION: u32 = 18;
 
 /// The most leaves in a strip, unless it has a map. A decoder can hold megabytes for each.
 const MAX_STRIP_LEAVES: usize = 24;
@@ -26,7 +19,7 @@ const MAX_STRIP_LEAVES: usize = 24;
 /// A column, or a field at any depth within one.
 #[derive(Clone, Debug)]
 pub(crate) struct Column {
-    /// The field id. The two parts of a variant have none.
+    /// The field id. The parts of a variant have none.
     pub id: Option<i32>,
     pub kind: Kind,
     /// The column's name, whether it is optional, and its Arrow type.
@@ -42,7 +35,11 @@ pub(crate) enum Kind {
     Struct,
     List,
     Map,
-    Variant,
+    Variant(Shredding),
+    /// A shredded part of a variant that is a primitive.
+    TypedValue(VariantType),
+    /// A geometry or a geography.
+    Spatial(SpatialType),
 }
 
 /// Whether a column may hold nulls.
@@ -50,13 +47,6 @@ pub(crate) enum Kind {
 pub(crate) enum Nullability {
     Required,
     Optional,
-}
-
-/// Whether the variant columns of a Parquet file get the `VARIANT` annotation.
-#[derive(Clone, Copy)]
-pub(crate) enum Variants {
-    Annotated,
-    Unannotated,
 }
 
 impl Column {
@@ -81,9 +71,8 @@ impl Column {
                 Kind::Map
             }
             Type::Variant(_) => {
-                children.push(Self::variant_part("metadata")?);
-                children.push(Self::variant_part("value")?);
-                Kind::Variant
+                children = Self::variant_parts(&Shredding::None)?;
+                Kind::Variant(Shredding::None)
             }
         };
         let nullability = if field.required {
@@ -92,6 +81,37 @@ impl Column {
             Nullability::Optional
         };
         Self::of_field(field, nullability, kind, children)
+    }
+
+    /// The column as a data file stores it. Both maps are by field id.
+    ///
+    /// A geometry or a geography comes out of a schema as a variant, and here gets its own type. A
+    /// variant that `shreddings` lacks is not shredded.
+    pub(crate) fn stored_as(
+        &self,
+        spatial_types: &HashMap<i32, SpatialType>,
+        shreddings: &HashMap<i32, Shredding>,
+    ) -> Result<Self> {
+        let mut children = Vec::new();
+        let kind = match (&self.kind, self.id) {
+            (Kind::Variant(_), Some(id)) if let Some(spatial) = spatial_types.get(&id) => {
+                Kind::Spatial(spatial.clone())
+            }
+            (Kind::Variant(_), Some(id)) => {
+                let shredding = shreddings.get(&id).cloned().unwrap_or_default();
+                children = Self::variant_parts(&shredding)?;
+                Kind::Variant(shredding)
+            }
+            (kind, _) => {
+                for child in &self.children {
+                    children.push(child.stored_as(spatial_types, shreddings)?);
+                }
+                kind.clone()
+            }
+        };
+        let mut column = Self::new(self.id, self.name(), self.nullability(), kind, children)?;
+        column.initial_default = self.initial_default.clone();
+        Ok(column)
     }
 
     /// A column of a primitive type that is in no schema.
@@ -175,7 +195,7 @@ impl Column {
     /// The field ids of the variants in the column, at any depth.
     pub(crate) fn variant_ids(&self) -> Vec<i32> {
         let mut ids = Vec::new();
-        if self.kind == Kind::Variant
+        if matches!(self.kind, Kind::Variant(_))
             && let Some(id) = self.id
         {
             ids.push(id);
@@ -204,19 +224,17 @@ impl Column {
         })
     }
 
-    fn with_children(&self, children: Vec<Self>) -> Result<Self> {
-        let nullability = if self.field.is_nullable() {
+    fn nullability(&self) -> Nullability {
+        if self.field.is_nullable() {
             Nullability::Optional
         } else {
             Nullability::Required
-        };
-        Self::new(
-            self.id,
-            self.name(),
-            nullability,
-            self.kind.clone(),
-            children,
-        )
+        }
+    }
+
+    fn with_children(&self, children: Vec<Self>) -> Result<Self> {
+        let kind = self.kind.clone();
+        Self::new(self.id, self.name(), self.nullability(), kind, children)
     }
 
     /// A column with the id, the name and the initial default of a schema's field.
@@ -231,9 +249,39 @@ impl Column {
         Ok(column)
     }
 
-    fn variant_part(name: &str) -> Result<Self> {
+    fn variant_parts(shredding: &Shredding) -> Result<Vec<Self>> {
+        let mut parts = vec![Self::binary_part(METADATA, Nullability::Required)?];
+        if *shredding == Shredding::None {
+            parts.push(Self::binary_part(VALUE, Nullability::Required)?);
+        } else {
+            parts.extend(Self::shredded_parts(shredding)?);
+        }
+        Ok(parts)
+    }
+
+    /// The optional `value` and `typed_value` of a variant, or of one of its fields or elements.
+    fn shredded_parts(shredding: &Shredding) -> Result<Vec<Self>> {
+        let value = Self::binary_part(VALUE, Nullability::Optional)?;
+        let group = |name: &str, inner: &Shredding| {
+            let parts = Self::shredded_parts(inner)?;
+            Self::new(None, name, Nullability::Required, Kind::Struct, parts)
+        };
+        let (kind, children) = match shredding {
+            Shredding::None => return Ok(vec![value]),
+            Shredding::Primitive(of_type) => (Kind::TypedValue(*of_type), Vec::new()),
+            Shredding::Array(element) => (Kind::List, vec![group("element", element)?]),
+            Shredding::Object(fields) => {
+                let groups = fields.iter().map(|(name, field)| group(name, field));
+                (Kind::Struct, groups.collect::<Result<_>>()?)
+            }
+        };
+        let typed_value = Self::new(None, TYPED_VALUE, Nullability::Optional, kind, children)?;
+        Ok(vec![value, typed_value])
+    }
+
+    fn binary_part(name: &str, nullability: Nullability) -> Result<Self> {
         let kind = Kind::Primitive(PrimitiveType::Binary);
-        Self::new(None, name, Nullability::Required, kind, Vec::new())
+        Self::new(None, name, nullability, kind, Vec::new())
     }
 
     /// The field of a struct that is or holds a primitive field, cut down to what leads to it.
@@ -262,186 +310,17 @@ fn arrow_type(name: &str, kind: &Kind, children: &[Column]) -> Result<DataType> 
         (Kind::Primitive(primitive), _) => {
             type_to_arrow_type(&Type::Primitive(primitive.clone())).or_corrupt()
         }
+        (Kind::TypedValue(of_type), _) => Ok(of_type.arrow_type()),
+        (Kind::Spatial(_), _) => Ok(DataType::LargeBinary),
         (_, None) => Err(Error::unsupported(format!(
             "column {name} is a struct with no stored field, which Parquet cannot hold"
         ))),
-        (Kind::Struct | Kind::Variant, _) => Ok(DataType::Struct(fields())),
+        (Kind::Struct | Kind::Variant(_), _) => Ok(DataType::Struct(fields())),
         (Kind::List, Some(element)) => Ok(DataType::List(element.field.clone())),
         (Kind::Map, _) => {
             let entries = Field::new("key_value", DataType::Struct(fields()), false);
             let are_keys_sorted = false;
             Ok(DataType::Map(entries.into(), are_keys_sorted))
         }
-    }
-}
-
-/// The schema of a Parquet file of these columns.
-pub(crate) fn parquet_schema(columns: &[Column]) -> Result<TypePtr> {
-    parquet_schema_with(columns, Variants::Annotated)
-}
-
-/// The schema of a Parquet file of these columns, with or without the annotation on variants.
-pub(crate) fn parquet_schema_with(columns: &[Column], variants: Variants) -> Result<TypePtr> {
-    let fields = parquet_types(columns, variants)?;
-    let root = ParquetType::group_type_builder("table").with_fields(fields);
-    Ok(Arc::new(root.build().or_corrupt()?))
-}
-
-fn parquet_types(columns: &[Column], variants: Variants) -> Result<Vec<TypePtr>> {
-    columns
-        .iter()
-        .map(|column| parquet_type(column, variants))
-        .collect()
-}
-
-/// The type that the Iceberg spec gives a column in a Parquet file.
-fn parquet_type(column: &Column, variants: Variants) -> Result<TypePtr> {
-    let children = parquet_types(&column.children, variants)?;
-    match &column.kind {
-        Kind::Primitive(primitive) => parquet_leaf(column, primitive),
-        Kind::Struct => parquet_group(column, None, children),
-        Kind::List => {
-            let elements = repeated_group("list", children)?;
-            parquet_group(column, Some(LogicalType::List), vec![elements])
-        }
-        Kind::Map => {
-            let entries = repeated_group("key_value", children)?;
-            parquet_group(column, Some(LogicalType::Map), vec![entries])
-        }
-        Kind::Variant => {
-            let annotation = match variants {
-                Variants::Annotated => Some(LogicalType::Variant {
-                    specification_version: Some(1),
-                }),
-                Variants::Unannotated => None,
-            };
-            parquet_group(column, annotation, children)
-        }
-    }
-}
-
-fn parquet_leaf(column: &Column, primitive: &PrimitiveType) -> Result<TypePtr> {
-    let name = legal_name(column.name());
-    let stored = StoredType::of(primitive)?;
-    let mut leaf = ParquetType::primitive_type_builder(&name, stored.physical)
-        .with_length(stored.length)
-        .with_repetition(repetition(column))
-        .with_id(column.id);
-    if let Some(LogicalType::Decimal { precision, scale }) = stored.logical {
-        leaf = leaf.with_precision(precision).with_scale(scale);
-    }
-    leaf = leaf.with_logical_type(stored.logical);
-    Ok(Arc::new(leaf.build().or_corrupt()?))
-}
-
-fn parquet_group(
-    column: &Column,
-    logical: Option<LogicalType>,
-    fields: Vec<TypePtr>,
-) -> Result<TypePtr> {
-    let name = legal_name(column.name());
-    let group = ParquetType::group_type_builder(&name)
-        .with_repetition(repetition(column))
-        .with_logical_type(logical)
-        .with_fields(fields)
-        .with_id(column.id);
-    Ok(Arc::new(group.build().or_corrupt()?))
-}
-
-/// The group that Parquet puts between a list or a map and its contents.
-fn repeated_group(name: &str, fields: Vec<TypePtr>) -> Result<TypePtr> {
-    let group = ParquetType::group_type_builder(name)
-        .with_repetition(Repetition::REPEATED)
-        .with_fields(fields);
-    Ok(Arc::new(group.build().or_corrupt()?))
-}
-
-fn repetition(column: &Column) -> Repetition {
-    if column.field.is_nullable() {
-        Repetition::OPTIONAL
-    } else {
-        Repetition::REQUIRED
-    }
-}
-
-/// How Parquet stores a primitive type.
-struct StoredType {
-    physical: Physical,
-    /// The length of a `FIXED_LEN_BYTE_ARRAY`, or [`StoredType::NO_LENGTH`] for any other type.
-    length: i32,
-    logical: Option<LogicalType>,
-}
-
-impl StoredType {
-    const NO_LENGTH: i32 = -1;
-
-    fn of(primitive: &PrimitiveType) -> Result<Self> {
-        use PrimitiveType as T;
-        Ok(match *primitive {
-            T::Boolean => Self::plain(Physical::BOOLEAN),
-            T::Int => Self::plain(Physical::INT32),
-            T::Long => Self::plain(Physical::INT64),
-            T::Float => Self::plain(Physical::FLOAT),
-            T::Double => Self::plain(Physical::DOUBLE),
-            T::Date => Self::plain(Physical::INT32).annotated(LogicalType::Date),
-            T::Time => Self::plain(Physical::INT64).annotated(LogicalType::Time {
-                is_adjusted_to_u_t_c: false,
-                unit: TimeUnit::MICROS,
-            }),
-            T::Timestamp | T::Timestamptz => {
-                Self::plain(Physical::INT64).annotated(LogicalType::Timestamp {
-                    is_adjusted_to_u_t_c: *primitive == T::Timestamptz,
-                    unit: TimeUnit::MICROS,
-                })
-            }
-            T::TimestampNs | T::TimestamptzNs => {
-                Self::plain(Physical::INT64).annotated(LogicalType::Timestamp {
-                    is_adjusted_to_u_t_c: *primitive == T::TimestamptzNs,
-                    unit: TimeUnit::NANOS,
-                })
-            }
-            T::String => Self::plain(Physical::BYTE_ARRAY).annotated(LogicalType::String),
-            T::Binary => Self::plain(Physical::BYTE_ARRAY),
-            T::Uuid => Self::fixed(UUID_BYTES as i32).annotated(LogicalType::Uuid),
-            T::Fixed(length) => Self::fixed(length.try_into().or_corrupt()?),
-            T::Decimal { precision, scale } => {
-                Self::for_decimal_digits(precision)?.annotated(LogicalType::Decimal {
-                    precision: precision as i32,
-                    scale: scale as i32,
-                })
-            }
-        })
-    }
-
-    fn for_decimal_digits(precision: u32) -> Result<Self> {
-        if precision <= MAX_INT32_PRECISION {
-            Ok(Self::plain(Physical::INT32))
-        } else if precision <= MAX_INT64_PRECISION {
-            Ok(Self::plain(Physical::INT64))
-        } else {
-            let length = Type::decimal_required_bytes(precision).or_corrupt()?;
-            Ok(Self::fixed(length as i32))
-        }
-    }
-
-    fn plain(physical: Physical) -> Self {
-        Self {
-            physical,
-            length: Self::NO_LENGTH,
-            logical: None,
-        }
-    }
-
-    fn fixed(length: i32) -> Self {
-        Self {
-            physical: Physical::FIXED_LEN_BYTE_ARRAY,
-            length,
-            logical: None,
-        }
-    }
-
-    fn annotated(mut self, logical: LogicalType) -> Self {
-        self.logical = Some(logical);
-        self
     }
 }

@@ -1,6 +1,6 @@
 //! The part of a table's metadata that says how its files are read and written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use iceberg::spec::{PrimitiveType, Schema, Transform, Type};
 use serde::{Deserialize, Serialize};
@@ -9,8 +9,9 @@ use twox_hash::XxHash64;
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
-use super::schema::{find_field, parse_schema};
+use super::schema::{find_field, parse_schema, spatial_types};
 use super::schemas::Schemas;
+use super::spatial::SpatialType;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::units::{parse_size, parse_switch};
 
@@ -145,6 +146,11 @@ impl TableConfig {
     /// rewritten.
     pub(crate) fn current_schema(&self) -> Result<Schema> {
         parse_schema(self.schemas.current().unwrap_or(&Json::Null))
+    }
+
+    /// The geometries and geographies of the current schema, by their field ids.
+    pub(crate) fn spatial_types(&self) -> HashMap<i32, SpatialType> {
+        spatial_types(self.schemas.current().unwrap_or(&Json::Null))
     }
 
     /// The newest schema that has all of these fields.

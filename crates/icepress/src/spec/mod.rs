@@ -3,6 +3,8 @@
 //! From the bottom up:
 //!
 //! - [`value`], [`arrays`], [`column`], [`transform`] and [`partition`] are values and their types.
+//! - [`spatial`] is geometry and geography, and [`shredding`] is how a file splits up a variant.
+//! - [`parquet_types`] is how Parquet stores a column.
 //! - [`field_ids`] and [`summary_keys`] name the ids and keys that have a fixed meaning.
 //! - [`schema`] reads a schema from its JSON, and [`schemas`] holds all those of a table.
 //! - [`config`] is a table's schemas, partition specs and properties, and [`location`] is where
@@ -21,10 +23,13 @@ pub(crate) mod field_ids;
 pub(crate) mod location;
 pub(crate) mod manifest;
 pub(crate) mod metadata;
+pub(crate) mod parquet_types;
 pub(crate) mod partition;
 pub(crate) mod puffin;
 pub(crate) mod schema;
 pub(crate) mod schemas;
+pub(crate) mod shredding;
+pub(crate) mod spatial;
 pub(crate) mod summary_keys;
 pub(crate) mod transform;
 pub(crate) mod value;

@@ -1,8 +1,11 @@
 //! Works with a table's schema as the metadata file spells it, in JSON.
 
+use std::collections::HashMap;
+
 use iceberg::spec::{NestedFieldRef, Schema};
 use serde_json::{Value as Json, json};
 
+use super::spatial::SpatialType;
 use crate::runtime::error::{Error, Result};
 
 /// The top-level field with this name. If none has it exactly, one that alone has it in another
@@ -17,6 +20,9 @@ pub(crate) fn top_level_field<'a>(schema: &'a Schema, name: &str) -> Option<&'a 
 }
 
 /// Loads a schema into the `iceberg` crate, which does not know every type.
+///
+/// A geometry or a geography is given to it as a variant. Those too are no primitives, so they
+/// cannot be compared, sorted by or counted. [`spatial_types`] tells which fields these are.
 pub(super) fn parse_schema(schema: &Json) -> Result<Schema> {
     let mut stored = json!({"type": "struct", "schema-id": 0, "fields": schema["fields"]});
     keep_stored_types(&mut stored, "")?;
@@ -28,7 +34,15 @@ pub(super) fn parse_schema(schema: &Json) -> Result<Schema> {
 /// never get. `column` is the name of the field that has this type, for errors.
 fn keep_stored_types(of_type: &mut Json, column: &str) -> Result<()> {
     if let Some(name) = of_type.as_str() {
-        return check_writable(name, column);
+        if name == "unknown" {
+            return Err(Error::unsupported(format!(
+                "column {column} holds the type unknown, which icepress cannot write"
+            )));
+        }
+        if SpatialType::parse(name).is_some() {
+            *of_type = json!("variant");
+        }
+        return Ok(());
     }
 
     if let Some(fields) = of_type.get_mut("fields").and_then(Json::as_array_mut) {
@@ -51,14 +65,41 @@ fn keep_stored_types(of_type: &mut Json, column: &str) -> Result<()> {
     Ok(())
 }
 
-fn check_writable(type_name: &str, column: &str) -> Result<()> {
-    let is_spatial = type_name.starts_with("geometry") || type_name.starts_with("geography");
-    if is_spatial || type_name == "unknown" {
-        return Err(Error::unsupported(format!(
-            "column {column} holds the type {type_name}, which icepress cannot write"
-        )));
+/// The geometries and geographies in a type, at any depth, by their field ids.
+pub(super) fn spatial_types(of_type: &Json) -> HashMap<i32, SpatialType> {
+    let mut found = HashMap::new();
+    for (id, child_type) in children_of(of_type) {
+        let id = id.as_i64().and_then(|id| i32::try_from(id).ok());
+        match (id, child_type.as_str().and_then(SpatialType::parse)) {
+            (Some(id), Some(spatial)) => found.extend([(id, spatial)]),
+            _ => found.extend(spatial_types(child_type)),
+        }
     }
-    Ok(())
+    found
+}
+
+/// The id and the type of each field of a struct, of a list's element, or of a map's key and value.
+pub(crate) fn children_of(of_type: &Json) -> Vec<(&Json, &Json)> {
+    let mut children = Vec::new();
+    if let Some(fields) = of_type["fields"].as_array() {
+        for field in fields {
+            children.push((&field["id"], &field["type"]));
+        }
+    }
+
+    let parts = [
+        ("element-id", "element"),
+        ("key-id", "key"),
+        ("value-id", "value"),
+    ];
+    for (id_key, type_key) in parts {
+        if let Some(id) = of_type.get(id_key)
+            && let Some(part_type) = of_type.get(type_key)
+        {
+            children.push((id, part_type));
+        }
+    }
+    children
 }
 
 /// Finds a field in a struct or in the structs within it, but not inside lists or maps.

@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use iceberg::spec::{PrimitiveLiteral, PrimitiveType};
 use serde::{Deserialize, Serialize};
 
-pub(super) const UUID_BYTES: usize = 16;
+pub(crate) const UUID_BYTES: usize = 16;
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 const NANOS_PER_DAY: i64 = MICROS_PER_DAY * 1000;

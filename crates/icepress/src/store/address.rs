@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{MAIN_SEPARATOR, Path};
 
 use super::local::path_of;
-use super::object_location::ObjectLocation;
+use super::object_location::{Cloud, ObjectLocation};
 
 /// The length of an escape such as `%2F`.
 const ESCAPE_LEN: usize = 3;
@@ -77,11 +77,19 @@ impl<'a> Address<'a> {
     }
 
     /// The path with every difference removed that some tool takes for none: doubled slashes,
-    /// escapes, `+` for a space, and dots. It is for finding doubts, and never names a file.
+    /// escapes, `+` for a space, and dots. Azure itself takes a backslash for a slash, and drops
+    /// the dots at the end of a part. It is for finding doubts, and never names a file.
     pub(crate) fn loose_path(&self) -> Vec<u8> {
+        let is_on_azure = Cloud::of(&self.origin) == Some(Cloud::Azure);
         let path = unescape_fully(&self.path);
         let mut parts = Vec::new();
-        for part in path.split(|&byte| byte == b'/') {
+        for mut part in path.split(|&byte| byte == b'/' || (is_on_azure && byte == b'\\')) {
+            while is_on_azure
+                && part.iter().any(|&byte| byte != b'.')
+                && let Some(shorter) = part.strip_suffix(b".")
+            {
+                part = shorter;
+            }
             match part {
                 b"" | b"." => {}
                 b".." => {
@@ -159,6 +167,12 @@ mod tests {
         assert_ne!(Address::of("abfs://c/f"), file);
         assert_eq!(Address::of("abfs://c/f").as_if_beside(&file), file);
         assert_eq!(in_other_account().as_if_beside(&file), in_other_account());
+    }
+
+    #[test]
+    fn only_on_azure_a_loose_path_has_no_backslashes_and_no_dots_at_the_ends() {
+        assert_eq!(Address::of("abfs://c/a.\\b/../c..").loose_path(), b"a/c");
+        assert_eq!(Address::of("s3://c/a.\\b/c..").loose_path(), b"a.\\b/c..");
     }
 
     #[test]

@@ -135,6 +135,11 @@ impl PostgresUri {
         parameters.fill("password", &unescape(password)?);
         parameters.fill("dbname", &unescape(database)?);
         parameters.fill_servers(servers)?;
+        if parameters.has_stray_password() {
+            return Err(malformed(
+                "its parameters must follow a `?`, with `&` between them",
+            ));
+        }
         for (name, value) in properties.under("jdbc.") {
             parameters.fill(name, value);
         }
@@ -169,6 +174,15 @@ impl Parameters {
         if !value.is_empty() && !self.0.contains_key(name) {
             self.0.insert(name.to_owned(), value.to_owned());
         }
+    }
+
+    /// Whether a mistyped separator has put the password in a value that messages show.
+    fn has_stray_password(&self) -> bool {
+        let mut shown = self
+            .0
+            .iter()
+            .filter(|(name, _)| !name.ends_with("password"));
+        shown.any(|(_, value)| value.to_lowercase().contains("password="))
     }
 
     /// Fills the lists `host` and `port` from text such as `one:5432,[::1],three`.
@@ -296,6 +310,13 @@ mod tests {
         assert_eq!(uri.get("password"), Some(" spaced "));
         assert_eq!(uri.get("sslmode"), Some("verify-full"));
         assert_eq!(uri.get("connect_timeout"), Some("3"));
+    }
+
+    #[test]
+    fn a_password_after_a_mistyped_separator_is_refused() {
+        for rest in ["&password=x", ";Password=x", "?user=a?password=x"] {
+            assert!(read(&format!("jdbc:postgresql://host/lake{rest}")).is_err());
+        }
     }
 
     #[test]

@@ -9,6 +9,7 @@ use super::bad_files::BadFiles;
 use super::budget::Budget;
 use super::chunk_deletes::ChunkDeletes;
 use super::output_locations::OutputLocations;
+use super::shreddings::choose_shreddings;
 use crate::compaction::model::order::Order;
 use crate::compaction::model::{
     ChunkTask, Cursor, Input, Kept, OutputName, Part, PlanHeader, Purpose, Rewrite, Settings,
@@ -75,13 +76,6 @@ impl ChunkRewriter {
     ) -> Result<Self> {
         let table = plan.config.clone();
         let mut layout = Layout::new(&table)?;
-        if plan.settings.order.is_some() {
-            layout.use_sorted_row_groups();
-        }
-        if chunk.is_overlay {
-            layout.use_small_row_groups();
-        }
-        layout.limit_bloom_filters(budget.bloom_filter_bytes());
         let opener = Opener {
             store: context.store.clone(),
             table: table.clone(),
@@ -103,6 +97,19 @@ impl ChunkRewriter {
         let to_read = entries_to_read(&chunk, first_input, &left_out);
         let deletes =
             ChunkDeletes::load(context, &opener, &chunk, &to_read, bad_files, budget).await?;
+
+        if !layout.variant_ids.is_empty() {
+            let inputs = Vec::from_iter(to_read.iter().flatten().copied());
+            let shreddings = choose_shreddings(&opener, &layout.variant_ids, &inputs).await?;
+            layout = Layout::with_shreddings(&table, &shreddings)?;
+        }
+        if plan.settings.order.is_some() {
+            layout.use_sorted_row_groups();
+        }
+        if chunk.is_overlay {
+            layout.use_small_row_groups();
+        }
+        layout.limit_bloom_filters(budget.bloom_filter_bytes());
 
         let order = plan.settings.order.as_ref();
         let mut output_name = OutputName {

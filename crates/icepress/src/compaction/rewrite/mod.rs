@@ -32,6 +32,7 @@
 //!
 //! Writing the outputs:
 //!
+//! - [`shreddings`] chooses how they shred variants.
 //! - [`output_writer`] decides where row groups and files end, and [`uploader`] stores them.
 //! - [`verify`] reads them back, if the option of that name is set.
 //!
@@ -64,6 +65,7 @@ mod required_columns;
 mod row_lineage;
 mod segment;
 mod segment_column;
+mod shreddings;
 mod sort_keys;
 mod sort_loader;
 mod sort_pass;

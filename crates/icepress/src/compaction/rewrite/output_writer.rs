@@ -15,9 +15,9 @@ use crate::context::Progress;
 use crate::data::write::{OutputColumn, WorkingMemory};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::task::blocking;
-use crate::spec::column::Variants;
 use crate::spec::location;
 use crate::spec::manifest::DataFile;
+use crate::spec::parquet_types::Variants;
 use crate::spec::partition::Partition;
 
 /// The least input size that a row counts as, so that the size of a batch can be divided by it.

@@ -5,6 +5,8 @@
 //! - `resumable` keeps a place in a column chunk, with as much memory as there is to spare.
 //! - [`parquet`], `orc` and `avro` decode one format each into `batches`, and `format` chooses one.
 //! - `stored_column` ties a file's columns to the table's, and `project` converts the values.
+//! - `leaves` pairs the leaves of a table's column with those that a file stores.
+//! - `variant` rebuilds a variant that is shredded in another way than is wanted.
 //! - `identity` checks stored values against the file's partition.
 //! - `nested` takes fields out of structs.
 //! - `sought` tells from bounds and bloom filters where some values cannot be.
@@ -17,6 +19,7 @@ mod avro;
 mod batches;
 mod format;
 mod identity;
+mod leaves;
 mod nested;
 mod opener;
 mod orc;
@@ -27,6 +30,7 @@ mod resumable;
 mod sought;
 mod source;
 mod stored_column;
+mod variant;
 
 pub(crate) use batches::Arrays;
 pub(crate) use format::is_readable;

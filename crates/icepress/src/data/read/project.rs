@@ -8,13 +8,17 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ListArray, MapArray, StructArray, new_null_array};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
-use arrow_schema::{DataType, FieldRef, Fields};
+use arrow_schema::{DataType, FieldRef};
 use iceberg::spec::{Literal, PrimitiveLiteral};
 
+use super::leaves::pair_fields;
 use super::stored_column::{StoredColumn, locate};
+use super::variant;
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::spec::arrays::{promote, repeat};
 use crate::spec::column::{Column, Kind};
+use crate::spec::shredding::{Shredding, VALUE};
+use crate::spec::spatial::SpatialType;
 use crate::spec::value::Value;
 
 /// A file's identity partition values, by source field id. A null value is `None`.
@@ -49,14 +53,17 @@ pub(super) fn project(
     }
 
     match (&column.kind, stored_type) {
-        (Kind::Primitive(_), _) => promote(array, wanted_type)
+        (Kind::Spatial(spatial), DataType::Binary | DataType::LargeBinary) => {
+            check_annotation(column, spatial, stored)?;
+            promote(array, wanted_type)
+        }
+        (Kind::Primitive(_) | Kind::TypedValue(_), _) => promote(array, wanted_type)
             .map_err(|error| error.about(&format!("column {}", column.name()))),
         (Kind::Struct, DataType::Struct(_)) => {
             project_struct(column, stored, array.as_struct(), rows, constants)
         }
-        (Kind::Variant, DataType::Struct(parts)) => {
-            check_not_shredded(column, parts)?;
-            project_struct(column, stored, array.as_struct(), rows, constants)
+        (Kind::Variant(wanted), DataType::Struct(_)) => {
+            project_variant(column, wanted, stored, array.as_struct(), constants)
         }
         (Kind::List, DataType::List(_)) if let DataType::List(element) = wanted_type => {
             project_list(column, element, stored, array.as_list(), constants)
@@ -74,14 +81,40 @@ pub(super) fn project(
     }
 }
 
-fn check_not_shredded(column: &Column, parts: &Fields) -> Result<()> {
-    if parts.len() != 2 || parts.find("value").is_none() {
-        return Err(Error::unsupported(format!(
-            "variant column {} is shredded, which icepress cannot rewrite",
+/// Fails if a file gives a geometry or a geography another type than the table does. Java goes by
+/// the table, and Spark by the file.
+fn check_annotation(column: &Column, spatial: &SpatialType, stored: &StoredColumn) -> Result<()> {
+    let leaf = stored.parquet_leaf.as_deref();
+    match leaf.and_then(|leaf| leaf.logical_type_ref()) {
+        Some(annotation) if !spatial.is_meant_by(annotation) => Err(Error::unsupported(format!(
+            "column {} is stored with another type, CRS or edge algorithm than the table's",
             column.name()
-        )));
+        ))),
+        _ => Ok(()),
     }
-    Ok(())
+}
+
+/// Takes a variant's parts as they are if they fit the column's, and else rebuilds each value.
+fn project_variant(
+    column: &Column,
+    wanted: &Shredding,
+    stored: &StoredColumn,
+    array: &StructArray,
+    constants: &Constants,
+) -> Result<ArrayRef> {
+    let shredding = variant::shredding_of(stored)?;
+    let parts_fit = match wanted {
+        Shredding::None => {
+            let value = array.column_by_name(VALUE);
+            value.is_some_and(|value| value.null_count() <= array.null_count())
+        }
+        _ => pair_fields(column, stored).is_some(),
+    };
+    if shredding == *wanted && parts_fit {
+        return project_struct(column, stored, array, array.len(), constants);
+    }
+    variant::rebuild(column, wanted, &shredding, array)
+        .map_err(|error| error.about(&format!("column {}", column.name())))
 }
 
 fn project_struct(

@@ -19,9 +19,11 @@ use super::project::{Constants, filler_bytes, project};
 use super::sought::{SoughtValues, StoredChunk};
 use super::source::Source;
 use super::stored_column::{ColumnResolver, StoredColumn, locate};
+use super::variant::shredding_of;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::task::decoding;
 use crate::spec::column::Column;
+use crate::spec::shredding::Shredding;
 
 /// A file of which enough has been fetched to open it.
 pub(super) struct FetchedFile {
@@ -112,9 +114,12 @@ impl FileReader {
 
     /// Whether the file has a column with this field id, at any depth.
     pub(crate) fn stores_field(&self, field_id: i32) -> bool {
-        self.stored_columns
-            .iter()
-            .any(|stored| stored.contains(field_id))
+        self.with_id(field_id).is_some()
+    }
+
+    /// How the file has shredded the variant with this field id, if it stores that.
+    pub(crate) fn shredding_of(&self, field_id: i32) -> Result<Option<Shredding>> {
+        self.with_id(field_id).map(shredding_of).transpose()
     }
 
     /// Whether a column of a primitive type is stored without levels, in pages that can be merged.
@@ -333,6 +338,11 @@ impl FileReader {
         }))
     }
 
+    fn with_id(&self, field_id: i32) -> Option<&StoredColumn> {
+        let mut columns = self.stored_columns.iter();
+        columns.find_map(|stored| stored.with_id(field_id))
+    }
+
     /// The stored column that holds one of the table's top-level columns, if the file has it.
     fn find(&self, column: &Column) -> Result<Option<&StoredColumn>> {
         let found = locate(column, &self.stored_columns)?;
@@ -369,11 +379,13 @@ fn no_row_groups() -> Error {
     Error::other("only Parquet files have row groups")
 }
 
+/// Those that are shredded out of a variant have no id, and do not count.
 fn has_timestamps(column: &Column) -> bool {
-    column
+    let mut leaves = column
         .leaves()
-        .iter()
-        .any(|(leaf, _)| matches!(leaf.field.data_type(), DataType::Timestamp(..)))
+        .into_iter()
+        .filter(|(leaf, _)| leaf.id.is_some());
+    leaves.any(|(leaf, _)| matches!(leaf.field.data_type(), DataType::Timestamp(..)))
 }
 
 impl ProjectedBatches {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use arrow_schema::{DataType, Field, FieldRef, Fields, TimeUnit};
 use iceberg::spec::PrimitiveType;
+use parquet::schema::types::ColumnDescPtr;
 use serde::Deserialize;
 
 use crate::runtime::error::{Error, Result};
@@ -20,6 +21,8 @@ pub(super) struct StoredColumn {
     pub leaves: Range<usize>,
     /// A struct's fields, a list's element, or a map's key and value.
     pub children: Vec<StoredColumn>,
+    /// How a leaf of a Parquet file is stored, of which its Arrow type tells only some.
+    pub parquet_leaf: Option<ColumnDescPtr>,
 }
 
 /// The field ids that a file's own schema gives a column and its children.
@@ -117,9 +120,23 @@ impl StoredColumn {
         Ok(columns)
     }
 
-    /// Whether this column, or one below it, has a field id.
-    pub(super) fn contains(&self, field_id: i32) -> bool {
-        self.id == Some(field_id) || self.children.iter().any(|child| child.contains(field_id))
+    /// This column, or the one below it, that has a field id.
+    pub(super) fn with_id(&self, field_id: i32) -> Option<&Self> {
+        if self.id == Some(field_id) {
+            return Some(self);
+        }
+        let mut children = self.children.iter();
+        children.find_map(|child| child.with_id(field_id))
+    }
+
+    /// Tells each leaf of this column how it is stored. `leaves` are all those of its file.
+    pub(super) fn describe_leaves(&mut self, leaves: &[ColumnDescPtr]) {
+        if self.children.is_empty() {
+            self.parquet_leaf = leaves.get(self.leaves.start).cloned();
+        }
+        for child in &mut self.children {
+            child.describe_leaves(leaves);
+        }
     }
 
     /// This column with only those fields of its structs that the `wanted` columns have. Each
@@ -157,6 +174,7 @@ impl StoredColumn {
             field: self.field.clone(),
             leaves: self.leaves.clone(),
             children,
+            parquet_leaf: self.parquet_leaf.clone(),
         })
     }
 
@@ -220,6 +238,7 @@ impl StoredColumn {
                 field: field.clone(),
                 leaves: start..end,
                 children,
+                parquet_leaf: None,
             });
             start = end;
         }

@@ -12,7 +12,8 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::SchemaDescriptor;
 
 use crate::runtime::error::{OrCorrupt, Result};
-use crate::spec::column::{Column, parquet_schema};
+use crate::spec::column::Column;
+use crate::spec::parquet_types::parquet_schema;
 
 /// Turns arrays of one column into plain, uncompressed pages of the output's type. So every value
 /// reaches a file through the page merge, which alone keeps dictionaries and statistics.

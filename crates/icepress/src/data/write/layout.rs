@@ -16,11 +16,13 @@ use super::metrics_config::LeafConfig;
 use super::options::{data_file_options, options_by_field};
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::runtime::units::parse_count;
-use crate::spec::column::{Column, Nullability, Variants, parquet_schema, parquet_schema_with};
+use crate::spec::column::{Column, Nullability};
 use crate::spec::config::TableConfig;
 use crate::spec::field_ids::{LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID};
 use crate::spec::manifest::DataFile;
+use crate::spec::parquet_types::{Variants, parquet_schema, parquet_schema_with};
 use crate::spec::partition::Partition;
+use crate::spec::shredding::Shredding;
 
 /// The sort order id that Java gives a file that is in no order of the table's. Trino's `$entries`
 /// fails on a null.
@@ -75,9 +77,18 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    /// The layout of files in which no variant is shredded.
     pub(crate) fn new(table: &TableConfig) -> Result<Self> {
+        Self::with_shreddings(table, &HashMap::new())
+    }
+
+    /// The layout of files in which the variants with these field ids are shredded.
+    pub(crate) fn with_shreddings(
+        table: &TableConfig,
+        shreddings: &HashMap<i32, Shredding>,
+    ) -> Result<Self> {
         let schema = table.current_schema()?;
-        let columns = stored_columns(table, &schema)?;
+        let columns = stored_columns(table, &schema, shreddings)?;
 
         let max_row_group_bytes = table.size("write.parquet.row-group-size-bytes")?;
         let max_row_group_rows = table
@@ -269,10 +280,15 @@ impl Layout {
 }
 
 /// The schema's columns, then on version 3 those of row lineage.
-fn stored_columns(table: &TableConfig, schema: &Schema) -> Result<Vec<Column>> {
+fn stored_columns(
+    table: &TableConfig,
+    schema: &Schema,
+    shreddings: &HashMap<i32, Shredding>,
+) -> Result<Vec<Column>> {
+    let spatial_types = table.spatial_types();
     let mut columns = Vec::new();
     for field in schema.as_struct().fields() {
-        columns.push(Column::of(field)?);
+        columns.push(Column::of(field)?.stored_as(&spatial_types, shreddings)?);
     }
     if columns.is_empty() {
         return Err(Error::unsupported("the table has no stored column"));

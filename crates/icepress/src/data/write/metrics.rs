@@ -3,13 +3,19 @@
 use iceberg::spec::PrimitiveType;
 use icepress_parquet::{ColumnSummary, lower_bound, upper_bound};
 
-use super::metrics_config::{LeafConfig, Mode, is_float};
+use super::metrics_config::{Content, LeafConfig, Mode, is_float};
 use crate::spec::manifest::Metrics;
 use crate::spec::value::{Scalar, Value, are_portable_bounds, unscaled};
 
 /// A decimal of up to this precision is stored as an integer, which is little-endian. A wider one
 /// is stored as big-endian bytes.
 const MAX_INTEGER_DECIMAL_PRECISION: u32 = 18;
+
+/// A variant's bound that says nothing: empty metadata, and an object with no paths.
+///
+/// Spark takes a bound for the sign that a file is shredded. Without one it uses its vectorised
+/// reader, which fails on such a file, unless the table still asks for shredding.
+const EMPTY_VARIANT_BOUND: [u8; 6] = [0x01, 0x00, 0x00, 0x02, 0x00, 0x00];
 
 /// The bounds of one column. Either is missing if it cannot be recorded.
 #[derive(Default)]
@@ -28,20 +34,29 @@ pub(super) fn file_metrics(leaves: &[LeafConfig], summaries: &[ColumnSummary]) -
     let mut upper_bounds = Vec::new();
 
     for (leaf, summary) in leaves.iter().zip(summaries) {
+        let Some((id, content)) = &leaf.field else {
+            continue;
+        };
+        if matches!(content, Content::Variant { needs_bound: true }) {
+            lower_bounds.push((*id, Value(EMPTY_VARIANT_BOUND.into())));
+            upper_bounds.push((*id, Value(EMPTY_VARIANT_BOUND.into())));
+        }
         if leaf.mode == Mode::None {
             continue;
         }
-        let Some((id, of_type)) = &leaf.field else {
-            continue;
-        };
 
-        column_sizes.push((*id, summary.bytes as i64));
+        if !matches!(content, Content::Variant { .. }) {
+            column_sizes.push((*id, summary.bytes as i64));
+        }
         if leaf.has_only_size {
             continue;
         }
 
         value_counts.push((*id, summary.values as i64));
         null_counts.push((*id, summary.nulls as i64));
+        let Content::Primitive(of_type) = content else {
+            continue;
+        };
         if is_float(of_type) {
             nan_counts.push((*id, summary.nans as i64));
         }

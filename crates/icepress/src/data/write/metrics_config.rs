@@ -6,6 +6,8 @@ use serde_json::Value as Json;
 use super::column_switch::ColumnSwitch;
 use crate::spec::column::{Column, Kind};
 use crate::spec::config::TableConfig;
+use crate::spec::schema::children_of;
+use crate::spec::shredding::Shredding;
 
 const DEFAULT_MODE: Mode = Mode::Truncate(16);
 const FULL_MODE: Mode = Mode::Truncate(usize::MAX);
@@ -23,12 +25,23 @@ pub(super) enum Mode {
 
 /// What is recorded of one leaf.
 pub(super) struct LeafConfig {
-    /// The leaf's field id and type. The parts of a variant have neither.
-    pub field: Option<(i32, PrimitiveType)>,
+    /// The field id under which the leaf's metrics are recorded, if they are, and what it holds.
+    pub field: Option<(i32, Content)>,
     pub mode: Mode,
     /// Whether only the size is recorded, as it is inside a list or a map, and where the table
     /// switches statistics off.
     pub has_only_size: bool,
+}
+
+pub(super) enum Content {
+    Primitive(PrimitiveType),
+    /// A geometry or a geography, for which no bounds are recorded.
+    Spatial,
+    /// The metadata of a variant, whose counts are the variant's.
+    Variant {
+        /// Whether the variant is shredded, and outside lists and maps.
+        needs_bound: bool,
+    },
 }
 
 /// What a table's properties say about metrics modes.
@@ -46,25 +59,8 @@ impl LeafConfig {
     pub(super) fn of_leaves(table: &TableConfig, schema: &Schema, columns: &[Column]) -> Vec<Self> {
         let modes = TableModes::new(table, schema);
         let mut configs = Vec::new();
-        for (leaf, is_repeated) in columns.iter().flat_map(Column::leaves) {
-            let config = if let Some(id) = leaf.id
-                && let Kind::Primitive(of_type) = &leaf.kind
-            {
-                // Java measures floats itself, and takes all else from the footer's statistics.
-                let is_unmeasured = has_statistics_off(table, schema, id) && !is_float(of_type);
-                Self {
-                    field: Some((id, of_type.clone())),
-                    mode: modes.of_field(id),
-                    has_only_size: is_repeated || is_unmeasured,
-                }
-            } else {
-                Self {
-                    field: None,
-                    mode: Mode::None,
-                    has_only_size: true,
-                }
-            };
-            configs.push(config);
+        for column in columns {
+            modes.configure(column, false, &mut configs);
         }
         configs
     }
@@ -75,7 +71,8 @@ impl LeafConfig {
 
     /// Whether readers may take the leaf's bounds for its least and greatest value.
     pub(super) fn has_exact_bounds(&self) -> bool {
-        self.mode == FULL_MODE && !self.has_only_size
+        let is_primitive = matches!(self.field, Some((_, Content::Primitive(_))));
+        is_primitive && self.mode == FULL_MODE && !self.has_only_size
     }
 }
 
@@ -97,6 +94,42 @@ impl<'a> TableModes<'a> {
             default: Mode::of_property(table, "write.metadata.metrics.default"),
             inferred_ids,
         }
+    }
+
+    /// Adds the config of each leaf of a column, which may be inside a list or a map.
+    fn configure(&self, column: &Column, is_repeated: bool, configs: &mut Vec<LeafConfig>) {
+        let content = match &column.kind {
+            Kind::Primitive(of_type) => Some(Content::Primitive(of_type.clone())),
+            Kind::Spatial(_) => Some(Content::Spatial),
+            Kind::Variant(shredding) => Some(Content::Variant {
+                needs_bound: *shredding != Shredding::None && !is_repeated,
+            }),
+            Kind::TypedValue(_) => None,
+            Kind::Struct | Kind::List | Kind::Map => {
+                for child in &column.children {
+                    self.configure(child, is_repeated || column.kind != Kind::Struct, configs);
+                }
+                return;
+            }
+        };
+
+        let end = configs.len() + column.leaves().len();
+        if let Some((id, content)) = column.id.zip(content) {
+            // Java measures floats itself, and takes all else from the footer's statistics.
+            let is_float = matches!(&content, Content::Primitive(of_type) if is_float(of_type));
+            let is_unmeasured = has_statistics_off(self.table, self.schema, id) && !is_float;
+            configs.push(LeafConfig {
+                field: Some((id, content)),
+                mode: self.of_field(id),
+                has_only_size: is_repeated || is_unmeasured,
+            });
+        }
+        // Of a variant's leaves, only the first has metrics.
+        configs.resize_with(end, || LeafConfig {
+            field: None,
+            mode: Mode::None,
+            has_only_size: true,
+        });
     }
 
     fn of_field(&self, field_id: i32) -> Mode {
@@ -170,28 +203,4 @@ fn list_leaves_shallow_first(of_type: &Json, ids: &mut Vec<i64>) {
     for nested_type in nested_types {
         list_leaves_shallow_first(nested_type, ids);
     }
-}
-
-/// The id and the type of each field of a struct, of a list's element, or of a map's key and value.
-fn children_of(of_type: &Json) -> Vec<(&Json, &Json)> {
-    let mut children = Vec::new();
-    if let Some(fields) = of_type["fields"].as_array() {
-        for field in fields {
-            children.push((&field["id"], &field["type"]));
-        }
-    }
-
-    let parts = [
-        ("element-id", "element"),
-        ("key-id", "key"),
-        ("value-id", "value"),
-    ];
-    for (id_key, type_key) in parts {
-        if let Some(id) = of_type.get(id_key)
-            && let Some(part_type) = of_type.get(type_key)
-        {
-            children.push((id, part_type));
-        }
-    }
-    children
 }

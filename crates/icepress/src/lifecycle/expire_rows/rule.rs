@@ -81,9 +81,12 @@ impl Rule {
             return Ok(None);
         };
         let wrong_type = || {
+            let of_type = match field.field_type.as_primitive_type() {
+                Some(of_type) => format!("type {of_type}"),
+                None => "no primitive type".to_owned(),
+            };
             Error::invalid(format!(
-                "row-ttl-column must be a date or a timestamp, and {name} has type {}",
-                field.field_type
+                "row-ttl-column must be a date or a timestamp, and {name} has {of_type}"
             ))
         };
         let Type::Primitive(of_type) = &*field.field_type else {

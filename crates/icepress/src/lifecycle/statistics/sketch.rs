@@ -22,7 +22,8 @@ use crate::data::read::FileReader;
 use crate::data::read::parquet::ParquetFile;
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::runtime::task::decoding;
-use crate::spec::column::{Column, Kind, parquet_schema};
+use crate::spec::column::{Column, Kind};
+use crate::spec::parquet_types::parquet_schema;
 
 /// The sketch of one column of one file.
 struct Sketcher {

@@ -9,11 +9,11 @@ use crate::context::Context;
 use crate::data::read::ColumnResolver;
 use crate::data::write::Layout;
 use crate::options::Options;
-use crate::spec::column::Variants;
 use crate::spec::location;
 use crate::spec::manifest::ManifestWriter;
 use crate::spec::metadata::table_locations::TableLocations;
 use crate::spec::metadata::{MAIN, NewSnapshot, TableMetadata};
+use crate::spec::parquet_types::Variants;
 
 /// Reads the input as a metadata file, and uses it as compaction, clean-up and a commit would.
 pub fn metadata(data: &[u8]) {

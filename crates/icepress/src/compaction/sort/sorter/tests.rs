@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::*;
 use crate::data::write::{Layout, Leaves, WorkingMemory};
-use crate::spec::column::Variants;
+use crate::spec::parquet_types::Variants;
 use crate::testing::samples::history;
 
 fn layout() -> Layout {

@@ -13,11 +13,11 @@ use crate::data::deletes::vector;
 use crate::data::write::{Encoder, delete_file_options};
 use crate::runtime::error::{OrCorrupt, Result};
 use crate::runtime::task::blocking;
-use crate::spec::column::parquet_schema;
 use crate::spec::config::TableConfig;
 use crate::spec::field_ids::{DELETE_FILE_PATH_ID, DELETE_POSITION_ID};
 use crate::spec::location;
 use crate::spec::manifest::{Content, DataFile, Metrics};
+use crate::spec::parquet_types::parquet_schema;
 use crate::spec::value::Value;
 
 /// How many rows of a position delete file are encoded at a time.

@@ -1,7 +1,6 @@
 //! Decodes Parquet files, and tells which of their pages can be merged without decoding.
 //!
 //! - `footer` fetches and parses the footer.
-//! - `leaves` pairs the leaves of a table's column with those that a file stores.
 //! - `row_sizes` tells how many rows can be decoded at a time, and `sizes` what else a row group
 //!   takes in memory.
 //! - `pages` gives Arrow's decoders their pages.
@@ -9,7 +8,6 @@
 //! Every [`RowGroup`] has at least one row, and lies within its file.
 
 mod footer;
-mod leaves;
 mod pages;
 mod row_sizes;
 mod sizes;
@@ -30,13 +28,13 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMeta
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type};
 
 use super::batches::{BATCH_BYTES, BATCH_TOLERANCE_BYTES, Batches, MAX_BATCH_ROWS};
+use super::leaves::stored_leaves;
 use super::source::Source;
 use super::stored_column::{ColumnResolver, FieldIds, StoredColumn, child_fields};
 use crate::runtime::error::{Error, OrCorrupt, Result};
 use crate::spec::column::Column;
 pub(super) use footer::check_footer_memory;
 pub(crate) use footer::{FooterStatistics, fetch_footer, parse_footer};
-use leaves::stored_leaves;
 use pages::GroupPages;
 use row_sizes::MeasuredChunks;
 pub(crate) use row_sizes::RowSizes;
@@ -260,13 +258,16 @@ fn stored_columns(
     // A writer's Arrow hints are no part of the table, so none are passed.
     let arrow_schema = parquet_to_arrow_schema(schema, None).map_err(Error::unsupported)?;
     let ids: Vec<FieldIds> = arrow_schema.fields().iter().map(ids_of).collect();
-    let columns = StoredColumn::of_file(arrow_schema.fields(), &ids, resolver)?;
+    let mut columns = StoredColumn::of_file(arrow_schema.fields(), &ids, resolver)?;
 
     let leaf_count = columns.last().map_or(0, |last| last.leaves.end);
     if leaf_count != schema.columns().len() {
         return Err(Error::unsupported(
             "the file's schema has a layout that icepress does not know",
         ));
+    }
+    for column in &mut columns {
+        column.describe_leaves(schema.columns());
     }
     Ok(columns)
 }
