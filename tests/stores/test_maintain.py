@@ -86,6 +86,7 @@ def test_a_file_that_is_larger_than_one_part_is_uploaded_in_several(site, proxy)
     table.assert_clean()
 
 
+@pytest.mark.slow
 def test_an_upload_that_is_denied_part_way_leaves_nothing(site, proxy):
     table = large_table(site)
     before = table.objects()
