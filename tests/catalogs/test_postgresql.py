@@ -8,7 +8,7 @@ import pytest
 from pyiceberg.catalog.sql import SqlCatalog
 
 from tests.support.aws.tables import SCHEMA
-from tests.support.catalogs.postgresql import OWNER, PASSWORD
+from tests.support.catalogs.postgresql import OWNER, PASSWORD, Postgresql
 from tests.support.catalogs.sites import PostgresqlSite, properties
 from tests.support.ownership import CHANGES
 from tests.support.reports import by_table
@@ -219,6 +219,16 @@ def test_a_server_that_never_greets_is_given_up_on(postgresql):
         uri = postgresql.database.uri(port=silent.getsockname()[1], connect_timeout=1)
 
         assert failure(postgresql, uri)[0] == "transient"
+
+
+@pytest.mark.slow
+def test_of_several_servers_the_one_that_takes_writes_is_used(postgresql):
+    table, database = postgresql.table(), postgresql.database
+
+    with closing(Postgresql()) as other, other.database(database.name), other.as_standby():
+        postgresql.at(database.uri().replace("@", f"@127.0.0.1:{other.port},"), "compact", "db.t")
+
+    table.assert_compacted()
 
 
 def test_through_a_standby_nothing_is_committed_or_deleted(postgresql):

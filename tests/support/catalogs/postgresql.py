@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
@@ -38,7 +38,7 @@ BY_CERTIFICATE = "by_certificate"
 ACCESS_RULES = f"""
 local     all {ADMINISTRATOR}                 trust
 local     all all                             scram-sha-256
-hostssl   all {BY_CERTIFICATE}   127.0.0.1/32 cert map=certificates
+hostssl   all {BY_CERTIFICATE}   127.0.0.1/32 cert
 host      all {BY_CERTIFICATE}   127.0.0.1/32 reject
 hostnossl all {ONLY_WITH_TLS}    127.0.0.1/32 reject
 hostssl   all {ONLY_WITHOUT_TLS} 127.0.0.1/32 reject
@@ -51,23 +51,29 @@ _numbers = itertools.count()
 class Certificates(Authority):
     """Beside `server`, it has signed `client`, and `misnamed`, which is for another host.
 
-    Two more are as OpenSSL makes them by default, with the host only as their common name.
-    `self-signed` is its own authority, and `bare` has no extension, so it may be of version 1.
+    Three more are of kinds that libpq takes though they are out of date:
+    `self-signed` is its own authority, `common-name` lacks a subjectAltName, and `version-1` has
+    no extension at all.
     """
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir()
         super().__init__(folder)
-        signed = (
-            *("-CA", "authority.pem", "-CAkey", "authority.key"),
-            *("-addext", "basicConstraints=critical,CA:FALSE"),
-        )
-        self._issue("client", *signed)
+        authority = ("-CA", "authority.pem", "-CAkey", "authority.key")
+        signed = (*authority, "-addext", "basicConstraints=critical,CA:FALSE")
+        self._issue("client", *signed, "-subj", f"/CN={BY_CERTIFICATE}")
         self._issue("misnamed", *signed, "-addext", "subjectAltName=DNS:elsewhere.invalid")
 
-        host = ("-subj", "/CN=127.0.0.1")
-        self._issue("self-signed", *host, "-addext", "basicConstraints=critical,CA:TRUE")
-        self._issue("bare", *host, "-CA", "authority.pem", "-CAkey", "authority.key")
+        self._issue(
+            "self-signed",
+            *("-addext", "basicConstraints=critical,CA:TRUE"),
+            *("-addext", "subjectAltName=IP:127.0.0.1"),
+        )
+        self._issue("common-name", *signed, "-subj", "/CN=127.0.0.1")
+        # An OpenSSL that lacks this flag makes version 1 unasked.
+        usage = subprocess.run(["openssl", "req", "-help"], capture_output=True, text=True)
+        flags = ["-x509v1"] if "-x509v1" in usage.stdout + usage.stderr else []
+        self._issue("version-1", *authority, *flags, "-subj", f"/CN={BY_CERTIFICATE}")
 
     def certificate(self, name: str) -> Path:
         return self._folder / f"{name}.pem"
@@ -151,6 +157,13 @@ class Postgresql:
         finally:
             self._reconfigure(before)
 
+    def presenting(self, name: str) -> AbstractContextManager[None]:
+        """New connections are shown another of `certificates` for a while."""
+        return self.changed(
+            ssl_cert_file=self.certificates.certificate(name),
+            ssl_key_file=self.certificates.key(name),
+        )
+
     @contextmanager
     def as_standby(self) -> Iterator[None]:
         """It restarts as a standby that has no primary, and is promoted at the end."""
@@ -201,7 +214,6 @@ class Postgresql:
         lines = (f"{name} = '{value}'\n" for name, value in settings.items())
         (data / "postgresql.conf").write_text("".join(lines))
         (data / "pg_hba.conf").write_text(ACCESS_RULES)
-        (data / "pg_ident.conf").write_text(f'certificates "certificates client" {BY_CERTIFICATE}')
         return data
 
     def _launch(self) -> None:
