@@ -1,6 +1,5 @@
 """Headless Chromium, driven through the DevTools protocol on a pair of pipes."""
 
-import base64
 import json
 import os
 import shutil
@@ -189,10 +188,6 @@ class Page:
         """Sets the reader's colour scheme, light or dark, and the medium, screen or print."""
         features = [{"name": "prefers-color-scheme", "value": scheme}]
         self.call("Emulation.setEmulatedMedia", media=media, features=features)
-
-    def screenshot(self) -> bytes:
-        """What the window shows, as a PNG."""
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
 
     def loads(self) -> set[str]:
         """An id for each document that has finished loading in this tab."""

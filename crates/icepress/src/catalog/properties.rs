@@ -41,7 +41,8 @@ impl Properties {
     }
 
     /// These properties, with those of `fallback` that they lack. If these have a key for S3, it
-    /// does not take the session token of another. Nor does a token for Google take another's end.
+    /// does not take the session token of another. Nor does a token for Google take another's end,
+    /// and credentials for Azure replace all of the fallback's, under whichever keys.
     #[doc(hidden)]
     pub fn over(&self, fallback: &Self) -> Self {
         let mut merged = fallback.0.clone();
@@ -50,6 +51,15 @@ impl Properties {
         }
         if self.get("gcs.oauth2.token").is_some() {
             merged.remove("gcs.oauth2.token-expires-at");
+        }
+        if self.0.keys().any(|key| is_azure_credential(key)) {
+            merged.retain(|key, _| !is_azure_credential(key));
+            for (key, url) in &mut merged {
+                // The query of an account's URL is a token too.
+                if key.starts_with("adls.connection-string.") {
+                    url.truncate(url.find('?').unwrap_or(url.len()));
+                }
+            }
         }
         merged.extend(self.0.clone());
         Self(merged)
@@ -113,6 +123,14 @@ impl Properties {
     }
 }
 
+fn is_azure_credential(key: &str) -> bool {
+    key.starts_with("adls.sas-token")
+        || matches!(
+            key,
+            "adls.account-key" | "adls.auth.shared-key.account.key" | "adls.token"
+        )
+}
+
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Properties {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
         let pairs = pairs
@@ -160,6 +178,23 @@ mod tests {
 
         assert_eq!(own.over(&fallback), own.with("s3.region", "eu-west-1"));
         assert_eq!(Properties::default().over(&fallback), fallback);
+    }
+
+    #[test]
+    fn credentials_for_azure_replace_all_of_the_fallbacks() {
+        let fallback = Properties::from_iter([
+            ("adls.sas-token.lake", "old"),
+            ("adls.sas-token-expires-at-ms.lake", "1"),
+            ("adls.connection-string.lake", "https://lake?sig=old"),
+        ]);
+        let own = Properties::default().with("adls.account-key", "new");
+
+        let merged = own.over(&fallback);
+
+        assert_eq!(
+            merged,
+            own.with("adls.connection-string.lake", "https://lake")
+        );
     }
 
     #[test]

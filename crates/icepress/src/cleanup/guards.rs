@@ -121,7 +121,7 @@ fn check_no_overlap(location: &str, neighbour: &Neighbour, folders: &[String]) -
     let ours = Address::of(location);
 
     for folder in folders {
-        let theirs = Address::of(folder).as_if_beside(&ours);
+        let theirs = Address::of(folder).moved_beside(&ours);
         let is_inside_ours = theirs.within(&ours).is_some();
         let is_around_ours = ours.within(&theirs).is_some();
         let relation = if is_inside_ours && is_around_ours {
@@ -140,7 +140,7 @@ fn check_no_overlap(location: &str, neighbour: &Neighbour, folders: &[String]) -
 
     if let Some(file) = &neighbour.metadata_location
         && Address::of(file)
-            .as_if_beside(&ours)
+            .moved_beside(&ours)
             .within(&ours)
             .is_some()
     {

@@ -66,7 +66,7 @@ impl<'a> Address<'a> {
 
     /// This address in the bucket of `other`, if the two buckets could be one. It is for finding
     /// doubts, and never names a file.
-    pub(crate) fn as_if_beside(mut self, other: &Address<'_>) -> Self {
+    pub(crate) fn moved_beside(mut self, other: &Address<'_>) -> Self {
         if let Some(ours) = ObjectLocation::parse(&self.origin)
             && let Some(theirs) = ObjectLocation::parse(&other.origin)
             && ours.may_share_bucket_with(&theirs)
@@ -165,8 +165,8 @@ mod tests {
 
         assert_eq!(Address::of("wasb://c@Lake.blob.core.windows.net/f"), file);
         assert_ne!(Address::of("abfs://c/f"), file);
-        assert_eq!(Address::of("abfs://c/f").as_if_beside(&file), file);
-        assert_eq!(in_other_account().as_if_beside(&file), in_other_account());
+        assert_eq!(Address::of("abfs://c/f").moved_beside(&file), file);
+        assert_eq!(in_other_account().moved_beside(&file), in_other_account());
     }
 
     #[test]

@@ -18,8 +18,8 @@ use crate::runtime::error::{Error, Result};
 /// any other scheme.
 ///
 /// ```
-/// # fn example(google: std::sync::Arc<dyn icepress::Store>) {
-/// let store = icepress::StoreRouter::default().with_route(&["gs"], google);
+/// # fn example(own: std::sync::Arc<dyn icepress::Store>) {
+/// let store = icepress::StoreRouter::default().with_route(&["oss"], own);
 /// # }
 /// ```
 #[derive(Clone, Debug, Default)]

@@ -132,7 +132,7 @@ pub(crate) fn within_others(own_location: &str, folders: &[&str]) -> impl Fn(&st
 /// A location's origin and loose path, ending in a slash. The key of a folder is a prefix of the
 /// keys of all that lies in it. A bucket that could be that of `own_location` counts as that.
 fn loose_key(location: &str, own_location: &str) -> Vec<u8> {
-    let address = Address::of(location).as_if_beside(&Address::of(own_location));
+    let address = Address::of(location).moved_beside(&Address::of(own_location));
     let mut key = [address.origin.as_bytes(), &address.loose_path()].join(&b'/');
     if !key.ends_with(b"/") {
         key.push(b'/');

@@ -73,7 +73,10 @@ pub(super) fn primitive_at(
                 .filter(|_| micros >= 0)
                 .map(Variant::Time)
         }
-        VariantType::Timestamp { unit, is_utc } if unit == Nanosecond => {
+        VariantType::Timestamp {
+            unit: Nanosecond,
+            is_utc,
+        } => {
             let nanos = array.as_primitive::<TimestampNanosecondType>().value(row);
             let time = DateTime::from_timestamp_nanos(nanos);
             Some(match is_utc {
