@@ -11,13 +11,21 @@ import pyarrow.parquet as pq
 from tests.differential import settings
 from tests.differential.schemas import Field, RandomTypes, parse
 from tests.differential.values import RandomRows, Row, draw, kind_of, to_arrow, to_json
+from tests.differential.variants import random_layout
 from tests.support.java.tables import JavaTable, Lake
+from tests.support.java.variants import SHRED
 from tests.support.random_columns import transforms_of
 
 PROMOTIONS = {"int": "long", "float": "double"}
 DEFAULTS = {"int": -7, "string": "żółć", "double": 1.5, "boolean": True}
 # A partition's value is part of a folder's name.
 MAX_PARTITION_VALUE = 20
+
+
+def _is_beyond_arrow(column: Field) -> bool:
+    """Whether it holds a type that PyArrow lacks. All such columns are optional."""
+    kinds = [it.kind for it in (column, *column.descendants())]
+    return any(kind in ("variant", "unknown") or "karney" in kind for kind in kinds)
 
 
 class KeptTable(JavaTable):
@@ -37,23 +45,34 @@ class KeptTable(JavaTable):
 
 
 class History:
-    """Prints each step, which pytest shows if the case fails."""
+    """Prints each step, which pytest shows if the case fails.
 
-    def __init__(self, lake: Lake, rng: Random) -> None:
+    An `exotic` table has shredded variants and shapes. No other table draws a random number for
+    those, so that the seeds which were chosen for a rare case still give it.
+    """
+
+    def __init__(self, lake: Lake, rng: Random, exotic: bool = False) -> None:
         self.lake, self.rng = lake, rng
-        self.version = rng.choice([1, 2, 2, 3, 3])
-        self.other_format = rng.choice([*["parquet"] * 6, "avro", "orc"])
+        self.exotic = exotic
+        self.version = 3 if exotic else rng.choice([1, 2, 2, 3, 3])
+        # Java can write neither a variant nor a shape to ORC.
+        self.other_format = rng.choice([*["parquet"] * 6, "avro", "avro" if exotic else "orc"])
         self.uniform = rng.random() < 0.3
-        self.types, self.rows = RandomTypes(rng, self.version), RandomRows(rng)
+        self.types, self.rows = RandomTypes(rng, self.version), RandomRows(rng, exotic)
         self.written: list[Row] = []
         self.numbers = itertools.count()
+        self.layouts: dict[int, Any] = {}
+        """How each variant was last shredded, by its field id."""
 
-        # Java cannot write a variant to ORC.
         extras = ["unknown"] + ["variant"] * (self.other_format != "orc")
         extras = [kind for kind in extras if self.version >= 3 and rng.random() < 0.3]
+        if exotic:
+            extras += self.types.variants_and_shapes()
         schema = lake.iceberg.SchemaParser.fromJson(json.dumps(self.types.schema(extras)))
         properties = settings.table_properties(rng, self.uniform)
         properties["format-version"] = str(self.version)
+        if exotic:
+            properties[SHRED] = rng.choice(["true", "true", "false"])
         self.codec = properties[settings.CODEC]
         builder = lake.catalog.buildTable(lake.identifier("db.t"), schema).withProperties(
             properties
@@ -63,7 +82,8 @@ class History:
         self.table.set_properties(by_column := settings.column_properties(rng, self.schema))
         print("create", self.table.kept.schema().toString(), properties | by_column)
 
-        sources = self.flat_fields()
+        # PyArrow's files would have no value for the others.
+        sources = [it for it in self.flat_fields() if not _is_beyond_arrow(self._column_of(it))]
         self.sources = [it.id for it in rng.sample(sources, min(3, len(sources)))]
         """The fields that specs and the table's order may use, which are never dropped."""
         for field in sources:
@@ -110,17 +130,29 @@ class History:
         rows = self.rows.batch(self.schema, rng.choice([1, 9, 40, 100, 200, 400]))
         self.written += rows
         codec = self.codec if self.uniform else rng.choice(list(settings.CODECS))
-        if rng.random() < 0.5:
+        if rng.random() < (0.2 if self.exotic else 0.5):
             self._append_with_arrow(rows, codec)
             return
         file_format, chosen = self._format(), settings.java_settings(rng, codec)
         print(f"Java appends {len(rows)} rows as {file_format}", chosen)
         change = self.table.change(file_format).properties(chosen)
+        # Otherwise Java chooses the layouts, if the table asks for any.
+        if self.exotic and (self.uniform or rng.random() < 0.75):
+            layouts = self._next_layouts()
+            print("    shredded as", layouts)
+            change.shredding(json.dumps(layouts))
         change.insert(to_json(self.schema.children, rows), []).commit()
 
+    def _next_layouts(self) -> dict[str, Any]:
+        """By the name of each variant. A uniform table keeps the layouts of its first file."""
+        variants = [it for it in self.schema.descendants() if it.kind == "variant"]
+        for field in variants:
+            if field.id not in self.layouts or (not self.uniform and self.rng.random() < 0.6):
+                self.layouts[field.id] = random_layout(self.rng)
+        return {field.name: self.layouts[field.id] for field in variants}
+
     def _append_with_arrow(self, rows: list[Row], codec: str) -> None:
-        # PyArrow has neither type, and these columns are optional.
-        fields = [it for it in self.schema.children if it.kind not in ("variant", "unknown")]
+        fields = [it for it in self.schema.children if not _is_beyond_arrow(it)]
         whole = to_arrow(fields, rows)
         chosen = settings.arrow_settings(self.rng, whole, codec, self.uniform)
         print(f"PyArrow appends {len(rows)} rows", chosen)
@@ -271,6 +303,9 @@ class History:
 
     def _source(self) -> Field:
         return self.rng.choice([it for it in self.flat_fields() if it.id in self.sources])
+
+    def _column_of(self, field: Field) -> Field:
+        return next(it for it in self.schema.children if it.path == field.path[:1])
 
     def _holds_source(self, field: Field) -> bool:
         return any(it.id in self.sources for it in (field, *field.descendants()))

@@ -12,6 +12,10 @@ PRIMITIVES = (
     *("timestamp", "timestamptz", "string", "string", "uuid", "fixed", "binary"),
 )
 NANOSECONDS = ("timestamp_ns", "timestamptz_ns")
+SPATIAL = (
+    *("geometry", "geometry", "geometry(EPSG:3857)"),
+    *("geography", "geography(srid:4269)", "geography(OGC:CRS84, karney)"),
+)
 NAMES = ("c", "c", "c", "Col", "żółć_")
 MAX_DEPTH = 3
 
@@ -31,7 +35,12 @@ class Field:
 
     @property
     def is_primitive(self) -> bool:
-        return not self.children and self.kind not in ("variant", "unknown")
+        """Whether it has an order, and so can be a key."""
+        return not (self.children or self.is_spatial or self.kind in ("variant", "unknown"))
+
+    @property
+    def is_spatial(self) -> bool:
+        return self.kind.startswith(("geometry", "geography"))
 
     def descendants(self, through_collections: bool = True) -> Iterator["Field"]:
         """All but the keys of maps, in which nothing may change."""
@@ -62,7 +71,7 @@ class RandomTypes:
         self.primitives = PRIMITIVES + (NANOSECONDS if version >= 3 else ())
         self.numbers = itertools.count(1)
 
-    def schema(self, extras: list[str]) -> dict[str, Any]:
+    def schema(self, extras: list[Any]) -> dict[str, Any]:
         """`id`, some random columns, and an optional column of each type in `extras`."""
         fields = [self.field(self.primitive())]
         fields += [self.field(self.any()) for _ in range(self.rng.randint(1, 7))]
@@ -96,6 +105,20 @@ class RandomTypes:
             return {"type": shape, **self._part("element", depth)}
         key = {"key-id": next(self.numbers), "key": self.primitive()}
         return {"type": shape, **key, **self._part("value", depth)}
+
+    def variants_and_shapes(self) -> list[Any]:
+        """A variant and a spatial type, and perhaps more inside a struct, a list or a map."""
+        kinds: list[Any] = ["variant", self.rng.choice(SPATIAL)]
+        for inner in ("variant", self.rng.choice(SPATIAL)):
+            shape = self.rng.choice([None, None, "struct", "list", "map"])
+            if shape == "struct":
+                kinds.append({"type": shape, "fields": [self.field("int"), self.field(inner)]})
+            elif shape == "list":
+                kinds.append({"type": shape, **self._part("element", 0), "element": inner})
+            elif shape == "map":
+                key = {"key-id": next(self.numbers), "key": "string"}
+                kinds.append({"type": shape, **key, **self._part("value", 0), "value": inner})
+        return kinds
 
     def _part(self, name: str, depth: int) -> dict[str, Any]:
         return {

@@ -9,6 +9,7 @@ from tests.differential.maintenance import Maintenance
 from tests.differential.seeds import seeds
 from tests.support.java.tables import Lake
 
+# Every fourth seed gives a table with shredded variants and shapes.
 QUICK_SHARE = range(12)
 # A partition by a NaN with unusual bits; a chunk copied without a column index; an `unknown` column
 # among those that get metrics; and partitions by UUIDs that differ only in their second half.
@@ -19,7 +20,7 @@ RARE = [80, 89, 252, 810]
 def test_java_reads_the_same_rows_and_true_statistics(lake: Lake, seed, record_property):
     rng = Random(seed)
     try:
-        history = History(lake, rng)
+        history = History(lake, rng, exotic=seed % 4 == 3)
         maintenance = Maintenance(history, rng)
         history.write(rng.randint(3, 7))
         maintenance.run()

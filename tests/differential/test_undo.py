@@ -17,7 +17,7 @@ QUICK_SHARE = [11, 89]
 def test_an_undo_refuses_or_java_reads_the_same_rows(lake: Lake, seed, record_property):
     rng = Random(f"undo {seed}")
     try:
-        history = History(lake, rng)
+        history = History(lake, rng, exotic=seed % 4 == 2)
         history.write(rng.randint(3, 7))
         undoing = Undoing(history, rng)
         undoing.run()

@@ -20,7 +20,9 @@ from uuid import UUID
 import pyarrow as pa
 
 from tests.differential.schemas import Field
+from tests.differential.variants import random_variant
 from tests.support.java.samples import VALUES
+from tests.support.java.shapes import SHAPES, Wkb, point
 from tests.support.random_columns import KINDS, Kind
 
 Row = dict[int, Any]
@@ -50,6 +52,10 @@ def kind_of(name: str) -> Kind:
         return Kind(pa.binary(sizes[0]), lambda rng: rng.randbytes(sizes[0]), ends)
     if name == "variant":
         return Kind(pa.null(), lambda rng: {"n": rng.randrange(1000)}, VALUES[name])
+    if name.startswith(("geometry", "geography")):
+        crs = re.split("[(,)]", name)[1]
+        wkb = Wkb(crs=crs) if name.startswith("geometry") else Wkb(crs=crs, edges="spherical")
+        return Kind(wkb, lambda rng: point(rng.uniform(-180, 180), rng.uniform(-90, 90)), SHAPES)
     kind = KINDS[name]
     return Kind(kind.type, kind.draw, [*kind.edges, *LONG_VALUES.get(name, [])])
 
@@ -64,8 +70,10 @@ def draw(rng: Random, name: str, odd: float) -> Any:
 class RandomRows:
     """Gives each column of each batch its own spread of values and of nulls."""
 
-    def __init__(self, rng: Random) -> None:
+    def __init__(self, rng: Random, has_any_variant: bool) -> None:
         self.rng = rng
+        self.has_any_variant = has_any_variant
+        """Whether variants have every form and type, or are a few plain ones."""
         self.ids = itertools.count()
         self.pools: dict[int, list[Any]] = {}
         """The only values of some fields, so that a partition by one has few files."""
@@ -108,6 +116,9 @@ class RandomRows:
         rng = self.rng
         if field.id in self.pools:
             return rng.choices(self.pools[field.id], k=count)
+        if field.kind == "variant" and self.has_any_variant:
+            choices = [random_variant(rng) for _ in range(rng.choice([1, 4, 100]))]
+            return rng.choices(choices, k=count)
         odd, distinct = rng.choice([0, 0.02, 0.3]), rng.choice([1, 4, 40, None, None])
         if distinct:
             values = rng.choices([draw(rng, field.kind, odd) for _ in range(distinct)], k=count)
@@ -169,6 +180,8 @@ def _arrow_field(field: Field) -> pa.Field:
 
 def _array(field: Field, values: list[Any]) -> pa.Array:
     kind = _arrow_field(field).type
+    if field.is_spatial:
+        return pa.ExtensionArray.from_storage(kind, pa.array(values, pa.binary()))
     if not field.children:
         return pa.array(values, kind)
     mask = pa.array([value is None for value in values], pa.bool_())
