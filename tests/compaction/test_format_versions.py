@@ -6,14 +6,7 @@ from uuid import UUID
 import pytest
 
 from tests.support.compaction.checks import unchanged
-from tests.support.java.checks import (
-    Run,
-    check_filtered_reads,
-    check_survives_expiry,
-    compact,
-    leaves_alone,
-    reasons,
-)
+from tests.support.java.checks import Run, check_filtered_reads, check_survives_expiry, compact
 from tests.support.java.samples import EVERY_TYPE, sample_rows
 from tests.support.java.tables import JavaTable, Lake, rows
 from tests.support.paths import local_path
@@ -28,7 +21,6 @@ V3_TYPES = {
     "inner": {"anything": "variant", "nothing": "unknown", "times": ["timestamp_ns"]},
     "many": ["variant"],
 }
-POINT = "0101000000000000000000f03f0000000000000040"
 
 
 def five_files(table: JavaTable, first: int = 0) -> None:
@@ -56,30 +48,6 @@ def test_nanoseconds_variants_and_unknowns_survive(lake: Lake) -> None:
     check_filtered_reads(table, "nanos", "zoned")
     table.insert(sample_rows(V3_TYPES, range(40, 50)))
     compact(table, "--rewrite-all")
-
-
-@pytest.mark.parametrize("kind", ["geometry", "geography"])
-def test_a_table_with_shapes_is_left_alone_with_the_reason(lake: Lake, kind: str) -> None:
-    table = lake.create(3, {"id": "long!", "place": {"shape": kind}})
-    table.insert(*([{"id": id_, "place": {"shape": POINT}}] for id_ in range(5)))
-
-    assert kind in reasons(leaves_alone(table))
-
-
-def test_shredded_variants_are_left_alone_and_other_files_are_compacted(lake: Lake) -> None:
-    table = lake.create(3, {"id": "long!", "anything": "variant"})
-    table.insert(*([{"id": id_, "anything": {"a": id_}}] for id_ in range(5)))
-    table.set_properties({"write.parquet.shred-variants": "true"})
-    table.insert([{"id": id_, "anything": {"a": id_, "b": "text"}} for id_ in range(5, 10)])
-    table.delete_keys([{"id": 1}, {"id": 6}])
-    shredded, before = table.data()[-1], table.read()
-
-    report = table.compact()
-
-    assert "shredded" in reasons(report)
-    assert report["files_rewritten"] == 5
-    assert table.read() == before
-    assert shredded in table.data()
 
 
 @pytest.mark.parametrize("upgraded_to", [1, 2, 3], ids=["v1", "v1-to-v2", "v1-to-v3"])

@@ -20,6 +20,7 @@ SETTINGS = {
     "spark.driver.memory": "2g",
     "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
     "spark.sql.session.timeZone": "UTC",
+    "spark.sql.geospatial.enabled": "true",
     # The tables are tiny, so planning and compiling a query cost far more than running it.
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
