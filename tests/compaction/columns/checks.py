@@ -22,7 +22,14 @@ WAYS = {
     "arrow": ("--rewrite-method", "arrow"),
     "sort": ("--sort-order", "id DESC"),
 }
-EVERY_WAY = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+# These files are too small to be copied, so `merge` does little that `auto` does not.
+EVERY_WAY = pytest.mark.parametrize(
+    "way",
+    [
+        pytest.param(options, id=name, marks=[pytest.mark.slow] if name == "merge" else [])
+        for name, options in WAYS.items()
+    ],
+)
 SMALL_PAGES = {"write.parquet.page-row-limit": "16"}
 
 
