@@ -79,6 +79,9 @@ def _translated(properties: Mapping[str, Any], auth_manager: Any = None) -> dict
     }
     if "s3.sse-kms-key-id" in found:
         found.setdefault("s3.sse.key", found["s3.sse-kms-key-id"])
+    ssl = properties.get("ssl")
+    if isinstance(ssl, Mapping) and isinstance(ssl.get("cabundle"), str):
+        found.setdefault("ssl.cabundle", ssl["cabundle"])
     auth = properties.get("auth")
     if auth and isinstance(auth, Mapping):
         # As in PyIceberg, it takes the place of these.

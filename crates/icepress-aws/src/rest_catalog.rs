@@ -39,6 +39,10 @@ impl Catalog for RestCatalog {
         self.0.identity()
     }
 
+    fn command_line_flags(&self) -> Option<Vec<String>> {
+        self.0.command_line_flags()
+    }
+
     async fn metadata_location(&self, table: &TableName) -> Result<String> {
         self.0.metadata_location(table).await
     }

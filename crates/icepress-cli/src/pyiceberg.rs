@@ -24,9 +24,12 @@ pub fn catalog_named(name: &str) -> Result<Properties> {
     };
     add_variables(&mut catalogs);
 
-    let Some(properties) = catalogs.remove(&name.to_lowercase()) else {
+    let Some(mut properties) = catalogs.remove(&name.to_lowercase()) else {
         return Err(not_found(name, file.as_deref(), &catalogs));
     };
+    if let Some(key) = properties.get("s3.sse-kms-key-id").cloned() {
+        properties.entry("s3.sse.key".to_owned()).or_insert(key);
+    }
     // An SQL catalog keeps its tables under the name that it was loaded by.
     let properties = Properties::from_iter(properties).with("name", name);
     let fault = match (CatalogKind::of(&properties), properties.get("type")) {

@@ -24,7 +24,10 @@ pub(crate) struct Listing {
 }
 
 enum NextPage {
+    /// The first page, which the service may start at the names that are not skipped.
     First,
+    /// The first page of the whole folder.
+    FirstOfAll,
     After(String),
     None,
 }
@@ -49,14 +52,20 @@ impl Listing {
     /// is empty.
     pub(crate) async fn next_files(&mut self, buckets: &Buckets) -> Result<Option<Vec<Listed>>> {
         loop {
-            let token = match std::mem::replace(&mut self.next, NextPage::None) {
-                NextPage::First => None,
-                NextPage::After(token) => Some(token),
+            let asked = std::mem::replace(&mut self.next, NextPage::None);
+            let after = self.skipped.as_ref().map(|it| it.last.as_str());
+            let mut page = match &asked {
+                NextPage::First => self.fetch(buckets, after, None).await?,
+                NextPage::FirstOfAll => self.fetch(buckets, None, None).await?,
+                NextPage::After(token) => self.fetch(buckets, None, Some(token)).await?,
                 NextPage::None => return Ok(None),
             };
-            let mut page = self.fetch(buckets, token.as_deref()).await?;
             if let Some(token) = page.next_token.take() {
                 self.next = NextPage::After(token);
+            } else if matches!(asked, NextPage::First) && after.is_some() && page.objects.is_empty()
+            {
+                // OneLake has answered so whatever followed, which would hide files from the guards.
+                self.next = NextPage::FirstOfAll;
             }
 
             let files = self.without_skipped(page);
@@ -67,14 +76,16 @@ impl Listing {
     }
 
     /// Asks for one page, and gives its objects under their names within the folder.
-    async fn fetch(&self, buckets: &Buckets, token: Option<&str>) -> Result<Page> {
+    async fn fetch(
+        &self,
+        buckets: &Buckets,
+        after: Option<&str>,
+        token: Option<&str>,
+    ) -> Result<Page> {
         // Credentials may be renewed between two pages.
         let bucket = buckets.bucket_of(&self.folder).await?;
         let prefix = key::split(&self.folder)?.key;
-        let after = self
-            .skipped
-            .as_ref()
-            .map(|it| format!("{prefix}{}", it.last));
+        let after = after.map(|name| format!("{prefix}{name}"));
         let request = PageRequest {
             prefix,
             after: after.as_deref(),

@@ -28,6 +28,12 @@ impl Catalog for PostgresCatalog {
         self.0.identity()
     }
 
+    fn command_line_flags(&self) -> Option<Vec<String>> {
+        let uri = &self.0.database().uri_without_secrets;
+        let flags = ["--catalog", uri, "--catalog-name", self.0.name()];
+        Some(flags.map(str::to_owned).into())
+    }
+
     async fn metadata_location(&self, table: &TableName) -> Result<String> {
         self.0.metadata_location(table).await
     }

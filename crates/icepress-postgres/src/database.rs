@@ -25,6 +25,7 @@ const QUERY_ATTEMPTS: usize = 3;
 pub(crate) struct Database {
     /// The servers and the database, as a URI with no secret.
     identity: String,
+    pub uri_without_secrets: String,
     pool: Pool,
     answer_timeout: Duration,
 }
@@ -35,6 +36,7 @@ impl Database {
         let settings = Settings::of(&uri, properties)?;
         Ok(Self {
             identity: uri.identity(),
+            uri_without_secrets: uri.without_secrets(),
             answer_timeout: settings.answer_timeout,
             pool: Pool::new(settings),
         })

@@ -59,7 +59,7 @@ impl Pool {
             self.idle().clear();
         }
 
-        let client = self.connect().await.map_err(Error::unsent)?;
+        let client = self.connect_in_time().await.map_err(Error::unsent)?;
         Ok(Connection { client, _turn })
     }
 
@@ -67,21 +67,30 @@ impl Pool {
         self.idle().push(connection.client);
     }
 
-    async fn connect(&self) -> Result<Client> {
-        let Settings { config, tls, .. } = &self.settings;
+    async fn connect_in_time(&self) -> Result<Client> {
+        let config = &self.settings.config;
         // The client's own limit covers only the socket of each host, and not the handshake.
         let patience = self.settings.connect_timeout * (config.get_hosts().len() as u32 + 1);
-        let Ok(connected) = timeout(patience, config.connect(tls.clone())).await else {
+        let Ok(connected) = timeout(patience, self.connect()).await else {
             let message = format!("no connection was made in {} s", patience.as_secs());
             return Err(Error::new(ErrorKind::Transient, message));
         };
-        let (client, connection) = connected.map_err(describe)?;
+        connected
+    }
 
-        if connection.parameter("in_hot_standby") == Some("on") {
-            self.has_met_a_standby.store(true, Ordering::Relaxed);
-        }
+    async fn connect(&self) -> Result<Client> {
+        let Settings { config, tls, .. } = &self.settings;
+        let (client, connection) = config.connect(tls.clone()).await.map_err(describe)?;
+
         // The task ends with its client. A statement that it fails gets the error.
         tokio::spawn(connection);
+
+        let row = client
+            .query_typed_one("SELECT pg_is_in_recovery()", &[])
+            .await;
+        let is_standby = row.and_then(|row| row.try_get(0)).map_err(describe)?;
+        self.has_met_a_standby
+            .fetch_or(is_standby, Ordering::Relaxed);
         Ok(client)
     }
 

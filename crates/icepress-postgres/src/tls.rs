@@ -69,9 +69,16 @@ pub(crate) fn client_config(
         return Ok(builder.with_no_client_auth());
     };
     let key_file = uri.get("sslkey").unwrap_or(certificate_file);
-    let chain = CertificateDer::pem_file_iter(certificate_file)
+    let chain: Vec<_> = CertificateDer::pem_file_iter(certificate_file)
         .and_then(Iterator::collect)
         .map_err(|error| unusable(certificate_file, "sslcert", error))?;
+    if chain.is_empty() {
+        return Err(unusable(
+            certificate_file,
+            "sslcert",
+            "it holds no certificate",
+        ));
+    }
     let key = PrivateKeyDer::from_pem_file(key_file)
         .map_err(|error| unusable(key_file, "sslkey", error))?;
     let key = provider.key_provider.load_private_key(key);

@@ -245,9 +245,9 @@ fn is_covered(folder: &str, scopes: &[Scope]) -> bool {
 /// How the keys of a cloud's properties start. Those for Azure may go on with an account.
 struct PropertyKeys {
     prefix: &'static str,
-    /// The key of a temporary token.
-    token: &'static str,
-    /// The key of the time at which that token ends, in milliseconds since the Unix epoch.
+    /// The keys of temporary tokens.
+    tokens: &'static [&'static str],
+    /// The key of the time at which a token ends, in milliseconds since the Unix epoch.
     token_end: &'static str,
 }
 
@@ -255,24 +255,25 @@ fn keys_of(cloud: Cloud) -> PropertyKeys {
     match cloud {
         Cloud::Aws => PropertyKeys {
             prefix: "s3.",
-            token: "s3.session-token",
+            tokens: &["s3.session-token"],
             token_end: "s3.session-token-expires-at-ms",
         },
         Cloud::Google => PropertyKeys {
             prefix: "gcs.",
-            token: "gcs.oauth2.token",
+            tokens: &["gcs.oauth2.token"],
             token_end: "gcs.oauth2.token-expires-at",
         },
         Cloud::Azure => PropertyKeys {
             prefix: "adls.",
-            token: "adls.sas-token",
+            tokens: &["adls.sas-token", "adls.token"],
             token_end: "adls.sas-token-expires-at-ms",
         },
     }
 }
 
 fn has_token(scope: &Scope) -> bool {
-    let mut tokens = scope.properties.under(keys_of(scope.cloud).token);
+    let keys = keys_of(scope.cloud).tokens.iter();
+    let mut tokens = keys.flat_map(|key| scope.properties.under(key));
     tokens.any(|(_, token)| !token.trim().is_empty())
 }
 

@@ -52,6 +52,10 @@ impl WatchedCatalog {
 #[async_trait]
 #[deny(clippy::missing_trait_methods)]
 impl Catalog for WatchedCatalog {
+    fn command_line_flags(&self) -> Option<Vec<String>> {
+        self.catalog.command_line_flags()
+    }
+
     async fn metadata_location(&self, table: &TableName) -> Result<String> {
         self.ask(table, self.catalog.metadata_location(table)).await
     }

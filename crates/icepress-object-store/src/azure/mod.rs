@@ -90,8 +90,6 @@ impl Service for Azure {
         AzureAuthorizer::new(&credential, &self.account).try_authorize(request)
     }
 
-    /// A listing always starts at its beginning. Some services have answered `startFrom` with no
-    /// blobs at all, which could hide another table from the guards of orphan removal.
     fn listing_query<'a>(&self, request: &PageRequest<'a>) -> Vec<(&'static str, &'a str)> {
         let mut query = vec![
             ("restype", "container"),
@@ -99,8 +97,10 @@ impl Service for Azure {
             ("include", "metadata"),
             ("prefix", request.prefix),
         ];
-        if let Some(token) = request.token {
-            query.push(("marker", token));
+        match (request.token, request.after) {
+            (Some(token), _) => query.push(("marker", token)),
+            (None, Some(after)) => query.push(("startFrom", after)),
+            (None, None) => {}
         }
         query
     }

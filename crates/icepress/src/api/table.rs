@@ -308,7 +308,7 @@ impl Table {
             MaintenanceState::new(&self.context, &folder.unwrap_or_else(default_state_folder));
         state
             .for_catalog(self.catalog.identity().unwrap_or_default())
-            .reached_as_from_a_library()
+            .reached_as_from_a_library(self.catalog.as_ref())
     }
 
     async fn with_policy_behind(

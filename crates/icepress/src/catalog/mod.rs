@@ -47,6 +47,13 @@ pub trait Catalog: Send + Sync {
         None
     }
 
+    /// The flags with which the command line opens this catalog, if its identity does not tell
+    /// them. They are printed, so they must hold no secret.
+    #[doc(hidden)]
+    fn command_line_flags(&self) -> Option<Vec<String>> {
+        None
+    }
+
     /// Moves the pointer to `new` if it is still at `base`, in one attempt.
     ///
     /// An error means that the pointer certainly did not move.

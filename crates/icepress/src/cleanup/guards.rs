@@ -372,7 +372,7 @@ pub(super) async fn check_registered_once(work: &mut Work<'_>, removal: Removal<
         let Some(file) = neighbour.metadata_location else {
             continue;
         };
-        if !own_locations.contains(&file) {
+        if !own_locations.may_contain(&file) {
             continue;
         }
 

@@ -142,8 +142,15 @@ pub(super) async fn list(
 }
 
 /// Whether another table's own listing would say the same. A fault may pass, and a catalog that
-/// cannot list its namespaces lists only the asking table's.
+/// cannot list its namespaces lists only the asking table's. Credentials for another cloud may be
+/// missing only if the asking table is not in that cloud.
 fn holds_for_every_table(neighbour: &Neighbour) -> bool {
+    if let Some(Err(error)) = &neighbour.folders
+        && error.is_unanswered()
+        && !error.is_transient()
+    {
+        return false;
+    }
     match &neighbour.listing_error {
         Some(error) => error.kind() == ErrorKind::AccessDenied && !neighbour.hides_namespaces(),
         None => true,
@@ -305,7 +312,7 @@ impl Listing {
         let lies_inside = |neighbour: &Neighbour| {
             let file_in_folder = neighbour.folder().map(|folder| join(folder, "file"));
             let mut files = neighbour.metadata_location.iter().chain(&file_in_folder);
-            files.any(|file| own_locations.contains(file))
+            files.any(|file| own_locations.may_contain(file))
         };
         (!neighbours.iter().any(lies_inside)).then_some(neighbours)
     }

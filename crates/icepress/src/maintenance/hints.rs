@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use super::MaintenanceState;
+use crate::catalog::Catalog;
 use crate::store::path_of;
 
 impl MaintenanceState {
@@ -11,23 +12,10 @@ impl MaintenanceState {
         Self { flags, ..self }
     }
 
-    /// Works out those flags from the state folder and the identity of the catalog, which is a REST
-    /// catalog's URL and warehouse, a PostgreSQL database's URI, the path of an SQLite file, or
-    /// nothing for Glue.
-    pub(crate) fn reached_as_from_a_library(self) -> Self {
-        let identity = self.catalog.as_str();
-        let mut flags = vec!["--catalog".to_owned()];
-        if identity.is_empty() {
-            flags.push("glue".to_owned());
-        } else if !identity.contains("://") {
-            flags.push(format!("sqlite:///{identity}"));
-        } else {
-            let (url, warehouse) = identity.split_once(' ').unwrap_or((identity, ""));
-            flags.push(url.to_owned());
-            if !warehouse.is_empty() {
-                flags.push(format!("--catalog-property=warehouse={warehouse}"));
-            }
-        }
+    /// Works out those flags from the state folder and the catalog.
+    pub(crate) fn reached_as_from_a_library(self, catalog: &dyn Catalog) -> Self {
+        let own_flags = catalog.command_line_flags();
+        let mut flags = own_flags.unwrap_or_else(|| flags_for(&self.catalog));
         flags.extend(["--state".to_owned(), self.absolute_location()]);
         self.reached_by(flags)
     }
@@ -60,6 +48,24 @@ impl MaintenanceState {
         // Only a NUL cannot be quoted, and no name or argument can have one.
         shlex::try_join(words).unwrap_or_default()
     }
+}
+
+/// The flags for a catalog whose identity is a REST catalog's URL and warehouse, or the path of an
+/// SQLite file, or nothing for Glue.
+fn flags_for(identity: &str) -> Vec<String> {
+    let mut flags = vec!["--catalog".to_owned()];
+    if identity.is_empty() {
+        flags.push("glue".to_owned());
+    } else if !identity.contains("://") {
+        flags.push(format!("sqlite:///{identity}"));
+    } else {
+        let (url, warehouse) = identity.split_once(' ').unwrap_or((identity, ""));
+        flags.push(url.to_owned());
+        if !warehouse.is_empty() {
+            flags.push(format!("--catalog-property=warehouse={warehouse}"));
+        }
+    }
+    flags
 }
 
 /// A name as a pattern for it. A comma would part two names, and a hyphen at the start begin a

@@ -78,6 +78,11 @@ impl<D: SqlDatabase> SqlCatalog<D> {
         Ok(Self { database, name })
     }
 
+    /// The name of the catalog in its database.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// The database that holds the catalog.
     pub fn database(&self) -> &D {
         &self.database

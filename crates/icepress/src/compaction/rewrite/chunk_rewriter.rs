@@ -98,7 +98,7 @@ impl ChunkRewriter {
         let deletes =
             ChunkDeletes::load(context, &opener, &chunk, &to_read, bad_files, budget).await?;
 
-        if !layout.variant_ids.is_empty() {
+        if !layout.variant_ids.is_empty() && may_shred(&plan.settings, &chunk) {
             let inputs = Vec::from_iter(to_read.iter().flatten().copied());
             let shreddings = choose_shreddings(&opener, &layout.variant_ids, &inputs).await?;
             layout = Layout::with_shreddings(&table, &shreddings)?;
@@ -192,6 +192,13 @@ impl ChunkRewriter {
         let wants_map = self.deletes_are_likely || self.settings.order.is_none();
         RowMapRecorder::new(rows, &self.plan_folder, stem, wants_map)
     }
+}
+
+/// A shredded field's name is in a file's schema, and may be all that is left of an erased row.
+fn may_shred(settings: &Settings, chunk: &ChunkTask) -> bool {
+    let expires_rows = matches!(settings.purpose, Some(Purpose::ExpireRows(_)));
+    let may_lose_rows = expires_rows || !chunk.deletes.is_empty();
+    !(settings.leaves_no_trace && may_lose_rows)
 }
 
 fn repartitions(chunk: &ChunkTask) -> bool {

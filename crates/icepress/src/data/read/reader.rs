@@ -14,7 +14,7 @@ use parquet::schema::types::ColumnDescPtr;
 use super::batches::{Arrays, Batches};
 use super::format::{FileFormat, SequentialFormat};
 use super::identity;
-use super::parquet::{ParquetFile, RowGroup, RowSizes, page_memory};
+use super::parquet::{Growth, ParquetFile, RowGroup, RowSizes, page_memory};
 use super::project::{Constants, filler_bytes, project};
 use super::sought::{SoughtValues, StoredChunk};
 use super::source::Source;
@@ -22,7 +22,7 @@ use super::stored_column::{ColumnResolver, StoredColumn, locate};
 use super::variant::shredding_of;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::task::decoding;
-use crate::spec::column::Column;
+use crate::spec::column::{Column, Kind};
 use crate::spec::shredding::Shredding;
 
 /// A file of which enough has been fetched to open it.
@@ -224,9 +224,8 @@ impl FileReader {
         }
 
         let file = self.parquet().ok_or_else(no_row_groups)?;
-        let added_row_bytes = columns.iter().map(filler_bytes).sum();
         let batches = CountedBatches {
-            batches: file.batches(source, group, &roots, added_row_bytes)?,
+            batches: file.batches(source, group, &roots, self.growth_of(columns))?,
             rows_left: Some(group.row_count()),
         };
         self.projected(Box::new(batches), roots, columns)
@@ -264,17 +263,16 @@ impl FileReader {
         tolerance: u64,
     ) -> Result<RowSizes> {
         let mut leaves: Vec<_> = stored_leaves.collect();
-        let mut added_row_bytes = 0;
-        for column in decoded_columns {
+        let decoded_columns = Vec::from_iter(decoded_columns);
+        for column in &decoded_columns {
             let of_column = self.leaves_of(column)?.into_iter();
             leaves.extend(of_column.map(|leaf| (leaf, Form::Values)));
-            added_row_bytes += filler_bytes(column);
         }
 
         let source = source.part(1, leaves.len(), group.bytes.end);
         let file = self.parquet().ok_or_else(no_row_groups)?;
         let mut sizes = file.row_sizes(&source, group, leaves.into_iter(), tolerance)?;
-        sizes.add_to_each_row(added_row_bytes as f64);
+        self.growth_of(decoded_columns).apply_to(&mut sizes);
         Ok(sizes)
     }
 
@@ -315,6 +313,39 @@ impl FileReader {
             data_type: stored.field.data_type(),
             source: &self.source,
         }))
+    }
+
+    fn growth_of<'a>(&self, columns: impl IntoIterator<Item = &'a Column>) -> Growth {
+        let mut growth = Growth {
+            factor: 1,
+            added_row_bytes: 0,
+        };
+        for column in columns {
+            growth.factor += self.leaves_added_to_elements(column, false);
+            growth.added_row_bytes += filler_bytes(column);
+        }
+        growth
+    }
+
+    /// The leaves that rebuilding a column's variants gives to each element of a list, a map or an
+    /// array. Even a null in one takes about as many bytes as a small element does in the file.
+    fn leaves_added_to_elements(&self, column: &Column, is_repeated: bool) -> u64 {
+        let (Kind::Variant(wanted), Some(id)) = (&column.kind, column.id) else {
+            let is_repeated = is_repeated || column.kind != Kind::Struct;
+            let in_child = |child| self.leaves_added_to_elements(child, is_repeated);
+            return column.children.iter().map(in_child).sum();
+        };
+        if *wanted == Shredding::None
+            || self
+                .shredding_of(id)
+                .is_ok_and(|stored| stored.as_ref() == Some(wanted))
+        {
+            return 0;
+        }
+        let leaves = column.leaves().into_iter();
+        leaves
+            .filter(|(_, is_in_array)| is_repeated || *is_in_array)
+            .count() as u64
     }
 
     /// Turns batches into arrays of `columns`. `roots` are the stored columns that they hold.

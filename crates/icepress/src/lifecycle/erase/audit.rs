@@ -11,6 +11,7 @@ use futures::TryStreamExt;
 use super::ledger::{Batch, Ledger, Stage, Versions};
 use super::snapshot_holders::Outlook;
 use crate::cleanup::{KeptFiles, Scope, Work, has_files_to_delete};
+use crate::data::write::Layout;
 use crate::lifecycle::DAY_MS;
 use crate::lifecycle::rewrite::LEFT_FOR_LATER;
 use crate::options::AgeOrOff;
@@ -329,6 +330,13 @@ async fn unchecked(work: &Work<'_>, ledger: &Ledger) -> Result<Vec<String>> {
     }
     if path_of(&work.table.config.location).is_ok() {
         sentences.push("On disk, an emptied partition's folder stays, under its name.".to_owned());
+    }
+    if Layout::new(&work.table.config).is_ok_and(|layout| !layout.variant_ids.is_empty()) {
+        sentences.push(
+            "The name of a variant's shredded field can stay in the schema of a file that has no \
+             row with it."
+                .to_owned(),
+        );
     }
     for (name, reference) in &work.table.refs {
         if reference.is_branch() && name != work.branch() {

@@ -51,7 +51,7 @@ impl TableLocations {
 
     /// Refuses a state folder that lies in one of the table's folders.
     pub(crate) fn check_state_is_outside(&self, state: &str) -> Result<()> {
-        if self.contains(&join(state, "tables")) {
+        if self.may_contain(&join(state, "tables")) {
             return Err(Error::refused(format!(
                 "the state folder, {state}, lies inside the table's own locations: choose another"
             )));
@@ -62,13 +62,16 @@ impl TableLocations {
     /// Whether a location, as it is spelt, lies under one of the table's folders.
     pub(crate) fn contains(&self, location: &str) -> bool {
         let file = Address::of(location);
+        let mut folders = self.0.iter();
+        folders.any(|folder| lies_under(&file, &Address::of(folder)))
+    }
+
+    /// Whether a location lies under one of the table's folders, or could because one of the two
+    /// names no Azure account. It is for guards, which must take a doubt for a yes.
+    pub(crate) fn may_contain(&self, location: &str) -> bool {
         self.0.iter().any(|folder| {
-            let Some(rest) = file.within(&Address::of(folder)) else {
-                return false;
-            };
-            // On disk, `..` leads out again.
-            let leads_out = rest.split(['/', '\\']).any(|part| part == "..");
-            !rest.is_empty() && !leads_out
+            let folder = Address::of(folder);
+            lies_under(&Address::of(location).moved_beside(&folder), &folder)
         })
     }
 
@@ -92,6 +95,15 @@ impl TableLocations {
                 .or_insert_with(|| stays_inside(folder, &real_folders))
         }
     }
+}
+
+fn lies_under(file: &Address<'_>, folder: &Address<'_>) -> bool {
+    let Some(rest) = file.within(folder) else {
+        return false;
+    };
+    // On disk, `..` leads out again.
+    let leads_out = rest.split(['/', '\\']).any(|part| part == "..");
+    !rest.is_empty() && !leads_out
 }
 
 /// The path of a location with every link followed, if the location exists on disk.
@@ -208,5 +220,18 @@ mod tests {
                 "{location}"
             );
         }
+    }
+
+    #[test]
+    fn a_location_with_no_azure_account_is_a_doubt_and_never_the_tables_own() {
+        let location = "abfss://c@lake.dfs.core.windows.net/t";
+        let locations = TableLocations::new(location, &BTreeMap::new());
+
+        assert!(locations.may_contain("abfs://c/t/f"));
+        assert!(!locations.contains("abfs://c/t/f"));
+        assert!(!locations.may_contain("abfs://c@pond.dfs.core.windows.net/t/f"));
+        assert!(within_others(location, &["abfs://c/t/inner"])(&format!(
+            "{location}/inner/f"
+        )));
     }
 }

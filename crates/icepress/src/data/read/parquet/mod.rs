@@ -53,6 +53,13 @@ pub(crate) struct ParquetFile {
     pub row_groups: Vec<RowGroup>,
 }
 
+/// How much larger rows become, as they are turned from stored columns into the table's.
+#[derive(Clone, Copy)]
+pub(super) struct Growth {
+    pub factor: u64,
+    pub added_row_bytes: u64,
+}
+
 /// Where a row group lies in its file.
 #[derive(Clone, Debug)]
 pub(crate) struct RowGroup {
@@ -126,14 +133,14 @@ impl ParquetFile {
         Some(leaves)
     }
 
-    /// Reads top-level columns, which must be in the file's order, from one row group. What the
-    /// caller makes of a batch takes `added_row_bytes` more for each row.
+    /// Reads top-level columns, which must be in the file's order, from one row group. The batches
+    /// are small enough for the `growth` of what the caller makes of them.
     pub(super) fn batches(
         &self,
         source: &Source,
         group: &RowGroup,
         roots: &[StoredColumn],
-        added_row_bytes: u64,
+        growth: Growth,
     ) -> Result<Batches> {
         let metadata = self.group(group);
         let leaves: Vec<usize> = roots
@@ -145,7 +152,7 @@ impl ParquetFile {
         let source = source.part(leaves.len(), metadata.num_columns(), end_of(&chunks));
         let forms = leaves.iter().map(|&leaf| (leaf, Form::Values));
         let mut sizes = self.row_sizes(&source, group, forms, BATCH_TOLERANCE_BYTES)?;
-        sizes.add_to_each_row(added_row_bytes as f64);
+        growth.apply_to(&mut sizes);
         let batch_rows = sizes.batch_rows(BATCH_BYTES, MAX_BATCH_ROWS) as usize;
 
         let schema = self.footer.file_metadata().schema_descr();
@@ -187,6 +194,13 @@ impl ParquetFile {
         let stored = self.footer.file_metadata().schema_descr().column(leaf);
         let mut groups = self.footer.row_groups().iter();
         fits(&stored, wanted) && groups.all(|group| has_mergeable_pages(group.column(leaf)))
+    }
+}
+
+impl Growth {
+    pub(super) fn apply_to(self, sizes: &mut RowSizes) {
+        sizes.multiply(self.factor);
+        sizes.add_to_each_row(self.added_row_bytes as f64);
     }
 }
 

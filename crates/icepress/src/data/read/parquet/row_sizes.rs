@@ -48,6 +48,12 @@ impl RowSizes {
         }
     }
 
+    pub(crate) fn multiply(&mut self, factor: u64) {
+        for row_bytes in &mut self.row_bytes {
+            *row_bytes *= factor as f64;
+        }
+    }
+
     /// The size of a range of the rows.
     pub(crate) fn bytes_of(&self, rows: Range<u64>) -> u64 {
         let mut bytes = 0.0;

@@ -19,7 +19,8 @@ final class CatalogProperties {
   private static final String ROLE_FACTORY = "org.apache.iceberg.aws.AssumeRoleAwsClientFactory";
   private static final Pattern SQL_URI =
       Pattern.compile("\\s*(jdbc|sqlite|postgres|postgresql)[:+]", Pattern.CASE_INSENSITIVE);
-  private static final List<String> STORAGE_PREFIXES = List.of("s3.", "client.", "gcs.", "adls.");
+  private static final List<String> STORAGE_PREFIXES =
+      List.of("s3.", "client.", "gcs.", "adls.", "ssl.");
 
   private CatalogProperties() {}
 
