@@ -7,7 +7,7 @@ use crate::error::damaged;
 
 /// The size of the largest footer that is read.
 pub const MAX_FOOTER_BYTES: usize = 256 << 20;
-pub(crate) const MAX_SCHEMA_DEPTH: usize = 128;
+pub(crate) const MAX_SCHEMA_DEPTH: usize = 160;
 pub(crate) const MAX_ROW_GROUP_ROWS: usize = 1 << 31;
 pub(crate) const MAX_HEADER_BYTES: usize = 16 << 20;
 /// The size of the largest page, once it is decompressed and its delta encoding is undone.

@@ -58,9 +58,9 @@ pub(crate) enum VariantType {
 /// precision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DecimalWidth {
-    Four,
-    Eight,
-    Sixteen,
+    Four = 4,
+    Eight = 8,
+    Sixteen = 16,
 }
 
 impl VariantType {

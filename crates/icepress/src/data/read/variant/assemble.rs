@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, LargeBinaryArray, ListArray, StructArray};
 use arrow_schema::DataType;
-use parquet_variant::{Variant, VariantMetadata};
 
+use super::encoding::Names;
 use super::node::{Fields, Node};
-use super::typed::primitive_at;
+use super::typed::TypedValues;
 use crate::runtime::error::{Error, Result};
 use crate::spec::arrays::promote;
-use crate::spec::shredding::{Shredding, TYPED_VALUE, VALUE, VariantType};
+use crate::spec::shredding::{Shredding, TYPED_VALUE, VALUE};
 
 /// Reads one group of `value` and `typed_value`.
 pub(super) struct Assembler<'a> {
@@ -21,7 +21,7 @@ pub(super) struct Assembler<'a> {
 }
 
 enum Typed<'a> {
-    Primitive(VariantType),
+    Primitive(TypedValues),
     Object(BTreeMap<&'a str, Assembler<'a>>),
     Array(&'a ListArray, Box<Assembler<'a>>),
 }
@@ -55,32 +55,34 @@ impl<'a> Assembler<'a> {
     pub(super) fn value_at<'r>(
         &'r self,
         row: usize,
-        metadata: &VariantMetadata<'r>,
+        names: &Names<'r>,
     ) -> Result<Option<Node<'r>>> {
         if self.group.is_null(row) {
             return Ok(None);
         }
-        let decode = |bytes| Node::Whole(Variant::new_with_metadata(metadata.clone(), bytes));
-        let untyped = self.encoded_at(row).map(decode);
-        let Some((array, typed)) = self.typed_at(row) else {
+        let untyped = self.encoded_at(row).map(Node::read).transpose()?;
+        let Some(typed) = self.typed_at(row) else {
             return Ok(untyped);
         };
 
         let value = match (typed, untyped) {
-            (Typed::Primitive(of_type), None) => Node::Whole(primitive_at(array, *of_type, row)?),
+            (Typed::Primitive(values), None) => Node::Primitive(values.at(row)),
             (Typed::Array(lists, element), None) => {
                 let offsets = lists.offsets();
                 let mut elements = Vec::new();
                 for at in offsets[row]..offsets[row + 1] {
-                    let value = element.value_at(at as usize, metadata)?;
-                    elements.push(value.unwrap_or(Node::Whole(Variant::Null)));
+                    let value = element.value_at(at as usize, names)?;
+                    elements.push(value.unwrap_or(Node::null()));
                 }
                 Node::Array(elements)
             }
             (Typed::Object(shredded), rest) => {
-                let rest = rest.map_or(Ok(Vec::new()), Node::into_fields);
-                let rest = rest.map_err(|_| stored_twice())?;
-                Node::Object(all_fields(shredded, rest, row, metadata)?)
+                let rest = match rest.map(|rest| rest.opened(names)).transpose()? {
+                    None => Fields::new(),
+                    Some(Node::Object(rest)) => rest,
+                    Some(_) => return Err(stored_twice()),
+                };
+                Node::Object(all_fields(shredded, rest, row, names)?)
             }
             (_, Some(_)) => return Err(stored_twice()),
         };
@@ -92,9 +94,9 @@ impl<'a> Assembler<'a> {
         values.is_valid(row).then(|| values.value(row))
     }
 
-    fn typed_at(&self, row: usize) -> Option<&(&'a ArrayRef, Typed<'a>)> {
-        let typed_value = self.typed_value.as_ref();
-        typed_value.filter(|(array, _)| array.is_valid(row))
+    fn typed_at(&self, row: usize) -> Option<&Typed<'a>> {
+        let (array, typed) = self.typed_value.as_ref()?;
+        array.is_valid(row).then_some(typed)
     }
 }
 
@@ -103,7 +105,7 @@ impl<'a> Typed<'a> {
         let mismatch = || Error::other("a variant is not shredded as its schema says");
         match shredding {
             Shredding::None => Err(mismatch()),
-            Shredding::Primitive(of_type) => Ok(Self::Primitive(*of_type)),
+            Shredding::Primitive(of_type) => Ok(Self::Primitive(TypedValues::new(array, *of_type))),
             Shredding::Array(element) => {
                 let lists = array.as_list_opt().ok_or_else(mismatch)?;
                 let elements = lists.values().as_struct_opt().ok_or_else(mismatch)?;
@@ -131,13 +133,13 @@ fn all_fields<'r>(
     shredded: &'r BTreeMap<&str, Assembler<'_>>,
     mut rest: Fields<'r>,
     row: usize,
-    metadata: &VariantMetadata<'r>,
+    names: &Names<'r>,
 ) -> Result<Fields<'r>> {
     if rest.iter().any(|(name, _)| shredded.contains_key(name)) {
         return Err(stored_twice());
     }
     for (name, field) in shredded {
-        if let Some(value) = field.value_at(row, metadata)? {
+        if let Some(value) = field.value_at(row, names)? {
             rest.push((name, value));
         }
     }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, LargeBinaryArray, ListArray, StructArray};
 use arrow_buffer::{NullBuffer, NullBufferBuilder, OffsetBuffer};
 use arrow_schema::FieldRef;
-use parquet_variant::{ValueBuilder, VariantMetadata};
 
-use super::node::{Fields, Node};
+use super::encoding::Names;
+use super::node::{Fields, Node, repeated_name};
 use super::typed::TypedColumn;
-use crate::runtime::error::{Error, OrCorrupt, Result};
+use crate::runtime::error::{OrCorrupt, Result};
 use crate::spec::column::Column;
 use crate::spec::shredding::Shredding;
 
@@ -22,7 +22,7 @@ pub(super) struct Shredder<'a> {
 }
 
 struct EncodedValues {
-    bytes: ValueBuilder,
+    bytes: Vec<u8>,
     /// Where each value starts in `bytes`, and then where the last one ends.
     offsets: Vec<i64>,
     nulls: NullBufferBuilder,
@@ -70,7 +70,7 @@ impl<'a> Shredder<'a> {
             }),
         };
         let value = EncodedValues {
-            bytes: ValueBuilder::new(),
+            bytes: Vec::new(),
             offsets: vec![0],
             nulls: NullBufferBuilder::new(0),
         };
@@ -81,15 +81,15 @@ impl<'a> Shredder<'a> {
         }
     }
 
-    pub(super) fn append(&mut self, value: Node<'_>, metadata: &VariantMetadata<'_>) -> Result<()> {
+    pub(super) fn append<'v>(&mut self, value: Node<'v>, names: &Names<'v>) -> Result<()> {
         let rest = match &mut self.typed_value {
             Typed::None => Some(value),
-            Typed::Primitive(column) => column.take(value),
-            Typed::Object(columns) => columns.take(value, metadata)?,
-            Typed::Array(columns) => columns.take(value, metadata)?,
+            Typed::Primitive(column) => take_primitive(column, value),
+            Typed::Object(columns) => columns.take(value, names)?,
+            Typed::Array(columns) => columns.take(value, names)?,
         };
         match rest {
-            Some(rest) => self.value.append(rest, metadata),
+            Some(rest) => self.value.append(rest, names),
             None => {
                 self.value.append_null();
                 Ok(())
@@ -121,7 +121,7 @@ impl<'a> Shredder<'a> {
             nulls = None;
         }
         let offsets = OffsetBuffer::new(self.value.offsets.into());
-        let value = LargeBinaryArray::try_new(offsets, self.value.bytes.into_inner().into(), nulls);
+        let value = LargeBinaryArray::try_new(offsets, self.value.bytes.into(), nulls);
 
         let mut arrays: Vec<ArrayRef> = vec![Arc::new(value.or_corrupt()?)];
         match self.typed_value {
@@ -143,29 +143,25 @@ impl<'a> Shredder<'a> {
 }
 
 impl EncodedValues {
-    fn append(&mut self, value: Node<'_>, metadata: &VariantMetadata<'_>) -> Result<()> {
-        value.encode(metadata, &mut self.bytes)?;
-        self.offsets.push(self.bytes.offset() as i64);
+    fn append(&mut self, value: Node<'_>, names: &Names<'_>) -> Result<()> {
+        value.write(names, &mut self.bytes)?;
+        self.offsets.push(self.bytes.len() as i64);
         self.nulls.append_non_null();
         Ok(())
     }
 
     fn append_null(&mut self) {
-        self.offsets.push(self.bytes.offset() as i64);
+        self.offsets.push(self.bytes.len() as i64);
         self.nulls.append_null();
     }
 }
 
 impl ObjectColumns<'_> {
     /// Appends the shredded fields of a value, and gives back what is left of it.
-    fn take<'v>(
-        &mut self,
-        value: Node<'v>,
-        metadata: &VariantMetadata<'_>,
-    ) -> Result<Option<Node<'v>>> {
-        let fields = match value.into_fields() {
-            Ok(fields) => fields,
-            Err(other) => {
+    fn take<'v>(&mut self, value: Node<'v>, names: &Names<'v>) -> Result<Option<Node<'v>>> {
+        let fields = match value.opened(names)? {
+            Node::Object(fields) => fields,
+            other => {
                 self.append_null();
                 return Ok(Some(other));
             }
@@ -175,12 +171,10 @@ impl ObjectColumns<'_> {
         let mut is_present = vec![false; self.fields.len()];
         for (name, value) in fields {
             match self.fields.binary_search_by(|it| it.group.name().cmp(name)) {
-                Ok(at) if is_present[at] => {
-                    return Err(Error::corrupt("an object has two fields of one name"));
-                }
+                Ok(at) if is_present[at] => return Err(repeated_name()),
                 Ok(at) => {
                     is_present[at] = true;
-                    self.fields[at].append(value, metadata)?;
+                    self.fields[at].append(value, names)?;
                 }
                 Err(_) => rest.push((name, value)),
             }
@@ -215,14 +209,10 @@ impl ObjectColumns<'_> {
 
 impl ArrayColumns<'_> {
     /// Appends a value if it is an array, and gives back any other.
-    fn take<'v>(
-        &mut self,
-        value: Node<'v>,
-        metadata: &VariantMetadata<'_>,
-    ) -> Result<Option<Node<'v>>> {
-        let elements = match value.into_elements() {
-            Ok(elements) => elements,
-            Err(other) => {
+    fn take<'v>(&mut self, value: Node<'v>, names: &Names<'v>) -> Result<Option<Node<'v>>> {
+        let elements = match value.opened(names)? {
+            Node::Array(elements) => elements,
+            other => {
                 self.append_null();
                 return Ok(Some(other));
             }
@@ -230,7 +220,7 @@ impl ArrayColumns<'_> {
         self.lengths.push(elements.len());
         self.nulls.append_non_null();
         for element in elements {
-            self.element.append(element, metadata)?;
+            self.element.append(element, names)?;
         }
         Ok(None)
     }
@@ -245,6 +235,20 @@ impl ArrayColumns<'_> {
         let offsets = OffsetBuffer::from_lengths(self.lengths);
         let lists = ListArray::try_new(field, offsets, elements, self.nulls.finish());
         Ok(Arc::new(lists.or_corrupt()?))
+    }
+}
+
+/// Appends a value if it has exactly the column's type, and gives back any other.
+fn take_primitive<'v>(column: &mut TypedColumn, value: Node<'v>) -> Option<Node<'v>> {
+    match &value {
+        Node::Primitive(primitive) if column.holds(primitive) => {
+            column.append(primitive);
+            None
+        }
+        _ => {
+            column.append_null();
+            Some(value)
+        }
     }
 }
 

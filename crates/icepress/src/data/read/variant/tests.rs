@@ -1,10 +1,14 @@
+//! The values here are encoded and judged by the crate `parquet-variant`.
+
 use std::collections::{BTreeMap, HashMap};
 
 use arrow_array::LargeBinaryArray;
 use arrow_buffer::NullBuffer;
 use chrono::{DateTime, NaiveTime};
 use iceberg::spec::NestedField;
-use parquet_variant::{VariantBuilder, VariantDecimal4, VariantDecimal8, VariantDecimal16};
+use parquet_variant::{
+    Variant, VariantBuilder, VariantDecimal4, VariantDecimal8, VariantDecimal16,
+};
 use serde_json::json;
 
 use super::*;
@@ -233,13 +237,71 @@ fn an_object_that_java_would_order_otherwise_is_not_encoded_again() {
 }
 
 #[test]
-fn a_damaged_value_is_an_error() {
-    let (metadata, mut value) = encoded_object(&[("a", Variant::Int64(1))]);
-    value.pop();
-    let damaged = unshredded(&[Some((metadata, value))]);
+fn objects_and_arrays_of_any_size_are_encoded_again() {
+    let long_text = "x".repeat(300);
+    for count in [255, 256, 70_000] {
+        let names = Vec::from_iter((0..count).map(|number| number.to_string()));
+        let mut fields = Vec::from_iter(names.iter().map(|it| (it.as_str(), Variant::Int8(1))));
+        fields[0].1 = Variant::from(long_text.as_str());
+        let mut builder = VariantBuilder::new();
+        let mut list = builder.new_list();
+        list.extend(fields.iter().map(|(_, value)| value.clone()));
+        list.finish();
+        let original = unshredded(&[Some(encoded_object(&fields)), Some(builder.finish())]);
 
-    let shredding = object(&[("a", Shredding::None)]);
-    let error = convert(&damaged, &Shredding::None, &shredding).unwrap_err();
+        let text = Shredding::Primitive(VariantType::String);
+        for shredding in [
+            object(&[("0", text.clone())]),
+            Shredding::Array(text.into()),
+        ] {
+            let shredded = convert(&original, &Shredding::None, &shredding).unwrap();
+            let back = convert(&shredded, &shredding, &Shredding::None).unwrap();
 
-    assert_eq!(error.kind(), ErrorKind::Corrupt);
+            assert!(shown(&back) == shown(&original), "{count} {shredding:?}");
+        }
+    }
+}
+
+#[test]
+fn a_date_that_no_calendar_has_is_kept() {
+    let last_date = vec![encoding::type_id::DATE << 2, 0xff, 0xff, 0xff, 0x7f];
+    let original = unshredded(&[Some((vec![1, 0, 0], last_date))]);
+    let shredding = Shredding::Primitive(VariantType::Date);
+
+    let shredded = convert(&original, &Shredding::None, &shredding).unwrap();
+    let back = convert(&shredded, &shredding, &Shredding::None).unwrap();
+
+    assert!(shredded.column(2).is_valid(0));
+    assert_eq!(back, original);
+}
+
+#[test]
+fn a_value_that_is_cut_short_is_an_error_and_no_damage_is_a_panic() {
+    let inner = encoded_object(&[("a", Variant::Int64(1)), ("b", "text".into())]);
+    let inner = Variant::new(&inner.0, &inner.1);
+    let (metadata, value) = encoded_object(&[("a", inner), ("b", Variant::Null)]);
+    let shredding = object(&[(
+        "a",
+        object(&[("a", Shredding::Primitive(VariantType::Int64))]),
+    )]);
+    let shred = |metadata: &[u8], value: &[u8]| {
+        let row = unshredded(&[Some((metadata.to_vec(), value.to_vec()))]);
+        convert(&row, &Shredding::None, &shredding)
+    };
+
+    for length in 0..value.len() {
+        let error = shred(&metadata, &value[..length]).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Corrupt);
+    }
+    let both = [metadata.as_slice(), &value].concat();
+    for at in 0..both.len() {
+        for byte in 0..=u8::MAX {
+            let mut damaged = both.clone();
+            damaged[at] = byte;
+            let (metadata, value) = damaged.split_at(metadata.len());
+            if let Ok(shredded) = shred(metadata, value) {
+                assert_eq!(shredded.len(), 1);
+            }
+        }
+    }
 }

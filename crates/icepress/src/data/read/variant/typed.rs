@@ -1,153 +1,142 @@
 //! Moves one primitive out of a typed column, or into one of exactly its type.
+//!
+//! Arrow holds a value in the same bytes as a variant does, but for booleans and narrow decimals.
 
 use std::sync::Arc;
 
 use arrow_array::builder::{BinaryBuilder, BooleanBuilder};
 use arrow_array::cast::AsArray;
-use arrow_array::temporal_conversions::time64us_to_time;
-use arrow_array::types::{
-    Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
-    Int64Type, Time64MicrosecondType, TimestampMicrosecondType, TimestampNanosecondType,
-};
-use arrow_array::{Array, ArrayRef, FixedSizeBinaryArray, make_array};
-use arrow_buffer::{MutableBuffer, NullBufferBuilder};
-use arrow_schema::TimeUnit::{Microsecond, Nanosecond};
-use chrono::{DateTime, NaiveTime, Utc};
-use parquet_variant::{Variant, VariantDecimal4, VariantDecimal8, VariantDecimal16};
-use uuid::Uuid;
+use arrow_array::{Array, ArrayRef, BinaryArray, BooleanArray, FixedSizeBinaryArray, make_array};
+use arrow_buffer::{Buffer, NullBufferBuilder};
+use arrow_schema::TimeUnit;
 
-use super::node::Node;
-use crate::runtime::error::{Error, OrCorrupt, Result};
+use super::encoding::{Primitive, type_id};
+use crate::runtime::error::{OrCorrupt, Result};
 use crate::spec::shredding::{DecimalWidth, VariantType};
 use crate::spec::value::UUID_BYTES;
+
+/// Reads the array of a primitive `typed_value`.
+pub(super) struct TypedValues {
+    of_type: VariantType,
+    values: Stored,
+}
+
+enum Stored {
+    Booleans(BooleanArray),
+    Variable(BinaryArray),
+    /// The values, and the bytes that each takes.
+    Fixed(Buffer, usize),
+}
 
 /// Builds the array of a primitive `typed_value`.
 pub(super) struct TypedColumn {
     of_type: VariantType,
-    values: Values,
+    values: Building,
 }
 
-enum Values {
+enum Building {
     Booleans(BooleanBuilder),
-    /// Strings or binaries.
     Variable(BinaryBuilder),
-    /// Values that each take `width` bytes, as Arrow holds them.
     Fixed {
+        bytes: Vec<u8>,
         width: usize,
-        bytes: MutableBuffer,
         nulls: NullBufferBuilder,
     },
 }
 
-/// The value in a row that is not null, of an array of this type.
-pub(super) fn primitive_at(
-    array: &ArrayRef,
-    of_type: VariantType,
-    row: usize,
-) -> Result<Variant<'_, '_>> {
-    let value = match of_type {
-        VariantType::Boolean => Some(array.as_boolean().value(row).into()),
-        VariantType::Int8 => Some(array.as_primitive::<Int8Type>().value(row).into()),
-        VariantType::Int16 => Some(array.as_primitive::<Int16Type>().value(row).into()),
-        VariantType::Int32 => Some(array.as_primitive::<Int32Type>().value(row).into()),
-        VariantType::Int64 => Some(array.as_primitive::<Int64Type>().value(row).into()),
-        VariantType::Float => Some(array.as_primitive::<Float32Type>().value(row).into()),
-        VariantType::Double => Some(array.as_primitive::<Float64Type>().value(row).into()),
-        VariantType::Binary => Some(array.as_binary::<i32>().value(row).into()),
-        VariantType::String => Some(array.as_string::<i32>().value(row).into()),
-        VariantType::Uuid => {
-            let bytes = array.as_fixed_size_binary().value(row);
-            Uuid::from_slice(bytes).ok().map(Variant::Uuid)
-        }
-        VariantType::Decimal { width, scale, .. } => {
-            let unscaled = array.as_primitive::<Decimal128Type>().value(row);
-            decimal(unscaled, scale, width)
-        }
-        VariantType::Date => {
-            let days = array.as_primitive::<Date32Type>().value(row);
-            Date32Type::to_naive_date_opt(days).map(Variant::Date)
-        }
-        VariantType::Time => {
-            let micros = array.as_primitive::<Time64MicrosecondType>().value(row);
-            time64us_to_time(micros)
-                .filter(|_| micros >= 0)
-                .map(Variant::Time)
-        }
-        VariantType::Timestamp {
-            unit: Nanosecond,
-            is_utc,
-        } => {
-            let nanos = array.as_primitive::<TimestampNanosecondType>().value(row);
-            let time = DateTime::from_timestamp_nanos(nanos);
-            Some(match is_utc {
-                true => Variant::TimestampNanos(time),
-                false => Variant::TimestampNtzNanos(time.naive_utc()),
-            })
-        }
-        VariantType::Timestamp { is_utc, .. } => {
-            let micros = array.as_primitive::<TimestampMicrosecondType>().value(row);
-            DateTime::from_timestamp_micros(micros).map(|time| match is_utc {
-                true => Variant::TimestampMicros(time),
-                false => Variant::TimestampNtzMicros(time.naive_utc()),
-            })
-        }
-    };
-    value.ok_or_else(|| {
-        let data_type = array.data_type();
-        Error::unsupported(format!("a shredded {data_type} is out of range"))
-    })
-}
+impl TypedValues {
+    /// The array must be of the Arrow type of `of_type`.
+    pub(super) fn new(array: &ArrayRef, of_type: VariantType) -> Self {
+        let values = match of_type {
+            VariantType::Boolean => Stored::Booleans(array.as_boolean().clone()),
+            VariantType::Binary => Stored::Variable(array.as_binary().clone()),
+            VariantType::String => Stored::Variable(array.as_string::<i32>().clone().into()),
+            _ => {
+                let width = arrow_width(of_type);
+                let data = array.to_data();
+                Stored::Fixed(data.buffers()[0].slice(data.offset() * width), width)
+            }
+        };
+        Self { of_type, values }
+    }
 
-fn decimal(unscaled: i128, scale: u8, width: DecimalWidth) -> Option<Variant<'static, 'static>> {
-    let value = match width {
-        DecimalWidth::Four => VariantDecimal4::try_new(unscaled.try_into().ok()?, scale)
-            .ok()?
-            .into(),
-        DecimalWidth::Eight => VariantDecimal8::try_new(unscaled.try_into().ok()?, scale)
-            .ok()?
-            .into(),
-        DecimalWidth::Sixteen => VariantDecimal16::try_new(unscaled, scale).ok()?.into(),
-    };
-    Some(value)
+    /// The value in a row that is not null.
+    pub(super) fn at(&self, row: usize) -> Primitive<'_> {
+        let mut bytes = match &self.values {
+            Stored::Booleans(values) if values.value(row) => {
+                return Primitive::new(type_id::TRUE, &[]);
+            }
+            Stored::Booleans(_) => return Primitive::new(type_id::FALSE, &[]),
+            Stored::Variable(values) => values.value(row),
+            Stored::Fixed(values, width) => &values[row * width..][..*width],
+        };
+        // A narrow decimal was read from an integer of its own width.
+        if let VariantType::Decimal { width, .. } = self.of_type {
+            bytes = &bytes[..width as usize];
+        }
+        Primitive {
+            type_id: id_of(self.of_type),
+            scale: scale_of(self.of_type),
+            bytes,
+        }
+    }
 }
 
 impl TypedColumn {
     pub(super) fn new(of_type: VariantType) -> Self {
         let values = match of_type {
-            VariantType::Boolean => Values::Booleans(BooleanBuilder::with_capacity(0)),
+            VariantType::Boolean => Building::Booleans(BooleanBuilder::with_capacity(0)),
             VariantType::Binary | VariantType::String => {
-                Values::Variable(BinaryBuilder::with_capacity(0, 0))
+                Building::Variable(BinaryBuilder::with_capacity(0, 0))
             }
-            _ => Values::Fixed {
-                width: of_type.arrow_type().primitive_width().unwrap_or(UUID_BYTES),
-                bytes: MutableBuffer::new(0),
+            _ => Building::Fixed {
+                bytes: Vec::new(),
+                width: arrow_width(of_type),
                 nulls: NullBufferBuilder::new(0),
             },
         };
         Self { of_type, values }
     }
 
-    /// Appends a value if it has exactly the column's type. Any other is given back.
-    pub(super) fn take<'v>(&mut self, value: Node<'v>) -> Option<Node<'v>> {
-        if let Node::Whole(primitive) = &value
-            && self.try_append(primitive).is_some()
-        {
-            return None;
+    /// Whether the column can hold a value, and give it back just as it is.
+    pub(super) fn holds(&self, value: &Primitive<'_>) -> bool {
+        let has_type =
+            value.type_id == id_of(self.of_type) && value.scale == scale_of(self.of_type);
+        match self.of_type {
+            VariantType::Boolean => matches!(value.type_id, type_id::TRUE | type_id::FALSE),
+            VariantType::String => has_type && str::from_utf8(value.bytes).is_ok(),
+            VariantType::Decimal { precision, .. } => {
+                has_type && unscaled(value).unsigned_abs() < 10u128.pow(precision.into())
+            }
+            _ => has_type,
         }
-        self.append_null();
-        Some(value)
+    }
+
+    /// Appends a value that the column [holds](Self::holds).
+    pub(super) fn append(&mut self, value: &Primitive<'_>) {
+        match &mut self.values {
+            Building::Booleans(values) => values.append_value(value.type_id == type_id::TRUE),
+            Building::Variable(values) => values.append_value(value.bytes),
+            Building::Fixed { bytes, nulls, .. } => {
+                match value.scale {
+                    Some(_) => bytes.extend_from_slice(&unscaled(value).to_le_bytes()),
+                    None => bytes.extend_from_slice(value.bytes),
+                }
+                nulls.append_non_null();
+            }
+        }
     }
 
     pub(super) fn append_null(&mut self) {
         match &mut self.values {
-            Values::Booleans(values) => values.append_null(),
-            Values::Variable(values) => values.append_null(),
-            Values::Fixed {
-                width,
+            Building::Booleans(values) => values.append_null(),
+            Building::Variable(values) => values.append_null(),
+            Building::Fixed {
                 bytes,
+                width,
                 nulls,
             } => {
-                bytes.extend_zeros(*width);
+                bytes.resize(bytes.len() + *width, 0);
                 nulls.append_null();
             }
         }
@@ -155,11 +144,11 @@ impl TypedColumn {
 
     pub(super) fn finish(self) -> Result<ArrayRef> {
         let untyped = match self.values {
-            Values::Booleans(mut values) => return Ok(Arc::new(values.finish())),
-            Values::Variable(mut values) => values.finish().into_data(),
-            Values::Fixed {
-                width,
+            Building::Booleans(mut values) => return Ok(Arc::new(values.finish())),
+            Building::Variable(mut values) => values.finish().into_data(),
+            Building::Fixed {
                 bytes,
+                width,
                 mut nulls,
             } => {
                 let values =
@@ -170,86 +159,52 @@ impl TypedColumn {
         let typed = untyped.into_builder().data_type(self.of_type.arrow_type());
         Ok(make_array(typed.align_buffers(true).build().or_corrupt()?))
     }
+}
 
-    /// Gives nothing, and appends nothing, if the value is of another type.
-    fn try_append(&mut self, value: &Variant<'_, '_>) -> Option<()> {
-        use VariantType as T;
-        let out = &mut self.values;
-        match (self.of_type, value) {
-            (T::Boolean, Variant::BooleanTrue) => out.append(&[1]),
-            (T::Boolean, Variant::BooleanFalse) => out.append(&[0]),
-            (T::Int8, Variant::Int8(number)) => out.append(&number.to_ne_bytes()),
-            (T::Int16, Variant::Int16(number)) => out.append(&number.to_ne_bytes()),
-            (T::Int32, Variant::Int32(number)) => out.append(&number.to_ne_bytes()),
-            (T::Int64, Variant::Int64(number)) => out.append(&number.to_ne_bytes()),
-            (T::Float, Variant::Float(number)) => out.append(&number.to_ne_bytes()),
-            (T::Double, Variant::Double(number)) => out.append(&number.to_ne_bytes()),
-            (T::Binary, Variant::Binary(bytes)) => out.append(bytes),
-            (T::String, Variant::String(text)) => out.append(text.as_bytes()),
-            (T::String, Variant::ShortString(text)) => out.append(text.as_str().as_bytes()),
-            (T::Uuid, Variant::Uuid(uuid)) => out.append(uuid.as_bytes()),
-            (T::Date, Variant::Date(date)) => {
-                out.append(&Date32Type::from_naive_date(*date).to_ne_bytes());
-            }
-            (T::Time, Variant::Time(time)) => {
-                let micros = (*time - NaiveTime::MIN).num_microseconds()?;
-                out.append(&micros.to_ne_bytes());
-            }
-            (T::Timestamp { .. }, _) => out.append(&ticks_of(value, self.of_type)?.to_ne_bytes()),
-            (T::Decimal { .. }, _) => out.append(&unscaled_of(value, self.of_type)?.to_ne_bytes()),
-            _ => return None,
-        }
-        Some(())
+fn id_of(of_type: VariantType) -> u8 {
+    match of_type {
+        VariantType::Boolean => type_id::TRUE,
+        VariantType::Int8 => type_id::INT8,
+        VariantType::Int16 => type_id::INT16,
+        VariantType::Int32 => type_id::INT32,
+        VariantType::Int64 => type_id::INT64,
+        VariantType::Float => type_id::FLOAT,
+        VariantType::Double => type_id::DOUBLE,
+        VariantType::Date => type_id::DATE,
+        VariantType::Time => type_id::TIME,
+        VariantType::Binary => type_id::BINARY,
+        VariantType::String => type_id::STRING,
+        VariantType::Uuid => type_id::UUID,
+        VariantType::Decimal { width, .. } => match width {
+            DecimalWidth::Four => type_id::DECIMAL4,
+            DecimalWidth::Eight => type_id::DECIMAL8,
+            DecimalWidth::Sixteen => type_id::DECIMAL16,
+        },
+        VariantType::Timestamp { unit, is_utc } => match (unit, is_utc) {
+            (TimeUnit::Nanosecond, true) => type_id::TIMESTAMP_NANOS,
+            (TimeUnit::Nanosecond, false) => type_id::TIMESTAMP_NTZ_NANOS,
+            (_, true) => type_id::TIMESTAMP,
+            (_, false) => type_id::TIMESTAMP_NTZ,
+        },
     }
 }
 
-impl Values {
-    fn append(&mut self, value: &[u8]) {
-        match self {
-            Self::Booleans(values) => values.append_value(value == [1]),
-            Self::Variable(values) => values.append_value(value),
-            Self::Fixed { bytes, nulls, .. } => {
-                bytes.extend_from_slice(value);
-                nulls.append_non_null();
-            }
-        }
+fn scale_of(of_type: VariantType) -> Option<u8> {
+    match of_type {
+        VariantType::Decimal { scale, .. } => Some(scale),
+        _ => None,
     }
 }
 
-/// The time since the Unix epoch, in the unit of its type, if the value has just this type.
-fn ticks_of(value: &Variant<'_, '_>, wanted: VariantType) -> Option<i64> {
-    let (time, unit, is_utc): (DateTime<Utc>, _, _) = match *value {
-        Variant::TimestampMicros(time) => (time, Microsecond, true),
-        Variant::TimestampNanos(time) => (time, Nanosecond, true),
-        Variant::TimestampNtzMicros(time) => (time.and_utc(), Microsecond, false),
-        Variant::TimestampNtzNanos(time) => (time.and_utc(), Nanosecond, false),
-        _ => return None,
-    };
-    if wanted != (VariantType::Timestamp { unit, is_utc }) {
-        return None;
-    }
-    match unit {
-        Nanosecond => time.timestamp_nanos_opt(),
-        _ => Some(time.timestamp_micros()),
-    }
+/// The bytes that a value of a type of fixed size takes in Arrow.
+fn arrow_width(of_type: VariantType) -> usize {
+    of_type.arrow_type().primitive_width().unwrap_or(UUID_BYTES)
 }
 
-/// The digits of a decimal, if it has the width and the scale of this type, and fits its precision.
-fn unscaled_of(value: &Variant<'_, '_>, wanted: VariantType) -> Option<i128> {
-    let (unscaled, scale, width) = match value {
-        Variant::Decimal4(it) => (it.integer().into(), it.scale(), DecimalWidth::Four),
-        Variant::Decimal8(it) => (it.integer().into(), it.scale(), DecimalWidth::Eight),
-        Variant::Decimal16(it) => (it.integer(), it.scale(), DecimalWidth::Sixteen),
-        _ => return None,
-    };
-    let VariantType::Decimal { precision, .. } = wanted else {
-        return None;
-    };
-    let own_type = VariantType::Decimal {
-        width,
-        precision,
-        scale,
-    };
-    let fits = i128::unsigned_abs(unscaled) < 10u128.pow(precision.into());
-    (own_type == wanted && fits).then_some(unscaled)
+/// The digits of a decimal of any width.
+fn unscaled(decimal: &Primitive<'_>) -> i128 {
+    let is_negative = decimal.bytes.last().is_some_and(|&byte| byte >= 0x80);
+    let mut bytes = [if is_negative { 0xff } else { 0 }; size_of::<i128>()];
+    bytes[..decimal.bytes.len()].copy_from_slice(decimal.bytes);
+    i128::from_le_bytes(bytes)
 }
