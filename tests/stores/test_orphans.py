@@ -274,6 +274,23 @@ def test_a_table_that_names_no_account_and_writes_inside_stops_it(site, table):
 
 
 @on_azure
+def test_a_second_name_of_the_table_that_names_no_account_stops_expiry(site):
+    site.settings = {
+        "adls.connection-string": site.store.connection_string(),
+        "adls.account-name": ACCOUNT,
+    }
+    table = site.table(files=2)
+    metadata_file = table.load().metadata_location
+    site.catalog.register_table("db.backup", re.sub("@[^/]*", "", metadata_file))
+    before = everything(site)
+
+    report = site("expire", table.name, "--older-than", "0s", expect=1)
+
+    assert "db.backup" in report["message"]
+    assert everything(site) == before
+
+
+@on_azure
 def test_a_name_that_azure_would_change_is_not_sent(site, table):
     table.put("data/p=a./orphan.parquet", "data/orphan.")
 

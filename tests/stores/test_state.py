@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.stores.marks import on_gcs
+from tests.stores.marks import on_azure, on_gcs
 from tests.support.aws.emulator import wait_for
-from tests.support.aws.proxy import error_reply, first, lose_reply
+from tests.support.aws.proxy import Reply, error_reply, first, lose_reply
 from tests.support.cli import HANG_SECONDS, Running
 from tests.support.stores.hierarchy import hierarchical_listing
 
@@ -145,6 +145,33 @@ def test_an_interrupted_scan_goes_on_from_its_checkpoint(site, state, table):
     assert table.objects().keys() == table.reachable()
 
 
+def stop_listing_at(site, state: str, name: str) -> None:
+    # Only a deadline ends a step within the listing, and the command line has none.
+    (location,) = (it for it in site.objects(f"{state}/") if it.endswith("/orphans.json"))
+    checkpoint = json.loads(site.store.get(location))
+    checkpoint["job"].update(is_listed=False, after=name)
+    site.store.put(location, json.dumps(checkpoint).encode())
+
+
+@on_azure
+def test_a_listing_that_is_wrongly_empty_after_a_name_is_made_again(site, state, table, proxy):
+    command = ("--state", state, "orphans", table.name)
+    interrupt_before_it_deletes(site, table, *command)
+    stop_listing_at(site, state, "data/p=b/f.parquet")
+    files = table.put("data/p=a/f.parquet", "data/p=c/f.parquet")
+
+    def as_onelake_did(request, forward):
+        if "startFrom" in request.target:
+            return Reply(200, {}, b"<EnumerationResults><Blobs/></EnumerationResults>")
+        return site.store.backdating()(request, forward)
+
+    proxy.on("ListObjects", as_onelake_did)
+    site(*command)
+
+    assert any("startFrom" in request.target for request in proxy.seen("ListObjects"))
+    assert files - table.objects().keys() == {f"{table.folder}data/p=c/f.parquet"}
+
+
 @pytest.mark.parametrize(
     ("store", "is_hierarchical", "stopped_in", "still_to_list"),
     [
@@ -161,11 +188,7 @@ def test_a_listing_goes_on_in_the_stores_own_order(
 ):
     command = ("--state", state, "orphans", table.name)
     interrupt_before_it_deletes(site, table, *command)
-    # Only a deadline ends a step within the listing, and the command line has none.
-    (location,) = (it for it in site.objects(f"{state}/") if it.endswith("/orphans.json"))
-    checkpoint = json.loads(site.store.get(location))
-    checkpoint["job"].update(is_listed=False, after=f"data/{stopped_in}/f.parquet")
-    site.store.put(location, json.dumps(checkpoint).encode())
+    stop_listing_at(site, state, f"data/{stopped_in}/f.parquet")
     files = table.put(*(f"data/{it}/f.parquet" for it in ("p=a b", "p=a-b", "p=a", "p=a0")))
     listing = hierarchical_listing(site.store, 2) if is_hierarchical else site.store.backdating()
     proxy.on("ListObjects", listing)
