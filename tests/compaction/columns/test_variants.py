@@ -60,7 +60,13 @@ def test_java_reads_exactly_what_it_was_given(lake: Lake) -> None:
 
 
 @EVERY_WAY
-@pytest.mark.parametrize("shreds", ["true", "false"], ids=["asked", "not asked"])
+@pytest.mark.parametrize(
+    "shreds",
+    [
+        pytest.param("true", id="asked", marks=pytest.mark.slow),
+        pytest.param("false", id="not asked"),
+    ],
+)
 def test_files_of_one_layout_keep_it(lake: Lake, way, shreds: str) -> None:
     table = lake.create(3, WIDE, properties={SHRED: shreds, **SMALL_PAGES})
     table.insert(*(numbered(at, DOCUMENTS, *LAYOUTS) for at in (0, 100, 200)), layouts=LAYOUTS)
@@ -246,6 +252,7 @@ def test_objects_and_arrays_that_need_wider_offsets(lake: Lake, shreds: str) -> 
     compact_all(table, "--memory-budget-bytes", "8MiB")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shreds", ["true", "false"], ids=["asked", "not asked"])
 def test_the_deepest_and_widest_layouts_that_java_chooses(lake: Lake, shreds: str) -> None:
     in_objects = in_arrays = ONE
@@ -259,6 +266,7 @@ def test_the_deepest_and_widest_layouts_that_java_chooses(lake: Lake, shreds: st
     compact_all(table)
 
 
+@pytest.mark.slow
 def test_one_odd_layout_among_more_files_than_are_sampled(lake: Lake) -> None:
     table = lake.create(3, COLUMNS)
     change = table.change()
