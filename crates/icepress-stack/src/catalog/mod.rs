@@ -130,6 +130,10 @@ impl Catalog for StackCatalog {
         matches!(self.kind, Kind::Rest(_))
     }
 
+    fn command_line_flags(&self) -> Option<Vec<String>> {
+        None
+    }
+
     async fn metadata_location(&self, table: &TableName) -> Result<String> {
         let load = self.ask(|it| async move { it.metadata_location(table).await });
         self.in_time(table, load).await
