@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.stores.marks import on_azure, on_gcs
-from tests.support.aws.proxy import Reply, refuse
+from tests.support.aws.proxy import Reply, after, refuse
 from tests.support.aws.tables import SCHEMA
 from tests.support.stores.azure import ACCOUNT, HOST, container_sas
 from tests.support.stores.emulator import WRITES
@@ -191,6 +191,17 @@ def test_a_table_inside_that_no_catalog_lists_stops_it(site, table):
     site.table("db.nested", files=1, folder=f"{table.folder}nested/").drop()
 
     assert "nested/metadata" in refusal(site, table)
+
+
+@on_gcs
+def test_a_metadata_file_that_a_writer_has_yet_to_fill_is_waited_for(site, table, proxy):
+    location = f"{table.folder}metadata/00002-next.metadata.json"
+    content = site.store.get(table.load().metadata_location)
+    site.store.put(location, b"")
+    proxy.on("GetObject", after(lambda: site.store.put(location, content)), key="next", times=1)
+
+    assert deleted_by_sweep(site, table) == {location}
+    assert len(proxy.seen("GetObject", key="next")) > 1
 
 
 def test_a_table_at_the_root_of_a_bucket_is_refused(site):

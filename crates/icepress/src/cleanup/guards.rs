@@ -7,6 +7,7 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::Read;
+use std::time::Duration;
 
 use flate2::read::GzDecoder;
 use futures::{StreamExt, stream};
@@ -24,6 +25,8 @@ use crate::store::{Address, file_name, path_of};
 const CONCURRENT_READS: usize = 8;
 /// Writers put the UUID near the start of a metadata file, which may be megabytes long.
 const METADATA_HEAD_BYTES: u64 = 4096;
+/// The pause before each further look at a metadata file that may be half written.
+const UNFINISHED_FILE_PAUSES_MS: [u64; 3] = [100, 400, 1500];
 /// The most that is unpacked from the start of a compressed metadata file.
 const MAX_UNPACKED_HEAD_BYTES: u64 = 16 * METADATA_HEAD_BYTES;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -163,7 +166,7 @@ pub(super) async fn check_metadata_files(work: &Work<'_>, strays: &[StrayMetadat
     let context = work.context;
     let mut reads = Vec::new();
     for stray in strays {
-        reads.push(async move { (stray, read_uuid(context, stray).await) });
+        reads.push(async move { (stray, read_uuid_once_written(context, stray).await) });
     }
 
     let ours = work.table.config.uuid.as_deref().map(str::to_lowercase);
@@ -187,6 +190,21 @@ pub(super) async fn check_metadata_files(work: &Work<'_>, strays: &[StrayMetadat
         }
     }
     Ok(())
+}
+
+/// On disk a file shows while its writer is still at it, so one that seems damaged is read again.
+async fn read_uuid_once_written(context: &Context, file: &StrayMetadata) -> Result<Option<String>> {
+    for pause_ms in UNFINISHED_FILE_PAUSES_MS {
+        match read_uuid(context, file).await {
+            Err(error) if error.kind() == ErrorKind::Corrupt => {}
+            outcome => return outcome,
+        }
+        context
+            .ambient()
+            .sleep(Duration::from_millis(pause_ms))
+            .await;
+    }
+    read_uuid(context, file).await
 }
 
 /// Reads the table UUID of a metadata file, from the file's start alone if it is there.
