@@ -64,7 +64,7 @@ impl Listing {
                 self.next = NextPage::After(token);
             } else if matches!(asked, NextPage::First) && after.is_some() && page.objects.is_empty()
             {
-                // OneLake has answered so whatever followed, which would hide files from the guards.
+                // OneLake has answered so in error, which would hide files from the guards.
                 self.next = NextPage::FirstOfAll;
             }
 

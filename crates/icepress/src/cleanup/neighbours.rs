@@ -302,7 +302,7 @@ impl Listing {
     /// The neighbours of a table, unless one of them lies among its files.
     fn neighbours_if_apart(self, asker: &Asker<'_>) -> Option<Vec<Neighbour>> {
         let mut neighbours: Vec<Neighbour> = self.tables.into_iter().map(Into::into).collect();
-        // Under any other spelling, the table stays in the list and is found to lie among its files.
+        // Under any other spelling, the table stays in the list, and is found among its own files.
         let name = asker.name.to_string();
         if let Some(own) = neighbours.iter().position(|it| it.name == name) {
             neighbours.remove(own);

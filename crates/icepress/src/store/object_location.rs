@@ -12,7 +12,7 @@ pub enum Cloud {
     Azure,
 }
 
-/// A location in an object store. The key is taken literally, with any `//`, `%2F`, `+`, `?` or `#`.
+/// A location in a cloud. The key is taken literally, with any `//`, `%2F`, `+`, `?` or `#`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ObjectLocation<'a> {
     /// The cloud that has the scheme.
