@@ -284,7 +284,8 @@ def test_if_every_table_is_slow_to_load_the_later_ones_are_waited_for_at_once(
     stack, rest, gateway, secret
 ):
     stack.put("policy.toml", DELETE_NOTHING)
-    names = [f"t{number:02}" for number in range(2 * LOADS_AT_ONCE)]
+    # The second round starts while the first is still timing out, so only the third is certain.
+    names = [f"t{number:02}" for number in range(3 * LOADS_AT_ONCE)]
     for name in names:
         rest.table(f"db.{name}", files=0)
     first_loads = set()
@@ -297,10 +298,14 @@ def test_if_every_table_is_slow_to_load_the_later_ones_are_waited_for_at_once(
 
     gateway.gate = gate
 
-    assert stack.sweep()["examined"] == len(names)
+    sweep = stack.sweep()
 
+    assert sweep["examined"] == len(names)
     loads = [len(gateway.seen("LoadTable", key=f"/{name}$")) for name in names]
-    assert (loads[0], loads[-1]) == (2, 1)
+    first_round, last_round = loads[:LOADS_AT_ONCE], loads[-LOADS_AT_ONCE:]
+    assert min(first_round) == 2
+    # A run that the sweep has started loads its table again.
+    assert last_round.count(1) >= LOADS_AT_ONCE - sweep["started"] > 0
 
 
 def test_a_table_that_always_fails_to_load_gets_a_run_that_says_so(stack, rest, gateway, runs):
