@@ -1,13 +1,13 @@
 //! Chooses the credentials with which a location is reached, and makes each client once.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use icepress::{
     Cloud, Error, ErrorKind, ObjectLocation, Properties, Result, StorageAccess, StorageOverrides,
     StorageSettings,
 };
 
-use crate::bucket::Bucket;
+use crate::bucket::{Bucket, lock};
 use crate::key;
 use crate::service::Service;
 use crate::transport::Transport;
@@ -65,7 +65,7 @@ impl Buckets {
                 && opened.answer.as_ref().map(Weak::as_ptr) == answer.map(Arc::as_ptr)
         };
 
-        let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut opened = lock(&self.opened);
         if let Some(known) = opened.iter().find(is_wanted) {
             return Ok(known.bucket.clone());
         }

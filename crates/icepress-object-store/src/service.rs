@@ -64,10 +64,7 @@ pub(crate) fn variable(name: &str) -> Option<String> {
 /// Refuses properties that icepress cannot obey, and that it would be wrong to ignore.
 pub(crate) fn refuse_any_of(properties: &Properties, keys: &[&str]) -> Result<()> {
     match keys.iter().find(|key| properties.get(key).is_some()) {
-        Some(key) => Err(Error::new(
-            ErrorKind::InvalidInput,
-            format!("icepress cannot obey the property {key}"),
-        )),
+        Some(key) => Err(invalid(format!("icepress cannot obey the property {key}"))),
         None => Ok(()),
     }
 }

@@ -52,7 +52,8 @@ impl Pool {
         let kept = self.idle().pop();
         if let Some(client) = kept {
             let answer = timeout(self.settings.connect_timeout, client.check_connection()).await;
-            if matches!(answer, Ok(Ok(()))) {
+            let is_alive = answer.is_ok_and(|checked| checked.is_ok());
+            if is_alive {
                 return Ok(Connection { client, _turn });
             }
             // Whatever broke this one has probably broken the others.

@@ -338,18 +338,18 @@ async fn safe_to_delete(
             &mut is_in_own_locations,
             &is_in_another_table,
         );
-        match (verdict, work.context.store.check_name(&file.path)) {
-            (Verdict::Needed, _) => continue,
-            (Verdict::Delete, Ok(())) => {
-                safe.push(file);
-                continue;
-            }
-            (Verdict::Delete, Err(error)) => {
+        match verdict {
+            Verdict::Needed => continue,
+            Verdict::Keep(reason) => reason.add_to(&mut work.report, &file.path, file.bytes),
+            Verdict::Delete => {
+                let Err(error) = work.context.store.check_name(&file.path) else {
+                    safe.push(file);
+                    continue;
+                };
                 let reason = SkipReason::UnnameableKey;
                 let detail = || error.to_string();
                 work.report.skip(reason, detail, &file.path, file.bytes);
             }
-            (Verdict::Keep(reason), _) => reason.add_to(&mut work.report, &file.path, file.bytes),
         }
         if !matches!(file.reason, Reason::Orphan | Reason::Metadata) {
             kept.push(file.path);

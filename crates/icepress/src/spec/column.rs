@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::mem;
 
+use arrow_array::{ArrayRef, StructArray};
+use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, FieldRef};
 use iceberg::arrow::type_to_arrow_type;
 use iceberg::spec::{Literal, NestedField, PrimitiveType, StructType, Type};
@@ -300,6 +302,16 @@ impl Column {
             return Self::of_field(field, Nullability::Optional, kind, children).map(Some);
         }
         Ok(None)
+    }
+
+    /// Joins the arrays of this column's children into a struct.
+    pub(crate) fn struct_of(
+        &self,
+        children: Vec<ArrayRef>,
+        nulls: Option<&NullBuffer>,
+    ) -> Result<StructArray> {
+        let fields = self.children.iter().map(|child| child.field.clone());
+        StructArray::try_new(fields.collect(), children, nulls.cloned()).or_corrupt()
     }
 }
 

@@ -130,7 +130,7 @@ fn project_struct(
         let stored_child = found.map(|at| (&stored.children[at], array.column(at)));
         children.push(project(child, stored_child, rows, constants)?);
     }
-    Ok(Arc::new(struct_of(column, children, array.nulls())?))
+    Ok(Arc::new(column.struct_of(children, array.nulls())?))
 }
 
 fn project_list(
@@ -158,7 +158,7 @@ fn project_map(
 ) -> Result<ArrayRef> {
     let keys = project_child(column, 0, map.columns, map.entries.column(0), constants)?;
     let values = project_child(column, 1, map.columns, map.entries.column(1), constants)?;
-    let entries = struct_of(column, vec![keys, values], None)?;
+    let entries = column.struct_of(vec![keys, values], None)?;
 
     let is_sorted = false;
     let projected = MapArray::try_new(
@@ -281,18 +281,8 @@ fn fill_with_default(
             for child in &column.children {
                 children.push(fill_absent(child, rows, constants)?);
             }
-            Ok(Arc::new(struct_of(column, children, None)?))
+            Ok(Arc::new(column.struct_of(children, None)?))
         }
         _ => Err(unusable()),
     }
-}
-
-/// Joins the arrays of a column's children into a struct.
-fn struct_of(
-    column: &Column,
-    children: Vec<ArrayRef>,
-    nulls: Option<&NullBuffer>,
-) -> Result<StructArray> {
-    let fields = column.children.iter().map(|child| child.field.clone());
-    StructArray::try_new(fields.collect(), children, nulls.cloned()).or_corrupt()
 }

@@ -335,11 +335,11 @@ impl FileReader {
             let in_child = |child| self.leaves_added_to_elements(child, is_repeated);
             return column.children.iter().map(in_child).sum();
         };
-        if *wanted == Shredding::None
-            || self
-                .shredding_of(id)
-                .is_ok_and(|stored| stored.as_ref() == Some(wanted))
-        {
+        if *wanted == Shredding::None {
+            return 0;
+        }
+        let stored = self.shredding_of(id);
+        if stored.is_ok_and(|stored| stored.as_ref() == Some(wanted)) {
             return 0;
         }
         let leaves = column.leaves().into_iter();

@@ -27,7 +27,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, StructArray};
 use arrow_schema::DataType;
 
-use crate::runtime::error::{Error, OrCorrupt, Result};
+use crate::runtime::error::{Error, Result};
 use crate::spec::arrays::promote;
 use crate::spec::column::Column;
 use crate::spec::shredding::{METADATA, Shredding};
@@ -67,7 +67,5 @@ pub(super) fn rebuild(
 
     let mut parts = vec![metadata.clone()];
     parts.extend(shredder.finish()?);
-    let fields = column.children.iter().map(|child| child.field.clone());
-    let rebuilt = StructArray::try_new(fields.collect(), parts, array.nulls().cloned());
-    Ok(Arc::new(rebuilt.or_corrupt()?))
+    Ok(Arc::new(column.struct_of(parts, array.nulls())?))
 }

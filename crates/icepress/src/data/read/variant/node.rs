@@ -84,7 +84,8 @@ impl<'a> From<Encoded<'a>> for Node<'a> {
 fn sort_by_name(fields: &mut Fields<'_>) -> Result<()> {
     fields.sort_by_key(|(name, _)| *name);
     for pair in fields.windows(2) {
-        let (name, next) = (pair[0].0, pair[1].0);
+        let name = pair[0].0;
+        let next = pair[1].0;
         if name == next {
             return Err(repeated_name());
         }

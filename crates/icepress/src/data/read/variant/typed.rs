@@ -201,7 +201,7 @@ fn arrow_width(of_type: VariantType) -> usize {
     of_type.arrow_type().primitive_width().unwrap_or(UUID_BYTES)
 }
 
-/// The digits of a decimal of any width.
+/// The digits of a decimal of any width. Unlike a bound, a variant has them little-endian.
 fn unscaled(decimal: &Primitive<'_>) -> i128 {
     let is_negative = decimal.bytes.last().is_some_and(|&byte| byte >= 0x80);
     let mut bytes = [if is_negative { 0xff } else { 0 }; size_of::<i128>()];
