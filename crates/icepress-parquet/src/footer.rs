@@ -3,6 +3,7 @@
 //! The `parquet` crate reserves memory for whatever length a list claims, and follows a schema to
 //! any depth. Either can end the process, so the bytes are checked here before it parses them.
 
+use parquet::basic::Type as PhysicalType;
 use parquet::errors::Result;
 use parquet::file::metadata::{
     ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
@@ -20,21 +21,16 @@ const SCHEMA: usize = 2;
 const NUM_CHILDREN: usize = 5;
 
 /// Parses a footer, without the eight bytes that follow it. Statistics are needed only to copy a
-/// [`StoredChunk`](crate::StoredChunk).
+/// [`StoredChunk`](crate::StoredChunk). Those of an INT96 column are never read.
 pub fn read_footer(bytes: &[u8], with_statistics: bool) -> Result<ParquetMetaData> {
     check("the footer's size", bytes.len(), MAX_FOOTER_BYTES)?;
     check_shape(bytes)?;
 
-    let policy = if with_statistics {
-        ParquetStatisticsPolicy::KeepAll
+    let options = if with_statistics {
+        options_with_statistics(bytes)?
     } else {
-        ParquetStatisticsPolicy::SkipAll
+        options_with(ParquetStatisticsPolicy::SkipAll)
     };
-    let options = ParquetMetaDataOptions::new()
-        .with_column_stats_policy(policy.clone())
-        .with_encoding_stats_as_mask(false)
-        .with_encoding_stats_policy(policy)
-        .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
     let footer = ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options))?;
     let footer = without_zero_offsets(footer)?;
 
@@ -42,6 +38,26 @@ pub fn read_footer(bytes: &[u8], with_statistics: bool) -> Result<ParquetMetaDat
         check_row_group(row_group)?;
     }
     Ok(footer)
+}
+
+/// INT96 has no defined order, so its bounds say nothing. The `parquet` crate panics on one that is
+/// too long.
+fn options_with_statistics(footer: &[u8]) -> Result<ParquetMetaDataOptions> {
+    let schema = ParquetMetaDataReader::decode_schema(footer)?;
+    let kept_leaves: Vec<usize> = (0..schema.num_columns())
+        .filter(|&leaf| schema.column(leaf).physical_type() != PhysicalType::INT96)
+        .collect();
+
+    let policy = ParquetStatisticsPolicy::skip_except(&kept_leaves);
+    Ok(options_with(policy).with_schema(schema))
+}
+
+fn options_with(policy: ParquetStatisticsPolicy) -> ParquetMetaDataOptions {
+    ParquetMetaDataOptions::new()
+        .with_column_stats_policy(policy.clone())
+        .with_encoding_stats_as_mask(false)
+        .with_encoding_stats_policy(policy)
+        .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll)
 }
 
 fn check_shape(footer: &[u8]) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, StringArray};
+use arrow_array::{ArrayRef, FixedSizeBinaryArray, Int32Array, RecordBatch, StringArray};
 use arrow_schema::{DataType, Field, Schema};
 use bytes::Bytes;
 use icepress_parquet::{ChunkCursor, ColumnOptions, FileMerger, read_footer};
@@ -118,4 +118,27 @@ fn a_footer_that_claims_too_much_is_refused_before_anything_is_allocated() {
     deep_schema.push(0);
     let error = read_footer(&deep_schema, false).unwrap_err();
     assert!(error.to_string().contains("depth"), "{error}");
+}
+
+#[test]
+fn a_bound_that_is_too_long_for_int96_is_passed_over_and_other_bounds_are_read() {
+    let fixed: ArrayRef = Arc::new(FixedSizeBinaryArray::from(vec![&[7; 16]]));
+    let number: ArrayRef = Arc::new(Int32Array::from(vec![5]));
+    let rows = RecordBatch::try_from_iter([("fixed", fixed), ("number", number)]).unwrap();
+    let file = write(&rows, WriterProperties::default());
+    let (before_trailer, trailer) = file.split_last_chunk::<8>().unwrap();
+    let length = u32::from_le_bytes(*trailer.first_chunk().unwrap()) as usize;
+    let mut bytes = before_trailer[before_trailer.len() - length..].to_vec();
+
+    // The schema's element starts with the type and its length. Only the type is changed.
+    let fixed_of_16_bytes = [0x15, 0x0e, 0x15, 0x20];
+    let int96 = 0x06;
+    let element = bytes.windows(4).position(|four| four == fixed_of_16_bytes);
+    bytes[element.unwrap() + 1] = int96;
+
+    let footer = read_footer(&bytes, true).unwrap();
+    let chunks = footer.row_group(0).columns();
+    assert_eq!(chunks[0].statistics(), None);
+    let lower_bound = chunks[1].statistics().unwrap().min_bytes_opt();
+    assert_eq!(lower_bound, Some(&5_i32.to_le_bytes()[..]));
 }
