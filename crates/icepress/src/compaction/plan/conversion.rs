@@ -143,7 +143,8 @@ pub(super) fn fill_round(
             left_out.extend(refused);
         }
     }
-    let mut round = builder.finish(&left_out, report);
+    let mut round = builder.finish();
+    skip_as_over_limit(&left_out, &mut round, report);
     round.unexamined = left_out;
     skip_as_over_limit(&waiting, &mut round, report);
     round

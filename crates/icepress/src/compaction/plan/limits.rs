@@ -120,12 +120,11 @@ pub(super) fn fill_round(
     sort_groups(&mut groups, settings.job_order);
 
     let mut builder = RoundBuilder::new(settings, deletes, bytes_left);
-    let mut left_out = Vec::new();
     for group in groups {
-        left_out.extend(builder.add_group(group, report));
+        builder.add_group(group, report);
     }
 
-    let mut round = builder.finish(&left_out, report);
+    let mut round = builder.finish();
     // The limit is for the whole run, and another round would start counting afresh.
     if settings.max_files_to_rewrite.is_some() {
         round.follow_up = FollowUp::No;
@@ -212,14 +211,13 @@ impl<'a> RoundBuilder<'a> {
         None
     }
 
-    /// Gives the round. `report` is told of the files that were left out of it.
-    pub(super) fn finish(mut self, left_out: &[ManifestEntry], report: &mut Report) -> Round {
-        skip_as_over_limit(left_out, &mut self.round, report);
+    pub(super) fn finish(self) -> Round {
         self.round
     }
 
-    /// Adds as much of a group as there is room for, and returns the files that are left out.
-    fn add_group(&mut self, mut group: FileGroup, report: &mut Report) -> Vec<ManifestEntry> {
+    /// Adds as much of a group as there is room for. `report` is told of the other files at once,
+    /// since on a large table a list of them all would double the planner's memory.
+    fn add_group(&mut self, mut group: FileGroup, report: &mut Report) {
         let work = group.work;
         if work == Work::DeletesOnly && !self.has_room_for_all_of(&group) {
             let candidates = &mut group.candidates;
@@ -233,10 +231,10 @@ impl<'a> RoundBuilder<'a> {
             left_out.extend(self.add_chunks(together).unwrap_or_default());
         }
 
+        skip_as_over_limit(&left_out, &mut self.round, report);
         if work == Work::DeletesOnly {
-            self.round.unexamined.extend_from_slice(&left_out);
+            self.round.unexamined.extend(left_out);
         }
-        left_out
     }
 
     /// Returns how many of a group's files, from its first on, fit in the round, and counts them
