@@ -1,7 +1,9 @@
 //! Packs a partition's candidates into file groups, and judges which groups are worth rewriting.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::cluster::{self, RowsByFamily};
 use super::select::{Candidate, EqualityWork, Objection, TierChoice};
@@ -78,8 +80,8 @@ pub(super) fn file_groups(
     if settings.order.is_some() {
         lists = take_clusters(&mut candidates, settings, is_quiet);
     }
-    let (mut packable, others): (Vec<_>, Vec<_>) =
-        candidates.into_iter().partition(Candidate::is_packable);
+    let others: Vec<_> = candidates.extract_if(.., |it| !it.is_packable()).collect();
+    let mut packable = candidates;
     if settings.tiers.is_some() {
         // A file that cannot be split further would otherwise be rewritten with every tier.
         let is_only_too_large = |it: &mut Candidate| {
@@ -161,22 +163,26 @@ pub(super) fn split(
     max_bytes: u64,
     max_files: usize,
 ) -> Vec<Vec<Candidate>> {
-    let mut lists: Vec<Vec<Candidate>> = Vec::new();
+    // A candidate is large, so the lists are measured first, and each is allocated once.
+    let mut lengths: Vec<usize> = Vec::new();
     let mut bytes_in_last: u64 = 0;
-    for candidate in candidates {
+    for candidate in &candidates {
         let bytes_with_it = bytes_in_last.saturating_add(candidate.bytes());
-        if let Some(last) = lists.last_mut()
+        if let Some(last) = lengths.last_mut()
             && bytes_with_it <= max_bytes
-            && last.len() < max_files
+            && *last < max_files
         {
             bytes_in_last = bytes_with_it;
-            last.push(candidate);
+            *last += 1;
         } else {
             bytes_in_last = candidate.bytes();
-            lists.push(vec![candidate]);
+            lengths.push(1);
         }
     }
-    lists
+
+    let mut rest = candidates.into_iter();
+    let next_list = |length| rest.by_ref().take(length).collect();
+    lengths.into_iter().map(next_list).collect()
 }
 
 /// Why files of these sizes are not worth rewriting together, if they are not.
@@ -314,7 +320,7 @@ pub(super) fn take_duplicates(
     candidates: &mut Vec<Candidate>,
     report: &mut Report,
 ) -> Vec<Candidate> {
-    let mut counts: HashMap<&str, usize> = HashMap::new();
+    let mut counts: HashMap<&str, usize> = HashMap::with_capacity(candidates.len());
     for candidate in candidates.iter() {
         *counts.entry(&candidate.entry.file.path).or_default() += 1;
     }
