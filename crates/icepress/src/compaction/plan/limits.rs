@@ -216,7 +216,7 @@ impl<'a> RoundBuilder<'a> {
     }
 
     /// Adds as much of a group as there is room for. `report` is told of the other files at once,
-    /// since on a large table a list of them all would double the planner's memory.
+    /// since on a large table a list of them all would take hundreds of megabytes.
     fn add_group(&mut self, mut group: FileGroup, report: &mut Report) {
         let work = group.work;
         if work == Work::DeletesOnly && !self.has_room_for_all_of(&group) {
