@@ -163,26 +163,22 @@ pub(super) fn split(
     max_bytes: u64,
     max_files: usize,
 ) -> Vec<Vec<Candidate>> {
-    // A candidate is large, so the lists are measured first, and each is allocated once.
-    let mut lengths: Vec<usize> = Vec::new();
+    let mut lists: Vec<Vec<Candidate>> = Vec::new();
     let mut bytes_in_last: u64 = 0;
-    for candidate in &candidates {
+    for candidate in candidates {
         let bytes_with_it = bytes_in_last.saturating_add(candidate.bytes());
-        if let Some(last) = lengths.last_mut()
+        if let Some(last) = lists.last_mut()
             && bytes_with_it <= max_bytes
-            && *last < max_files
+            && last.len() < max_files
         {
             bytes_in_last = bytes_with_it;
-            *last += 1;
+            last.push(candidate);
         } else {
             bytes_in_last = candidate.bytes();
-            lengths.push(1);
+            lists.push(vec![candidate]);
         }
     }
-
-    let mut rest = candidates.into_iter();
-    let next_list = |length| rest.by_ref().take(length).collect();
-    lengths.into_iter().map(next_list).collect()
+    lists
 }
 
 /// Why files of these sizes are not worth rewriting together, if they are not.
